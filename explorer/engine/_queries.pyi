@@ -1,0 +1,3 @@
+from explorer.engine.records import Rows
+
+def accumulate(start_ps: Rows, end_ps: Rows, row: Rows, value: Rows, rows: int, times_ps: Rows) -> Rows: ...

@@ -1,0 +1,148 @@
+"""The Python face of the event loop: check a program, fold it, run it."""
+
+import math
+
+import numpy as np
+
+from explorer.engine import _events, _routes
+from explorer.engine.folding import Unfolding, fold_loops, list_turns
+from explorer.engine.program import Program
+from explorer.engine.records import FILL, HOP, RESOURCE, SPAN, TASK, USAGE, Op, Rows
+from explorer.engine.trace import Trace
+from explorer.hardware.floorplan import FORWARDING
+from explorer.hardware.machine import Machine, Unit
+
+FIRST_WINDOW_TURNS = 4
+_SETTLED = 0.004  # two folds that agree this closely have found the period
+_EVENT_BUDGET = 400_000  # a fold is not widened once it takes this many
+
+
+class Cancelled(Exception):
+    pass
+
+
+class Deadlock(Exception):
+    pass
+
+
+class Cancellation:
+    """A flag that another thread may set; the event loop reads it without the GIL."""
+
+    def __init__(self) -> None:
+        self.flag = np.zeros(1, np.uint8)
+
+    def cancel(self) -> None:
+        self.flag[0] = 1
+
+
+def run_program(
+    program: Program,
+    resources: Rows,
+    memory_bytes: Rows,
+    window_turns: int | None = None,
+    records: bool = True,
+    cancellation: Cancellation | None = None,
+) -> Trace:
+    """Run on RESOURCE rows and memories of the given sizes; with `window_turns`, fold the loops."""
+    _check(program, len(resources), memory_bytes)
+    folds = fold_loops(program, window_turns)
+    turns = list_turns(folds)
+    flag = (cancellation or Cancellation()).flag
+    is_cancelled, stuck, end_ps, events, turn_end_ps, *tables = _events.run(
+        program, turns, resources, len(memory_bytes), records, flag, (USAGE, TASK, SPAN, FILL)
+    )
+    if is_cancelled:
+        raise Cancelled
+    if stuck:
+        waiting = program.instructions[stuck[0]]
+        raise Deadlock(
+            f"{len(stuck)} actors wait for ever; actor {waiting['actor']} needs semaphore {waiting['target']}"
+        )
+    return Trace(program, turns, Unfolding(folds, turn_end_ps, end_ps), events, *tables)
+
+
+def _check(program: Program, resources: int, memory_bytes: Rows) -> None:
+    """The loop reads these indices unchecked."""
+    steps, semaphores, hops = program.instructions, len(program.semaphores), program.hops
+    limits = np.empty(len(Op), np.int64)
+    limits[[Op.ACQUIRE, Op.RELEASE, Op.MOVE, Op.COMPUTE]] = semaphores, semaphores, len(program.parts), resources - 1
+    for name, values, lowest, end in (
+        ("operation", steps["op"], 0, len(Op)),
+        ("actor", steps["actor"], 0, len(program.paces)),
+        *((name, steps[name], 0, len(program.amounts)) for name in ("amount", "signal_amount", "work", "feed")),
+        ("target", np.minimum(steps["target"], steps["count"]), 0, math.inf),
+        ("target", limits.take(steps["op"], mode="clip") - steps["target"] - steps["count"], 0, math.inf),
+        ("signal", steps["signal"], 0, semaphores + 1),
+        ("signal", steps["signal"] + steps["signal_count"], 0, semaphores + 1),
+        ("signal", steps["head_signal"], -1, semaphores),
+        ("amount", program.amounts, 0, math.inf),
+        ("hop", program.parts["hop"], -1, len(hops)),
+        ("period", program.parts["period"], 1, math.inf),
+        ("hop", hops["child"], -1, len(hops)),
+        ("hop", hops["sibling"], -1, len(hops)),
+        ("resource", hops["resource"], 0, resources),
+        ("memory", program.semaphores["memory"], -1, len(memory_bytes)),
+        ("lead", np.array([program.lead]), 1, math.inf),
+    ):
+        if values.size and not lowest <= values.min() <= values.max() < end:
+            raise ValueError(f"the program has a {name} that is out of range")
+    buffer_bytes = program.buffer_bytes
+    if (buffer_bytes > memory_bytes[: len(buffer_bytes)]).any():
+        raise ValueError("the program's buffers exceed a memory")
+
+
+class Engine:
+    """Routes over one machine, and runs programs on it."""
+
+    def __init__(self, machine: Machine, cancellation: Cancellation | None = None) -> None:
+        self.machine, self.cancellation = machine, cancellation
+        floorplan = machine.floorplan
+        source, target, cost, rank = np.array(
+            [(wire.source, wire.target, wire.cost, wire.rank) for wire in floorplan.wires], np.int32
+        ).T.copy()
+        forwards = np.array([node.role in FORWARDING for node in floorplan.nodes], np.uint8)
+        hubs = np.array(floorplan.hubs, np.int32)
+        self._router = _routes.Router(
+            source, target, machine.wire_resources.astype(np.int32), cost, rank, forwards, hubs
+        )
+        self._memory_bytes = np.zeros(len(floorplan.nodes), np.int64)
+        self._memory_bytes[np.union1d(machine.tiles, machine.vector_nodes)] = machine.tile_sram.bytes_each
+        self.is_clocked = ~machine.of_unit(Unit.DRAM, Unit.LINK_OUT, Unit.LINK_IN)
+        self.is_clocked[machine.launcher] = False
+
+    def routes(self, origins: Rows, vias: Rows, ends: Rows) -> tuple[Rows, Rows]:
+        """The hops of each route from an origin, by a via (or -1), to a row of ends; and each one's first hop."""
+        return self._router.routes(*(np.ascontiguousarray(nodes, np.int32) for nodes in (origins, vias, ends)), HOP)
+
+    def resources(self, clock_share: float = 1.0) -> Rows:
+        described = self.machine.resources
+        slowdown = np.where(self.is_clocked, 1 / clock_share, 1.0)
+        resources = np.zeros(len(described), RESOURCE)
+        resources["ps_per_unit"] = 1e12 / described["rate"] * slowdown
+        resources["latency_ps"] = np.round(1e12 * described["latency_s"] * slowdown)
+        is_fed = np.isin(described["node"], self.machine.tiles)
+        resources["ps_per_fed_byte"] = is_fed * 1e12 / self.machine.chip["tiles.sram_bandwidth"] * slowdown
+        return resources
+
+    def run(self, program: Program, window_turns: int | None, clock_share: float = 1.0, records: bool = False) -> Trace:
+        # A recording is made on demand for a finished run, which a late cancellation must not spoil.
+        cancellation = None if records else self.cancellation
+        resources = self.resources(clock_share)
+        return run_program(program, resources, self._memory_bytes, window_turns, records, cancellation)
+
+    def settle(self, trace: Trace, clock_share: float = 1.0) -> tuple[Trace, int]:
+        """Widen the windows of a first, narrow fold until the duration stops changing."""
+        program, window_turns = trace.program, FIRST_WINDOW_TURNS
+        while trace.unfolding.is_folded:
+            # A period that is too short shows as a resource that is busy for longer than the stage lasts.
+            is_possible = trace.usage["busy_ps"].max() <= trace.duration_ps
+            if is_possible and trace.events > _EVENT_BUDGET:
+                break
+            window_turns *= 2
+            if fold_loops(program, window_turns) == trace.unfolding.folds:
+                continue
+            narrower, trace = trace, self.run(program, window_turns, clock_share)
+            is_steady = abs(trace.duration_ps - narrower.duration_ps) <= _SETTLED * trace.duration_ps
+            if is_steady and trace.usage["busy_ps"].max() <= trace.duration_ps:
+                break
+        return trace, window_turns

@@ -1,0 +1,145 @@
+"""Programs: every actor runs its instructions once in each turn of one nest of four loops."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from explorer.engine.records import HOP, INSTRUCTION, LOOPS, PART, SEMAPHORE, VARIANTS, Op, Rows, Wait
+
+ZERO, ONE = 0, 1  # rows of every program's amounts
+EVERY_LOOP = 2**LOOPS - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    counts: tuple[int, ...]  # turns of each loop, outermost first
+    instructions: Rows  # sorted by actor
+    amounts: Rows
+    parts: Rows
+    hops: Rows
+    semaphores: Rows
+    paces: Rows  # the actors that no other may outrun by more than `lead` turns
+    lead: int = 4
+    is_static: bool = False
+    unfoldable: int = 0  # mask of loops along which a buffer fills up
+
+    @property
+    def buffer_bytes(self) -> Rows:
+        """The size of all buffers in each memory, up to the last that has any."""
+        buffers = self.semaphores[self.semaphores["memory"] >= 0]
+        return np.bincount(buffers["memory"], buffers["initial"])
+
+
+class When(NamedTuple):
+    """Masks of loops: all of `first` in their first turn, none of `not_first`, and likewise for the last."""
+
+    first: int = 0
+    not_first: int = 0
+    last: int = 0
+    not_last: int = 0
+
+
+ALWAYS = When()
+
+
+class Routes(NamedTuple):
+    """The parts of each actor's move."""
+
+    first: Rows
+    count: Rows
+
+
+class ProgramBuilder:
+    """Each call adds one instruction to each of an array of actors; any other argument may be an array too."""
+
+    def __init__(self, counts: tuple[int, ...]) -> None:
+        self.counts = counts
+        self._tables: dict[str, list[Rows]] = {
+            "instructions": [np.zeros(0, INSTRUCTION)],
+            "amounts": [np.array([[0] * VARIANTS, [1] * VARIANTS], np.int64)],
+            "parts": [np.zeros(0, PART)],
+            "hops": [np.zeros(0, HOP)],
+            "semaphores": [np.zeros(0, SEMAPHORE)],
+            "paces": [np.zeros(0, np.uint8)],
+        }
+        self._sizes = {name: len(table[0]) for name, table in self._tables.items()}
+
+    def _append(self, name: str, rows: Rows) -> Rows:
+        self._tables[name].append(rows)
+        self._sizes[name] += len(rows)
+        return np.arange(self._sizes[name] - len(rows), self._sizes[name])
+
+    def actors(self, count: int, paces: bool = False) -> Rows:
+        return self._append("paces", np.full(count, paces, np.uint8))
+
+    def amounts(self, table: ArrayLike) -> Rows:
+        """Add amounts that broadcast to (rows, variants); return their row numbers."""
+        given = np.atleast_2d(table)
+        rows = np.empty((len(given), VARIANTS), np.int64)
+        rows[:] = given
+        return self._append("amounts", rows)
+
+    def semaphores(self, count: int, reason: Wait = Wait.DATA, initial: ArrayLike = 0) -> Rows:
+        return self._append("semaphores", _rows(SEMAPHORE, count, initial=initial, memory=-1, reason=reason))
+
+    def buffers(self, nodes: Rows, size_bytes: ArrayLike, flow: int) -> Rows:
+        rows = _rows(SEMAPHORE, len(nodes), initial=size_bytes, memory=nodes, reason=Wait.SPACE, flow=flow)
+        return self._append("semaphores", rows)
+
+    def routes(self, hops: Rows, first_hops: Rows, owners: Rows, **fields: Rows) -> Routes:
+        """Add parts, sorted by `owners`: the position of each one's actor. `fields` are a PART's."""
+        offset, hops = self._sizes["hops"], hops.copy()
+        for name in ("parent", "child", "sibling"):
+            hops[name] += offset * (hops[name] >= 0)
+        self._append("hops", hops)
+        first_hops = first_hops + offset * (first_hops >= 0)
+        parts = self._append("parts", _rows(PART, len(owners), hop=first_hops, **fields))
+        counts = np.bincount(owners)
+        return Routes(parts[0] + np.cumsum(counts) - counts, counts)
+
+    def _add(self, op: Op, actors: Rows, when: When, **fields: Any) -> None:
+        guards = {f"if_{name}": mask for name, mask in when._asdict().items() if mask}
+        fields = {"op": op, "actor": actors, "head_signal": -1} | guards | fields
+        self._append("instructions", _rows(INSTRUCTION, len(actors), **fields))
+
+    def acquire(
+        self, actors: Rows, semaphores: ArrayLike, amount: ArrayLike = ONE, when: When = ALWAYS, count: int = 1
+    ) -> None:
+        self._add(Op.ACQUIRE, actors, when, target=semaphores, count=count, amount=amount)
+
+    def release(
+        self, actors: Rows, semaphores: ArrayLike, amount: ArrayLike = ONE, when: When = ALWAYS, count: int = 1
+    ) -> None:
+        self._add(Op.RELEASE, actors, when, target=semaphores, count=count, amount=amount)
+
+    def compute(self, actors: Rows, units: ArrayLike, cycles: ArrayLike, when: When = ALWAYS, **fields: Any) -> None:
+        """Occupy a unit and wait for it. `fields` may give work, feed, head_signal and flow."""
+        self._add(Op.COMPUTE, actors, when, target=units, amount=cycles, **fields)
+
+    def move(self, actors: Rows, routes: Routes, size_bytes: ArrayLike, when: When = ALWAYS, **fields: Any) -> None:
+        """Send a block and go on. `fields` may give signal, signal_count, signal_amount, head_signal and flow."""
+        if "signal" in fields:
+            fields = {"signal_count": 1, "signal_amount": ONE} | fields
+        self._add(Op.MOVE, actors, when, target=routes.first, count=routes.count, amount=size_bytes, **fields)
+
+    def build(self, **settings: Any) -> Program:
+        tables = {name: _join(table) for name, table in self._tables.items()}
+        order = np.argsort(tables["instructions"]["actor"], kind="stable")
+        tables["instructions"] = tables["instructions"].take(order)
+        return Program(self.counts, **tables, **settings)
+
+
+def _rows(dtype: np.dtype[Any], length: int, **fields: Any) -> Rows:
+    rows = np.zeros(length, dtype)
+    for name, values in fields.items():
+        rows[name] = values
+    return rows
+
+
+def _join(tables: list[Rows]) -> Rows:
+    if not tables[0].dtype.names:
+        return np.concatenate(tables)
+    # NumPy joins records field by field, which takes ten times as long as joining their bytes.
+    return np.concatenate([table.view(np.uint8) for table in tables]).view(tables[0].dtype)

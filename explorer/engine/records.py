@@ -1,0 +1,64 @@
+"""The rows that pass between Python and the compiled core. ext/records.pxi has the same layouts."""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rows = NDArray[Any]
+
+LOOPS = 4
+VARIANTS = 2**LOOPS  # an amount for each combination of "this loop is in its last turn"
+
+
+class Op(IntEnum):
+    ACQUIRE = 0
+    MOVE = 1
+    COMPUTE = 2
+    RELEASE = 3
+
+
+class Wait(IntEnum):
+    """What a task last waited for before it could go on."""
+
+    NOTHING = 0
+    DATA = 1
+    SPACE = 2
+    COMMAND = 3
+    PACE = 4  # slower tiles, because a tile may run only so many turns ahead
+    QUEUE = 5  # arbitration for a unit or a link
+    SCHEDULE = 6  # its slot in a schedule fixed ahead
+
+
+def _record(int64: str = "", int32: str = "", float64: str = "") -> np.dtype[np.void]:
+    groups = ((float64, np.float64), (int64, np.int64), (int32, np.int32))
+    return np.dtype([(name, kind) for names, kind in groups for name in names.split()], align=True)
+
+
+# if_first, if_not_first, if_last, if_not_last: masks of loops; the instruction runs only in turns that match.
+# amount, signal_amount, work, feed: rows of Program.amounts. `feed` is the bytes a unit reads and writes.
+# target, count: a range of semaphores, a range of parts, or (compute) a resource.
+# signal, signal_count: semaphores released when a move has arrived.
+# head_signal: a semaphore released as soon as the first result or byte is through, or -1.
+INSTRUCTION = _record(
+    int32="op actor if_first if_not_first if_last if_not_last amount target count "
+    "signal signal_count signal_amount head_signal work feed flow"
+)
+# A part carries a share of a move's bytes down the tree that starts at `hop`, in every turn whose
+# number is `phase` modulo `period`.
+PART = _record(float64="share_from share_to", int32="hop phase period spare")
+HOP = _record(int32="link resource parent child sibling")
+# A semaphore with a memory (a floorplan node, or -1) is a buffer there, and counts its free bytes.
+SEMAPHORE = _record(int64="initial", int32="memory reason flow spare")
+RESOURCE = _record(float64="ps_per_unit ps_per_fed_byte", int64="latency_ps")
+# weight: how many real turns this one stands for. first, last: masks of the loops at their ends.
+TURN = _record(int64="weight", int32="first last")
+
+# queued_ps: the longest that it stood in one queue. waited_for: a task, or -1. reason: a Wait.
+TASK = _record(int64="ready_ps start_ps end_ps amount queued_ps", int32="instruction turn waited_for reason")
+# A resource is held from start to end; the tail has left it by tail_ps. `hop` is -1 for a computation.
+SPAN = _record(int64="start_ps end_ps tail_ps amount", int32="task resource hop spare")
+FILL = _record(int64="time_ps change_bytes semaphore")
+# Totals over the real, unfolded turns. starved_ps: the part of busy_ps spent waiting for SRAM.
+USAGE = _record(int64="busy_ps starved_ps amount work fed_bytes")

@@ -1,0 +1,62 @@
+"""Read users' text files as editors save them, and write files whole or not at all."""
+
+import codecs
+import os
+from pathlib import Path
+
+from explorer.errors import InputError
+
+LARGEST_TEXT_BYTES = 16 * 2**20
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError("this is not a file", "Choose a file.", source=str(path))
+        with path.open("rb") as file:
+            raw = file.read(LARGEST_TEXT_BYTES + 1)
+    except OSError as error:
+        cause = f"cannot be read ({error.strerror})"
+        raise InputError(cause, "Check the path.", source=str(path)) from None
+    if len(raw) > LARGEST_TEXT_BYTES:
+        cause = f"the file is larger than {LARGEST_TEXT_BYTES // 2**20} MiB"
+        raise InputError(cause, "Choose the description, not the weights.", source=path.name)
+    text = _decode(raw)
+    if "\0" in text:
+        raise InputError("this is not a text file", "Choose a chip file or a config.json.", source=path.name)
+    if not text.strip():
+        raise InputError("the file is empty", "Choose another file.", source=path.name)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode(raw: bytes) -> str:
+    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and 0 in raw[:2]:
+        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
+    try:
+        return raw.decode(encoding)
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", errors="replace")
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write beside the target and rename, so that a failure leaves an earlier file as it was."""
+    draft = path.with_name(f".{path.name[:100]}.{os.getpid()}.part")
+    try:
+        try:
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        cause = f"cannot be written ({error.strerror})"
+        raise InputError(cause, "Check that the folder exists and has room.", source=str(path)) from None

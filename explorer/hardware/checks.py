@@ -1,0 +1,94 @@
+"""Refuse figures that contradict each other, and warn of those that are implausible."""
+
+import math
+from collections import Counter
+
+from explorer.display import format_quantity
+from explorer.errors import suggestion
+from explorer.hardware.figures import Figures
+from explorer.quantities import Dimension
+
+MOST_TILES = 4096
+
+
+def check(figures: Figures) -> None:
+    if math.prod(figures["tiles.grid"]) > MOST_TILES:
+        raise figures.error("tiles.grid", f"a chip may have {MOST_TILES:,} tiles; use fewer, larger ones")
+    if "clusters.sram" in figures and "shared_sram.capacity" in figures:
+        problem = "a chip may have cluster SRAM or shared SRAM, not both; add one's size to the other"
+        raise figures.error("shared_sram.capacity", problem)
+    if figures.get("shared_sram.mode", "scratchpad") != "scratchpad":
+        if "dram.capacity" not in figures:
+            raise figures.error("shared_sram.mode", "a cache needs DRAM behind it; use scratchpad, or add [dram]")
+        if "shared_sram.capacity" not in figures:
+            raise figures.error("shared_sram.mode", "cluster SRAM is a scratchpad; give the chip shared SRAM")
+    if figures["power_cap"] <= figures["energy.static"]:
+        static = figures.by_key["energy.static"].text
+        raise figures.error("power_cap", f"the chip draws {static} when idle; set a higher cap")
+    _check_faults(figures)
+    _check_fabric(figures)
+    _check_levels(figures)
+    _warn_of_the_implausible(figures)
+
+
+def _check_faults(figures: Figures) -> None:
+    columns, rows = figures["tiles.grid"]
+    faulty, spares = set(figures.get("tiles.faulty", ())), figures.get("tiles.spare_rows", 0)
+    for column, row in sorted(faulty):
+        if column >= columns or row >= rows + spares:
+            problem = f"there is no tile at [{column}, {row}]; count columns and rows from 0"
+            raise figures.error("tiles.faulty", problem)
+    for column, count in sorted(Counter(column for column, _ in faulty).items()):
+        if count > spares:
+            problem = f"column {column} has {count} faulty and {spares} spare; mark fewer, or add a spare row"
+            raise figures.error("tiles.faulty", problem)
+
+
+def _check_fabric(figures: Figures) -> None:
+    topology = figures["noc.topology"]
+    if topology == "streams" and "clusters.sram" in figures:
+        raise figures.error("noc.topology", "streams have no clusters to hold SRAM; use shared SRAM")
+    if topology != "graph":
+        return
+    figures.require("noc.routers", 'routers = [{ name = "a", at = [0.5, 0.5], serves_tiles = true }]')
+    names = [router["name"] for router in figures["noc.routers"]]
+    if len(set(names)) < len(names):
+        raise figures.error("noc.routers", "two routers share a name; rename one")
+    if not any(router["serves_tiles"] for router in figures["noc.routers"]):
+        raise figures.error("noc.routers", "no router reaches the tiles; give one serves_tiles = true")
+    chains = [set(wire["through"]) for wire in figures.get("noc.wires", ())]
+    if unknown := sorted(set().union(*chains) - set(names)):
+        hint = suggestion(unknown[0], names) or "add it to noc.routers"
+        raise figures.error("noc.wires", f'there is no router "{unknown[0]}"; {hint}')
+    reached = {names[0]}
+    while joining := [chain for chain in chains if chain & reached and chain - reached]:
+        reached = reached.union(*joining)
+    if cut_off := [name for name in names if name not in reached]:
+        raise figures.error("noc.wires", f'router "{cut_off[0]}" cannot reach "{names[0]}"; add a wire')
+
+
+def _check_levels(figures: Figures) -> None:
+    for level in figures.get("scale_out", ()):
+        figures.require("links.count", "a [links] table, which scale_out needs")
+        links = min(level["links"] or figures["links.count"], figures["links.count"])
+        if level["topology"] == "full" and links < level["count"] - 1:
+            problem = f"{links} links cannot join each of a {level['name']}'s {level['count']} to every other"
+            raise figures.error("scale_out", f'{problem}; add links, or use topology = "switch"')
+
+
+def _warn_of_the_implausible(figures: Figures) -> None:
+    for key, lowest, highest, dimension in (
+        ("clock", 1e8, 6e9, Dimension.FREQUENCY),
+        ("tdp", 0.5, 3e4, Dimension.POWER),
+        ("dram.bandwidth", 1e9, 1e14, Dimension.BYTE_RATE),
+        ("dram.capacity", 1e8, 1e13, Dimension.BYTES),
+        ("tiles.sram", 1024, 1e9, Dimension.BYTES),
+    ):
+        if key in figures and not lowest <= figures[key] <= highest:
+            usual = f"{format_quantity(lowest, dimension)} to {format_quantity(highest, dimension)}"
+            figures.warn(key, f"{figures.by_key[key].text} is outside the usual {usual}; check its unit")
+    slowest = min(figures.dtypes, key=lambda dtype: figures[f"peak.{dtype}"])
+    if figures[f"peak.{slowest}"] / figures["tdp"] > 1e14:
+        figures.warn(f"peak.{slowest}", "this is over 100 TFLOP/s for each watt of the rating; check both units")
+    if figures.get("dram.bandwidth", 0) > figures["noc.port_bandwidth"] * figures.tiles:
+        figures.warn("dram.bandwidth", "the tiles' ports cannot take this much; raise noc.port_bandwidth too")

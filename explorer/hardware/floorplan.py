@@ -1,0 +1,123 @@
+"""The chip as a graph with a geometry: the engine routes over it and the window draws it."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+Point = tuple[float, float]
+
+
+class Box(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+
+    @classmethod
+    def between(cls, left: float, top: float, right: float, bottom: float) -> "Box":
+        return cls(left, top, right - left, bottom - top)
+
+    @classmethod
+    def around(cls, boxes: "list[Box]") -> "Box":
+        left, top = min(box.x for box in boxes), min(box.y for box in boxes)
+        return cls.between(left, top, max(box.right for box in boxes), max(box.bottom for box in boxes))
+
+    @property
+    def right(self) -> float:
+        return self.x + self.width
+
+    @property
+    def bottom(self) -> float:
+        return self.y + self.height
+
+    @property
+    def centre(self) -> Point:
+        return self.x + self.width / 2, self.y + self.height / 2
+
+    def grown(self, margin: float) -> "Box":
+        return Box(self.x - margin, self.y - margin, self.width + 2 * margin, self.height + 2 * margin)
+
+    def closest_to(self, point: Point) -> Point:
+        return min(max(point[0], self.x), self.right), min(max(point[1], self.y), self.bottom)
+
+    def portion(self, x: float, y: float, width: float, height: float) -> "Box":
+        """A part of this box, given in fractions of it."""
+        return Box(self.x + x * self.width, self.y + y * self.height, width * self.width, height * self.height)
+
+
+class Role(Enum):
+    TILE = auto()
+    SPARE = auto()
+    FAULTY = auto()
+    UNUSED = auto()
+    CLUSTER_SRAM = auto()
+    BANK = auto()
+    DRAM = auto()
+    PORT = auto()
+    VECTOR = auto()
+    LAYOUT = auto()
+    ROUTER = auto()
+    CROSSBAR = auto()
+    LANE = auto()
+    BLOCK = auto()
+
+
+FORWARDING = (Role.ROUTER, Role.CROSSBAR, Role.LANE)
+
+
+class Node(NamedTuple):
+    role: Role
+    name: str
+    box: Box
+    side: str = ""
+    about: str = ""
+
+
+class Wire(NamedTuple):
+    """One direction of a connection."""
+
+    source: int
+    target: int
+    bytes_per_s: float
+    path: tuple[Point, ...]
+    cost: int = 2  # routes take the least sum
+    rank: int = 0  # among equal routes, the higher rank is taken last
+
+
+@dataclass
+class Floorplan:
+    nodes: list[Node] = field(default_factory=list)
+    wires: list[Wire] = field(default_factory=list)
+    tiles: list[int] = field(default_factory=list)  # working tiles, neighbours next to each other
+    clusters: list[Box] = field(default_factory=list)
+    gates: list[int] = field(default_factory=list)  # routers that memories and links may join
+    hubs: list[int] = field(default_factory=list)  # routers at which a multicast may branch
+    die: Box = field(default=Box(0, 0, 0, 0))
+    package: Box = field(default=Box(0, 0, 0, 0))
+
+    def add(self, role: Role, name: str, box: Box, side: str = "", about: str = "") -> int:
+        self.nodes.append(Node(role, name, box, side, about))
+        return len(self.nodes) - 1
+
+    def add_router(self, name: str, at: Point, size: float = 7) -> int:
+        return self.add(Role.ROUTER, name, Box(*at, 0, 0).grown(size / 2))
+
+    def centre(self, node: int) -> Point:
+        return self.nodes[node].box.centre
+
+    def connect(
+        self, a: int, b: int, bytes_per_s: float, path: tuple[Point, ...] = (), cost: int = 2, rank: int = 0
+    ) -> None:
+        path = path or (self.centre(a), self.centre(b))
+        self.wires.append(Wire(a, b, bytes_per_s, path, cost, rank))
+        self.wires.append(Wire(b, a, bytes_per_s, path[::-1], cost, rank))
+
+    def with_role(self, role: Role) -> list[int]:
+        return [number for number, node in enumerate(self.nodes) if node.role is role]
+
+    def nearest(self, candidates: list[int], point: Point) -> int:
+        def distance(node: int) -> float:
+            x, y = self.nodes[node].box.closest_to(point)
+            return abs(x - point[0]) + abs(y - point[1])
+
+        return min(candidates, key=distance)

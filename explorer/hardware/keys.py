@@ -1,0 +1,193 @@
+"""Every key of a chip file. Reading, `--set`, the specs panel and the schema all follow this table."""
+
+from dataclasses import dataclass
+
+from explorer.formats import BITS
+from explorer.hardware.kinds import Choice, Flag, Kind, Number, Pair, Quantity, Record, Several, Text
+from explorer.quantities import Dimension
+
+FORMAT_VERSION = 1
+STATUSES = ("published", "derived", "fitted", "estimated")
+SIDES = ("north", "east", "south", "west")
+CORNERS = ("north-west", "north-east", "south-east", "south-west")
+
+
+@dataclass(frozen=True)
+class Key:
+    title: str
+    kind: Kind
+    about: str
+    is_figure: bool = True  # labels and drawing hints have no status
+    clock_power: int = 0  # on-chip rates (+1) and delays (-1) keep their per-cycle value when the clock changes
+
+
+_TEXT = Text()
+_BYTES = Quantity(Dimension.BYTES, 256, 1e15)
+_RATE = Quantity(Dimension.BYTE_RATE, 1e6, 1e18)
+_TIME = Quantity(Dimension.TIME, 0, 1e-2)
+_POWER = Quantity(Dimension.POWER, 1e-3, 1e6)
+_ENERGY = Quantity(Dimension.ENERGY, 0, 1e-8)
+_BYTE_ENERGY = Quantity(Dimension.BYTE_ENERGY, 0, 1e-7)
+_GRID = Pair(Number(1, 128))
+_ARRAY = Pair(Number(1, 16384))
+_PER_CYCLE = Number(0.001, 1e9, whole=False)
+_COUNT = Number(1, 256)
+_PLACES = Several(Choice(SIDES + CORNERS), fewest=1)
+_ROUTER = Record(
+    {"name": _TEXT, "at": Pair(Number(0, 1, whole=False)), "serves_tiles": Flag()}, {"serves_tiles": False}
+)
+_WIRE = Record({"through": Several(_TEXT, fewest=2), "width": Number(0.01, 100, whole=False)}, {"width": 1.0})
+_LEVEL = Record(
+    {"name": _TEXT, "count": Number(2, 65536), "topology": Choice(("full", "switch", "ring")), "links": _COUNT},
+    {"links": None},
+)
+_BLOCK = Record({"name": _TEXT, "side": Choice(SIDES + CORNERS), "about": _TEXT}, {"about": ""})
+_UNIT = Record({"name": _TEXT, "about": _TEXT}, {"about": ""})
+
+
+def _label(what: str) -> Key:
+    return Key("Label", _TEXT, f"What the drawing calls {what}.", is_figure=False)
+
+
+def _rate(title: str, about: str) -> Key:
+    return Key(title, _RATE, about, clock_power=1)
+
+
+def _delay(title: str, about: str) -> Key:
+    return Key(title, _TIME, about, clock_power=-1)
+
+
+def _per_format(prefix: str, title: str, kind: Kind, about: str) -> dict[str, Key]:
+    return {f"{prefix}.{dtype}": Key(f"{title}, {dtype.upper()}", kind, about) for dtype in BITS}
+
+
+KEYS: dict[str, Key] = {
+    "name": Key("Name", _TEXT, "The chip's name.", is_figure=False),
+    "about": Key("About", _TEXT, "A paragraph on what makes the chip different.", is_figure=False),
+    "process": Key("Process", _TEXT, "The manufacturing process."),
+    "die_area": Key("Die area", Quantity(Dimension.AREA, 1e-8, 1), "The area of the compute die or dies."),
+    "clock": Key("Clock", Quantity(Dimension.FREQUENCY, 1e6, 1e11), "The clock of tiles, SRAM and NoC."),
+    "tdp": Key("Power rating", _POWER, "The highest power rating."),
+    "power_cap": Key("Power cap", _POWER, "An operator that would average more than this runs at a lower clock."),
+    "tiles.grid": Key("Grid", _GRID, "Columns and rows of working tiles."),
+    "tiles.unused": Key("Unused sites", Number(0, 16383), "Sites of the grid that hold no working tile."),
+    "tiles.spare_rows": Key("Spare rows", Number(0, 8), "Rows that stand in for faulty tiles of their column."),
+    "tiles.faulty": Key("Faulty tiles", Several(Pair(Number(0, 127))), "Column and row of each, from 0."),
+    "tiles.sram": Key("SRAM, each", _BYTES, "Each tile's own memory."),
+    "tiles.sram_bandwidth": _rate("SRAM bandwidth, each", "The rate at which that memory feeds a unit."),
+    "tiles.label": _label("a tile"),
+    "tiles.sram_label": _label("a tile's memory"),
+    "tiles.other_units": Key("Other units", Several(_UNIT), "Units that are drawn but not timed.", False),
+    "clusters.shape": Key("Shape", _GRID, "Columns and rows of tiles that share a router."),
+    "clusters.sram": Key("SRAM, each", _BYTES, "A scratchpad in each cluster."),
+    "clusters.sram_bandwidth": _rate("SRAM bandwidth, each", "Its rate, for reads and for writes."),
+    "clusters.label": _label("a cluster"),
+    "clusters.sram_label": _label("a cluster's memory"),
+    **_per_format("peak", "Peak", Quantity(Dimension.FLOP_RATE, 1e6, 1e21), "The whole chip's dense rate."),
+    **_per_format(
+        "matrix.macs_per_cycle", "MACs a cycle", _PER_CYCLE, "One tile's rate. Beside `peak`, this one counts."
+    ),
+    "matrix.array": Key("Array", _ARRAY, "Rows and columns of the stationary operand."),
+    **_per_format("matrix.arrays", "Array", _ARRAY, "The array for one format, where it differs."),
+    "matrix.depth": Key("Depth", Number(1, 4096), "The streamed dimension is padded to a multiple of this."),
+    "matrix.dataflow": Key(
+        "Dataflow",
+        Choice(("weight-stationary", "input-stationary", "output-stationary")),
+        "Which operand stays in the array.",
+    ),
+    "matrix.structure": Key(
+        "Structure",
+        Choice(("systolic", "dot-product")),
+        "A systolic array fills and drains in rows + columns − 2 cycles, adder trees in log₂ rows.",
+    ),
+    "matrix.overlap": Key("Loads overlap compute", Flag(), "Whether the next fold loads behind the stream."),
+    "matrix.load_cycles": Key("Load cycles", Number(0, 65536), "Cycles to install the stationary operand."),
+    "matrix.sparsity": Key("Sparsity", Choice(("none", "2:4")), "Structured weight sparsity at twice the rate."),
+    "matrix.label": _label("the matrix unit"),
+    "vector.ops_per_cycle": Key("Operations a cycle", _PER_CYCLE, "Adds or multiplies of one vector unit."),
+    "vector.nonlinear_per_cycle": Key("Non-linear a cycle", _PER_CYCLE, "Exponentials and the like."),
+    "vector.place": Key("Place", Choice(("tile", "centre")), "One in each tile, or one for the whole chip."),
+    "vector.label": _label("the vector unit"),
+    "layout.bandwidth": _rate("Bandwidth", "The rate at which one tile's layout unit transposes."),
+    "layout.label": _label("the layout unit"),
+    "control.schedule": Key(
+        "Schedule",
+        Choice(("queued", "waves", "static")),
+        "Queued commands; waves of equal thread blocks; or a schedule fixed ahead, with no arbitration.",
+    ),
+    "control.launch": Key("Launch", _TIME, "The time to start a kernel. A static schedule does not pay it."),
+    "control.issue": _delay("Issue", "The time to issue one command. A static schedule does not pay it."),
+    "control.queue_depth": Key("Queue depth", Number(1, 64), "Turns of commands that may wait in a tile."),
+    "control.chaining": Key("Chaining", Flag(), "Results go from matrix to vector unit without a write-back."),
+    "control.label": _label("a tile's control processor"),
+    "control.dma_label": _label("a tile's data mover"),
+    "shared_sram.capacity": Key("Capacity", _BYTES, "SRAM that all tiles share, in all."),
+    "shared_sram.bandwidth": _rate("Bandwidth", "All banks together, for reads and for writes."),
+    "shared_sram.latency": _delay("Latency", "Of a bank, or of a cluster's SRAM."),
+    "shared_sram.banks": Key("Banks", _COUNT, "How many banks."),
+    "shared_sram.mode": Key(
+        "Mode",
+        Choice(("scratchpad", "cache", "split")),
+        "Managed by the compiler; by hardware; or scratch for activations and cache for the rest.",
+    ),
+    "shared_sram.split_step": Key("Split step", _BYTES, "A split memory is divided in steps of this size."),
+    "shared_sram.sides": Key("Sides", Several(Choice((*SIDES, "centre")), 1), "Where the banks lie.", False),
+    "shared_sram.label": _label("the shared SRAM"),
+    "dram.capacity": Key("Capacity", _BYTES, "All channels together."),
+    "dram.bandwidth": Key("Bandwidth", _RATE, "The nominal rate. Reads and writes share it."),
+    "dram.efficiency": Key("Efficiency", Number(0.01, 1, whole=False), "What refresh, ECC and misses leave."),
+    "dram.latency": Key("Latency", _TIME, "From request to first byte."),
+    "dram.channels": Key("Channels", _COUNT, "Channels or stacks."),
+    "dram.sides": Key("Sides", Several(Choice(SIDES), 1), "Where the channels lie.", False),
+    "dram.label": _label("the DRAM"),
+    "noc.topology": Key(
+        "Topology",
+        Choice(("mesh", "torus", "crossbar", "edge-crossbars", "graph", "streams")),
+        "The fabric. Edge crossbars feed a lane along each row and column; streams run east and west.",
+    ),
+    "noc.link_bandwidth": _rate("Link bandwidth", "Between two routers, or of a lane; per direction."),
+    "noc.port_bandwidth": _rate("Tile port", "Into or out of one tile."),
+    "noc.hop_latency": _delay("Hop latency", "For the head of a block to cross one link."),
+    "noc.multicast": Key("Multicast", Flag(), "Whether one read can reach several tiles."),
+    "noc.reduction": Key("Reduction network", Flag(), "Links of their own add partial sums between neighbours."),
+    "noc.routers": Key("Routers", Several(_ROUTER), "Of a graph: each at a fraction of the grid's size."),
+    "noc.wires": Key("Wires", Several(_WIRE), "Of a graph: two-way chains of routers; `width` scales the rate."),
+    "noc.lanes": Key("Lanes", Number(1, 64), "Of streams: the rows that each vector is spread over.", False),
+    "links.count": Key("Count", _COUNT, "Links to other chips."),
+    "links.bandwidth": Key("Bandwidth, each", _RATE, "Per direction."),
+    "links.latency": Key("Latency", _TIME, "One way to a neighbour; twice this through a switch."),
+    "links.sides": Key("Sides", _PLACES, "Where the ports lie.", False),
+    "links.label": _label("the links"),
+    "scale_out": Key("Levels", Several(_LEVEL), "From the innermost: how many members, joined how, by how many links."),
+    "energy.static": Key("Static power", Quantity(Dimension.POWER, 0, 1e6), "Drawn whatever the chip does."),
+    "energy.mac": Key("16-bit MAC", _ENERGY, "With its clocks and control. Other formats scale with the peak."),
+    "energy.vector_op": Key("Vector operation", _ENERGY, "One add or multiply."),
+    "energy.tile_sram": Key("Tile SRAM", _BYTE_ENERGY, "A read or a write."),
+    "energy.shared_sram": Key("Cluster or shared SRAM", _BYTE_ENERGY, "A read or a write."),
+    "energy.noc_hop": Key("NoC hop", _BYTE_ENERGY, "A router and its wire."),
+    "energy.dram": Key("DRAM", _BYTE_ENERGY, "A read or a write, with its I/O."),
+    "energy.link": Key("Link", _BYTE_ENERGY, "Sent and received."),
+    "blocks": Key("Blocks", Several(_BLOCK), "Blocks on the die's edge that are drawn but not timed.", False),
+}
+
+SECTION_TITLES = {
+    "": "Chip",
+    "tiles": "Tiles",
+    "clusters": "Clusters",
+    "peak": "Peak",
+    "matrix": "Matrix unit",
+    "vector": "Vector unit",
+    "layout": "Layout unit",
+    "control": "Control",
+    "shared_sram": "Shared SRAM",
+    "dram": "DRAM",
+    "noc": "Network on chip",
+    "links": "Links",
+    "scale_out": "Scale-out",
+    "energy": "Energy",
+}
+
+
+def section_of(key: str) -> str:
+    head = key.partition(".")[0]
+    return head if head in SECTION_TITLES else ""

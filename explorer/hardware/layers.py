@@ -1,0 +1,178 @@
+"""Read chip files and `--set` overrides into layers of flat keys. Later layers change earlier ones."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from explorer.errors import InputError, suggestion
+from explorer.files import read_text
+from explorer.hardware.keys import FORMAT_VERSION, KEYS, STATUSES
+from explorer.hardware.kinds import Choice
+
+DEEPEST_EXTENDS = 16
+_HEADINGS = ("format", "extends", "status", "sources")
+_TABLES = {key[: dot.start()] for key in KEYS for dot in re.finditer(r"\.", key)}
+
+
+@dataclass(frozen=True)
+class Entry:
+    raw: Any
+    status: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Layer:
+    origin: str
+    path: Path | None = None
+    entries: dict[str, Entry] = field(default_factory=dict)
+    lines: dict[str, int] = field(default_factory=dict)
+
+    def error(self, key: str, problem: str) -> InputError:
+        """`problem` is "cause; remedy"."""
+        cause, _, remedy = problem.partition("; ")
+        remedy = remedy[:1].upper() + remedy[1:] + ("." if remedy and remedy[-1] not in ".?" else "")
+        known = key
+        while known and known not in self.lines:
+            known = known.rpartition(".")[0]
+        return InputError(cause, remedy, source=self.origin, line=self.lines.get(known), key=key)
+
+
+def shipped_chips() -> list[str]:
+    names = (item.name for item in files("explorer.chipdefs").iterdir())
+    return sorted(name.removesuffix(".toml") for name in names if name.endswith(".toml"))
+
+
+def locate_chip(reference: str, folder: Path = Path()) -> Path:
+    if reference.lower() in shipped_chips():
+        return Path(str(files("explorer.chipdefs") / f"{reference.lower()}.toml"))
+    path = folder / Path(reference).expanduser()
+    if not path.suffix and not path.exists():
+        remedy = suggestion(reference, shipped_chips()) or f"The chips are {', '.join(shipped_chips())}."
+        raise InputError(f'"{reference}" is neither a shipped chip nor a file', remedy)
+    return path
+
+
+def read_layers(path: Path, descendants: tuple[Path, ...] = ()) -> list[Layer]:
+    """The file's layer, after those of the files that it extends."""
+    text = read_text(path)
+    layer = Layer(path.name, path, lines=_key_lines(text))
+    table = {key.lower(): value for key, value in _parse_toml(text, path.name).items()}
+    version, parent = table.get("format", FORMAT_VERSION), table.get("extends")
+    if version != FORMAT_VERSION:
+        raise layer.error("format", f"format {version!r} is not known here; write 1, or update Chip Explorer")
+    sources = table.get("sources", {})
+    if not isinstance(sources, dict):
+        raise layer.error("sources", 'this is not a table; write [sources], then lines like M1 = "A paper"')
+    # A change to another chip is a what-if, not a datasheet.
+    status = _read_status(layer, "status", table.get("status", "estimated" if parent else "published"))
+    for key, raw in _flatten(layer, {key: table[key] for key in table if key not in _HEADINGS}):
+        layer.entries[key] = _read_entry(layer, key, raw, Entry(raw, status, f"As stated in {path.name}"), sources)
+    if parent is None:
+        return [layer]
+    chain = (*descendants, path.resolve())
+    if not isinstance(parent, str):
+        raise layer.error("extends", f"{parent!r} is not text; name a shipped chip or a file, in quotes")
+    try:
+        parent_path = locate_chip(parent, path.parent)
+    except InputError as error:
+        raise layer.error("extends", str(error)) from None
+    if not parent_path.is_file():
+        raise layer.error("extends", f"{parent_path} does not exist; give its path from this file's folder")
+    if parent_path.resolve() in chain or len(chain) > DEEPEST_EXTENDS:
+        problem = f"the files extend each other in a circle, or over {DEEPEST_EXTENDS} deep; extend another"
+        raise layer.error("extends", problem)
+    return [*read_layers(parent_path, chain), layer]
+
+
+def override_layer(settings: Sequence[str]) -> Layer:
+    layer = Layer("--set")
+    for setting in settings:
+        name, equals, text = setting.partition("=")
+        if not equals:
+            raise layer.error(setting, "there is no value; write KEY=VALUE, such as dram.bandwidth=3.6TB/s")
+        raw: Any = text.strip()
+        if raw.startswith(("[", '"', "'", "{")):
+            try:
+                raw = tomllib.loads(f"value = {raw}")["value"]
+            except (tomllib.TOMLDecodeError, RecursionError):
+                raw = raw.strip("[]")
+        for key, value in _flatten(layer, {name.strip(): raw}):
+            layer.entries[key] = Entry(value, "estimated", "Changed with --set")
+    return layer
+
+
+def _parse_toml(text: str, origin: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise InputError("it is nested too deeply", "Choose a chip file.", source=origin) from None
+    except ValueError as error:
+        place = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)", str(error))
+        lines = text.rstrip().split("\n")
+        number = min(int(place[1]), len(lines)) if place and place[1] else len(lines)
+        key = next((key for key, line in _key_lines(text).items() if line == number), "")
+        cause = str(error)[: place.start() if place else None]
+        remedy = 'Write key = value once on each line, with text and quantities in quotes: clock = "1.5 GHz".'
+        raise InputError(f"not valid TOML ({cause})", remedy, source=origin, line=number, key=key) from None
+
+
+def _key_lines(text: str) -> dict[str, int]:
+    """Where each key first stands, for messages: tomllib keeps no positions."""
+    lines: dict[str, int] = {}
+    table = ""
+    for number, line in enumerate(text.lower().split("\n"), start=1):
+        if heading := re.match(r"\s*\[+\s*([\w.\- ]+?)\s*\]", line):
+            table = f"{heading[1]}."
+            lines.setdefault(heading[1], number)
+        elif key := re.match(r"""\s*["']?([\w.\- ]+?)["']?\s*=""", line):
+            lines.setdefault(table + key[1], number)
+    return lines
+
+
+def _flatten(layer: Layer, table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, raw in table.items():
+        key = prefix + name.lower()
+        if key in KEYS:
+            yield key, raw
+        elif key not in _TABLES:
+            raise layer.error(key, f"there is no such key; {_key_hint(key)}")
+        elif isinstance(raw, dict):
+            yield from _flatten(layer, raw, f"{key}.")
+        else:
+            example = next(known for known in KEYS if known.startswith(f"{key}."))
+            raise layer.error(key, f"this is a table, not a value; set its keys, such as {example}")
+
+
+def _key_hint(key: str) -> str:
+    table, _, name = key.rpartition(".")
+    if table and (name in KEYS or name in _HEADINGS):
+        return f"{name} belongs at the top of the file, above the first [table]"
+    siblings = [known for known in KEYS if known.rpartition(".")[0] == table]
+    near = suggestion(key, [*KEYS, *_TABLES, *_HEADINGS])
+    return near or f"the keys here are {', '.join(known.rpartition('.')[2] for known in siblings)}"
+
+
+def _read_status(layer: Layer, key: str, raw: Any) -> str:
+    try:
+        return Choice(STATUSES).read(raw, None)
+    except ValueError as error:
+        raise layer.error(key, str(error)) from None
+
+
+def _read_entry(layer: Layer, key: str, raw: Any, plain: Entry, sources: dict[str, Any]) -> Entry:
+    if key in layer.entries:
+        raise layer.error(key, "it is given twice; remove one")
+    if not isinstance(raw, dict):
+        return plain
+    fields = {name.lower(): value for name, value in raw.items()}
+    if "value" not in fields or set(fields) - {"value", "status", "source"}:
+        raise layer.error(key, "a figure with a source has three fields; write { value = …, status = …, source = … }")
+    source = str(fields.get("source", plain.source))
+    if cited := [f"{tag}: {sources[tag]}" for tag in dict.fromkeys(re.findall(r"\w+", source)) if tag in sources]:
+        source = cited[0] if source in sources else f"{source} ({'. '.join(cited)})"
+    return Entry(fields["value"], _read_status(layer, key, fields.get("status", plain.status)), source)

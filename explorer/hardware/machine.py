@@ -1,0 +1,202 @@
+"""Everything on a chip that can be busy or full, as the tables that the engine and the planner read."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from explorer.hardware.chip import Chip
+from explorer.hardware.fabrics import FABRICS, add_reduction_network
+from explorer.hardware.floorplan import Floorplan, Role, Wire
+from explorer.hardware.grid import Grid
+from explorer.hardware.periphery import Periphery
+from explorer.hardware.streams import lay_out_slices
+
+Indices = NDArray[np.int64]
+
+
+class Unit(IntEnum):
+    """What a resource is. The first four count cycles; the others count bytes."""
+
+    MATRIX = 0
+    VECTOR = 1
+    LAYOUT = 2
+    CONTROL = 3
+    SRAM = 4
+    NOC = 5
+    DRAM = 6
+    LINK_OUT = 7
+    LINK_IN = 8
+
+
+class _Resource(NamedTuple):
+    unit: Unit
+    node: int
+    rate: float  # cycles or bytes a second
+    latency_s: float = 0.0
+    joules_per_byte: float = 0.0
+    sram_joules_per_byte: float = 0.0  # a tile's port also reads or writes the tile's SRAM
+
+
+_RESOURCE = np.dtype(
+    [(name, np.int64 if name in ("unit", "node") else np.float64) for name in _Resource._fields]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    """A level of memory. A tensor is spread evenly over its nodes."""
+
+    name: str
+    nodes: Indices
+    bytes_each: int
+    bytes_per_s: float
+    latency_s: float
+    stripes: int = 1  # every block is taken in equal parts from this many runs of nodes
+
+    @property
+    def capacity_bytes(self) -> int:
+        return self.bytes_each * len(self.nodes)
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """A level of scale-out."""
+
+    name: str
+    count: int
+    topology: str
+    ports: Indices
+
+
+def draw_floorplan(chip: Chip) -> Floorplan:
+    floorplan = Floorplan()
+    if chip["noc.topology"] == "streams":
+        Periphery(chip, floorplan, lay_out_slices(chip, floorplan)).build(None)
+        return floorplan
+    grid = Grid(chip, floorplan)
+    core = FABRICS[chip["noc.topology"]](grid)
+    if chip["noc.reduction"]:
+        add_reduction_network(grid)
+    Periphery(chip, floorplan, core).build(grid.band)
+    return floorplan
+
+
+class Machine:
+    def __init__(self, chip: Chip) -> None:
+        self.chip = chip
+        self.floorplan = floorplan = draw_floorplan(chip)
+        self.tiles: Indices = np.array(floorplan.tiles)
+        self.tile_sram = Memory(
+            chip["tiles.sram_label"],
+            self.tiles,
+            chip["tiles.sram"],
+            chip["noc.port_bandwidth"] * chip.tiles,
+            0.0,
+        )
+        self.store = self._find_store()
+        self.dram = None
+        if "dram.capacity" in chip:
+            rate = chip["dram.bandwidth"] * chip["dram.efficiency"]
+            self.dram = self._memory(Role.DRAM, "dram.label", chip["dram.capacity"], rate, "dram.latency")
+        self.levels = self._deal_ports()
+        # Data whose home is the tile that needs it is copied inside that tile.
+        floorplan.wires += [
+            Wire(tile, tile, chip["tiles.sram_bandwidth"], (floorplan.centre(tile),) * 2) for tile in floorplan.tiles
+        ]
+
+        self._resources: list[_Resource] = []
+        self.units = {unit: self._add_units(unit) for unit in (Unit.MATRIX, Unit.VECTOR, Unit.LAYOUT, Unit.CONTROL)}
+        self.launcher = self._add(_Resource(Unit.CONTROL, -1, 1e9))  # counts nanoseconds
+        self._dram_resources: dict[int, int] = {}
+        self._switched_ports = {
+            int(port) for level in self.levels if level.topology == "switch" for port in level.ports
+        }
+        self.wire_resources: Indices = np.array([self._add_wire(wire) for wire in floorplan.wires])
+        self.resources = np.array([tuple(resource) for resource in self._resources], _RESOURCE)
+
+    @property
+    def store_mode(self) -> str:
+        return self.chip.get("shared_sram.mode", "scratchpad")
+
+    @property
+    def sram_levels(self) -> list[Memory]:
+        return [self.tile_sram] if self.store is self.tile_sram else [self.tile_sram, self.store]
+
+    @property
+    def vector_nodes(self) -> Indices:
+        """Where the vector units lie. A central one buffers as much as a tile."""
+        central = self.floorplan.with_role(Role.VECTOR)
+        return np.array(central) if central else self.tiles
+
+    def of_unit(self, *units: Unit) -> NDArray[np.bool_]:
+        return np.isin(self.resources["unit"], units)
+
+    def _find_store(self) -> Memory:
+        """The outermost SRAM: where tensors stay between operators."""
+        chip = self.chip
+        if "shared_sram.capacity" in chip:
+            capacity, rate = chip["shared_sram.capacity"], chip["shared_sram.bandwidth"]
+            return self._memory(Role.BANK, "shared_sram.label", capacity, rate, "shared_sram.latency")
+        if "clusters.sram" in chip:
+            count = len(self.floorplan.clusters)
+            capacity, rate = count * chip["clusters.sram"], count * chip["clusters.sram_bandwidth"]
+            return self._memory(Role.CLUSTER_SRAM, "clusters.sram_label", capacity, rate, "shared_sram.latency")
+        return self.tile_sram
+
+    def _memory(self, role: Role, label: str, capacity: int, rate: float, latency: str) -> Memory:
+        floorplan = self.floorplan
+        nodes = floorplan.with_role(role)
+        sides = [floorplan.nodes[node].side for node in nodes]
+        stripes = 1
+        if floorplan.hubs and len({sides.count(side) for side in sides}) == 1:
+            # Addresses are interleaved over the edges, so that every lane carries its share.
+            stripes = len(set(sides))
+        else:
+            nodes.sort(key=lambda node: (round(floorplan.centre(node)[1]), floorplan.centre(node)[0]))
+        return Memory(self.chip[label], np.array(nodes), capacity // len(nodes), rate, self.chip[latency], stripes)
+
+    def _deal_ports(self) -> list[Level]:
+        """Each level takes ports of its own while there are enough, and otherwise shares the first."""
+        ports, levels, taken = np.array(self.floorplan.with_role(Role.PORT)), [], 0
+        for level in self.chip.get("scale_out", ()):
+            count = min(level["links"] or len(ports), len(ports))
+            first = taken if taken + count <= len(ports) else 0
+            levels.append(Level(level["name"], level["count"], level["topology"], ports[first : first + count]))
+            taken = max(taken, first + count)
+        return levels
+
+    def _add(self, resource: _Resource) -> int:
+        self._resources.append(resource)
+        return len(self._resources) - 1
+
+    def _add_units(self, unit: Unit) -> Indices:
+        """Return the resource of this kind that serves each tile."""
+        joules = 0.0 if unit is Unit.CONTROL else self.chip["energy.tile_sram"]
+        numbers = [
+            self._add(_Resource(unit, node, self.chip["clock"], sram_joules_per_byte=joules))
+            for node in (self.vector_nodes if unit is Unit.VECTOR else self.tiles).tolist()
+        ]
+        return np.resize(numbers, len(self.tiles))
+
+    def _add_wire(self, wire: Wire) -> int:
+        chip, rate = self.chip, wire.bytes_per_s
+        ends = {self.floorplan.nodes[node].role: node for node in (wire.source, wire.target)}
+        if wire.source == wire.target:
+            return self._add(_Resource(Unit.SRAM, wire.source, rate, 0.0, 2 * chip["energy.tile_sram"]))
+        if (channel := ends.get(Role.DRAM)) is not None:
+            if channel not in self._dram_resources:
+                resource = _Resource(Unit.DRAM, channel, rate, chip["dram.latency"], chip["energy.dram"])
+                self._dram_resources[channel] = self._add(resource)
+            return self._dram_resources[channel]
+        if (bank := ends.get(Role.BANK, ends.get(Role.CLUSTER_SRAM))) is not None:
+            return self._add(_Resource(Unit.SRAM, bank, rate, chip["shared_sram.latency"], chip["energy.shared_sram"]))
+        if (port := ends.get(Role.PORT)) == wire.target:
+            return self._add(_Resource(Unit.LINK_OUT, wire.target, rate, chip["links.latency"], chip["energy.link"]))
+        if port is not None:
+            return self._add(_Resource(Unit.LINK_IN, port, rate, chip["links.latency"] * (port in self._switched_ports)))
+        sram_joules = chip["energy.tile_sram"] if Role.TILE in ends else 0.0
+        node = ends.get(Role.TILE, wire.target)
+        return self._add(_Resource(Unit.NOC, node, rate, chip["noc.hop_latency"], chip["energy.noc_hop"], sram_joules))

@@ -1,0 +1,129 @@
+"""Place shared SRAM, link ports, other blocks and DRAM round the fabric, and join them to it."""
+
+from typing import NamedTuple
+
+from explorer.hardware.chip import Chip
+from explorer.hardware.floorplan import Box, Floorplan, Point, Role
+from explorer.hardware.keys import CORNERS, SIDES
+
+
+class _Device(NamedTuple):
+    role: Role
+    name: str
+    side: str
+    bytes_per_s: float = 0  # none for a block that is only drawn
+    about: str = ""
+
+    @property
+    def breadth(self) -> float:
+        return 1 + len(self.name) / 8 if self.role is Role.BLOCK else 1
+
+
+def _deal(role: Role, label: str, count: int, sides: tuple[str, ...], bytes_per_s: float) -> list[_Device]:
+    return [
+        _Device(role, f"{label} {number}", sides[number * len(sides) // count], bytes_per_s) for number in range(count)
+    ]
+
+
+def _in_a_row(strip: Box, devices: list[_Device], is_upright: bool, longest: float) -> list[Box]:
+    length = strip.height if is_upright else strip.width
+    unit, boxes, at = length / sum(device.breadth for device in devices), [], 0.0
+    for device in devices:
+        slot = unit * device.breadth
+        size = min(slot - min(10.0, unit / 6), longest * device.breadth)
+        start = at + (slot - size) / 2
+        boxes.append(
+            Box(strip.x, strip.y + start, strip.width, size)
+            if is_upright
+            else Box(strip.x + start, strip.y, size, strip.height)
+        )
+        at += slot
+    return boxes
+
+
+class Periphery:
+    """Builds rings of devices outward from the fabric."""
+
+    def __init__(self, chip: Chip, floorplan: Floorplan, core: Box) -> None:
+        self.chip, self.floorplan, self.core, self.filled = chip, floorplan, core, core
+        self.scale = max(0.75, max(core.width, core.height) / 800)
+
+    def build(self, band: Box | None) -> None:
+        """`band` is the strip across a grid; slices have none, and have placed their banks already."""
+        chip = self.chip
+        banks = []
+        if band and "shared_sram.capacity" in chip:
+            count = chip["shared_sram.banks"]
+            rate = chip["shared_sram.bandwidth"] / count
+            banks = _deal(Role.BANK, chip["shared_sram.label"], count, chip["shared_sram.sides"], rate)
+        if band:
+            self._fill_band(band, [bank for bank in banks if bank.side == "centre"])
+        self._add_ring(banks, depth=44, gap=10)
+        ports = []
+        if "links.count" in chip:
+            ports = _deal(
+                Role.PORT, chip["links.label"], chip["links.count"], chip["links.sides"], chip["links.bandwidth"]
+            )
+        blocks = [_Device(Role.BLOCK, block["name"], block["side"], 0, block["about"]) for block in chip["blocks"]]
+        self._add_ring(ports + blocks, depth=28, gap=12, longest=70)
+        self._fill_corners(ports + blocks)
+        self.floorplan.die = self.filled = self.filled.grown(10 * self.scale)
+        if "dram.capacity" in chip:
+            count, sides = chip["dram.channels"], chip["dram.sides"]
+            rate = chip["dram.bandwidth"] * chip["dram.efficiency"] / count
+            depth = 46 if len(sides) > 2 else 96
+            self._add_ring(_deal(Role.DRAM, chip["dram.label"], count, sides, rate), depth, gap=16, longest=230)
+        self.floorplan.package = self.filled.grown(14 * self.scale)
+
+    def _fill_band(self, band: Box, devices: list[_Device]) -> None:
+        if self.chip["vector.place"] == "centre":
+            unit = _Device(Role.VECTOR, self.chip["vector.label"], "centre", self.chip["noc.link_bandwidth"])
+            devices.insert(len(devices) // 2, unit)
+        if devices:
+            for device, box in zip(devices, _in_a_row(band.grown(-12), devices, False, 400), strict=True):
+                self._join(device, box)
+
+    def _add_ring(self, devices: list[_Device], depth: float, gap: float, longest: float = 400) -> None:
+        core, inner, depth, gap = self.core, self.filled, depth * self.scale, gap * self.scale
+        strips = {
+            "north": Box(core.x, inner.y - gap - depth, core.width, depth),
+            "east": Box(inner.right + gap, core.y, depth, core.height),
+            "south": Box(core.x, inner.bottom + gap, core.width, depth),
+            "west": Box(inner.x - gap - depth, core.y, depth, core.height),
+        }
+        for side in SIDES:
+            if here := [device for device in devices if device.side == side]:
+                boxes = _in_a_row(strips[side], here, side in ("east", "west"), longest * self.scale)
+                for device, box in zip(here, boxes, strict=True):
+                    self._join(device, box)
+                self.filled = Box.around([self.filled, strips[side]])
+
+    def _fill_corners(self, devices: list[_Device]) -> None:
+        core, size, gap = self.core, 52 * self.scale, 4 * self.scale
+        for corner in CORNERS:
+            if here := [device for device in devices if device.side == corner]:
+                x = core.x - gap - size if corner.endswith("west") else core.right + gap
+                y = core.y - gap - size if corner.startswith("north") else core.bottom + gap
+                strip = Box(x, y, size, size)
+                for device, box in zip(here, _in_a_row(strip, here, True, size), strict=True):
+                    self._join(device, box)
+                self.filled = Box.around([self.filled, strip])
+
+    def _join(self, device: _Device, box: Box) -> None:
+        floorplan = self.floorplan
+        node = floorplan.add(device.role, device.name, box, device.side, device.about)
+        if device.bytes_per_s:
+            gate = floorplan.nearest(floorplan.gates, box.centre)
+            floorplan.connect(node, gate, device.bytes_per_s, self._path(box, device.side, gate))
+
+    def _path(self, box: Box, side: str, gate: int) -> tuple[Point, ...]:
+        target = self.floorplan.nodes[gate]
+        end = target.box.centre if target.role is Role.ROUTER else target.box.closest_to(box.centre)
+        start = box.grown(-min(box.width, box.height) / 5).closest_to(end)
+        if side in ("east", "west"):
+            turn = self.core.right + 4 if side == "east" else self.core.x - 4
+            return start, (turn, start[1]), (turn, end[1]), end
+        if side in ("north", "south"):
+            turn = self.core.bottom + 4 if side == "south" else self.core.y - 4
+            return start, (start[0], turn), (end[0], turn), end
+        return start, (start[0], end[1]), end

@@ -1,0 +1,132 @@
+"""The geometry of a tiling: which block each tile has in each turn, and how long an operand stays."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.engine.records import VARIANTS, Rows
+from explorer.engine.tiling import G, K, M, MatrixUnit, N, Tiling
+from explorer.hardware.chip import Chip
+from explorer.plan.kernels import Access, Kernel
+
+_VECTOR_GRANULE = 512  # elements of a row; fewer make short, wasteful bursts
+
+
+def matrix_unit(chip: Chip, kernel: Kernel) -> MatrixUnit:
+    unit = MatrixUnit.of(chip, kernel.formats.arithmetic)
+    if not kernel.is_sparse:
+        return unit
+    # Skipping two weights in four makes the unit twice as deep along K.
+    deeper = {"depth": 2 * unit.depth} if chip["matrix.dataflow"] == "output-stationary" else {"rows": 2 * unit.rows}
+    return unit._replace(macs_per_cycle=2 * unit.macs_per_cycle, **deeper)
+
+
+def granules(chip: Chip, kernel: Kernel) -> tuple[int, ...]:
+    """For each dimension, the multiple that wastes nothing in any of the kernel's products."""
+    if not kernel.products:
+        return (1, 1, _VECTOR_GRANULE, 1)
+    multiples = [1, 1, 1, 1]
+    for product in kernel.products:
+        for dim, granule in zip(product.axes, matrix_unit(chip, kernel).granules, strict=True):
+            multiples[dim] = max(multiples[dim], granule)
+    return tuple(multiples)
+
+
+class Reuse(NamedTuple):
+    kept: int  # mask of the loops through which a block stays in its tile
+    reread_by: int | None  # the dimension whose loop fetches it again
+    buffered_blocks: int
+
+
+class Blocks:
+    """Tables have a row for each tile at work and a column for each variant of a turn."""
+
+    def __init__(self, chip: Chip, kernel: Kernel, tiling: Tiling) -> None:
+        self.kernel, self.tiling = kernel, tiling
+        self.turns = tiling.turns(kernel.sizes)
+        self.count = math.prod(tiling.splits)
+        self.coordinates = np.unravel_index(np.arange(self.count), tiling.splits)
+        self.in_waves = chip["control.schedule"] == "waves" and bool(kernel.products)
+        self._granules = granules(chip, kernel)
+        self.extents = [
+            np.where(self.is_last(dim), self.last_extents(dim)[self.coordinates[dim], None], tiling.blocks[dim])
+            for dim in (G, M, N, K)
+        ]
+
+    def loop(self, dim: int) -> int:
+        """The mask of the loop that walks a dimension."""
+        return 1 << self.tiling.order.index(dim)
+
+    def is_last(self, dim: int) -> Rows:
+        return np.arange(VARIANTS) & self.loop(dim) > 0
+
+    @property
+    def loop_counts(self) -> tuple[int, ...]:
+        return tuple(self.turns[dim] for dim in self.tiling.order)
+
+    def last_extents(self, dim: int) -> Rows:
+        """What the last turn leaves is dealt evenly, except that thread blocks keep their size."""
+        split, block = self.tiling.splits[dim], self.tiling.blocks[dim]
+        rest = self.kernel.sizes[dim] - (self.turns[dim] - 1) * split * block
+        granule = block if self.in_waves else min(self._granules[dim], block)
+        each, extra = divmod(-(-rest // granule), split)
+        ends = np.cumsum(np.minimum((each + (np.arange(split) < extra)) * granule, block))
+        return np.diff(np.minimum(ends, rest), prepend=0)
+
+    def timed_extents(self) -> list[Rows]:
+        """A thread block takes as long as a full one, however little of it lies inside the matrix."""
+        return [
+            (extent > 0) * self.tiling.blocks[dim] if self.in_waves and dim in (M, N) else extent
+            for dim, extent in enumerate(self.extents)
+        ]
+
+    def points(self, dims: int) -> Rows:
+        return math.prod(extent for dim, extent in enumerate(self.extents) if dims >> dim & 1)
+
+    def size_bytes(self, dims: int, bytes_per_point: float) -> Rows:
+        return np.ceil(self.points(dims) * bytes_per_point).astype(np.int64)
+
+    def full_bytes(self, dims: int, bytes_per_point: float) -> int:
+        points = math.prod(block for dim, block in enumerate(self.tiling.blocks) if dims >> dim & 1)
+        return math.ceil(points * bytes_per_point)
+
+    @property
+    def roots(self) -> Rows:
+        """The tiles that complete sums."""
+        return np.flatnonzero(self.coordinates[K] == 0)
+
+    def groups(self, access: Access) -> Rows:
+        """A row for each distinct block of an input, with the tiles that need it."""
+        tiles = np.arange(self.count).reshape(self.tiling.splits)
+        tiles = tiles[..., :1] if access.in_epilogue else tiles
+        own = [dim for dim in (G, M, N, K) if access.dims >> dim & 1]
+        streams = math.prod(tiles.shape[dim] for dim in own)
+        return np.moveaxis(tiles, own, range(len(own))).reshape(streams, -1)
+
+    def reuse(self, access: Access) -> Reuse:
+        """The rule by which the search in ext/_tiling.pyx checks capacity."""
+        _, outer, inner, _ = self.tiling.order
+        walks = [bool(access.dims >> dim & 1) for dim in (G, M, N, K)]
+        has_k_turns = walks[K] and self.turns[K] > 1
+        kept, reread_by, panel = 0 if walks[K] else self.loop(K), None, 1
+        if not walks[inner] and has_k_turns and not self.tiling.holds:
+            reread_by = inner
+        elif not walks[inner]:
+            kept, panel = kept | self.loop(inner), self.turns[K] if has_k_turns else 1
+        elif not walks[outer] and (self.turns[inner] > 1 or has_k_turns):
+            reread_by = outer
+        loads = math.prod(turns for dim, turns in enumerate(self.turns) if walks[dim] or dim == reread_by)
+        depth = self.tiling.depth if walks[K] or not self.kernel.products else 2
+        return Reuse(kept, reread_by, min(panel + depth - 1, loads))
+
+    def staged_bytes(self, access: Access) -> float:
+        """How much of an operand lies between one read and the next of the same block."""
+        _, outer, inner, _ = self.tiling.order
+        whole = (K, inner) if self.reuse(access).reread_by == outer else (K,)
+        spans = [
+            size if dim in whole else min(size, self.tiling.blocks[dim] * self.tiling.splits[dim])
+            for dim, size in enumerate(self.kernel.sizes)
+        ]
+        points = math.prod(span for dim, span in enumerate(spans) if access.dims >> dim & 1)
+        return points * self.kernel.bytes_per_point(access)

@@ -1,0 +1,125 @@
+"""Lay tensors over memories, and route the blocks that are read from or written to them.
+
+A tensor lies evenly over a level's nodes, in the order of the streams that use it: stream s of S owns
+the interval [s/S, (s+1)/S) of its addresses, and has a part of each block in every node that this
+overlaps. Every node then carries the same load, whatever the counts.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.engine.engine import Engine
+from explorer.engine.program import ProgramBuilder, Routes
+from explorer.engine.records import Rows
+from explorer.hardware.machine import Memory
+
+
+class _Pieces(NamedTuple):
+    stream: Rows
+    address: Rows  # of its middle, from 0 to 1
+    share: Rows  # of the stream's block
+
+
+@lru_cache(maxsize=512)
+def _cut(streams: int, stripes: int, counts: tuple[int, ...]) -> _Pieces:
+    """Cut the address space wherever a stream or a node of any of the `counts` ends."""
+    ends = np.unique(np.concatenate([np.arange(count + 1) / count for count in (streams * stripes, *counts)]))
+    middles = (ends[:-1] + ends[1:]) / 2
+    stream = (middles * streams * stripes).astype(np.int64) % streams
+    order = np.argsort(stream, kind="stable")
+    return _Pieces(stream[order], middles[order], np.diff(ends)[order] * streams)
+
+
+def _at(nodes: Rows, address: Rows) -> Rows:
+    return nodes[(address * len(nodes)).astype(np.int64)]
+
+
+class _Leg(NamedTuple):
+    """Pieces of blocks between two or three places."""
+
+    stream: Rows
+    share: Rows
+    origins: Rows
+    vias: Rows
+    ends: Rows
+    takes_turns: bool = False  # each turn's whole block comes from one of the stream's pieces
+
+
+class Placer:
+    def __init__(self, engine: Engine, builder: ProgramBuilder) -> None:
+        self.engine, self.machine, self.builder = engine, engine.machine, builder
+
+    def _homes(self, store_share: float) -> list[tuple[Memory, float]]:
+        levels = [(self.machine.store, store_share), (self.machine.dram, 1 - store_share)]
+        return [(memory, share) for memory, share in levels if memory and share > 0]
+
+    def _home_legs(self, nodes: Rows, store_share: float, through_store: bool, reads: bool) -> list[_Leg]:
+        store, legs = self.machine.store, []
+        through_store = through_store or self.machine.store_mode != "scratchpad"
+        for memory, share in self._homes(store_share):
+            passes = through_store and memory is not store
+            counts = (len(memory.nodes), len(store.nodes)) if passes else (len(memory.nodes),)
+            pieces = _cut(len(nodes), memory.stripes, counts)
+            homes, users = _at(memory.nodes, pieces.address), nodes[pieces.stream]
+            vias = _at(store.nodes, pieces.address) if passes else np.full(len(homes), -1)
+            origins, ends = (homes, users) if reads else (users, homes[:, None])
+            # Tiles that hold a stream's blocks send them in turn, as in SUMMA.
+            takes_turns = reads and memory is self.machine.tile_sram and nodes.shape[1] > 1
+            shares = np.full(len(homes), share) if takes_turns else pieces.share * share
+            legs.append(_Leg(pieces.stream, shares, origins, vias, ends, takes_turns))
+        return legs
+
+    def read(self, groups: Rows, store_share: float, through_store: bool = False) -> Routes:
+        """From a tensor's home to each row of `groups`, as one multicast."""
+        return self._add(self._home_legs(groups, store_share, through_store, reads=True))
+
+    def write(self, nodes: Rows, store_share: float) -> Routes:
+        return self._add(self._home_legs(nodes, store_share, False, reads=False))
+
+    def direct(self, origins: Rows, ends: Rows, vias: Rows | None = None) -> Routes:
+        count = len(origins)
+        vias = np.full(count, -1) if vias is None else vias
+        return self._add([_Leg(np.arange(count), np.ones(count), origins, vias, ends[:, None])])
+
+    def spread(self, origins: float | Rows, ends: float | Rows, vias: Rows | None = None) -> Routes:
+        """One move, evenly from all origins over all vias to all ends. A number is a home, by its store share."""
+
+        def places(given: float | Rows) -> list[tuple[Rows, float]]:
+            if isinstance(given, np.ndarray):
+                return [(given, 1.0)]
+            return [(memory.nodes, share) for memory, share in self._homes(given)]
+
+        legs = []
+        for sources, source_share in places(origins):
+            for targets, target_share in places(ends):
+                pieces = _cut(1, 1, (len(sources), len(targets), 1 if vias is None else len(vias)))
+                between = np.full(len(pieces.share), -1) if vias is None else _at(vias, pieces.address)
+                shares = pieces.share * source_share * target_share
+                starts, stops = _at(sources, pieces.address), _at(targets, pieces.address)
+                legs.append(_Leg(pieces.stream, shares, starts, between, stops[:, None]))
+        return self._add(legs)
+
+    def _add(self, legs: list[_Leg]) -> Routes:
+        given = np.zeros(legs[0].stream[-1] + 1)
+        columns = []
+        for leg in legs:
+            first = np.searchsorted(leg.stream, leg.stream)
+            phase, period = np.zeros_like(first), np.ones_like(first)
+            if leg.takes_turns:
+                phase, period = np.arange(len(first)) - first, np.bincount(leg.stream)[leg.stream]
+                start, end = given[leg.stream], given[leg.stream] + leg.share
+            else:
+                total = np.cumsum(leg.share)
+                end = given[leg.stream] + total - (total - leg.share)[first]
+                start = np.where(np.arange(len(first)) == first, given[leg.stream], np.roll(end, 1))
+            given = end[np.searchsorted(leg.stream, np.arange(len(given)), side="right") - 1]
+            columns.append((leg.stream, leg.origins, leg.vias, leg.ends, start, end, phase, period))
+        joined = [np.concatenate(column) for column in zip(*columns, strict=True)]
+        order = np.argsort(joined[0], kind="stable")
+        stream, origins, vias, ends, start, end, phase, period = (column[order] for column in joined)
+        # Rounding must not lose or add a byte at the end of a block.
+        start, end = (np.where(shares > 1 - 1e-9, 1.0, shares) for shares in (start, end))
+        hops, first_hops = self.engine.routes(origins, vias, ends)
+        return self.builder.routes(hops, first_hops, stream, share_from=start, share_to=end, phase=phase, period=period)

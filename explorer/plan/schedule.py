@@ -1,0 +1,91 @@
+"""Walk the placed work in order: stage each piece, and prefetch weights while DRAM would be idle."""
+
+from typing import NamedTuple
+
+from explorer.hardware.machine import Machine
+from explorer.plan.draft import Prefetch
+from explorer.plan.kernels import Kernel
+from explorer.plan.residency import Holding, Placed, Residency
+from explorer.plan.stages import Request, Stage, Stager
+from explorer.workload.graph import Kind, divide_up
+
+_PREFETCH_STEPS = 16  # a tensor is prefetched in sixteenths, so that repeated layers stay identical
+_DRAM_HEAVY = 0.2  # weights are worth prefetching if they take this share of their operator's matrix time
+
+
+class Scheduled(NamedTuple):
+    index: int
+    stage: Stage
+    holdings: tuple[Holding, ...]
+
+
+def schedule(stager: Stager, residency: Residency) -> list[Scheduled]:
+    machine = stager.machine
+    placed = list(residency.place())
+    known: dict[tuple[object, ...], tuple[Stage, tuple[Holding, ...]]] = {}
+    scheduled, arrived = [], None
+    for current, following in zip(placed, [*placed[1:], None], strict=True):
+        # Layers that repeat share their work objects, so identity stands in for a slow comparison.
+        key = (id(current.work), *current[2:], following and (id(following.work), *following[2:]), arrived)
+        if key not in known or not stager.folds_stages:
+            known[key] = _schedule_one(stager, machine, residency, current, following, arrived)
+        stage, holdings = known[key]
+        scheduled.append(Scheduled(current.index, stage, holdings))
+        arrived = stage.request.prefetch
+    return scheduled
+
+
+def _spare_bytes(residency: Residency, placed: Placed) -> int:
+    return max(residency.room_bytes - max(placed.held_bytes, residency.scratch_bytes), 0)
+
+
+def _schedule_one(
+    stager: Stager, machine: Machine, residency: Residency, placed: Placed, following: Placed | None, arrived: Prefetch | None
+) -> tuple[Stage, tuple[Holding, ...]]:
+    work, homes, holdings = placed.work, placed.homes, placed.holdings
+    spare_bytes, held_bytes = _spare_bytes(residency, placed), placed.held_bytes
+    if arrived:
+        shares = zip(work.inputs, homes.inputs, strict=True)
+        homes = homes._replace(
+            inputs=tuple(
+                arrived.size_bytes / access.size_bytes if access.tensor == arrived.tensor else share
+                for access, share in shares
+            )
+        )
+        holdings += (Holding(arrived.tensor.name, Kind.WEIGHT, arrived.size_bytes, arrived.size_bytes, "prefetched"),)
+        spare_bytes, held_bytes = spare_bytes - arrived.size_bytes, held_bytes + arrived.size_bytes
+    shares_tiles = machine.store is machine.tile_sram
+    buffer_bytes = machine.tile_sram.bytes_each - shares_tiles * divide_up(held_bytes, len(machine.tiles))
+    staging_bytes = 0 if shares_tiles or min(homes.inputs) == 1 else spare_bytes
+    if machine.store_mode == "cache":
+        staging_bytes = residency.room_bytes  # what is reread is newer than what merely lies there
+    stage = stager.stage(Request(work, homes, buffer_bytes, staging_bytes))
+
+    for number, size_bytes in stager.staged_bytes(stage).items():
+        tensor, size_bytes = work.inputs[number].tensor, min(size_bytes, spare_bytes)
+        holdings += (Holding(tensor.name, tensor.kind, size_bytes, size_bytes, "kept between passes"),)
+        spare_bytes -= size_bytes
+    if shares_tiles:
+        unbuffered_bytes = buffer_bytes - int(stage.totals.program.buffer_bytes.max(initial=0))
+        spare_bytes = min(spare_bytes, unbuffered_bytes * len(machine.tiles))
+    if following and (prefetch := _plan_prefetch(stager, stage, following, min(spare_bytes, _spare_bytes(residency, following) * 3 // 4))):
+        assert machine.dram
+        busier = stager.stage(stage.request._replace(prefetch=prefetch))
+        saved_ps = prefetch.size_bytes / machine.dram.bytes_per_s * 1e12
+        if busier.duration_ps - stage.duration_ps < min(saved_ps / 2, stage.duration_ps / 100):
+            stage = busier
+            holdings += (Holding(prefetch.tensor.name, Kind.WEIGHT, 0, prefetch.size_bytes, "being prefetched"),)
+    return stage, holdings
+
+
+def _plan_prefetch(stager: Stager, stage: Stage, following: Placed, room_bytes: int) -> Prefetch | None:
+    machine, work = stager.machine, following.work
+    if not machine.dram or machine.store_mode == "cache" or not isinstance(work, Kernel) or not work.products:
+        return None
+    weights, share = work.inputs[1], following.homes.inputs[1]
+    matrix_s = work.flops / machine.chip[f"peak.{work.formats.arithmetic}"]
+    if weights.tensor.kind is not Kind.WEIGHT or share or weights.size_bytes / machine.dram.bytes_per_s < _DRAM_HEAVY * matrix_s:
+        return None
+    steps = int(_PREFETCH_STEPS * min(min(room_bytes, stager.idle_dram_bytes(stage)) / weights.size_bytes, 1))
+    size_bytes = weights.size_bytes * steps // _PREFETCH_STEPS
+    return Prefetch(weights.tensor, size_bytes) if size_bytes > 0 else None

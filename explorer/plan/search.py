@@ -1,0 +1,97 @@
+"""Describe a kernel and a machine to the tiling search."""
+
+import math
+
+from explorer.engine.tiling import G, K, M, N, Operand, Problem, Product, Target, Tiling, mask, rank_tilings
+from explorer.formats import BITS
+from explorer.hardware.floorplan import FORWARDING
+from explorer.hardware.machine import Machine, Unit
+from explorer.plan.blocks import granules, matrix_unit
+from explorer.plan.draft import vector_cycles
+from explorer.plan.kernels import Kernel, Step
+from explorer.plan.lowering import Homes, worker_nodes
+
+CANDIDATES = 6
+
+
+class TilingSearch:
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self.chip = machine, machine.chip
+        nodes = machine.floorplan.nodes
+        trunks = [
+            wire.bytes_per_s
+            for wire in machine.floorplan.wires
+            if nodes[wire.source].role in FORWARDING and nodes[wire.target].role in FORWARDING
+        ]
+        # Only a rough figure: the engine finds the real contention.
+        self._fabric_bytes_per_s = sum(trunks) / 4 if trunks else math.inf
+        self._mean_hops = max(1.0, math.sqrt(math.prod(self.chip.cluster_grid)) / 2)
+
+    def rank(self, kernel: Kernel, homes: Homes, buffer_bytes: int, staging_bytes: int) -> list[Tiling]:
+        chip, value_bytes = self.chip, BITS[kernel.formats.arithmetic] / 8
+        operands = [
+            Operand(
+                access.dims,
+                access.in_epilogue,
+                kernel.bytes_per_point(access),
+                1 - share,
+                vector_cycles(chip, access.converted_elements / kernel.points(access.dims), 0),
+            )
+            for access, share in zip(kernel.inputs, homes.inputs, strict=True)
+        ]
+        products = [Product(step.axes, value_bytes, value_bytes) for step in kernel.products]
+        target = self._target(kernel, buffer_bytes, staging_bytes)
+        return rank_tilings(self._problem(kernel, homes), operands, products, matrix_unit(chip, kernel), target, CANDIDATES)
+
+    def _cycles(self, step: Step | None) -> float:
+        if step is None:
+            return 0.0
+        if step.unit is Unit.LAYOUT:
+            return step.fed_bytes / 2 * self.chip["clock"] / self.chip["layout.bandwidth"]
+        return vector_cycles(self.chip, step.ops, step.nonlinear)
+
+    def _problem(self, kernel: Kernel, homes: Homes) -> Problem:
+        written = sum(access.size_bytes for access in kernel.outputs)
+        in_store = sum(access.size_bytes * share for access, share in zip(kernel.outputs, homes.outputs, strict=True))
+        other = next((step for step in reversed(kernel.steps) if step.unit is not Unit.MATRIX), None)
+        return Problem(
+            kernel.sizes,
+            granules(self.chip, kernel),
+            kernel.splittable,
+            kernel.blockable,
+            kernel.result_bytes,
+            written / kernel.points(mask(G, M, N)),
+            1 - in_store / written,
+            kernel.scratch_bytes,
+            self._cycles(other),
+            self._cycles(kernel.epilogue),
+            other.dims if other else mask(M, N, K),
+        )
+
+    def _target(self, kernel: Kernel, buffer_bytes: int, staging_bytes: int) -> Target:
+        machine, chip, clock_hz = self.machine, self.chip, self.chip["clock"]
+        workers = worker_nodes(machine, kernel)
+        hops_s = chip["noc.hop_latency"] * (2 + self._mean_hops)
+        commands = 0 if chip.is_static else len(kernel.inputs) + len(kernel.steps)
+        port_key = "noc.port_bandwidth" if workers is machine.tiles else "noc.link_bandwidth"
+        return Target(
+            tiles=len(workers),
+            multicasts=chip["noc.multicast"],
+            in_waves=chip["control.schedule"] == "waves",
+            reduces_in_chain=chip["noc.reduction"],
+            has_store=machine.store is not machine.tile_sram,
+            store_is_cache=machine.store_mode != "scratchpad",
+            shares_vector_unit=machine.vector_nodes is not machine.tiles,
+            buffer_bytes=buffer_bytes,
+            staging_bytes=staging_bytes,
+            dram_rate=machine.dram.bytes_per_s / clock_hz if machine.dram else 1.0,
+            store_rate=machine.store.bytes_per_s / clock_hz,
+            port_rate=chip[port_key] / clock_hz,
+            fabric_rate=self._fabric_bytes_per_s / clock_hz,
+            feed_rate=chip["tiles.sram_bandwidth"] / clock_hz,
+            vector_rate=chip["vector.ops_per_cycle"],
+            dram_latency=(chip.get("dram.latency") + hops_s) * clock_hz,
+            store_latency=(machine.store.latency_s + hops_s) * clock_hz,
+            issue_cycles=commands * chip.get("control.issue") * clock_hz,
+            mean_hops=self._mean_hops,
+        )

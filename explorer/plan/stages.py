@@ -1,0 +1,175 @@
+"""Turn one piece of work into a simulated stage: search, run the best few, settle the folds, throttle."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from explorer.display import format_bytes
+from explorer.engine.engine import FIRST_WINDOW_TURNS, Engine
+from explorer.engine.records import Rows
+from explorer.engine.tiling import Tiling
+from explorer.engine.trace import Trace
+from explorer.errors import InputError
+from explorer.hardware.machine import Unit
+from explorer.plan.blocks import Blocks
+from explorer.plan.draft import Flow, Lowered, Prefetch
+from explorer.plan.energy import Prices
+from explorer.plan.exchanges import lower_exchange
+from explorer.plan.kernels import Kernel, Work
+from explorer.plan.lowering import Homes, lower_kernel
+from explorer.plan.search import TilingSearch
+
+LONGEST_STAGE_S = 1e5
+_WORTH_TRYING = 0.97  # a runner-up is run only if its estimate promises to beat the best by this much
+_TRIAL_EVENTS = 300_000  # for the runners-up of one kernel
+_SMALLEST_BUFFER_BYTES = 64
+
+
+class Request(NamedTuple):
+    work: Work
+    homes: Homes
+    buffer_bytes: int  # in each tile
+    staging_bytes: int  # in the store
+    prefetch: Prefetch | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A program that runs between two barriers, however often the run repeats it."""
+
+    request: Request
+    tiling: Tiling | None
+    flows: tuple[Flow, ...]
+    totals: Trace  # without tasks; `Stager.record` makes them on demand
+    window_turns: int | None
+    clock_share: float
+    prices: Prices
+    energy_j: Rows  # by component, without static power
+
+    @property
+    def work(self) -> Work:
+        return self.request.work
+
+    @property
+    def duration_ps(self) -> int:
+        return self.totals.duration_ps
+
+
+class Stager:
+    """With `folds_stages` or `folds_loops` off it is slow and obvious, for tests to compare with."""
+
+    def __init__(self, engine: Engine, folds_stages: bool = True, folds_loops: bool = True) -> None:
+        self.engine, self.machine, self.chip = engine, engine.machine, engine.machine.chip
+        self.folds_stages = folds_stages
+        self._first_window = FIRST_WINDOW_TURNS if folds_loops else None
+        self._search = TilingSearch(self.machine)
+        self._stages: dict[Request, Stage] = {}
+        self._trials: dict[tuple[object, ...], tuple[Lowered, Trace]] = {}
+        self.record = lru_cache(maxsize=48)(self._record)
+
+    def stage(self, request: Request) -> Stage:
+        known = self._stages.get(request)
+        if known is None or not self.folds_stages:
+            known = self._stages[request] = self._simulate(request)
+        return known
+
+    def _record(self, stage: Stage) -> Trace:
+        return self.engine.run(stage.totals.program, stage.window_turns, stage.clock_share, records=True)
+
+    def _simulate(self, request: Request) -> Stage:
+        work, tiling = request.work, None
+        self._refuse_the_endless(request)
+        if isinstance(work, Kernel):
+            without_prefetch = request.prefetch and self.stage(request._replace(prefetch=None))
+            tiling = without_prefetch.tiling if without_prefetch else self._choose_tiling(work, request)
+        lowered, trace = self._try(request, tiling)
+        window_turns = self._first_window
+        if window_turns:
+            trace, window_turns = self.engine.settle(trace)
+        prices = Prices.of(self.machine, work.formats.arithmetic, isinstance(work, Kernel) and work.is_sparse)
+        energy_j = prices.totals_j(trace)
+        trace, clock_share = self._throttle(trace, window_turns, float(energy_j.sum()))
+        return Stage(request, tiling, lowered.flows, trace, window_turns, clock_share, prices, energy_j)
+
+    def _refuse_the_endless(self, request: Request) -> None:
+        work, slowest = request.work, self.machine.resources["rate"].min()
+        seconds = max(
+            work.flops / self.chip[f"peak.{work.formats.arithmetic}"],
+            sum(access.size_bytes for access in work.inputs + work.outputs) / slowest / 100,
+        )
+        if seconds > LONGEST_STAGE_S or work.flops > 2**62:
+            cause = f"{work.name} alone would take {seconds:.3g} s or more, which is too long to simulate"
+            raise InputError(cause, "Use a smaller batch or fewer tokens, or check the chip's rates.")
+        if request.buffer_bytes < _SMALLEST_BUFFER_BYTES:
+            raise self._too_small(request)
+
+    def _too_small(self, request: Request) -> InputError:
+        cause = f"no block of {request.work.name} fits the {format_bytes(request.buffer_bytes)} free in a tile"
+        return InputError(cause, "Give the tiles more SRAM.", source=self.chip.name, key="tiles.sram")
+
+    def _try(self, request: Request, tiling: Tiling | None) -> tuple[Lowered, Trace]:
+        work, homes = request.work, request.homes
+        key = (work, homes, tiling or request.buffer_bytes, request.prefetch)
+        if key not in self._trials or not self.folds_stages:
+            if isinstance(work, Kernel):
+                assert tiling
+                lowered = lower_kernel(self.engine, work, tiling, homes, request.prefetch)
+            else:
+                lowered = lower_exchange(self.engine, work, homes, request.buffer_bytes, request.prefetch)
+            self._trials[key] = lowered, self.engine.run(lowered.program, self._first_window)
+        return self._trials[key]
+
+    def _choose_tiling(self, kernel: Kernel, request: Request) -> Tiling:
+        candidates = self._search.rank(kernel, request.homes, request.buffer_bytes, request.staging_bytes)
+        if not candidates:
+            raise self._too_small(request)
+        launch_ps = 0 if self.chip.is_static else self.chip["control.launch"] * 1e12
+        best, best_ps, events = candidates[0], math.inf, 0
+        for tiling in candidates:
+            estimate_ps = tiling.cycles / self.chip["clock"] * 1e12 + launch_ps
+            if estimate_ps > LONGEST_STAGE_S * 1e13 and tiling is best:
+                raise InputError(f"{kernel.name} would take days on this chip", "Check its SRAM and its rates.")
+            if estimate_ps > _WORTH_TRYING * best_ps or events > _TRIAL_EVENTS:
+                break
+            # The choice is always made on folded runs, so that an unfolded run checks the same plan.
+            lowered = lower_kernel(self.engine, kernel, tiling, request.homes, None)
+            trace = self.engine.run(lowered.program, FIRST_WINDOW_TURNS)
+            events += trace.events
+            if trace.duration_ps < best_ps:
+                best, best_ps, kept = tiling, trace.duration_ps, (lowered, trace)
+        if self._first_window:
+            self._trials[kernel, request.homes, best, None] = kept
+        return best
+
+    def _throttle(self, trace: Trace, window_turns: int | None, energy_j: float) -> tuple[Trace, float]:
+        """Lower the clock until the stage's mean power is within the cap. The voltage stays as it is."""
+        shortest_ps = energy_j / (self.chip["power_cap"] - self.chip["energy.static"]) * 1e12
+        share = 1.0
+        for attempt in range(3):
+            if trace.duration_ps >= shortest_ps:
+                break
+            busiest_ps = int(trace.usage["busy_ps"][self.engine.is_clocked].max())
+            # First assume that all but the busiest unit's time is fixed; at last, that only its time counts.
+            fixed_ps = (trace.duration_ps - busiest_ps) * (attempt < 2)
+            share *= 0.998 * max(busiest_ps, 1) / (shortest_ps - fixed_ps)
+            trace = self.engine.run(trace.program, window_turns, share)
+        return trace, share
+
+    def staged_bytes(self, stage: Stage) -> dict[int, int]:
+        """By input: what the store keeps of it between passes."""
+        if not (isinstance(stage.work, Kernel) and stage.tiling and stage.tiling.staged):
+            return {}
+        blocks = Blocks(self.chip, stage.work, stage.tiling)
+        return {
+            number: int(blocks.staged_bytes(access) * (1 - stage.request.homes.inputs[number]))
+            for number, access in enumerate(stage.work.inputs)
+            if stage.tiling.staged >> number & 1
+        }
+
+    def idle_dram_bytes(self, stage: Stage) -> float:
+        """What DRAM could deliver beside the stage without making it longer."""
+        assert self.machine.dram
+        busy_ps = stage.totals.usage["busy_ps"][self.machine.of_unit(Unit.DRAM)].max()
+        idle_s = (0.85 * stage.duration_ps - busy_ps) * 1e-12 - 2 * self.machine.dram.latency_s
+        return float(idle_s * self.machine.dram.bytes_per_s)

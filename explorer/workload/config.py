@@ -1,0 +1,78 @@
+"""The keys of a Hugging Face config, read with their aliases and checked."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from explorer.errors import InputError
+from explorer.files import read_text
+
+_ALIASES = {
+    "hidden_size": ("n_embd", "d_model"),
+    "num_hidden_layers": ("n_layer", "num_layers"),
+    "num_attention_heads": ("n_head",),
+    "num_key_value_heads": ("num_kv_heads", "n_head_kv"),
+    "intermediate_size": ("n_inner", "ffn_dim", "ffn_hidden_size"),
+    "max_position_embeddings": ("n_positions",),
+    "hidden_act": ("hidden_activation", "activation_function", "activation"),
+    "sliding_window_pattern": ("_sliding_window_pattern",),
+}
+_LARGEST = {"num_hidden_layers": 10_000, "max_position_embeddings": 2**40, "sliding_window": 2**40}
+_LARGEST_SIZE = 2**24
+
+
+class Config:
+    def __init__(self, values: Mapping[str, Any], origin: str) -> None:
+        self.values, self.origin = values, origin
+        self.defaults: Mapping[str, Any] = {}
+
+    def error(self, key: str, cause: str, remedy: str) -> InputError:
+        return InputError(cause, remedy, source=self.origin, key=key)
+
+    def _find(self, key: str) -> tuple[str, Any]:
+        """A key that is null counts as given: it switches the family's default off."""
+        given = [name for name in (key, *_ALIASES.get(key, ())) if name in self.values]
+        name = next((name for name in given if self.values[name] is not None), key)
+        return name, self.values.get(name) if given else self.defaults.get(key)
+
+    def get(self, key: str) -> Any:
+        return self._find(key)[1]
+
+    def flag(self, key: str, otherwise: bool = False) -> bool:
+        name, value = self._find(key)
+        if value not in (None, True, False):
+            raise self.error(name, f"{json.dumps(value)} is neither true nor false", "Write one, without quotes.")
+        return otherwise if value is None else bool(value)
+
+    def optional_size(self, key: str, lowest: int = 1) -> int | None:
+        name, value = self._find(key)
+        if value is None:
+            return None
+        largest = _LARGEST.get(key, _LARGEST_SIZE)
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        if not is_number or not lowest <= value <= largest or value % 1:
+            remedy = f"Give a whole number from {lowest} to {largest:,}."
+            raise self.error(name, f"{json.dumps(value)[:40]} is not a possible size", remedy)
+        return int(value)
+
+    def size(self, key: str) -> int:
+        value = self.optional_size(key)
+        if value is None:
+            raise self.error(key, "this is missing", "Add it, or use the model's whole config.json.")
+        return value
+
+
+def read_config(path: Path) -> Config:
+    try:
+        values = json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        cause = f"not valid JSON ({getattr(error, 'msg', 'too deep or too long')})"
+        remedy = "If it was cut short, download it again."
+        raise InputError(cause, remedy, source=path.name, line=getattr(error, "lineno", None)) from None
+    if not isinstance(values, dict):
+        raise InputError("this JSON is not a model's config", "Choose a config.json.", source=path.name)
+    if isinstance(text_config := values.get("text_config"), dict):
+        outer = {key: values[key] for key in ("model_type", "tie_word_embeddings", "quantization_config") if key in values}
+        values = outer | text_config
+    return Config(values, path.name)
