@@ -1,6 +1,7 @@
 """Turn figures into text: three significant digits and a unit. Nothing else divides by a unit."""
 
 import math
+import re
 
 from explorer.quantities import Dimension
 
@@ -56,6 +57,11 @@ def format_quantity(value: float, dimension: Dimension) -> str:
     if dimension is Dimension.BYTE_ENERGY:
         return format_si(value / 8, "J/bit", lowest=-4)
     return format_si(value, _UNITS[dimension], lowest=-4)
+
+
+def unbroken(text: str) -> str:
+    """Keep each number on one line with its unit."""
+    return re.sub(r"(?<=\d) (?=[%×]|\w{1,3}\b)|(?<=×) ", "\N{NO-BREAK SPACE}", text)
 
 
 def printable(text: str) -> str:

@@ -1,0 +1,1 @@
+"""Thin commands. Qt is imported only to draw."""

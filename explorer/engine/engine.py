@@ -34,6 +34,10 @@ class Cancellation:
     def cancel(self) -> None:
         self.flag[0] = 1
 
+    @property
+    def is_set(self) -> bool:
+        return bool(self.flag[0])
+
 
 def run_program(
     program: Program,

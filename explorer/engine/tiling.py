@@ -128,7 +128,9 @@ class Tiling(NamedTuple):
 
     def turns(self, sizes: Sequence[int]) -> tuple[int, ...]:
         """By dimension."""
-        return tuple(-(-size // (split * block)) for size, split, block in zip(sizes, self.splits, self.blocks, strict=True))
+        return tuple(
+            -(-size // (split * block)) for size, split, block in zip(sizes, self.splits, self.blocks, strict=True)
+        )
 
 
 def rank_tilings(

@@ -90,7 +90,7 @@ class Figures:
                 raise layer.error(key, str(error)) from None
             self.by_key[key] = Figure(key, value, entry.status, printable(entry.source))
             self._stated_in[key] = layer
-        self.require("tiles.grid", "a [tiles] table with grid = [8, 8] and sram = \"2 MiB\"")
+        self.require("tiles.grid", 'a [tiles] table with grid = [8, 8] and sram = "2 MiB"')
         if old_grid != self["tiles.grid"] and "tiles.unused" not in layer.entries:
             self.by_key.pop("tiles.unused", None)
         if self.tiles < 1:

@@ -7,8 +7,8 @@ from itertools import product
 from explorer.hardware.chip import Chip
 from explorer.hardware.floorplan import Box, Floorplan, Point, Role
 
-TILE_WIDTH, TILE_HEIGHT = 76.0, 58.0
-_GAP, _CLUSTER_GAP, _ROUTER_GAP, _SRAM_BAND = 14.0, 22.0, 52.0, 32.0
+TILE_WIDTH, TILE_HEIGHT = 86.0, 56.0
+_GAP, _CLUSTER_GAP, _ROUTER_GAP, _SRAM_BAND = 14.0, 22.0, 48.0, 30.0
 Site = tuple[int, int]
 
 

@@ -40,9 +40,7 @@ class _Resource(NamedTuple):
     sram_joules_per_byte: float = 0.0  # a tile's port also reads or writes the tile's SRAM
 
 
-_RESOURCE = np.dtype(
-    [(name, np.int64 if name in ("unit", "node") else np.float64) for name in _Resource._fields]
-)
+_RESOURCE = np.dtype([(name, np.int64 if name in ("unit", "node") else np.float64) for name in _Resource._fields])
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,7 +194,9 @@ class Machine:
         if (port := ends.get(Role.PORT)) == wire.target:
             return self._add(_Resource(Unit.LINK_OUT, wire.target, rate, chip["links.latency"], chip["energy.link"]))
         if port is not None:
-            return self._add(_Resource(Unit.LINK_IN, port, rate, chip["links.latency"] * (port in self._switched_ports)))
+            return self._add(
+                _Resource(Unit.LINK_IN, port, rate, chip["links.latency"] * (port in self._switched_ports))
+            )
         sram_joules = chip["energy.tile_sram"] if Role.TILE in ends else 0.0
         node = ends.get(Role.TILE, wire.target)
         return self._add(_Resource(Unit.NOC, node, rate, chip["noc.hop_latency"], chip["energy.noc_hop"], sram_joules))

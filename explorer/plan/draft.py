@@ -85,4 +85,6 @@ class Draft:
         flow = self.flow("launch", Kind.ACTIVATION, "work")
         builder.compute(launcher, self.machine.launcher, launch_ns, AT_START, flow=flow)
         builder.release(launcher, self._launched, builder.amounts(self._waiting_for_launch), AT_START)
-        return Lowered(builder.build(lead=lead, is_static=self.chip.is_static, unfoldable=unfoldable), tuple(self._flows))
+        return Lowered(
+            builder.build(lead=lead, is_static=self.chip.is_static, unfoldable=unfoldable), tuple(self._flows)
+        )

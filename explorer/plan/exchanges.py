@@ -67,7 +67,9 @@ def _chunks(total: int, turns: int) -> Rows:
     return np.where(np.arange(VARIANTS) >> LOOPS - 1, total - each * (turns - 1), each)
 
 
-def lower_exchange(engine: Engine, exchange: Exchange, homes: Homes, buffer_bytes: int, prefetch: Prefetch | None) -> Lowered:
+def lower_exchange(
+    engine: Engine, exchange: Exchange, homes: Homes, buffer_bytes: int, prefetch: Prefetch | None
+) -> Lowered:
     if exchange.pattern == "evict":
         return _lower_eviction(engine, exchange)
     machine, phases = engine.machine, list_phases(engine.machine, exchange)
@@ -89,7 +91,9 @@ def lower_exchange(engine: Engine, exchange: Exchange, homes: Homes, buffer_byte
         else:
             previous = builder.semaphores(1)
             routes = draft.placer.spread(home, homes.outputs[0], phase.ports)
-            builder.move(sender, routes, builder.amounts(_chunks(phase.sent_bytes, turns)), signal=previous, flow=written)
+            builder.move(
+                sender, routes, builder.amounts(_chunks(phase.sent_bytes, turns)), signal=previous, flow=written
+            )
         home = homes.outputs[0]
     assert previous is not None
     builder.acquire(builder.actors(1, paces=True), previous[0], count=len(previous))

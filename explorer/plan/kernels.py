@@ -235,7 +235,11 @@ def _fuse(kernel: Kernel, operator: Elementwise, still_needed: set[str]) -> Kern
     outputs = _accesses(operator.outputs, formats)
     kept = tuple(access for access in kernel.outputs if access.tensor != passed or passed.name in still_needed)
     points = kernel.points(mask(G, M, N))
-    before = (kernel.epilogue or Step(Unit.VECTOR, mask(G, M, N), fed_bytes=SUM_BYTES)) if kernel.products else kernel.steps[0]
+    before = (
+        (kernel.epilogue or Step(Unit.VECTOR, mask(G, M, N), fed_bytes=SUM_BYTES))
+        if kernel.products
+        else kernel.steps[0]
+    )
     scale = operator.rows * operator.width / points
     step = before._replace(
         ops=before.ops + operator.ops * scale,
@@ -244,10 +248,11 @@ def _fuse(kernel: Kernel, operator: Elementwise, still_needed: set[str]) -> Kern
     )
     return replace(
         kernel,
+        name=kernel.name if kernel.products else f"{kernel.name} + {operator.name}",
         inputs=kernel.inputs + tuple(access._replace(in_epilogue=bool(kernel.products)) for access in others),
         outputs=kept + outputs,
         steps=kernel.steps if kernel.products else (step,),
         epilogue=step if kernel.products else None,
         splittable=mask(M) if operator.needs_whole_rows else kernel.splittable,
-        fused=(*kernel.fused, operator.name),
+        fused=(*kernel.fused, operator.name) if kernel.products else (),
     )

@@ -79,7 +79,9 @@ class _Lowering:
         if self.tiling.splits[K] > 1:
             ready = self._reduce(ready)
         if self.kernel.epilogue:
-            ready = self._finish(self.kernel.epilogue, ready, [buffer for access, buffer in buffers if access.in_epilogue])
+            ready = self._finish(
+                self.kernel.epilogue, ready, [buffer for access, buffer in buffers if access.in_epilogue]
+            )
         self._write(ready)
         # Steps in a chain work on different turns at once, so the lead grows with their number.
         lead = max(4, len(self.kernel.steps) + 2)
@@ -99,7 +101,9 @@ class _Lowering:
         flow = self.draft.flow(access.tensor.name, access.tensor.kind, "read")
         bytes_per_point = self.kernel.bytes_per_point(access)
         size_bytes = builder.amounts(blocks.size_bytes(access.dims, bytes_per_point))
-        space = builder.buffers(self.nodes[tiles], reuse.buffered_blocks * blocks.full_bytes(access.dims, bytes_per_point), flow)
+        space = builder.buffers(
+            self.nodes[tiles], reuse.buffered_blocks * blocks.full_bytes(access.dims, bytes_per_point), flow
+        )
         filled = builder.semaphores(len(tiles))
 
         when = When(first=reuse.kept)
@@ -138,7 +142,9 @@ class _Lowering:
             is_last = at == len(steps) - 1
             follower = kernel.epilogue if is_last else steps[at + 1]
             chains = step.unit is Unit.MATRIX and follower is not None and not (is_last and self.tiling.splits[K] > 1)
-            ready = self._work(actors, self.everyone, step, ready, ALWAYS, self.at_last_k if is_last else ALWAYS, chains)
+            ready = self._work(
+                actors, self.everyone, step, ready, ALWAYS, self.at_last_k if is_last else ALWAYS, chains
+            )
         assert ready
         for buffer in buffers:
             builder.release(chain[-1], buffer.space, buffer.size_bytes, When(last=buffer.kept))
@@ -151,7 +157,13 @@ class _Lowering:
     def _conversions(self) -> list[Step]:
         value_bytes = BITS[self.kernel.formats.arithmetic] / 8
         return [
-            Step(Unit.VECTOR, access.dims, ops=ops, fed_bytes=self.kernel.bytes_per_point(access) + ops * value_bytes, is_local=True)
+            Step(
+                Unit.VECTOR,
+                access.dims,
+                ops=ops,
+                fed_bytes=self.kernel.bytes_per_point(access) + ops * value_bytes,
+                is_local=True,
+            )
             for access in self.kernel.inputs
             if (ops := access.converted_elements / self.kernel.points(access.dims))
         ]
@@ -173,17 +185,30 @@ class _Lowering:
         return queue
 
     def _work(
-        self, actors: Rows, tiles: Rows, step: Step, ready: _Signal | None, when: When, hands_on: When, chains: bool = False
+        self,
+        actors: Rows,
+        tiles: Rows,
+        step: Step,
+        ready: _Signal | None,
+        when: When,
+        hands_on: When,
+        chains: bool = False,
     ) -> _Signal:
         """Wait for a block, run one step on it, and signal in the turns of `hands_on`."""
         builder, units = self.builder, self.machine.units[step.unit][tiles]
-        nodes = self.machine.resources["node"][units] if self.kernel.products and not step.is_local else self.nodes[tiles]
+        nodes = (
+            self.machine.resources["node"][units] if self.kernel.products and not step.is_local else self.nodes[tiles]
+        )
         if ready and (ready.nodes != nodes).any():
             ready = self._pass_on(ready, nodes, tiles, when)
         if ready:
             builder.acquire(actors, ready.done if ready.head is None else ready.head, when=when)
         cycles, work, fed_bytes = self._costs(step, is_chained=bool(ready and ready.head is not None))
-        fields = {"work": builder.amounts(work[tiles]), "feed": builder.amounts(fed_bytes[tiles]), "flow": self.result_flow}
+        fields = {
+            "work": builder.amounts(work[tiles]),
+            "feed": builder.amounts(fed_bytes[tiles]),
+            "flow": self.result_flow,
+        }
         cycle_rows = builder.amounts(cycles[tiles])
         done, head = builder.semaphores(len(tiles)), None
         if chains and self.chip["control.chaining"]:
@@ -261,7 +286,9 @@ class _Lowering:
         builder.acquire(reducers, ready.done, when=when)
         points = self.blocks.points(_RESULT)[parents]
         # A reduction network adds as the sums pass; elsewhere a vector unit has to.
-        cycles = ZERO if self.chip["noc.reduction"] else builder.amounts(np.ceil(points * vector_cycles(self.chip, 1, 0)))
+        cycles = (
+            ZERO if self.chip["noc.reduction"] else builder.amounts(np.ceil(points * vector_cycles(self.chip, 1, 0)))
+        )
         builder.acquire(reducers[parents], arrived, when=when)
         units = self.machine.units[Unit.VECTOR][parents]
         work, fed_bytes = builder.amounts(points), builder.amounts(3 * SUM_BYTES * points)

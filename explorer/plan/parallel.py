@@ -52,10 +52,14 @@ class Partitioner:
         options, chip = self.options, self.machine.chip
         for key, value in (("--chips", options.chips), ("--tp", options.tp), ("--pp", options.pp)):
             if value is not None and not 1 <= value <= chip.most_chips:
-                reach = f"joins up to {chip.most_chips:,} chips" if chip.most_chips > 1 else "has no links to other chips"
+                reach = (
+                    f"joins up to {chip.most_chips:,} chips" if chip.most_chips > 1 else "has no links to other chips"
+                )
                 raise InputError(f"{value} is out of range: {chip.name} {reach}", "Use another count.", key=key)
         if self._is_collective and (options.chips or options.tp or 1) < 2:
-            raise InputError("a collective needs two chips or more", "Add --chips 4, for example.", source=self.model.name)
+            raise InputError(
+                "a collective needs two chips or more", "Add --chips 4, for example.", source=self.model.name
+            )
         if options.chips is None:
             counts = range(1, min(chip.most_chips, MOST_CHIPS) + 1)
         else:
@@ -85,7 +89,9 @@ class Partitioner:
         return None
 
     def _cannot_divide(self, chips: int) -> InputError:
-        near = sorted(range(1, min(2 * chips + 64, self.machine.chip.most_chips + 1)), key=lambda count: abs(count - chips))
+        near = sorted(
+            range(1, min(2 * chips + 64, self.machine.chip.most_chips + 1)), key=lambda count: abs(count - chips)
+        )
         working = next((count for count in near if any(self._splits(count))), None)
         cause = (
             f"{self.model.name} does not divide over {chips:,} chips: a tensor-parallel group has up to "
@@ -108,14 +114,20 @@ class Partitioner:
         enough = self._first_that_fits(range(tried.chips + 1, MOST_CHIPS))
         if enough is None:
             raise InputError(cause, "No split of it fits; use a smaller batch, fewer tokens or a smaller format.")
-        way = f"use --chips {enough.chips}" if enough.chips <= chip.most_chips else f"its links join only {chip.most_chips:,}"
+        way = (
+            f"use --chips {enough.chips}"
+            if enough.chips <= chip.most_chips
+            else f"its links join only {chip.most_chips:,}"
+        )
         raise InputError(cause, f"{enough.chips:,} chips would hold it; {way}.")
 
     def _shard(self, tp: int) -> tuple[list[Layer], list[list[Work]], int]:
         if tp not in self._shards:
             layers = self.model.layers(self.sizes, tp, BITS[self.formats.activation])
             distinct = {id(layer.operators): layer.operators for layer in layers}
-            built = {key: build_work(operators, self.formats, self.options.fusion) for key, operators in distinct.items()}
+            built = {
+                key: build_work(operators, self.formats, self.options.fusion) for key, operators in distinct.items()
+            }
             peak_bytes = Lifetimes([piece for pieces in built.values() for piece in pieces]).peak_bytes()
             self._shards[tp] = layers, [built[id(layer.operators)] for layer in layers], peak_bytes
         return self._shards[tp]
@@ -134,7 +146,10 @@ class Partitioner:
         work = list(work)
         for start in starts[1:]:
             handed = work[start - 1][-1].outputs[-1].tensor
-            work[start - 1] = [*work[start - 1], exchange(Collective("Send", "send", tp, (handed,), (handed,)), self.formats)]
+            work[start - 1] = [
+                *work[start - 1],
+                exchange(Collective("Send", "send", tp, (handed,), (handed,)), self.formats),
+            ]
         return Partition(tp, pp, layers, work, starts, *max(loads, key=sum), activation_bytes)
 
     @staticmethod

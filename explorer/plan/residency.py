@@ -25,6 +25,7 @@ class Holding(NamedTuple):
     start_bytes: int
     end_bytes: int
     note: str = "stays"
+    is_pinned: bool = False  # for good, so that it has no home in DRAM
 
 
 class Placed(NamedTuple):
@@ -84,7 +85,12 @@ class _Resident(NamedTuple):
 
 class Residency:
     def __init__(
-        self, machine: Machine, lifetimes: Lifetimes, pinned: tuple[Holding, ...], ends_share: float, stored_share: float
+        self,
+        machine: Machine,
+        lifetimes: Lifetimes,
+        pinned: tuple[Holding, ...],
+        ends_share: float,
+        stored_share: float,
     ) -> None:
         """`ends_share` of the run's inputs and results, and `stored_share` of weights and cache, are in the store."""
         self.machine, self.lifetimes, self.pinned = machine, lifetimes, pinned
@@ -118,9 +124,17 @@ class Residency:
                     made[access.tensor.name] = _Resident(access.tensor, access.size_bytes, min(size, free))
                     free -= min(size, free)
             homes = Homes(self._shares(work.inputs, self._alive), self._shares(work.outputs, made))
-            holdings = self._holdings({name: "stays" if name in uses and name not in made else "last use" for name in self._alive})
+            holdings = self._holdings(
+                {name: "stays" if name in uses and name not in made else "last use" for name in self._alive}
+            )
             holdings += tuple(
-                Holding(name, Kind.CACHE if new.tensor.kind is Kind.CACHE else Kind.OUTPUT, 0, new.held_bytes, "written" if new.held_bytes == new.size_bytes else "written; the rest spills to DRAM")
+                Holding(
+                    name,
+                    Kind.CACHE if new.tensor.kind is Kind.CACHE else Kind.OUTPUT,
+                    0,
+                    new.held_bytes,
+                    "written" if new.held_bytes == new.size_bytes else "written; the rest spills to DRAM",
+                )
                 for name, new in made.items()
                 if new.held_bytes
             )
@@ -159,7 +173,9 @@ class Residency:
     def _make_room(self, at: int, work: Work, wanted_bytes: int, uses: dict[str, int]) -> Iterator[Placed]:
         """Evicting costs as much as spilling the result would, so it pays only if the room serves again."""
         read = {access.tensor.name for access in work.inputs}
-        needed_at = min((uses[access.tensor.name] for access in work.outputs if access.tensor.name in uses), default=None)
+        needed_at = min(
+            (uses[access.tensor.name] for access in work.outputs if access.tensor.name in uses), default=None
+        )
         for name in sorted(self._alive.keys() - read, key=lambda name: (-uses.get(name, 0), name)):
             resident, shortfall = self._alive[name], wanted_bytes - self._free_bytes()
             if shortfall <= 0 or needed_at is None or uses.get(name, 0) <= needed_at or not resident.held_bytes:
@@ -171,5 +187,7 @@ class Residency:
                 for holding in self._holdings({})
             )
             moved = (Access(resident.tensor, evicted, 0),)
-            yield Placed(at, Exchange(f"Evict {name}", "evict", 1, moved, moved, work.formats), Homes((1.0,), (0.0,)), holdings)
+            yield Placed(
+                at, Exchange(f"Evict {name}", "evict", 1, moved, moved, work.formats), Homes((1.0,), (0.0,)), holdings
+            )
             self._alive[name] = resident._replace(held_bytes=left)

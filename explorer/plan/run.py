@@ -55,7 +55,7 @@ class Run:
     slots: list[Slot]
     warnings: tuple[str, ...]
     simulate_s: float
-    _stager: Stager
+    _engine: Engine
 
     @property
     def chip(self) -> Chip:
@@ -81,9 +81,9 @@ class Run:
     def slot_at(self, time_ps: int) -> int:
         return max(int(np.searchsorted(self.starts_ps, time_ps, side="right")) - 1, 0)
 
-    def trace(self, stage: Stage) -> Trace:
-        """The stage's tasks, made again when first asked for."""
-        return self._stager.record(stage)
+    def record(self, stage: Stage) -> Trace:
+        """Run a stage again, keeping its tasks. The engine is deterministic, so this is the same run."""
+        return self._engine.run(stage.totals.program, stage.window_turns, stage.clock_share, records=True)
 
 
 def simulate(
@@ -103,13 +103,30 @@ def simulate(
     starts_ps = [0, *accumulate(entry.stage.duration_ps for entry in scheduled)]
     if starts_ps[-1] > _LONGEST_RUN_PS:
         raise InputError("the run would last over 50 days, which is too long for the clock", "Make it smaller.")
-    slots = [Slot(layers[entry.index], entry.stage, entry.holdings, start) for entry, start in zip(scheduled, starts_ps, strict=False)]
+    slots = [
+        Slot(layers[entry.index], entry.stage, entry.holdings, start)
+        for entry, start in zip(scheduled, starts_ps, strict=False)
+    ]
     warnings = (*chip.warnings, *model.notes, *size_warnings(model, sizes))
     elapsed_s = time.perf_counter() - started
-    return Run(options, machine, model, sizes, formats, partition, residency.scratch_bytes, slots, warnings, elapsed_s, stager)
+    return Run(
+        options,
+        machine,
+        model,
+        sizes,
+        formats,
+        partition,
+        residency.scratch_bytes,
+        slots,
+        warnings,
+        elapsed_s,
+        stager.engine,
+    )
 
 
-def _choose_residency(machine: Machine, model: Model, partition: Partition, lifetimes: Lifetimes, options: Options) -> Residency:
+def _choose_residency(
+    machine: Machine, model: Model, partition: Partition, lifetimes: Lifetimes, options: Options
+) -> Residency:
     """A model's weights and cache stay in SRAM from step to step if all of them fit beside its activations."""
     room_bytes, is_single = store_room_bytes(machine), isinstance(model, SingleOperator)
     if not is_single and (options.resident or options.copies):
@@ -129,8 +146,11 @@ def _choose_residency(machine: Machine, model: Model, partition: Partition, life
         ends_share = stored_share = float(not is_single and partition.needed_bytes <= room_bytes)
 
     pinned = tuple(
-        Holding(name, kind, int(size * stored_share), int(size * stored_share))
-        for name, kind, size in (("all weights", Kind.WEIGHT, partition.weight_bytes), ("whole KV cache", Kind.CACHE, partition.cache_bytes))
+        Holding(name, kind, int(size * stored_share), int(size * stored_share), is_pinned=True)
+        for name, kind, size in (
+            ("all weights", Kind.WEIGHT, partition.weight_bytes),
+            ("whole KV cache", Kind.CACHE, partition.cache_bytes),
+        )
         if size * stored_share
     )
     wanted_bytes = sum(holding.start_bytes for holding in pinned) + int(partition.activation_bytes * ends_share)

@@ -40,7 +40,12 @@ def _spare_bytes(residency: Residency, placed: Placed) -> int:
 
 
 def _schedule_one(
-    stager: Stager, machine: Machine, residency: Residency, placed: Placed, following: Placed | None, arrived: Prefetch | None
+    stager: Stager,
+    machine: Machine,
+    residency: Residency,
+    placed: Placed,
+    following: Placed | None,
+    arrived: Prefetch | None,
 ) -> tuple[Stage, tuple[Holding, ...]]:
     work, homes, holdings = placed.work, placed.homes, placed.holdings
     spare_bytes, held_bytes = _spare_bytes(residency, placed), placed.held_bytes
@@ -68,7 +73,11 @@ def _schedule_one(
     if shares_tiles:
         unbuffered_bytes = buffer_bytes - int(stage.totals.program.buffer_bytes.max(initial=0))
         spare_bytes = min(spare_bytes, unbuffered_bytes * len(machine.tiles))
-    if following and (prefetch := _plan_prefetch(stager, stage, following, min(spare_bytes, _spare_bytes(residency, following) * 3 // 4))):
+    if following and (
+        prefetch := _plan_prefetch(
+            stager, stage, following, min(spare_bytes, _spare_bytes(residency, following) * 3 // 4)
+        )
+    ):
         assert machine.dram
         busier = stager.stage(stage.request._replace(prefetch=prefetch))
         saved_ps = prefetch.size_bytes / machine.dram.bytes_per_s * 1e12
@@ -84,7 +93,11 @@ def _plan_prefetch(stager: Stager, stage: Stage, following: Placed, room_bytes: 
         return None
     weights, share = work.inputs[1], following.homes.inputs[1]
     matrix_s = work.flops / machine.chip[f"peak.{work.formats.arithmetic}"]
-    if weights.tensor.kind is not Kind.WEIGHT or share or weights.size_bytes / machine.dram.bytes_per_s < _DRAM_HEAVY * matrix_s:
+    if (
+        weights.tensor.kind is not Kind.WEIGHT
+        or share
+        or weights.size_bytes / machine.dram.bytes_per_s < _DRAM_HEAVY * matrix_s
+    ):
         return None
     steps = int(_PREFETCH_STEPS * min(min(room_bytes, stager.idle_dram_bytes(stage)) / weights.size_bytes, 1))
     size_bytes = weights.size_bytes * steps // _PREFETCH_STEPS

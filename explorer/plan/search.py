@@ -41,7 +41,9 @@ class TilingSearch:
         ]
         products = [Product(step.axes, value_bytes, value_bytes) for step in kernel.products]
         target = self._target(kernel, buffer_bytes, staging_bytes)
-        return rank_tilings(self._problem(kernel, homes), operands, products, matrix_unit(chip, kernel), target, CANDIDATES)
+        return rank_tilings(
+            self._problem(kernel, homes), operands, products, matrix_unit(chip, kernel), target, CANDIDATES
+        )
 
     def _cycles(self, step: Step | None) -> float:
         if step is None:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
 from explorer.display import format_bytes
@@ -41,7 +40,7 @@ class Stage:
     request: Request
     tiling: Tiling | None
     flows: tuple[Flow, ...]
-    totals: Trace  # without tasks; `Stager.record` makes them on demand
+    totals: Trace  # without tasks; `Run.record` makes them on demand
     window_turns: int | None
     clock_share: float
     prices: Prices
@@ -66,16 +65,12 @@ class Stager:
         self._search = TilingSearch(self.machine)
         self._stages: dict[Request, Stage] = {}
         self._trials: dict[tuple[object, ...], tuple[Lowered, Trace]] = {}
-        self.record = lru_cache(maxsize=48)(self._record)
 
     def stage(self, request: Request) -> Stage:
         known = self._stages.get(request)
         if known is None or not self.folds_stages:
             known = self._stages[request] = self._simulate(request)
         return known
-
-    def _record(self, stage: Stage) -> Trace:
-        return self.engine.run(stage.totals.program, stage.window_turns, stage.clock_share, records=True)
 
     def _simulate(self, request: Request) -> Stage:
         work, tiling = request.work, None

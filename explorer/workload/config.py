@@ -73,6 +73,8 @@ def read_config(path: Path) -> Config:
     if not isinstance(values, dict):
         raise InputError("this JSON is not a model's config", "Choose a config.json.", source=path.name)
     if isinstance(text_config := values.get("text_config"), dict):
-        outer = {key: values[key] for key in ("model_type", "tie_word_embeddings", "quantization_config") if key in values}
+        outer = {
+            key: values[key] for key in ("model_type", "tie_word_embeddings", "quantization_config") if key in values
+        }
         values = outer | text_config
     return Config(values, path.name)

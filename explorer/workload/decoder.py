@@ -167,7 +167,9 @@ class _Builder:
         else:
             self.operators[-1] = replace(self.operators[-1], outputs=outputs)  # type: ignore[arg-type]
         self.operators.append(attention)
-        update = self._project("Output projection", attention.outputs[0], model.width, "attention update", model.output_bias)
+        update = self._project(
+            "Output projection", attention.outputs[0], model.width, "attention update", model.output_bias
+        )
         return update, sizes.batch * cached_tokens * kv_width
 
     def _ffn(self, source: Tensor) -> Tensor:
@@ -193,4 +195,6 @@ class _Builder:
             hidden = self._project("Output projection", hidden, model.embedding_width, "projected")
         vocabulary = divide_up(model.vocabulary, self.shards)
         self._project("LM head", hidden, vocabulary, "logits", model.head_bias)
-        return self._layer("LM head", shared_elements=model.is_tied * vocabulary * (model.embedding_width or model.width))
+        return self._layer(
+            "LM head", shared_elements=model.is_tied * vocabulary * (model.embedding_width or model.width)
+        )

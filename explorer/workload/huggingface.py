@@ -83,7 +83,9 @@ def _find_family(config: Config) -> tuple[Family, list[str]]:
     if model_type in _families():
         return _families()[model_type], []
     if not model_type and config.get("hidden_size") is None:
-        raise config.error("model_type", "this is missing, so the file is not a model's config", "Choose a config.json.")
+        raise config.error(
+            "model_type", "this is missing, so the file is not a model's config", "Choose a config.json."
+        )
     is_causal = "CausalLM" in str(config.get("architectures")) or config.get("num_key_value_heads") is not None
     if model_type and not is_causal:
         raise config.error("model_type", f'"{model_type}" is not a known dense decoder', remedy)

@@ -66,7 +66,9 @@ def read_single_operator(text: str) -> SingleOperator:
             raise InputError("the size is out of range", "Give one from 1 B to 4 TiB.", source=text)
         return SingleOperator(text, form, (size_bytes,))
     parts = re.split(r"\s*[xX×]\s*", rest)
-    if len(parts) != 3 or not all(re.fullmatch(r"[0-9]{1,9}", part) and 0 < int(part) <= _LARGEST_SIZE for part in parts):
+    if len(parts) != 3 or not all(
+        re.fullmatch(r"[0-9]{1,9}", part) and 0 < int(part) <= _LARGEST_SIZE for part in parts
+    ):
         remedy = f"Write {form}:{_SHAPES[form]}, each a whole number from 1 to {_LARGEST_SIZE:,}."
         raise InputError("this is not three sizes", remedy, source=text)
     shape = tuple(int(part) for part in parts)

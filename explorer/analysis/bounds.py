@@ -1,0 +1,54 @@
+"""What limits a stage: the kind of resource whose busiest member is busy for the longest."""
+
+from typing import NamedTuple
+
+from explorer.hardware.machine import Machine, Unit
+from explorer.plan.stages import Stage
+
+BOUNDS = ("matrix", "vector", "sram", "noc", "dram", "link", "latency")
+_UNITS = {
+    "matrix": (Unit.MATRIX,),
+    "vector": (Unit.VECTOR, Unit.LAYOUT),
+    "sram": (Unit.SRAM,),
+    "noc": (Unit.NOC,),
+    "dram": (Unit.DRAM,),
+    "link": (Unit.LINK_OUT, Unit.LINK_IN),
+}
+_LATENCY_BELOW = 0.5  # if nothing is this busy, the time goes on launches, commands and waiting
+
+
+class Totals(NamedTuple):
+    """Of one stage on one chip."""
+
+    bound: str
+    busy: dict[str, float]  # the share of the time that the busiest of each kind works
+    flops: int
+    dram_bytes: int
+    noc_bytes: int
+    link_bytes: int
+    energy_j: float  # with static power
+
+
+def total_up(machine: Machine, stage: Stage) -> Totals:
+    usage, duration_ps = stage.totals.usage, max(stage.duration_ps, 1)
+    working_ps = usage["busy_ps"] - usage["starved_ps"]
+    busy = {
+        name: int(working_ps[machine.of_unit(*units)].max(initial=0)) / duration_ps for name, units in _UNITS.items()
+    }
+    # A unit that its SRAM cannot feed is busy, but the SRAM is to blame.
+    is_starved = 10 * usage["starved_ps"] > usage["busy_ps"]
+    busy["sram"] = max(busy["sram"], int(usage["busy_ps"][is_starved].max(initial=0)) / duration_ps)
+    busiest = max(busy, key=lambda name: busy[name])
+
+    def total(field: str, unit: Unit) -> int:
+        return sum(usage[field][machine.of_unit(unit)].tolist())
+
+    return Totals(
+        busiest if busy[busiest] >= _LATENCY_BELOW else "latency",
+        busy,
+        total("work", Unit.MATRIX),
+        total("amount", Unit.DRAM),
+        total("amount", Unit.NOC),
+        total("amount", Unit.LINK_OUT),
+        float(stage.energy_j.sum()) + machine.chip["energy.static"] * stage.duration_ps * 1e-12,
+    )

@@ -1,0 +1,92 @@
+"""The state of the chip at one instant, looked up in the trace. The picture shows this and nothing else."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from explorer.analysis.recording import Flights, Recording
+from explorer.analysis.result import Result
+from explorer.engine.records import Rows
+from explorer.hardware.machine import Memory
+from explorer.plan.run import Run, Slot
+from explorer.workload.graph import Kind
+
+
+@dataclass(frozen=True, eq=False)
+class Instant:
+    slot: Slot
+    recording: Recording
+    local_ps: int  # since the operator started
+    simulated_ps: int
+    task: Rows  # by resource: the task that holds it, or -1
+    load: Rows  # by resource: its busy share of the current turn
+    wait: Rows  # by node: the Wait that keeps a tile's main unit from its next block
+    buffer_bytes: Rows  # by node and Kind
+    held_bytes: Rows  # by holding of the slot
+    flights: Flights
+    progress: Rows  # by flight: the share of its journey that is over
+
+    @property
+    def store_bytes(self) -> Rows:
+        """By Kind, in the whole store."""
+        kinds = np.array([holding.kind for holding in self.slot.holdings], np.int64)
+        return np.bincount(kinds, self.held_bytes, len(Kind))
+
+    @property
+    def loop_indices(self) -> tuple[int, ...] | None:
+        """Of the turn that the slowest tile is in; None once all turns are over."""
+        trace = self.recording.trace
+        turn = trace.unfolding.turn_at(self.local_ps)[0]
+        return trace.unfolding.loop_indices(turn, self.local_ps) if turn < len(trace.turns) else None
+
+
+def look_up(result: Result, time_ps: int) -> Instant:
+    run = result.run
+    slot = run.slots[run.slot_at(time_ps)]
+    recording, local_ps = result.recording(slot.stage), time_ps - slot.start_ps
+    trace, resources, nodes = recording.trace, run.machine.resources, len(run.machine.floorplan.nodes)
+    now_ps = int(trace.unfolding.simulated_ps(np.array([local_ps]))[0])
+
+    _, turn_start_ps, turn_end_ps = trace.unfolding.turn_at(local_ps)
+    from_ps, to_ps = turn_start_ps - local_ps + now_ps, turn_end_ps - local_ps + now_ps
+    spans = trace.spans.take(recording.spans.touching(from_ps, to_ps))
+    overlap_ps = np.minimum(spans["end_ps"], to_ps) - np.maximum(spans["start_ps"], from_ps)
+    load = np.bincount(spans["resource"], overlap_ps, len(resources)) / max(to_ps - from_ps, 1)
+    is_open = (spans["start_ps"] <= now_ps) & (now_ps < spans["end_ps"])
+    task = np.full(len(resources), -1)
+    task[spans["resource"][is_open]] = spans["task"][is_open]
+
+    coming = recording.main_tasks[np.searchsorted(recording.main_tasks["start_ps"], now_ps, side="right") :]
+    coming = coming[: 8 * len(run.machine.tiles)][::-1]  # backwards, so that each unit's next task is written last
+    units = trace.program.instructions["target"][coming["instruction"]]
+    wait = np.zeros(nodes, np.int64)
+    wait[resources["node"][units]] = coming["reason"] * (task[units] < 0)
+
+    fill_ps, fill_nodes, fill_kinds, change_bytes = recording.fills
+    done = int(np.searchsorted(fill_ps, now_ps, side="right"))
+    buffers = np.bincount(fill_nodes[:done] * len(Kind) + fill_kinds[:done], change_bytes[:done], nodes * len(Kind))
+
+    flying = recording.in_flight.touching(now_ps, now_ps)
+    flights = Flights(*(column[flying] for column in recording.flights))
+    progress = (now_ps - flights.start_ps) / (flights.end_ps - flights.start_ps)
+    held = recording.held_bytes(slot.holdings, np.array([local_ps]))[:, 0]
+    return Instant(
+        slot, recording, local_ps, now_ps, task, load, wait, buffers.reshape(nodes, -1), held, flights, progress
+    )
+
+
+def fill_levels(run: Run, instant: Instant) -> list[tuple[Memory, Rows]]:
+    """Each level's bytes, by node and Kind. Of DRAM, only weights and the KV cache are counted."""
+    machine, store = run.machine, run.machine.store
+    in_tiles, in_store = instant.buffer_bytes[machine.tiles], instant.store_bytes / len(store.nodes)
+    if store is machine.tile_sram:
+        levels = [(store, in_tiles + in_store)]
+    else:
+        levels = [(machine.tile_sram, in_tiles), (store, np.tile(in_store, (len(store.nodes), 1)))]
+    if machine.dram:
+        stored, channels = np.zeros(len(Kind)), len(machine.dram.nodes)
+        stored[Kind.WEIGHT], stored[Kind.CACHE] = run.partition.weight_bytes, run.partition.cache_bytes
+        for holding in instant.slot.holdings:
+            stored[holding.kind] -= holding.start_bytes * holding.is_pinned
+        levels.append((machine.dram, np.tile(stored / channels, (channels, 1))))
+    return levels

@@ -1,0 +1,53 @@
+"""Choose which instants of an operator to show, so that the eye can follow its blocks.
+
+An operator may have thousands of turns, and a block is in flight for a small part of one. So a few
+turns are played in slow motion, hurrying where nothing moves, and the cursor jumps between them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.analysis.recording import Recording, count_open
+from explorer.engine.records import Rows
+
+_TURNS_SHOWN = 6
+_SAMPLES = 96  # in each stretch
+_SECONDS_A_FLIGHT, _FEWEST_SECONDS, _MOST_SECONDS = 0.8, 2.5, 10.0
+_STILL_WEIGHT = 0.08  # how much of the usual time a moment gets when no block is in flight
+
+
+class Pace(NamedTuple):
+    """A rising map between seconds on screen and the stage's time."""
+
+    seconds: Rows
+    times_ps: Rows
+    telling_ps: int  # an instant at which much is going on
+
+
+def _stretches(recording: Recording) -> list[tuple[int, int]]:
+    unfolding, duration_ps = recording.trace.unfolding, recording.trace.duration_ps
+    if recording.trace.turns["weight"].sum() <= _TURNS_SHOWN:
+        return [(0, duration_ps)]
+    last_turn_ps = unfolding.turn_at(unfolding.turn_at(duration_ps)[1] - 1)[1]
+    turns = {unfolding.turn_at(last_turn_ps * at // (_TURNS_SHOWN - 1))[1:] for at in range(_TURNS_SHOWN - 1)}
+    return [*sorted(turn for turn in turns if turn[0] < last_turn_ps), (last_turn_ps, duration_ps)]
+
+
+def pace(recording: Recording) -> Pace:
+    flights = recording.flights
+    times_ps = np.array([np.linspace(*stretch, _SAMPLES + 1) for stretch in _stretches(recording)]).astype(np.int64)
+    middles_ps = (times_ps[:, :-1] + times_ps[:, 1:]) // 2
+    simulated_ps = recording.trace.unfolding.simulated_ps(middles_ps.ravel())
+    flying = count_open(flights.start_ps, flights.end_ps, simulated_ps)
+    weights = np.diff(times_ps) * np.where(flying, 1, _STILL_WEIGHT).reshape(middles_ps.shape)
+    flight_ps = max(float(np.median(flights.end_ps - flights.start_ps)), 1) if len(flights.hop) else np.inf
+    total_s = np.clip(weights.sum() / flight_ps * _SECONDS_A_FLIGHT, _FEWEST_SECONDS, _MOST_SECONDS)
+    steps_s = np.pad(weights * total_s / max(weights.sum(), 1), ((0, 0), (1, 0))) + 1e-9
+
+    # Where blocks are mid-way, they are out in the open rather than at a source or a destination.
+    quarter_ps = (flights.end_ps - flights.start_ps) // 4
+    midway = count_open(flights.start_ps + quarter_ps, flights.end_ps - quarter_ps, simulated_ps)
+    centrality = 1 - abs(middles_ps.ravel() / max(recording.trace.duration_ps, 1) - 0.45)
+    interest = (1 + midway) * np.sqrt(1 + recording.units_at_work(simulated_ps)) * centrality
+    return Pace(np.cumsum(steps_s), times_ps.ravel(), int(middles_ps.ravel()[interest.argmax()]))

@@ -1,0 +1,51 @@
+"""A run together with what is worked out from it, cached for as long as the run is kept."""
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from explorer.analysis.bounds import Totals, total_up
+from explorer.analysis.recording import Recording
+from explorer.engine.records import Rows
+from explorer.hardware.machine import Unit
+from explorer.plan.run import Run
+from explorer.plan.stages import Stage
+
+RECORDINGS_KEPT = 48
+
+
+class Result:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.recording = lru_cache(RECORDINGS_KEPT)(lambda stage: Recording(run.machine, stage, run.record(stage)))
+
+    @cached_property
+    def totals(self) -> dict[Stage, Totals]:
+        """Of each distinct stage, in order of first use."""
+        stages = dict.fromkeys(slot.stage for slot in self.run.slots)
+        return {stage: total_up(self.run.machine, stage) for stage in stages}
+
+    def layer_span_ps(self, layer: int) -> tuple[int, int]:
+        slots = self.run.layer_slots[layer]
+        return self.run.slots[slots[0]].start_ps, self.run.slots[slots[-1]].end_ps
+
+    def layer_bound(self, layer: int) -> str:
+        """The bound under which most of the layer's time is spent."""
+        time_ps: dict[str, int] = {}
+        for index in self.run.layer_slots[layer]:
+            stage = self.run.slots[index].stage
+            time_ps[self.totals[stage].bound] = time_ps.get(self.totals[stage].bound, 0) + stage.duration_ps
+        return max(time_ps, key=lambda bound: time_ps[bound])
+
+    def operator_name(self, index: int) -> str:
+        """Unique enough for a table: the layer's name, then the operator's."""
+        slot = self.run.slots[index]
+        layer, operator = self.run.partition.layers[slot.layer].name, slot.stage.work.name
+        return operator if layer == operator else f"{layer} / {operator}"
+
+    def hottest_links(self, most: int) -> Rows:
+        """The NoC resources that come nearest to being the busiest in some stage."""
+        links = np.flatnonzero(self.run.machine.of_unit(Unit.NOC))
+        busy_ps = np.array([stage.totals.usage["busy_ps"][links] for stage in self.totals])
+        nearness = (busy_ps / np.maximum(busy_ps.max(axis=1, keepdims=True), 1)).max(axis=0)
+        return links[np.lexsort((busy_ps.sum(axis=0), nearness))[-most:]]

@@ -1,0 +1,90 @@
+"""Results in words, the same in the window and in the terminal."""
+
+from typing import Any
+
+from explorer.analysis.bounds import Totals
+from explorer.display import format_bytes, format_number, format_quantity, format_share, format_si, format_time
+from explorer.engine.tiling import G, K, M, N
+from explorer.hardware.chip import Chip
+from explorer.plan.exchanges import describe_exchange
+from explorer.plan.kernels import Kernel
+from explorer.plan.run import Run
+from explorer.plan.stages import Stage
+from explorer.quantities import Dimension
+
+_DIMS = {G: "heads", M: "M", N: "N", K: "K"}
+
+
+def resource_names(chip: Chip) -> dict[str, str]:
+    """By bound, for the kinds of resource that the chip has."""
+    names = {"matrix": "Matrix", "vector": "Vector", "sram": "SRAM", "noc": "NoC"}
+    if "dram.label" in chip:
+        names["dram"] = chip["dram.label"]
+    if "links.label" in chip:
+        names["link"] = chip["links.label"]
+    return names
+
+
+def verdict(chip: Chip, stage: Stage, totals: Totals) -> tuple[str, str]:
+    """A heading and a sentence on what limits a stage."""
+    slowed = ""
+    if stage.clock_share < 1:
+        clock = format_quantity(chip["clock"] * stage.clock_share, Dimension.FREQUENCY)
+        slowed = f" The power cap holds the clock to {clock}."
+    if totals.bound == "latency":
+        cause = "waiting for blocks" if chip.is_static else "the launch, commands and waiting for blocks"
+        return "Limited by latency", f"Nothing is busy half the time; it goes on {cause}.{slowed}"
+    name = resource_names(chip)[totals.bound]
+    heading, member = {
+        "matrix": ("the matrix units", "one"),
+        "vector": ("the vector units", "one"),
+        "sram": ("SRAM bandwidth", "port"),
+        "noc": ("the NoC", "link"),
+        "dram": (name, "channel"),
+        "link": (name, "link"),
+    }[totals.bound]
+    share, duration = format_share(min(totals.busy[totals.bound], 1)), format_time(stage.duration_ps)
+    return f"Limited by {heading}", f"The busiest {member} works for {share} of the {duration}.{slowed}"
+
+
+def describe_work(run: Run, stage: Stage) -> str:
+    work = stage.work
+    if not isinstance(work, Kernel):
+        size_bytes = max(access.size_bytes for access in work.inputs + work.outputs)
+        return f"{format_bytes(size_bytes)} {describe_exchange(run.machine, work)}"
+    parts = [work.shape + (" a chip" if run.partition.tp > 1 else ""), run.formats.arithmetic.upper()]
+    return " · ".join(parts + [f"fused with {', '.join(work.fused)}"] * bool(work.fused))
+
+
+def describe_tiling(chip: Chip, stage: Stage) -> str:
+    tiling, work = stage.tiling, stage.work
+    if not (tiling and isinstance(work, Kernel)):
+        return ""
+    dims = (M, N, K) if work.products else (M, N)
+    splits = " × ".join(f"{split} along {_DIMS[dim]}" for dim, split in enumerate(tiling.splits) if split > 1)
+    turns = tiling.turns(work.sizes)
+    loops = ", then ".join(f"{_DIMS[dim]} × {turns[dim]:,}" for dim in tiling.order if turns[dim] > 1)
+    return (
+        f"{chip['tiles.label']}s: {splits or 'one'}. Blocks of {' × '.join(f'{tiling.blocks[dim]:,}' for dim in dims)}. "
+        + (f"Loops, outermost first: {loops}." if loops else "One turn.")
+    )
+
+
+def describe_plan(summary: dict[str, Any]) -> str:
+    ways = [f"{name.upper()} {count}" for name, count in summary["plan"].items() if count > 1]
+    return " · ".join([f"{summary['chips']:,} chip{'s' * (summary['chips'] > 1)}", *ways])
+
+
+def headline(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    time_name = "Time per token" if "time_per_token_s" in summary else "Latency"
+    rate_name, rate_key = ("Tokens/s", "tokens_per_s") if "tokens_per_s" in summary else ("Runs/s", "samples_per_s")
+    rate = summary[rate_key]
+    return [
+        (
+            "Time to first token" if "time_to_first_token_s" in summary else time_name,
+            format_time(summary["latency_s"] * 1e12),
+        ),
+        ("Matrix use", format_share(summary["matrix_utilisation"])),
+        ("Power per chip", format_si(summary["avg_power_w"] / summary["chips"], "W")),
+        (rate_name, format_number(float(f"{rate:.3g}"))),
+    ]

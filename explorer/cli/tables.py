@@ -1,0 +1,95 @@
+"""Each command's JSON value as readable tables."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from explorer.display import format_bytes, format_share, format_si, format_time, printable
+
+Value = dict[str, Any]
+
+
+def _print(title: str, rows: Iterable[Iterable[str]], headers: tuple[str, ...] = ()) -> None:
+    """A header that ends in > is aligned to the right."""
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 140
+    table = Table(box=box.SIMPLE_HEAD if headers else None, show_header=bool(headers), show_edge=False, pad_edge=False)
+    for header in headers:
+        table.add_column(header.removesuffix(">"), justify="right" if header.endswith(">") else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(printable, row))
+    if title:
+        console.print(printable(title), style="bold")
+    console.print(table)
+    console.print()
+
+
+def _list(value: Value) -> None:
+    operators = (
+        "gemm:MxNxK, attention:HEADSxKV_HEADSxHEAD_DIM, all_reduce:SIZE, all_gather:, reduce_scatter:, all_to_all:"
+    )
+    _print("", [("Chips", ", ".join(value["chips"])), ("Models", ", ".join(value["models"])), ("Operators", operators)])
+
+
+def _spec(value: Value) -> None:
+    _print(value["name"], [(text,) for text in (value["about"], value["caution"]) if text])
+    _print("", [(total["name"], total["text"], total["status"]) for total in value["totals"]])
+    rows = [(figure["key"], figure["text"], figure["status"], figure["source"]) for figure in value["figures"]]
+    _print("", rows, ("Key", "Value", "Status", "Source"))
+
+
+def _model(value: Value) -> None:
+    names = {
+        "parameters": "Parameters",
+        "active_parameters": "Active parameters",
+        "kv_elements": "KV cache elements",
+        "matmul_flops": "Matrix FLOPs",
+    }
+    title = f"{value['name']}: {value['phase']}, batch {value['batch']:,}, {value['tokens']:,} tokens"
+    _print(title, [(name, f"{value[key]:,}") for key, name in names.items()])
+
+
+def print_run(value: Value) -> None:
+    from explorer.analysis.wording import describe_plan, headline
+
+    sizes = f"{value['phase']}, batch {value['batch']:,}, {value['tokens']:,} tokens, " * ("tokens_per_s" in value)
+    rows = [
+        *headline(value),
+        ("Energy", format_si(value["energy_j"], "J")),
+        (
+            "Peak power",
+            f"{format_si(value['peak_power_w'], 'W')} over {format_time(value['peak_power_window_s'] * 1e12)}",
+        ),
+        *(
+            (f"{name} traffic", format_bytes(value[f"{name.lower()}_traffic_bytes"]))
+            for name in ("DRAM", "NoC", "Link")
+        ),
+        *(
+            (
+                f"Fullest {level['level']}",
+                f"{format_bytes(level['peak_bytes'])} of {format_bytes(level['capacity_bytes'])}",
+            )
+            for level in value["sram"]
+        ),
+        ("Simulated in", format_time(value["simulate_s"] * 1e12)),
+    ]
+    _print(f"{value['model']} on {value['chip']}: {sizes}{value['dtype'].upper()}, {describe_plan(value)}", rows)
+
+    groups: dict[tuple[str, str], list[float]] = {}
+    for operator in value["operators"]:
+        name = re.sub(r" \d+ /", " /", operator["name"])
+        groups.setdefault((name, operator["bound"]), []).append(operator["duration_s"])
+    operators = []
+    for (name, bound), durations_s in groups.items():
+        share = sum(durations_s) / value["latency_s"]
+        each = format_time(sum(durations_s) / len(durations_s) * 1e12)
+        operators.append((name, f"{len(durations_s)}", each, bound, format_share(share), "█" * round(24 * share)))
+    _print("", operators, ("Operator", "Count>", "Each>", "Bound", "Share>", ""))
+
+
+PRINTERS: dict[str, Callable[[Value], None]] = {"list": _list, "spec": _spec, "model": _model, "run": print_run}

@@ -1,0 +1,101 @@
+"""What a part of the chip says about itself at an instant: its figures, and what it is doing."""
+
+import numpy as np
+
+from explorer.analysis.instant import Instant, fill_levels
+from explorer.display import format_bytes, format_capacity, format_number, format_share, format_si
+from explorer.drawing import theme
+from explorer.drawing.chip_geometry import tile_parts
+from explorer.engine.records import Wait
+from explorer.hardware.floorplan import Role
+from explorer.hardware.machine import Unit
+from explorer.plan.run import Run
+from explorer.workload.graph import Kind
+
+Facts = list[tuple[str, str]]
+
+WAITS = {
+    Wait.DATA: "waiting for data",
+    Wait.SPACE: "waiting for buffer space",
+    Wait.COMMAND: "waiting for a command",
+    Wait.PACE: "waiting for slower tiles",
+    Wait.QUEUE: "queued for the unit",
+    Wait.SCHEDULE: "waiting for its slot in the schedule",
+}
+_ROLES = {
+    Role.SPARE: "Stands in for a faulty tile of its column.",
+    Role.FAULTY: "Marked faulty: a spare does its work.",
+    Role.UNUSED: "A site with no working tile. Which sites these are is not known.",
+    Role.LAYOUT: "Transposes, for the matrix units on its side.",
+}
+
+
+def _carrying(instant: Instant, resource: int) -> str:
+    trace, task = instant.recording.trace, int(instant.task[resource])
+    if task < 0:
+        return "idle"
+    flow = instant.slot.stage.flows[trace.task_instructions["flow"][task]]
+    return f"a block of {flow.name}, {format_bytes(trace.tasks['amount'][task])}"
+
+
+def wire_facts(run: Run, instant: Instant, number: int) -> tuple[str, Facts]:
+    machine, wires = run.machine, run.machine.floorplan.wires
+    wire, nodes = wires[number], machine.floorplan.nodes
+    facts = [("Bandwidth", f"{format_si(wire.bytes_per_s, 'B/s')} each way")]
+    for other in range(max(number - 1, 0), min(number + 2, len(wires))):
+        if {wires[other].source, wires[other].target} == {wire.source, wire.target}:
+            resource = machine.wire_resources[other]
+            load = format_share(instant.load[resource])
+            facts.append(
+                (f"To {nodes[wires[other].target].name}", f"{load} of this turn; now {_carrying(instant, resource)}")
+            )
+    return f"{nodes[wire.source].name} ↔ {nodes[wire.target].name}", facts
+
+
+def _unit_facts(run: Run, instant: Instant, node: int) -> Facts:
+    machine, chip, facts = run.machine, run.machine.chip, []
+    dtype = run.formats.arithmetic
+    for unit, label, rate in (
+        (
+            Unit.MATRIX,
+            chip["matrix.label"],
+            f"{format_si(chip[f'peak.{dtype}'] / chip.tiles, 'FLOP/s')} {dtype.upper()}",
+        ),
+        (Unit.VECTOR, chip["vector.label"], f"{format_number(chip['vector.ops_per_cycle'])} operations a cycle"),
+    ):
+        for resource in np.flatnonzero(machine.of_unit(unit) & (machine.resources["node"] == node)):
+            task = instant.task[resource]
+            is_main = (unit is Unit.MATRIX) == bool(instant.slot.stage.work.flops)
+            state = WAITS.get(Wait(instant.wait[node]), "idle") if is_main else "idle"
+            if task >= 0:
+                state = f"on a block of {instant.recording.trace.tasks['amount'][task]:,} cycles"
+            facts.append((label, f"{rate}; {state}"))
+    return facts
+
+
+def node_facts(run: Run, instant: Instant, number: int) -> tuple[str, Facts]:
+    machine, node = run.machine, run.machine.floorplan.nodes[number]
+    facts = [("", about)] if (about := node.about or _ROLES.get(node.role)) else []
+    facts += _unit_facts(run, instant, number)
+    for memory, held_bytes in fill_levels(run, instant):
+        for row in held_bytes[memory.nodes == number]:
+            facts.append((memory.name, f"{format_bytes(row.sum())} of {format_capacity(memory.bytes_each)}"))
+            facts += [("", f"{format_bytes(row[kind])} {theme.TENSOR_NAMES[kind]}") for kind in Kind if row[kind] >= 1]
+    joined = [
+        at for at, wire in enumerate(machine.floorplan.wires) if (wire.source == number) != (wire.target == number)
+    ]
+    if joined:
+        resources = machine.wire_resources[joined]
+        busiest = int(resources[instant.load[resources].argmax()])
+        rate, load = format_si(machine.resources["rate"][busiest], "B/s"), format_share(instant.load[busiest])
+        facts.append(("Busiest link", f"{rate}, {load} of this turn; now {_carrying(instant, busiest)}"))
+    return node.name, facts
+
+
+def part_about(run: Run, number: int, x: float, y: float) -> str:
+    """What the unit of a tile at a point of the floorplan is."""
+    node = run.machine.floorplan.nodes[number]
+    for part in tile_parts(run.machine) if node.role is Role.TILE else ():
+        if node.box.portion(*part.portion).closest_to((x, y)) == (x, y):
+            return f"{part.label} · {part.about}" if part.about else part.label
+    return ""

@@ -1,0 +1,161 @@
+"""Where everything on a chip is drawn, in floorplan units. No painting here."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.analysis.instant import Instant
+from explorer.engine.program import Program
+from explorer.engine.records import Rows
+from explorer.hardware.floorplan import Box, Role
+from explorer.hardware.machine import Machine, Unit
+
+_DOTS_A_BLOCK, _TRAIN_SHARE = 3, 0.3  # a block is a short train of dots, over this share of its route
+
+
+class Camera(NamedTuple):
+    scale: float
+    x_px: float
+    y_px: float
+
+    @classmethod
+    def framing(cls, box: Box, view: Box) -> "Camera":
+        scale = max(min(view.width / box.width, view.height / box.height), 1e-3)
+        return cls(scale, view.centre[0] - scale * box.centre[0], view.centre[1] - scale * box.centre[1])
+
+    def zoomed(self, factor: float, x_px: float, y_px: float) -> "Camera":
+        return Camera(self.scale * factor, x_px + (self.x_px - x_px) * factor, y_px + (self.y_px - y_px) * factor)
+
+    def boxes(self, boxes: Rows) -> Rows:
+        return boxes * self.scale + (self.x_px, self.y_px, 0, 0)
+
+    def points(self, points: Rows) -> Rows:
+        """Rows of one or more points."""
+        return points * self.scale + np.tile((self.x_px, self.y_px), points.shape[1] // 2)
+
+    def plan_point(self, x_px: float, y_px: float) -> tuple[float, float]:
+        return (x_px - self.x_px) / self.scale, (y_px - self.y_px) / self.scale
+
+
+class TilePart(NamedTuple):
+    label: str
+    about: str
+    portion: Box  # in fractions of the tile
+    unit: Unit | None = None  # NOC stands for the data mover, which works while the tile's port does
+
+
+def tile_parts(machine: Machine) -> list[TilePart]:
+    """The matrix unit first, the tile's SRAM last."""
+    chip = machine.chip
+    has_vector, is_sliced = machine.vector_nodes is machine.tiles, chip["noc.topology"] == "streams"
+    small = [
+        (chip["control.label"], "Control: issues the tile's commands", Unit.CONTROL),
+        (chip["control.dma_label"], "Data mover: brings blocks in and sends results out", Unit.NOC),
+        (chip["layout.label"], "Layout unit: transposes", Unit.LAYOUT),
+    ]
+    others: list[tuple[str, str, Unit | None]] = [*small[chip.is_static :]] if not is_sliced else []
+    others += [(unit["name"], unit["about"], None) for unit in chip["tiles.other_units"]]
+    height = 0.5 if others else 0.8 if is_sliced else 0.66
+    parts = [
+        TilePart(chip["matrix.label"], "Matrix unit", Box(0.05, 0.07, 0.56 if has_vector else 0.9, height), Unit.MATRIX)
+    ]
+    if has_vector:
+        parts.append(TilePart(chip["vector.label"], "Vector unit", Box(0.65, 0.07, 0.3, height), Unit.VECTOR))
+    pitch = 0.93 / max(len(others), 1)
+    for at, (label, about, unit) in enumerate(others):
+        parts.append(TilePart(label, about, Box(0.05 + at * pitch, 0.62, pitch - 0.03, 0.13), unit))
+    top = 0.9 if is_sliced and not others else 0.8
+    return [
+        *parts,
+        TilePart(chip["tiles.sram_label"], "The tile's own SRAM", Box(0.05, top, 0.9, 0.94 - top), Unit.SRAM),
+    ]
+
+
+def portions(boxes: Rows, portion: Box) -> Rows:
+    return np.hstack([boxes[:, :2] + boxes[:, 2:] * portion[:2], boxes[:, 2:] * portion[2:]])
+
+
+class ChipGeometry:
+    def __init__(self, machine: Machine) -> None:
+        self.machine, floorplan = machine, machine.floorplan
+        self.boxes: Rows = np.array([node.box for node in floorplan.nodes])
+        self.parts = tile_parts(machine)
+        longest = max(len(wire.path) for wire in floorplan.wires)
+        self._paths = np.array([wire.path + wire.path[-1:] * (longest - len(wire.path)) for wire in floorplan.wires])
+        self._hop_paths = lru_cache(maxsize=4)(self._lay_hops)
+
+        # A lane is one long wire, as busy as the links that feed it.
+        lanes = {node: floorplan.nodes[node].box for node in floorplan.with_role(Role.LANE)}
+        segments = [
+            (*a, *b, number)
+            for number, wire in enumerate(floorplan.wires)
+            for a, b in zip(wire.path, wire.path[1:], strict=False)
+            if a != b
+        ]
+        for number, wire in enumerate(floorplan.wires):
+            lane = lanes.get(wire.source) or lanes.get(wire.target)
+            if lane and wire.path[0] != wire.path[-1]:
+                segments.append((lane.x, lane.y, lane.right, lane.bottom, number))
+        table = np.array(segments).reshape(-1, 5)
+        self.segments, self.segment_wires = table[:, :4], table[:, 4].astype(np.int64)
+        rates = np.array([wire.bytes_per_s for wire in floorplan.wires])[self.segment_wires]
+        self.segment_widths = 1.2 + 3.4 * (rates / rates.max(initial=1)) ** 0.8
+        self.segment_resources = machine.wire_resources[self.segment_wires]
+        self.segment_units = machine.resources["unit"][self.segment_resources]
+
+    def meters(self, nodes: Rows) -> Rows:
+        """The part of each memory's box that shows how full it is."""
+        boxes, role = self.boxes[nodes], self.machine.floorplan.nodes[nodes[0]].role
+        if role is Role.TILE:
+            return portions(boxes, self.parts[-1].portion)
+        if role is Role.CLUSTER_SRAM:
+            return boxes + np.array([24, 3, -27, -6])
+        margin = np.minimum(boxes[:, 2:].min(axis=1, keepdims=True) * 0.12, 8)
+        inner = boxes + margin * (1, 1, -2, -2)
+        has_title = boxes[:, 2:].min(axis=1, keepdims=True) > 0.075 * self.machine.floorplan.package.height
+        return np.where(has_title, portions(inner, Box(0, 0.36, 1, 0.64)), inner)
+
+    def node_at(self, x: float, y: float, slack: float) -> int | None:
+        """The smallest node there, so that a router wins over what lies beneath it."""
+        left, top, width, height = self.boxes.T
+        is_hit = (abs(x - left - width / 2) <= width / 2 + slack) & (abs(y - top - height / 2) <= height / 2 + slack)
+        hits = np.flatnonzero(is_hit & (width * height > 0))
+        return int(hits[(width * height)[hits].argmin()]) if len(hits) else None
+
+    def wire_at(self, x: float, y: float, slack: float) -> int | None:
+        low = np.minimum(self.segments[:, :2], self.segments[:, 2:]) - slack
+        high = np.maximum(self.segments[:, :2], self.segments[:, 2:]) + slack
+        hits = np.flatnonzero(((low <= (x, y)) & (high >= (x, y))).all(axis=1))
+        return int(self.segment_wires[hits[0]]) if len(hits) else None
+
+    def _lay_hops(self, program: Program) -> tuple[Rows, Rows, Rows]:
+        """Each hop's points, their distances from the route's source, and the length of its whole route."""
+        hops = program.hops
+        paths, parents = self._paths[hops["link"]], hops["parent"]
+        # Within a crossbar or along a lane, a block travels from where one wire ends to where the next starts.
+        entries = np.where(parents[:, None] < 0, paths[:, 0], paths[parents, -1])
+        paths = np.concatenate([entries[:, None], paths], axis=1)
+        along = np.pad(np.cumsum(np.abs(np.diff(paths, axis=1)).sum(axis=2), axis=1), ((0, 0), (1, 0)))
+        reach, above, roots = along[:, -1].copy(), parents.copy(), np.arange(len(hops))
+        while (deep := np.flatnonzero(above >= 0)).size:
+            reach[deep], roots[deep], above[deep] = (
+                reach[deep] + reach[above[deep]],
+                roots[above[deep]],
+                above[above[deep]],
+            )
+        lengths = np.zeros(len(hops))
+        np.maximum.at(lengths, roots, reach)
+        return paths, along + (reach - along[:, -1])[:, None], lengths[roots]
+
+    def dots(self, instant: Instant) -> tuple[Rows, Rows]:
+        """Points on the routes of the blocks in flight, and the flight that each belongs to."""
+        paths, distances, lengths = self._hop_paths(instant.recording.trace.program)
+        hop = instant.flights.hop
+        delays = np.linspace(0, _TRAIN_SHARE, _DOTS_A_BLOCK)
+        travelled = (instant.progress[:, None] * (1 + _TRAIN_SHARE) - delays) * lengths[hop, None]
+        flight, dot = np.nonzero((travelled >= distances[hop, :1]) & (travelled < distances[hop, -1:]))
+        hop, travelled = hop[flight], travelled[flight, dot]
+        leg = (distances[hop] <= travelled[:, None]).sum(axis=1) - 1
+        share = (travelled - distances[hop, leg]) / (distances[hop, leg + 1] - distances[hop, leg])
+        return paths[hop, leg] + share[:, None] * (paths[hop, leg + 1] - paths[hop, leg]), flight

@@ -1,0 +1,146 @@
+"""Small painting helpers: text that fits, and many shapes in one call."""
+
+from functools import lru_cache
+
+import numpy as np
+from pyqtgraph.Qt.internals import PrimitiveArray
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QFont, QFontMetricsF, QGuiApplication, QPainter, QPen, QPixmap
+
+from explorer.drawing import theme
+from explorer.engine.records import Rows
+
+LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
+RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+CENTRE = Qt.AlignmentFlag.AlignCenter
+SMALLEST_TEXT_PX = 8
+
+
+@lru_cache(maxsize=64)
+def font(size_px: int, bold: bool = False) -> QFont:
+    chosen = QFont(QGuiApplication.font())
+    chosen.setPixelSize(size_px)
+    chosen.setBold(bold)
+    return chosen
+
+
+@lru_cache(maxsize=4096)
+def text_width(text: str, size_px: int, bold: bool = False) -> float:
+    return QFontMetricsF(font(size_px, bold)).horizontalAdvance(text)
+
+
+def draw_text(
+    painter: QPainter,
+    box: QRectF,
+    text: str,
+    colour: QColor,
+    size_px: int = 12,
+    align: Qt.AlignmentFlag = LEFT,
+    bold: bool = False,
+) -> None:
+    """Shortened with an ellipsis if it is too long."""
+    if text_width(text, size_px, bold) > box.width():
+        text = QFontMetricsF(font(size_px, bold)).elidedText(text, Qt.TextElideMode.ElideRight, box.width())
+    painter.setFont(font(size_px, bold))
+    painter.setPen(colour)
+    painter.drawText(box, int(align | Qt.TextFlag.TextDontClip), text)
+
+
+def fitting_size(text: str, width: float, height: float, largest_px: int, bold: bool = False) -> int:
+    """The largest size at which the text fits, or 0 if it would be too small to read."""
+    size_px = int(min(largest_px, height * 0.8, 20 * (width - 2) / max(text_width(text, 20, bold), 1)))
+    return size_px if size_px >= SMALLEST_TEXT_PX else 0
+
+
+def draw_label(
+    painter: QPainter, box: QRectF, text: str, colour: QColor, largest_px: int = 13, bold: bool = False
+) -> bool:
+    """Centred, turned upright in a tall box, and left out where there is no room. Return whether it was drawn."""
+    flat_px = fitting_size(text, box.width(), box.height(), largest_px, bold)
+    upright_px = fitting_size(text, box.height(), box.width(), largest_px, bold)
+    if not flat_px and not upright_px:
+        return False
+    painter.save()
+    painter.translate(box.center())
+    if not flat_px:
+        painter.rotate(-90)
+    draw_text(painter, QRectF(-500, -50, 1000, 100), text, colour, flat_px or upright_px, CENTRE, bold)
+    painter.restore()
+    return True
+
+
+def draw_box(
+    painter: QPainter, box: QRectF, fill: QColor | None, radius: float = 0, outline: QColor | None = None
+) -> None:
+    painter.setPen(QPen(outline, 1) if outline else Qt.PenStyle.NoPen)
+    painter.setBrush(fill or Qt.BrushStyle.NoBrush)
+    painter.drawRoundedRect(box, radius, radius)
+
+
+def _primitives(kind: type, rows: Rows) -> PrimitiveArray:
+    array = PrimitiveArray(kind, rows.shape[1])
+    array.resize(len(rows))
+    array.ndarray()[:] = rows
+    return array
+
+
+def fill_rectangles(painter: QPainter, rectangles: Rows, colour: QColor) -> None:
+    """Rows of x, y, width and height, snapped to pixels, which is sharper and much faster."""
+    if len(rectangles):
+        corners = np.round(np.hstack([rectangles[:, :2], rectangles[:, :2] + rectangles[:, 2:]]))
+        array = _primitives(QRectF, np.hstack([corners[:, :2], np.maximum(corners[:, 2:] - corners[:, :2], 1)]))
+        painter.save()
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(colour)
+        painter.drawRects(*array.drawargs())
+        painter.restore()
+
+
+def fill_segments(painter: QPainter, segments: Rows, colour: QColor, widths_px: Rows) -> None:
+    """Rows of x1, y1, x2, y2. Level and upright ones, which most wires are, are drawn as rectangles."""
+    low, high = np.minimum(segments[:, :2], segments[:, 2:]), np.maximum(segments[:, :2], segments[:, 2:])
+    is_slanted, widths = ((high - low) > 0.5).all(axis=1), np.maximum(np.round(widths_px), 1)[:, None]
+    fill_rectangles(
+        painter, np.hstack([np.round(low - widths / 2), np.round(high - low) + widths])[~is_slanted], colour
+    )
+    if is_slanted.any():
+        array = _primitives(QLineF, segments[is_slanted])
+        painter.setPen(QPen(colour, 1))
+        painter.drawLines(*array.drawargs())
+
+
+@lru_cache(maxsize=128)
+def _dot(rgb: int, radius_px: float, pixel_ratio: float) -> QPixmap:
+    side = int(4 * radius_px * pixel_ratio) + 2
+    pixmap = QPixmap(side, side)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    with QPainter(pixmap) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(Qt.PenStyle.NoPen)
+        for scale, opacity in ((1.9, 0.16), (1.4, 0.22), (1.0, 1.0)):
+            painter.setBrush(theme.faded(QColor(rgb), opacity))
+            painter.drawEllipse(QPointF(side / 2, side / 2), *[radius_px * scale * pixel_ratio] * 2)
+    pixmap.setDevicePixelRatio(pixel_ratio)
+    return pixmap
+
+
+def draw_dots(painter: QPainter, points: Rows, colour: QColor, radius_px: float) -> None:
+    """Glowing dots. Those that fall on the same pixel are drawn once."""
+    dot = _dot(colour.rgb(), round(radius_px * 4) / 4, painter.device().devicePixelRatioF())
+    corners = np.round(points - dot.deviceIndependentSize().width() / 2).astype(np.int32)
+    for x, y in np.unique(np.ascontiguousarray(corners).view(np.int64)).view(np.int32).reshape(-1, 2).tolist():
+        painter.drawPixmap(x, y, dot)
+
+
+def draw_legend(painter: QPainter, box: QRectF, entries: list[tuple[str, QColor]], size_px: int = 11) -> float:
+    """Entries from the left, wrapping onto further lines of the box's height. Return the right end."""
+    x, y = box.left(), box.top()
+    for name, colour in entries:
+        width = text_width(name, size_px) + 26
+        if x + width - 12 > box.right() and x > box.left():
+            x, y = box.left(), y + box.height()
+        draw_box(painter, QRectF(x, y + box.height() / 2 - 4, 8, 8), colour, 2.5)
+        draw_text(painter, QRectF(x + 13, y, width, box.height()), name, theme.MUTED, size_px)
+        x += width
+    return x

@@ -1,0 +1,101 @@
+"""The chips on offer: those shipped, and files opened before. The file on screen is watched for saves."""
+
+import json
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from platformdirs import user_config_path
+from PySide6.QtCore import QFileSystemWatcher, QObject, QTimer
+
+from explorer.errors import InputError
+from explorer.files import read_text, write_whole
+from explorer.gui.state import ExplorerState
+from explorer.hardware.layers import locate_chip, read_layers, shipped_chips
+
+_SETTINGS_FORMAT, _MOST_REMEMBERED = 1, 12
+_SETTLE_MS = 120  # editors save in several steps
+
+
+def settings_file() -> Path:
+    return Path(os.environ.get("CHIP_EXPLORER_SETTINGS") or user_config_path("chip-explorer") / "settings.json")
+
+
+@cache
+def _shipped() -> list[tuple[str, str]]:
+    return [(read_layers(locate_chip(name))[-1].entries["name"].raw, name) for name in shipped_chips()]
+
+
+def _read_settings() -> dict[str, object]:
+    """Damaged settings must never stop the start."""
+    with suppress(InputError, ValueError, RecursionError):
+        if isinstance(settings := json.loads(read_text(settings_file())), dict):
+            return settings
+    return {}
+
+
+class ChipList(QObject):
+    def __init__(self, state: ExplorerState, parent: QObject) -> None:
+        super().__init__(parent)
+        self.state = state
+        saved = _read_settings().get("chip_files")
+        self._names = {path: str(name) for path, name in saved.items()} if isinstance(saved, dict) else {}
+        self._stamps: dict[Path, tuple[int, int] | None] = {}
+        self._watcher, self._settling = QFileSystemWatcher(self), QTimer(self, singleShot=True, interval=_SETTLE_MS)
+        self._watcher.fileChanged.connect(self._wait_for_quiet)
+        self._watcher.directoryChanged.connect(self._wait_for_quiet)
+        self._settling.timeout.connect(self._reload_if_saved)
+        state.result_changed.connect(self._follow_run)
+
+    def entries(self, current: str) -> list[tuple[str, str]]:
+        """(Title, reference), with the current chip among them."""
+        entries = _shipped() + [(f"{name} ({Path(path).name})", path) for path, name in self._names.items()]
+        return (
+            entries
+            if any(reference == current for _, reference in entries)
+            else [*entries, (Path(current).name, current)]
+        )
+
+    def _follow_run(self) -> None:
+        assert self.state.result
+        run = self.state.result.run
+        shipped = {locate_chip(name) for name in shipped_chips()}
+        self._stamps = {path: self._stamp(path) for path in run.chip.files if path not in shipped}
+        self._watch()
+        if run.chip.files[-1] not in shipped:
+            self._remember(str(run.chip.files[-1].resolve()), run.chip.name)
+
+    def _remember(self, path: str, name: str) -> None:
+        if self._names.get(path) == name:
+            return
+        self._names = dict(list((self._names | {path: name}).items())[-_MOST_REMEMBERED:])
+        settings = _read_settings() | {"format": _SETTINGS_FORMAT, "chip_files": self._names}
+        with suppress(InputError, OSError):  # a home that cannot be written to costs only the memory
+            settings_file().parent.mkdir(parents=True, exist_ok=True)
+            write_whole(settings_file(), json.dumps(settings, indent=2).encode())
+
+    @staticmethod
+    def _stamp(path: Path) -> tuple[int, int] | None:
+        try:
+            status = path.stat()
+        except OSError:
+            return None
+        return status.st_mtime_ns, status.st_size
+
+    def _watch(self) -> None:
+        """Folders too, because many editors save by replacing the file."""
+        if watched := self._watcher.files() + self._watcher.directories():
+            self._watcher.removePaths(watched)
+        if paths := {str(place) for path in self._stamps for place in (path, path.resolve().parent) if place.exists()}:
+            self._watcher.addPaths(sorted(paths))
+
+    def _wait_for_quiet(self) -> None:
+        self._settling.start()
+
+    def _reload_if_saved(self) -> None:
+        stamps = {path: self._stamp(path) for path in self._stamps}
+        self._watch()
+        if stamps != self._stamps:
+            self._stamps = stamps
+            self.state.request(self.state.options)

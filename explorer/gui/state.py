@@ -1,0 +1,270 @@
+"""What the window shows: the run, one cursor, one selection. Knows no Qt."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from explorer.analysis.instant import Instant, look_up
+from explorer.analysis.pacing import Pace, pace
+from explorer.analysis.result import RECORDINGS_KEPT, Result
+from explorer.errors import InputError
+from explorer.hardware.chip import load_chip
+from explorer.plan.options import Options
+from explorer.workload.models import load_model
+from explorer.workload.single import COLLECTIVES
+
+DEMONSTRATION = Options("maia-100", "llama-3.1-8b")
+_CHIP_ENDINGS, _MODEL_ENDINGS = (".toml",), (".json",)
+OPENABLE = _CHIP_ENDINGS + _MODEL_ENDINGS
+_SHORTEST_VIEW_PS = 1000
+
+
+class Speed(NamedTuple):
+    title: str
+    unit: str  # blocks, operator, layer or run
+    seconds: float  # for one of those; for blocks, a factor on the pace
+
+
+SPEEDS = (
+    Speed("follow blocks, slowly", "blocks", 3),
+    Speed("follow blocks", "blocks", 1),
+    Speed("an operator in 4 s", "operator", 4),
+    Speed("a layer in 4 s", "layer", 4),
+    Speed("the run in 20 s", "run", 20),
+)
+
+
+class Event:
+    def __init__(self) -> None:
+        self._listeners: list[Callable[[], object]] = []
+
+    def connect(self, listener: Callable[[], object]) -> None:
+        self._listeners.append(listener)
+
+    def emit(self) -> None:
+        for listener in self._listeners:
+            listener()
+
+
+def with_chip(options: Options, reference: str) -> Options:
+    """Keep the choices that the other chip can honour."""
+    if reference == options.chip:
+        return options
+    chip = load_chip(reference)
+    dtype = options.dtype if options.dtype in chip.dtypes else None
+    sparsity = options.sparsity if options.sparsity == chip["matrix.sparsity"] else None
+    chips = options.chips if options.model.partition(":")[0] in COLLECTIVES else None
+    return replace(options, chip=reference, dtype=dtype, sparsity=sparsity, chips=chips, tp=None, pp=None, settings=())
+
+
+def with_model(options: Options, reference: str) -> Options:
+    if reference == options.model:
+        return options
+    model = load_model(reference)
+    phase = options.phase if options.phase in model.phases else None
+    tokens = options.tokens if (options.tokens or 0) <= (model.token_limit or 0) else None
+    chips = (options.chips or 2) if reference.partition(":")[0] in COLLECTIVES else None
+    return replace(
+        options, model=reference, phase=phase, tokens=tokens, chips=chips, tp=None, pp=None, resident=None, copies=None
+    )
+
+
+def with_files(options: Options, paths: Sequence[Path]) -> Options:
+    for path in paths:
+        if path.suffix.lower() in _CHIP_ENDINGS:
+            options = with_chip(options, str(path.resolve()))
+        elif path.suffix.lower() in _MODEL_ENDINGS or path.is_dir():
+            options = with_model(options, str(path.resolve()))
+        else:
+            remedy = "Open a chip file (.toml), a Hugging Face config.json, or the folder that holds one."
+            raise InputError("this kind of file cannot be opened", remedy, source=path.name)
+    return options
+
+
+class ExplorerState:
+    def __init__(self, options: Options = DEMONSTRATION) -> None:
+        self.options = options  # the latest request, or those of the run on screen
+        self.result: Result | None = None
+        self.summary: dict[str, Any] = {}
+        self.is_simulating = False
+        self.cursor_ps = 0
+        self.view_ps = (0, 1)  # what the timeline and the plots show
+        self.follows_layer = True
+        self.selected_node: int | None = None
+        self.is_playing = False
+        self.speed = SPEEDS[1]
+        self.message, self.is_error = "", False
+        self._instant: Instant | None = None
+
+        self.requested, self.status_changed, self.result_changed = Event(), Event(), Event()
+        self.cursor_moved, self.operator_changed, self.view_changed = Event(), Event(), Event()
+        self.selection_changed, self.playback_changed, self.message_changed = Event(), Event(), Event()
+
+    def request(self, options: Options) -> None:
+        self.options, self.is_simulating = options, True
+        self.requested.emit()
+        self.status_changed.emit()
+
+    def change(self, alter: Callable[[Options], Options]) -> None:
+        """Request a changed run. Bad input shows a message and changes nothing."""
+        try:
+            options = alter(self.options)
+        except InputError as error:
+            self.tell(str(error), is_error=True)
+            self.status_changed.emit()
+        else:
+            self.request(options)
+
+    def open_files(self, paths: Sequence[Path]) -> None:
+        self.change(lambda options: with_files(options, paths))
+
+    def tell(self, message: str, is_error: bool = False) -> None:
+        self.message, self.is_error = message, is_error
+        self.message_changed.emit()
+
+    def fail(self, message: str) -> None:
+        self.is_simulating = False
+        if self.result:
+            self.options = self.result.run.options
+        self.tell(message, is_error=True)
+        self.status_changed.emit()
+
+    def show(self, result: Result, summary: dict[str, Any]) -> None:
+        """Stay on the same operator if the new run has it; otherwise start in the first full layer."""
+        run, old = result.run, self.result
+        names = [result.operator_name(index) for index in range(len(run.slots))]
+        name = old.operator_name(self.slot_index) if old else None
+        first_layer = run.layer_slots[min(1, len(run.layer_slots) - 1)]
+        index = next((at for at in first_layer if run.slots[at].stage.work.flops), first_layer[0])
+        if old and name in names:
+            # Several operators of a layer may share a name, so the nearest one counts.
+            index = min(
+                (at for at, other in enumerate(names) if other == name), key=lambda at: abs(at - self.slot_index)
+            )
+        if not old or old.run.machine.floorplan.nodes != run.machine.floorplan.nodes:
+            self.selected_node = None
+        self.result, self.summary, self.options, self.is_simulating = result, summary, run.options, False
+        self._pace = lru_cache(RECORDINGS_KEPT)(lambda stage: pace(result.recording(stage)))
+        self._instant, self.follows_layer = None, True
+        self.cursor_ps = self._landing_ps(index)
+        self.view_ps = result.layer_span_ps(run.slots[index].layer)
+        self.tell("\n".join(run.warnings))
+        for event in (
+            self.result_changed,
+            self.status_changed,
+            self.operator_changed,
+            self.view_changed,
+            self.cursor_moved,
+        ):
+            event.emit()
+
+    @property
+    def slot_index(self) -> int:
+        """The selected operator: the one at the cursor."""
+        return self.result.run.slot_at(self.cursor_ps) if self.result else 0
+
+    @property
+    def instant(self) -> Instant:
+        assert self.result
+        if self._instant is None:
+            self._instant = look_up(self.result, self.cursor_ps)
+        return self._instant
+
+    def seek(self, time_ps: int) -> None:
+        if not self.result:
+            return
+        run, before = self.result.run, self.slot_index
+        self.cursor_ps, self._instant = min(max(time_ps, 0), run.duration_ps - 1), None
+        from_ps, to_ps = self.view_ps
+        if not from_ps <= self.cursor_ps < to_ps:
+            if self.follows_layer:
+                self.frame_layer()
+            else:
+                self.set_view(self.cursor_ps - (to_ps - from_ps) // 8, to_ps - from_ps)
+        if self.slot_index != before:
+            self.operator_changed.emit()
+        self.cursor_moved.emit()
+
+    def _landing_ps(self, index: int) -> int:
+        """An operator starts with an idle chip, so a still picture of it is taken where it is busy."""
+        assert self.result
+        slot = self.result.run.slots[index]
+        return slot.start_ps + (
+            0 if self.is_playing else min(self._pace(slot.stage).telling_ps, slot.stage.duration_ps - 1)
+        )
+
+    def go_to_operator(self, index: int) -> None:
+        if self.result and 0 <= index < len(self.result.run.slots):
+            self.seek(self._landing_ps(index))
+
+    def step_operator(self, steps: int) -> None:
+        self.go_to_operator(self.slot_index + steps)
+
+    def go_to_layer(self, layer: int) -> None:
+        if self.result and 0 <= layer < len(self.result.run.layer_slots):
+            self.go_to_operator(self.result.run.layer_slots[layer][0])
+
+    def step_layer(self, steps: int) -> None:
+        if self.result:
+            self.go_to_layer(self.result.run.slots[self.slot_index].layer + steps)
+
+    def set_view(self, from_ps: int, length_ps: int) -> None:
+        assert self.result
+        duration_ps = self.result.run.duration_ps
+        length_ps = min(max(length_ps, _SHORTEST_VIEW_PS), duration_ps)
+        from_ps = min(max(from_ps, 0), duration_ps - length_ps)
+        self.view_ps, self.follows_layer = (from_ps, from_ps + length_ps), False
+        self.view_changed.emit()
+
+    def zoom_view(self, factor: float, about_ps: int) -> None:
+        if self.result:
+            from_ps, to_ps = self.view_ps
+            self.set_view(about_ps - round((about_ps - from_ps) / factor), round((to_ps - from_ps) / factor))
+
+    def pan_view(self, share: float) -> None:
+        if self.result:
+            from_ps, to_ps = self.view_ps
+            self.set_view(from_ps + round((to_ps - from_ps) * share), to_ps - from_ps)
+
+    def frame_layer(self) -> None:
+        if self.result:
+            self.view_ps = self.result.layer_span_ps(self.result.run.slots[self.slot_index].layer)
+            self.follows_layer = True
+            self.view_changed.emit()
+
+    def frame_run(self) -> None:
+        if self.result:
+            self.set_view(0, self.result.run.duration_ps)
+
+    def select_node(self, node: int | None) -> None:
+        self.selected_node = node
+        self.selection_changed.emit()
+
+    def set_playing(self, is_playing: bool) -> None:
+        self.is_playing = is_playing
+        self.playback_changed.emit()
+
+    def set_speed(self, speed: Speed) -> None:
+        self.speed = speed
+        self.playback_changed.emit()
+
+    def advance(self, elapsed_s: float) -> None:
+        """Play on by some time on screen. After its end, the run starts again."""
+        if not self.result:
+            return
+        run, slot = self.result.run, self.result.run.slots[self.slot_index]
+        if self.speed.unit == "blocks":
+            curve: Pace = self._pace(slot.stage)
+            seconds = np.interp(self.cursor_ps - slot.start_ps, curve.times_ps, curve.seconds)
+            target_ps = slot.start_ps + round(
+                np.interp(seconds + elapsed_s / self.speed.seconds, curve.seconds, curve.times_ps)
+            )
+        else:
+            spans = {"operator": (slot.start_ps, slot.end_ps), "layer": self.result.layer_span_ps(slot.layer)}
+            from_ps, to_ps = spans.get(self.speed.unit, (0, run.duration_ps))
+            target_ps = min(self.cursor_ps + round((to_ps - from_ps) * elapsed_s / self.speed.seconds), to_ps)
+        self.seek(max(target_ps, self.cursor_ps + 1) % run.duration_ps)

@@ -1,0 +1,109 @@
+"""The widgets' style sheet, filled in from the theme, and small builders that views share."""
+
+from html import escape
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor, QPalette
+from PySide6.QtWidgets import QApplication, QBoxLayout, QHBoxLayout, QLabel, QVBoxLayout, QWidget
+
+from explorer.drawing import theme
+
+_SHEET = """
+* {{ font-size: 13px; color: {TEXT}; outline: 0; }}
+QMainWindow, QDialog, QMenuBar, QScrollArea, QTreeView, #panel {{ background: {PANEL}; border: 0; }}
+QSplitter::handle, #rule {{ background: {BORDER}; }}
+QLabel[role="muted"] {{ color: {MUTED}; font-size: 12px; }}
+QLabel[role="caption"] {{ color: {MUTED}; font-size: 10px; }}
+QLabel[role="figure"], QLabel[role="title"] {{ font-size: 17px; font-weight: bold; }}
+QLabel[role="figure"]:disabled {{ color: {FAINT}; }}
+QLabel[role="heading"] {{ font-weight: bold; }}
+#field, #card {{ background: {RAISED}; border: 1px solid {BORDER}; border-radius: 7px; }}
+QComboBox {{ background: transparent; border: 0; padding: 0; }}
+QComboBox QLineEdit {{ background: transparent; border: 0; padding: 0; }}
+QComboBox:disabled, QComboBox QLineEdit:disabled {{ color: {FAINT}; }}
+QComboBox::drop-down {{ border: 0; width: 14px; }}
+QComboBox QAbstractItemView, QMenu {{ background: {RAISED}; border: 1px solid {BORDER}; padding: 3px;
+    selection-background-color: {SELECTED}; }}
+QMenu::item {{ padding: 5px 22px 5px 14px; }}
+QMenuBar::item {{ padding: 3px 10px; color: {MUTED}; background: transparent; }}
+QMenu::item:selected, QMenuBar::item:selected {{ background: {SELECTED}; }}
+QPushButton {{ background: {RAISED}; border: 1px solid {BORDER}; border-radius: 6px; padding: 6px 12px; }}
+QPushButton:hover {{ border-color: {ACCENT}; }}
+QPushButton[role="primary"] {{ background: {ACCENT}; border-color: {ACCENT}; color: white; }}
+QPushButton[role="quiet"] {{ background: transparent; border-color: transparent; color: {MUTED}; padding: 4px 7px; }}
+QPushButton[role="quiet"]:hover {{ color: {TEXT}; }}
+QTabWidget::pane {{ border: 0; }}
+QTabBar::tab {{ background: transparent; color: {MUTED}; padding: 9px 4px 6px; margin-left: 10px;
+    border-bottom: 2px solid transparent; }}
+QTabBar::tab:selected {{ color: {TEXT}; border-color: {ACCENT}; }}
+QTreeView::item {{ padding: 3px 0; }}
+QTreeView::item:selected {{ background: {SELECTED}; }}
+QScrollBar {{ background: transparent; width: 9px; height: 9px; }}
+QScrollBar::handle {{ background: {BORDER}; border-radius: 4px; min-height: 28px; min-width: 28px; }}
+QScrollBar::add-line, QScrollBar::sub-line, QScrollBar::add-page, QScrollBar::sub-page {{
+    background: none; width: 0; height: 0; }}
+QToolTip {{ background: {RAISED}; border: 1px solid {BORDER}; padding: 5px; }}
+"""
+
+
+def apply_style(window: QWidget) -> None:
+    QApplication.setStyle("Fusion")
+    palette, role = QPalette(theme.RAISED, theme.PANEL), QPalette.ColorRole
+    for name, colour in (
+        (role.Base, theme.PANEL),
+        (role.Highlight, theme.SELECTED),
+        (role.HighlightedText, theme.TEXT),
+    ):
+        palette.setColor(name, colour)
+    QApplication.setPalette(palette)
+    window.setStyleSheet(
+        _SHEET.format(**{name: value.name() for name, value in vars(theme).items() if isinstance(value, QColor)})
+    )
+
+
+def label(text: str = "", role: str = "", wraps: bool = False) -> QLabel:
+    """Always plain text, because names come from users' files."""
+    made = QLabel()
+    made.setTextFormat(Qt.TextFormat.PlainText)
+    made.setText(text)
+    made.setProperty("role", role)
+    made.setWordWrap(wraps)
+    return made
+
+
+def _fill(layout: QBoxLayout, items: tuple[QWidget | None, ...], margins: tuple[int, int], spacing: int) -> None:
+    layout.setContentsMargins(*margins, *margins)
+    layout.setSpacing(spacing)
+    for item in items:
+        if item is None:
+            layout.addStretch(1)
+        else:
+            layout.addWidget(item)
+
+
+def row(parent: QWidget, *items: QWidget | None, margins: tuple[int, int] = (0, 0), spacing: int = 0) -> QBoxLayout:
+    """None among the items is a stretch."""
+    layout = QHBoxLayout(parent)
+    _fill(layout, items, margins, spacing)
+    return layout
+
+
+def column(parent: QWidget, *items: QWidget | None, margins: tuple[int, int] = (0, 0), spacing: int = 0) -> QBoxLayout:
+    layout = QVBoxLayout(parent)
+    _fill(layout, items, margins, spacing)
+    return layout
+
+
+def panel() -> QWidget:
+    made = QWidget()
+    made.setObjectName("panel")
+    return made
+
+
+def facts_html(title: str, facts: list[tuple[str, str]]) -> str:
+    muted = theme.MUTED.name()
+    rows = "".join(
+        f'<tr><td style="color:{muted}">{escape(name)}&nbsp;&nbsp;</td><td>{escape(text)}</td></tr>'
+        for name, text in facts
+    )
+    return f"<b>{escape(title)}</b><table>{rows}</table>"
