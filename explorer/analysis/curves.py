@@ -8,6 +8,8 @@ from explorer.analysis.recording import Recording
 from explorer.analysis.result import Result
 from explorer.engine.records import Rows
 from explorer.plan.energy import Component
+from explorer.plan.run import Slot
+from explorer.plan.stages import Stage
 from explorer.workload.graph import Kind
 
 PEAK_WINDOW_PS = 10_000_000
@@ -24,7 +26,7 @@ def _slots_at(result: Result, times_ps: Rows) -> Rows:
 def _mean_rates(result: Result, edges_ps: Rows, running_total: Callable[[Recording, Rows], Rows]) -> Rows:
     """Each distinct stage is asked once, for all the edges that fall in any of its repeats."""
     run, slot_of = result.run, _slots_at(result, edges_ps)
-    numbers: dict[object, int] = {}
+    numbers: dict[Stage, int] = {}
     slots = run.slots[slot_of[0] : slot_of[-1] + 1]
     stage_of = np.array([numbers.setdefault(slot.stage, len(numbers)) for slot in slots])
     local_ps, at = edges_ps - run.starts_ps[slot_of], slot_of - slot_of[0]
@@ -66,7 +68,8 @@ def buffer_bytes(result: Result, edges_ps: Rows) -> Rows:
 def store_bytes(result: Result, edges_ps: Rows) -> Rows:
     """Of resident tensors, by Kind, in the middle of each bin."""
     run, times_ps = result.run, (edges_ps[:-1] + edges_ps[1:]) // 2
-    slot_of, groups = _slots_at(result, times_ps), {}
+    slot_of = _slots_at(result, times_ps)
+    groups: dict[object, tuple[Slot, list[int]]] = {}
     for at, index in enumerate(slot_of.tolist()):
         slot = run.slots[index]
         groups.setdefault((slot.stage, id(slot.holdings)), (slot, []))[1].append(at)

@@ -40,7 +40,10 @@ def warn(warnings: Iterable[str]) -> None:
 def options_of(arguments: Namespace) -> "Options":
     from explorer.plan.options import Options
 
-    given = vars(arguments) | {"fusion": arguments.fusion == "on", "settings": tuple(arguments.settings)}
+    given: dict[str, Any] = vars(arguments) | {
+        "fusion": arguments.fusion == "on",
+        "settings": tuple(arguments.settings),
+    }
     return Options(**{field.name: given[field.name] for field in fields(Options)})
 
 

@@ -1,5 +1,7 @@
 """The parts of a chip's picture that do not change with the cursor."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QPainter
@@ -13,7 +15,6 @@ from explorer.hardware.floorplan import Box, Role
 from explorer.hardware.machine import Memory
 
 _ROUNDED_FROM_PX = 18  # smaller tiles are plain rectangles, drawn all at once
-_MARGIN_SHARE = 0.2  # a meter that leaves more of its box free than this leaves room for a title
 _UPRIGHT_SLICES = (Role.VECTOR, Role.LAYOUT)
 
 
@@ -110,22 +111,16 @@ class Backdrop:
                 draw_label(painter, box, role.name.lower(), theme.FAINT if role is Role.UNUSED else colour, 12)
 
     def _paint_memories(self, painter: QPainter) -> None:
-        for memory in self._memories():
-            meters = self.camera.boxes(self.geometry.meters(memory.nodes))
-            for box, meter in zip(self.boxes[memory.nodes].tolist(), meters.tolist(), strict=True):
-                outer = QRectF(*box)
-                if not outer.intersects(self.view):
-                    continue
-                if self._is_labelled_aside(memory):
-                    draw_box(painter, outer, theme.TILE, 3, theme.BORDER)
-                    draw_label(
-                        painter, QRectF(box[0], box[1] - 2, meter[0] - box[0], box[3] + 4), memory.name, theme.MUTED, 12
-                    )
-                    continue
-                draw_box(painter, outer, theme.RAISED, min(7, box[2] / 8, box[3] / 6), theme.BORDER)
-                if meter[1] - box[1] > _MARGIN_SHARE * box[3]:
-                    self._title_memory(painter, QRectF(box[0], box[1], box[2], meter[1] - box[1]), memory)
-            fill_rectangles(painter, meters, theme.EMPTY_MEMORY)
+        for memory, box, meter, has_title in self._memories():
+            if self._is_in_cluster(memory):
+                draw_box(painter, box, theme.TILE, 3, theme.BORDER)
+                aside = QRectF(box.x(), box.y() - 2, meter.x() - box.x(), box.height() + 4)
+                draw_label(painter, aside, memory.name, theme.MUTED, 12)
+            else:
+                draw_box(painter, box, theme.RAISED, min(7, box.width() / 8, box.height() / 6), theme.BORDER)
+            if has_title:
+                self._title_memory(painter, QRectF(box.x(), box.y(), box.width(), meter.y() - box.y()), memory)
+            fill_rectangles(painter, np.array([meter.getRect()]), theme.EMPTY_MEMORY)
 
     def _title_memory(self, painter: QPainter, box: QRectF, memory: Memory) -> None:
         line = QRectF(box.x() + 2, box.center().y() - 16, box.width() - 4, 18)
@@ -137,26 +132,22 @@ class Backdrop:
 
     def paint_memory_names(self, painter: QPainter) -> None:
         """A memory that is too slim for a title has its name over its fill level."""
-        for memory in self._memories():
-            for box, meter in zip(
-                self.boxes[memory.nodes], self.camera.boxes(self.geometry.meters(memory.nodes)), strict=True
-            ):
-                if (meter[2:] > (1 - 2 * _MARGIN_SHARE) * box[2:]).all() and not self._is_labelled_aside(memory):
-                    inner = (
-                        QRectF(*meter)
-                        if box[3] < 8 * box[2]
-                        else QRectF(box[0], box[1] + 2, box[2], min(4 * box[2], 40))
-                    )
-                    draw_label(painter, inner, memory.name, theme.TEXT, 11)
+        for memory, box, _, has_title in self._memories():
+            if not has_title and not self._is_in_cluster(memory):
+                is_slice = box.height() > 8 * box.width()
+                place = QRectF(box.x(), box.y() + 2, box.width(), 2.2 * box.width()) if is_slice else box
+                draw_label(painter, place, memory.name, theme.TEXT, 11)
 
-    def _memories(self) -> list[Memory]:
-        return [
-            memory
-            for memory in (self.machine.store, self.machine.dram)
-            if memory and memory is not self.machine.tile_sram
-        ]
+    def _memories(self) -> Iterator[tuple[Memory, QRectF, QRectF, bool]]:
+        """Each visible bank or channel: its level, its box, its meter, and whether it has a title."""
+        for memory in (self.machine.store, self.machine.dram):
+            if memory and memory is not self.machine.tile_sram:
+                nodes = memory.nodes
+                meters, titled = self.camera.boxes(self.geometry.meters(nodes)), self.geometry.has_title(nodes)
+                for at in np.flatnonzero(visible(self.boxes[nodes], self.view)):
+                    yield memory, QRectF(*self.boxes[nodes[at]]), QRectF(*meters[at]), bool(titled[at])
 
-    def _is_labelled_aside(self, memory: Memory) -> bool:
+    def _is_in_cluster(self, memory: Memory) -> bool:
         return self.floorplan.nodes[memory.nodes[0]].role is Role.CLUSTER_SRAM
 
     def _paint_edge(self, painter: QPainter) -> None:

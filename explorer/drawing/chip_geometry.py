@@ -113,8 +113,11 @@ class ChipGeometry:
             return boxes + np.array([24, 3, -27, -6])
         margin = np.minimum(boxes[:, 2:].min(axis=1, keepdims=True) * 0.12, 8)
         inner = boxes + margin * (1, 1, -2, -2)
-        has_title = boxes[:, 2:].min(axis=1, keepdims=True) > 0.075 * self.machine.floorplan.package.height
-        return np.where(has_title, portions(inner, Box(0, 0.36, 1, 0.64)), inner)
+        return np.where(self.has_title(nodes)[:, None], portions(inner, Box(0, 0.36, 1, 0.64)), inner)
+
+    def has_title(self, nodes: Rows) -> Rows:
+        """Whether a memory's box is large enough for its name above its meter."""
+        return self.boxes[nodes, 2:].min(axis=1) > 0.075 * self.machine.floorplan.package.height
 
     def node_at(self, x: float, y: float, slack: float) -> int | None:
         """The smallest node there, so that a router wins over what lies beneath it."""

@@ -40,7 +40,7 @@ TENSOR = {
     Kind.WEIGHT: QColor("#f2b32a"),
     Kind.ACTIVATION: QColor("#56b4e9"),
     Kind.OUTPUT: QColor("#dde4ec"),
-    Kind.CACHE: QColor("#c99672"),
+    Kind.CACHE: QColor("#f5978f"),
 }
 TENSOR_NAMES = {Kind.WEIGHT: "weights", Kind.ACTIVATION: "activations", Kind.OUTPUT: "outputs", Kind.CACHE: "KV cache"}
 POWER = {"static": QColor("#667385")} | BOUND | {"links": BOUND["link"]}

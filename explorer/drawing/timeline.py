@@ -32,6 +32,10 @@ def tile_rows(machine: Machine) -> Rows:
     return np.arange(count) * min(count, _MOST_TILE_ROWS) // count
 
 
+def tracks_width_px(width_px: float) -> float:
+    return max(width_px - LABELS_PX - _MARGIN_PX, 1)
+
+
 def round_ticks(from_ps: int, to_ps: int, most: float) -> range:
     rough = max((to_ps - from_ps) / max(most, 1), 1)
     power = 10 ** math.floor(math.log10(rough))
@@ -42,7 +46,7 @@ def round_ticks(from_ps: int, to_ps: int, most: float) -> range:
 class Timeline:
     def __init__(self, result: Result, size: QRectF, from_ps: int, to_ps: int) -> None:
         self.result, self.run, self.from_ps, self.to_ps = result, result.run, from_ps, max(to_ps, from_ps + 1)
-        self.area = QRectF(LABELS_PX, 0, max(size.width() - LABELS_PX - _MARGIN_PX, 1), size.height())
+        self.area = QRectF(LABELS_PX, 0, tracks_width_px(size.width()), size.height())
         chip = self.run.chip
         wanted = [
             ("operators", "Operators", 1.0),
@@ -67,9 +71,6 @@ class Timeline:
 
     def x_px(self, time_ps: float) -> float:
         return LABELS_PX + (time_ps - self.from_ps) / (self.to_ps - self.from_ps) * self.area.width()
-
-    def time_ps(self, x_px: float) -> int:
-        return self.from_ps + round((x_px - LABELS_PX) / self.area.width() * (self.to_ps - self.from_ps))
 
     def track_at(self, y_px: float) -> Track | None:
         return next((track for track in self.tracks if track.box.top() <= y_px <= track.box.bottom()), None)
@@ -158,10 +159,8 @@ class Timeline:
 
     def _paint_tiles(self, painter: QPainter, box: QRectF) -> None:
         matrix, vector = self.values["tiles"]
-        under, green, lime = (
-            np.array(colour.getRgb()[:3], float)
-            for colour in (theme.PANEL, theme.BOUND["matrix"], theme.BOUND["vector"])
-        )  # type: ignore[index]
+        colours = (theme.PANEL, theme.BOUND["matrix"], theme.BOUND["vector"])
+        under, green, lime = np.array([(colour.red(), colour.green(), colour.blue()) for colour in colours])
         pixels = under + (green - under) * (0.72 * matrix[..., None])
         pixels += (lime - pixels) * (0.8 * vector * (1 - 0.75 * matrix))[..., None]
         data = np.ascontiguousarray(pixels, np.uint8)

@@ -14,6 +14,8 @@ from explorer.hardware.machine import Machine, Unit
 
 FIRST_WINDOW_TURNS = 4
 _SETTLED = 0.004  # two folds that agree this closely have found the period
+_STEADY = 0.01  # if also the window repeats the one before it this closely
+_CHEAP_EVENTS = 100_000
 _EVENT_BUDGET = 400_000  # a fold is not widened once it takes this many
 
 
@@ -116,7 +118,8 @@ class Engine:
 
     def routes(self, origins: Rows, vias: Rows, ends: Rows) -> tuple[Rows, Rows]:
         """The hops of each route from an origin, by a via (or -1), to a row of ends; and each one's first hop."""
-        return self._router.routes(*(np.ascontiguousarray(nodes, np.int32) for nodes in (origins, vias, ends)), HOP)
+        origins, vias, ends = (np.ascontiguousarray(nodes, np.int32) for nodes in (origins, vias, ends))
+        return self._router.routes(origins, vias, ends, HOP)
 
     def resources(self, clock_share: float = 1.0) -> Rows:
         described = self.machine.resources
@@ -134,19 +137,22 @@ class Engine:
         resources = self.resources(clock_share)
         return run_program(program, resources, self._memory_bytes, window_turns, records, cancellation)
 
-    def settle(self, trace: Trace, clock_share: float = 1.0) -> tuple[Trace, int]:
-        """Widen the windows of a first, narrow fold until the duration stops changing."""
+    def settle(self, trace: Trace, clock_share: float = 1.0) -> tuple[Trace, int | None]:
+        """Widen the windows of a first, narrow fold until the duration stops changing; or unfold, if that is cheap."""
         program, window_turns = trace.program, FIRST_WINDOW_TURNS
+        # Whole routes that wait for each other can lock into another rhythm late in a loop.
+        cheap_events = _CHEAP_EVENTS * (10 if program.is_static else 1)
+        is_settled = False
         while trace.unfolding.is_folded:
             # A period that is too short shows as a resource that is busy for longer than the stage lasts.
             is_possible = trace.usage["busy_ps"].max() <= trace.duration_ps
-            if is_possible and trace.events > _EVENT_BUDGET:
+            if is_possible and (is_settled or trace.events > _EVENT_BUDGET):
                 break
+            if trace.events * math.prod(program.counts) <= max(cheap_events, 2 * trace.events) * len(trace.turns):
+                return self.run(program, None, clock_share), None
             window_turns *= 2
-            if fold_loops(program, window_turns) == trace.unfolding.folds:
-                continue
-            narrower, trace = trace, self.run(program, window_turns, clock_share)
-            is_steady = abs(trace.duration_ps - narrower.duration_ps) <= _SETTLED * trace.duration_ps
-            if is_steady and trace.usage["busy_ps"].max() <= trace.duration_ps:
-                break
+            if fold_loops(program, window_turns) != trace.unfolding.folds:
+                narrower, trace = trace, self.run(program, window_turns, clock_share)
+                change = abs(trace.duration_ps - narrower.duration_ps) / trace.duration_ps
+                is_settled = change <= _SETTLED and trace.unfolding.drift <= _STEADY
         return trace, window_turns

@@ -86,13 +86,16 @@ class Unfolding:
         self.folds = folds
         self._warps: list[_Warp] = []  # outermost first
         self._marks = marks = np.concatenate([[0], turn_end_ps, [end_ps]])
+        self.drift = 0.0  # the share by which the duration would change if the windows before were repeated instead
         stride = 1
         for loop in reversed(range(LOOPS)):
             fold = folds[loop]
             if fold.repeats:
                 firsts = np.arange(0, len(turn_end_ps), stride * fold.turns) + fold.window_start * stride
                 warp = _Warp(loop, marks[firsts], marks[firsts + fold.window * stride], fold.repeats)
+                earlier_ps = warp.starts - marks[firsts - fold.window * stride]
                 marks = warp.outward(marks)
+                self.drift += abs(int((warp.ends - warp.starts - earlier_ps).sum())) * fold.repeats / max(marks[-1], 1)
                 self._warps.insert(0, warp)
             stride *= fold.turns
         self.duration_ps = int(marks[-1])

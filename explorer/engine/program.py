@@ -48,7 +48,7 @@ class Routes(NamedTuple):
     """The parts of each actor's move."""
 
     first: Rows
-    count: Rows
+    parts: Rows
 
 
 class ProgramBuilder:
@@ -122,10 +122,10 @@ class ProgramBuilder:
         """Send a block and go on. `fields` may give signal, signal_count, signal_amount, head_signal and flow."""
         if "signal" in fields:
             fields = {"signal_count": 1, "signal_amount": ONE} | fields
-        self._add(Op.MOVE, actors, when, target=routes.first, count=routes.count, amount=size_bytes, **fields)
+        self._add(Op.MOVE, actors, when, target=routes.first, count=routes.parts, amount=size_bytes, **fields)
 
     def build(self, **settings: Any) -> Program:
-        tables = {name: _join(table) for name, table in self._tables.items()}
+        tables: dict[str, Any] = {name: _join(table) for name, table in self._tables.items()}
         order = np.argsort(tables["instructions"]["actor"], kind="stable")
         tables["instructions"] = tables["instructions"].take(order)
         return Program(self.counts, **tables, **settings)

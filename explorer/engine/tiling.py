@@ -151,7 +151,7 @@ def rank_tilings(
         _list_splits(problem, target.tiles),
         most,
     )
-    return [Tiling(**found | {"splits": tuple(found["splits"]), "blocks": tuple(found["blocks"])}) for found in ranked]
+    return [Tiling(tuple(found.pop("splits")), tuple(found.pop("blocks")), **found) for found in ranked]
 
 
 def _list_splits(problem: Problem, tiles: int) -> list[tuple[int, ...]]:

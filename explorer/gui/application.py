@@ -1,9 +1,10 @@
 """Start Qt and the window."""
 
 import signal
+import sys
 from pathlib import Path
 
-from PySide6.QtCore import QBuffer, QCoreApplication, QSize, Qt
+from PySide6.QtCore import QBuffer, QCoreApplication, QSize, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
 from explorer.analysis.result import Result
@@ -20,6 +21,11 @@ _PICTURE_ENDINGS = (".png", ".jpg", ".jpeg")
 
 def _application() -> QCoreApplication:
     return QApplication.instance() or QApplication(["chip-explorer"])
+
+
+def _drop_offscreen_chatter(_kind: object, _context: object, message: str) -> None:
+    if "This plugin does not support" not in message:
+        print(message, file=sys.stderr)
 
 
 def _run(window: MainWindow, size: tuple[int, int] | None) -> int:
@@ -65,7 +71,7 @@ def show_result(
             raise InputError("a screenshot cannot have this ending", "Use .png or .jpg.", source=str(screenshot))
         protect_inputs(screenshot, result.run.input_files)
         window.resize(QSize(*size) if size else _PREFERRED_SIZE)
-        window.setAttribute(Qt.WidgetAttribute.WA_DontShowOnScreen)
+        qInstallMessageHandler(_drop_offscreen_chatter)
         window.show()
         QApplication.processEvents()
         picture = QBuffer()

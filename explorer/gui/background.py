@@ -51,9 +51,9 @@ class Background(QObject):
             return
         except Exception as error:
             message = _explain(error)
-            self._finished.emit(lambda: cancellation.is_set or self.state.fail(message))
+            self._finished.emit(lambda: None if cancellation.is_set else self.state.fail(message))
         else:
-            self._finished.emit(lambda: cancellation.is_set or self.state.show(result, summary))
+            self._finished.emit(lambda: None if cancellation.is_set else self.state.show(result, summary))
 
     def export(self, result: Result, path: Path) -> None:
         self.state.tell(f"Exporting {path.name}…")

@@ -121,7 +121,7 @@ class ChipView(QWidget):
         if (node := self._node_at(at)) is not None:
             title, facts = node_facts(painter.run, instant, node)
             return facts_html(
-                title, facts + [("Here", about)] if (about := part_about(painter.run, node, x, y)) else facts
+                title, [*facts, ("Here", about)] if (about := part_about(painter.run, node, x, y)) else facts
             )
         wire = painter.geometry.wire_at(x, y, _SLACK_PX / self.camera.scale)
         return "" if wire is None else facts_html(*wire_facts(painter.run, instant, wire))

@@ -131,7 +131,7 @@ class LayersPanel(QWidget):
                         self._item(stage.work.name, at, stage.duration_ps, result.totals[stage].bound, longest_ps)
                     )
             item.setExpanded(True)
-            self.tree.scrollToItem(item.child(item.childCount() - 1))
+            self.tree.scrollToItem(item.child(item.childCount() - 1) or item)
             self.tree.scrollToItem(item)
             self._open = item
-        self.tree.setCurrentItem(item.child(index - slots[0]))
+        self.tree.setCurrentItem(item.child(index - slots[0]) or item)

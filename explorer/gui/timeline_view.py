@@ -10,7 +10,7 @@ from explorer.analysis.wording import describe_work, verdict
 from explorer.display import format_bytes, format_share, format_si, format_time
 from explorer.drawing import theme
 from explorer.drawing.shapes import draw_box
-from explorer.drawing.timeline import LABELS_PX, Timeline, Track, tile_rows
+from explorer.drawing.timeline import LABELS_PX, Timeline, Track, tile_rows, tracks_width_px
 from explorer.gui.state import ExplorerState
 from explorer.gui.style import facts_html
 from explorer.workload.graph import Kind
@@ -108,15 +108,13 @@ class TimelineView(QWidget):
         if not self.state.result or not (track := self.timeline.track_at(at.y())) or not track.box.contains(at):
             return ""
         result, timeline = self.state.result, self.timeline
-        run, time_ps = result.run, timeline.time_ps(at.x())
+        run, time_ps = result.run, self._time_at(at.x())
         if track.name == "operators":
             stage = run.slots[run.slot_at(time_ps)].stage
             limit = verdict(run.chip, stage, result.totals[stage])[0]
             facts = [("Work", describe_work(run, stage)), ("Time", format_time(stage.duration_ps)), ("", limit)]
             return facts_html(result.operator_name(run.slot_at(time_ps)), facts)
-        values = timeline.values[track.name][
-            ..., min(np.searchsorted(timeline.edges_ps, time_ps, "right"), len(timeline.edges_ps) - 1) - 1
-        ]
+        values = timeline.values[track.name][..., int(np.searchsorted(timeline.edges_ps[1:-1], time_ps, "right"))]
         title = track.title
         if track.name == "tiles":
             tile = self._tile_at(track, at.y())
@@ -147,8 +145,8 @@ class TimelineView(QWidget):
 
     def _time_at(self, x_px: float) -> int:
         from_ps, to_ps = self.state.view_ps
-        layout = self._cached[0] if self._cached else Timeline(self.state.result, QRectF(self.rect()), from_ps, to_ps)  # type: ignore[arg-type]
-        return min(max(layout.time_ps(x_px), from_ps), to_ps - 1)
+        share = (x_px - LABELS_PX) / tracks_width_px(self.width())
+        return min(max(from_ps + round(share * (to_ps - from_ps)), from_ps), to_ps - 1)
 
     def zoom(self, factor: float, at: QPointF | None) -> None:
         if self.state.result:
@@ -172,7 +170,7 @@ class TimelineView(QWidget):
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         x_px = event.position().x()
         if event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
-            self.state.pan_view((self._pan_from_px - x_px) / max(self.width() - LABELS_PX, 1))
+            self.state.pan_view((self._pan_from_px - x_px) / tracks_width_px(self.width()))
             self._pan_from_px = x_px
         elif self.state.result:
             self.state.set_playing(False)

@@ -17,7 +17,7 @@ from explorer.gui.style import row
 _FRAME_MS, _LONGEST_FRAME_S = 16, 0.1
 _CLOCK_PX = 165
 # Polygons on a grid of -6 to 6, facing forward.
-_SYMBOLS = {
+_SYMBOLS: dict[str, list[list[tuple[float, float]]]] = {
     "play": [[(-4, -6), (6, 0), (-4, 6)]],
     "pause": [[(-5, -5), (-1.5, -5), (-1.5, 5), (-5, 5)], [(1.5, -5), (5, -5), (5, 5), (1.5, 5)]],
     "operator": [[(-4, -4.5), (2, 0), (-4, 4.5)], [(2.5, -4.5), (4.2, -4.5), (4.2, 4.5), (2.5, 4.5)]],

@@ -100,11 +100,11 @@ class MainWindow(QMainWindow):
 
     def ask_to_open(self) -> None:
         patterns = " ".join(f"*{ending}" for ending in OPENABLE)
-        names, _ = QFileDialog.getOpenFileNames(
-            self, "Open a chip or a model", "", f"Chips and models ({patterns});;All files (*)"
-        )
-        if names:
-            self.state.open_files([Path(name) for name in names])
+        dialog = QFileDialog(self, "Open a chip or a model", "", f"Chips and models ({patterns});;All files (*)")
+        dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
+        dialog.filesSelected.connect(lambda names: self.state.open_files([Path(name) for name in names]))
+        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        dialog.open()
 
     def ask_to_export(self) -> None:
         result = self.state.result

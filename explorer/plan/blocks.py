@@ -1,6 +1,7 @@
 """The geometry of a tiling: which block each tile has in each turn, and how long an operand stays."""
 
 import math
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +19,9 @@ def matrix_unit(chip: Chip, kernel: Kernel) -> MatrixUnit:
     if not kernel.is_sparse:
         return unit
     # Skipping two weights in four makes the unit twice as deep along K.
-    deeper = {"depth": 2 * unit.depth} if chip["matrix.dataflow"] == "output-stationary" else {"rows": 2 * unit.rows}
-    return unit._replace(macs_per_cycle=2 * unit.macs_per_cycle, **deeper)
+    unit = unit._replace(macs_per_cycle=2 * unit.macs_per_cycle)
+    streams_k = chip["matrix.dataflow"] == "output-stationary"
+    return unit._replace(depth=2 * unit.depth) if streams_k else unit._replace(rows=2 * unit.rows)
 
 
 def granules(chip: Chip, kernel: Kernel) -> tuple[int, ...]:
@@ -82,7 +84,7 @@ class Blocks:
         ]
 
     def points(self, dims: int) -> Rows:
-        return math.prod(extent for dim, extent in enumerate(self.extents) if dims >> dim & 1)
+        return reduce(np.multiply, (extent for dim, extent in enumerate(self.extents) if dims >> dim & 1))
 
     def size_bytes(self, dims: int, bytes_per_point: float) -> Rows:
         return np.ceil(self.points(dims) * bytes_per_point).astype(np.int64)

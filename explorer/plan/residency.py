@@ -29,7 +29,7 @@ class Holding(NamedTuple):
 
 
 class Placed(NamedTuple):
-    index: int  # of the work that it is, or that it makes room for
+    number: int  # of the work that it is, or that it makes room for
     work: Work
     homes: Homes
     holdings: tuple[Holding, ...]

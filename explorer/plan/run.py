@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,7 +55,7 @@ class Run:
     slots: list[Slot]
     warnings: tuple[str, ...]
     simulate_s: float
-    _engine: Engine
+    engine: Engine
 
     @property
     def chip(self) -> Chip:
@@ -76,14 +76,14 @@ class Run:
     @cached_property
     def layer_slots(self) -> list[range]:
         firsts = np.searchsorted([slot.layer for slot in self.slots], np.arange(len(self.partition.layers) + 1))
-        return [range(first, end) for first, end in zip(firsts[:-1], firsts[1:], strict=True)]
+        return [range(first, end) for first, end in pairwise(firsts)]
 
     def slot_at(self, time_ps: int) -> int:
         return max(int(np.searchsorted(self.starts_ps, time_ps, side="right")) - 1, 0)
 
     def record(self, stage: Stage) -> Trace:
         """Run a stage again, keeping its tasks. The engine is deterministic, so this is the same run."""
-        return self._engine.run(stage.totals.program, stage.window_turns, stage.clock_share, records=True)
+        return self.engine.run(stage.totals.program, stage.window_turns, stage.clock_share, records=True)
 
 
 def simulate(
@@ -104,7 +104,7 @@ def simulate(
     if starts_ps[-1] > _LONGEST_RUN_PS:
         raise InputError("the run would last over 50 days, which is too long for the clock", "Make it smaller.")
     slots = [
-        Slot(layers[entry.index], entry.stage, entry.holdings, start)
+        Slot(layers[entry.number], entry.stage, entry.holdings, start)
         for entry, start in zip(scheduled, starts_ps, strict=False)
     ]
     warnings = (*chip.warnings, *model.notes, *size_warnings(model, sizes))
@@ -155,6 +155,7 @@ def _choose_residency(
     )
     wanted_bytes = sum(holding.start_bytes for holding in pinned) + int(partition.activation_bytes * ends_share)
     if wanted_bytes > room_bytes:
-        cause = f"that takes {format_bytes(wanted_bytes)} of SRAM, and {machine.chip.name} has {format_bytes(room_bytes)} for tensors"
+        wanted, room = format_bytes(wanted_bytes), format_bytes(room_bytes)
+        cause = f"that takes {wanted} of SRAM, and {machine.chip.name} has {room} for tensors"
         raise InputError(cause, "Use a smaller operator, or keep less resident.", key="--resident")
     return Residency(machine, lifetimes, pinned, ends_share, stored_share)

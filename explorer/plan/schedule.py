@@ -14,7 +14,7 @@ _DRAM_HEAVY = 0.2  # weights are worth prefetching if they take this share of th
 
 
 class Scheduled(NamedTuple):
-    index: int
+    number: int  # of the work
     stage: Stage
     holdings: tuple[Holding, ...]
 
@@ -30,7 +30,7 @@ def schedule(stager: Stager, residency: Residency) -> list[Scheduled]:
         if key not in known or not stager.folds_stages:
             known[key] = _schedule_one(stager, machine, residency, current, following, arrived)
         stage, holdings = known[key]
-        scheduled.append(Scheduled(current.index, stage, holdings))
+        scheduled.append(Scheduled(current.number, stage, holdings))
         arrived = stage.request.prefetch
     return scheduled
 

@@ -18,6 +18,7 @@ from explorer.plan.exchanges import lower_exchange
 from explorer.plan.kernels import Kernel, Work
 from explorer.plan.lowering import Homes, lower_kernel
 from explorer.plan.search import TilingSearch
+from explorer.plan.throttle import throttle
 
 LONGEST_STAGE_S = 1e5
 _WORTH_TRYING = 0.97  # a runner-up is run only if its estimate promises to beat the best by this much
@@ -84,7 +85,7 @@ class Stager:
             trace, window_turns = self.engine.settle(trace)
         prices = Prices.of(self.machine, work.formats.arithmetic, isinstance(work, Kernel) and work.is_sparse)
         energy_j = prices.totals_j(trace)
-        trace, clock_share = self._throttle(trace, window_turns, float(energy_j.sum()))
+        trace, clock_share = throttle(self.engine, trace, window_turns, float(energy_j.sum()))
         return Stage(request, tiling, lowered.flows, trace, window_turns, clock_share, prices, energy_j)
 
     def _refuse_the_endless(self, request: Request) -> None:
@@ -136,20 +137,6 @@ class Stager:
         if self._first_window:
             self._trials[kernel, request.homes, best, None] = kept
         return best
-
-    def _throttle(self, trace: Trace, window_turns: int | None, energy_j: float) -> tuple[Trace, float]:
-        """Lower the clock until the stage's mean power is within the cap. The voltage stays as it is."""
-        shortest_ps = energy_j / (self.chip["power_cap"] - self.chip["energy.static"]) * 1e12
-        share = 1.0
-        for attempt in range(3):
-            if trace.duration_ps >= shortest_ps:
-                break
-            busiest_ps = int(trace.usage["busy_ps"][self.engine.is_clocked].max())
-            # First assume that all but the busiest unit's time is fixed; at last, that only its time counts.
-            fixed_ps = (trace.duration_ps - busiest_ps) * (attempt < 2)
-            share *= 0.998 * max(busiest_ps, 1) / (shortest_ps - fixed_ps)
-            trace = self.engine.run(trace.program, window_turns, share)
-        return trace, share
 
     def staged_bytes(self, stage: Stage) -> dict[int, int]:
         """By input: what the store keeps of it between passes."""

@@ -85,7 +85,7 @@ def _tasks(result: Result, slot: Slot, most: int, used: set[int]) -> Iterator[Ev
 
 
 def _details(result: Result) -> Iterator[Event]:
-    run, firsts, used = result.run, {}, set[int]()
+    run, firsts, used = result.run, dict[object, int](), set[int]()
     for index, slot in enumerate(run.slots):
         first = firsts.setdefault(slot.stage, index)
         if first == index:

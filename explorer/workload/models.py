@@ -32,8 +32,10 @@ def model_file(reference: str) -> Path | None:
 
 def load_model(reference: str) -> Model:
     path, name = model_file(reference), reference.strip().lower()
+    if name in presets():
+        return read_decoder(Config(presets()[name], name), name)
     if path is None:
-        return read_decoder(Config(presets()[name], name), name) if name in presets() else read_single_operator(name)
+        return read_single_operator(reference.strip())
     if not path.exists() and path.suffix.lower() != ".json":
         remedy = suggestion(name, presets()) or (
             f"Give a config.json, an operator such as gemm:512x2048x1024, or one of {', '.join(presets())}."

@@ -1,0 +1,109 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ["QT_QPA_PLATFORM"] = "offscreen"
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("EXAMPLES", 40)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+SHORT_CHIP = """\
+name = "My chip"
+clock = "1.5 GHz"
+tdp = "400 W"
+
+[tiles]
+grid = [8, 8]
+sram = "2 MiB"
+
+[peak]
+bf16 = "400 TFLOP/s"
+fp8 = "800 TFLOP/s"
+
+[dram]
+capacity = "96 GB"
+bandwidth = "3 TB/s"
+
+[links]
+count = 8
+bandwidth = "50 GB/s"
+"""
+
+TINY_MODEL = {
+    "model_type": "llama",
+    "hidden_size": 512,
+    "intermediate_size": 1536,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 8,
+    "num_key_value_heads": 2,
+    "vocab_size": 4000,
+    "max_position_embeddings": 256,
+}
+
+
+def shared_file(name):
+    if not (SHARED / name).exists():
+        pytest.skip(f"{name} belongs to others, and is not beside this checkout")
+    return SHARED / name
+
+
+@pytest.fixture(autouse=True)
+def own_settings(tmp_path, monkeypatch):
+    monkeypatch.setenv("CHIP_EXPLORER_SETTINGS", str(tmp_path / "settings" / "settings.json"))
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_file(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        content = json.dumps(content) if isinstance(content, dict) else content
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return str(path)
+
+    return write_file
+
+
+@pytest.fixture
+def short_chip(write):
+    return write("mine.toml", SHORT_CHIP)
+
+
+@pytest.fixture
+def tiny_model(write):
+    return write("tiny/config.json", TINY_MODEL)
+
+
+@pytest.fixture
+def command(capsys):
+    """Run `chip-explorer` in this process."""
+    from explorer.cli.main import main
+
+    class Command:
+        def __call__(self, *words):
+            status = main([str(word) for word in words])
+            self.out, self.err = capsys.readouterr()
+            return status
+
+        def json(self, *words):
+            assert self(*words, "--json") == 0, self.err
+            return json.loads(self.out)
+
+        def refusal(self, *words):
+            assert self(*words) == 2
+            assert self.out == ""
+            assert self.err.count("\n") == 1
+            return self.err
+
+    return Command()

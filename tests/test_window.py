@@ -1,0 +1,349 @@
+"""The real window, driven by keys, clicks and drops."""
+
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import SHORT_CHIP, TINY_MODEL
+from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QWheelEvent
+from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMessageBox
+
+from explorer.drawing import theme
+from explorer.drawing.chip_geometry import portions
+from explorer.gui import background
+from explorer.gui.state import ExplorerState
+from explorer.gui.window import MainWindow
+from explorer.hardware.machine import Unit
+from explorer.plan.options import Options
+
+Key, LEFT, PLAIN = Qt.Key, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+
+
+class User:
+    def __init__(self, qtbot, options):
+        self.qtbot, self.state = qtbot, ExplorerState(options)
+        self.window = MainWindow(self.state)
+        qtbot.addWidget(self.window)
+        self.window.resize(1400, 900)
+        with qtbot.waitActive(self.window):
+            self.window.show()
+            self.window.activateWindow()
+        self.state.request(options)
+        self.wait()
+
+    @property
+    def run(self):
+        return self.state.result.run
+
+    @property
+    def operator(self):
+        return self.state.result.operator_name(self.state.slot_index)
+
+    def wait(self):
+        self.qtbot.waitUntil(lambda: not self.state.is_simulating, timeout=60_000)
+
+    def press(self, key, modifier=PLAIN):
+        self.qtbot.keyClick(QApplication.focusWidget() or self.window, key, modifier)
+
+    def type_into(self, field, text):
+        field.box.setFocus()
+        field.box.lineEdit().selectAll()
+        self.qtbot.keyClicks(field.box, text)
+        self.qtbot.keyClick(field.box, Key.Key_Return)
+
+    def choose(self, field, text):
+        box = field.box
+        box.showPopup()
+        box.view().setCurrentIndex(box.model().index(box.findText(text), 0))
+        self.qtbot.keyClick(box.view(), Key.Key_Return)
+        self.wait()
+
+    def drop(self, *paths):
+        data = QMimeData()
+        data.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
+        details = (Qt.DropAction.CopyAction, data, LEFT, PLAIN)
+        QApplication.sendEvent(self.window, entering := QDragEnterEvent(QPoint(600, 300), *details))
+        assert entering.isAccepted()
+        QApplication.sendEvent(self.window, QDropEvent(QPointF(600, 300), *details))
+        self.wait()
+
+    def turn_wheel(self, widget, at, notches):
+        control, none = Qt.KeyboardModifier.ControlModifier, Qt.MouseButton.NoButton
+        event = QWheelEvent(
+            at, at, QPoint(), QPoint(0, 120 * notches), none, control, Qt.ScrollPhase.NoScrollPhase, False
+        )
+        QApplication.sendEvent(widget, event)
+
+    def answer_dialog(self, path):
+        dialog = self.window.findChild(QFileDialog)
+        dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
+        dialog.accept()
+
+    def picture(self):
+        return self.window.chip_view.grab().toImage()
+
+    def place_of(self, node):
+        view = self.window.chip_view
+        return QPointF(*view.camera.points(np.array([self.run.machine.floorplan.centre(node)]))[0])
+
+
+@pytest.fixture
+def user(qtbot):
+    return User(qtbot, Options("maia-100", "llama-3.2-1b", tokens=512))
+
+
+def test_dropping_both_kinds_of_file_then_stepping_changes_the_picture(user, short_chip, tiny_model):
+    pictures = [user.picture()]
+    user.drop(tiny_model)
+    assert (user.run.model.name, user.run.chip.name) == ("tiny", "Maia 100")
+    user.drop(short_chip)
+    assert (user.run.model.name, user.run.chip.name) == ("tiny", "My chip")
+    assert user.window.windowTitle().startswith("tiny on My chip")
+    assert user.window.specs.title.text() == "My chip"
+    assert user.window.layers.tree.topLevelItemCount() == 5
+
+    pictures.append(user.picture())
+    assert user.operator == "Block 1 / QKV projection"
+    user.press(Key.Key_Right)
+    assert user.operator == "Block 1 / Attention"
+    pictures.append(user.picture())
+    user.press(Key.Key_Down)
+    assert user.operator == "Block 2 / RMS norm"
+    pictures.append(user.picture())
+    assert all(one != other for at, one in enumerate(pictures) for other in pictures[:at])
+
+    user.press(Key.Key_Up)
+    user.press(Key.Key_Right)
+    assert user.picture() == pictures[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("bad.toml", SHORT_CHIP.replace("sram", "sarm"), "bad.toml, line 7, tiles.sarm: there is no such key"),
+        ("bad.json", TINY_MODEL | {"hidden_size": -1}, "bad.json, hidden_size: -1 is not a possible size"),
+        ("photo.png", b"\x89PNG", "photo.png: this kind of file cannot be opened"),
+        ("small.toml", SHORT_CHIP.replace("96 GB", "1 GB").partition("[links]")[0], "does not fit"),
+    ],
+)
+def test_a_bad_file_shows_a_banner_and_the_run_stays(user, write, name, content, words):
+    result, cursor_ps = user.state.result, user.state.cursor_ps
+    user.drop(write(name, content))
+    assert user.window.banner.isVisible()
+    assert words in user.window.banner.text.text()
+    assert (user.state.result, user.state.cursor_ps) == (result, cursor_ps)
+    assert user.window.controls.chip.box.currentText() == "Maia 100"
+
+
+def test_every_control_reruns(user):
+    controls = user.window.controls
+    user.choose(controls.dtype, "MX9")
+    assert user.run.formats.arithmetic == "mx9"
+    user.choose(controls.chip, "MTIA v2")
+    assert (user.run.chip.name, user.run.formats.arithmetic) == ("MTIA v2", "bf16")
+    user.choose(controls.model, "gpt-2")
+    user.choose(controls.phase, "Decode")
+    user.choose(controls.chips, "2")
+    user.type_into(controls.batch, "3")
+    user.type_into(controls.tokens, "1,000")
+    user.wait()
+    assert (user.run.model.name, user.run.sizes, user.run.partition.tp) == ("gpt-2", ("decode", 3, 1000), 2)
+    assert controls.figures[0][0].text() == "Time per token"
+    user.type_into(controls.model, "gemm:64x64x64")
+    user.wait()
+    assert user.state.summary["matmul_flops"] == 3 * 2 * 64**3
+    user.type_into(controls.batch, "many")
+    assert "not a whole number" in user.window.banner.text.text()
+    assert controls.batch.box.currentText() == "3"
+
+
+def test_a_newer_request_cancels_an_older_one_off_the_gui_thread(user, monkeypatch):
+    started, may_go, calls, shown = threading.Event(), threading.Event(), [], []
+    real = background.simulate
+
+    def held_back(options, cancellation):
+        calls.append((threading.current_thread(), cancellation))
+        started.set()
+        may_go.wait(30)
+        return real(options, cancellation)
+
+    monkeypatch.setattr(background, "simulate", held_back)
+    user.state.result_changed.connect(lambda: shown.append(user.run.sizes.batch))
+    user.type_into(user.window.controls.batch, "2")
+    assert started.wait(30)
+    user.press(Key.Key_Right)
+    assert user.operator == "Block 1 / Attention"
+    user.type_into(user.window.controls.batch, "4")
+    may_go.set()
+    user.wait()
+    assert shown == [4]
+    assert [cancellation.is_set for _, cancellation in calls] == [True, False]
+    assert calls[0][0] is not threading.main_thread()
+
+
+def test_space_plays_and_pauses(user):
+    before_ps = user.state.cursor_ps
+    user.press(Key.Key_Space)
+    user.qtbot.waitUntil(lambda: user.state.cursor_ps > before_ps)
+    user.qtbot.mouseClick(user.window.transport.play, LEFT)
+    paused_ps = user.state.cursor_ps
+    user.qtbot.wait(60)
+    assert user.state.cursor_ps == paused_ps
+
+
+@pytest.mark.parametrize("speed", range(5))
+def test_every_speed_plays_on_through_each_operator(user, speed):
+    user.window.transport.speed.activated.emit(speed)
+    times_ps = [user.state.cursor_ps]
+    while user.run.slots[user.state.slot_index].layer == 1:
+        user.state.advance(0.1)
+        times_ps.append(user.state.cursor_ps)
+        assert times_ps[-1] > times_ps[-2]
+        assert len(times_ps) < 3000
+    if user.state.speed.unit in ("blocks", "operator"):
+        assert {user.run.slot_at(time_ps) for time_ps in times_ps} >= set(user.run.layer_slots[1][1:])
+
+
+def test_one_cursor_is_shared_by_every_view(user):
+    window, timeline = user.window, user.window.timeline_view
+    slot = next(slot for slot in user.run.slots if slot.stage.work.name == "Down projection")
+    user.qtbot.mouseClick(
+        timeline, LEFT, pos=QPoint(round(timeline.timeline.x_px((slot.start_ps + slot.end_ps) / 2)), 30)
+    )
+    assert window.layers.tree.currentItem().text(0) == window.operator.title.text() == "Down projection"
+
+    tree = window.layers.tree
+    user.qtbot.mouseClick(tree.viewport(), LEFT, pos=tree.visualItemRect(tree.topLevelItem(3)).center())
+    assert user.operator.startswith("Block 3")
+    assert user.state.view_ps == user.state.result.layer_span_ps(3)
+
+    scrubber = window.transport.scrubber
+    user.qtbot.mouseClick(scrubber, LEFT, pos=QPoint(scrubber.width() - 2, 10))
+    assert user.operator == "LM head"
+
+    window.tabs.setCurrentWidget(window.power)
+    before = window.power.readout.rows
+    user.press(Key.Key_Home)
+    assert window.power.readout.rows != before
+    window.tabs.setCurrentWidget(window.sram)
+    user.qtbot.mouseClick(window.sram.store_plot.viewport(), LEFT, pos=window.sram.store_plot.rect().center())
+    assert user.state.view_ps[0] < user.state.cursor_ps < user.state.view_ps[1]
+    assert window.sram.readout.rows[0][1] == "hidden · written"
+
+
+def test_the_chip_zooms_pans_selects_and_explains_itself(user):
+    view, tile = user.window.chip_view, int(user.run.machine.tiles[9])
+    fitted, at = view.camera, user.place_of(tile)
+    user.turn_wheel(view, at, 3)
+    assert view.camera.scale > 1.9 * fitted.scale
+    assert (user.place_of(tile) - at).manhattanLength() < 1
+    user.qtbot.mousePress(view, LEFT, pos=QPoint(300, 300))
+    user.qtbot.mouseMove(view, QPoint(340, 320))
+    user.qtbot.mouseRelease(view, LEFT, pos=QPoint(340, 320))
+    assert (user.place_of(tile) - at - QPointF(40, 20)).manhattanLength() < 1
+    user.press(Key.Key_F)
+    assert view.camera == fitted
+
+    timeline_before = user.window.timeline_view.grab().toImage()
+    user.qtbot.mouseClick(view, LEFT, pos=at.toPoint())
+    assert user.state.selected_node == tile
+    assert "12.5 TFLOP/s BF16" in user.window.operator.selection.text()
+    assert user.window.timeline_view.grab().toImage() != timeline_before
+    assert "of 2 MiB" in view.tooltip_at(at)
+    assert "of 16 GB" in view.tooltip_at(user.place_of(int(user.run.machine.dram.nodes[0])))
+    user.press(Key.Key_Escape)
+    assert user.state.selected_node is None
+
+
+def test_the_timeline_zooms_and_explains_each_track(user):
+    view, (from_ps, to_ps) = user.window.timeline_view, user.state.view_ps
+    for track in view.timeline.tracks:
+        assert "<table><tr>" in view.tooltip_at(track.box.center())
+    user.turn_wheel(view, QPointF(700, 50), 4)
+    assert from_ps < user.state.view_ps[0] < user.state.view_ps[1] < to_ps
+    user.press(Key.Key_R)
+    assert user.state.view_ps == (0, user.run.duration_ps)
+    assert view.timeline.values["power"].sum(axis=0).mean() == pytest.approx(
+        user.state.summary["avg_power_w"], rel=1e-3
+    )
+
+
+def test_lit_units_and_moving_blocks_are_the_traces(qtbot):
+    user = User(qtbot, Options("maia-100", "gemm:300x40000x8192"))
+    view, machine, seen = user.window.chip_view, user.run.machine, set()
+    slot = next(slot for slot in user.run.slots if slot.stage.totals.unfolding.is_folded and slot.stage.work.flops)
+    trace = user.run.record(slot.stage)
+    for local_ps in np.linspace(0, slot.stage.duration_ps - 1, 25).astype(int):
+        user.state.seek(slot.start_ps + int(local_ps))
+        now_ps, spans, image = trace.unfolding.simulated_ps(np.array([local_ps]))[0], trace.spans, user.picture()
+        busy = set(spans["resource"][(spans["start_ps"] <= now_ps) & (now_ps < spans["end_ps"])].tolist())
+        geometry = view.chip_painter.geometry
+        boxes = portions(view.camera.boxes(geometry.boxes[machine.tiles]), geometry.parts[0].portion)
+        lit = [image.pixelColor(int(x + width / 2), int(y + 2)) == theme.BOUND["matrix"] for x, y, width, _ in boxes]
+        assert lit == [unit in busy for unit in machine.units[Unit.MATRIX]]
+        points, flights = geometry.dots(user.state.instant)
+        tasks = trace.tasks[user.state.instant.flights.task[flights]]
+        assert ((tasks["start_ps"] <= now_ps) & (now_ps < tasks["end_ps"])).all()
+        assert all(
+            geometry.wire_at(x, y, 0.01) is not None or geometry.node_at(x, y, 0) is not None for x, y in points[:50]
+        )
+        seen |= {*lit, "blocks" if len(points) else "none"}
+    assert seen >= {True, False, "blocks"}
+
+
+def test_open_and_export_go_through_their_dialogs(user, short_chip, tmp_path):
+    user.press(Key.Key_O, Qt.KeyboardModifier.ControlModifier)
+    user.answer_dialog(short_chip)
+    user.wait()
+    assert user.run.chip.name == "My chip"
+    user.qtbot.waitUntil(lambda: user.window.findChild(QFileDialog) is None)
+    user.qtbot.mouseClick(user.window.controls.export, LEFT)
+    user.answer_dialog(tmp_path / "timeline")
+    user.qtbot.waitUntil(lambda: user.state.message.startswith("Exported"), timeout=60_000)
+    assert (tmp_path / "timeline.json").read_text().startswith('{"traceEvents"')
+
+
+def test_a_dropped_chip_is_watched_and_remembered(user, short_chip, qtbot):
+    def save(text):
+        draft = Path(f"{short_chip}.tmp")
+        draft.write_text(text)
+        draft.replace(short_chip)
+
+    user.drop(short_chip)
+    save(SHORT_CHIP.replace("[8, 8]", "[4, 4]"))
+    qtbot.waitUntil(lambda: user.run.chip.tiles == 16, timeout=60_000)
+    save(SHORT_CHIP.replace("[8, 8]", "[4, "))
+    qtbot.waitUntil(lambda: user.state.is_error, timeout=60_000)
+    assert user.run.chip.tiles == 16
+    save(SHORT_CHIP.replace("[8, 8]", "[2, 3]"))
+    qtbot.waitUntil(lambda: user.run.chip.tiles == 6, timeout=60_000)
+    assert not user.window.banner.isVisible()
+
+    later = User(qtbot, Options("mtia-v2", "gemm:64x64x64"))
+    later.choose(later.window.controls.chip, "My chip (mine.toml)")
+    assert later.run.chip.tiles == 6
+
+
+def test_damaged_settings_do_not_stop_the_start(qtbot, write):
+    write("settings/settings.json", '{"chip_files": [')
+    assert User(qtbot, Options("mtia-v2", "gemm:64x64x64")).run.chip.name == "MTIA v2"
+
+
+def test_markup_in_a_name_stays_text(user, write):
+    user.drop(
+        write("odd.toml", SHORT_CHIP.replace("My chip", "<h1>x</h1>").replace("[tiles]", '[tiles]\nlabel = "<i>"'))
+    )
+    assert user.window.specs.title.textFormat() == Qt.TextFormat.PlainText
+    assert "&lt;i&gt; 0, 0" in user.window.chip_view.tooltip_at(user.place_of(int(user.run.machine.tiles[0])))
+
+
+def test_the_key_sheet_lists_the_commands(user):
+    user.press(Key.Key_F1)
+    assert "Next layer" in user.window.findChild(QMessageBox).text()
+
+
+def test_the_window_fits_a_small_laptop(user):
+    assert user.window.minimumSizeHint().width() <= 1280
+    assert user.window.minimumSizeHint().height() <= 680
