@@ -1,7 +1,8 @@
-"""Remake the manual's pictures from the product: `.venv/bin/python docs/make_pictures.py`."""
+"""Remake the manual's pictures and its gallery from the product: `.venv/bin/python docs/make_pictures.py`."""
 
 import os
 from pathlib import Path
+from textwrap import fill
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 
@@ -11,10 +12,17 @@ from PySide6.QtWidgets import QApplication
 from explorer.analysis.result import Result
 from explorer.gui.application import window_on
 from explorer.gui.window import MainWindow
+from explorer.hardware.layers import shipped_chips
 from explorer.plan.options import Options
 from explorer.plan.run import simulate
 
 PICTURES = Path(__file__).parent / "pictures"
+FIRST = ("maia-100", "mtia-v1", "mtia-v2", "mtia-300", "dojo-d1", "groq-lpu", "tpu-v5e", "wormhole", "h100", "h200")
+INTRODUCTION = """# Gallery
+
+Each chip during the *Gate + up* GEMM of Llama-3.1-8B's prefill, on the fewest chips that hold the model.
+`docs/make_pictures.py` makes this page from the product and the chip files.
+"""
 
 
 def window_at(options: Options, operator: str, width_px: int = 1600, height_px: int = 1000) -> MainWindow:
@@ -32,10 +40,23 @@ def save(image: QImage, name: str) -> None:
         raise SystemExit(f"Could not write {name}.png")
 
 
+def picture_chip(name: str) -> str:
+    """Save the chip in the middle of a GEMM, and return its section of the gallery."""
+    window = window_at(Options(name, "llama-3.1-8b"), "Gate + up", 1640, 1120)
+    assert window.state.result
+    save(window.chip_view.grab().toImage(), name)
+    window.close()
+    chip = window.state.result.run.chip
+    words = fill(f"{chip['about']} {chip['caution']}".strip(), 120)
+    return f"## {chip.name}\n\n`{name}`\n\n![{chip.name}](pictures/{name}.png)\n\n{words}\n"
+
+
 def main() -> None:
     window = window_at(Options("maia-100", "llama-3.1-8b", chips=4), "Gate + up")
     save(window.grab().toImage(), "window")
     window.close()
+    names = [*FIRST, *(name for name in shipped_chips() if name not in FIRST)]
+    (PICTURES.parent / "gallery.md").write_text("\n".join([INTRODUCTION, *map(picture_chip, names)]), "utf-8")
 
 
 if __name__ == "__main__":

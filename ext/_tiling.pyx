@@ -41,7 +41,7 @@ cdef struct Problem:
 
 cdef struct Target:
     int64_t multicasts, in_waves, reduces_in_chain, has_store, store_is_cache, shares_vector_unit
-    double buffer_bytes, staging_bytes
+    double buffer_bytes, staging_bytes, most_sums
     double dram_rate, store_rate, port_rate, fabric_rate, feed_rate, vector_rate
     double dram_latency, store_latency, issue_cycles, mean_hops
 
@@ -122,7 +122,7 @@ cdef class _Search:
             product = &self.products[number]
             for axis in range(3):
                 shape[axis] = extents[product.axes[axis]]
-            unit_traffic(&self.unit, shape[0], shape[1], shape[2], elements)
+            unit_traffic(&self.unit, shape[0], shape[1], shape[2], drains, elements)
             total += max(
                 unit_cycles(&self.unit, shape[0], shape[1], shape[2], drains),
                 (elements[0] * product.a_bytes + elements[1] * product.b_bytes) / self.target.feed_rate,
@@ -331,7 +331,7 @@ cdef class _Search:
         cdef int64_t options[4][MOST_OPTIONS]
         cdef int counts[4]
         cdef int dim, m, n, k, m_fits = 0, n_fits, k_fits
-        cdef double result_bytes
+        cdef double sums
         self.best.cycles = INFINITY
         for dim in range(4):
             counts[dim] = self.block_options(dim, options[dim])
@@ -343,8 +343,8 @@ cdef class _Search:
             self.set_block(M, options[M][m])
             n_fits = 0
             for n in range(counts[N]):
-                result_bytes = <double>options[M][m] * options[N][n] * self.problem.result_bytes
-                if result_bytes > self.target.buffer_bytes:
+                sums = <double>options[M][m] * options[N][n]
+                if sums > self.target.most_sums or sums * self.problem.result_bytes > self.target.buffer_bytes:
                     continue
                 if n_fits and self.wastes_unit(N, options[N][n]):
                     break
@@ -415,5 +415,5 @@ def block_costs(MatrixUnit unit, const int64_t[:, ::1] blocks):
             costs[row, 0] = ceil(
                 unit_cycles(&unit, blocks[row, 0], blocks[row, 1], blocks[row, 2], blocks[row, 3]) * (1 - 1e-14)
             )
-            unit_traffic(&unit, blocks[row, 0], blocks[row, 1], blocks[row, 2], &costs[row, 1])
+            unit_traffic(&unit, blocks[row, 0], blocks[row, 1], blocks[row, 2], blocks[row, 3], &costs[row, 1])
     return costs_array

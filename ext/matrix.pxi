@@ -40,7 +40,7 @@ cdef inline double unit_cycles(const MatrixUnit* unit, int64_t m, int64_t n, int
 
 
 cdef inline void unit_traffic(
-    const MatrixUnit* unit, int64_t m, int64_t n, int64_t k, double* elements
+    const MatrixUnit* unit, int64_t m, int64_t n, int64_t k, bint drains, double* elements
 ) noexcept nogil:
     """Elements of A read, of B read and of C written."""
     elements[0], elements[1], elements[2] = <double>m * k, <double>k * n, <double>m * n * (k > 0)
@@ -48,6 +48,7 @@ cdef inline void unit_traffic(
         elements[0] *= divide_up(n, unit.columns)
     if unit.dataflow == OUTPUT_STATIONARY:
         elements[1] *= divide_up(m, unit.rows)
+        elements[2] *= drains
     else:
         elements[2] *= divide_up(k, unit.rows)
     if unit.dataflow == INPUT_STATIONARY:

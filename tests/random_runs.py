@@ -13,6 +13,10 @@ from explorer.plan.run import simulate
 
 _FOLDER = tempfile.TemporaryDirectory()
 pick = st.sampled_from
+_SCALE_OUTS = (
+    '[{ name = "all", count = 64, topology = "switch" }]',
+    '[{ name = "pair", count = 3, topology = "full", links = 4 }, { name = "loop", count = 8, topology = "ring" }]',
+)
 
 
 def _saved(text, ending):
@@ -46,6 +50,11 @@ def chips(draw, largest_side=7):
     }
     if draw(st.booleans()):
         keys["matrix.array"] = [draw(pick([8, 5, 32])), draw(pick([8, 12, 64]))]
+    if draw(pick([False, False, True])):
+        keys["matrix.accumulators"] = "16 KiB"
+    if draw(pick([False, False, True])):
+        keys |= {"tiles.spare_rows": 1, "tiles.faulty": [[0, 0]]}
+    keys["scale_out"] = draw(pick(_SCALE_OUTS))
     has_dram = draw(pick([True, True, True, False]))
     if has_dram:
         keys |= {"dram.capacity": "16 GB", "dram.bandwidth": draw(pick(["200 GB/s", "20 GB/s", "2 TB/s"]))}
@@ -56,7 +65,10 @@ def chips(draw, largest_side=7):
         keys["shared_sram.capacity"] = draw(pick(["64 MiB", "1 MiB"]))
         keys["shared_sram.mode"] = store if has_dram else "scratchpad"
         keys["shared_sram.sides"] = draw(pick([["west", "east"], ["centre"], ["north", "east", "south", "west"]]))
-    return _saved("\n".join(f"{key} = {json.dumps(value)}" for key, value in keys.items()), ".toml")
+    return _saved(
+        "\n".join(f"{key} = {value if key == 'scale_out' else json.dumps(value)}" for key, value in keys.items()),
+        ".toml",
+    )
 
 
 @st.composite

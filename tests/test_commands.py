@@ -148,7 +148,7 @@ def test_a_screenshot_needs_no_display(tmp_path):
 
 
 def test_a_run_in_the_terminal_does_not_load_qt():
-    code = "import sys; from explorer.cli.main import main; main(['run', 'maia-100', 'gemm:8x8x8']); print(list(sys.modules))"
-    modules = in_new_process("-c", code).stdout
+    code = "import sys; from explorer.cli.main import main; main(sys.argv[1:]); print(list(sys.modules))"
+    modules = in_new_process("-c", code, "run", "maia-100", "gemm:8x8x8").stdout
     assert "explorer.plan" in modules
     assert "PySide6" not in modules

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.analysis.recording import Recording, count_open
+from explorer.analysis.recording import Recording
 from explorer.engine.records import Rows
 
 _TURNS_SHOWN = 6
@@ -25,6 +25,12 @@ class Pace(NamedTuple):
     telling_ps: int  # an instant at which much is going on
 
 
+def _count_open(start_ps: Rows, end_ps: Rows, times_ps: Rows) -> Rows:
+    return np.searchsorted(np.sort(start_ps), times_ps, side="right") - np.searchsorted(
+        np.sort(end_ps), times_ps, side="right"
+    )
+
+
 def _stretches(recording: Recording) -> list[tuple[int, int]]:
     unfolding, duration_ps = recording.trace.unfolding, recording.trace.duration_ps
     if recording.trace.turns["weight"].sum() <= _TURNS_SHOWN:
@@ -39,7 +45,7 @@ def pace(recording: Recording) -> Pace:
     times_ps = np.array([np.linspace(*stretch, _SAMPLES + 1) for stretch in _stretches(recording)]).astype(np.int64)
     middles_ps = (times_ps[:, :-1] + times_ps[:, 1:]) // 2
     simulated_ps = recording.trace.unfolding.simulated_ps(middles_ps.ravel())
-    flying = count_open(flights.start_ps, flights.end_ps, simulated_ps)
+    flying = _count_open(flights.start_ps, flights.end_ps, simulated_ps)
     weights = np.diff(times_ps) * np.where(flying, 1, _STILL_WEIGHT).reshape(middles_ps.shape)
     flight_ps = max(float(np.median(flights.end_ps - flights.start_ps)), 1) if len(flights.hop) else np.inf
     total_s = np.clip(weights.sum() / flight_ps * _SECONDS_A_FLIGHT, _FEWEST_SECONDS, _MOST_SECONDS)
@@ -47,7 +53,8 @@ def pace(recording: Recording) -> Pace:
 
     # Where blocks are mid-way, they are out in the open rather than at a source or a destination.
     quarter_ps = (flights.end_ps - flights.start_ps) // 4
-    midway = count_open(flights.start_ps + quarter_ps, flights.end_ps - quarter_ps, simulated_ps)
+    midway = _count_open(flights.start_ps + quarter_ps, flights.end_ps - quarter_ps, simulated_ps)
     centrality = 1 - abs(middles_ps.ravel() / max(recording.trace.duration_ps, 1) - 0.45)
-    interest = (1 + midway) * np.sqrt(1 + recording.units_at_work(simulated_ps)) * centrality
+    working = _count_open(recording.main_tasks["start_ps"], recording.main_tasks["end_ps"], simulated_ps)
+    interest = np.sqrt(1 + midway) * (1 + working) * centrality
     return Pace(np.cumsum(steps_s), times_ps.ravel(), int(middles_ps.ravel()[interest.argmax()]))

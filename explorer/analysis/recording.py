@@ -145,14 +145,3 @@ class Recording:
         for row, (name, _, start_bytes, end_bytes, *_) in enumerate(holdings):
             held[row] = start_bytes + (end_bytes - start_bytes) * (progress[names.index(name)] if name in names else 0)
         return held
-
-    def units_at_work(self, times_ps: Rows) -> Rows:
-        """How many matrix and vector units work at each simulated time."""
-        spans = self.trace.spans[self.machine.of_unit(Unit.MATRIX, Unit.VECTOR)[self.trace.spans["resource"]]]
-        return count_open(spans["start_ps"], spans["end_ps"], times_ps)
-
-
-def count_open(start_ps: Rows, end_ps: Rows, times_ps: Rows) -> Rows:
-    return np.searchsorted(np.sort(start_ps), times_ps, side="right") - np.searchsorted(
-        np.sort(end_ps), times_ps, side="right"
-    )

@@ -27,7 +27,7 @@ def describe_chip(chip: Chip) -> dict[str, Any]:
         "link_bytes_per_s": chip.link_bytes_per_s,
         "tdp_w": chip["tdp"],
         "power_cap_w": chip["power_cap"],
-        "caution": estimate_warning(chip),
+        "caution": chip["caution"],
         "totals": [total._asdict() for total in chip_totals(chip)],
         "figures": [
             {
@@ -62,10 +62,3 @@ def chip_totals(chip: Chip) -> list[Total]:
 def _total(chip: Chip, name: str, text: str, keys: list[str]) -> Total:
     is_guess = any(chip.figures[key].status == "estimated" for key in keys)
     return Total(name, text, "estimated" if is_guess else "derived", f"From {', '.join(keys)}")
-
-
-def estimate_warning(chip: Chip) -> str:
-    """A plain statement where the figures that set the speed are mostly guesses."""
-    keys = [key for key in ("clock", "tiles.grid", "tiles.sram", "matrix.array", "noc.topology", "tdp") if key in chip]
-    guessed = [key for key in keys if chip.figures[key].status == "estimated"]
-    return "Mostly estimated: little is known of this chip." if 2 * len(guessed) >= len(keys) else ""

@@ -9,6 +9,8 @@ import numpy as np
 from explorer.analysis.curves import PEAK_WINDOW_PS, peak_dynamic_power_w
 from explorer.analysis.result import Result
 from explorer.hardware.machine import Unit
+from explorer.plan.blocks import Blocks
+from explorer.plan.kernels import Kernel
 from explorer.plan.run import Run
 from explorer.workload.attention import new_tokens
 from explorer.workload.graph import count_flops, divide_up
@@ -60,6 +62,17 @@ def _matrix_cycles(run: Run) -> int:
     return max(int(by_unit.max()) for by_unit in cycles.values())
 
 
+def _matrix_traffic(run: Run) -> dict[str, int]:
+    """Elements between the matrix units and their SRAM, over all chips."""
+    totals = np.zeros(3)
+    for stage, count in Counter(slot.stage for slot in run.slots).items():
+        if isinstance(stage.work, Kernel) and stage.tiling:
+            blocks = Blocks(run.chip, stage.work, stage.tiling)
+            for product in stage.work.products:
+                totals += (blocks.matrix_costs(product)[1:] @ blocks.repeats).sum(axis=1) * count * run.partition.tp
+    return dict(zip(("a_reads", "b_reads", "c_writes"), map(int, totals), strict=True))
+
+
 def _sram_peaks(run: Run) -> list[dict[str, Any]]:
     machine, in_tile, in_store = run.machine, 0, 0
     for stage, holdings in {
@@ -101,6 +114,7 @@ def summarise(result: Result) -> dict[str, Any]:
         "plan": {"tp": partition.tp, "pp": partition.pp, "ep": 1, "dp": 1},
         **totals,
         "matrix_cycles": _matrix_cycles(run),
+        "matrix_sram_elements": _matrix_traffic(run),
         "matrix_utilisation": totals["matmul_flops"] / latency_s / peak_flops_per_s,
         "avg_power_w": totals["energy_j"] / latency_s,
         "peak_power_w": peak_dynamic_power_w(result) * partition.tp + chip["energy.static"] * partition.chips,

@@ -8,7 +8,7 @@ from PySide6.QtGui import QColor, QPainter, QPen, QPixmap
 
 from explorer.analysis.instant import Instant, fill_levels
 from explorer.drawing import theme
-from explorer.drawing.chip_backdrop import Backdrop, fill_parts, visible
+from explorer.drawing.chip_backdrop import Backdrop, visible
 from explorer.drawing.chip_geometry import Camera, ChipGeometry, portions
 from explorer.drawing.shapes import draw_box, draw_dots, draw_label, fill_rectangles, fill_segments
 from explorer.engine.records import Rows, Wait
@@ -75,7 +75,7 @@ class ChipPainter:
             self._layers = [
                 layer(backdrop.paint_under_wires, fill=theme.CANVAS),
                 layer(backdrop.paint_over_wires),
-                layer(backdrop.paint_routers, backdrop.paint_memory_names, backdrop.paint_port_names),
+                layer(backdrop.paint_routers, backdrop.paint_names),
             ]
             self._layers_key = key
         return self._backdrop
@@ -122,10 +122,10 @@ class ChipPainter:
             if part.unit is None:
                 continue
             boxes, is_busy = portions(backdrop.boxes[tiles], part.portion), self.busy_nodes(instant, part.unit)[tiles]
-            fill_parts(painter, boxes[is_busy], _UNIT_COLOURS[part.unit], part.label, theme.ON_COLOUR)
+            backdrop.fill_parts(painter, part, boxes[is_busy], _UNIT_COLOURS[part.unit], part.label, theme.ON_COLOUR)
             if part.unit is main_unit:
                 is_waiting = ~is_busy & (instant.wait[tiles] != Wait.NOTHING)
-                fill_parts(painter, boxes[is_waiting], theme.WAITING, "wait", theme.TEXT)
+                backdrop.fill_parts(painter, part, boxes[is_waiting], theme.WAITING, "wait", theme.TEXT)
 
         lit = [
             (node, Unit.VECTOR)
@@ -136,7 +136,14 @@ class ChipPainter:
             lit += [(node, Unit.LAYOUT) for node in floorplan.with_role(Role.LAYOUT)]
         for node, unit in lit:
             draw_box(painter, QRectF(*backdrop.boxes[node]), theme.faded(_UNIT_COLOURS[unit], 0.85), 4)
-            draw_label(painter, backdrop.title_box(node), floorplan.nodes[node].name, theme.ON_COLOUR, 14, True)
+            draw_label(
+                painter,
+                backdrop.title_box(QRectF(*backdrop.boxes[node])),
+                floorplan.nodes[node].name,
+                theme.ON_COLOUR,
+                14,
+                True,
+            )
         for box in backdrop.boxes[self.busy_nodes(instant, Unit.LINK_OUT, Unit.LINK_IN)].tolist():
             draw_box(painter, QRectF(*box), theme.mix(theme.DIE, theme.BOUND["link"], 0.75), 4)
         for box in backdrop.boxes[self.busy_nodes(instant, Unit.DRAM)].tolist():
@@ -148,7 +155,7 @@ class ChipPainter:
             shares = held_bytes / memory.bytes_each
             before = np.cumsum(shares, axis=1) - shares
             x, y, width, height = meters.T
-            is_tall = (height > width)[:, None]
+            is_tall = (height > 0.6 * width)[:, None]
             # Large areas are kept dim, so that names and blocks stand out against them.
             strength = 0.55 if self.machine.floorplan.nodes[memory.nodes[0]].role in (Role.BANK, Role.DRAM) else 0.92
             for kind in Kind:
@@ -162,7 +169,7 @@ class ChipPainter:
 
     def _paint_blocks(self, painter: QPainter, backdrop: Backdrop, instant: Instant, is_related: Rows) -> None:
         points, flight = self.geometry.dots(instant)
-        points, offsets = backdrop.camera.points(points), backdrop.lane_offsets_px()
+        points, offsets = backdrop.camera.points(points), backdrop.lane_offsets_px
         kinds, is_related = instant.flights.kind[flight], is_related[flight]
         if len(offsets) > 1:
             # Blocks on the streams show in every lane; those on their way to a port do not.

@@ -1,6 +1,8 @@
 """The parts of a chip's picture that do not change with the cursor."""
 
+import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from PySide6.QtCore import QRectF
@@ -8,11 +10,11 @@ from PySide6.QtGui import QColor, QPainter
 
 from explorer.display import format_capacity
 from explorer.drawing import theme
-from explorer.drawing.chip_geometry import Camera, ChipGeometry, portions
+from explorer.drawing.chip_geometry import Camera, ChipGeometry, TilePart, portions
 from explorer.drawing.shapes import draw_box, draw_label, fill_rectangles, fill_segments, fitting_size
 from explorer.engine.records import Rows
 from explorer.hardware.floorplan import Box, Role
-from explorer.hardware.machine import Memory
+from explorer.hardware.machine import Memory, Unit
 
 _ROUNDED_FROM_PX = 18  # smaller tiles are plain rectangles, drawn all at once
 _UPRIGHT_SLICES = (Role.VECTOR, Role.LAYOUT)
@@ -21,22 +23,6 @@ _UPRIGHT_SLICES = (Role.VECTOR, Role.LAYOUT)
 def visible(boxes: Rows, view: QRectF) -> Rows:
     left, top, width, height = boxes.T
     return (left < view.right()) & (left + width > view.left()) & (top < view.bottom()) & (top + height > view.top())
-
-
-def fill_parts(painter: QPainter, boxes: Rows, colour: QColor, label: str = "", ink: QColor = theme.MUTED) -> None:
-    """Equal boxes, rounded and labelled as far as there is room."""
-    if not len(boxes):
-        return
-    width, height = boxes[0, 2:].tolist()
-    if min(width, height) < 9:
-        fill_rectangles(painter, boxes, colour)
-        return
-    is_bold = ink is not theme.MUTED
-    has_room = label and fitting_size(label, 0.88 * width, 0.85 * height, 15, True)
-    for box in boxes.tolist():
-        draw_box(painter, QRectF(*box), colour, min(4, height / 6))
-        if has_room:
-            draw_label(painter, QRectF(*box), label, ink, has_room, is_bold)
 
 
 class Backdrop:
@@ -56,7 +42,8 @@ class Backdrop:
     def paint_under_wires(self, painter: QPainter) -> None:
         scale = self.camera.scale
         draw_box(painter, self._rectangle(self.floorplan.package), theme.PACKAGE, min(14, 20 * scale), theme.BORDER)
-        draw_box(painter, self._rectangle(self.floorplan.die), theme.DIE, min(9, 12 * scale), theme.BORDER)
+        for die in (self.floorplan.die, *self.floorplan.chiplets):
+            draw_box(painter, self._rectangle(die), theme.DIE, min(9, 12 * scale), theme.BORDER)
         for cluster in self.floorplan.clusters:
             draw_box(painter, self._rectangle(cluster), theme.CLUSTER, min(7, 8 * scale), theme.BORDER)
         for node in self._shown(Role.CROSSBAR):
@@ -73,26 +60,60 @@ class Backdrop:
         self._paint_edge(painter)
         for node in self._shown(*_UPRIGHT_SLICES):
             draw_box(painter, QRectF(*self.boxes[node]), theme.IDLE_UNIT, 4, theme.BORDER)
-            draw_label(painter, self.title_box(node), self.floorplan.nodes[node].name, theme.MUTED, 14, True)
+            draw_label(
+                painter,
+                self.title_box(QRectF(*self.boxes[node])),
+                self.floorplan.nodes[node].name,
+                theme.MUTED,
+                14,
+                True,
+            )
         self._paint_lanes(painter)
 
-    def title_box(self, node: int) -> QRectF:
-        """Where a slice's name goes: above the streams, if they cross it."""
-        box = QRectF(*self.boxes[node])
-        return QRectF(box.x(), box.y(), box.width(), min(box.height(), 26)) if box.height() > 3 * box.width() else box
+    def title_box(self, box: QRectF) -> QRectF:
+        """Where a unit's name goes: above the streams, if they cross it."""
+        return QRectF(box.x(), box.y(), box.width(), min(box.height(), 24)) if len(self.lane_offsets_px) > 1 else box
 
     def paint_routers(self, painter: QPainter) -> None:
         """These lie over everything but the blocks."""
         if self.floorplan.hubs:
             for node in self._shown(Role.CROSSBAR):
-                draw_label(painter, QRectF(*self.boxes[node]), "Crossbar", theme.BOUND["noc"], 12)
+                draw_label(painter, QRectF(*self.boxes[node]), "Crossbar", theme.TEXT, 11)
             return
         for node in self._shown(Role.ROUTER):
             box = QRectF(*self.boxes[node])
             if box.width() >= 4:
-                draw_box(painter, box, theme.DIE, box.width() / 4, theme.mix(theme.WIRE, theme.BOUND["noc"], 0.6))
-            if box.width() >= 11 and self.floorplan.nodes[node].box.width > 15:
-                draw_label(painter, box, self.floorplan.nodes[node].name.split()[0], theme.BOUND["noc"], 14, True)
+                draw_box(painter, box, theme.WIRE, box.width() / 4, theme.mix(theme.WIRE, theme.BOUND["noc"], 0.8))
+            if box.width() >= 11 and self.floorplan.nodes[node].box.width > 20:
+                draw_label(painter, box, self.floorplan.nodes[node].name.split()[0], theme.TEXT, 14, True)
+
+    def fill_parts(
+        self, painter: QPainter, part: TilePart, boxes: Rows, colour: QColor, label: str, ink: QColor = theme.MUTED
+    ) -> None:
+        """One part of several tiles, rounded and labelled as far as there is room."""
+        if not len(boxes):
+            return
+        width, height = boxes[0, 2:].tolist()
+        if min(width, height) < 9:
+            fill_rectangles(painter, boxes, colour)
+            return
+        size_px = fitting_size(label, 0.88 * width, 0.85 * height, 15, True)
+        shows_cells = part.unit is Unit.MATRIX and min(width, height) > 44 and len(self.lane_offsets_px) == 1
+        for box in boxes.tolist():
+            draw_box(painter, QRectF(*box), colour, min(4, height / 6))
+            if shows_cells:
+                self._rule_cells(painter, box)
+            if size_px:
+                draw_label(painter, self.title_box(QRectF(*box)), label, ink, size_px, ink is not theme.MUTED)
+
+    def _rule_cells(self, painter: QPainter, box: list[float]) -> None:
+        """The array's rows and columns; where they are too many to see, groups of them."""
+        x, y, width, height = box
+        rows, columns = self.chip["matrix.array"]
+        group = 2 ** max(0, math.ceil(math.log2(7 * max(rows / height, columns / width))))
+        rules = [(x, y + height * row / rows, width, 1) for row in range(group, rows, group)]
+        rules += [(x + width * column / columns, y, 1, height) for column in range(group, columns, group)]
+        fill_rectangles(painter, np.array(rules), theme.faded(theme.ON_COLOUR, 0.16))
 
     def _paint_tiles(self, painter: QPainter) -> None:
         tiles = self.boxes[self._shown(Role.TILE)]
@@ -102,7 +123,7 @@ class Backdrop:
         else:
             fill_rectangles(painter, tiles, theme.TILE)
         for part in self.geometry.parts[:-1]:
-            fill_parts(painter, portions(tiles, part.portion), theme.IDLE_UNIT, part.label)
+            self.fill_parts(painter, part, portions(tiles, part.portion), theme.IDLE_UNIT, part.label)
         fill_rectangles(painter, portions(tiles, self.geometry.parts[-1].portion), theme.EMPTY_MEMORY)
         for role, colour in ((Role.SPARE, theme.FAINT), (Role.UNUSED, theme.BORDER), (Role.FAULTY, theme.ERROR)):
             for node in self._shown(role):
@@ -130,13 +151,31 @@ class Backdrop:
         else:
             draw_label(painter, box, memory.name, theme.TEXT, 12)
 
-    def paint_memory_names(self, painter: QPainter) -> None:
-        """A memory that is too slim for a title has its name over its fill level."""
-        for memory, box, _, has_title in self._memories():
-            if not has_title and not self._is_in_cluster(memory):
-                is_slice = box.height() > 8 * box.width()
-                place = QRectF(box.x(), box.y() + 2, box.width(), 2.2 * box.width()) if is_slice else box
-                draw_label(painter, place, memory.name, theme.TEXT, 11)
+    def paint_names(self, painter: QPainter) -> None:
+        """Of ports, and of memories too slim for a title. These lie over the fill levels."""
+        for memory in (self.machine.store, self.machine.dram):
+            if memory and memory is not self.machine.tile_sram and not self._is_in_cluster(memory):
+                nodes = memory.nodes[~self.geometry.has_title(memory.nodes)].tolist()
+                self._name_by_side(painter, nodes, memory.name, format_capacity(memory.bytes_each))
+        if "links.count" in self.chip:
+            rate, chiplet = self.chip.figures["links.bandwidth"].text, self.chip.get("links.chiplet", "")
+            self._name_by_side(painter, self.floorplan.with_role(Role.PORT), self.chip["links.label"], rate, chiplet)
+
+    def _name_by_side(self, painter: QPainter, nodes: list[int], label: str, each: str, heading: str = "") -> None:
+        """In each box where a side has few; otherwise once, across them all."""
+        sides: dict[object, list[int]] = {}
+        for node in nodes:
+            place, (x, y) = self.floorplan.nodes[node], self.floorplan.centre(node)
+            half = x < self.floorplan.die.centre[0] if len(self.lane_offsets_px) > 1 else round(y)
+            sides.setdefault(half if place.side == "centre" else place.side, []).append(node)
+        for here in sides.values():
+            boxes = [QRectF(*self.boxes[node]).adjusted(1, 1, -1, -1) for node in here]
+            if len(here) < 5 and not heading and all(draw_label(painter, box, label, theme.TEXT, 12) for box in boxes):
+                continue
+            strip = self.title_box(self._rectangle(Box.around([self.floorplan.nodes[node].box for node in here])))
+            text = f"{heading}{': ' * bool(heading)}{len(here)} × {each} {label}"
+            if not draw_label(painter, strip, text, theme.TEXT, 12, backing=theme.faded(theme.DIE, 0.88)):
+                draw_label(painter, strip, label, theme.TEXT, 12, backing=theme.faded(theme.DIE, 0.88))
 
     def _memories(self) -> Iterator[tuple[Memory, QRectF, QRectF, bool]]:
         """Each visible bank or channel: its level, its box, its meter, and whether it has a title."""
@@ -158,28 +197,16 @@ class Backdrop:
         for node in self._shown(Role.PORT):
             draw_box(painter, QRectF(*self.boxes[node]), theme.mix(theme.DIE, theme.BOUND["link"], 0.22), 4)
 
-    def paint_port_names(self, painter: QPainter) -> None:
-        """In each port if there is room; otherwise once, across all the ports of a side."""
-        ports = self.floorplan.with_role(Role.PORT)
-        for side in dict.fromkeys(self.floorplan.nodes[node].side for node in ports):
-            here, label = [node for node in ports if self.floorplan.nodes[node].side == side], self.chip["links.label"]
-            if len(here) < 5 and all(
-                draw_label(painter, QRectF(*self.boxes[node]), label, theme.TEXT, 12) for node in here
-            ):
-                continue
-            strip = self._rectangle(Box.around([self.floorplan.nodes[node].box for node in here]))
-            text = f"{len(here)} × {self.chip.figures['links.bandwidth'].text} {label}"
-            draw_label(painter, strip, text, theme.TEXT, 12)
-
+    @cached_property
     def lane_offsets_px(self) -> Rows:
         """Streams carry each vector across all their lanes at once; other fabrics have the one wire."""
         if self.chip["noc.topology"] != "streams":
             return np.zeros(1)
         height = Box.around([self.floorplan.nodes[tile].box for tile in self.floorplan.tiles]).height
-        return np.linspace(-0.42, 0.38, self.chip["noc.lanes"]) * height * self.camera.scale
+        return np.linspace(-0.39, 0.43, self.chip["noc.lanes"]) * height * self.camera.scale
 
     def _paint_lanes(self, painter: QPainter) -> None:
-        offsets = self.lane_offsets_px()
+        offsets = self.lane_offsets_px
         if len(offsets) > 1:
             (left, y), (right, _) = self.camera.points(
                 np.array([self.floorplan.centre(self.floorplan.gates[at]) for at in (0, -1)])

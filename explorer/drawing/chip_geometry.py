@@ -97,6 +97,9 @@ class ChipGeometry:
             lane = lanes.get(wire.source) or lanes.get(wire.target)
             if lane and wire.path[0] != wire.path[-1]:
                 segments.append((lane.x, lane.y, lane.right, lane.bottom, number))
+        if machine.chip["noc.topology"] == "streams":  # these are drawn as lanes
+            gates = set(floorplan.gates)
+            segments = [row for row in segments if not gates >= set(floorplan.wires[int(row[4])][:2])]
         table = np.array(segments).reshape(-1, 5)
         self.segments, self.segment_wires = table[:, :4], table[:, 4].astype(np.int64)
         rates = np.array([wire.bytes_per_s for wire in floorplan.wires])[self.segment_wires]

@@ -53,17 +53,28 @@ def fitting_size(text: str, width: float, height: float, largest_px: int, bold: 
 
 
 def draw_label(
-    painter: QPainter, box: QRectF, text: str, colour: QColor, largest_px: int = 13, bold: bool = False
+    painter: QPainter,
+    box: QRectF,
+    text: str,
+    colour: QColor,
+    largest_px: int = 13,
+    bold: bool = False,
+    backing: QColor | None = None,
 ) -> bool:
     """Centred, turned upright in a tall box, and left out where there is no room. Return whether it was drawn."""
     flat_px = fitting_size(text, box.width(), box.height(), largest_px, bold)
     upright_px = fitting_size(text, box.height(), box.width(), largest_px, bold)
     if not flat_px and not upright_px:
         return False
+    if upright_px > flat_px + 2:
+        flat_px = 0
     painter.save()
     painter.translate(box.center())
     if not flat_px:
         painter.rotate(-90)
+    if backing:
+        half_width, half_height = text_width(text, flat_px or upright_px, bold) / 2 + 5, 0.68 * (flat_px or upright_px)
+        draw_box(painter, QRectF(-half_width, -half_height, 2 * half_width, 2 * half_height), backing, 4)
     draw_text(painter, QRectF(-500, -50, 1000, 100), text, colour, flat_px or upright_px, CENTRE, bold)
     painter.restore()
     return True

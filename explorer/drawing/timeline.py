@@ -17,6 +17,7 @@ from explorer.hardware.machine import Machine, Unit
 from explorer.workload.graph import Kind
 
 LABELS_PX, _MARGIN_PX, _RULER_PX, _GAP_PX = 118, 14, 20, 5
+_ROOMY_PX = 210
 _MOST_TILE_ROWS, _HOT_LINKS = 64, 48
 
 
@@ -51,6 +52,7 @@ class Timeline:
         wanted = [
             ("operators", "Operators", 1.0),
             ("tiles", f"{chip.tiles:,} × {chip['tiles.label']}", 2.0),
+            *[("control", "Control", 0.5)] * (not chip.is_static and size.height() > _ROOMY_PX),
             ("noc", "Busiest NoC link", 0.65),
             *[("dram", chip.get("dram.label"), 0.65)] * ("dram.label" in chip),
             *[("link", chip.get("links.label"), 0.65)] * ("links.label" in chip),
@@ -86,7 +88,7 @@ class Timeline:
                 QRectF(14, box.top(), LABELS_PX - 18, box.height()),
                 title,
                 theme.MUTED,
-                12 if self.area.height() > 210 else 11,
+                12 if self.area.height() > _ROOMY_PX else 11,
             )
             if name == "operators":
                 self._paint_operators(painter, box)
@@ -115,7 +117,11 @@ class Timeline:
             else:
                 fill_rectangles(painter, np.array([[box.x(), box.bottom() - 1, box.width(), 1]]), theme.RAISED)
                 self._paint_columns(
-                    painter, box, np.zeros(len(self.edges_ps) - 1), self.values[name][0], theme.BOUND[name]
+                    painter,
+                    box,
+                    np.zeros(len(self.edges_ps) - 1),
+                    self.values[name][0],
+                    theme.BOUND.get(name, theme.CONTROL),
                 )
 
     def _measure(self) -> None:
@@ -127,11 +133,12 @@ class Timeline:
         rows[machine.units[Unit.VECTOR]] = count + by_tile * has_own_vector
         first = rows.max() + 1
         rows[machine.of_unit(Unit.DRAM)], rows[machine.of_unit(Unit.LINK_OUT)] = first, first + 1
+        rows[machine.units[Unit.CONTROL]] = first + 2
         hot_links = result.hottest_links(_HOT_LINKS)
-        rows[hot_links] = first + 2 + np.arange(len(hot_links))
+        rows[hot_links] = first + 3 + np.arange(len(hot_links))
         shares = np.minimum(curves.busy_shares(result, rows, edges), 1)
-        self.values = {"dram": shares[first : first + 1], "link": shares[first + 1 : first + 2]}
-        self.values["noc"] = shares[first + 2 :].max(axis=0, keepdims=True)
+        self.values = {name: shares[first + at, None] for at, name in enumerate(("dram", "link", "control"))}
+        self.values["noc"] = shares[first + 3 :].max(axis=0, keepdims=True)
         self.values["tiles"] = np.stack(np.broadcast_arrays(shares[:count], shares[count:first]))
         self.values["sram"] = curves.store_bytes(result, edges) + curves.buffer_bytes(result, edges)
         self.values["power"] = curves.power_w(result, edges)

@@ -100,6 +100,7 @@ class Target(NamedTuple):
     shares_vector_unit: bool
     buffer_bytes: float
     staging_bytes: float
+    most_sums: float  # in a block of results
     dram_rate: float
     store_rate: float
     port_rate: float

@@ -3,7 +3,7 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
-from explorer.analysis.specs import chip_totals, estimate_warning
+from explorer.analysis.specs import chip_totals
 from explorer.drawing import theme
 from explorer.drawing.shapes import font
 from explorer.gui.state import ExplorerState
@@ -56,7 +56,7 @@ class SpecsPanel(QWidget):
         chip, scrolled = self.state.result.run.chip, self.tree.verticalScrollBar().value()
         self.title.setText(chip.name)
         self.title.setToolTip(facts_html(chip.name, [("", chip["about"])]))
-        self.caution.setText(estimate_warning(chip))
+        self.caution.setText(chip["caution"])
         self.caution.setVisible(bool(self.caution.text()))
         self.tree.clear()
         sections = {"": self._section(SECTION_TITLES[""])}

@@ -18,7 +18,7 @@ from explorer.workload.models import load_model
 from explorer.workload.single import COLLECTIVES
 
 DEMONSTRATION = Options("maia-100", "llama-3.1-8b")
-_CHIP_ENDINGS, _MODEL_ENDINGS = (".toml",), (".json",)
+_CHIP_ENDINGS, _MODEL_ENDINGS = (".toml", ".cfg"), (".json",)
 OPENABLE = _CHIP_ENDINGS + _MODEL_ENDINGS
 _SHORTEST_VIEW_PS = 1000
 
@@ -80,7 +80,9 @@ def with_files(options: Options, paths: Sequence[Path]) -> Options:
         elif path.suffix.lower() in _MODEL_ENDINGS or path.is_dir():
             options = with_model(options, str(path.resolve()))
         else:
-            remedy = "Open a chip file (.toml), a Hugging Face config.json, or the folder that holds one."
+            remedy = (
+                "Open a chip file (.toml), a SCALE-Sim .cfg, a Hugging Face config.json, or the folder that holds one."
+            )
             raise InputError("this kind of file cannot be opened", remedy, source=path.name)
     return options
 

@@ -17,6 +17,7 @@ def assume_the_rest(figures: Figures) -> None:
     figures.assume("tdp", max(_reference_macs_per_s(figures) * 1.5 * _PICO, 1), "1.5 pJ a 16-bit MAC at peak")
     figures.assume("power_cap", figures["tdp"], "the power rating")
     figures.assume("about", "")
+    figures.assume("caution", "")
     figures.assume("blocks", ())
     _assume_units(figures)
     _assume_control(figures)

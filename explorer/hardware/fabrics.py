@@ -34,11 +34,19 @@ def _wrap(last: Point, first: Point) -> tuple[Point, ...]:
 
 
 def _crossbar(grid: Grid) -> Box:
-    floorplan = grid.floorplan
-    crossbar = floorplan.add(Role.CROSSBAR, "Crossbar", grid.band)
+    floorplan, chip = grid.floorplan, grid.chip
+    spine = Box(grid.band.x, grid.band.centre[1] - 7, grid.band.width, 14)
+    crossbar = floorplan.add(Role.CROSSBAR, "Crossbar", spine)
     for cluster in grid.clusters:
-        path = (cluster.hub_at, grid.band.closest_to(cluster.hub_at))
-        floorplan.connect(grid.add_hub(cluster), crossbar, grid.chip["noc.link_bandwidth"], path)
+        if grid.is_clustered:
+            path = (cluster.hub_at, (cluster.hub_at[0], spine.centre[1]))
+            floorplan.connect(grid.add_hub(cluster), crossbar, chip["noc.link_bandwidth"], path)
+            continue
+        for site, tile in cluster.tiles.items():
+            box, is_west = grid.boxes[site], grid.boxes[site].centre[0] < spine.centre[0]
+            edge, gutter = (box.right, box.right + 4) if is_west else (box.x, box.x - 4)
+            points = ((edge, box.centre[1]), (gutter, box.centre[1]), (gutter, spine.centre[1]))
+            floorplan.connect(tile, crossbar, chip["noc.port_bandwidth"], points)
     floorplan.gates = [crossbar]
     return grid.box
 
@@ -67,7 +75,7 @@ def _edge_crossbars(grid: Grid) -> Box:
                 box = Box(x, 0, 0, area.height) if axis else Box(0, y, area.width, 0)
                 lane = lanes[axis, number] = floorplan.add(Role.LANE, f"{'Column' if axis else 'Row'} {number}", box)
                 for side in ends:
-                    start = boxes[side].closest_to(box.centre)
+                    start = boxes[side].grown(-_BAR / 2).closest_to(box.centre)
                     # A lane costs more than the way round, so a multicast enters by as few lanes as it can.
                     floorplan.connect(bars[side], lane, rate, (start, box.closest_to(start)), cost=16)
         hub = grid.add_hub(cluster)

@@ -6,8 +6,8 @@ from typing import Any
 
 from explorer.display import format_quantity, printable
 from explorer.formats import BITS
+from explorer.hardware.entries import Layer
 from explorer.hardware.keys import KEYS
-from explorer.hardware.layers import Layer
 from explorer.quantities import Dimension
 
 DEFAULT_CLOCK_HZ = 1.5e9
@@ -81,6 +81,8 @@ class Figures:
     def apply(self, layer: Layer) -> None:
         self._newest = layer
         old_clock_hz, old_grid = self.clock_hz, self.get("tiles.grid")
+        for removed in layer.removed:
+            self._remove(removed)
         # The clock goes first, because other figures may be given in cycles.
         for key in sorted(layer.entries, key=lambda key: key != "clock"):
             entry = layer.entries[key]
@@ -101,6 +103,14 @@ class Figures:
             self.by_key.pop("power_cap", None)
         for dtype in BITS:
             self._link_peak_to_units(layer, f"peak.{dtype}", f"matrix.macs_per_cycle.{dtype}")
+
+    def _remove(self, name: str) -> None:
+        """A key or a table, with what cannot stand without it."""
+        names = {name, name.replace("peak", "matrix.macs_per_cycle"), name.replace("matrix.macs_per_cycle", "peak")}
+        names |= {"links": {"scale_out"}, "clusters.sram": {"clusters.sram_bandwidth"}}.get(name, set())
+        for key in [key for key in self.by_key if any(f"{key}.".startswith(f"{gone}.") for gone in names)]:
+            del self.by_key[key]
+            self._stated_in.pop(key, None)
 
     def _follow_clock(self, layer: Layer, ratio: float) -> None:
         for key, figure in self.by_key.items():

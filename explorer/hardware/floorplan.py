@@ -90,6 +90,7 @@ class Floorplan:
     wires: list[Wire] = field(default_factory=list)
     tiles: list[int] = field(default_factory=list)  # working tiles, neighbours next to each other
     clusters: list[Box] = field(default_factory=list)
+    chiplets: list[Box] = field(default_factory=list)
     gates: list[int] = field(default_factory=list)  # routers that memories and links may join
     hubs: list[int] = field(default_factory=list)  # routers at which a multicast may branch
     die: Box = field(default=Box(0, 0, 0, 0))

@@ -7,7 +7,7 @@ from itertools import product
 from explorer.hardware.chip import Chip
 from explorer.hardware.floorplan import Box, Floorplan, Point, Role
 
-TILE_WIDTH, TILE_HEIGHT = 86.0, 56.0
+_TILE_WIDTH, _LOWEST_TILE, _TALLEST_TILE = 86.0, 56.0, 104.0
 _GAP, _CLUSTER_GAP, _ROUTER_GAP, _SRAM_BAND = 14.0, 22.0, 48.0, 30.0
 Site = tuple[int, int]
 
@@ -36,12 +36,21 @@ class Axis:
         return self.starts[index] - self.gaps[index] / 2
 
 
+def _choose_unused(chip: Chip, order: list[Site]) -> set[Site]:
+    """Nobody publishes which sites are unused. They come off each cluster in turn, or else off the corners."""
+    (columns, rows), (wide, high) = chip["tiles.grid"], chip["clusters.shape"]
+    if wide * high > 1:
+        ranked = sorted(order, key=lambda at: (-(at[1] % high), -(at[0] % wide)))
+    else:
+        ranked = sorted(order, key=lambda at: min(at[0], columns - 1 - at[0]) + min(at[1], rows - 1 - at[1]))
+    return set(ranked[: chip.get("tiles.unused")])
+
+
 def place_tiles(chip: Chip, floorplan: Floorplan, boxes: dict[Site, Box]) -> dict[Site, int]:
     """Add a node for every site; return the working tiles by the site where each really lies."""
     (columns, rows), (wide, high) = chip["tiles.grid"], chip["clusters.shape"]
     order = sorted(product(range(columns), range(rows)), key=lambda at: (at[1] // high, at[0] // wide, at[::-1]))
-    count = chip.get("tiles.unused")
-    unused = {order[(2 * index + 1) * len(order) // (2 * count)] for index in range(count)}
+    unused = _choose_unused(chip, order)
     faulty = set(chip.get("tiles.faulty", ()))
     spares = [site for site in boxes if site[1] >= rows and site not in faulty]
     working: dict[Site, int] = {}
@@ -67,13 +76,16 @@ class Grid:
             [index * chip["clusters.shape"][axis] for index in range(chip.cluster_grid[axis])] + [chip.site_grid[axis]]
             for axis in (0, 1)
         ]
+        # A wide grid, or a very small one, gets taller tiles, so that the chip fills a window.
+        columns, rows = chip.site_grid
+        tile_height = min(max(62.0 * columns / rows - 8, 200 / rows - 10, _LOWEST_TILE), _TALLEST_TILE)
         row_gaps = self._gaps(1)
         self.band_row = self._open_band(row_gaps)
-        self.across, self.down = Axis(TILE_WIDTH, self._gaps(0)), Axis(TILE_HEIGHT, row_gaps)
+        self.across, self.down = Axis(_TILE_WIDTH, self._gaps(0)), Axis(tile_height, row_gaps)
         self.box = Box(0, 0, self.across.size, self.down.size)
         sites = product(*map(range, chip.site_grid))
         self.boxes = {
-            (x, y): Box(self.across.starts[x], self.down.starts[y], TILE_WIDTH, TILE_HEIGHT) for x, y in sites
+            (x, y): Box(self.across.starts[x], self.down.starts[y], _TILE_WIDTH, tile_height) for x, y in sites
         }
         self.tiles = place_tiles(chip, floorplan, self.boxes)
         self.clusters = [self._cluster(x, y) for y, x in product(*map(range, chip.cluster_grid[::-1]))]
@@ -113,7 +125,7 @@ class Grid:
         row = self.channel(1, 0.5)
         holds_parts = "centre" in self.chip.get("shared_sram.sides", ()) or self.chip["vector.place"] == "centre"
         if holds_parts or self.chip["noc.topology"] == "crossbar":
-            row_gaps[row] = 2 * _CLUSTER_GAP + (max(76, 9 * len(row_gaps)) if holds_parts else 24)
+            row_gaps[row] = 2 * _CLUSTER_GAP + (max(64, 9 * len(row_gaps)) if holds_parts else 14)
         return row
 
     def _cluster(self, column: int, row: int) -> Cluster:
@@ -138,7 +150,8 @@ class Grid:
             box = Box(cluster.box.x + 6, hub_y - 9, cluster.box.width - 12, 18)
             name = f"{chip['clusters.sram_label']} of {chip['clusters.label'].lower()} {place}"
             sram = floorplan.add(Role.CLUSTER_SRAM, name, box)
-        hub = floorplan.add_router(f"Router {place}", cluster.hub_at)
+        size = 18 if self.is_clustered and "clusters.sram" not in chip else 7
+        hub = floorplan.add_router(f"Router {place}", cluster.hub_at, size)
         if "clusters.sram" in chip:
             floorplan.connect(sram, hub, chip["clusters.sram_bandwidth"], (cluster.hub_at, cluster.hub_at))
         for site, tile in cluster.tiles.items():

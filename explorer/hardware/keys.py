@@ -41,7 +41,9 @@ _LEVEL = Record(
     {"name": _TEXT, "count": Number(2, 65536), "topology": Choice(("full", "switch", "ring")), "links": _COUNT},
     {"links": None},
 )
-_BLOCK = Record({"name": _TEXT, "side": Choice(SIDES + CORNERS), "about": _TEXT}, {"about": ""})
+_BLOCK = Record(
+    {"name": _TEXT, "side": Choice(SIDES + CORNERS), "count": Number(1, 64), "about": _TEXT}, {"count": 1, "about": ""}
+)
 _UNIT = Record({"name": _TEXT, "about": _TEXT}, {"about": ""})
 
 
@@ -64,6 +66,7 @@ def _per_format(prefix: str, title: str, kind: Kind, about: str) -> dict[str, Ke
 KEYS: dict[str, Key] = {
     "name": Key("Name", _TEXT, "The chip's name.", is_figure=False),
     "about": Key("About", _TEXT, "A paragraph on what makes the chip different.", is_figure=False),
+    "caution": Key("Caution", _TEXT, "A warning that is shown beside the chip and its results.", is_figure=False),
     "process": Key("Process", _TEXT, "The manufacturing process."),
     "die_area": Key("Die area", Quantity(Dimension.AREA, 1e-8, 1), "The area of the compute die or dies."),
     "clock": Key("Clock", Quantity(Dimension.FREQUENCY, 1e6, 1e11), "The clock of tiles, SRAM and NoC."),
@@ -102,6 +105,9 @@ KEYS: dict[str, Key] = {
     ),
     "matrix.overlap": Key("Loads overlap compute", Flag(), "Whether the next fold loads behind the stream."),
     "matrix.load_cycles": Key("Load cycles", Number(0, 65536), "Cycles to install the stationary operand."),
+    "matrix.accumulators": Key(
+        "Accumulators", _BYTES, "Registers that hold a block's 32-bit sums. Without them, the tile's SRAM does."
+    ),
     "matrix.sparsity": Key("Sparsity", Choice(("none", "2:4")), "Structured weight sparsity at twice the rate."),
     "matrix.label": _label("the matrix unit"),
     "vector.ops_per_cycle": Key("Operations a cycle", _PER_CYCLE, "Adds or multiplies of one vector unit."),
@@ -157,6 +163,7 @@ KEYS: dict[str, Key] = {
     "links.bandwidth": Key("Bandwidth, each", _RATE, "Per direction."),
     "links.latency": Key("Latency", _TIME, "One way to a neighbour; twice this through a switch."),
     "links.sides": Key("Sides", _PLACES, "Where the ports lie.", False),
+    "links.chiplet": Key("Chiplet", _TEXT, "The name of the dies that carry the ports, if they are apart.", False),
     "links.label": _label("the links"),
     "scale_out": Key("Levels", Several(_LEVEL), "From the innermost: how many members, joined how, by how many links."),
     "energy.static": Key("Static power", Quantity(Dimension.POWER, 0, 1e6), "Drawn whatever the chip does."),

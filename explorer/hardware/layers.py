@@ -3,43 +3,20 @@
 import re
 import tomllib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from explorer.errors import InputError, suggestion
 from explorer.files import read_text
+from explorer.hardware.entries import Entry, Layer
 from explorer.hardware.keys import FORMAT_VERSION, KEYS, STATUSES
 from explorer.hardware.kinds import Choice
+from explorer.hardware.scalesim import read_scalesim
 
 DEEPEST_EXTENDS = 16
 _HEADINGS = ("format", "extends", "status", "sources")
 _TABLES = {key[: dot.start()] for key in KEYS for dot in re.finditer(r"\.", key)}
-
-
-@dataclass(frozen=True)
-class Entry:
-    raw: Any
-    status: str
-    source: str
-
-
-@dataclass(frozen=True)
-class Layer:
-    origin: str
-    path: Path | None = None
-    entries: dict[str, Entry] = field(default_factory=dict)
-    lines: dict[str, int] = field(default_factory=dict)
-
-    def error(self, key: str, problem: str) -> InputError:
-        """`problem` is "cause; remedy"."""
-        cause, _, remedy = problem.partition("; ")
-        remedy = remedy[:1].upper() + remedy[1:] + ("." if remedy and remedy[-1] not in ".?" else "")
-        known = key
-        while known and known not in self.lines:
-            known = known.rpartition(".")[0]
-        return InputError(cause, remedy, source=self.origin, line=self.lines.get(known), key=key)
 
 
 def shipped_chips() -> list[str]:
@@ -59,6 +36,8 @@ def locate_chip(reference: str, folder: Path = Path()) -> Path:
 
 def read_layers(path: Path, descendants: tuple[Path, ...] = ()) -> list[Layer]:
     """The file's layer, after those of the files that it extends."""
+    if path.suffix.lower() == ".cfg":
+        return [read_scalesim(path)]
     text = read_text(path)
     layer = Layer(path.name, path, lines=_key_lines(text))
     table = {key.lower(): value for key, value in _parse_toml(text, path.name).items()}
@@ -137,7 +116,9 @@ def _key_lines(text: str) -> dict[str, int]:
 def _flatten(layer: Layer, table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, raw in table.items():
         key = prefix + name.lower()
-        if key in KEYS:
+        if str(raw).lower() == "none" and key in (*KEYS, *_TABLES) and key != "matrix.sparsity":
+            layer.removed.add(key)
+        elif key in KEYS:
             yield key, raw
         elif key not in _TABLES:
             raise layer.error(key, f"there is no such key; {_key_hint(key)}")

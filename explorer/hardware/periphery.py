@@ -46,7 +46,7 @@ class Periphery:
 
     def __init__(self, chip: Chip, floorplan: Floorplan, core: Box) -> None:
         self.chip, self.floorplan, self.core, self.filled = chip, floorplan, core, core
-        self.scale = max(0.75, max(core.width, core.height) / 800)
+        self.scale = max(0.5, max(core.width, core.height) / 800)
 
     def build(self, band: Box | None) -> None:
         """`band` is the strip across a grid; slices have none, and have placed their banks already."""
@@ -64,10 +64,19 @@ class Periphery:
             ports = _deal(
                 Role.PORT, chip["links.label"], chip["links.count"], chip["links.sides"], chip["links.bandwidth"]
             )
-        blocks = [_Device(Role.BLOCK, block["name"], block["side"], 0, block["about"]) for block in chip["blocks"]]
-        self._add_ring(ports + blocks, depth=28, gap=12, longest=70)
-        self._fill_corners(ports + blocks)
+        blocks = [
+            _Device(Role.BLOCK, block["name"], block["side"], 0, block["about"])
+            for block in chip["blocks"]
+            for _ in range(block["count"])
+        ]
+        apart = [port for port in ports if "links.chiplet" in chip and port.side in SIDES]
+        on_die = [port for port in ports if port not in apart] + blocks
+        self._add_ring(on_die, depth=28, gap=12, longest=70)
+        self._fill_corners(on_die)
         self.floorplan.die = self.filled = self.filled.grown(10 * self.scale)
+        for strip in self._add_ring(apart, depth=26, gap=22, longest=110):
+            self.floorplan.chiplets.append(strip.grown(9 * self.scale))
+            self.filled = Box.around([self.filled, self.floorplan.chiplets[-1]])
         if "dram.capacity" in chip:
             count, sides = chip["dram.channels"], chip["dram.sides"]
             rate = chip["dram.bandwidth"] * chip["dram.efficiency"] / count
@@ -79,11 +88,17 @@ class Periphery:
         if self.chip["vector.place"] == "centre":
             unit = _Device(Role.VECTOR, self.chip["vector.label"], "centre", self.chip["noc.link_bandwidth"])
             devices.insert(len(devices) // 2, unit)
-        if devices:
-            for device, box in zip(devices, _in_a_row(band.grown(-12), devices, False, 400), strict=True):
+        rows = [(devices, band)]
+        if len(devices) >= 4 and not len(devices) % 2:  # on both sides of what runs along the middle
+            half, height = len(devices) // 2, band.height / 2 - 13
+            upper, lower = band._replace(height=height), band._replace(y=band.bottom - height, height=height)
+            rows = [(devices[:half], upper), (devices[half:], lower)]
+        for here, strip in rows if devices else ():
+            for device, box in zip(here, _in_a_row(strip, here, False, 400), strict=True):
                 self._join(device, box)
 
-    def _add_ring(self, devices: list[_Device], depth: float, gap: float, longest: float = 400) -> None:
+    def _add_ring(self, devices: list[_Device], depth: float, gap: float, longest: float = 400) -> list[Box]:
+        """Return the strips that were filled."""
         core, inner, depth, gap = self.core, self.filled, depth * self.scale, gap * self.scale
         strips = {
             "north": Box(core.x, inner.y - gap - depth, core.width, depth),
@@ -97,9 +112,10 @@ class Periphery:
                 for device, box in zip(here, boxes, strict=True):
                     self._join(device, box)
                 self.filled = Box.around([self.filled, strips[side]])
+        return [strips[side] for side in SIDES if any(device.side == side for device in devices)]
 
     def _fill_corners(self, devices: list[_Device]) -> None:
-        core, size, gap = self.core, 52 * self.scale, 4 * self.scale
+        core, size, gap = self.core, 46 * self.scale, 4 * self.scale
         for corner in CORNERS:
             if here := [device for device in devices if device.side == corner]:
                 x = core.x - gap - size if corner.endswith("west") else core.right + gap
@@ -118,7 +134,8 @@ class Periphery:
 
     def _path(self, box: Box, side: str, gate: int) -> tuple[Point, ...]:
         target = self.floorplan.nodes[gate]
-        end = target.box.centre if target.role is Role.ROUTER else target.box.closest_to(box.centre)
+        # A block runs along the middle of a crossbar.
+        end = target.box.grown(-min(target.box.width, target.box.height) / 2).closest_to(box.centre)
         start = box.grown(-min(box.width, box.height) / 5).closest_to(end)
         if side in ("east", "west"):
             turn = self.core.right + 4 if side == "east" else self.core.x - 4

@@ -9,7 +9,7 @@ import numpy as np
 from explorer.engine.records import VARIANTS, Rows
 from explorer.engine.tiling import G, K, M, MatrixUnit, N, Tiling
 from explorer.hardware.chip import Chip
-from explorer.plan.kernels import Access, Kernel
+from explorer.plan.kernels import SUM_BYTES, Access, Kernel, Step
 
 _VECTOR_GRANULE = 512  # elements of a row; fewer make short, wasteful bursts
 
@@ -35,6 +35,12 @@ def granules(chip: Chip, kernel: Kernel) -> tuple[int, ...]:
     return tuple(multiples)
 
 
+def result_bytes(chip: Chip, kernel: Kernel) -> float:
+    """For each point of a block of results, while it is in a tile's SRAM."""
+    holds_sums = bool(kernel.products) and "matrix.accumulators" not in chip
+    return max(SUM_BYTES * holds_sums, sum(map(kernel.bytes_per_point, kernel.outputs)))
+
+
 class Reuse(NamedTuple):
     kept: int  # mask of the loops through which a block stays in its tile
     reread_by: int | None  # the dimension whose loop fetches it again
@@ -50,7 +56,7 @@ class Blocks:
         self.count = math.prod(tiling.splits)
         self.coordinates = np.unravel_index(np.arange(self.count), tiling.splits)
         self.in_waves = chip["control.schedule"] == "waves" and bool(kernel.products)
-        self._granules = granules(chip, kernel)
+        self._granules, self._unit = granules(chip, kernel), matrix_unit(chip, kernel)
         self.extents = [
             np.where(self.is_last(dim), self.last_extents(dim)[self.coordinates[dim], None], tiling.blocks[dim])
             for dim in (G, M, N, K)
@@ -83,6 +89,17 @@ class Blocks:
             for dim, extent in enumerate(self.extents)
         ]
 
+    @property
+    def repeats(self) -> Rows:
+        """How many turns there are of each variant."""
+        return reduce(np.multiply, (np.where(self.is_last(dim), 1, count - 1) for dim, count in enumerate(self.turns)))
+
+    def matrix_costs(self, product: Step) -> Rows:
+        """Cycles, then elements of A read, of B read and of C written."""
+        extents = self.timed_extents()
+        m, n, k = (extents[dim] * extents[G] for dim in product.axes)
+        return self._unit.costs(m, n, k, self.is_last(K))
+
     def points(self, dims: int) -> Rows:
         return reduce(np.multiply, (extent for dim, extent in enumerate(self.extents) if dims >> dim & 1))
 
@@ -95,13 +112,13 @@ class Blocks:
 
     @property
     def roots(self) -> Rows:
-        """The tiles that complete sums."""
-        return np.flatnonzero(self.coordinates[K] == 0)
+        """The tiles that complete sums: the last along K, because a reduction network runs east and south."""
+        return np.flatnonzero(self.coordinates[K] == self.tiling.splits[K] - 1)
 
     def groups(self, access: Access) -> Rows:
         """A row for each distinct block of an input, with the tiles that need it."""
         tiles = np.arange(self.count).reshape(self.tiling.splits)
-        tiles = tiles[..., :1] if access.in_epilogue else tiles
+        tiles = tiles[..., -1:] if access.in_epilogue else tiles
         own = [dim for dim in (G, M, N, K) if access.dims >> dim & 1]
         streams = math.prod(tiles.shape[dim] for dim in own)
         return np.moveaxis(tiles, own, range(len(own))).reshape(streams, -1)

@@ -13,7 +13,7 @@ from explorer.engine.engine import Engine
 from explorer.engine.records import LOOPS, VARIANTS, Rows
 from explorer.formats import BITS
 from explorer.hardware.machine import Level, Machine, Unit
-from explorer.plan.draft import Draft, Lowered, Prefetch, vector_cycles
+from explorer.plan.draft import AT_START, Draft, Lowered, Prefetch, vector_cycles
 from explorer.plan.kernels import Exchange
 from explorer.plan.lowering import Homes
 from explorer.workload.graph import Kind, divide_up
@@ -25,6 +25,7 @@ class Phase(NamedTuple):
     ports: Rows
     sent_bytes: int
     summed_bytes: int = 0  # the chip's own part, to which it adds what arrives
+    relays: int = 0  # chips of a ring that the first chunk passes through on its way
 
 
 def group_sizes(machine: Machine, chips: int) -> list[tuple[Level, int]]:
@@ -52,10 +53,7 @@ def list_phases(machine: Machine, exchange: Exchange) -> list[Phase]:
     scatter = []
     for level, members in group_sizes(machine, exchange.chips):
         ports, part = _ports_to(level, members - 1), divide_up(whole, members)
-        if level.topology == "ring":
-            scatter += [Phase(ports, part, part)] * (members - 1)
-        else:
-            scatter.append(Phase(ports, part * (members - 1), part))
+        scatter.append(Phase(ports, part * (members - 1), part, (members - 2) * (level.topology == "ring")))
         whole = whole if exchange.pattern == "all_to_all" else part
     gather = [phase._replace(summed_bytes=0) for phase in reversed(scatter)]
     return {"reduce_scatter": scatter, "all_reduce": scatter + gather}.get(exchange.pattern, gather)
@@ -86,6 +84,8 @@ def lower_exchange(
         sender = draft.launched_actors(1)
         if previous is not None:
             builder.acquire(sender, previous[0], count=len(previous))
+        relay_ns = builder.amounts(round(phase.relays * draft.chip["links.latency"] * 1e9))
+        builder.compute(sender, machine.launcher, relay_ns, AT_START, flow=flow)
         if phase.summed_bytes:
             previous = _sum_phase(draft, exchange, phase, sender, (home, homes.outputs[0]), (flow, written))
         else:

@@ -69,11 +69,6 @@ class Kernel:
     def bytes_per_point(self, access: Access) -> float:
         return access.size_bytes / self.points(access.dims)
 
-    @property
-    def result_bytes(self) -> float:
-        """For each point of a block of results, while it is in a tile."""
-        return max(SUM_BYTES * bool(self.products), sum(map(self.bytes_per_point, self.outputs)))
-
 
 @dataclass(frozen=True)
 class Exchange:

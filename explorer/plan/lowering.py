@@ -13,11 +13,11 @@ import numpy as np
 
 from explorer.engine.engine import Engine
 from explorer.engine.program import ALWAYS, ZERO, When
-from explorer.engine.records import VARIANTS, Rows, Wait
+from explorer.engine.records import Rows, Wait
 from explorer.engine.tiling import G, K, M, N, Tiling, mask
 from explorer.formats import BITS
 from explorer.hardware.machine import Machine, Unit
-from explorer.plan.blocks import Blocks, matrix_unit
+from explorer.plan.blocks import Blocks, result_bytes
 from explorer.plan.draft import Draft, Lowered, Prefetch, vector_cycles
 from explorer.plan.kernels import SUM_BYTES, Access, Kernel, Step
 from explorer.workload.graph import Kind
@@ -68,9 +68,9 @@ class _Lowering:
         self.nodes = worker_nodes(self.machine, kernel)[self.everyone]
         self.at_first_k, self.at_last_k = When(first=self.blocks.loop(K)), When(last=self.blocks.loop(K))
         self.result_flow = self.draft.flow("partial sums" if kernel.products else "results", Kind.OUTPUT, "partial")
-        self.result_bytes = self.builder.amounts(self.blocks.size_bytes(_RESULT, kernel.result_bytes))
+        self.result_bytes = self.builder.amounts(self.blocks.size_bytes(_RESULT, result_bytes(self.chip, kernel)))
         depth = min(tiling.result_depth, math.prod(self.blocks.turns[:K]))
-        self.full_result_bytes = self.blocks.full_bytes(_RESULT, kernel.result_bytes)
+        self.full_result_bytes = self.blocks.full_bytes(_RESULT, result_bytes(self.chip, kernel))
         self.results = self.builder.buffers(self.nodes, depth * self.full_result_bytes, self.result_flow)
 
     def lower(self, prefetch: Prefetch | None) -> Lowered:
@@ -261,25 +261,21 @@ class _Lowering:
 
     def _matrix_costs(self, step: Step) -> tuple[Rows, Rows, Rows]:
         blocks, kernel = self.blocks, self.kernel
-        extents = blocks.timed_extents()
-        m, n, k = (extents[dim] * extents[G] for dim in step.axes)
-        cycles, a_read, b_read, _ = matrix_unit(self.chip, kernel).costs(m, n, k, blocks.is_last(K))
+        cycles, a_read, b_read, _ = blocks.matrix_costs(step)
         work = 2 * blocks.points(step.dims)
         if kernel.unmasked != 1:
             work = np.floor(work * float(kernel.unmasked)).astype(np.int64)
-            turns = np.ones(VARIANTS, np.int64)
-            for dim, count in enumerate(blocks.turns):
-                turns *= np.where(blocks.is_last(dim), 1, count - 1)
             # What rounding down left over goes to the first tile's last turn.
-            work[0, -1] += kernel.flops // len(kernel.products) - sum((work @ turns).tolist())
+            work[0, -1] += kernel.flops // len(kernel.products) - sum((work @ blocks.repeats).tolist())
         return cycles, work, np.ceil((a_read + b_read) * BITS[kernel.formats.arithmetic] / 8)
 
     def _reduce(self, ready: _Signal) -> _Signal:
         """Sum over the tiles that split K: along the reduction network, or up a binary tree on the NoC."""
-        builder, when, position = self.builder, self.at_last_k, self.blocks.coordinates[K]
+        builder, when = self.builder, self.at_last_k
+        position = self.tiling.splits[K] - 1 - self.blocks.coordinates[K]
         fan_in = 1 if self.chip["noc.reduction"] else 2
         senders = np.flatnonzero(position > 0)
-        parents = senders - position[senders] + (position[senders] - 1) // fan_in
+        parents = senders + position[senders] - (position[senders] - 1) // fan_in
         reducers = builder.actors(self.blocks.count)
         landing = builder.buffers(self.nodes[parents], self.full_result_bytes, self.result_flow)
         arrived, sent = builder.semaphores(len(senders)), builder.semaphores(len(senders))

@@ -107,7 +107,12 @@ def simulate(
         Slot(layers[entry.number], entry.stage, entry.holdings, start)
         for entry, start in zip(scheduled, starts_ps, strict=False)
     ]
-    warnings = (*chip.warnings, *model.notes, *size_warnings(model, sizes))
+    warnings = (
+        *chip.warnings,
+        *[f"{chip.name}: {chip['caution']}"] * bool(chip["caution"]),
+        *model.notes,
+        *size_warnings(model, sizes),
+    )
     elapsed_s = time.perf_counter() - started
     return Run(
         options,

@@ -6,9 +6,9 @@ from explorer.engine.tiling import G, K, M, N, Operand, Problem, Product, Target
 from explorer.formats import BITS
 from explorer.hardware.floorplan import FORWARDING
 from explorer.hardware.machine import Machine, Unit
-from explorer.plan.blocks import granules, matrix_unit
+from explorer.plan.blocks import granules, matrix_unit, result_bytes
 from explorer.plan.draft import vector_cycles
-from explorer.plan.kernels import Kernel, Step
+from explorer.plan.kernels import SUM_BYTES, Kernel, Step
 from explorer.plan.lowering import Homes, worker_nodes
 
 CANDIDATES = 6
@@ -61,7 +61,7 @@ class TilingSearch:
             granules(self.chip, kernel),
             kernel.splittable,
             kernel.blockable,
-            kernel.result_bytes,
+            result_bytes(self.chip, kernel),
             written / kernel.points(mask(G, M, N)),
             1 - in_store / written,
             kernel.scratch_bytes,
@@ -86,6 +86,7 @@ class TilingSearch:
             shares_vector_unit=machine.vector_nodes is not machine.tiles,
             buffer_bytes=buffer_bytes,
             staging_bytes=staging_bytes,
+            most_sums=chip.get("matrix.accumulators", math.inf) / SUM_BYTES if kernel.products else math.inf,
             dram_rate=machine.dram.bytes_per_s / clock_hz if machine.dram else 1.0,
             store_rate=machine.store.bytes_per_s / clock_hz,
             port_rate=chip[port_key] / clock_hz,

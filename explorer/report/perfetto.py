@@ -21,7 +21,8 @@ from explorer.plan.run import Slot
 Event = dict[str, Any]
 _RUN, _TILES, _DRAM, _LINKS = range(1, 5)  # Perfetto merges tracks that are numbered 0
 _LAYERS, _OPERATORS, _FOLDS = range(1, 4)
-_PROCESSES = {Unit.MATRIX: _TILES, Unit.VECTOR: _TILES, Unit.DRAM: _DRAM, Unit.LINK_OUT: _LINKS}
+_TILE_UNITS = (Unit.MATRIX, Unit.VECTOR, Unit.LAYOUT, Unit.CONTROL)
+_PROCESSES = dict.fromkeys(_TILE_UNITS, _TILES) | {Unit.DRAM: _DRAM, Unit.LINK_OUT: _LINKS}
 _MOST_TASKS = 300_000
 _COUNTER_SAMPLES = 4000
 
@@ -92,14 +93,15 @@ def _details(result: Result) -> Iterator[Event]:
             yield from _tasks(result, slot, _MOST_TASKS // len(result.totals), used)
         else:
             yield _slice(f"Same tasks as {result.operator_name(first)}", _RUN, _FOLDS, slot.start_ps, slot.end_ps)
-    chip, labels = run.chip, {Unit.MATRIX: " " + run.chip["matrix.label"], Unit.VECTOR: " " + run.chip["vector.label"]}
+    chip, labels = run.chip, {unit: " " + run.chip[f"{unit.name.lower()}.label"] for unit in _TILE_UNITS}
     names = {_TILES: f"{chip['tiles.label']}s", _DRAM: chip.get("dram.label"), _LINKS: chip.get("links.label")}
     resources = run.machine.resources
     for process in sorted({_PROCESSES[resources["unit"][resource]] for resource in used}):
         yield _name("process", names[process], process)
     for resource in sorted(used):
         unit, node = resources["unit"][resource], run.machine.floorplan.nodes[resources["node"][resource]]
-        yield _name("thread", node.name + labels.get(unit, ""), _PROCESSES[unit], resource + 1)
+        name = "Kernel launches" if resource == run.machine.launcher else node.name + labels.get(unit, "")
+        yield _name("thread", name, _PROCESSES[unit], resource + 1)
 
 
 def _counters(result: Result) -> Iterator[Event]:

@@ -1,0 +1,32 @@
+"""What one file, or the `--set` options, says about a chip, before it is read as values."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from explorer.errors import InputError
+
+
+@dataclass(frozen=True)
+class Entry:
+    raw: Any
+    status: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Layer:
+    origin: str
+    path: Path | None = None
+    entries: dict[str, Entry] = field(default_factory=dict)
+    lines: dict[str, int] = field(default_factory=dict)
+    removed: set[str] = field(default_factory=set)  # keys and tables that are set to none
+
+    def error(self, key: str, problem: str) -> InputError:
+        """`problem` is "cause; remedy"."""
+        cause, _, remedy = problem.partition("; ")
+        remedy = remedy[:1].upper() + remedy[1:] + ("." if remedy and remedy[-1] not in ".?" else "")
+        known = key
+        while known and known not in self.lines:
+            known = known.rpartition(".")[0]
+        return InputError(cause, remedy, source=self.origin, line=self.lines.get(known), key=key)
