@@ -49,6 +49,14 @@ def parse_quantity(text: object, dimension: Dimension, clock_hz: float | None = 
     return number * scale
 
 
+def parse_count(text: str) -> int:
+    """A whole number above 0: `8192`, `8,192` or, as contexts are named, `8k`."""
+    found = re.fullmatch(r"([0-9]{1,11}|[0-9]{1,3}(?:[,_ ][0-9]{3}){1,3}) ?(k?)", text.strip().lower())
+    if not found or not (count := int(re.sub(r"\D", "", found[1]))):
+        raise ValueError(f'"{text}" is not a whole number above 0')
+    return count * (1024 if found[2] else 1)
+
+
 def _parse_number(digits: str) -> float:
     if re.fullmatch(r"[-+]?[1-9]\d{0,2}(?:[,_ ]\d{3})+(?:\.\d*)?", digits):
         if re.fullmatch(r"[-+]?\d+,\d{3}", digits):

@@ -10,7 +10,7 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 include "table.pxi"
 include "records.pxi"
 
-cdef int64_t CACHED_ENTRIES = 8_000_000
+cdef int64_t CACHED_ENTRIES = 40_000_000  # enough for every tile of the largest chip
 
 
 cdef class Router:
@@ -88,6 +88,8 @@ cdef class Router:
     cdef int64_t grow(self, int32_t origin, const int32_t* ends, Py_ssize_t count, int32_t* root,
                       int32_t* last_hop) except -1:
         """Return the cost of the tree from `origin` to `ends`; with a `root`, also add it after `last_hop`."""
+        if count == 1 and ends[0] == origin:
+            return 0
         cdef int32_t[::1] arrival = self.arrivals_from(origin)
         cdef int64_t total = 0
         cdef int32_t node, length, link

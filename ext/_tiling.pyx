@@ -264,7 +264,7 @@ cdef class _Search:
         # Near ties go to less traffic and fewer turns: they contend less, and simulate sooner.
         trial.cycles = (
             (latency + max(bounds[0], bounds[1], bounds[2]) + 0.03 * min(bounds[0], bounds[1]))
-            * (1 + 5e-4 * sqrt(turns) + 1e-4 * trial.depth)
+            * (1 + 5e-4 * sqrt(turns * max(1.0, tiles / 128)) + 1e-4 * trial.depth)
         )
         if trial.cycles < self.best.cycles:
             self.best = trial[0]

@@ -44,7 +44,8 @@ def install_with_apt(packages: list[str], purpose: str) -> bool:
 
 
 def provide_system_libraries() -> None:
-    packages = runpy.run_path(str(ROOT / "explorer/cli/display_check.py"))["missing_packages"]()
+    missing_packages = runpy.run_path(str(ROOT / "explorer/cli/display_check.py"))["missing_packages"]
+    packages = missing_packages(for_x11=bool(os.environ.get("DISPLAY")))
     if sys.platform.startswith("linux") and not any(Path("/usr/share/fonts").glob("*/*")):
         packages.append("fonts-dejavu-core")
     if packages:

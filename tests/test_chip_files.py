@@ -69,7 +69,7 @@ def test_the_short_file_gives_its_figures_and_marks_the_rest_estimated(command, 
 
 
 def test_name_tiles_and_peak_are_enough_to_run(command, write):
-    chip = write("least.toml", 'name = "Least"\ntiles.grid = [3, 2]\ntiles.sram = "4 MiB"\npeak.int8 = "10 TOPS"')
+    chip = write("least.toml", 'name = "Least"\ntiles.grid = [3, 2]\npeak.int8 = "10 TOPS"')
     run = command.json("run", chip, "gemm:256x256x256")
     assert (run["dtype"], run["dram_traffic_bytes"]) == ("int8", 0)
 
@@ -116,7 +116,7 @@ def test_files_that_extend_each_other_are_refused(command, write):
         ("[8, 8]", "[128, 128]", ["line 6, tiles.grid", "4,096 tiles"]),
         ("bf16 =", "bf61 =", ["line 10, peak.bf61", "Did you mean peak.bf16?"]),
         ("[dram]", "[darm]", ["line 13, darm", "Did you mean dram?"]),
-        ('sram = "2 MiB"', "", ["line 5, tiles.sram", "missing"]),
+        ("grid = [8, 8]", "", ["line 5, tiles.grid", "missing"]),
         ('capacity = "96 GB"', "", ["dram.capacity", "missing"]),
         ("count = 8", 'count = 8\ntdp = "1 W"', ["line 19, links.tdp", "top of the file"]),
         ("name =", "format = 2\nname =", ["line 1, format", "update"]),
@@ -160,3 +160,11 @@ def test_a_copy_under_another_name_gives_the_same_numbers(command, write, chip):
     copy = write("copy.toml", locate_chip(chip).read_text().replace(f'name = "{name}"', 'name = "Other"', 1))
     original, copied = (command.json("run", which, "gemm:300x700x500") for which in (chip, copy))
     assert (copied["chip"], copied["operators"]) == ("Other", original["operators"])
+
+
+def test_more_links_are_shared_among_the_levels_and_used(command):
+    usual, doubled = (
+        command.json("run", "maia-100", "all_reduce:64MB", "--chips", 4, *more)
+        for more in ([], ["--set", "links.count=24"])
+    )
+    assert doubled["latency_s"] < 0.6 * usual["latency_s"]

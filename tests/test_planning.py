@@ -213,6 +213,8 @@ def test_power_follows_the_work_over_time():
 def test_a_power_cap_lowers_the_clock(command, model):
     free, capped = (command.json("run", "maia-100", model, "--set", f"power_cap={cap}") for cap in ("700W", "200W"))
     assert free["avg_power_w"] > 200 >= capped["avg_power_w"] > 180
+    assert free["notes"] == []
+    assert "200 W cap holds the clock" in capped["notes"][0]
     assert capped["operators"][0]["clock_hz"] < free["operators"][0]["clock_hz"] == 1.43e9
 
 

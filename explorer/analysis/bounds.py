@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from explorer.hardware.machine import Machine, Unit
 from explorer.plan.stages import Stage
 
@@ -35,9 +37,9 @@ def total_up(machine: Machine, stage: Stage) -> Totals:
     busy = {
         name: int(working_ps[machine.of_unit(*units)].max(initial=0)) / duration_ps for name, units in _UNITS.items()
     }
-    # A unit that its SRAM cannot feed is busy, but the SRAM is to blame.
-    is_starved = 10 * usage["starved_ps"] > usage["busy_ps"]
-    busy["sram"] = max(busy["sram"], int(usage["busy_ps"][is_starved].max(initial=0)) / duration_ps)
+    fed_bytes = usage["fed_bytes"][np.isin(machine.resources["node"], machine.tiles)]
+    feeding_ps = int(fed_bytes.max()) / (machine.chip["tiles.sram_bandwidth"] * stage.clock_share) * 1e12
+    busy["sram"] = max(busy["sram"], feeding_ps / duration_ps)
     busiest = max(busy, key=lambda name: busy[name])
 
     def total(field: str, unit: Unit) -> int:

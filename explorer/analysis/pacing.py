@@ -13,8 +13,10 @@ from explorer.engine.records import Rows
 
 _TURNS_SHOWN = 6
 _SAMPLES = 96  # in each stretch
-_SECONDS_A_FLIGHT, _FEWEST_SECONDS, _MOST_SECONDS = 0.8, 2.5, 10.0
+_SECONDS_A_FLIGHT, _FEWEST_SECONDS, _MOST_SECONDS = 0.8, 5.0, 10.0
 _STILL_WEIGHT = 0.08  # how much of the usual time a moment gets when no block is in flight
+_IDLE_WEIGHT = 0.3  # and when blocks fly but no unit works
+_ENDS_WEIGHT = 0.5  # the most that start-up or drain gets, against a steady turn
 
 
 class Pace(NamedTuple):
@@ -41,12 +43,17 @@ def _stretches(recording: Recording) -> list[tuple[int, int]]:
 
 
 def pace(recording: Recording) -> Pace:
-    flights = recording.flights
+    flights, main, trace = recording.flights, recording.main_tasks, recording.trace
     times_ps = np.array([np.linspace(*stretch, _SAMPLES + 1) for stretch in _stretches(recording)]).astype(np.int64)
     middles_ps = (times_ps[:, :-1] + times_ps[:, 1:]) // 2
-    simulated_ps = recording.trace.unfolding.simulated_ps(middles_ps.ravel())
+    simulated_ps = trace.unfolding.simulated_ps(middles_ps.ravel()).reshape(middles_ps.shape)
     flying = _count_open(flights.start_ps, flights.end_ps, simulated_ps)
-    weights = np.diff(times_ps) * np.where(flying, 1, _STILL_WEIGHT).reshape(middles_ps.shape)
+    working = _count_open(main["start_ps"], main["end_ps"], simulated_ps)
+    weights = np.diff(times_ps) * np.where(flying, np.where(working, 1, _IDLE_WEIGHT), _STILL_WEIGHT)
+    if len(weights) > 2:
+        # Start-up and drain are long beside a turn, but a small part of the operator.
+        ends, steady = weights[[0, -1]].sum(axis=1, keepdims=True), weights[1:-1].sum(axis=1).mean()
+        weights[[0, -1]] *= np.minimum(_ENDS_WEIGHT * steady / np.maximum(ends, 1), 1)
     flight_ps = max(float(np.median(flights.end_ps - flights.start_ps)), 1) if len(flights.hop) else np.inf
     total_s = np.clip(weights.sum() / flight_ps * _SECONDS_A_FLIGHT, _FEWEST_SECONDS, _MOST_SECONDS)
     steps_s = np.pad(weights * total_s / max(weights.sum(), 1), ((0, 0), (1, 0))) + 1e-9
@@ -54,7 +61,6 @@ def pace(recording: Recording) -> Pace:
     # Where blocks are mid-way, they are out in the open rather than at a source or a destination.
     quarter_ps = (flights.end_ps - flights.start_ps) // 4
     midway = _count_open(flights.start_ps + quarter_ps, flights.end_ps - quarter_ps, simulated_ps)
-    centrality = 1 - abs(middles_ps.ravel() / max(recording.trace.duration_ps, 1) - 0.45)
-    working = _count_open(recording.main_tasks["start_ps"], recording.main_tasks["end_ps"], simulated_ps)
-    interest = np.sqrt(1 + midway) * (1 + working) * centrality
+    centrality = 1 - abs(middles_ps / max(trace.duration_ps, 1) - 0.4)
+    interest = np.log(2 + midway) * (1 + working) * centrality
     return Pace(np.cumsum(steps_s), times_ps.ravel(), int(middles_ps.ravel()[interest.argmax()]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from explorer.engine.records import Op, Rows
 from explorer.engine.trace import Trace
-from explorer.hardware.machine import Machine, Unit
+from explorer.hardware.machine import Machine
 from explorer.plan.energy import Component
 from explorer.plan.residency import Holding
 from explorer.plan.stages import Stage

@@ -8,6 +8,7 @@ import numpy as np
 
 from explorer.analysis.curves import PEAK_WINDOW_PS, peak_dynamic_power_w
 from explorer.analysis.result import Result
+from explorer.display import format_si
 from explorer.hardware.machine import Unit
 from explorer.plan.blocks import Blocks
 from explorer.plan.kernels import Kernel
@@ -97,6 +98,19 @@ def _rates(run: Run, latency_s: float) -> dict[str, float]:
     return own | {"tokens_per_s": sizes.batch * new_tokens(sizes) / latency_s}
 
 
+def _notes(run: Run) -> list[str]:
+    """What would otherwise make the figures look wrong."""
+    notes, pp = [], run.partition.pp
+    mean_share = sum(slot.stage.clock_share * slot.stage.duration_ps for slot in run.slots) / run.duration_ps
+    if mean_share < 0.995:
+        cap, clock = run.chip.figures["power_cap"].text, format_si(run.chip["clock"] * mean_share, "Hz")
+        full = run.chip.figures["clock"].text
+        notes.append(f"The {cap} cap holds the clock to a mean of {clock}, of {full}. --set power_cap=… moves it.")
+    if pp > 1:
+        notes.append(f"One batch is in flight, so {pp - 1} of the {pp} pipeline stages are idle at any time.")
+    return notes
+
+
 def summarise(result: Result) -> dict[str, Any]:
     run, operators = result.run, list_operators(result)
     chip, partition, latency_s = run.chip, run.partition, run.duration_ps * 1e-12
@@ -105,6 +119,7 @@ def summarise(result: Result) -> dict[str, Any]:
     peak_flops_per_s = chip[f"peak.{run.formats.arithmetic}"] * partition.chips * (1 + run.formats.is_sparse)
     return {
         "chip": chip.name,
+        "settings": list(run.options.settings),
         "model": run.model.name,
         **run.sizes._asdict(),
         "dtype": run.formats.arithmetic,
@@ -123,5 +138,6 @@ def summarise(result: Result) -> dict[str, Any]:
         "memory": {key: getattr(partition, key) for key in ("weight_bytes", "cache_bytes", "activation_bytes")},
         "operators": operators,
         "simulate_s": run.simulate_s,
+        "notes": _notes(run),
         "warnings": list(run.warnings),
     }

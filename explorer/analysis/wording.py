@@ -64,9 +64,12 @@ def describe_tiling(chip: Chip, stage: Stage) -> str:
     splits = " × ".join(f"{split} along {_DIMS[dim]}" for dim, split in enumerate(tiling.splits) if split > 1)
     turns = tiling.turns(work.sizes)
     loops = ", then ".join(f"{_DIMS[dim]} × {turns[dim]:,}" for dim in tiling.order if turns[dim] > 1)
+    masked = f" K is the {work.sizes[K]:,} keys that the mask leaves a row, on average." * (
+        len(work.products) > 1 and work.unmasked < 1
+    )
     blocks = " × ".join(f"{tiling.blocks[dim]:,}" for dim in dims)
     nest = f"Loops, outermost first: {loops}." if loops else "One turn."
-    return f"{chip['tiles.label']}s: {splits or 'one'}. Blocks of {blocks}. {nest}"
+    return f"{chip['tiles.label']}s: {splits or 'one'}. Blocks of {blocks}. {nest}{masked}"
 
 
 def describe_plan(summary: dict[str, Any]) -> str:

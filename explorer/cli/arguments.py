@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 from explorer.errors import InputError
 from explorer.formats import BITS
+from explorer.quantities import parse_count
 
 COMMANDS = ("list", "spec", "model", "run", "open")
 
@@ -16,10 +17,10 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _count(text: str) -> int:
-    digits = text.strip().replace("_", "")
-    if not (digits.isascii() and digits.isdigit() and len(digits) < 12 and int(digits)):
-        raise argparse.ArgumentTypeError(f'"{text}" is not a whole number above 0')
-    return int(digits)
+    try:
+        return parse_count(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _count_or_auto(text: str) -> int | None:

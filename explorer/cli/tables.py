@@ -58,6 +58,7 @@ def print_run(value: Value) -> None:
     from explorer.analysis.wording import describe_plan, headline
 
     sizes = f"{value['phase']}, batch {value['batch']:,}, {value['tokens']:,} tokens, " * ("tokens_per_s" in value)
+    changes = f" with {', '.join(value['settings'])}" * bool(value["settings"])
     rows = [
         *headline(value),
         ("Energy", format_si(value["energy_j"], "J")),
@@ -78,7 +79,11 @@ def print_run(value: Value) -> None:
         ),
         ("Simulated in", format_time(value["simulate_s"] * 1e12)),
     ]
-    _print(f"{value['model']} on {value['chip']}: {sizes}{value['dtype'].upper()}, {describe_plan(value)}", rows)
+    _print(
+        f"{value['model']} on {value['chip']}{changes}: {sizes}{value['dtype'].upper()}, {describe_plan(value)}", rows
+    )
+    if value["notes"]:
+        _print("", [(note,) for note in value["notes"]])
 
     groups: dict[tuple[str, str], list[float]] = {}
     for operator in value["operators"]:

@@ -106,7 +106,7 @@ class ChipPainter:
     def _paint_routes(self, painter: QPainter, backdrop: Backdrop, hops: Rows, instant: Instant) -> None:
         on_route = np.isin(self.geometry.segment_wires, instant.recording.trace.program.hops["link"][hops])
         segments = backdrop.camera.points(self.geometry.segments[on_route])
-        fill_segments(painter, segments, theme.ACCENT, backdrop.wire_widths_px()[on_route] + 1)
+        fill_segments(painter, segments, theme.ROUTE, backdrop.wire_widths_px()[on_route] + 1)
 
     def busy_nodes(self, instant: Instant, *units: Unit) -> Rows:
         is_busy = np.zeros(len(self.geometry.boxes) + 1, bool)  # the last is for the launcher, which has no node
@@ -180,7 +180,7 @@ class ChipPainter:
             lane = np.concatenate([offsets if count > 1 else [0] for count in counts.tolist()] + [[]])
             points, kinds, is_related = (np.repeat(column, counts, axis=0) for column in (points, kinds, is_related))
             points[:, 1] += lane
-        radius_px = min(max(3.6 * backdrop.camera.scale, 1.4), 6) * (0.7 if len(offsets) > 1 else 1)
+        radius_px = min(3.6 * backdrop.camera.scale, 6) * (0.7 if len(offsets) > 1 else 1)
         for opacity, chosen in ((0.2, ~is_related), (1.0, is_related)):
             painter.setOpacity(opacity)
             for kind in reversed(Kind):

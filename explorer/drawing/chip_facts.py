@@ -3,7 +3,7 @@
 import numpy as np
 
 from explorer.analysis.instant import Instant, fill_levels
-from explorer.display import format_bytes, format_capacity, format_number, format_share, format_si
+from explorer.display import format_bytes, format_number, format_share, format_si
 from explorer.drawing import theme
 from explorer.drawing.chip_geometry import tile_parts
 from explorer.engine.records import Wait
@@ -79,7 +79,7 @@ def node_facts(run: Run, instant: Instant, number: int) -> tuple[str, Facts]:
     facts += _unit_facts(run, instant, number)
     for memory, held_bytes in fill_levels(run, instant):
         for row in held_bytes[memory.nodes == number]:
-            facts.append((memory.name, f"{format_bytes(row.sum())} of {format_capacity(memory.bytes_each)}"))
+            facts.append((memory.name, f"{format_bytes(row.sum())} of {format_bytes(memory.bytes_each)}"))
             facts += [("", f"{format_bytes(row[kind])} {theme.TENSOR_NAMES[kind]}") for kind in Kind if row[kind] >= 1]
     joined = [
         at for at, wire in enumerate(machine.floorplan.wires) if (wire.source == number) != (wire.target == number)

@@ -138,6 +138,11 @@ def _dot(rgb: int, radius_px: float, pixel_ratio: float) -> QPixmap:
 
 def draw_dots(painter: QPainter, points: Rows, colour: QColor, radius_px: float) -> None:
     """Glowing dots. Those that fall on the same pixel are drawn once."""
+    if radius_px < 1:  # they would hide the tiles, so they become specks, one to every few pixels
+        cells = np.unique((points[:, 0] // 4).astype(np.int64) * 2**32 + (points[:, 1] // 4), return_index=True)[1]
+        fill_rectangles(painter, np.hstack([points[cells] - 1, np.full((len(cells), 2), 1.5)]), colour)
+        return
+    radius_px = max(radius_px, 1.5)
     dot = _dot(colour.rgb(), round(radius_px * 4) / 4, painter.device().devicePixelRatioF())
     corners = np.round(points - dot.deviceIndependentSize().width() / 2).astype(np.int32)
     for x, y in np.unique(np.ascontiguousarray(corners).view(np.int64)).view(np.int32).reshape(-1, 2).tolist():

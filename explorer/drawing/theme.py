@@ -24,6 +24,7 @@ TILE = QColor("#111720")
 IDLE_UNIT = QColor("#27323f")
 EMPTY_MEMORY = QColor("#0a0e13")
 WIRE = QColor("#3a3d5c")
+ROUTE = QColor("#2f55d4")
 WAITING = QColor("#5c3a30")
 CONTROL = QColor("#8fa3c0")
 

@@ -4,6 +4,7 @@ from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
 from PySide6.QtGui import QHelpEvent, QMouseEvent, QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import QToolTip, QWidget
 
+from explorer.display import format_si
 from explorer.drawing import theme
 from explorer.drawing.chip import ChipPainter
 from explorer.drawing.chip_facts import node_facts, part_about, wire_facts
@@ -91,22 +92,24 @@ class ChipView(QWidget):
         top, bottom = QRectF(0, 0, width, _STRIP_PX - 3), QRectF(0, self.height() - _STRIP_PX + 3, width, _STRIP_PX - 3)
         for strip in (top, bottom):
             draw_box(painter, strip, theme.faded(theme.CANVAS, 0.9))
-        crumbs, partition = [run.chip.name], run.partition
+        changes = f" with {', '.join(run.options.settings)}" * bool(run.options.settings)
+        crumbs, partition = [run.chip.name + changes], run.partition
         if partition.pp > 1:
             stage = sum(first <= self.state.instant.slot.layer for first in partition.first_layers)
-            crumbs.append(f"pipeline stage {stage} of {partition.pp}")
+            crumbs.append(f"pipeline stage {stage} of {partition.pp}, the others idle")
         if partition.tp > 1:
             crumbs.append(f"one of {partition.tp} chips that do the same")
+        if (share := self.state.instant.slot.stage.clock_share) < 1:
+            crumbs.append(f"held to {format_si(run.chip['clock'] * share, 'Hz')} by the power cap")
         title, box = "  ›  ".join(crumbs), top.adjusted(14, 2, -14, 0)
-        draw_text(painter, box, title, theme.MUTED)
+        draw_text(painter, box.adjusted(0, 0, -90 * self.state.is_simulating, 0), title, theme.MUTED)
         if self.state.is_simulating:
             draw_text(painter, box, "Simulating…", theme.WARNING, 12, RIGHT)
         elif text_width(title, 12) + text_width(hint := "Ctrl+wheel zooms · drag pans · F fits", 11) < box.width() - 20:
             draw_text(painter, box, hint, theme.FAINT, 11, RIGHT)
         box = bottom.adjusted(14, 0, -14, -2)
-        end = draw_legend(
-            painter, box, [(theme.TENSOR_NAMES[kind], colour) for kind, colour in theme.TENSOR.items()], 12
-        )
+        legend = [(theme.TENSOR_NAMES[kind], colour) for kind, colour in theme.TENSOR.items()]
+        end = draw_legend(painter, box, [*legend, ("waiting", theme.WAITING)], 12)
         if end + text_width(note := "Link brightness shows load", 12) < box.right():
             draw_text(painter, box, note, theme.MUTED, 12, RIGHT)
 

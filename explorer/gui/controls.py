@@ -13,12 +13,13 @@ from explorer.drawing import theme
 from explorer.errors import InputError
 from explorer.gui.chip_list import ChipList
 from explorer.gui.state import ExplorerState, with_chip, with_model
-from explorer.gui.style import column, label, row
+from explorer.gui.style import column, facts_html, label, row
 from explorer.plan.options import Options
+from explorer.quantities import parse_count
 from explorer.workload.models import presets
 
 _OPERATORS = ("gemm:2048x2048x2048", "attention:32x8x128", "all_reduce:64MiB")
-_ALL_FIGURES_FROM_PX = 1500
+_ALL_FIGURES_FROM_PX, _WIDEST_FIELD_PX = 1500, 290
 
 
 class Dropdown(QComboBox):
@@ -58,7 +59,8 @@ class Field(QFrame):
         self.setMinimumWidth(int(width_px * 0.8))
 
     def sizeHint(self) -> QSize:
-        return QSize(self._width_px, super().sizeHint().height())
+        needed_px = self.box.fontMetrics().horizontalAdvance(self.box.currentText()) + 44
+        return QSize(min(max(self._width_px, needed_px), _WIDEST_FIELD_PX), super().sizeHint().height())
 
     def offer(self, items: Sequence[tuple[str, str]], value: str, text: str | None = None) -> None:
         """Items are (text, value)."""
@@ -73,6 +75,11 @@ class Field(QFrame):
             editor.setText(text or self.box.currentText() or value)
             editor.setCursorPosition(0)
         self._shown = self.box.currentText()
+        self.setToolTip(facts_html(self._shown, []))
+        self.setMinimumWidth(
+            min(self.sizeHint().width(), int(self._width_px * 1.2)) if editor else int(self._width_px * 0.8)
+        )
+        self.updateGeometry()
         if editor and typed is not None:
             editor.setText(typed)
             editor.setModified(True)
@@ -88,11 +95,10 @@ class Field(QFrame):
 
 
 def _read_count(text: str, caption: str) -> int:
-    digits = text.replace(",", "").replace(" ", "").lower()
-    scale, digits = (1024, digits[:-1]) if digits.endswith("k") else (1, digits)
-    if not (digits.isascii() and digits.isdigit() and len(digits) < 12 and int(digits)):
-        raise InputError(f'"{text}" is not a whole number above 0', "Type one, such as 8.", key=caption)
-    return int(digits) * scale
+    try:
+        return parse_count(text)
+    except ValueError as error:
+        raise InputError(str(error), "Type one, such as 8.", key=caption) from None
 
 
 def _counts(*values: int) -> list[tuple[str, str]]:
@@ -110,13 +116,13 @@ class Controls(QWidget):
         ) -> Field:
             return Field(caption, width_px, lambda text: state.change(lambda options: alter(options, text)), editable)
 
-        self.chip = field("Chip", 150, with_chip)
-        self.chips = field("Chips", 160, self._with_chips, editable=True)
-        self.model = field("Model", 185, with_model, editable=True)
+        self.chip = field("Chip", 130, with_chip)
+        self.chips = field("Chips", 135, self._with_chips, editable=True)
+        self.model = field("Model", 160, with_model, editable=True)
         self.phase = field("Phase", 100, lambda options, text: replace(options, phase=text))
         self.batch = field("Batch", 74, lambda options, text: replace(options, batch=_read_count(text, "Batch")), True)
         self.tokens = field(
-            "Tokens", 100, lambda options, text: replace(options, tokens=_read_count(text, "Tokens")), True
+            "Tokens", 88, lambda options, text: replace(options, tokens=_read_count(text, "Tokens")), True
         )
         self.dtype = field("Format", 86, lambda options, text: replace(options, dtype=text))
         self.figures = [(label(role="caption"), label(role="figure")) for _ in range(4)]

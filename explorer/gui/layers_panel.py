@@ -11,7 +11,7 @@ from explorer.drawing.shapes import RIGHT, draw_box, draw_legend, draw_text
 from explorer.gui.state import ExplorerState
 from explorer.gui.style import column, facts_html, label
 
-_ROW = Qt.ItemDataRole.UserRole  # (first slot, time, bound, share of the longest of its rank)
+_ROW = Qt.ItemDataRole.UserRole  # (first slot, time, bound, share of the longest layer)
 _TIME_PX, _ROW_PX = 56, 25
 
 
@@ -45,13 +45,7 @@ class _RowDelegate(QStyledItemDelegate):
         colour = theme.TEXT if is_operator or is_open or is_selected else theme.MUTED
         draw_text(painter, QRectF(left, box.top(), bar_x - left - 4, box.height()), index.data(), colour, 13)
         bar = QRectF(bar_x, box.center().y() - 4, max(bar_px * share, 3), 8)
-        if not is_open:
-            draw_box(
-                painter,
-                bar,
-                theme.BOUND[bound] if is_operator else theme.mix(theme.PANEL, theme.BOUND[bound], 0.55),
-                2.5,
-            )
+        draw_box(painter, bar, theme.mix(theme.PANEL, theme.BOUND[bound], 1 if is_operator else 0.55), 2.5)
         draw_text(painter, box.adjusted(0, 0, -5, 0), format_time(time_ps), theme.MUTED, 11, RIGHT)
 
 
@@ -88,6 +82,7 @@ class LayersPanel(QWidget):
         self.tree.setItemDelegate(_RowDelegate(self.tree))
         self.tree.itemClicked.connect(lambda item: state.go_to_operator(item.data(0, _ROW)[0]))
         self._open: QTreeWidgetItem | None = None
+        self._longest_ps = 1
         heading = label("Layers", "heading")
         heading.setContentsMargins(14, 9, 0, 6)
         column(self, heading, self.tree, _Legend(state))
@@ -95,10 +90,9 @@ class LayersPanel(QWidget):
         state.result_changed.connect(self._list_layers)
         state.operator_changed.connect(self._follow_cursor)
 
-    @staticmethod
-    def _item(name: str, slot: int, time_ps: int, bound: str, longest_ps: int) -> QTreeWidgetItem:
+    def _item(self, name: str, slot: int, time_ps: int, bound: str) -> QTreeWidgetItem:
         item = QTreeWidgetItem([name])
-        item.setData(0, _ROW, (slot, float(time_ps), bound, time_ps / max(longest_ps, 1)))
+        item.setData(0, _ROW, (slot, float(time_ps), bound, time_ps / self._longest_ps))
         item.setToolTip(0, facts_html(name, [("Time", format_time(time_ps)), ("Limited by", bound)]))
         return item
 
@@ -106,11 +100,11 @@ class LayersPanel(QWidget):
         assert self.state.result
         result, run = self.state.result, self.state.result.run
         times_ps = [end - start for start, end in map(result.layer_span_ps, range(len(run.layer_slots)))]
-        longest_ps, self._open = max(times_ps), None
+        self._longest_ps, self._open = max(*times_ps, 1), None
         self.tree.clear()
         for at, layer in enumerate(run.partition.layers):
             self.tree.addTopLevelItem(
-                self._item(layer.name, run.layer_slots[at][0], times_ps[at], result.layer_bound(at), longest_ps)
+                self._item(layer.name, run.layer_slots[at][0], times_ps[at], result.layer_bound(at))
             )
 
     def _follow_cursor(self) -> None:
@@ -125,11 +119,8 @@ class LayersPanel(QWidget):
                 self._open.setExpanded(False)
             if not item.childCount():
                 stages = [result.run.slots[at].stage for at in slots]
-                longest_ps = max(stage.duration_ps for stage in stages)
                 for at, stage in zip(slots, stages, strict=True):
-                    item.addChild(
-                        self._item(stage.work.name, at, stage.duration_ps, result.totals[stage].bound, longest_ps)
-                    )
+                    item.addChild(self._item(stage.work.name, at, stage.duration_ps, result.totals[stage].bound))
             item.setExpanded(True)
             self.tree.scrollToItem(item.child(item.childCount() - 1) or item)
             self.tree.scrollToItem(item)

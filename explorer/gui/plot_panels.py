@@ -190,7 +190,7 @@ class PowerPanel(_PlotPanel):
         self.plot.show_stack(
             self.edges_ps, self._watts, [theme.POWER[row] for row in curves.POWER_ROWS], chip["power_cap"]
         )
-        self._title.setText(f"One chip, capped at {format_si(chip['power_cap'], 'W')}")
+        self._title.setText(f"One chip; an operator may average {format_si(chip['power_cap'], 'W')}")
         energy, mean = format_si(summary["energy_j"], "J"), format_si(summary["avg_power_w"], "W")
         self._note.setText(
             f"The run takes {energy}, at {mean} on average. Energies are {chip.figures['energy.mac'].status}."

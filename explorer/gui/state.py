@@ -1,5 +1,6 @@
 """What the window shows: the run, one cursor, one selection. Knows no Qt."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -21,6 +22,7 @@ DEMONSTRATION = Options("maia-100", "llama-3.1-8b")
 _CHIP_ENDINGS, _MODEL_ENDINGS = (".toml", ".cfg"), (".json",)
 OPENABLE = _CHIP_ENDINGS + _MODEL_ENDINGS
 _SHORTEST_VIEW_PS = 1000
+_BRIEFEST_SHARE = 0.15
 
 
 class Speed(NamedTuple):
@@ -151,8 +153,9 @@ class ExplorerState:
             self.selected_node = None
         self.result, self.summary, self.options, self.is_simulating = result, summary, run.options, False
         self._pace = lru_cache(RECORDINGS_KEPT)(lambda stage: pace(result.recording(stage)))
+        self._typical_ps = run.duration_ps / len(run.slots)
         self._instant, self.follows_layer = None, True
-        self.cursor_ps = self._landing_ps(index)
+        self.cursor_ps = self._busy_instant_ps(index)
         self.view_ps = result.layer_span_ps(run.slots[index].layer)
         self.tell("\n".join(run.warnings))
         for event in (
@@ -191,17 +194,15 @@ class ExplorerState:
             self.operator_changed.emit()
         self.cursor_moved.emit()
 
-    def _landing_ps(self, index: int) -> int:
-        """An operator starts with an idle chip, so a still picture of it is taken where it is busy."""
+    def _busy_instant_ps(self, index: int) -> int:
+        """An operator starts with an idle chip, so a picture of it is taken where it is busy."""
         assert self.result
         slot = self.result.run.slots[index]
-        return slot.start_ps + (
-            0 if self.is_playing else min(self._pace(slot.stage).telling_ps, slot.stage.duration_ps - 1)
-        )
+        return slot.start_ps + min(self._pace(slot.stage).telling_ps, slot.stage.duration_ps - 1)
 
     def go_to_operator(self, index: int) -> None:
         if self.result and 0 <= index < len(self.result.run.slots):
-            self.seek(self._landing_ps(index))
+            self.seek(self.result.run.slots[index].start_ps if self.is_playing else self._busy_instant_ps(index))
 
     def step_operator(self, steps: int) -> None:
         self.go_to_operator(self.slot_index + steps)
@@ -261,6 +262,8 @@ class ExplorerState:
         run, slot = self.result.run, self.result.run.slots[self.slot_index]
         if self.speed.unit == "blocks":
             curve: Pace = self._pace(slot.stage)
+            # An operator that is a small part of the run gets less time on screen.
+            elapsed_s /= max(math.sqrt(min(slot.stage.duration_ps / self._typical_ps, 1)), _BRIEFEST_SHARE)
             seconds = np.interp(self.cursor_ps - slot.start_ps, curve.times_ps, curve.seconds)
             target_ps = slot.start_ps + round(
                 np.interp(seconds + elapsed_s / self.speed.seconds, curve.seconds, curve.times_ps)

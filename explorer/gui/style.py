@@ -42,6 +42,7 @@ QScrollBar {{ background: transparent; width: 9px; height: 9px; }}
 QScrollBar::handle {{ background: {BORDER}; border-radius: 4px; min-height: 28px; min-width: 28px; }}
 QScrollBar::add-line, QScrollBar::sub-line, QScrollBar::add-page, QScrollBar::sub-page {{
     background: none; width: 0; height: 0; }}
+QFileDialog QToolButton {{ background: {MUTED}; border-radius: 4px; padding: 3px; }}
 QToolTip {{ background: {RAISED}; border: 1px solid {BORDER}; padding: 5px; }}
 """
 

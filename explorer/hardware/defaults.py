@@ -10,7 +10,7 @@ _PJ_PER_BIT = 8e-12  # in joules a byte
 
 def assume_the_rest(figures: Figures) -> None:
     figures.require("name", 'name = "My chip" at the top')
-    figures.require("tiles.sram", 'sram = "2 MiB" under [tiles]')
+    figures.assume("tiles.sram", 2**20, "between MTIA v2's 384 KiB and Maia's 2 to 3 MiB")
     if not figures.dtypes:
         raise figures.error("peak", 'no format has a rate; add a [peak] table with bf16 = "400 TFLOP/s"')
     figures.assume("clock", DEFAULT_CLOCK_HZ, "typical of accelerators since 2020")
@@ -139,7 +139,7 @@ def _assume_links(figures: Figures) -> None:
         figures.require("links.count", "count = 8 under [links]")
         figures.require("links.bandwidth", 'bandwidth = "50 GB/s" under [links]')
         figures.assume("links.latency", 1e-6, "TPU links take about 1 µs")
-        figures.assume("links.sides", ("south",))
+        figures.assume("links.sides", ("west", "east") if "south" in figures.get("dram.sides", ()) else ("south",))
         figures.assume("links.label", "Links")
         level = {"name": "system", "count": 4096, "topology": "switch", "links": None}
         figures.assume("scale_out", (level,), "every link goes to one switch")

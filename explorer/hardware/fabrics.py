@@ -99,8 +99,9 @@ def _graph(grid: Grid) -> Box:
             path = (start, (end[0], start[1]), end)
             cost = max(1, round(2 / wire["width"]))
             floorplan.connect(one, other, rate * wire["width"], path, cost, rank=int(start[1] != end[1]))
+    nearest_router = floorplan.finder(serving)
     for cluster in grid.clusters:
-        router = floorplan.nearest(serving, cluster.hub_at)
+        router = nearest_router(cluster.hub_at)
         (hub_x, hub_y), (x, y) = cluster.hub_at, floorplan.centre(router)
         lane_y = y + (8 if hub_y > y else -8)
         path = (cluster.hub_at, (hub_x, lane_y), (x, lane_y))

@@ -81,6 +81,7 @@ class Figures:
     def apply(self, layer: Layer) -> None:
         self._newest = layer
         old_clock_hz, old_grid = self.clock_hz, self.get("tiles.grid")
+        old_links = self.get("links.count")
         for removed in layer.removed:
             self._remove(removed)
         # The clock goes first, because other figures may be given in cycles.
@@ -99,6 +100,8 @@ class Figures:
             raise self.error("tiles.unused", "no tile is left; lower it")
         if self.clock_hz != old_clock_hz:
             self._follow_clock(layer, self.clock_hz / old_clock_hz)
+        if old_links and "links.count" in layer.entries and "scale_out" in self and "scale_out" not in layer.entries:
+            self._follow_links(self["links.count"] / old_links)
         if "tdp" in layer.entries and "power_cap" not in layer.entries:
             self.by_key.pop("power_cap", None)
         for dtype in BITS:
@@ -119,6 +122,15 @@ class Figures:
                 status = "estimated" if figure.status == "estimated" else "derived"
                 source = f"Follows the changed clock. Before: {figure.text}, {figure.source}"
                 self.by_key[key] = replace(figure, value=value, status=status, source=source)
+
+    def _follow_links(self, ratio: float) -> None:
+        levels = tuple(
+            level | {"links": level["links"] and max(round(level["links"] * ratio), 1)} for level in self["scale_out"]
+        )
+        if levels != self["scale_out"]:
+            self.by_key["scale_out"] = Figure(
+                "scale_out", levels, "estimated", "Each level keeps its share of the links"
+            )
 
     def _link_peak_to_units(self, layer: Layer, peak: str, macs: str) -> None:
         """The rate of a tile is what lasts; the peak follows it, the grid and the clock."""

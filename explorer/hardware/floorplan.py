@@ -1,8 +1,11 @@
 """The chip as a graph with a geometry: the engine routes over it and the window draws it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
+
+import numpy as np
 
 Point = tuple[float, float]
 
@@ -116,9 +119,8 @@ class Floorplan:
     def with_role(self, role: Role) -> list[int]:
         return [number for number, node in enumerate(self.nodes) if node.role is role]
 
-    def nearest(self, candidates: list[int], point: Point) -> int:
-        def distance(node: int) -> float:
-            x, y = self.nodes[node].box.closest_to(point)
-            return abs(x - point[0]) + abs(y - point[1])
-
-        return min(candidates, key=distance)
+    def finder(self, candidates: list[int]) -> Callable[[Point], int]:
+        """Return a function that gives the candidate nearest to a point."""
+        boxes = np.array([self.nodes[node].box for node in candidates])
+        low, high = boxes[:, :2], boxes[:, :2] + boxes[:, 2:]
+        return lambda point: candidates[int(abs(np.clip(point, low, high) - point).sum(axis=1).argmin())]

@@ -1,5 +1,6 @@
 """Place shared SRAM, link ports, other blocks and DRAM round the fabric, and join them to it."""
 
+import math
 from typing import NamedTuple
 
 from explorer.hardware.chip import Chip
@@ -46,7 +47,8 @@ class Periphery:
 
     def __init__(self, chip: Chip, floorplan: Floorplan, core: Box) -> None:
         self.chip, self.floorplan, self.core, self.filled = chip, floorplan, core, core
-        self.scale = max(0.5, max(core.width, core.height) / 800)
+        self._nearest_gate = floorplan.finder(floorplan.gates)
+        self.scale = max(0.5, math.sqrt(core.width * core.height) / 730)
 
     def build(self, band: Box | None) -> None:
         """`band` is the strip across a grid; slices have none, and have placed their banks already."""
@@ -129,7 +131,7 @@ class Periphery:
         floorplan = self.floorplan
         node = floorplan.add(device.role, device.name, box, device.side, device.about)
         if device.bytes_per_s:
-            gate = floorplan.nearest(floorplan.gates, box.centre)
+            gate = self._nearest_gate(box.centre)
             floorplan.connect(node, gate, device.bytes_per_s, self._path(box, device.side, gate))
 
     def _path(self, box: Box, side: str, gate: int) -> tuple[Point, ...]:

@@ -125,7 +125,8 @@ def _sum_phase(
     builder.compute(adders, units, cycles, work=builder.amounts(additions), feed=held_row, flow=flows[1])
     builder.release(adders, space, held_row)
     shares = np.diff(np.outer(np.arange(count + 1), own) // count, axis=0)
-    builder.move(adders, placer.write(workers, homes[1]), builder.amounts(shares), signal=done, flow=flows[1])
+    routes = placer.write(workers, int(shares.max()), homes[1])
+    builder.move(adders, routes, builder.amounts(shares), signal=done, flow=flows[1])
     return done
 
 

@@ -101,9 +101,8 @@ class _Lowering:
         flow = self.draft.flow(access.tensor.name, access.tensor.kind, "read")
         bytes_per_point = self.kernel.bytes_per_point(access)
         size_bytes = builder.amounts(blocks.size_bytes(access.dims, bytes_per_point))
-        space = builder.buffers(
-            self.nodes[tiles], reuse.buffered_blocks * blocks.full_bytes(access.dims, bytes_per_point), flow
-        )
+        block_bytes = blocks.full_bytes(access.dims, bytes_per_point)
+        space = builder.buffers(self.nodes[tiles], reuse.buffered_blocks * block_bytes, flow)
         filled = builder.semaphores(len(tiles))
 
         when = When(first=reuse.kept)
@@ -116,7 +115,7 @@ class _Lowering:
         loaders, sizes = self.draft.launched_actors(len(groups)), size_bytes[groups[:, 0]]
         builder.acquire(loaders, space[::width], sizes, when, count=width)
         for guard, store_share in passes:
-            routes = self.placer.read(self.nodes[groups], store_share, through_store)
+            routes = self.placer.read(self.nodes[groups], block_bytes, store_share, through_store)
             builder.move(loaders, routes, sizes, guard, signal=filled[::width], signal_count=width, flow=flow)
         by_tile = np.argsort(tiles)
         return _Buffer(space[by_tile], size_bytes[tiles[by_tile]], filled[by_tile], reuse.kept)
@@ -318,9 +317,16 @@ class _Lowering:
         writers = builder.actors(len(roots))
         builder.acquire(writers, ready.done, when=self.at_last_k)
         for number, (access, share) in enumerate(zip(self.kernel.outputs, self.homes.outputs, strict=True), start=1):
-            sizes = builder.amounts(self.blocks.size_bytes(access.dims, self.kernel.bytes_per_point(access))[roots])
+            table = self.blocks.size_bytes(access.dims, self.kernel.bytes_per_point(access))[roots]
             # Moves signal in order, so the last one frees the block.
             frees = {"signal": self.results[roots], "signal_amount": self.result_bytes[roots]}
             fields = frees if number == len(self.kernel.outputs) else {}
-            routes = self.placer.write(ready.nodes, share)
-            builder.move(writers, routes, sizes, self.at_last_k, flow=self.draft.output_flow(access.tensor), **fields)
+            routes = self.placer.write(ready.nodes, int(table.max()), share)
+            builder.move(
+                writers,
+                routes,
+                builder.amounts(table),
+                self.at_last_k,
+                flow=self.draft.output_flow(access.tensor),
+                **fields,
+            )

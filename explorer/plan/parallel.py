@@ -60,6 +60,10 @@ class Partitioner:
             raise InputError(
                 "a collective needs two chips or more", "Add --chips 4, for example.", source=self.model.name
             )
+        pinned = (options.tp or 1) * (options.pp or 1)
+        if options.chips and (options.chips % pinned or (options.tp and options.pp and pinned != options.chips)):
+            cause = f"tp × pp is the number of chips, and {pinned} does not make {options.chips}"
+            raise InputError(cause, f"Use --chips {pinned}, or change --tp or --pp.")
         if options.chips is None:
             counts = range(1, min(chip.most_chips, MOST_CHIPS) + 1)
         else:

@@ -15,6 +15,8 @@ from explorer.engine.program import ProgramBuilder, Routes
 from explorer.engine.records import Rows
 from explorer.hardware.machine import Memory
 
+_SMALLEST_PIECE_BYTES = 128
+
 
 class _Pieces(NamedTuple):
     stream: Rows
@@ -55,7 +57,9 @@ class Placer:
         levels = [(self.machine.store, store_share), (self.machine.dram, 1 - store_share)]
         return [(memory, share) for memory, share in levels if memory and share > 0]
 
-    def _home_legs(self, nodes: Rows, store_share: float, through_store: bool, reads: bool) -> list[_Leg]:
+    def _home_legs(
+        self, nodes: Rows, block_bytes: int, store_share: float, through_store: bool, reads: bool
+    ) -> list[_Leg]:
         store, legs = self.machine.store, []
         through_store = through_store or self.machine.store_mode != "scratchpad"
         for memory, share in self._homes(store_share):
@@ -65,18 +69,19 @@ class Placer:
             homes, users = _at(memory.nodes, pieces.address), nodes[pieces.stream]
             vias = _at(store.nodes, pieces.address) if passes else np.full(len(homes), -1)
             origins, ends = (homes, users) if reads else (users, homes[:, None])
-            # Tiles that hold a stream's blocks send them in turn, as in SUMMA.
-            takes_turns = reads and memory is self.machine.tile_sram and nodes.shape[1] > 1
+            # Tiles that hold a stream's blocks send them in turn, as in SUMMA. So do the homes of small blocks.
+            is_summa = reads and memory is self.machine.tile_sram and nodes.shape[1] > 1
+            takes_turns = is_summa or block_bytes * len(nodes) < _SMALLEST_PIECE_BYTES * len(homes)
             shares = np.full(len(homes), share) if takes_turns else pieces.share * share
             legs.append(_Leg(pieces.stream, shares, origins, vias, ends, takes_turns))
         return legs
 
-    def read(self, groups: Rows, store_share: float, through_store: bool = False) -> Routes:
+    def read(self, groups: Rows, block_bytes: int, store_share: float, through_store: bool = False) -> Routes:
         """From a tensor's home to each row of `groups`, as one multicast."""
-        return self._add(self._home_legs(groups, store_share, through_store, reads=True))
+        return self._add(self._home_legs(groups, block_bytes, store_share, through_store, reads=True))
 
-    def write(self, nodes: Rows, store_share: float) -> Routes:
-        return self._add(self._home_legs(nodes, store_share, False, reads=False))
+    def write(self, nodes: Rows, block_bytes: int, store_share: float) -> Routes:
+        return self._add(self._home_legs(nodes, block_bytes, store_share, False, reads=False))
 
     def direct(self, origins: Rows, ends: Rows, vias: Rows | None = None) -> Routes:
         count = len(origins)
@@ -108,7 +113,8 @@ class Placer:
             first = np.searchsorted(leg.stream, leg.stream)
             phase, period = np.zeros_like(first), np.ones_like(first)
             if leg.takes_turns:
-                phase, period = np.arange(len(first)) - first, np.bincount(leg.stream)[leg.stream]
+                period = np.bincount(leg.stream)[leg.stream]
+                phase = (np.arange(len(first)) - first + leg.stream) % period
                 start, end = given[leg.stream], given[leg.stream] + leg.share
             else:
                 total = np.cumsum(leg.share)
