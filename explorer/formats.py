@@ -13,3 +13,6 @@ BITS = {
     "mx6": 6,
     "cfp8": 8,
 }
+
+# Quantised weights are only stored: groups of 128 share a 16-bit scale and a zero, or 32 an 8-bit scale.
+STORED_BITS: dict[str, float] = BITS | {"int4": 4.25, "mxfp4": 4.25}

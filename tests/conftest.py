@@ -3,13 +3,14 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 settings.register_profile(
     "seeded",
     derandomize=True,
     database=None,
+    phases=[Phase.explicit, Phase.generate],  # shrinking a whole simulation takes minutes
     deadline=None,
     max_examples=int(os.environ.get("EXAMPLES", 40)),
     suppress_health_check=list(HealthCheck),

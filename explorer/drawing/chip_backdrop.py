@@ -111,7 +111,7 @@ class Backdrop:
         x, y, width, height = box
         rows, columns = self.chip["matrix.array"]
         group = 2 ** max(0, math.ceil(math.log2(7 * max(rows / height, columns / width))))
-        rules = [(x, y + height * row / rows, width, 1) for row in range(group, rows, group)]
+        rules: list[tuple[float, ...]] = [(x, y + height * row / rows, width, 1) for row in range(group, rows, group)]
         rules += [(x + width * column / columns, y, 1, height) for column in range(group, columns, group)]
         fill_rectangles(painter, np.array(rules), theme.faded(theme.ON_COLOUR, 0.16))
 

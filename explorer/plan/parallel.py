@@ -142,7 +142,7 @@ class Partitioner:
         stages = [layers[start:end] for start, end in pairwise([*starts, len(layers)])]
         loads = [
             (
-                self.formats.size_bytes(weight("", count_weights(stage))),
+                self.formats.size_bytes(weight("", count_weights(stage, stage[0] is layers[0]))),
                 self.formats.size_bytes(Tensor("", sum(layer.cache_elements for layer in stage), Kind.CACHE)),
             )
             for stage in stages

@@ -49,6 +49,8 @@ class Decoder:
     ffn_bias: bool = False
     head_bias: bool = False
     notes: tuple[str, ...] = ()
+    uncosted = ()
+    takes_tokens = True
     phases = ("prefill", "decode", "forward")
 
     @property

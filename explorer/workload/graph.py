@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from fractions import Fraction
 from typing import NamedTuple, Protocol
 
 
@@ -18,15 +19,23 @@ class Tensor(NamedTuple):
     name: str
     elements: int  # that the operator touches, which may be few of a table's or a cache's
     kind: Kind = Kind.ACTIVATION
-    is_stored: bool = False  # it outlives the run: weights and the KV cache
+    is_stored: bool = False  # it outlives the run: weights, the KV cache and saved activations
+    quantised_as: str | None = None  # the model file's format for it, unless the user names one
+    dtype: str | None = None  # a format that no option changes, such as the optimiser's
 
 
-def weight(name: str, elements: int) -> Tensor:
-    return Tensor(name, elements, Kind.WEIGHT, is_stored=True)
+def weight(name: str, elements: int, quantised_as: str | None = None) -> Tensor:
+    return Tensor(name, elements, Kind.WEIGHT, True, quantised_as)
 
 
 @dataclass(frozen=True)
 class MatMul:
+    """`groups` products of m × k by k × n.
+
+    Each tensor has its true size, which may be less than that suggests: a convolution's input is
+    moved once and unrolled in the tile, and a broadcast operand is moved once for all groups.
+    """
+
     name: str
     m: int
     n: int
@@ -34,10 +43,12 @@ class MatMul:
     inputs: tuple[Tensor, Tensor]
     outputs: tuple[Tensor, ...]
     groups: int = 1
+    form: str = "GEMM"  # what to call it, such as "Convolution"
+    useful_rows: int | None = None  # in all groups together, where they are padded to m each
 
     @property
     def flops(self) -> int:
-        return 2 * self.groups * self.m * self.n * self.k
+        return 2 * (self.useful_rows or self.groups * self.m) * self.n * self.k
 
 
 @dataclass(frozen=True)
@@ -52,14 +63,17 @@ class Attention:
     positions: int  # the pairs of a query and a key that the mask leaves, for one head
     inputs: tuple[Tensor, Tensor]  # queries; keys with values
     outputs: tuple[Tensor, ...]
+    value_dim: int | None = None  # where it differs from head_dim, which is that of queries and keys
 
     @property
     def flops(self) -> int:
-        return 4 * self.batch * self.heads * self.positions * self.head_dim
+        return 2 * self.batch * self.heads * self.positions * (self.head_dim + (self.value_dim or self.head_dim))
 
 
 @dataclass(frozen=True)
 class Elementwise:
+    """Vector work over rows × width elements. Its tensors may be larger or smaller, as in pooling or broadcasting."""
+
     name: str
     rows: int
     width: int
@@ -69,6 +83,9 @@ class Elementwise:
     nonlinear: float = 0
     needs_whole_rows: bool = False  # so it cannot follow a matrix product block by block
     gains: Tensor | None = None  # one of the inputs, read by every row
+    stands_alone: bool = False  # it gathers from many blocks of its input, so it is never fused to its producer
+    is_layout: bool = False  # it only rearranges, on the layout unit
+    sorts: bool = False  # each element is a key to sort
     flops = 0
 
 
@@ -89,15 +106,22 @@ Operator = MatMul | Attention | Elementwise | Collective
 class Layer:
     name: str
     operators: tuple[Operator, ...]
-    weight_elements: int = 0
-    cache_elements: int = 0
-    shared_elements: int = 0  # those of its weights that are an earlier layer's too
+    weight_elements: int = 0  # all that it stores; shared, inactive and quantised ones are among these
+    cache_elements: int = 0  # keys and values
+    shared_elements: int = 0  # weights that are also those of the model's first layer
+    inactive_elements: int = 0  # the routed experts that one token does not use
+    quantised: tuple[tuple[str, int], ...] = ()  # formats from the model file, each with its elements
+    state_elements: int = 0  # recurrent state, which is stored like a cache but does not grow
+    saved_elements: int = 0  # activations that training keeps for the backward pass
+    training_bytes: int = 0  # gradients and the optimiser's state
+    repeats: Fraction = Fraction(1)  # how often it counts: a sampled step stands for many, a recomputation for none
 
 
 class Sizes(NamedTuple):
     phase: str
     batch: int
     tokens: int
+    skew: float | None = None  # the Zipf exponent of routing to experts, or of access to table rows
 
 
 class Model(Protocol):
@@ -119,6 +143,14 @@ class Model(Protocol):
     def notes(self) -> tuple[str, ...]:
         """What was assumed in reading it."""
 
+    @property
+    def uncosted(self) -> tuple[str, ...]:
+        """Its nodes that could not be costed."""
+
+    @property
+    def takes_tokens(self) -> bool:
+        """Whether its work depends on the number of tokens."""
+
     def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:
         """The work of the busiest of `shards` tensor-parallel chips, collectives included."""
 
@@ -128,11 +160,9 @@ def divide_up(total: int, parts: int) -> int:
 
 
 def count_flops(layers: list[Layer]) -> int:
-    return sum(operator.flops for layer in layers for operator in layer.operators)
+    return int(sum(layer.repeats * sum(operator.flops for operator in layer.operators) for layer in layers))
 
 
-def count_weights(layers: list[Layer]) -> int:
-    """Tied weights count once where the embedding is among the layers."""
-    return sum(layer.weight_elements for layer in layers) - (
-        layers[-1].shared_elements if len(layers) > 1 and layers[0].name == "Embedding" else 0
-    )
+def count_weights(layers: list[Layer], has_first: bool = True) -> int:
+    """Tied weights count once where the model's first layer is among the layers."""
+    return sum(layer.weight_elements - has_first * layer.shared_elements for layer in layers)

@@ -67,8 +67,8 @@ def count_model(model: Model, sizes: Sizes) -> dict[str, Any]:
         "name": model.name,
         **sizes._asdict(),
         "parameters": count_weights(layers),
-        "active_parameters": count_weights(layers),
+        "active_parameters": count_weights(layers) - sum(layer.inactive_elements for layer in layers),
         "kv_elements": sum(layer.cache_elements for layer in layers),
         "matmul_flops": count_flops(layers),
-        "uncosted": [],
+        "uncosted": list(model.uncosted),
     }

@@ -26,6 +26,11 @@ class SingleOperator:
     shape: tuple[int, ...]
     token_limit = None
     notes = ()
+    uncosted = ()
+
+    @property
+    def takes_tokens(self) -> bool:
+        return self.form == "attention"
 
     @property
     def phases(self) -> tuple[str, ...]:
