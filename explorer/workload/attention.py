@@ -1,6 +1,11 @@
-"""How attention's heads divide over chips, and what its mask leaves."""
+"""Self- and cross-attention: how heads divide over chips, and what a mask leaves."""
 
-from explorer.workload.graph import Attention, Kind, Sizes, Tensor, divide_up
+from dataclasses import dataclass, replace
+
+from explorer.workload.builder import Builder, new_tokens
+from explorer.workload.graph import Attention, Elementwise, Kind, MatMul, Sizes, Tensor, divide_up
+
+__all__ = ["CrossAttention", "SelfAttention", "attend", "new_tokens", "shard_heads"]
 
 
 def shard_heads(heads: int, kv_heads: int, shards: int) -> tuple[int, int]:
@@ -11,19 +16,21 @@ def shard_heads(heads: int, kv_heads: int, shards: int) -> tuple[int, int]:
     return divide_up(group, shards // kv_heads), 1
 
 
-def new_tokens(sizes: Sizes) -> int:
-    return 1 if sizes.phase == "decode" else sizes.tokens
-
-
-def attend(sizes: Sizes, heads: int, kv_heads: int, head_dim: int, window: int | None) -> Attention:
+def attend(
+    sizes: Sizes, heads: int, kv_heads: int, head_dim: int, window: int | None, is_chunked: bool = False
+) -> Attention:
+    """A window slides with the query, unless it is chunked: then it starts afresh every `window` tokens."""
     tokens, queries = sizes.tokens, new_tokens(sizes)
     reach = min(window or tokens, tokens)
-    keys = reach if sizes.phase == "decode" else tokens
-    positions = {
-        "decode": reach,
-        "prefill": reach * (reach + 1) // 2 + (tokens - reach) * reach,
-        "forward": tokens * tokens,
-    }[sizes.phase]
+    if sizes.phase == "decode":
+        keys = positions = (tokens - 1) % reach + 1 if is_chunked else reach
+    elif sizes.phase == "forward":
+        keys, positions = tokens, tokens * tokens
+    elif is_chunked:
+        chunks, rest = divmod(tokens, reach)
+        keys, positions = tokens, chunks * reach * (reach + 1) // 2 + rest * (rest + 1) // 2
+    else:
+        keys, positions = tokens, reach * (reach + 1) // 2 + (tokens - reach) * reach
     query = Tensor("queries", sizes.batch * queries * heads * head_dim)
     kv_elements = 2 * sizes.batch * keys * kv_heads * head_dim
     if sizes.phase == "decode":
@@ -34,3 +41,83 @@ def attend(sizes: Sizes, heads: int, kv_heads: int, head_dim: int, window: int |
     return Attention(
         "Attention", sizes.batch, heads, kv_heads, head_dim, queries, keys, positions, (query, memory), (output,)
     )
+
+
+@dataclass(frozen=True)
+class SelfAttention:
+    heads: int
+    kv_heads: int
+    head_dim: int
+    window: int | None = None
+    is_chunked: bool = False
+    is_causal: bool = True  # only then is there a cache
+    is_rotary: bool = True
+    qk_norm: str = "none"  # none, or its gains: one vector for each "head", for "all" together, or "plain" without
+    qkv_bias: bool = False
+    output_bias: bool = False
+    has_sinks: bool = False  # a learned score for each head, which joins the softmax
+    has_output_gate: bool = False
+
+    def build(self, builder: Builder, source: Tensor) -> Tensor:
+        sizes = builder.sizes
+        heads, kv_heads = shard_heads(self.heads, self.kv_heads, builder.shards)
+        attention = attend(sizes, heads, kv_heads, self.head_dim, self.window, self.is_chunked)
+        gate = builder.tensor("output gate", heads * self.head_dim)
+        all_heads = heads * (1 + self.has_output_gate) + 2 * kv_heads
+        width = all_heads * self.head_dim
+        qkv = builder.project("QKV projection", source, width, "QKV", self.qkv_bias, "self_attn.q_proj")
+
+        outputs = tuple(tensor for tensor in attention.inputs if not tensor.is_stored) + (gate,) * self.has_output_gate
+        if self.is_causal:
+            cached_tokens = min(self.window or sizes.tokens, sizes.tokens)
+            outputs += builder.cache("KV cache", cached_tokens, 2 * kv_heads * self.head_dim)
+        gain_vectors = {"head": 2, "all": heads + kv_heads}.get(self.qk_norm, 0)
+        builder.weight_elements += gain_vectors * self.head_dim + self.has_sinks * heads
+        if steps := ["QK norm"] * (self.qk_norm != "none") + ["Rotary"] * self.is_rotary:
+            ops = (3 * self.is_rotary + 4 * (self.qk_norm != "none")) * (heads + kv_heads) / all_heads
+            builder.operators.append(Elementwise(" + ".join(steps), builder.rows, width, (qkv,), outputs, ops))
+        else:
+            builder.redirect(*outputs)
+        builder.operators.append(attention)
+        attended = attention.outputs[0]
+        if self.has_output_gate:
+            attended = builder.map("Output gate", (attended, gate), attended._replace(name="gated"), 2, 1)
+        return project_output(builder, attended, self.output_bias)
+
+
+def project_output(builder: Builder, attended: Tensor, bias: bool, name: str = "Output projection") -> Tensor:
+    return builder.project(name, attended, builder.stream.width, "attention update", bias, "self_attn.o_proj")
+
+
+@dataclass(frozen=True)
+class CrossAttention:
+    """Attends to an encoder's output, whose keys and values are made once and then cached."""
+
+    heads: int
+    head_dim: int
+    source_tokens: int
+    bias: bool = False
+
+    def build(self, builder: Builder, source: Tensor) -> Tensor:
+        sizes, heads, k = builder.sizes, divide_up(self.heads, builder.shards), builder.stream.width
+        width, source_rows = heads * self.head_dim, sizes.batch * self.source_tokens
+        query = builder.project("Cross Q projection", source, width, "queries", self.bias, "self_attn.q_proj")
+        weights = builder.weight(
+            "Cross KV projection weights", 2 * width * k, "self_attn.k_proj", self.bias * 2 * width
+        )
+        memory = cached = Tensor("cross KV cache", source_rows * 2 * width, Kind.CACHE, is_stored=True)
+        builder.cache_elements += cached.elements
+        if sizes.phase != "decode":
+            memory = Tensor("keys and values", cached.elements, Kind.CACHE)
+            outputs = (memory, cached) if sizes.phase == "prefill" else (memory,)
+            inputs = (Tensor("encoded", source_rows * k), weights)
+            builder.operators.append(MatMul("Cross KV projection", source_rows, 2 * width, k, inputs, outputs))
+        attention = replace(
+            attend(sizes, heads, heads, self.head_dim, None),
+            name="Cross-attention",
+            keys=self.source_tokens,
+            positions=new_tokens(sizes) * self.source_tokens,
+            inputs=(query, memory),
+        )
+        builder.operators.append(attention)
+        return project_output(builder, attention.outputs[0], self.bias, "Cross output projection")

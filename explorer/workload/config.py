@@ -18,21 +18,28 @@ _ALIASES = {
     "hidden_act": ("hidden_activation", "activation_function", "activation"),
     "sliding_window_pattern": ("_sliding_window_pattern",),
 }
-_LARGEST = {"num_hidden_layers": 10_000, "max_position_embeddings": 2**40, "sliding_window": 2**40}
+_LARGEST = {
+    **dict.fromkeys(("num_hidden_layers", "num_decoder_layers"), 10_000),
+    **dict.fromkeys(("max_position_embeddings", "sliding_window", "attention_chunk_size"), 2**40),
+    **dict.fromkeys(("num_experts", "num_local_experts", "n_routed_experts"), 2**16),
+    "num_experts_per_tok": 2**10,
+}
 _LARGEST_SIZE = 2**24
 
 
 class Config:
-    def __init__(self, values: Mapping[str, Any], origin: str) -> None:
-        self.values, self.origin = values, origin
+    def __init__(self, values: Mapping[str, Any], origin: str, is_nested: bool = False) -> None:
+        self.values, self.origin, self.is_nested = values, origin, is_nested
         self.defaults: Mapping[str, Any] = {}
+        self.aliases: Mapping[str, str] = {}  # the family's own, which come before the common names
 
     def error(self, key: str, cause: str, remedy: str) -> InputError:
         return InputError(cause, remedy, source=self.origin, key=key)
 
     def _find(self, key: str) -> tuple[str, Any]:
         """A key that is null counts as given: it switches the family's default off."""
-        given = [name for name in (key, *_ALIASES.get(key, ())) if name in self.values]
+        names = (self.aliases.get(key, key), key, *_ALIASES.get(key, ()))
+        given = [name for name in names if name in self.values]
         name = next((name for name in given if self.values[name] is not None), key)
         return name, self.values.get(name) if given else self.defaults.get(key)
 
@@ -62,6 +69,19 @@ class Config:
             raise self.error(key, "this is missing", "Add it, or use the model's whole config.json.")
         return value
 
+    def numbers(self, key: str) -> list[int] | None:
+        name, value = self._find(key)
+        if value is not None and not (isinstance(value, list) and all(isinstance(entry, int) for entry in value)):
+            raise self.error(name, f"{json.dumps(value)[:40]} is not a list of whole numbers", "Check the list.")
+        return value
+
+    def sides(self, key: str) -> tuple[int, int]:
+        """A height and a width, given as a pair or as one size for both."""
+        value = self.get(key)
+        pair = value if isinstance(value, list) and len(value) == 2 else (value, value)
+        height, width = (Config({key: side}, self.origin).size(key) for side in pair)
+        return height, width
+
 
 def read_config(path: Path) -> Config:
     try:
@@ -76,5 +96,5 @@ def read_config(path: Path) -> Config:
         outer = {
             key: values[key] for key in ("model_type", "tie_word_embeddings", "quantization_config") if key in values
         }
-        values = outer | text_config
+        return Config(outer | text_config, path.name, is_nested=True)
     return Config(values, path.name)

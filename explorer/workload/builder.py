@@ -1,0 +1,100 @@
+"""Collect one layer's operators, and count what it stores."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from explorer.workload.graph import Collective, Elementwise, Kind, Layer, MatMul, Operator, Sizes, Tensor, weight
+
+# Adds and multiplies, then non-linear functions, for each element.
+_NORM_COSTS = {"RMS norm": (4, 0), "Layer norm": (7, 0)}
+ACTIVATION_COSTS = {"SiLU": (2, 1), "GELU": (5, 1), "ReLU": (1, 0), "ReLU²": (2, 0), "Tanh": (0, 1)}
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The residual stream, and how it is normalised."""
+
+    width: int
+    norm: str = "RMS norm"
+    norm_vectors: int = 1  # a gain, and perhaps a bias
+    norm_places: str = "before"  # before, after, both (round each part of a block) or shared (one a block)
+    is_parallel: bool = False  # attention and FFN read the same input
+
+
+def new_tokens(sizes: Sizes) -> int:
+    return 1 if sizes.phase == "decode" else sizes.tokens
+
+
+class Builder:
+    def __init__(self, stream: Stream, sizes: Sizes, shards: int, formats: Mapping[str, str] | None = None) -> None:
+        """`formats` gives the quantised matrices by module, as a checkpoint names them."""
+        self.stream, self.sizes, self.shards, self.formats = stream, sizes, shards, formats or {}
+        self.rows = sizes.batch * new_tokens(sizes)
+        self.operators: list[Operator] = []
+        self.modules: list[str] = []  # that could be quantised
+        self.quantised: Counter[str] = Counter()
+        self.weight_elements = self.cache_elements = self.shared_elements = 0
+        self.inactive_elements = self.state_elements = 0
+
+    def layer(self, name: str) -> Layer:
+        return Layer(
+            name,
+            tuple(self.operators),
+            weight_elements=self.weight_elements,
+            cache_elements=self.cache_elements,
+            shared_elements=self.shared_elements,
+            inactive_elements=self.inactive_elements,
+            quantised=tuple(self.quantised.items()),
+            state_elements=self.state_elements,
+        )
+
+    def tensor(self, name: str, width: int = 0) -> Tensor:
+        return Tensor(name, self.rows * (width or self.stream.width))
+
+    def weight(self, name: str, elements: int, module: str = "", biases: int = 0) -> Tensor:
+        self.weight_elements += elements + biases
+        if module:
+            self.modules.append(module)
+        if module in self.formats:
+            self.quantised[self.formats[module]] += elements
+        return weight(name, elements + biases, self.formats.get(module))
+
+    def cache(self, name: str, tokens: int, width: int) -> tuple[Tensor, ...]:
+        """Keep `tokens` of each sequence. Returns what this step appends, which in a forward pass is nothing."""
+        self.cache_elements += self.sizes.batch * tokens * width
+        appended = self.sizes.batch * min(new_tokens(self.sizes), tokens) * width
+        return () if self.sizes.phase == "forward" else (Tensor(name, appended, Kind.CACHE, is_stored=True),)
+
+    def project(self, name: str, source: Tensor, n: int, result: str, bias: bool = False, module: str = "") -> Tensor:
+        k, output = source.elements // self.rows, self.tensor(result, n)
+        weights = self.weight(f"{name} weights", k * n, module, bias * n)
+        self.operators.append(MatMul(name, self.rows, n, k, (source, weights), (output,)))
+        return output
+
+    def redirect(self, *outputs: Tensor) -> None:
+        """Make the latest operator write these instead."""
+        self.operators[-1] = replace(self.operators[-1], outputs=outputs)  # type: ignore[arg-type]
+
+    def map(self, name: str, inputs: tuple[Tensor, ...], output: Tensor, ops: float, nonlinear: float = 0) -> Tensor:
+        width = output.elements // self.rows
+        self.operators.append(Elementwise(name, self.rows, width, inputs, (output,), ops, nonlinear))
+        return output
+
+    def norm(self, source: Tensor, result: str, name: str = "") -> Tensor:
+        stream, width = self.stream, source.elements // self.rows
+        output = self.tensor(result, width)
+        gains = self.weight("norm gains", width * stream.norm_vectors) if stream.norm_vectors else None
+        inputs = (source, gains) if gains else (source,)
+        costs = _NORM_COSTS[stream.norm]
+        self.operators.append(
+            Elementwise(name or stream.norm, self.rows, width, inputs, (output,), *costs, True, gains)
+        )
+        return output
+
+    def all_reduce(self, partial: Tensor) -> Tensor:
+        if self.shards == 1:
+            return partial
+        total = partial._replace(name=f"{partial.name}, summed")
+        self.operators.append(Collective("All-reduce", "all_reduce", self.shards, (partial,), (total,)))
+        return total

@@ -1,0 +1,67 @@
+"""How many experts a batch touches, and how many rows they get, on the busiest chip."""
+
+import math
+from functools import lru_cache
+from statistics import NormalDist
+from typing import NamedTuple
+
+from explorer.workload.graph import divide_up
+
+_HOT_RATIO = 1.5  # an expert is hot if it gets this many times the rows of the average touched one
+
+
+class Load(NamedTuple):
+    """Experts that get similar numbers of rows, and so run as one grouped product."""
+
+    name: str
+    touched: int
+    rows: int  # of all together
+
+    @property
+    def rows_each(self) -> int:
+        return divide_up(self.rows, self.touched)
+
+
+@lru_cache(maxsize=64)
+def choice_chances(count: int, chosen: int, skew: float) -> tuple[float, ...]:
+    """That a token chooses each expert, most popular first: Zipf's law, but no expert is chosen twice."""
+    for certain in range(chosen):
+        # Relative to the first that is left, so that no skew makes them all underflow.
+        shares = [((certain + 1) / rank) ** skew for rank in range(certain + 1, count + 1)]
+        scale = (chosen - certain) / sum(shares)
+        if scale <= 1:
+            break
+    return (1.0,) * certain + tuple(scale * share for share in shares)
+
+
+def busiest_loads(count: int, chosen: int, tokens: int, chips: int, skew: float) -> list[Load]:
+    """Experts are dealt in turn by popularity, so the first chip has the most popular of each round."""
+    chances = choice_chances(count, chosen, skew)[::chips]
+    expected_rows = tokens * sum(chances)
+    rows = _busiest_rows(count, chosen, tokens, chips, expected_rows)
+    draws = tokens * rows / expected_rows
+    touches = [1 - (1 - chance) ** draws for chance in chances]
+
+    def load(name: str, part: slice, part_rows: int) -> Load:
+        touched = max(round(sum(touches[part])), divide_up(part_rows, tokens))
+        return Load(name, min(touched, part_rows, len(touches[part])), part_rows)
+
+    threshold = _HOT_RATIO * rows / sum(touches)
+    hot = sum(draws * chance > threshold * touch > 0 for chance, touch in zip(chances, touches, strict=True))
+    hot_rows = min(round(draws * sum(chances[:hot])), hot * tokens)
+    if tokens == 1 or not 0 < rows - hot_rows <= (len(chances) - hot) * tokens or not hot_rows:
+        return [load("Experts", slice(None), rows)]
+    return [load("Hot experts", slice(hot), hot_rows), load("Cold experts", slice(hot, None), rows - hot_rows)]
+
+
+def _busiest_rows(count: int, chosen: int, tokens: int, chips: int, expected_rows: float) -> int:
+    """Even routing still leaves some chip above the mean by chance; skew adds to that in quadrature."""
+    if chips == 1:
+        return tokens * chosen
+    held = divide_up(count, chips)
+    share = held / count
+    mean = tokens * chosen * share
+    deviation = math.sqrt(mean * (1 - share) * (count - chosen) / (count - 1))  # hypergeometric
+    luck = deviation * NormalDist().inv_cdf((chips - 0.375) / (chips + 0.25))  # Blom's estimate of a maximum
+    rows = max(round(mean + math.hypot(expected_rows - mean, luck)), divide_up(tokens * chosen, chips))
+    return min(rows, tokens * min(chosen, held))
