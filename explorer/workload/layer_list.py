@@ -1,0 +1,178 @@
+"""SCALE-Sim's layer lists: one convolution or one GEMM a row, told apart by the header."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from explorer.errors import InputError
+from explorer.files import read_text
+from explorer.workload.convolution import Convolution, ForwardOnly
+from explorer.workload.graph import Layer, MatMul, Model, Sizes, Tensor, divide_up, weight
+
+_LARGEST_SIZE, _LARGEST_TENSOR = 2**31, 2**44
+# Headings are matched in lower case, with everything but letters removed.
+_CONVOLUTION_COLUMNS = {
+    "IFMAP Height": "(ifmap|input)h(eight)?",
+    "IFMAP Width": "(ifmap|input)w(idth)?",
+    "Filter Height": "(filter|kernel)h(eight)?",
+    "Filter Width": "(filter|kernel)w(idth)?",
+    "Channels": "(num|in|input)?channels?",
+    "Num Filter": "(num|numberof)?filters?",
+    "Strides": "strides?(h|height)?",
+}
+_GEMM_COLUMNS = {"M": "m", "N": "n", "K": "k"}
+_OPTIONAL_COLUMNS = {
+    "Name": "layers?(name)?|name",
+    "Batch Size": "batch(size)?",
+    "Stride Width": "strides?w(idth)?",
+    "Sparsity": "sparsity(ratio)?",
+}
+_WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,30}|[1-9][0-9]{0,2}(?:[, '’][0-9]{3}){1,9})(?:[.,]00?)?")
+_SIZE_RULE = "As in SCALE-Sim, an output's size is ceil((input − filter) / stride) + 1, with no padding."
+
+
+class _Row(NamedTuple):
+    name: str
+    shape: Convolution  # a GEMM is one with a single tap
+    input_elements: int
+
+
+@dataclass(frozen=True)
+class LayerList(ForwardOnly):
+    name: str
+    rows: tuple[_Row, ...]
+    is_gemm: bool
+    notes: tuple[str, ...]
+    token_limit = None
+    uncosted = ()
+    takes_tokens = False
+
+    def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:
+        layers: list[Layer] = []
+        result = None
+        for row in self.rows:
+            shape = row.shape._replace(positions=sizes.batch * row.shape.positions)
+            elements = sizes.batch * row.input_elements
+            # The name of an input holds its size, as all the inputs that no layer writes are there from the start.
+            source = result if result and result.elements == elements else Tensor(f"input of {elements:,}", elements)
+            result = Tensor("features", shape.output_elements)
+            weights = weight("weights" if self.is_gemm else "filters", shape.weight_elements)
+            if self.is_gemm:
+                operator = MatMul("GEMM", shape.positions, shape.filters, shape.channels, (source, weights), (result,))
+            else:
+                operator = shape.product(source, weights, result)
+            layers.append(Layer(row.name, (operator,), weights.elements))
+        return layers
+
+
+def read_layer_list(path: Path) -> Model:
+    lines = read_text(path).split("\n")
+    header = _find_header(lines, path.name)
+    rows, is_sparse = [], False
+    for line, cells in _records(lines, header, path.name):
+        rows.append(_read_row(cells, path.name, line))
+        is_sparse |= bool(cells.get("Sparsity"))
+    if not rows:
+        raise InputError("the list has no layers", "Add a row under the header.", source=path.name)
+    is_gemm = "M" in header.columns
+    notes = [_SIZE_RULE] * (not is_gemm)
+    notes.append("A layer reads the previous layer's output where the sizes agree, and otherwise an input of its own.")
+    notes += ["The Sparsity column is not applied: every layer is counted as dense."] * is_sparse
+    return LayerList(path.stem, tuple(rows), is_gemm, tuple(notes))
+
+
+class _Header(NamedTuple):
+    line: int
+    delimiter: str
+    columns: dict[str, int]
+    width: int  # up to its last heading
+
+
+def _cells(text: str, delimiter: str, source: str, line: int) -> list[str]:
+    try:
+        return [" ".join(cell.split()) for cell in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))]
+    except csv.Error as error:
+        raise InputError(f"this is not a row of a table ({error})", source=source, line=line) from None
+
+
+def _find_header(lines: list[str], source: str) -> _Header:
+    for line, text in enumerate(lines, start=1):
+        for delimiter in (mark for mark in ",;\t|" if mark in text):
+            words = [re.sub("[^a-z]", "", cell.lower()) for cell in _cells(text, delimiter, source, line)]
+            for required in (_CONVOLUTION_COLUMNS, _GEMM_COLUMNS):
+                found = {
+                    heading: [at for at, word in enumerate(words) if re.fullmatch(pattern, word)]
+                    for heading, pattern in (required | _OPTIONAL_COLUMNS).items()
+                }
+                missing = [heading for heading in required if not found[heading]]
+                if 2 * len(missing) > len(required):
+                    continue
+                if missing:
+                    remedy = f"It needs {', '.join(required)}."
+                    raise InputError(f"the header has no {missing[0]} column", remedy, source=source, line=line)
+                if twice := [heading for heading, places in found.items() if len(places) > 1]:
+                    raise InputError(f"the header has two {twice[0]} columns", "Remove one.", source=source, line=line)
+                columns = {heading: places[0] for heading, places in found.items() if places}
+                if 0 not in columns.values():
+                    columns.setdefault("Name", 0)
+                return _Header(line, delimiter, columns, max(at for at, word in enumerate(words) if word) + 1)
+    remedy = f"Begin with the header Layer, M, N, K or Layer name, {', '.join(_CONVOLUTION_COLUMNS)}."
+    raise InputError("this is not a SCALE-Sim layer list", remedy, source=source)
+
+
+def _records(lines: list[str], header: _Header, source: str) -> Iterator[tuple[int, dict[str, str]]]:
+    """The rows that hold a layer, each with its line. Titles, comments and repeats of the header hold none."""
+    headings = _cells(lines[header.line - 1], header.delimiter, source, header.line)
+    for line, text in enumerate(lines[header.line :], start=header.line + 1):
+        cells = _cells(text, header.delimiter, source, line) if text.strip() else []
+        if cells == headings or text.lstrip().startswith("#"):
+            continue
+        record = {heading: cells[at] if at < len(cells) else "" for heading, at in header.columns.items()}
+        if not any(cell for heading, cell in record.items() if heading != "Name"):
+            if re.search(r"([,;\t| ]+[0-9]+){3}", text):
+                cause = "this row's cells are not separated as the header's are"
+                raise InputError(cause, "Use one separator throughout.", source=source, line=line)
+            continue
+        # An unquoted 1,024 shifts every later cell, and so does a comma in a name.
+        beyond = cells[header.width] if header.width < len(cells) else ""
+        if _WHOLE_NUMBER.fullmatch(beyond):
+            remedy = "Give its column a heading, and write numbers without separators."
+            raise InputError(f'"{beyond}" lies beyond the last heading', remedy, source=source, line=line)
+        if re.fullmatch("[0-9]+:[0-9]+", beyond):
+            record.setdefault("Sparsity", beyond)
+        yield line, record
+
+
+def _read_row(cells: dict[str, str], source: str, line: int) -> _Row:
+    def size(heading: str, default: int | None = None) -> int:
+        cell = cells.get(heading, "").partition("#")[0].strip()
+        if not cell and default:
+            return default
+        match = _WHOLE_NUMBER.fullmatch(cell)
+        value = int(re.sub("[^0-9]", "", match[1])) if match else 0
+        if not 1 <= value <= _LARGEST_SIZE:
+            cause = f'"{cell[:40]}" is not a size' if cell else "the size is missing"
+            remedy = f"Give a whole number from 1 to {_LARGEST_SIZE:,}."
+            raise InputError(cause, remedy, source=source, line=line, key=heading)
+        return value
+
+    batch = size("Batch Size", 1)
+    if "M" in cells:
+        m, n, k = map(size, _GEMM_COLUMNS)
+        shape, input_elements = Convolution(k, n, 1, batch * m), batch * m * k
+    else:
+        height, width, filter_height, filter_width, channels, filters, stride = map(size, _CONVOLUTION_COLUMNS)
+        if filter_height > height or filter_width > width:
+            cause = f"the {filter_height} × {filter_width} filter is larger than its {height} × {width} input"
+            raise InputError(cause, "Include the padding in the input's size.", source=source, line=line)
+        down = divide_up(height - filter_height, stride) + 1
+        across = divide_up(width - filter_width, size("Stride Width", stride)) + 1
+        shape = Convolution(channels, filters, filter_height * filter_width, batch * down * across)
+        input_elements = batch * height * width * channels
+    if (largest := max(input_elements, shape.weight_elements, shape.output_elements)) > _LARGEST_TENSOR:
+        cause = f"a tensor of {largest:.3g} elements is too large"
+        raise InputError(cause, "Check this row's sizes.", source=source, line=line)
+    return _Row(cells.get("Name") or f"Line {line}", shape, input_elements)

@@ -1,0 +1,120 @@
+"""One node with its shapes known: what the rules that cost it read, and where they put its operators."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from explorer.workload.graph import Elementwise, Operator, Tensor, weight
+from explorer.workload.onnx_file import Node, Parameter, Shape, Value
+
+MOST_INPUTS = 8
+
+
+class UncostedError(Exception):
+    """Its text is the reason."""
+
+
+@dataclass
+class Flow:
+    """What the nodes of one walk through the graph share."""
+
+    values: dict[str, Value]
+    opset: int
+    copies: int  # of a graph whose batch size is fixed
+    aliases: dict[str, str] = field(default_factory=dict)
+    writers: dict[str, tuple[int, int]] = field(default_factory=dict)  # the order of writing, and the writer's rows
+
+
+class Site:
+    """Tensors carry the file's names here, and constants the name of their role."""
+
+    def __init__(self, node: Node, flow: Flow) -> None:
+        self.node, self.flow = node, flow
+        self.operators: list[Operator] = []
+        self.parameters: set[Parameter] = set()
+        self._temporaries = 0
+
+    def get(self, attribute: str, default: Any) -> Any:
+        return self.node.attributes.get(attribute, default)
+
+    def has(self, at: int) -> bool:
+        return at < len(self.node.inputs) and bool(self.node.inputs[at])
+
+    def value(self, at: int) -> Value:
+        return self.flow.values[self.node.inputs[at]]
+
+    def shape(self, at: int) -> Shape:
+        if (shape := self.value(at).shape) is None:
+            raise UncostedError("the shape of an input is unknown")
+        return shape
+
+    def result_shape(self, at: int = 0) -> Shape:
+        if (shape := self.flow.values[self.node.outputs[at]].shape) is None:
+            raise UncostedError("the shape of its result depends on the data, or on values that the file lacks")
+        return shape
+
+    def operand(self, at: int, role: str = "weights") -> Tensor:
+        value, elements = self.value(at), math.prod(self.shape(at))
+        if not value.is_constant:
+            name = self.node.inputs[at]
+            return Tensor(self.flow.aliases.get(name, name), elements * self.flow.copies)
+        self.parameters |= value.parameters
+        largest = max(value.parameters, key=lambda parameter: (parameter.elements, parameter.name), default=None)
+        return weight(role if largest else "constants", elements, largest and largest.quantised_as)
+
+    def operands(self, count: int | None = None) -> list[Tensor]:
+        """Of the first `count` inputs, those that are moved: scalars and empty tensors are not."""
+        present = [at for at, name in enumerate(self.node.inputs[:count]) if name]
+        tensors = [self.operand(at) for at in present]
+        return [tensor for tensor in tensors if tensor.elements > tensor.is_stored]
+
+    def result(self, at: int = 0) -> Tensor:
+        return Tensor(self.node.outputs[at], math.prod(self.result_shape(at)) * self.flow.copies)
+
+    def temporary(self, elements: int) -> Tensor:
+        self._temporaries += 1
+        return Tensor(f"{self.node.outputs[0]}\0{self._temporaries}", elements)
+
+    def alias(self, output: str, name: str) -> None:
+        self.flow.aliases[output] = self.flow.aliases.get(name, name)
+
+    def emit(self, operator: Operator, rows: int) -> None:
+        self.operators.append(operator)
+        for tensor in operator.outputs:
+            self.flow.writers[tensor.name] = (len(self.flow.writers), rows)
+
+    def vector(
+        self,
+        inputs: list[Tensor],
+        result: Tensor,
+        ops: float,
+        nonlinear: float = 0,
+        *,
+        name: str = "",
+        width: int = 0,
+        **traits: bool,
+    ) -> None:
+        """Work on each element of the result. Without a `width` it takes its producer's rows, so that they fuse."""
+        if not result.elements:
+            return
+        activations = list({tensor.name: tensor for tensor in inputs if not tensor.is_stored}.values())
+        activations.sort(key=lambda tensor: -self.flow.writers.get(tensor.name, (-1, 0))[0])
+        stored = [tensor for tensor in inputs if tensor.is_stored]
+        if len(stored) > 1:
+            stored = [stored[0]._replace(elements=sum(tensor.elements for tensor in stored))]
+        while len(activations) + len(stored) > MOST_INPUTS:
+            some, activations = activations[:MOST_INPUTS], activations[MOST_INPUTS:]
+            part = self.temporary(min(sum(tensor.elements for tensor in some), result.elements))
+            self.vector(some, part, ops, nonlinear, name=name, width=0, **traits)
+            activations.append(part)
+        first = (activations + stored)[0]
+        rows = result.elements // width if width else self.flow.writers.get(first.name, (0, 0))[1]
+        if not rows or result.elements % rows or (not width and first.elements != result.elements):
+            rows = result.elements // math.gcd(result.elements, (self.result_shape() or (1,))[-1])
+        width = result.elements // rows
+        gains = next((tensor for tensor in stored if tensor.elements < result.elements and activations), None)
+        tensors = (*activations, *stored), (result,)
+        operator = Elementwise(name or self.node.kind, rows, width, *tensors, ops, nonlinear, gains=gains)
+        if traits.get("is_layout") or first.elements != result.elements:
+            traits["stands_alone"] = True
+        self.emit(replace(operator, **traits) if traits else operator, rows)  # type: ignore[arg-type]

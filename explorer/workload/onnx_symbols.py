@@ -1,0 +1,81 @@
+"""Decide what each symbolic size of an ONNX model's inputs stands for."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import onnx
+
+from explorer.errors import InputError
+from explorer.workload.onnx_file import Graph, check_shape
+
+_LARGEST_SIZE = 2**31
+_BATCH = re.compile(r"\w*batch[\w ]*|n|b|bs|bsz", re.IGNORECASE)
+_TOKENS = re.compile(r"\w*(seq|token)[\w ]*|len|length|time|t|s|l", re.IGNORECASE)
+_CACHED = re.compile(r"past|total|cache|kv", re.IGNORECASE)
+_GENERATED = re.compile(r".*:[0-9]+|unk_*[0-9]+|[su][0-9]+|.*_dynamic_axes_[0-9]+|dynamicdimension.*|none|\?", re.I)
+_TOKEN_TYPES = (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
+
+
+class Symbols(NamedTuple):
+    batch: tuple[str, ...]
+    tokens: tuple[str, ...]
+    given: dict[str, int]
+
+    def bind(self, batch: int, tokens: int) -> dict[str, int]:
+        return dict.fromkeys(self.batch, batch) | dict.fromkeys(self.tokens, tokens) | self.given
+
+
+def declared_sizes(name: str, declared: onnx.TypeProto) -> list[int | str] | None:
+    """A size with no name, which some tools write as -1, is named after its tensor and axis."""
+    if not declared.tensor_type.HasField("shape"):
+        return None
+    return [
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value != -1 else str(dim.dim_param or f"{name}:{axis}")
+        for axis, dim in enumerate(declared.tensor_type.shape.dim)
+    ]
+
+
+def find_symbols(graph: Graph, dims: Mapping[str, int]) -> Symbols:
+    places: dict[str, bool] = {}  # whether it lies where the number of tokens does
+    leading: dict[str, None] = {}
+    for entry in graph.inputs:
+        sizes = declared_sizes(entry.name, entry.type)
+        if sizes is None:
+            cause = f'the input "{entry.name}" is not a tensor with a shape'
+            raise InputError(cause, "Export the model with its input shapes.", source=graph.source)
+        check_shape(entry.name, tuple(size for size in sizes if isinstance(size, int)), graph.source, smallest=1)
+        holds_ids = len(sizes) == 2 and entry.type.tensor_type.elem_type in _TOKEN_TYPES
+        for axis, size in enumerate(sizes):
+            if isinstance(size, str):
+                fits = axis == 1 and (holds_ids or (len(sizes) == 3 and bool(_GENERATED.fullmatch(size))))
+                places[size] = places.get(size, False) or fits
+                if axis == 0:
+                    leading[size] = None
+    _check_given(dims, list(places), graph.source)
+
+    free = [name for name in places if name not in dims and not _CACHED.search(name)]
+    batch = [name for name in free if _BATCH.fullmatch(name) and (len(name) > 1 or name in leading)]
+    tokens = [name for name in free if _TOKENS.fullmatch(name) and name not in batch]
+    for chosen, candidates in ((batch, list(leading)), (tokens, [name for name in places if places[name]])):
+        for name in candidates:
+            # Position decides for the first size only, unless the exporter made up the names.
+            if name in free and name not in batch + tokens and (not chosen or _GENERATED.fullmatch(name)):
+                chosen.append(name)
+    if missing := [name for name in places if name not in (*dims, *batch, *tokens)]:
+        options = " ".join(
+            f"--dim {name}=SIZE" if re.fullmatch(r"[\w:./]+", name) else f'--dim "{name}=SIZE"' for name in missing
+        )
+        cause = f"the model leaves the size of {' and '.join(missing)} open"
+        raise InputError(cause, f"Give {options}.", source=graph.source)
+    return Symbols(tuple(batch), tuple(tokens), dict(dims))
+
+
+def _check_given(dims: Mapping[str, int], names: list[str], source: str) -> None:
+    for name, size in dims.items():
+        if name not in names:
+            remedy = f"It has {', '.join(names)}." if names else "All its sizes are fixed."
+            raise InputError(f'the model has no size named "{name}"', remedy, source=source, key="--dim")
+        if not 1 <= size <= _LARGEST_SIZE:
+            remedy = f"Give a number from 1 to {_LARGEST_SIZE:,}."
+            raise InputError(f"{name}={size} is out of range", remedy, source=source, key="--dim")
