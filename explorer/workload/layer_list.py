@@ -2,8 +2,10 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +33,8 @@ _OPTIONAL_COLUMNS = {
     "Sparsity": "sparsity(ratio)?",
 }
 _WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,30}|[1-9][0-9]{0,2}(?:[, '’][0-9]{3}){1,9})(?:[.,]00?)?")
+_EXPONENT = re.compile(r"[0-9](\.[0-9]{1,15})?[eE]\+?[0-9]{1,2}")
+_TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
 _SIZE_RULE = "As in SCALE-Sim, an output's size is ceil((input − filter) / stride) + 1, with no padding."
 
 
@@ -69,10 +73,13 @@ class LayerList(ForwardOnly):
 
 
 def read_layer_list(path: Path) -> Model:
-    lines = read_text(path).split("\n")
+    lines = unicodedata.normalize("NFKC", read_text(path)).split("\n")
     header = _find_header(lines, path.name)
-    rows, is_sparse = [], False
+    rows, totals, is_sparse = [], [], False
     for line, cells in _records(lines, header, path.name):
+        if _TOTAL.fullmatch(cells.get("Name", "")):
+            totals.append(f"Line {line} is taken for a total, not a layer.")
+            continue
         rows.append(_read_row(cells, path.name, line))
         is_sparse |= bool(cells.get("Sparsity"))
     if not rows:
@@ -81,7 +88,7 @@ def read_layer_list(path: Path) -> Model:
     notes = [_SIZE_RULE] * (not is_gemm)
     notes.append("A layer reads the previous layer's output where the sizes agree, and otherwise an input of its own.")
     notes += ["The Sparsity column is not applied: every layer is counted as dense."] * is_sparse
-    return LayerList(path.stem, tuple(rows), is_gemm, tuple(notes))
+    return LayerList(path.stem, tuple(rows), is_gemm, (*notes, *totals))
 
 
 class _Header(NamedTuple):
@@ -135,6 +142,9 @@ def _records(lines: list[str], header: _Header, source: str) -> Iterator[tuple[i
             if re.search(r"([,;\t| ]+[0-9]+){3}", text):
                 cause = "this row's cells are not separated as the header's are"
                 raise InputError(cause, "Use one separator throughout.", source=source, line=line)
+            if line == len(lines) and any(cells):
+                cause = "the file ends in a layer with no sizes"
+                raise InputError(cause, "Check that it is whole.", source=source, line=line)
             continue
         # An unquoted 1,024 shifts every later cell, and so does a comma in a name.
         beyond = cells[header.width] if header.width < len(cells) else ""
@@ -146,13 +156,20 @@ def _records(lines: list[str], header: _Header, source: str) -> Iterator[tuple[i
         yield line, record
 
 
+def _whole_number(cell: str) -> int:
+    """Zero if it is none. 1.024 is none: its point may or may not separate thousands."""
+    if _EXPONENT.fullmatch(cell) and (number := Fraction(cell)).denominator == 1:
+        return int(number)
+    match = _WHOLE_NUMBER.fullmatch(cell)
+    return int(re.sub("[^0-9]", "", match[1])) if match else 0
+
+
 def _read_row(cells: dict[str, str], source: str, line: int) -> _Row:
     def size(heading: str, default: int | None = None) -> int:
         cell = cells.get(heading, "").partition("#")[0].strip()
         if not cell and default:
             return default
-        match = _WHOLE_NUMBER.fullmatch(cell)
-        value = int(re.sub("[^0-9]", "", match[1])) if match else 0
+        value = _whole_number(cell)
         if not 1 <= value <= _LARGEST_SIZE:
             cause = f'"{cell[:40]}" is not a size' if cell else "the size is missing"
             remedy = f"Give a whole number from 1 to {_LARGEST_SIZE:,}."

@@ -77,7 +77,7 @@ def read_graph(path: Path) -> Graph:
             raise InputError(f'the node "{proto.name}" is damaged', _EXPORT_AGAIN, source=path.name) from None
         kind = f"{proto.domain}.{proto.op_type}" if proto.domain else str(proto.op_type)
         if kind == "Constant" and len(attributes) == 1:
-            constants[proto.output[0]] = _constant(proto.output[0], *attributes.values(), path.name)
+            constants[proto.output[0]] = _constant(proto.output[0], next(iter(attributes.values())), path.name)
             continue
         signature = b"".join([kind.encode(), *(attribute.SerializeToString() for attribute in proto.attribute)])
         name = str(proto.name or proto.output[0])

@@ -70,7 +70,7 @@ def _axes(labels: Sequence[str], shape: Shape) -> Axes:
     """The label "." stands for all the axes that the others leave."""
     spare = range(len(shape) - len(labels), -1, -1)
     spelt = [axis for label in labels for axis in (spare if label == "." else [label])]
-    return dict(zip(spelt, shape, strict=True))  # type: ignore[arg-type]
+    return dict(zip(spelt, shape, strict=True))
 
 
 def _matmul(b_at: int, site: Site) -> None:

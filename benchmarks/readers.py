@@ -1,0 +1,94 @@
+"""Time the model readers against their targets: `.venv/bin/python benchmarks/readers.py`.
+
+Each file is read in a new process, so no cache is warm. Exits 1 if a target is missed.
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+REPEATS, NODES, HEADS = 5, 5000, 8
+_LLAMA = {
+    "model_type": "llama",
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "vocab_size": 128256,
+    "max_position_embeddings": 131072,
+}
+_READ = """
+import sys, time
+from explorer.workload.models import choose_sizes, load_model
+started = time.perf_counter()
+model = load_model(sys.argv[1])
+model.layers(choose_sizes(model, None, 2, 512))
+print(time.perf_counter() - started)
+"""
+
+
+def write_transformer(path: Path) -> None:
+    """Blocks of attention and an FFN, with symbolic sizes and computed shapes, until there are enough nodes."""
+    nodes: list = []
+    stored = [numpy_helper.from_array(np.array([HEADS, -1]), "heads"), numpy_helper.from_array(np.array([-1]), "rest")]
+    block, width, hidden = 0, 512, "embedded"
+
+    def add(kind: str, *inputs: str, **attributes: object) -> str:
+        name = f"/layers.{block}/{kind}_{len(nodes)}"
+        nodes.append(helper.make_node(kind, inputs, [name], name, None, None, None, **attributes))
+        return name
+
+    def weight(*shape: int) -> str:
+        name = f"weight {len(stored)}"
+        stored.append(TensorProto(name=name, dims=shape, data_type=TensorProto.FLOAT, data_location="EXTERNAL"))
+        return name
+
+    def linear(source: str, k: int, n: int) -> str:
+        return add("Add", add("MatMul", source, weight(k, n)), weight(n))
+
+    while len(nodes) < NODES:
+        leading, normed = add("Shape", hidden, end=2), add("LayerNormalization", hidden, weight(width))
+        split, joined = (add("Concat", leading, tail, axis=0) for tail in ("heads", "rest"))
+        q, k, v = (
+            add("Transpose", add("Reshape", linear(normed, width, width), split), perm=order)
+            for order in ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
+        )
+        mixed = add("Transpose", add("MatMul", add("Softmax", add("MatMul", q, k)), v), perm=[0, 2, 1, 3])
+        hidden = add("Add", hidden, linear(add("Reshape", mixed, joined), width, width))
+        ffn_width = 4 * width + block  # no two blocks are alike, so the reader cannot reuse all its work
+        hidden = add("Add", hidden, linear(add("Relu", linear(hidden, width, ffn_width)), ffn_width, width))
+        block += 1
+    source = helper.make_tensor_value_info("embedded", TensorProto.FLOAT, ["batch", "sequence", width])
+    graph = helper.make_graph(nodes, "transformer", [source], [helper.make_empty_tensor_value_info(hidden)], stored)
+    path.write_bytes(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString())
+
+
+def time_reading(path: Path) -> float:
+    """The median seconds from opening the file to having its layers, with any imports that this needs."""
+    command = [sys.executable, "-c", _READ, str(path)]
+    return statistics.median(float(subprocess.check_output(command)) for _ in range(REPEATS))
+
+
+def main() -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        config, graph = Path(folder, "config.json"), Path(folder, "transformer.onnx")
+        config.write_text(json.dumps(_LLAMA))
+        write_transformer(graph)
+        rows = [
+            ("Read Llama-3.1-8B's config.json", 1000 * time_reading(config), 50, "ms"),
+            (f"Read an ONNX transformer of {NODES:,} nodes", time_reading(graph), 2, "s"),
+        ]
+    for name, measured, target, unit in rows:
+        print(f"{name:56} {measured:8.3g} {unit:2}  target {target} {unit}{'' if measured <= target else '  MISSED'}")
+    return int(any(measured > target for _, measured, target, _ in rows))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
