@@ -52,6 +52,14 @@ TINY_MODEL = {
     "max_position_embeddings": 256,
 }
 
+SHOP = """\
+embedding_dim = 64
+table_rows = [50_000_000, 2_000_000, 1000]
+multi_hot = [20, 4, 1]
+bottom_mlp = [16, 128, 64]
+top_mlp = [70, 256, 1]
+"""
+
 
 def shared_file(name):
     if not (SHARED / name).exists():

@@ -10,13 +10,16 @@ from explorer.engine.records import Op
 from explorer.hardware.machine import Unit
 from explorer.plan.kernels import Kernel
 from explorer.workload.graph import count_flops
+from explorer.workload.phases import build_layers
 
 
 def check_run(run):
     result = Result(run)
     summary = summarise(result)
-    assert sum(result.totals[slot.stage].flops for slot in run.slots) == count_flops(run.partition.layers)
-    assert summary["matmul_flops"] == count_flops(run.model.layers(run.sizes))
+    assert sum(result.totals[slot.stage].flops for slot in run.slots) == sum(
+        layer.flops for layer in run.partition.layers
+    )
+    assert summary["matmul_flops"] == count_flops(build_layers(run.model, run.sizes._replace(running=None)))
     for level in summary["sram"]:
         assert level["peak_bytes"] <= level["capacity_bytes"]
     assert summary["avg_power_w"] <= summary["peak_power_w"] * (1 + 1e-9)

@@ -109,7 +109,10 @@ def runs(draw, largest=700, largest_side=7):
     return Options(
         chip,
         model,
-        phase=draw(pick(["prefill", "decode", "forward"])),
+        phase=draw(pick(["prefill", "decode", "forward", "train", *["serve"] * (form == "decoder")])),
+        output_tokens=draw(st.integers(1, 9)),
+        optimiser=draw(pick(["adam", "adagrad", "shampoo"])),
+        recompute=draw(st.booleans()),
         batch=draw(st.integers(1, 3)),
         tokens=draw(st.integers(1, largest // 3)),
         fusion=draw(pick([True, True, False])),

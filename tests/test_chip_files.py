@@ -168,3 +168,20 @@ def test_more_links_are_shared_among_the_levels_and_used(command):
         for more in ([], ["--set", "links.count=24"])
     )
     assert doubled["latency_s"] < 0.6 * usual["latency_s"]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "peak.bf16=400PFLOPS",
+        "peak.bf16=400GFLOPS",
+        "dram.bandwidth=3GB/s",
+        "tiles.sram_bandwidth=1GB/s",
+        "power_cap=900W",
+        "matrix.array=8x8",
+        "clock=1.5MHz",
+    ],
+)
+def test_an_implausible_figure_gets_a_warning(command, short_chip, setting):
+    warnings = command.json("spec", short_chip, "--set", setting)["warnings"]
+    assert any(warning.startswith(f"--set, {setting.partition('=')[0]}: ") for warning in warnings), warnings

@@ -159,3 +159,9 @@ def test_a_model_too_large_for_sram_is_refused_with_the_chips_that_would_hold_it
         16.06e9 / (220 * MIB) < enough == command.json("run", "groq-lpu", "llama-3.1-8b", "--phase", "decode")["chips"]
     )
     assert "It has fp16, int8" in command.refusal("run", "groq-lpu", "gpt-2", "--dtype", "bf16")
+
+
+def test_a_refusal_gives_a_count_even_where_no_split_fits(command, short_chip):
+    assert "chips at least" in command.refusal("run", "groq-lpu", "llama-3.1-405b", "--tokens", 8192)
+    unlinked = command.refusal("run", short_chip, "gpt-2", "--set", "dram=none", "--set", "links=none")
+    assert "chips would hold it; give the chip [links]" in unlinked

@@ -5,14 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import SHORT_CHIP, TINY_MODEL
+from conftest import SHOP, SHORT_CHIP, TINY_MODEL
 from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
-from PySide6.QtGui import QDragEnterEvent, QDropEvent, QWheelEvent
-from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMessageBox
+from PySide6.QtGui import QContextMenuEvent, QDragEnterEvent, QDropEvent, QWheelEvent
+from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMenu, QMessageBox
 
 from explorer.drawing import theme
 from explorer.drawing.chip_geometry import portions
 from explorer.gui import background
+from explorer.gui.memory_bar import MemoryBar
 from explorer.gui.state import ExplorerState
 from explorer.gui.window import MainWindow
 from explorer.hardware.machine import Unit
@@ -347,3 +348,66 @@ def test_the_key_sheet_lists_the_commands(user):
 def test_the_window_fits_a_small_laptop(user):
     assert user.window.minimumSizeHint().width() <= 1280
     assert user.window.minimumSizeHint().height() <= 680
+
+
+def test_a_right_click_marks_a_tile_faulty(qtbot):
+    user = User(qtbot, Options("mtia-300", "gemm:512x512x512"))
+
+    def mark(site):
+        node = next(node for node, place in user.run.machine.floorplan.sites.items() if place == site)
+        at = user.place_of(node).toPoint()
+        QApplication.sendEvent(user.window.chip_view, QContextMenuEvent(QContextMenuEvent.Reason.Mouse, at, at))
+        menu = user.window.chip_view.findChildren(QMenu)[-1]
+        qtbot.mouseClick(menu, LEFT, pos=menu.actionGeometry(menu.actions()[0]).center())
+        user.wait()
+
+    mark((3, 2))
+    assert user.run.chip["tiles.faulty"] == ((3, 2),)
+    mark((3, 4))
+    assert "column 3 has 2 faulty" in user.window.banner.text.text()
+    mark((3, 2))
+    assert user.run.chip["tiles.faulty"] == ()
+
+
+def test_the_layer_list_folds_repeats_and_can_be_searched(user):
+    tree = user.window.layers.tree
+
+    def names():
+        return [tree.topLevelItem(at).text(0) for at in range(tree.topLevelItemCount())]
+
+    assert names() == ["Embedding", "Block 1", "Block 2", "Block 3", "Block 4", "Block 5–16", "LM head"]
+    user.press(Key.Key_Slash)
+    user.qtbot.keyClicks(QApplication.focusWidget(), "gate 12")
+    assert names() == ["Block 12"]
+    user.press(Key.Key_Return)
+    assert user.operator.startswith("Block 12")
+
+
+def test_serving_training_and_storage_formats_are_live_controls(user):
+    more = user.window.more
+    user.qtbot.mouseClick(user.window.controls.more, LEFT)
+    weight_bytes = user.state.summary["memory"]["weight_bytes"]
+    user.choose(more.weights, "INT8")
+    assert user.state.summary["memory"]["weight_bytes"] == weight_bytes // 2
+    user.choose(user.window.controls.phase, "Serve")
+    user.type_into(more.output_tokens, "33")
+    user.wait()
+    assert user.run.partition.layers[-1].name == "Decode at 544 · LM head"
+    user.choose(user.window.controls.phase, "Train")
+    saved_bytes = user.state.summary["memory"]["activation_bytes"]
+    user.choose(more.recompute, "Recomputed")
+    assert user.state.summary["memory"]["activation_bytes"] < saved_bytes
+    assert "Training" in user.window.layers.findChild(MemoryBar).toolTip()
+
+
+def test_a_dropped_recommender_is_a_model_and_has_a_live_batch_and_skew(user, write):
+    user.drop(write("shop.toml", SHOP))
+    assert (user.run.model.name, user.run.chip.name) == ("shop", "Maia 100")
+    user.type_into(user.window.controls.batch, "512")
+    user.wait()
+    usual = user.run.hit_rate
+    user.qtbot.mouseClick(user.window.controls.more, LEFT)
+    user.type_into(user.window.more.skew, "1.2")
+    user.wait()
+    assert user.run.sizes.batch == 512
+    assert user.run.hit_rate > usual

@@ -76,7 +76,7 @@ def look_up(result: Result, time_ps: int) -> Instant:
 
 
 def fill_levels(run: Run, instant: Instant) -> list[tuple[Memory, Rows]]:
-    """Each level's bytes, by node and Kind. Of DRAM, only weights and the KV cache are counted."""
+    """Each level's bytes, by node and Kind. Of DRAM, activations are not counted."""
     machine, store = run.machine, run.machine.store
     in_tiles, in_store = instant.buffer_bytes[machine.tiles], instant.store_bytes / len(store.nodes)
     if store is machine.tile_sram:
@@ -84,9 +84,11 @@ def fill_levels(run: Run, instant: Instant) -> list[tuple[Memory, Rows]]:
     else:
         levels = [(machine.tile_sram, in_tiles), (store, np.tile(in_store, (len(store.nodes), 1)))]
     if machine.dram:
+        footprint = run.partition.footprint
         stored, channels = np.zeros(len(Kind)), len(machine.dram.nodes)
-        stored[Kind.WEIGHT], stored[Kind.CACHE] = run.partition.weight_bytes, run.partition.cache_bytes
+        stored[Kind.WEIGHT], stored[Kind.CACHE] = footprint.weight_bytes, footprint.cache_bytes
+        stored[Kind.OUTPUT] = footprint.training_bytes
         for holding in instant.slot.holdings:
             stored[holding.kind] -= holding.start_bytes * holding.is_pinned
-        levels.append((machine.dram, np.tile(stored / channels, (channels, 1))))
+        levels.append((machine.dram, np.tile(np.maximum(stored, 0) / channels, (channels, 1))))
     return levels

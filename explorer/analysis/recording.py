@@ -13,7 +13,7 @@ from explorer.plan.residency import Holding
 from explorer.plan.stages import Stage
 from explorer.workload.graph import Kind
 
-_FILLING = ("write", "prefetch", "evict")
+_FILLING = ("read", "write", "prefetch", "evict")
 
 
 class Intervals:

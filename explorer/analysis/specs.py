@@ -46,7 +46,7 @@ def describe_chip(chip: Chip) -> dict[str, Any]:
 def chip_totals(chip: Chip) -> list[Total]:
     peak = f"peak.{chip.default_dtype}"
     totals = [
-        ("Tiles", f"{chip.tiles:,}", ("tiles.grid",)),
+        ("Tiles", f"{chip.tiles:,}", ("tiles.count" if "tiles.count" in chip else "tiles.grid",)),
         ("SRAM", format_bytes(chip.sram_bytes), ("tiles.sram", "clusters.sram", "shared_sram.capacity")),
         (
             "Matrix : vector rate",

@@ -1,6 +1,7 @@
 """A run's headline figures, under the keys of `chip-explorer run --json`."""
 
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
 
@@ -8,27 +9,46 @@ import numpy as np
 
 from explorer.analysis.curves import PEAK_WINDOW_PS, peak_dynamic_power_w
 from explorer.analysis.result import Result
-from explorer.display import format_si
+from explorer.display import format_share, format_si
 from explorer.hardware.machine import Unit
 from explorer.plan.blocks import Blocks
 from explorer.plan.kernels import Kernel
-from explorer.plan.run import Run
+from explorer.plan.parallel import capacity_bytes
+from explorer.plan.run import Run, Slot
+from explorer.plan.stages import Stage
 from explorer.workload.attention import new_tokens
-from explorer.workload.graph import count_flops, divide_up
-from explorer.workload.single import SingleOperator
+from explorer.workload.graph import Layer, divide_up
+from explorer.workload.models import describe_sizes
+from explorer.workload.phases import build_layers
 
 
 def useful_flops(result: Result) -> list[Fraction]:
     """By operator, over all chips. Padding a shard or repeating a KV head is not useful work."""
     run = result.run
     shares = [
-        Fraction(count_flops([whole]), max(count_flops([shard]), 1))
-        for whole, shard in zip(run.model.layers(run.sizes), run.partition.layers, strict=True)
+        Fraction(whole.flops * (not whole.is_recomputed), max(shard.flops, 1))
+        for whole, shard in zip(_whole_layers(run), run.partition.layers, strict=True)
     ]
     return [result.totals[slot.stage].flops * shares[slot.layer] for slot in run.slots]
 
 
+def _whole_layers(run: Run) -> list[Layer]:
+    """The unsharded layer for each of the partition's. Only a sharded step may have some that no whole one has."""
+    if run.partition.tp == 1:
+        return run.partition.layers
+    wholes = build_layers(run.model, run.sizes)
+    if len(wholes) == len(run.partition.layers):
+        return wholes
+    by_name = {(layer.name, layer.home): layer for layer in wholes}
+    return [by_name.get((layer.name, layer.home), Layer(layer.name, ())) for layer in run.partition.layers]
+
+
+def _repeats(run: Run, slot: Slot) -> Fraction:
+    return run.partition.layers[slot.layer].repeats
+
+
 def list_operators(result: Result) -> list[dict[str, Any]]:
+    """Each row is one run of an operator, on all chips. In serving it stands for `repeats` of them."""
     run, rows, flops, counted = result.run, [], Fraction(0), 0
     tp, idle_chips = run.partition.tp, run.partition.chips - run.partition.tp
     for index, (slot, own_flops) in enumerate(zip(run.slots, useful_flops(result), strict=True)):
@@ -41,6 +61,7 @@ def list_operators(result: Result) -> list[dict[str, Any]]:
                 "start_s": slot.start_ps * 1e-12,
                 "duration_s": duration_s,
                 "bound": totals.bound,
+                "repeats": float(_repeats(run, slot)),
                 "matmul_flops": int(flops) - counted,
                 "dram_traffic_bytes": totals.dram_bytes * tp,
                 "noc_traffic_bytes": totals.noc_bytes * tp,
@@ -54,20 +75,26 @@ def list_operators(result: Result) -> list[dict[str, Any]]:
     return rows
 
 
+def _count_stages(run: Run) -> dict[tuple[int, Stage], float]:
+    """How often each stage runs in each pipeline stage."""
+    counts: dict[tuple[int, Stage], float] = defaultdict(float)
+    for slot in run.slots:
+        counts[run.partition.stages[slot.layer], slot.stage] += float(_repeats(run, slot))
+    return counts
+
+
 def _matrix_cycles(run: Run) -> int:
-    is_matrix, firsts = run.machine.of_unit(Unit.MATRIX), run.partition.first_layers
-    repeats = Counter((int(np.searchsorted(firsts, slot.layer, side="right")), slot.stage) for slot in run.slots)
-    cycles: dict[int, Any] = {}
-    for (group, stage), count in repeats.items():
-        cycles[group] = cycles.get(group, 0) + stage.totals.usage["amount"][is_matrix] * count
-    return max(int(by_unit.max()) for by_unit in cycles.values())
+    is_matrix, cycles = run.machine.of_unit(Unit.MATRIX), defaultdict[int, Any](int)
+    for (group, stage), count in _count_stages(run).items():
+        cycles[group] += stage.totals.usage["amount"][is_matrix] * count
+    return max(round(by_unit.max()) for by_unit in cycles.values())
 
 
 def _matrix_traffic(run: Run) -> dict[str, int]:
     """Elements between the matrix units and their SRAM, over all chips."""
     totals = np.zeros(3)
-    for stage, count in Counter(slot.stage for slot in run.slots).items():
-        if isinstance(stage.work, Kernel) and stage.tiling:
+    for (_, stage), count in _count_stages(run).items():
+        if isinstance(stage.work, Kernel) and stage.tiling and stage.work.products:
             blocks = Blocks(run.chip, stage.work, stage.tiling)
             for product in stage.work.products:
                 totals += (blocks.matrix_costs(product)[1:] @ blocks.repeats).sum(axis=1) * count * run.partition.tp
@@ -89,13 +116,31 @@ def _sram_peaks(run: Run) -> list[dict[str, Any]]:
     ]
 
 
+def _serving_rates(run: Run, latency_s: float) -> dict[str, float]:
+    """Every client always has a request out, so serving `batch` of them takes one request's mean latency."""
+    sizes, layers = run.sizes, run.partition.layers
+    running, later_tokens = sizes.running or sizes.batch, sizes.output_tokens - 1
+    prefills = (slot for slot in run.slots if layers[slot.layer].step == "prefill")
+    prefill_s = float(sum(_repeats(run, slot) * slot.stage.duration_ps for slot in prefills)) * 1e-12 / sizes.batch
+    # From its first token to its last, a request also sits through the prefills of those that run beside it.
+    decoding_s = (latency_s * running / sizes.batch - prefill_s) * bool(later_tokens)
+    return {
+        "time_to_first_token_s": latency_s - decoding_s,
+        **({"time_per_token_s": decoding_s / later_tokens} if later_tokens else {}),
+        "tokens_per_s": sizes.batch * sizes.output_tokens / latency_s,
+        "running_requests": running,
+    }
+
+
 def _rates(run: Run, latency_s: float) -> dict[str, float]:
     sizes = run.sizes
-    if isinstance(run.model, SingleOperator) and run.model.form != "attention":
-        return {"samples_per_s": sizes.batch / latency_s}
+    if sizes.phase == "serve":
+        return _serving_rates(run, latency_s)
     key = {"prefill": "time_to_first_token_s", "decode": "time_per_token_s"}.get(sizes.phase)
-    own = {key: latency_s} if key else {"samples_per_s": sizes.batch / latency_s}
-    return own | {"tokens_per_s": sizes.batch * new_tokens(sizes) / latency_s}
+    rates = {key: latency_s} if key else {"samples_per_s": sizes.batch / latency_s}
+    if any(layer.tables for layer in run.partition.layers):
+        rates["embedding_hit_rate"] = run.hit_rate
+    return rates | ({"tokens_per_s": sizes.batch * new_tokens(sizes) / latency_s} if run.model.takes_tokens else {})
 
 
 def _notes(run: Run) -> list[str]:
@@ -108,20 +153,34 @@ def _notes(run: Run) -> list[str]:
         notes.append(f"The {cap} cap holds the clock to a mean of {clock}, of {full}. --set power_cap=… moves it.")
     if pp > 1:
         notes.append(f"One batch is in flight, so {pp - 1} of the {pp} pipeline stages are idle at any time.")
+    if run.sizes.running:
+        notes.append(f"The caches of {run.sizes.running:,} requests fit at once; the others wait.")
+    if tables := next((layer.tables for layer in run.partition.layers if layer.tables), None):
+        notes.append(
+            f"With an assumed skew of {tables.skew:g}, SRAM serves {format_share(run.hit_rate)} of the lookups."
+        )
     return notes
 
 
 def summarise(result: Result) -> dict[str, Any]:
     run, operators = result.run, list_operators(result)
-    chip, partition, latency_s = run.chip, run.partition, run.duration_ps * 1e-12
-    summed = ("matmul_flops", "dram_traffic_bytes", "noc_traffic_bytes", "link_traffic_bytes", "energy_j")
-    totals = {key: sum(operator[key] for operator in operators) for key in summed}
+    chip, partition = run.chip, run.partition
+    repeats = [_repeats(run, slot) for slot in run.slots]
+
+    def total(values: Iterable[Any]) -> Any:
+        return sum(value if count == 1 else value * count for value, count in zip(values, repeats, strict=True))
+
+    latency_s = float(total(slot.stage.duration_ps for slot in run.slots)) * 1e-12
+    totals: dict[str, Any] = {"matmul_flops": int(total(useful_flops(result)))}
+    for key in ("dram_traffic_bytes", "noc_traffic_bytes", "link_traffic_bytes"):
+        totals[key] = int(total(operator[key] for operator in operators))
+    totals["energy_j"] = total(operator["energy_j"] for operator in operators)
     peak_flops_per_s = chip[f"peak.{run.formats.arithmetic}"] * partition.chips * (1 + run.formats.is_sparse)
     return {
         "chip": chip.name,
         "settings": list(run.options.settings),
         "model": run.model.name,
-        **run.sizes._asdict(),
+        **describe_sizes(run.model, run.sizes),
         "dtype": run.formats.arithmetic,
         "latency_s": latency_s,
         **_rates(run, latency_s),
@@ -135,9 +194,10 @@ def summarise(result: Result) -> dict[str, Any]:
         "peak_power_w": peak_dynamic_power_w(result) * partition.tp + chip["energy.static"] * partition.chips,
         "peak_power_window_s": PEAK_WINDOW_PS * 1e-12,
         "sram": _sram_peaks(run),
-        "memory": {key: getattr(partition, key) for key in ("weight_bytes", "cache_bytes", "activation_bytes")},
+        "memory": partition.footprint._asdict() | {"capacity_bytes": capacity_bytes(run.machine)},
         "operators": operators,
         "simulate_s": run.simulate_s,
+        "uncosted": list(run.model.uncosted),
         "notes": _notes(run),
         "warnings": list(run.warnings),
     }

@@ -78,15 +78,11 @@ def describe_plan(summary: dict[str, Any]) -> str:
 
 
 def headline(summary: dict[str, Any]) -> list[tuple[str, str]]:
-    time_name = "Time per token" if "time_per_token_s" in summary else "Latency"
-    rate_name, rate_key = ("Tokens/s", "tokens_per_s") if "tokens_per_s" in summary else ("Runs/s", "samples_per_s")
-    rate = summary[rate_key]
-    return [
-        (
-            "Time to first token" if "time_to_first_token_s" in summary else time_name,
-            format_time(summary["latency_s"] * 1e12),
-        ),
-        ("Matrix use", format_share(summary["matrix_utilisation"])),
-        ("Power per chip", format_si(summary["avg_power_w"] / summary["chips"], "W")),
-        (rate_name, format_number(float(f"{rate:.3g}"))),
-    ]
+    """Four figures, the most telling first."""
+    times = {"time_per_token_s": "Time per token", "time_to_first_token_s": "Time to first token"}
+    shown = [(name, format_time(summary[key] * 1e12)) for key, name in times.items() if key in summary]
+    shown = shown or [("Latency", format_time(summary["latency_s"] * 1e12))]
+    use = [("Matrix use", format_share(summary["matrix_utilisation"]))] * (len(shown) == 1)
+    rate_name, rate_key = ("Tokens/s", "tokens_per_s") if "tokens_per_s" in summary else ("Samples/s", "samples_per_s")
+    power = format_si(summary["avg_power_w"] / summary["chips"], "W")
+    return [*shown, *use, ("Power per chip", power), (rate_name, format_number(float(f"{summary[rate_key]:.3g}")))]

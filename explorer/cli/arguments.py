@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from explorer.errors import InputError
-from explorer.formats import BITS
+from explorer.formats import BITS, STORED_BITS
 from explorer.quantities import parse_count
 
 COMMANDS = ("list", "spec", "model", "run", "open")
@@ -47,14 +47,29 @@ def _add_chip(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_model(parser: argparse.ArgumentParser) -> None:
-    about = "a preset, a config.json or its folder, gemm:MxNxK, attention:HEADSxKV_HEADSxHEAD_DIM or all_reduce:SIZE"
+    about = "a preset, a file, hf:OWNER/NAME, gemm:MxNxK, attention:HEADSxKV_HEADSxHEAD_DIM or all_reduce:SIZE"
     parser.add_argument("model", metavar="MODEL", help=about)
-    _choice(parser, "--phase", ("prefill", "decode", "forward"), "default: prefill for a decoder")
+    _choice(parser, "--phase", ("prefill", "decode", "serve", "forward", "train"), "default: prefill, or else forward")
     parser.add_argument("--batch", type=_count, default=1, help="sequences, in the whole system (default 1)")
     parser.add_argument("--tokens", type=_count, help="of each sequence (default 2048, or the model's limit)")
+    parser.add_argument("--output-tokens", type=_count, help="of each request, in serving (default 256)")
+    parser.add_argument("--skew", type=float, help="the Zipf exponent of routing to experts, or of table lookups")
+    optimisers = ("adam", "adagrad", "shampoo")
+    parser.add_argument(
+        "--optimiser", "--optimizer", type=str.lower, choices=optimisers, default="adam", help="in training"
+    )
+    parser.add_argument("--recompute", action="store_true", help="in training, save only each layer's inputs")
+    about = "a symbolic size of an ONNX graph; may be repeated"
+    parser.add_argument("--dim", dest="dims", metavar="NAME=SIZE", action="append", default=[], help=about)
     _choice(parser, "--dtype", BITS, "of the arithmetic, and of tensors unless set below", metavar="FORMAT")
     for tensor, words in (("weight", "weights are"), ("activation", "activations are"), ("kv", "the KV cache is")):
-        _choice(parser, f"--{tensor}-dtype", BITS, f"how {words} stored", metavar="FORMAT")
+        _choice(
+            parser,
+            f"--{tensor}-dtype",
+            STORED_BITS if tensor == "weight" else BITS,
+            f"how {words} stored",
+            metavar="FORMAT",
+        )
 
 
 def _add_run(parser: argparse.ArgumentParser) -> None:

@@ -51,7 +51,7 @@ def _list(arguments: Namespace) -> dict[str, Any]:
     from explorer.hardware.layers import shipped_chips
     from explorer.workload.models import presets
 
-    return {"chips": shipped_chips(), "models": list(presets()), "tours": []}
+    return {"chips": shipped_chips(), "models": presets(), "tours": []}
 
 
 def _spec(arguments: Namespace) -> dict[str, Any]:
@@ -62,11 +62,15 @@ def _spec(arguments: Namespace) -> dict[str, Any]:
 
 
 def _model(arguments: Namespace) -> dict[str, Any]:
-    from explorer.workload.models import choose_sizes, count_model, load_model, size_warnings
+    from explorer.workload.models import count_model, load_model
+    from explorer.workload.phases import choose_sizes, list_warnings
 
-    model = load_model(arguments.model)
-    sizes = choose_sizes(model, arguments.phase, arguments.batch, arguments.tokens)
-    return count_model(model, sizes) | {"warnings": [*model.notes, *size_warnings(model, sizes)]}
+    model, lengths = (
+        load_model(arguments.model, arguments.dims),
+        (arguments.batch, arguments.tokens, arguments.output_tokens),
+    )
+    sizes = choose_sizes(model, arguments.phase, *lengths, arguments.skew, arguments.optimiser, arguments.recompute)
+    return count_model(model, sizes) | {"warnings": list_warnings(model, sizes)}
 
 
 def _run(arguments: Namespace) -> dict[str, Any]:

@@ -43,6 +43,11 @@ def _spec(value: Value) -> None:
     _print("", rows, ("Key", "Value", "Status", "Source"))
 
 
+def _sizes(value: Value) -> str:
+    lengths = [f"{value[key]:,} {key.replace('_', ' ')}" for key in ("tokens", "output_tokens") if key in value]
+    return ", ".join([value["phase"], f"batch {value['batch']:,}", *lengths])
+
+
 def _model(value: Value) -> None:
     names = {
         "parameters": "Parameters",
@@ -50,14 +55,13 @@ def _model(value: Value) -> None:
         "kv_elements": "KV cache elements",
         "matmul_flops": "Matrix FLOPs",
     }
-    title = f"{value['name']}: {value['phase']}, batch {value['batch']:,}, {value['tokens']:,} tokens"
+    title = f"{value['name']}: {_sizes(value)}"
     _print(title, [(name, f"{value[key]:,}") for key, name in names.items()])
 
 
 def print_run(value: Value) -> None:
     from explorer.analysis.wording import describe_plan, headline
 
-    sizes = f"{value['phase']}, batch {value['batch']:,}, {value['tokens']:,} tokens, " * ("tokens_per_s" in value)
     changes = f" with {', '.join(value['settings'])}" * bool(value["settings"])
     rows = [
         *headline(value),
@@ -79,19 +83,19 @@ def print_run(value: Value) -> None:
         ),
         ("Simulated in", format_time(value["simulate_s"] * 1e12)),
     ]
-    _print(
-        f"{value['model']} on {value['chip']}{changes}: {sizes}{value['dtype'].upper()}, {describe_plan(value)}", rows
-    )
+    title = f"{value['model']} on {value['chip']}{changes}"
+    _print(f"{title}: {_sizes(value)}, {value['dtype'].upper()}, {describe_plan(value)}", rows)
     if value["notes"]:
         _print("", [(note,) for note in value["notes"]])
 
-    groups: dict[tuple[str, str], list[float]] = {}
+    groups: dict[tuple[str, str], list[Value]] = {}
     for operator in value["operators"]:
         name = re.sub(r" \d+ /", " /", operator["name"])
-        groups.setdefault((name, operator["bound"]), []).append(operator["duration_s"])
+        groups.setdefault((name, operator["bound"]), []).append(operator)
     operators = []
-    for (name, bound), durations_s in groups.items():
-        share = sum(durations_s) / value["latency_s"]
+    for (name, bound), members in groups.items():
+        durations_s = [member["duration_s"] for member in members]
+        share = sum(member["duration_s"] * member["repeats"] for member in members) / value["latency_s"]
         each = format_time(sum(durations_s) / len(durations_s) * 1e12)
         operators.append((name, f"{len(durations_s)}", each, bound, format_share(share), "█" * round(24 * share)))
     _print("", operators, ("Operator", "Count>", "Each>", "Bound", "Share>", ""))

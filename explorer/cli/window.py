@@ -11,7 +11,8 @@ from explorer.analysis.summary import summarise
 from explorer.cli.commands import warn
 from explorer.cli.display_check import why_no_window
 from explorer.errors import InputError
-from explorer.gui.state import DEMONSTRATION, with_files
+from explorer.gui.choices import with_files
+from explorer.gui.state import DEMONSTRATION
 from explorer.plan.options import Options
 from explorer.plan.run import simulate
 from explorer.report.export import check_ending, export

@@ -50,8 +50,8 @@ class ChipPainter:
         painter.drawPixmap(0, 0, self._layers[1])
         self._paint_units(painter, backdrop, instant)
         self._paint_fills(painter, backdrop, instant)
-        painter.drawPixmap(0, 0, self._layers[2])
         self._paint_blocks(painter, backdrop, instant, is_related)
+        painter.drawPixmap(0, 0, self._layers[2])
         if selected is not None:
             painter.setPen(QPen(theme.ACCENT, 2))
             painter.setBrush(Qt.BrushStyle.NoBrush)
@@ -138,7 +138,7 @@ class ChipPainter:
             draw_box(painter, QRectF(*backdrop.boxes[node]), theme.faded(_UNIT_COLOURS[unit], 0.85), 4)
             draw_label(
                 painter,
-                backdrop.title_box(QRectF(*backdrop.boxes[node])),
+                backdrop.title_box(QRectF(*backdrop.boxes[node]), True),
                 floorplan.nodes[node].name,
                 theme.ON_COLOUR,
                 14,

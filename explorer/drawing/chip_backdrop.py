@@ -17,6 +17,7 @@ from explorer.hardware.floorplan import Box, Role
 from explorer.hardware.machine import Memory, Unit
 
 _ROUNDED_FROM_PX = 18  # smaller tiles are plain rectangles, drawn all at once
+_BACKING = theme.faded(theme.DIE, 0.8)
 _UPRIGHT_SLICES = (Role.VECTOR, Role.LAYOUT)
 
 
@@ -62,7 +63,7 @@ class Backdrop:
             draw_box(painter, QRectF(*self.boxes[node]), theme.IDLE_UNIT, 4, theme.BORDER)
             draw_label(
                 painter,
-                self.title_box(QRectF(*self.boxes[node])),
+                self.title_box(QRectF(*self.boxes[node]), True),
                 self.floorplan.nodes[node].name,
                 theme.MUTED,
                 14,
@@ -70,12 +71,13 @@ class Backdrop:
             )
         self._paint_lanes(painter)
 
-    def title_box(self, box: QRectF) -> QRectF:
-        """Where a unit's name goes: above the streams, if they cross it."""
-        return QRectF(box.x(), box.y(), box.width(), min(box.height(), 24)) if len(self.lane_offsets_px) > 1 else box
+    def title_box(self, box: QRectF, is_crossed: bool = False) -> QRectF:
+        """Where a unit's name goes: at its top, if streams or other wires cross it."""
+        is_crossed |= len(self.lane_offsets_px) > 1
+        return QRectF(box.x(), box.y(), box.width(), min(box.height(), 24)) if is_crossed else box
 
     def paint_routers(self, painter: QPainter) -> None:
-        """These lie over everything but the blocks."""
+        """These lie over everything."""
         if self.floorplan.hubs:
             for node in self._shown(Role.CROSSBAR):
                 draw_label(painter, QRectF(*self.boxes[node]), "Crossbar", theme.TEXT, 11)
@@ -157,6 +159,10 @@ class Backdrop:
             if memory and memory is not self.machine.tile_sram and not self._is_in_cluster(memory):
                 nodes = memory.nodes[~self.geometry.has_title(memory.nodes)].tolist()
                 self._name_by_side(painter, nodes, memory.name, format_capacity(memory.bytes_each))
+        for box in portions(self.boxes[self._shown(Role.TILE)], self.geometry.parts[-1].portion).tolist():
+            if box[3] < 14:
+                break
+            draw_label(painter, QRectF(*box), self.chip["tiles.sram_label"], theme.TEXT, 11, backing=_BACKING)
         if "links.count" in self.chip:
             rate, chiplet = self.chip.figures["links.bandwidth"].text, self.chip.get("links.chiplet", "")
             self._name_by_side(painter, self.floorplan.with_role(Role.PORT), self.chip["links.label"], rate, chiplet)
@@ -174,8 +180,8 @@ class Backdrop:
                 continue
             strip = self.title_box(self._rectangle(Box.around([self.floorplan.nodes[node].box for node in here])))
             text = f"{heading}{': ' * bool(heading)}{len(here)} × {each} {label}"
-            if not draw_label(painter, strip, text, theme.TEXT, 12, backing=theme.faded(theme.DIE, 0.88)):
-                draw_label(painter, strip, label, theme.TEXT, 12, backing=theme.faded(theme.DIE, 0.88))
+            if not draw_label(painter, strip, text, theme.TEXT, 12, backing=_BACKING):
+                draw_label(painter, strip, label, theme.TEXT, 12, backing=_BACKING)
 
     def _memories(self) -> Iterator[tuple[Memory, QRectF, QRectF, bool]]:
         """Each visible bank or channel: its level, its box, its meter, and whether it has a title."""

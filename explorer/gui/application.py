@@ -11,7 +11,8 @@ from explorer.analysis.result import Result
 from explorer.analysis.summary import summarise
 from explorer.errors import InputError
 from explorer.files import write_whole
-from explorer.gui.state import DEMONSTRATION, ExplorerState, with_files
+from explorer.gui.choices import with_files
+from explorer.gui.state import DEMONSTRATION, ExplorerState
 from explorer.gui.window import MainWindow
 from explorer.report.export import protect_inputs
 

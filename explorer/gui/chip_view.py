@@ -1,8 +1,8 @@
 """The chip on screen: zoom, pan, hover and click."""
 
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
-from PySide6.QtGui import QHelpEvent, QMouseEvent, QPainter, QPaintEvent, QWheelEvent
-from PySide6.QtWidgets import QToolTip, QWidget
+from PySide6.QtGui import QContextMenuEvent, QHelpEvent, QMouseEvent, QPainter, QPaintEvent, QWheelEvent
+from PySide6.QtWidgets import QMenu, QToolTip, QWidget
 
 from explorer.display import format_si
 from explorer.drawing import theme
@@ -10,6 +10,7 @@ from explorer.drawing.chip import ChipPainter
 from explorer.drawing.chip_facts import node_facts, part_about, wire_facts
 from explorer.drawing.chip_geometry import Camera
 from explorer.drawing.shapes import CENTRE, RIGHT, draw_box, draw_legend, draw_text, text_width
+from explorer.gui.choices import with_faults
 from explorer.gui.state import ExplorerState
 from explorer.gui.style import facts_html
 from explorer.hardware.floorplan import Box
@@ -58,7 +59,7 @@ class ChipView(QWidget):
     def frame_node(self, node: int) -> None:
         assert self.chip_painter
         box = self.chip_painter.machine.floorplan.nodes[node].box
-        self._framed, self._moved = box.grown(0.75 * max(box.height, 58)), None
+        self._framed, self._moved = box.grown(44), None
         self.update()
 
     def zoom(self, factor: float, at: QPointF) -> None:
@@ -95,7 +96,7 @@ class ChipView(QWidget):
         changes = f" with {', '.join(run.options.settings)}" * bool(run.options.settings)
         crumbs, partition = [run.chip.name + changes], run.partition
         if partition.pp > 1:
-            stage = sum(first <= self.state.instant.slot.layer for first in partition.first_layers)
+            stage = partition.stages[self.state.instant.slot.layer] + 1
             crumbs.append(f"pipeline stage {stage} of {partition.pp}, the others idle")
         if partition.tp > 1:
             crumbs.append(f"one of {partition.tp} chips that do the same")
@@ -135,6 +136,17 @@ class ChipView(QWidget):
             return True
         return super().event(event)
 
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        if not self.chip_painter or not self.chip_painter.machine.chip.get("tiles.spare_rows"):
+            return
+        machine, node = self.chip_painter.machine, self._node_at(QPointF(event.pos()))
+        if node is not None and (site := machine.floorplan.sites.get(node)):
+            faulty, menu = set(machine.chip.get("tiles.faulty", ())), QMenu(self)
+            action = menu.addAction("Mark as working" if site in faulty else "Mark as faulty")
+            action.triggered.connect(lambda: self.state.change(lambda options: with_faults(options, faulty ^ {site})))
+            menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+            menu.popup(event.globalPos())
+
     def wheelEvent(self, event: QWheelEvent) -> None:
         turned = event.angleDelta()
         if event.modifiers() & Qt.KeyboardModifier.ControlModifier:
@@ -143,7 +155,7 @@ class ChipView(QWidget):
             self.pan(turned.x() / 2, turned.y() / 2)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        if self.chip_painter:
+        if self.chip_painter and event.button() == Qt.MouseButton.LeftButton:
             self._press, self._has_dragged = (event.position(), self.camera), False
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:

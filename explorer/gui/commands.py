@@ -45,6 +45,7 @@ def list_commands(window: "MainWindow") -> list[Command]:
         Command("&View", "Fit the chip", ("F",), window.chip_view.fit),
         Command("&View", "Show the current layer", ("L",), state.frame_layer),
         Command("&View", "Show the whole run", ("R",), state.frame_run),
+        Command("&View", "Search the layers", ("/", "Ctrl+F"), window.layers.search.setFocus),
         Command("&View", "Clear the selection", ("Esc",), lambda: state.select_node(None)),
         Command("&Help", "Keys and gestures", ("?", "F1"), lambda: _show_keys(window)),
     ]

@@ -2,16 +2,26 @@
 
 from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QRectF, QSize, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
-from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTreeWidget, QTreeWidgetItem, QWidget
+from PySide6.QtWidgets import (
+    QLineEdit,
+    QStyle,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTreeWidget,
+    QTreeWidgetItem,
+    QWidget,
+)
 
 from explorer.analysis.wording import resource_names
 from explorer.display import format_time
 from explorer.drawing import theme
 from explorer.drawing.shapes import RIGHT, draw_box, draw_legend, draw_text
+from explorer.gui.layer_rows import list_rows
+from explorer.gui.memory_bar import MemoryBar
 from explorer.gui.state import ExplorerState
-from explorer.gui.style import column, facts_html, label
+from explorer.gui.style import column, facts_html, label, row
 
-_ROW = Qt.ItemDataRole.UserRole  # (first slot, time, bound, share of the longest layer)
+_ROW = Qt.ItemDataRole.UserRole  # (first slot, time, bound, share of the longest layer, layers folded into the row)
 _TIME_PX, _ROW_PX = 56, 25
 
 
@@ -26,7 +36,7 @@ class _RowDelegate(QStyledItemDelegate):
     def paint(
         self, painter: QPainter, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex
     ) -> None:
-        _, time_ps, bound, share = index.data(_ROW)
+        _, time_ps, bound, share, count = index.data(_ROW)
         box, is_operator, is_open = (
             QRectF(option.rect).adjusted(6, 0, -4, 0),
             index.parent().isValid(),
@@ -37,10 +47,10 @@ class _RowDelegate(QStyledItemDelegate):
         painter.fillRect(option.rect, theme.PANEL)
         if is_selected:
             draw_box(painter, box, theme.SELECTED, 5)
-        bar_px = min(max(box.width() - 215, 22), 90)
+        bar_px = min(max(box.width() - 230, 22), 90)
         bar_x = box.right() - _TIME_PX - 6 - bar_px
         if not is_operator:
-            draw_text(painter, box.adjusted(5, 0, 0, 0), "▾" if is_open else "▸", theme.MUTED)
+            draw_text(painter, box.adjusted(5, 0, 0, 0), "▾" if is_open else "▸" if count == 1 else "≡", theme.MUTED)
         left = box.left() + (24 if is_operator else 18)
         colour = theme.TEXT if is_operator or is_open or is_selected else theme.MUTED
         draw_text(painter, QRectF(left, box.top(), bar_x - left - 4, box.height()), index.data(), colour, 13)
@@ -53,7 +63,7 @@ class _Legend(QWidget):
     def __init__(self, state: ExplorerState) -> None:
         super().__init__()
         self.state = state
-        self.setFixedHeight(64)
+        self.setFixedHeight(60)
         state.result_changed.connect(self.update)
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -81,48 +91,64 @@ class LayersPanel(QWidget):
         self.tree.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.tree.setItemDelegate(_RowDelegate(self.tree))
         self.tree.itemClicked.connect(lambda item: state.go_to_operator(item.data(0, _ROW)[0]))
+        self.search = QLineEdit(placeholderText="Search  /", clearButtonEnabled=True)
+        self.search.setObjectName("search")
+        self.search.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.search.textChanged.connect(self._list_layers)
+        self.search.returnPressed.connect(self._go_to_first_match)
+        self._listed_for: int | None = None  # the layer at the cursor
         self._open: QTreeWidgetItem | None = None
         self._longest_ps = 1
-        heading = label("Layers", "heading")
-        heading.setContentsMargins(14, 9, 0, 6)
-        column(self, heading, self.tree, _Legend(state))
+        heading = QWidget()
+        row(heading, label("Layers", "heading"), self.search, spacing=24).setContentsMargins(14, 7, 10, 5)
+        column(self, heading, self.tree, _Legend(state), MemoryBar(state))
         self.setMinimumWidth(245)
         state.result_changed.connect(self._list_layers)
         state.operator_changed.connect(self._follow_cursor)
 
-    def _item(self, name: str, slot: int, time_ps: int, bound: str) -> QTreeWidgetItem:
+    def _go_to_first_match(self) -> None:
+        if first := self.tree.topLevelItem(0):
+            self.state.go_to_operator(first.data(0, _ROW)[0])
+        self.search.clearFocus()
+
+    def _item(self, name: str, slot: int, time_ps: float, bound: str, count: int = 1) -> QTreeWidgetItem:
         item = QTreeWidgetItem([name])
-        item.setData(0, _ROW, (slot, float(time_ps), bound, time_ps / self._longest_ps))
-        item.setToolTip(0, facts_html(name, [("Time", format_time(time_ps)), ("Limited by", bound)]))
+        item.setData(0, _ROW, (slot, float(time_ps), bound, time_ps / self._longest_ps, count))
+        facts = [("Time" if count == 1 else f"Each of {count}", format_time(time_ps)), ("Limited by", bound)]
+        item.setToolTip(0, facts_html(name, facts))
         return item
 
     def _list_layers(self) -> None:
-        assert self.state.result
+        """Only the layer at the cursor is open."""
+        if not self.state.result:
+            return
         result, run = self.state.result, self.state.result.run
         times_ps = [end - start for start, end in map(result.layer_span_ps, range(len(run.layer_slots)))]
-        self._longest_ps, self._open = max(*times_ps, 1), None
+        self._listed_for = current = run.slots[self.state.slot_index].layer
+        self._longest_ps, self._open, scrolled = max(*times_ps, 1), None, self.tree.verticalScrollBar().value()
         self.tree.clear()
-        for at, layer in enumerate(run.partition.layers):
-            self.tree.addTopLevelItem(
-                self._item(layer.name, run.layer_slots[at][0], times_ps[at], result.layer_bound(at))
-            )
+        for name, layers in list_rows(run, current, self.search.text()):
+            mean_ps, slots = sum(times_ps[at] for at in layers) / len(layers), run.layer_slots[layers[0]]
+            item = self._item(name, slots[0], mean_ps, result.layer_bound(layers[0]), len(layers))
+            self.tree.addTopLevelItem(item)
+            if current in layers:
+                for at in slots:
+                    stage = run.slots[at].stage
+                    item.addChild(self._item(stage.work.name, at, stage.duration_ps, result.totals[stage].bound))
+                item.setExpanded(True)
+                self._open = item
+        self.tree.doItemsLayout()
+        self.tree.verticalScrollBar().setValue(scrolled)
+        if self._open:
+            self.tree.scrollToItem(self._open.child(self._open.childCount() - 1) or self._open)
+            self.tree.scrollToItem(self._open)
+        self._follow_cursor()
 
     def _follow_cursor(self) -> None:
-        """Only the layer at the cursor is open."""
         assert self.state.result
-        result, index = self.state.result, self.state.slot_index
-        layer = result.run.slots[index].layer
-        item, slots = self.tree.topLevelItem(layer), result.run.layer_slots[layer]
-        assert item
-        if item is not self._open:
-            if self._open:
-                self._open.setExpanded(False)
-            if not item.childCount():
-                stages = [result.run.slots[at].stage for at in slots]
-                for at, stage in zip(slots, stages, strict=True):
-                    item.addChild(self._item(stage.work.name, at, stage.duration_ps, result.totals[stage].bound))
-            item.setExpanded(True)
-            self.tree.scrollToItem(item.child(item.childCount() - 1) or item)
-            self.tree.scrollToItem(item)
-            self._open = item
-        self.tree.setCurrentItem(item.child(index - slots[0]) or item)
+        run, index = self.state.result.run, self.state.slot_index
+        layer = run.slots[index].layer
+        if layer != self._listed_for:
+            self._list_layers()
+        elif self._open:
+            self.tree.setCurrentItem(self._open.child(index - run.layer_slots[layer][0]) or self._open)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,14 +12,10 @@ from explorer.analysis.instant import Instant, look_up
 from explorer.analysis.pacing import Pace, pace
 from explorer.analysis.result import RECORDINGS_KEPT, Result
 from explorer.errors import InputError
-from explorer.hardware.chip import load_chip
+from explorer.gui.choices import with_files
 from explorer.plan.options import Options
-from explorer.workload.models import load_model
-from explorer.workload.single import COLLECTIVES
 
 DEMONSTRATION = Options("maia-100", "llama-3.1-8b")
-_CHIP_ENDINGS, _MODEL_ENDINGS = (".toml", ".cfg"), (".json",)
-OPENABLE = _CHIP_ENDINGS + _MODEL_ENDINGS
 _SHORTEST_VIEW_PS = 1000
 _BRIEFEST_SHARE = 0.15
 
@@ -52,46 +47,10 @@ class Event:
             listener()
 
 
-def with_chip(options: Options, reference: str) -> Options:
-    """Keep the choices that the other chip can honour."""
-    if reference == options.chip:
-        return options
-    chip = load_chip(reference)
-    dtype = options.dtype if options.dtype in chip.dtypes else None
-    sparsity = options.sparsity if options.sparsity == chip["matrix.sparsity"] else None
-    chips = options.chips if options.model.partition(":")[0] in COLLECTIVES else None
-    return replace(options, chip=reference, dtype=dtype, sparsity=sparsity, chips=chips, tp=None, pp=None, settings=())
-
-
-def with_model(options: Options, reference: str) -> Options:
-    if reference == options.model:
-        return options
-    model = load_model(reference)
-    phase = options.phase if options.phase in model.phases else None
-    tokens = options.tokens if (options.tokens or 0) <= (model.token_limit or 0) else None
-    chips = (options.chips or 2) if reference.partition(":")[0] in COLLECTIVES else None
-    return replace(
-        options, model=reference, phase=phase, tokens=tokens, chips=chips, tp=None, pp=None, resident=None, copies=None
-    )
-
-
-def with_files(options: Options, paths: Sequence[Path]) -> Options:
-    for path in paths:
-        if path.suffix.lower() in _CHIP_ENDINGS:
-            options = with_chip(options, str(path.resolve()))
-        elif path.suffix.lower() in _MODEL_ENDINGS or path.is_dir():
-            options = with_model(options, str(path.resolve()))
-        else:
-            remedy = (
-                "Open a chip file (.toml), a SCALE-Sim .cfg, a Hugging Face config.json, or the folder that holds one."
-            )
-            raise InputError("this kind of file cannot be opened", remedy, source=path.name)
-    return options
-
-
 class ExplorerState:
     def __init__(self, options: Options = DEMONSTRATION) -> None:
         self.options = options  # the latest request, or those of the run on screen
+        self.refused: Options | None = None  # the last request, if it failed
         self.result: Result | None = None
         self.summary: dict[str, Any] = {}
         self.is_simulating = False
@@ -109,7 +68,7 @@ class ExplorerState:
         self.selection_changed, self.playback_changed, self.message_changed = Event(), Event(), Event()
 
     def request(self, options: Options) -> None:
-        self.options, self.is_simulating = options, True
+        self.options, self.is_simulating, self.refused = options, True, None
         self.requested.emit()
         self.status_changed.emit()
 
@@ -131,7 +90,7 @@ class ExplorerState:
         self.message_changed.emit()
 
     def fail(self, message: str) -> None:
-        self.is_simulating = False
+        self.is_simulating, self.refused = False, self.options
         if self.result:
             self.options = self.result.run.options
         self.tell(message, is_error=True)

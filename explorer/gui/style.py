@@ -20,6 +20,7 @@ QLabel[role="heading"] {{ font-weight: bold; }}
 #field, #card {{ background: {RAISED}; border: 1px solid {BORDER}; border-radius: 7px; }}
 QComboBox {{ background: transparent; border: 0; padding: 0; }}
 QComboBox QLineEdit {{ background: transparent; border: 0; padding: 0; }}
+#search {{ background: {RAISED}; border: 0; border-radius: 5px; padding: 2px 6px; font-size: 12px; }}
 QComboBox:disabled, QComboBox QLineEdit:disabled {{ color: {FAINT}; }}
 QComboBox::drop-down {{ border: 0; width: 14px; }}
 QComboBox QAbstractItemView, QMenu {{ background: {RAISED}; border: 1px solid {BORDER}; padding: 3px;
@@ -52,6 +53,7 @@ def apply_style(window: QWidget) -> None:
     palette, role = QPalette(theme.RAISED, theme.PANEL), QPalette.ColorRole
     for name, colour in (
         (role.Base, theme.PANEL),
+        (role.PlaceholderText, theme.FAINT),
         (role.Highlight, theme.SELECTED),
         (role.HighlightedText, theme.TEXT),
     ):

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QPushButton, QSizePolicy, QWidget
 from explorer.display import format_time
 from explorer.drawing import theme
 from explorer.drawing.shapes import RIGHT, draw_box, draw_text, fill_rectangles
-from explorer.gui.controls import Dropdown
+from explorer.gui.fields import Dropdown
 from explorer.gui.state import SPEEDS, ExplorerState
 from explorer.gui.style import row
 

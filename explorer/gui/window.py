@@ -11,13 +11,15 @@ from explorer.gui.background import Background
 from explorer.gui.banner import Banner
 from explorer.gui.chip_list import ChipList
 from explorer.gui.chip_view import ChipView
+from explorer.gui.choices import OPENABLE
 from explorer.gui.commands import add_menus
 from explorer.gui.controls import Controls
 from explorer.gui.layers_panel import LayersPanel
+from explorer.gui.more_controls import MoreControls
 from explorer.gui.operator_panel import OperatorPanel
 from explorer.gui.plot_panels import PowerPanel, SramPanel
 from explorer.gui.specs_panel import SpecsPanel
-from explorer.gui.state import OPENABLE, ExplorerState
+from explorer.gui.state import ExplorerState
 from explorer.gui.style import apply_style, column, panel
 from explorer.gui.timeline_view import TimelineView
 from explorer.gui.transport import Transport
@@ -42,6 +44,8 @@ class MainWindow(QMainWindow):
         self.setWindowTitle("Chip Explorer")
         self.background = Background(state, self)
         self.controls = Controls(state, ChipList(state, self), self.ask_to_export)
+        self.more = MoreControls(state)
+        self.controls.more.clicked.connect(lambda: self.more.setVisible(self.more.isHidden()))
         self.banner, self.layers, self.chip_view = Banner(state), LayersPanel(state), ChipView(state)
         self.transport, self.timeline_view = Transport(state), TimelineView(state)
         self.operator, self.specs, self.sram, self.power = (
@@ -69,7 +73,7 @@ class MainWindow(QMainWindow):
         rule.setObjectName("rule")
         rule.setFixedHeight(1)
         body = _splitter(Qt.Orientation.Vertical, (upper, 700, 1), (lower, 290, 1))
-        column(centre, self.controls, rule, self.banner, body).setStretchFactor(body, 1)
+        column(centre, self.controls, self.more, rule, self.banner, body).setStretchFactor(body, 1)
         self.setCentralWidget(centre)
         add_menus(self)
         # Text fields would take a dropped file's name for themselves.

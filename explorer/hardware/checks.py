@@ -5,7 +5,9 @@ from collections import Counter
 
 from explorer.display import format_quantity
 from explorer.errors import suggestion
-from explorer.hardware.figures import Figures
+from explorer.formats import BITS
+from explorer.hardware.defaults import reference_dtype
+from explorer.hardware.figures import PEAK_TOLERANCE, Figures
 from explorer.quantities import Dimension
 
 MOST_TILES = 4096
@@ -87,8 +89,36 @@ def _warn_of_the_implausible(figures: Figures) -> None:
         if key in figures and not lowest <= figures[key] <= highest:
             usual = f"{format_quantity(lowest, dimension)} to {format_quantity(highest, dimension)}"
             figures.warn(key, f"{figures.by_key[key].text} is outside the usual {usual}; check its unit")
-    slowest = min(figures.dtypes, key=lambda dtype: figures[f"peak.{dtype}"])
-    if figures[f"peak.{slowest}"] / figures["tdp"] > 1e14:
-        figures.warn(f"peak.{slowest}", "this is over 100 TFLOP/s for each watt of the rating; check both units")
-    if figures.get("dram.bandwidth", 0) > figures["noc.port_bandwidth"] * figures.tiles:
+    if figures["power_cap"] > figures["tdp"]:
+        figures.warn("power_cap", f"this is above the rating of {figures.by_key['tdp'].text}; check both")
+    _warn_of_odd_peaks(figures)
+    _warn_of_odd_rates(figures)
+
+
+def _warn_of_odd_peaks(figures: Figures) -> None:
+    # Bits a second, so that formats can be compared: real chips' lie within a factor of 20.
+    rates = {dtype: figures[f"peak.{dtype}"] * BITS[dtype] for dtype in figures.dtypes}
+    slowest, fastest = (pick(rates, key=lambda dtype: rates[dtype]) for pick in (min, max))
+    if rates[fastest] / 16 / figures["tdp"] > 5e13:
+        figures.warn(f"peak.{fastest}", "no chip does so much for each watt of its rating; check both units")
+    elif rates[fastest] > 100 * rates[slowest]:
+        figures.warn(f"peak.{slowest}", f"this is far below what peak.{fastest} suggests; check both units")
+    dtype = reference_dtype(figures)
+    cells = math.prod(figures.get(f"matrix.arrays.{dtype}", figures["matrix.array"])) * figures["matrix.depth"]
+    is_fixed = figures.is_stated("matrix.array") and figures["matrix.structure"] == "systolic"
+    if is_fixed and figures[f"matrix.macs_per_cycle.{dtype}"] > (1 + PEAK_TOLERANCE) * cells:
+        reached = format_quantity(2 * cells * figures.tiles * figures.clock_hz, Dimension.FLOP_RATE)
+        problem = f"one such array in each tile reaches only {reached}, but the peak is what runs"
+        figures.warn("matrix.array", f"{problem}; check it, or give matrix.depth")
+
+
+def _warn_of_odd_rates(figures: Figures) -> None:
+    dtype = reference_dtype(figures)
+    peak, dram_rate = figures[f"peak.{dtype}"], figures.get("dram.bandwidth")
+    if dram_rate and dram_rate > figures["noc.port_bandwidth"] * figures.tiles:
         figures.warn("dram.bandwidth", "the tiles' ports cannot take this much; raise noc.port_bandwidth too")
+    if dram_rate and peak > 30_000 * dram_rate:
+        figures.warn("dram.bandwidth", "this is under a byte for every 30,000 FLOPs of the peak; check its unit")
+    streamed_bytes_per_s = peak / 2 / figures.tiles / max(figures["matrix.array"]) * BITS[dtype] / 8
+    if figures["tiles.sram_bandwidth"] < streamed_bytes_per_s / 2:
+        figures.warn("tiles.sram_bandwidth", "this cannot feed the matrix unit at even half of its peak; check it")

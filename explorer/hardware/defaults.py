@@ -57,6 +57,7 @@ def _assume_units(figures: Figures) -> None:
     sharers = figures.tiles if figures["vector.place"] == "centre" else 1
     figures.assume("vector.ops_per_cycle", max(macs * sharers / 16, 1), "1/32 of the 16-bit matrix rate")
     figures.assume("vector.nonlinear_per_cycle", figures["vector.ops_per_cycle"] / 4, "1/4 of the plain rate")
+    figures.assume("vector.sorted_per_cycle", figures["vector.ops_per_cycle"] / 1024, "a sorting network in software")
     fastest = max(figures[f"matrix.macs_per_cycle.{dtype}"] for dtype in figures.dtypes)
     feed_bytes = _power_of_two_above(8 * max(macs, fastest / 2) / min(rows, columns))
     figures.assume("tiles.sram_bandwidth", feed_bytes * figures.clock_hz, "twice what the matrix unit reads")

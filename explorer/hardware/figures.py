@@ -49,6 +49,9 @@ class Figures:
         twin.by_key, twin._stated_in, twin._newest = dict(self.by_key), dict(self._stated_in), self._newest
         return twin
 
+    def is_stated(self, key: str) -> bool:
+        return key in self._stated_in
+
     def has_section(self, section: str) -> bool:
         return any(key.startswith(f"{section}.") for key in self._stated_in)
 
@@ -58,7 +61,7 @@ class Figures:
 
     @property
     def tiles(self) -> int:
-        return math.prod(self["tiles.grid"]) - self.get("tiles.unused", 0)
+        return self.get("tiles.count", math.prod(self["tiles.grid"]))
 
     @property
     def dtypes(self) -> list[str]:
@@ -94,10 +97,10 @@ class Figures:
             self.by_key[key] = Figure(key, value, entry.status, printable(entry.source))
             self._stated_in[key] = layer
         self.require("tiles.grid", 'a [tiles] table with grid = [8, 8] and sram = "2 MiB"')
-        if old_grid != self["tiles.grid"] and "tiles.unused" not in layer.entries:
-            self.by_key.pop("tiles.unused", None)
-        if self.tiles < 1:
-            raise self.error("tiles.unused", "no tile is left; lower it")
+        if old_grid != self["tiles.grid"] and "tiles.count" not in layer.entries:
+            self.by_key.pop("tiles.count", None)
+        if self.tiles > math.prod(self["tiles.grid"]):
+            raise self.error("tiles.count", "the grid has fewer sites; lower it, or enlarge tiles.grid")
         if self.clock_hz != old_clock_hz:
             self._follow_clock(layer, self.clock_hz / old_clock_hz)
         if old_links and "links.count" in layer.entries and "scale_out" in self and "scale_out" not in layer.entries:
@@ -148,7 +151,12 @@ class Figures:
                 source = f"2 × tiles × clock × {macs}"
                 if peak in layer.entries:
                     source += f". Stated: {self.by_key[peak].text}, {self.by_key[peak].source}"
-                self.by_key[peak] = Figure(peak, reached, self._status(macs, "clock", "tiles.grid"), source)
+                self.by_key[peak] = Figure(
+                    peak,
+                    reached,
+                    self._status(macs, "clock", "tiles.count" if "tiles.count" in self else "tiles.grid"),
+                    source,
+                )
 
     def _status(self, *inputs: str) -> str:
         is_firm = all(key in self and self.by_key[key].status != "estimated" for key in inputs)

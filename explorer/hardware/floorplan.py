@@ -93,6 +93,7 @@ class Floorplan:
     wires: list[Wire] = field(default_factory=list)
     tiles: list[int] = field(default_factory=list)  # working tiles, neighbours next to each other
     clusters: list[Box] = field(default_factory=list)
+    sites: dict[int, tuple[int, int]] = field(default_factory=dict)  # column and row, by node
     chiplets: list[Box] = field(default_factory=list)
     gates: list[int] = field(default_factory=list)  # routers that memories and links may join
     hubs: list[int] = field(default_factory=list)  # routers at which a multicast may branch

@@ -43,7 +43,7 @@ def _choose_unused(chip: Chip, order: list[Site]) -> set[Site]:
         ranked = sorted(order, key=lambda at: (-(at[1] % high), -(at[0] % wide)))
     else:
         ranked = sorted(order, key=lambda at: min(at[0], columns - 1 - at[0]) + min(at[1], rows - 1 - at[1]))
-    return set(ranked[: chip.get("tiles.unused")])
+    return set(ranked[: len(order) - chip.tiles])
 
 
 def place_tiles(chip: Chip, floorplan: Floorplan, boxes: dict[Site, Box]) -> dict[Site, int]:
@@ -60,10 +60,11 @@ def place_tiles(chip: Chip, floorplan: Floorplan, boxes: dict[Site, Box]) -> dic
         if site in faulty:
             site = next(spare for spare in spares if spare[0] == site[0] and spare not in working)
         working[site] = floorplan.add(Role.TILE, f"{chip['tiles.label']} {site[0]}, {site[1]}", boxes[site])
-    floorplan.tiles = list(working.values())
+    floorplan.tiles, floorplan.sites = list(working.values()), {node: site for site, node in working.items()}
     for site in sorted(boxes.keys() - working.keys()):
         role = Role.FAULTY if site in faulty else Role.UNUSED if site in unused else Role.SPARE
-        floorplan.add(role, f"{chip['tiles.label']} {site[0]}, {site[1]} ({role.name.lower()})", boxes[site])
+        name = f"{chip['tiles.label']} {site[0]}, {site[1]} ({role.name.lower()})"
+        floorplan.sites[floorplan.add(role, name, boxes[site])] = site
     return working
 
 

@@ -39,8 +39,8 @@ def read_layers(path: Path, descendants: tuple[Path, ...] = ()) -> list[Layer]:
     if path.suffix.lower() == ".cfg":
         return [read_scalesim(path)]
     text = read_text(path)
-    layer = Layer(path.name, path, lines=_key_lines(text))
-    table = {key.lower(): value for key, value in _parse_toml(text, path.name).items()}
+    layer = Layer(path.name, path, lines=key_lines(text))
+    table = {key.lower(): value for key, value in parse_toml(text, path.name).items()}
     version, parent = table.get("format", FORMAT_VERSION), table.get("extends")
     if version != FORMAT_VERSION:
         raise layer.error("format", f"format {version!r} is not known here; write 1, or update Chip Explorer")
@@ -85,22 +85,22 @@ def override_layer(settings: Sequence[str]) -> Layer:
     return layer
 
 
-def _parse_toml(text: str, origin: str) -> dict[str, Any]:
+def parse_toml(text: str, origin: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except RecursionError:
-        raise InputError("it is nested too deeply", "Choose a chip file.", source=origin) from None
+        raise InputError("it is nested too deeply", "Choose another file.", source=origin) from None
     except ValueError as error:
         place = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)", str(error))
         lines = text.rstrip().split("\n")
         number = min(int(place[1]), len(lines)) if place and place[1] else len(lines)
-        key = next((key for key, line in _key_lines(text).items() if line == number), "")
+        key = next((key for key, line in key_lines(text).items() if line == number), "")
         cause = str(error)[: place.start() if place else None]
         remedy = 'Write key = value once on each line, with text and quantities in quotes: clock = "1.5 GHz".'
         raise InputError(f"not valid TOML ({cause})", remedy, source=origin, line=number, key=key) from None
 
 
-def _key_lines(text: str) -> dict[str, int]:
+def key_lines(text: str) -> dict[str, int]:
     """Where each key first stands, for messages: tomllib keeps no positions."""
     lines: dict[str, int] = {}
     table = ""
@@ -133,7 +133,7 @@ def _key_hint(key: str) -> str:
     table, _, name = key.rpartition(".")
     if table and (name in KEYS or name in _HEADINGS):
         return f"{name} belongs at the top of the file, above the first [table]"
-    siblings = [known for known in KEYS if known.rpartition(".")[0] == table]
+    siblings = [known for known in (*sorted(_TABLES), *KEYS) if known.rpartition(".")[0] == table]
     near = suggestion(key, [*KEYS, *_TABLES, *_HEADINGS])
     return near or f"the keys here are {', '.join(known.rpartition('.')[2] for known in siblings)}"
 

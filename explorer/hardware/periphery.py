@@ -17,7 +17,7 @@ class _Device(NamedTuple):
 
     @property
     def breadth(self) -> float:
-        return 0.6 + len(self.name) / 4.5 if self.role is Role.BLOCK else 1
+        return 0.6 + len(self.name) / 4.5 if self.role is Role.BLOCK and self.side in SIDES else 1
 
 
 def _deal(role: Role, label: str, count: int, sides: tuple[str, ...], bytes_per_s: float) -> list[_Device]:

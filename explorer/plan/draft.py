@@ -9,6 +9,8 @@ from explorer.engine.engine import Engine
 from explorer.engine.program import EVERY_LOOP, ZERO, Program, ProgramBuilder, When
 from explorer.engine.records import Rows, Wait
 from explorer.hardware.chip import Chip
+from explorer.hardware.machine import Unit
+from explorer.plan.kernels import Step
 from explorer.plan.placement import Placer
 from explorer.workload.graph import Kind, Tensor
 
@@ -35,6 +37,13 @@ class Lowered(NamedTuple):
 
 def vector_cycles(chip: Chip, ops: float, nonlinear: float) -> float:
     return ops / chip["vector.ops_per_cycle"] + nonlinear / chip["vector.nonlinear_per_cycle"]
+
+
+def step_cycles(chip: Chip, step: Step) -> float:
+    """For each point of a vector or layout step."""
+    if step.unit is Unit.LAYOUT:
+        return step.fed_bytes / 2 * chip["clock"] / chip["layout.bandwidth"]
+    return vector_cycles(chip, step.ops, step.nonlinear) + step.sorts / chip["vector.sorted_per_cycle"]
 
 
 class Draft:

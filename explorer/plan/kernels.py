@@ -1,6 +1,7 @@
-"""Kernels: what one program does to a G × M × N × K space. Operators are fused into them here."""
+"""Kernels: what one program does to a G × M × N × K space."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from explorer.engine.tiling import G, K, M, N, mask
 from explorer.formats import BITS
 from explorer.hardware.machine import Unit
 from explorer.plan.options import Formats
-from explorer.workload.graph import Attention, Collective, Elementwise, Kind, MatMul, Operator, Tensor
+from explorer.workload.graph import Attention, Collective, Elementwise, Kind, MatMul, Operator, Tensor, divide_up
 
 SUM_BYTES = 4  # partial sums and scores are 32-bit
 _SOFTMAX_OPS = 4  # scale, maximum, subtract and sum, beside the exponential
@@ -35,6 +36,7 @@ class Step(NamedTuple):
     ops: float = 0  # for each point, as are the next two
     nonlinear: float = 0
     fed_bytes: float = 0
+    sorts: bool = False
     is_local: bool = False  # a central vector unit does it without the block leaving its tile
 
 
@@ -87,30 +89,22 @@ class Exchange:
 Work = Kernel | Exchange
 
 
-def build_work(operators: tuple[Operator, ...], formats: Formats, fuses: bool) -> list[Work]:
-    """The kernels and exchanges of one layer."""
-    work: list[Work] = []
-    for at, operator in enumerate(operators):
-        previous = work[-1] if work and fuses else None
-        if isinstance(operator, Elementwise) and isinstance(previous, Kernel) and _can_follow(previous, operator):
-            work[-1] = _fuse(previous, operator, _read_before_written(operators[at + 1 :]))
-        elif isinstance(operator, Elementwise):
-            work.append(_elementwise(operator, formats))
-        elif isinstance(operator, MatMul):
-            work.append(_matmul(operator, formats))
-        elif isinstance(operator, Attention):
-            work += [_fused_attention(operator, formats)] if fuses else _attention_in_parts(operator, formats)
-        else:
-            work.append(exchange(operator, formats))
-    return work
+def make_work(operator: Operator, formats: Formats, fuses: bool) -> Sequence[Work]:
+    if isinstance(operator, Elementwise):
+        return [_elementwise(operator, formats)]
+    if isinstance(operator, MatMul):
+        return [_matmul(operator, formats)]
+    if isinstance(operator, Attention):
+        return [_fused_attention(operator, formats)] if fuses else _attention_in_parts(operator, formats)
+    return [exchange(operator, formats)]
 
 
 def exchange(operator: Collective, formats: Formats) -> Exchange:
-    inputs, outputs = _accesses(operator.inputs, formats, 0), _accesses(operator.outputs, formats, 0)
+    inputs, outputs = accesses(operator.inputs, formats, 0), accesses(operator.outputs, formats, 0)
     return Exchange(operator.name, operator.pattern, operator.chips, inputs, outputs, formats)
 
 
-def _accesses(tensors: tuple[Tensor, ...], formats: Formats, dims: int = mask(G, M, N)) -> tuple[Access, ...]:
+def accesses(tensors: tuple[Tensor, ...], formats: Formats, dims: int = mask(G, M, N)) -> tuple[Access, ...]:
     return tuple(Access(tensor, formats.size_bytes(tensor), dims) for tensor in tensors)
 
 
@@ -125,17 +119,19 @@ def _matmul(operator: MatMul, formats: Formats) -> Kernel:
     sizes = (operator.groups, operator.m, operator.n, operator.k)
     return Kernel(
         operator.name,
-        "GEMM " + " × ".join(f"{size:,}" for size in sizes[operator.groups == 1 :]),
+        f"{operator.form} {f'{operator.groups:,} of ' * (operator.groups > 1)}"
+        + " × ".join(f"{size:,}" for size in sizes[1:]),
         sizes,
         (_operand(a, mask(G, M, K), formats), _operand(b, mask(G, N, K), formats)),
-        _accesses(operator.outputs, formats),
+        accesses(operator.outputs, formats),
         (Step(Unit.MATRIX, mask(G, M, N, K)),),
         formats,
+        unmasked=Fraction(operator.flops, 2 * math.prod(sizes)),
         is_sparse=formats.is_sparse and b.kind is Kind.WEIGHT,
     )
 
 
-def _elementwise_inputs(operator: Elementwise, formats: Formats) -> tuple[Access, ...]:
+def elementwise_inputs(operator: Elementwise, formats: Formats) -> tuple[Access, ...]:
     return tuple(
         Access(tensor, formats.size_bytes(tensor), mask(G, N) if tensor == operator.gains else mask(G, M, N))
         for tensor in operator.inputs
@@ -143,15 +139,25 @@ def _elementwise_inputs(operator: Elementwise, formats: Formats) -> tuple[Access
 
 
 def _elementwise(operator: Elementwise, formats: Formats) -> Kernel:
-    inputs, outputs = _elementwise_inputs(operator, formats), _accesses(operator.outputs, formats)
+    inputs, outputs = elementwise_inputs(operator, formats), accesses(operator.outputs, formats)
     fed_bytes = sum(access.size_bytes for access in inputs + outputs) / (operator.rows * operator.width)
+    unit = Unit.LAYOUT if operator.is_layout else Unit.VECTOR
     return Kernel(
         operator.name,
         f"{operator.rows:,} × {operator.width:,} elements",
         (1, operator.rows, operator.width, 1),
         inputs,
         outputs,
-        (Step(Unit.VECTOR, mask(G, M, N), ops=operator.ops, nonlinear=operator.nonlinear, fed_bytes=fed_bytes),),
+        (
+            Step(
+                unit,
+                mask(G, M, N),
+                ops=operator.ops,
+                nonlinear=operator.nonlinear,
+                fed_bytes=fed_bytes,
+                sorts=operator.sorts,
+            ),
+        ),
         formats,
         splittable=mask(M) if operator.needs_whole_rows else mask(M, N),
     )
@@ -166,7 +172,8 @@ def _fused_attention(operator: Attention, formats: Formats) -> Kernel:
     query, memory = operator.inputs
     span = min(operator.keys, -(-operator.positions // operator.queries) + _MASK_TILE // 2)
     rows = operator.queries * operator.heads // operator.kv_heads
-    sizes = (operator.batch * operator.kv_heads, rows, operator.head_dim, span)
+    width = divide_up(operator.head_dim + (operator.value_dim or operator.head_dim), 2)  # both products get the mean
+    sizes = (operator.batch * operator.kv_heads, rows, width, span)
     whole = _operand(memory, mask(G, N, K), formats)
     streamed = whole._replace(size_bytes=-(-whole.size_bytes * span // operator.keys))
     diagonal = Access(memory, whole.size_bytes - streamed.size_bytes, mask(G, M, N))
@@ -176,7 +183,7 @@ def _fused_attention(operator: Attention, formats: Formats) -> Kernel:
         f"{operator.batch * operator.heads:,} heads of {operator.queries:,} × {operator.keys:,} × {operator.head_dim}",
         sizes,
         (_operand(query, mask(G, M, N), formats), streamed, *[diagonal] * bool(diagonal.size_bytes)),
-        _accesses(operator.outputs, formats),
+        accesses(operator.outputs, formats),
         (
             Step(Unit.LAYOUT, mask(G, N, K), fed_bytes=2 * value_bytes),  # transposes the keys
             Step(Unit.MATRIX, mask(G, M, N, K), axes=(M, K, N)),
@@ -188,7 +195,7 @@ def _fused_attention(operator: Attention, formats: Formats) -> Kernel:
         splittable=mask(G, M, K),
         blockable=mask(G, M, K),
         scratch_bytes=SUM_BYTES,
-        unmasked=Fraction(operator.positions, operator.queries * span),
+        unmasked=Fraction(operator.flops, 4 * math.prod(sizes)),
     )
 
 
@@ -198,56 +205,18 @@ def _attention_in_parts(operator: Attention, formats: Formats) -> list[Kernel]:
     half = memory._replace(elements=memory.elements // 2)
     transposed = Tensor("transposed keys", half.elements, Kind.CACHE)
     scores, shares = Tensor("scores", groups * rows * keys), Tensor("probabilities", groups * rows * keys)
-    transpose = _elementwise(Elementwise("Transpose keys", groups * keys, width, (half,), (transposed,), 0), formats)
+    transpose = _elementwise(
+        Elementwise("Transpose keys", groups * keys, width, (half,), (transposed,), 0, is_layout=True), formats
+    )
     softmax = Elementwise("Softmax", groups * rows, keys, (scores,), (shares,), _SOFTMAX_OPS + 1, 1, True)
     first = MatMul("Attention scores", rows, keys, width, (query, transposed), (scores,), groups)
-    second = MatMul("Attention values", rows, width, keys, (shares, half), operator.outputs, groups)
+    second = MatMul(
+        "Attention values", rows, operator.value_dim or width, keys, (shares, half), operator.outputs, groups
+    )
     unmasked = Fraction(operator.positions, operator.queries * keys)
     return [
-        replace(transpose, steps=(transpose.steps[0]._replace(unit=Unit.LAYOUT),)),
+        transpose,
         replace(_matmul(first, formats), unmasked=unmasked),
         _elementwise(softmax, formats),
         replace(_matmul(second, formats), unmasked=unmasked),
     ]
-
-
-def _can_follow(kernel: Kernel, operator: Elementwise) -> bool:
-    reads_result = operator.inputs[0] in (access.tensor for access in kernel.outputs)
-    return reads_result and kernel.sizes[M] == operator.rows and not (operator.needs_whole_rows and kernel.products)
-
-
-def _read_before_written(operators: tuple[Operator, ...]) -> set[str]:
-    needed: set[str] = set()
-    for operator in reversed(operators):
-        needed -= {tensor.name for tensor in operator.outputs}
-        needed |= {tensor.name for tensor in operator.inputs}
-    return needed
-
-
-def _fuse(kernel: Kernel, operator: Elementwise, still_needed: set[str]) -> Kernel:
-    passed, formats = operator.inputs[0], kernel.formats
-    others = _elementwise_inputs(operator, formats)[1:]
-    outputs = _accesses(operator.outputs, formats)
-    kept = tuple(access for access in kernel.outputs if access.tensor != passed or passed.name in still_needed)
-    points = kernel.points(mask(G, M, N))
-    before = (
-        (kernel.epilogue or Step(Unit.VECTOR, mask(G, M, N), fed_bytes=SUM_BYTES))
-        if kernel.products
-        else kernel.steps[0]
-    )
-    scale = operator.rows * operator.width / points
-    step = before._replace(
-        ops=before.ops + operator.ops * scale,
-        nonlinear=before.nonlinear + operator.nonlinear * scale,
-        fed_bytes=before.fed_bytes + sum(access.size_bytes for access in others + outputs) / points,
-    )
-    return replace(
-        kernel,
-        name=kernel.name if kernel.products else f"{kernel.name} + {operator.name}",
-        inputs=kernel.inputs + tuple(access._replace(in_epilogue=bool(kernel.products)) for access in others),
-        outputs=kept + outputs,
-        steps=kernel.steps if kernel.products else (step,),
-        epilogue=step if kernel.products else None,
-        splittable=mask(M) if operator.needs_whole_rows else kernel.splittable,
-        fused=(*kernel.fused, operator.name) if kernel.products else (),
-    )

@@ -18,7 +18,7 @@ from explorer.engine.tiling import G, K, M, N, Tiling, mask
 from explorer.formats import BITS
 from explorer.hardware.machine import Machine, Unit
 from explorer.plan.blocks import Blocks, result_bytes
-from explorer.plan.draft import Draft, Lowered, Prefetch, vector_cycles
+from explorer.plan.draft import Draft, Lowered, Prefetch, step_cycles, vector_cycles
 from explorer.plan.kernels import SUM_BYTES, Access, Kernel, Step
 from explorer.workload.graph import Kind
 
@@ -253,9 +253,7 @@ class _Lowering:
             return self._matrix_costs(step)
         points = self.blocks.points(step.dims)
         fed_bytes = np.ceil(points * (step.fed_bytes - SUM_BYTES * is_chained))
-        if step.unit is Unit.LAYOUT:
-            return np.ceil(fed_bytes / 2 * self.chip["clock"] / self.chip["layout.bandwidth"]), 0 * points, fed_bytes
-        cycles = np.ceil(points * vector_cycles(self.chip, step.ops, step.nonlinear))
+        cycles = np.maximum(np.ceil(points * step_cycles(self.chip, step)), points > 0)
         return cycles, np.ceil(points * (step.ops + step.nonlinear)), fed_bytes
 
     def _matrix_costs(self, step: Step) -> tuple[Rows, Rows, Rows]:

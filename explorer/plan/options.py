@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from explorer.errors import InputError
-from explorer.formats import BITS
+from explorer.formats import BITS, STORED_BITS
 from explorer.hardware.chip import Chip
 from explorer.workload.graph import Kind, Tensor
 
@@ -20,6 +20,11 @@ class Options:
     phase: str | None = None
     batch: int = 1
     tokens: int | None = None
+    output_tokens: int | None = None
+    skew: float | None = None
+    optimiser: str = "adam"
+    recompute: bool = False
+    dims: tuple[str, ...] = ()
     dtype: str | None = None
     weight_dtype: str | None = None
     activation_dtype: str | None = None
@@ -40,15 +45,17 @@ class Formats(NamedTuple):
     activation: str
     cache: str
     is_sparse: bool
+    follows_model: bool = False  # weights that the model's file quantises are stored as it says
 
     def dtype(self, tensor: Tensor) -> str:
-        return {Kind.WEIGHT: self.weight, Kind.CACHE: self.cache}.get(tensor.kind, self.activation)
+        usual = {Kind.WEIGHT: self.weight, Kind.CACHE: self.cache}.get(tensor.kind, self.activation)
+        return tensor.dtype or (tensor.quantised_as if self.follows_model else None) or usual
 
     def size_bytes(self, tensor: Tensor) -> int:
-        bits = BITS[self.dtype(tensor)]
-        if self.is_sparse and tensor.kind is Kind.WEIGHT:
-            return -(-tensor.elements * (bits + 2) // 16)  # half of the values, each with a 2-bit index
-        return -(-tensor.elements * bits // 8)
+        bits = STORED_BITS[self.dtype(tensor)]
+        if self.is_sparse and tensor.kind is Kind.WEIGHT and not tensor.is_gathered:
+            bits = (bits + 2) / 2  # half of the values, each with a 2-bit index
+        return -(-tensor.elements * round(8 * bits) // 64)
 
 
 def choose_formats(chip: Chip, options: Options) -> Formats:
@@ -56,9 +63,10 @@ def choose_formats(chip: Chip, options: Options) -> Formats:
     if dtype not in chip.dtypes:
         raise InputError(f"{chip.name} has no {dtype} arithmetic", f"It has {', '.join(chip.dtypes)}.", key="--dtype")
     stored = [options.weight_dtype or dtype, options.activation_dtype or dtype, options.kv_dtype or dtype]
-    if unknown := [name for name in stored if name not in BITS]:
+    if unknown := [name for name in stored if name not in (STORED_BITS if name is stored[0] else BITS)]:
         raise InputError(f'"{unknown[0]}" is not a format', f"Use one of {', '.join(BITS)}.")
     if options.sparsity not in (None, chip["matrix.sparsity"]):
         remedy = "Leave it out, or add --set matrix.sparsity=2:4."
         raise InputError(f"{chip.name} has no {options.sparsity} sparsity", remedy, key="--sparsity")
-    return Formats(dtype, stored[0], stored[1], stored[2], options.sparsity == "2:4")
+    follows_model = not (options.dtype or options.weight_dtype)
+    return Formats(dtype, stored[0], stored[1], stored[2], options.sparsity == "2:4", follows_model)

@@ -91,10 +91,14 @@ class Residency:
         pinned: tuple[Holding, ...],
         ends_share: float,
         stored_share: float,
+        hit_rate: float,
     ) -> None:
-        """`ends_share` of the run's inputs and results, and `stored_share` of weights and cache, are in the store."""
+        """`ends_share` of the run's inputs and results, and `stored_share` of weights and cache, are in the store.
+
+        So is `hit_rate` of what is read from embedding tables.
+        """
         self.machine, self.lifetimes, self.pinned = machine, lifetimes, pinned
-        self.ends_share, self.stored_share = ends_share, stored_share
+        self.ends_share, self.stored_share, self.hit_rate = ends_share, stored_share, hit_rate
         self.room_bytes = store_room_bytes(machine)
         free = self.room_bytes - sum(holding.start_bytes for holding in pinned)
         wanted = lifetimes.peak_bytes()
@@ -146,7 +150,7 @@ class Residency:
 
     def _shares(self, accesses: Sequence[Access], residents: dict[str, _Resident]) -> tuple[float, ...]:
         return tuple(
-            self.stored_share
+            (self.hit_rate if access.tensor.is_gathered else self.stored_share)
             if access.tensor.is_stored
             else residents[access.tensor.name].held_bytes / residents[access.tensor.name].size_bytes
             for access in accesses

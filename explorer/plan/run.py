@@ -9,21 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.display import format_bytes
 from explorer.engine.engine import Cancellation, Engine
 from explorer.engine.records import Rows
 from explorer.engine.trace import Trace
 from explorer.errors import InputError
 from explorer.hardware.chip import Chip, load_chip
 from explorer.hardware.machine import Machine
-from explorer.plan.options import RESIDENT, Formats, Options, choose_formats
-from explorer.plan.parallel import Partition, Partitioner
-from explorer.plan.residency import Holding, Lifetimes, Residency, store_room_bytes
+from explorer.plan.options import Formats, Options, choose_formats
+from explorer.plan.parallel import Partition, divide
+from explorer.plan.pinning import choose_residency
+from explorer.plan.residency import Holding, Lifetimes
 from explorer.plan.schedule import schedule
 from explorer.plan.stages import Stage, Stager
-from explorer.workload.graph import Kind, Model, Sizes
-from explorer.workload.models import choose_sizes, load_model, model_file, size_warnings
-from explorer.workload.single import SingleOperator
+from explorer.workload.graph import Model, Sizes
+from explorer.workload.models import load_model, model_file
+from explorer.workload.phases import choose_sizes, list_warnings
 
 _LONGEST_RUN_PS = 2**62
 
@@ -48,10 +48,10 @@ class Run:
     options: Options
     machine: Machine
     model: Model
-    sizes: Sizes
     formats: Formats
     partition: Partition
     scratch_bytes: int
+    hit_rate: float  # of embedding lookups, in the store
     slots: list[Slot]
     warnings: tuple[str, ...]
     simulate_s: float
@@ -60,6 +60,10 @@ class Run:
     @property
     def chip(self) -> Chip:
         return self.machine.chip
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.partition.sizes
 
     @property
     def duration_ps(self) -> int:
@@ -86,18 +90,23 @@ class Run:
         return self.engine.run(stage.totals.program, stage.window_turns, stage.clock_share, records=True)
 
 
+def sizes_of(model: Model, options: Options) -> Sizes:
+    lengths = (options.batch, options.tokens, options.output_tokens)
+    return choose_sizes(model, options.phase, *lengths, options.skew, options.optimiser, options.recompute)
+
+
 def simulate(
     options: Options, cancellation: Cancellation | None = None, *, folds_stages: bool = True, folds_loops: bool = True
 ) -> Run:
-    chip, model = load_chip(options.chip, options.settings), load_model(options.model)
+    chip, model = load_chip(options.chip, options.settings), load_model(options.model, options.dims)
     started = time.perf_counter()
-    sizes = choose_sizes(model, options.phase, options.batch, options.tokens)
+    sizes = sizes_of(model, options)
     formats = choose_formats(chip, options)
     machine = Machine(chip)
-    partition = Partitioner(machine, model, sizes, formats, options).choose()
+    partition = divide(machine, model, sizes, formats, options)
     work = [piece for pieces in partition.work for piece in pieces]
     layers = [layer for layer, pieces in enumerate(partition.work) for _ in pieces]
-    residency = _choose_residency(machine, model, partition, Lifetimes(work), options)
+    residency = choose_residency(machine, model, partition, Lifetimes(work), formats, options)
     stager = Stager(Engine(machine, cancellation), folds_stages, folds_loops)
     scheduled = schedule(stager, residency)
     starts_ps = [0, *accumulate(entry.stage.duration_ps for entry in scheduled)]
@@ -110,57 +119,19 @@ def simulate(
     warnings = (
         *chip.warnings,
         *[f"{chip.name}: {chip['caution']}"] * bool(chip["caution"]),
-        *model.notes,
-        *size_warnings(model, sizes),
+        *list_warnings(model, sizes),
     )
     elapsed_s = time.perf_counter() - started
     return Run(
         options,
         machine,
         model,
-        sizes,
         formats,
         partition,
         residency.scratch_bytes,
+        residency.hit_rate,
         slots,
         warnings,
         elapsed_s,
         stager.engine,
     )
-
-
-def _choose_residency(
-    machine: Machine, model: Model, partition: Partition, lifetimes: Lifetimes, options: Options
-) -> Residency:
-    """A model's weights and cache stay in SRAM from step to step if all of them fit beside its activations."""
-    room_bytes, is_single = store_room_bytes(machine), isinstance(model, SingleOperator)
-    if not is_single and (options.resident or options.copies):
-        key = "--resident" if options.resident else "--copies"
-        raise InputError("this is for a single operator, such as gemm:512x2048x1024", "Leave it out.", key=key)
-    if options.resident not in (None, *RESIDENT) or (options.copies is not None and options.copies < 1):
-        raise InputError("--resident or --copies is out of range", f"Use {', '.join(RESIDENT)}, and 1 copy or more.")
-    if not machine.dram or options.resident == "all":
-        ends_share, stored_share = 1.0, 1.0
-    elif options.resident == "activations":
-        ends_share, stored_share = 1.0, 0.0
-    elif options.copies and not options.resident:
-        share = min(room_bytes / (options.copies * partition.needed_bytes), 1.0)
-        # Rotating through more than a cache holds evicts everything just before it is wanted.
-        ends_share = stored_share = share if machine.store_mode == "scratchpad" else float(share == 1)
-    else:
-        ends_share = stored_share = float(not is_single and partition.needed_bytes <= room_bytes)
-
-    pinned = tuple(
-        Holding(name, kind, int(size * stored_share), int(size * stored_share), is_pinned=True)
-        for name, kind, size in (
-            ("all weights", Kind.WEIGHT, partition.weight_bytes),
-            ("whole KV cache", Kind.CACHE, partition.cache_bytes),
-        )
-        if size * stored_share
-    )
-    wanted_bytes = sum(holding.start_bytes for holding in pinned) + int(partition.activation_bytes * ends_share)
-    if wanted_bytes > room_bytes:
-        wanted, room = format_bytes(wanted_bytes), format_bytes(room_bytes)
-        cause = f"that takes {wanted} of SRAM, and {machine.chip.name} has {room} for tensors"
-        raise InputError(cause, "Use a smaller operator, or keep less resident.", key="--resident")
-    return Residency(machine, lifetimes, pinned, ends_share, stored_share)

@@ -70,6 +70,11 @@ def _schedule_one(
         tensor, size_bytes = work.inputs[number].tensor, min(size_bytes, spare_bytes)
         holdings += (Holding(tensor.name, tensor.kind, size_bytes, size_bytes, "kept between passes"),)
         spare_bytes -= size_bytes
+    if machine.store_mode == "cache":
+        misses = [access.size_bytes * (1 - share) for access, share in zip(work.inputs, homes.inputs, strict=True)]
+        missed, access = max(misses), work.inputs[misses.index(max(misses))]
+        if size_bytes := min(int(missed), spare_bytes) * all(access.tensor.name != held.name for held in holdings):
+            holdings += (Holding(access.tensor.name, access.tensor.kind, 0, size_bytes, "cached as it passes"),)
     if shares_tiles:
         unbuffered_bytes = buffer_bytes - int(stage.totals.program.buffer_bytes.max(initial=0))
         spare_bytes = min(spare_bytes, unbuffered_bytes * len(machine.tiles))

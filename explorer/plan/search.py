@@ -7,8 +7,8 @@ from explorer.formats import BITS
 from explorer.hardware.floorplan import FORWARDING
 from explorer.hardware.machine import Machine, Unit
 from explorer.plan.blocks import granules, matrix_unit, result_bytes
-from explorer.plan.draft import vector_cycles
-from explorer.plan.kernels import SUM_BYTES, Kernel, Step
+from explorer.plan.draft import step_cycles, vector_cycles
+from explorer.plan.kernels import SUM_BYTES, Kernel
 from explorer.plan.lowering import Homes, worker_nodes
 
 CANDIDATES = 6
@@ -45,13 +45,6 @@ class TilingSearch:
             self._problem(kernel, homes), operands, products, matrix_unit(chip, kernel), target, CANDIDATES
         )
 
-    def _cycles(self, step: Step | None) -> float:
-        if step is None:
-            return 0.0
-        if step.unit is Unit.LAYOUT:
-            return step.fed_bytes / 2 * self.chip["clock"] / self.chip["layout.bandwidth"]
-        return vector_cycles(self.chip, step.ops, step.nonlinear)
-
     def _problem(self, kernel: Kernel, homes: Homes) -> Problem:
         written = sum(access.size_bytes for access in kernel.outputs)
         in_store = sum(access.size_bytes * share for access, share in zip(kernel.outputs, homes.outputs, strict=True))
@@ -65,8 +58,8 @@ class TilingSearch:
             written / kernel.points(mask(G, M, N)),
             1 - in_store / written,
             kernel.scratch_bytes,
-            self._cycles(other),
-            self._cycles(kernel.epilogue),
+            step_cycles(self.chip, other) if other else 0.0,
+            step_cycles(self.chip, kernel.epilogue) if kernel.epilogue else 0.0,
             other.dims if other else mask(M, N, K),
         )
 

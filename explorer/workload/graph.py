@@ -5,6 +5,8 @@ from enum import IntEnum
 from fractions import Fraction
 from typing import NamedTuple, Protocol
 
+from explorer.workload.tables import Tables
+
 
 class Kind(IntEnum):
     WEIGHT = 0
@@ -22,6 +24,7 @@ class Tensor(NamedTuple):
     is_stored: bool = False  # it outlives the run: weights, the KV cache and saved activations
     quantised_as: str | None = None  # the model file's format for it, unless the user names one
     dtype: str | None = None  # a format that no option changes, such as the optimiser's
+    is_gathered: bool = False  # rows of embedding tables, the most used of which may stay in SRAM
 
 
 def weight(name: str, elements: int, quantised_as: str | None = None) -> Tensor:
@@ -114,7 +117,16 @@ class Layer:
     state_elements: int = 0  # recurrent state, which is stored like a cache but does not grow
     saved_elements: int = 0  # activations that training keeps for the backward pass
     training_bytes: int = 0  # gradients and the optimiser's state
-    repeats: Fraction = Fraction(1)  # how often it counts: a sampled step stands for many, a recomputation for none
+    repeats: Fraction = Fraction(1)  # in serving, a sampled step stands for many
+    step: str = ""  # in serving, the phase of its step
+    home: int | None = None  # in serving and training, the number of the model's layer that it belongs to
+    is_recomputed: bool = False  # it takes time, but its FLOPs have been counted already
+    is_replicated: bool = False  # every chip has all its weights, and a share of the samples
+    tables: Tables | None = None  # the whole model's, of which its weights are a share
+
+    @property
+    def flops(self) -> int:
+        return sum(operator.flops for operator in self.operators)
 
 
 class Sizes(NamedTuple):
@@ -122,6 +134,10 @@ class Sizes(NamedTuple):
     batch: int
     tokens: int
     skew: float | None = None  # the Zipf exponent of routing to experts, or of access to table rows
+    output_tokens: int = 1
+    running: int | None = None  # in serving, the requests that fit at once, if not all do
+    optimiser: str = "adam"
+    recomputes: bool = False
 
 
 class Model(Protocol):
@@ -160,7 +176,7 @@ def divide_up(total: int, parts: int) -> int:
 
 
 def count_flops(layers: list[Layer]) -> int:
-    return int(sum(layer.repeats * sum(operator.flops for operator in layer.operators) for layer in layers))
+    return int(sum(layer.repeats * layer.flops for layer in layers if not layer.is_recomputed))
 
 
 def count_weights(layers: list[Layer], has_first: bool = True) -> int:

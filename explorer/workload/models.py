@@ -1,71 +1,105 @@
-"""Find a model by preset name, operator form or path, and count it."""
+"""Find a model by preset name, operator form, hub name or path, and count it. Readers load only when used."""
 
 import tomllib
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from explorer.errors import InputError, suggestion
+from explorer.quantities import parse_count
 from explorer.workload.config import Config, read_config
+from explorer.workload.convnets import CONVNETS
 from explorer.workload.graph import Model, Sizes, count_flops, count_weights
 from explorer.workload.huggingface import read_decoder
+from explorer.workload.phases import build_layers
+from explorer.workload.recommender_file import read_recommender, read_recommender_file, recommender_presets
 from explorer.workload.single import FORMS, read_single_operator
 
-DEFAULT_TOKENS = 2048
-LARGEST_BATCH, MOST_TOKENS = 2**20, 2**24
+MODEL_ENDINGS = (".json", ".onnx", ".csv", ".toml")
 
 
 @cache
-def presets() -> dict[str, dict[str, Any]]:
+def _config_presets() -> dict[str, dict[str, Any]]:
     return tomllib.loads((files("explorer.workload") / "presets.toml").read_text("utf-8"))
 
 
+def presets() -> list[str]:
+    return [*_config_presets(), *CONVNETS, *recommender_presets()]
+
+
 def model_file(reference: str) -> Path | None:
-    """The file that a reference names, if it is not a preset or a single operator."""
+    """The file that a reference names, if it is not a preset, a single operator or on the hub."""
     form, colon, _ = reference.strip().lower().replace("-", "_").partition(":")
-    if reference.strip().lower() in presets() or (colon and form.strip() in FORMS):
+    if reference.strip().lower() in presets() or (colon and form.strip() in (*FORMS, "hf")):
         return None
     path = Path(reference).expanduser()
     return path / "config.json" if path.is_dir() else path
 
 
-def load_model(reference: str) -> Model:
+def load_model(reference: str, dims: Sequence[str] = ()) -> Model:
+    """`dims` are `--dim` options: NAME=SIZE for an ONNX graph's symbolic sizes."""
     path, name = model_file(reference), reference.strip().lower()
-    if name in presets():
-        return read_decoder(Config(presets()[name], name), name)
+    if dims and not (path and path.suffix.lower() == ".onnx"):
+        raise InputError("this is for the symbolic sizes of an ONNX graph", "Leave it out.", key="--dim")
+    if name in _config_presets():
+        return read_decoder(Config(_config_presets()[name], name), name)
+    if name in CONVNETS:
+        return CONVNETS[name]()
+    if name in recommender_presets():
+        return read_recommender(recommender_presets()[name], name)
+    if name.startswith("hf:"):
+        from explorer.workload.hub import fetch_config
+
+        repository = reference.strip()[3:].strip()
+        return read_decoder(read_config(fetch_config(repository)), repository)
     if path is None:
         return read_single_operator(reference.strip())
-    if not path.exists() and path.suffix.lower() != ".json":
-        remedy = suggestion(name, presets()) or (
-            f"Give a config.json, an operator such as gemm:512x2048x1024, or one of {', '.join(presets())}."
-        )
+    if not path.exists() and path.suffix.lower() not in MODEL_ENDINGS:
+        remedy = suggestion(name, presets()) or "Give a file, a preset from `list`, or an operator such as gemm:8x8x8."
         raise InputError(f'"{reference}" is neither a preset nor a file', remedy)
+    return _read_file(path, tuple(dims))
+
+
+def _read_file(path: Path, dims: tuple[str, ...]) -> Model:
+    ending = path.suffix.lower()
+    if ending == ".onnx":
+        from explorer.workload.onnx_model import read_onnx
+
+        return read_onnx(path, dict(map(_read_dim, dims)))
+    if ending in (".csv", ".tsv"):
+        from explorer.workload.layer_list import read_layer_list
+
+        return read_layer_list(path)
+    if ending == ".toml":
+        return read_recommender_file(path)
     return read_decoder(read_config(path), path.resolve().parent.name if path.stem.lower() == "config" else path.stem)
 
 
-def choose_sizes(model: Model, phase: str | None, batch: int, tokens: int | None) -> Sizes:
-    if phase not in (None, *model.phases):
-        raise InputError(f"{model.name} has no {phase} phase", f"Use {' or '.join(model.phases)}.", key="--phase")
-    if tokens is None:
-        tokens = min(DEFAULT_TOKENS, model.token_limit or DEFAULT_TOKENS)
-    for key, value, largest in (("--batch", batch, LARGEST_BATCH), ("--tokens", tokens, MOST_TOKENS)):
-        if not 1 <= value <= largest:
-            raise InputError(f"{value} is out of range", f"Give a number from 1 to {largest:,}.", key=key)
-    return Sizes(phase or model.phases[0], batch, tokens)
+def _read_dim(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    try:
+        if name.strip():
+            return name.strip(), parse_count(size)
+    except ValueError:
+        pass
+    raise InputError(f'"{text}" is not NAME=SIZE', "Write it like height=224.", key="--dim")
 
 
-def size_warnings(model: Model, sizes: Sizes) -> list[str]:
-    if model.token_limit and sizes.tokens > model.token_limit:
-        return [f"{model.name} was built for {model.token_limit:,} tokens; {sizes.tokens:,} are simulated anyway."]
-    return []
+def describe_sizes(model: Model, sizes: Sizes) -> dict[str, Any]:
+    """Those that matter to this model in this phase."""
+    described: dict[str, Any] = {"phase": sizes.phase, "batch": sizes.batch}
+    described |= {"tokens": sizes.tokens} if model.takes_tokens else {}
+    described |= {"output_tokens": sizes.output_tokens} if sizes.phase == "serve" else {}
+    return described | ({"optimiser": sizes.optimiser, "recompute": sizes.recomputes} if sizes.phase == "train" else {})
 
 
 def count_model(model: Model, sizes: Sizes) -> dict[str, Any]:
-    layers = model.layers(sizes)
+    layers = build_layers(model, sizes)
     return {
         "name": model.name,
-        **sizes._asdict(),
+        **describe_sizes(model, sizes),
         "parameters": count_weights(layers),
         "active_parameters": count_weights(layers) - sum(layer.inactive_elements for layer in layers),
         "kv_elements": sum(layer.cache_elements for layer in layers),

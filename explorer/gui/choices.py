@@ -1,0 +1,66 @@
+"""How a user's choice of chip, model or file changes the options. Knows no Qt."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from explorer.errors import InputError
+from explorer.hardware.chip import load_chip
+from explorer.plan.options import Options
+from explorer.workload.models import MODEL_ENDINGS, load_model, model_file
+from explorer.workload.phases import phases_of
+from explorer.workload.recommender_file import is_recommender_file
+from explorer.workload.single import COLLECTIVES
+
+OPENABLE = (".cfg", *MODEL_ENDINGS)
+
+
+def _is_collective(reference: str) -> bool:
+    return reference.partition(":")[0] in COLLECTIVES
+
+
+def with_chip(options: Options, reference: str) -> Options:
+    """Keep the choices that the other chip can honour."""
+    if reference == options.chip:
+        return options
+    chip = load_chip(reference)
+    dtype = options.dtype if options.dtype in chip.dtypes else None
+    sparsity = options.sparsity if options.sparsity == chip["matrix.sparsity"] else None
+    chips = options.chips if _is_collective(options.model) else None
+    return replace(options, chip=reference, dtype=dtype, sparsity=sparsity, chips=chips, tp=None, pp=None, settings=())
+
+
+def with_model(options: Options, reference: str) -> Options:
+    if reference == options.model:
+        return options
+    chips = (options.chips or 2) if _is_collective(reference) else None
+    changed = replace(
+        options, model=reference, chips=chips, tp=None, pp=None, resident=None, copies=None, skew=None, dims=()
+    )
+    path = model_file(reference)
+    if reference.lower().startswith("hf:") or (path and path.suffix.lower() == ".onnx"):
+        # These are slow to read, so the simulation's thread is the first to look at them.
+        return replace(changed, phase=None, tokens=None)
+    model = load_model(reference)
+    phase = options.phase if options.phase in phases_of(model) else None
+    return replace(
+        changed, phase=phase, tokens=options.tokens if (options.tokens or 0) <= (model.token_limit or 0) else None
+    )
+
+
+def with_faults(options: Options, sites: set[tuple[int, int]]) -> Options:
+    others = tuple(setting for setting in options.settings if not setting.startswith("tiles.faulty="))
+    return replace(options, settings=(*others, f"tiles.faulty={[list(site) for site in sorted(sites)]}"))
+
+
+def with_files(options: Options, paths: Sequence[Path]) -> Options:
+    for path in paths:
+        ending = path.suffix.lower()
+        if ending == ".cfg" or (ending == ".toml" and not is_recommender_file(path)):
+            options = with_chip(options, str(path.resolve()))
+        elif ending in MODEL_ENDINGS or path.is_dir():
+            options = with_model(options, str(path.resolve()))
+        else:
+            remedy = "Open a chip (.toml, .cfg) or a model (config.json or its folder, .onnx, .csv, .toml)."
+            raise InputError("this kind of file cannot be opened", remedy, source=path.name)
+    return options

@@ -1,0 +1,94 @@
+"""A second bar, for the options that fewer runs need."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from PySide6.QtWidgets import QWidget
+
+from explorer.errors import InputError
+from explorer.formats import BITS, STORED_BITS
+from explorer.gui.fields import Field, count_items, read_count
+from explorer.gui.state import ExplorerState
+from explorer.gui.style import row
+
+_OPTIMISERS = [("Adam", "adam"), ("Row-wise Adagrad", "adagrad"), ("Shampoo", "shampoo")]
+
+
+def _read_skew(text: str) -> float | None:
+    try:
+        return float(text.replace(",", ".")) if text else None
+    except ValueError:
+        raise InputError(f'"{text}" is not a number', "Type one, such as 0.8.", key="Skew") from None
+
+
+class MoreControls(QWidget):
+    def __init__(self, state: ExplorerState) -> None:
+        super().__init__()
+        self.state = state
+
+        def field(
+            caption: str, width_px: int, option: str, read: Callable[[str], Any], editable: bool = False
+        ) -> Field:
+            def chosen(text: str) -> None:
+                state.change(lambda options: replace(options, **{option: read(text)}))
+
+            return Field(caption, width_px, chosen, editable)
+
+        self.weights = field("Weights stored as", 125, "weight_dtype", lambda text: text or None)
+        self.activations = field("Activations stored as", 135, "activation_dtype", lambda text: text or None)
+        self.cache = field("KV cache stored as", 125, "kv_dtype", lambda text: text or None)
+        self.skew = field("Skew of experts or rows", 150, "skew", _read_skew, editable=True)
+        self.output_tokens = field(
+            "Output tokens", 105, "output_tokens", lambda text: read_count(text, "Output tokens"), True
+        )
+        self.optimiser = field("Optimiser", 150, "optimiser", str)
+        self.recompute = field("Activations in training", 140, "recompute", bool)
+        self.dims = Field("Other ONNX sizes, as NAME=SIZE", 210, self._give_dims, editable=True)
+        fields = (
+            self.weights,
+            self.activations,
+            self.cache,
+            self.skew,
+            self.output_tokens,
+            self.optimiser,
+            self.recompute,
+        )
+        row(self, *fields, self.dims, None, spacing=7).setContentsMargins(12, 0, 12, 6)
+        self.hide()
+        state.status_changed.connect(self._refresh)
+
+    def _give_dims(self, text: str) -> None:
+        """A graph that was refused for want of sizes gets them, rather than the run on screen."""
+        self.state.request(
+            replace(self.state.refused or self.state.options, dims=tuple(text.replace(",", " ").split()))
+        )
+
+    def _refresh(self) -> None:
+        if self.state.refused and "--dim" in self.state.message:
+            self.show()
+            self.dims.box.setFocus()
+        if not self.state.result or self.state.is_simulating:
+            return
+        run = self.state.result.run
+        options, sizes, layers = run.options, run.sizes, run.partition.layers
+        for field, chosen, formats in (
+            (self.weights, options.weight_dtype, STORED_BITS),
+            (self.activations, options.activation_dtype, BITS),
+            (self.cache, options.kv_dtype, BITS),
+        ):
+            is_quantised = field is self.weights and any(layer.quantised for layer in layers) and not options.dtype
+            usual = "As in the file" if is_quantised else "The format"
+            field.offer([(usual, ""), *((name.upper(), name) for name in formats)], chosen or "")
+        skews = [("The model's own", ""), *((text, text) for text in ("0", "0.5", "0.8", "1", "1.5"))]
+        self.skew.offer(skews, "" if options.skew is None else f"{options.skew:g}")
+        self.skew.setEnabled(any(layer.tables or layer.inactive_elements for layer in layers))
+        self.output_tokens.offer(
+            count_items(16, 64, 256, 1024, 4096), str(sizes.output_tokens), f"{sizes.output_tokens:,}"
+        )
+        self.output_tokens.setEnabled(sizes.phase == "serve")
+        self.optimiser.offer(_OPTIMISERS, sizes.optimiser)
+        self.recompute.offer([("Saved", ""), ("Recomputed", "yes")], "yes" * sizes.recomputes)
+        for field in (self.optimiser, self.recompute):
+            field.setEnabled(sizes.phase == "train")
+        self.dims.offer([], " ".join(options.dims))

@@ -1,0 +1,61 @@
+"""Decide what stays in the store for the whole run."""
+
+from explorer.display import format_bytes
+from explorer.errors import InputError
+from explorer.hardware.machine import Machine
+from explorer.plan.options import RESIDENT, Formats, Options
+from explorer.plan.parallel import Partition
+from explorer.plan.residency import Holding, Lifetimes, Residency, store_room_bytes
+from explorer.workload.graph import Kind, Model, weight
+from explorer.workload.single import SingleOperator
+
+_TABLE_SHARE = 3 / 4  # of the store, for activations and table rows; dense weights pass through the rest
+
+
+def choose_residency(
+    machine: Machine, model: Model, partition: Partition, lifetimes: Lifetimes, formats: Formats, options: Options
+) -> Residency:
+    """A model's weights and cache stay in SRAM from step to step if all of them fit beside its activations."""
+    room_bytes, is_single = store_room_bytes(machine), isinstance(model, SingleOperator)
+    if not is_single and (options.resident or options.copies):
+        key = "--resident" if options.resident else "--copies"
+        raise InputError("this is for a single operator, such as gemm:512x2048x1024", "Leave it out.", key=key)
+    if options.resident not in (None, *RESIDENT) or (options.copies is not None and options.copies < 1):
+        raise InputError("--resident or --copies is out of range", f"Use {', '.join(RESIDENT)}, and 1 copy or more.")
+    if not machine.dram or options.resident == "all":
+        ends_share, stored_share = 1.0, 1.0
+    elif options.resident == "activations":
+        ends_share, stored_share = 1.0, 0.0
+    elif options.copies and not options.resident:
+        share = min(room_bytes / (options.copies * partition.needed_bytes), 1.0)
+        # Rotating through more than a cache holds evicts everything just before it is wanted.
+        ends_share = stored_share = share if machine.store_mode == "scratchpad" else float(share == 1)
+    else:
+        ends_share = stored_share = float(not is_single and partition.needed_bytes <= room_bytes)
+
+    passing_bytes, footprint = lifetimes.peak_bytes(), partition.footprint
+    stored = (
+        ("all weights", Kind.WEIGHT, footprint.weight_bytes),
+        ("whole KV cache", Kind.CACHE, footprint.cache_bytes),
+        ("training state", Kind.OUTPUT, footprint.training_bytes + max(footprint.activation_bytes - passing_bytes, 0)),
+    )
+    pinned = tuple(_pin(name, kind, size * stored_share) for name, kind, size in stored if size * stored_share)
+    wanted_bytes = sum(holding.start_bytes for holding in pinned) + int(passing_bytes * ends_share)
+    if wanted_bytes > room_bytes:
+        wanted, room = format_bytes(wanted_bytes), format_bytes(room_bytes)
+        cause = f"that takes {wanted} of SRAM, and {machine.chip.name} has {room} for tensors"
+        raise InputError(cause, "Use a smaller operator, or keep less resident.", key="--resident")
+
+    hit_rate, tables = stored_share, next((layer.tables for layer in partition.layers if layer.tables), None)
+    if tables and not stored_share:
+        row_bytes = formats.size_bytes(weight("", tables.width)._replace(is_gathered=True))
+        rows = min(
+            max(int(room_bytes * _TABLE_SHARE) - passing_bytes, 0) // row_bytes, sum(tables.rows) // partition.tp
+        )
+        hit_rate = tables.hit_rate(rows * partition.tp)
+        pinned = (_pin("most used table rows", Kind.WEIGHT, rows * row_bytes),) * bool(rows)
+    return Residency(machine, lifetimes, pinned, ends_share, stored_share, hit_rate)
+
+
+def _pin(name: str, kind: Kind, size_bytes: float) -> Holding:
+    return Holding(name, kind, int(size_bytes), int(size_bytes), is_pinned=True)

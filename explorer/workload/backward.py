@@ -1,0 +1,116 @@
+"""The backward pass of a layer, worked out from its forward operators."""
+
+from dataclasses import replace
+
+from explorer.workload.graph import Attention, Collective, Elementwise, Kind, MatMul, Operator, Tensor
+
+
+def gradient(tensor: Tensor) -> Tensor:
+    return Tensor(f"gradient of {tensor.name}", tensor.elements, is_stored=tensor.kind is Kind.WEIGHT)
+
+
+def saved(tensor: Tensor) -> Tensor:
+    return tensor if tensor.is_stored else tensor._replace(name=f"saved {tensor.name}", is_stored=True)
+
+
+def needed_for_backward(operator: Operator) -> list[Tensor]:
+    """Adding, moving and ReLU need nothing of their inputs to speak of."""
+    if isinstance(operator, Collective):
+        return []
+    if isinstance(operator, Elementwise):
+        inputs = operator.inputs[:1] if operator.nonlinear or operator.needs_whole_rows else ()
+        return [tensor for tensor in inputs if not tensor.is_stored]
+    return [tensor for tensor in operator.inputs if not tensor.is_stored]
+
+
+def _reverse_matmul(operator: MatMul, result: Tensor) -> list[Operator]:
+    (a, b), m, n, k = operator.inputs, operator.m, operator.n, operator.k
+    second = "weight" if b.kind is Kind.WEIGHT else "second input"
+    return [
+        replace(
+            operator,
+            name=f"{operator.name}: input gradient",
+            n=k,
+            k=n,
+            inputs=(result, saved(b)),
+            outputs=(gradient(a),),
+        ),
+        MatMul(f"{operator.name}: {second} gradient", k, n, m, (saved(a), result), (gradient(b),), operator.groups),
+    ]
+
+
+def _reverse_lookups(operator: Elementwise, result: Tensor, optimiser_ops: int) -> list[Operator]:
+    """Sorting brings the gradients of one row together. The row is then updated in place, with no dense gradient."""
+    rows, indices = operator.inputs
+    order = indices._replace(name="sorted indices")
+    sort = Elementwise(
+        "Sort indices", indices.elements, 1, (saved(indices),), (order,), 1, stands_alone=True, sorts=True
+    )
+    update = Elementwise(
+        "Scattered update",
+        indices.elements,
+        operator.width,
+        (rows, result, order),
+        (rows,),
+        optimiser_ops,
+        stands_alone=True,
+    )
+    return [sort, update]
+
+
+def _reverse(operator: Operator, optimiser_ops: int) -> list[Operator]:
+    results = tuple(gradient(tensor) for tensor in operator.outputs if not tensor.is_stored)
+    if not results:
+        return []
+    whole = results[0]._replace(elements=sum(result.elements for result in results))
+    if isinstance(operator, MatMul):
+        return _reverse_matmul(operator, whole)
+    if isinstance(operator, Attention):
+        query, memory = operator.inputs
+        return [
+            replace(
+                operator,
+                name=f"{operator.name}: query gradient",
+                inputs=(whole, saved(memory)),
+                outputs=(gradient(query),),
+            ),
+            replace(
+                operator,
+                name=f"{operator.name}: key and value gradient",
+                inputs=(saved(query), saved(memory)),
+                outputs=(gradient(memory),),
+            ),
+        ]
+    if isinstance(operator, Collective):
+        return [replace(operator, inputs=(whole,), outputs=(gradient(operator.inputs[0]),))]
+    if operator.inputs and operator.inputs[0].is_gathered:
+        return _reverse_lookups(operator, whole, optimiser_ops)
+    inputs = (*results, *map(saved, needed_for_backward(operator)))
+    outputs = tuple(dict.fromkeys(map(gradient, operator.inputs)))
+    return [
+        replace(
+            operator,
+            name=f"{operator.name}: gradient",
+            inputs=inputs,
+            outputs=outputs,
+            ops=2 * operator.ops,
+            gains=None,
+        )
+    ]
+
+
+def backward_operators(operators: tuple[Operator, ...], optimiser_ops: int) -> tuple[Operator, ...]:
+    backward: list[Operator] = []
+    pending: set[str] = set()  # gradients that one reader of a tensor has begun, and another must add to
+    for operator in reversed(operators):
+        pending -= {gradient(tensor).name for tensor in operator.outputs}
+        for step in _reverse(operator, optimiser_ops):
+            again = [tensor for tensor in step.outputs if tensor.name in pending and not tensor.is_stored]
+            parts = {tensor: tensor._replace(name=f"part of {tensor.name}") for tensor in again}
+            backward.append(replace(step, outputs=tuple(parts.get(tensor, tensor) for tensor in step.outputs)))  # type: ignore[arg-type]
+            backward += [
+                Elementwise("Add gradients", 1, total.elements, (part, total), (total,), 1)
+                for total, part in parts.items()
+            ]
+            pending |= {tensor.name for tensor in step.outputs}
+    return tuple(backward)

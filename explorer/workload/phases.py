@@ -1,0 +1,70 @@
+"""The phases that a model can run, and its layers in each. Serving and training are built on the others."""
+
+from explorer.errors import InputError
+from explorer.workload.graph import Layer, Model, Sizes
+from explorer.workload.recommender_file import LARGEST_SKEW
+from explorer.workload.serving import serving_layers
+from explorer.workload.single import COLLECTIVES, SingleOperator
+from explorer.workload.training import OPTIMISERS, training_layers
+
+DEFAULT_TOKENS, DEFAULT_OUTPUT_TOKENS = 2048, 256
+LARGEST_BATCH, MOST_TOKENS = 2**20, 2**24
+
+
+def phases_of(model: Model) -> tuple[str, ...]:
+    """The first is the default."""
+    if isinstance(model, SingleOperator):
+        return (*model.phases, *["train"] * (model.form not in COLLECTIVES))
+    return (*model.phases, *["serve"] * ("decode" in model.phases), *["train"] * ("forward" in model.phases))
+
+
+def build_layers(model: Model, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:
+    if sizes.phase == "serve":
+        return serving_layers(model, sizes, shards, element_bits)
+    if sizes.phase == "train":
+        return training_layers(model, sizes, shards, element_bits)
+    return model.layers(sizes, shards, element_bits)
+
+
+def choose_sizes(
+    model: Model,
+    phase: str | None = None,
+    batch: int = 1,
+    tokens: int | None = None,
+    output_tokens: int | None = None,
+    skew: float | None = None,
+    optimiser: str = "adam",
+    recomputes: bool = False,
+) -> Sizes:
+    phases = phases_of(model)
+    if phase not in (None, *phases):
+        raise InputError(f"{model.name} has no {phase} phase", f"Use {' or '.join(phases)}.", key="--phase")
+    if optimiser not in OPTIMISERS:
+        raise InputError(f'"{optimiser}" is not known', f"Use {' or '.join(OPTIMISERS)}.", key="--optimiser")
+    if tokens is None:
+        tokens = min(DEFAULT_TOKENS, model.token_limit or DEFAULT_TOKENS)
+    if output_tokens is None:
+        output_tokens = DEFAULT_OUTPUT_TOKENS
+    for key, value, lowest, largest in (
+        ("--batch", batch, 1, LARGEST_BATCH),
+        ("--tokens", tokens, 1, MOST_TOKENS),
+        ("--output-tokens", output_tokens, 1, MOST_TOKENS),
+        ("--skew", skew or 0, 0, LARGEST_SKEW),
+    ):
+        if not lowest <= value <= largest:
+            raise InputError(f"{value} is out of range", f"Give a number from {lowest} to {largest:,}.", key=key)
+    return Sizes(phase or phases[0], batch, tokens, skew, output_tokens, None, optimiser, recomputes)
+
+
+def list_warnings(model: Model, sizes: Sizes) -> list[str]:
+    warnings = list(model.notes)
+    if model.takes_tokens and model.token_limit and sizes.tokens > model.token_limit:
+        warnings.append(
+            f"{model.name} was built for {model.token_limit:,} tokens; {sizes.tokens:,} are simulated anyway."
+        )
+    if uncosted := model.uncosted:
+        named = "; ".join(uncosted[:5]) + f"; and {len(uncosted) - 5} more" * (len(uncosted) > 5)
+        warnings.append(
+            f"{model.name}: {len(uncosted)} of its nodes could not be costed, so the time is too low: {named}"
+        )
+    return warnings
