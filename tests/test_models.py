@@ -177,7 +177,7 @@ def test_skew_touches_fewer_experts_and_parts_the_hot_from_the_cold():
 
 
 def test_the_busiest_chips_work_grows_with_skew():
-    blocks = [layers_of(MANY_EXPERTS, tokens=4096, shards=8, skew=skew)[1] for skew in (0, 0.3, 0.8, 1.2)]
+    blocks = [layers_of(MANY_EXPERTS, tokens=4096, shards=8, skew=skew)[1] for skew in (0, 0.3, 0.8, 1.2, 3)]
     rows = [sum(product.flops for product in expert_products(block)) // (2 * FFN) for block in blocks]
     assert rows == sorted(set(rows))
     assert 4096 * 4 / 8 <= rows[0] < 1.05 * 4096 * 4 / 8

@@ -35,11 +35,10 @@ def choice_chances(count: int, chosen: int, skew: float) -> tuple[float, ...]:
 
 
 def busiest_loads(count: int, chosen: int, tokens: int, chips: int, skew: float) -> list[Load]:
-    """Experts are dealt in turn by popularity, so the first chip has the most popular of each round."""
-    chances = choice_chances(count, chosen, skew)[::chips]
-    expected_rows = tokens * sum(chances)
-    rows = _busiest_rows(count, chosen, tokens, chips, expected_rows)
-    draws = tokens * rows / expected_rows
+    """The chip's rows are spread over a cross-section of the experts that starts with the most popular."""
+    all_chances = choice_chances(count, chosen, skew)
+    chances, rows = all_chances[::chips], _busiest_rows(all_chances, chosen, tokens, chips)
+    draws = rows / sum(chances)
     touches = [1 - (1 - chance) ** draws for chance in chances]
 
     def load(name: str, part: slice, part_rows: int) -> Load:
@@ -54,14 +53,19 @@ def busiest_loads(count: int, chosen: int, tokens: int, chips: int, skew: float)
     return [load("Hot experts", slice(hot), hot_rows), load("Cold experts", slice(hot, None), rows - hot_rows)]
 
 
-def _busiest_rows(count: int, chosen: int, tokens: int, chips: int, expected_rows: float) -> int:
-    """Even routing still leaves some chip above the mean by chance; skew adds to that in quadrature."""
+def _busiest_rows(chances: tuple[float, ...], chosen: int, tokens: int, chips: int) -> int:
+    """Experts are dealt blind to popularity. A chip is above the mean by the deal, and by its tokens' choices."""
     if chips == 1:
         return tokens * chosen
+    count = len(chances)
     held = divide_up(count, chips)
-    share = held / count
-    mean = tokens * chosen * share
-    deviation = math.sqrt(mean * (1 - share) * (count - chosen) / (count - 1))  # hypergeometric
-    luck = deviation * NormalDist().inv_cdf((chips - 0.375) / (chips + 0.25))  # Blom's estimate of a maximum
-    rows = max(round(mean + math.hypot(expected_rows - mean, luck)), divide_up(tokens * chosen, chips))
+    mean = tokens * chosen * held / count
+    spread = held * (count - held) / (count * (count - 1))  # the variance of a hand, for each unit of squared deviation
+    deviations = NormalDist().inv_cdf((chips - 0.375) / (chips + 0.25))  # Blom's estimate of the largest of a sample
+    by_choice = deviations * math.sqrt(spread * tokens * chosen * (count - chosen) / count)
+    by_deal = deviations * tokens * math.sqrt(spread * sum((chance - chosen / count) ** 2 for chance in chances))
+    # Popularity is far from normal, so the deal is held between two hands that are known exactly.
+    with_hottest = tokens * (chances[0] + (held - 1) * (chosen - chances[0]) / (count - 1))
+    by_deal = min(max(by_deal, with_hottest - mean), tokens * sum(chances[:held]) - mean)
+    rows = max(round(mean + math.hypot(by_deal, by_choice)), divide_up(tokens * chosen, chips))
     return min(rows, tokens * min(chosen, held))
