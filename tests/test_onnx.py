@@ -313,3 +313,17 @@ def test_the_planner_schedules_what_the_model_counts(command, write):
     sizes = ("--batch", 2, "--tokens", 64)
     assert command.json("model", path, *sizes)["matmul_flops"] == 2 * transformer_macs(2, 64)
     assert command.json("run", "maia-100", path, *sizes)["matmul_flops"] == 2 * transformer_macs(2, 64)
+
+
+def test_shapes_are_computed_under_an_old_operator_set(read):
+    nodes = [
+        make_node("Shape", ["x"], ["shape"]),
+        make_node("Gather", ["shape", "one"], ["length"]),
+        make_node("Unsqueeze", ["length"], ["rows"], axes=[0]),
+        make_node("Concat", ["rows", "rest"], ["target"], axis=0),
+        make_node("Reshape", ["x", "target"], ["flat"]),
+        make_node("MatMul", ["flat", "w"], ["y"]),
+    ]
+    stored = [constant("one", 1), constant("rest", [-1]), absent("w", [6, 2])]
+    model = read(make_model(nodes, {"x": [1, "seq_len", 2, 3]}, stored, opset=11))
+    assert dimensions(operators(model, Sizes("forward", 4, 7))[0]) == (1, 4 * 7, 2, 6)

@@ -83,7 +83,7 @@ class OnnxModel(ForwardOnly):
     def __init__(self, name: str, graph: Graph, dims: Mapping[str, int]) -> None:
         self.name, self._graph = name, graph
         self._symbols = find_symbols(graph, dims)
-        self.takes_tokens = bool(self._symbols.tokens)
+        self.takes_tokens, self.notes = bool(self._symbols.tokens), self._symbols.notes
         self._shapes = lru_cache(2)(lambda batch, tokens: Shapes(graph, self._symbols.bind(batch, tokens)))
         self._costed = lru_cache(2)(self._cost)
         self._layers = lru_cache(_SIZES_KEPT)(self._build)
@@ -94,15 +94,6 @@ class OnnxModel(ForwardOnly):
         if not trial.sites:
             cause = f"no node can be costed; the first is {self.uncosted[0]}" if self.uncosted else "it does no work"
             raise InputError(cause, "Export the model with standard operators and shapes.", source=graph.source)
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        batch, tokens = (" and ".join(names) for names in (self._symbols.batch, self._symbols.tokens))
-        fixed = "The graph has no symbolic batch size, so the batch counts copies of its inputs."
-        return (
-            f"The batch sets {batch}." if batch else fixed,
-            *[f"The number of tokens sets {tokens}."] * bool(tokens),
-        )
 
     def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:
         return list(self._layers(sizes.batch, sizes.tokens if self.takes_tokens else 1))

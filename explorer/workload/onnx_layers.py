@@ -43,7 +43,7 @@ def _group(sites: list[Site]) -> list[_Group]:
         if starts:
             groups.append(_Group(block or title, block))
         group = groups[-1]
-        if is_product and not (group.block or group.has_product):
+        if not (group.block or group.has_product) and (is_product or (scope and group.name.startswith("/"))):
             group.name = title
         group.has_product |= is_product
         group.operators += site.operators
@@ -70,15 +70,9 @@ class _Names:
                 self._leaving.update(name for name in read if written.get(name, number) != number)
                 written.update((tensor.name, number) for tensor in operator.outputs)
 
-    def rename(self, operator: Operator, previous: Operator | None) -> Operator:
-        """`previous` is the operator before it in its layer."""
+    def rename(self, operator: Operator) -> Operator:
         inputs = tuple(tensor if tensor.is_stored else self._read(tensor) for tensor in operator.inputs)
         outputs = tuple(self._write(tensor, inputs) for tensor in operator.outputs)
-        first = operator.inputs[0].name
-        follows = previous is not None and any(tensor.name == first for tensor in previous.outputs)
-        if isinstance(operator, Elementwise) and follows and first in self._leaving:
-            # Fusion looks no further than the layer, and would not keep the tensor for its later readers.
-            return replace(operator, inputs=inputs, outputs=outputs, stands_alone=True)
         return replace(operator, inputs=inputs, outputs=outputs)  # type: ignore[arg-type]
 
     def _read(self, tensor: Tensor) -> Tensor:
@@ -104,8 +98,10 @@ class _Names:
 def build_layers(sites: list[Site], results: set[str]) -> list[Layer]:
     groups = _group(sites)
     names, layers = _Names(groups, results), []
+    distinct: dict[tuple[Operator, ...], tuple[Operator, ...]] = {}
     for group in groups:
-        operators = tuple(map(names.rename, group.operators, [None, *group.operators]))
+        operators = tuple(map(names.rename, group.operators))
+        operators = distinct.setdefault(operators, operators)  # the planner knows a repeat by its identity
         quantised: Counter[str] = Counter()
         for parameter in group.parameters:
             if parameter.quantised_as:

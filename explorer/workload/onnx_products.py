@@ -81,11 +81,11 @@ def _matmul(b_at: int, site: Site) -> None:
 
 
 def _gemm(site: Site) -> None:
-    a_axes = _axes("km" if site.get("transA", 0) else "mk", site.shape(0))
+    a_axes = _axes("km" if site.get("transA", 0) else ".k", site.shape(0))
     b_axes = _axes("nk" if site.get("transB", 0) else "kn", site.shape(1))
     b, addend = _with_bias(site, site.operand(1), 2)
     result = site.temporary(site.result().elements) if addend else site.result()
-    _contract(site, site.operand(0), a_axes, b, b_axes, {"m", "n"}, result)
+    _contract(site, site.operand(0), a_axes, b, b_axes, {*a_axes, "n"} - {"k"}, result)
     if addend:
         site.vector([result, addend], site.result(), 1, name="Add")
 

@@ -22,6 +22,9 @@ _MEASURES = ("Shape", "Size")
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear", "CastLike")
 # Exports without parameters list them as inputs. In these places nothing else is likely.
 _TAKE_WEIGHTS = ("Conv", "ConvTranspose", "BatchNormalization")
+# The onnx package defines these by their function bodies, and some versions have no rule of their own.
+_SAME_SHAPE = ("GroupNormalization", "MeanVarianceNormalization")
+_COMPARISONS = ("GreaterOrEqual", "LessOrEqual")
 _UNKNOWN = Value(None, TensorProto.UNDEFINED)
 
 
@@ -97,6 +100,8 @@ class Shapes:
             types = {name: helper.make_tensor_type_proto(v.element_type, v.shape) for name, v in named.items()}
             data = {name: numpy_helper.from_array(v.data) for name, v in named.items() if v.data is not None}
             types[""] = onnx.TypeProto()
+            if node.kind in _COMPARISONS:
+                schema = onnx.defs.get_schema(node.kind)
             inferred = onnx.shape_inference.infer_node_outputs(schema, node.proto, types, data, None, self._opsets)
         except onnx.shape_inference.InferenceError as error:
             raise misfit(self.graph, node, first_line(error)) from None
@@ -128,9 +133,12 @@ class Shapes:
             return results
         from onnx.reference import ReferenceEvaluator  # slow to import, and many graphs compute no shapes
 
+        # The evaluator heeds the operator set's version for a graph, but not for a bare node.
+        ends = ([helper.make_empty_tensor_value_info(name) for name in names] for names in (inputs, node.outputs))
+        graph = helper.make_graph([node.proto], node.kind, next(ends), next(ends))
         try:
             with np.errstate(all="ignore"):
-                evaluator = ReferenceEvaluator(node.proto, opsets=self.graph.opsets)
+                evaluator = ReferenceEvaluator(graph, opsets=self.graph.opsets)
                 arrays = evaluator.run(None, {name: value.data for name, value in inputs.items()})
             return [
                 result._replace(data=np.asarray(array).reshape(result.shape or ()))
@@ -138,10 +146,6 @@ class Shapes:
             ]
         except Exception:  # it may raise anything; a node that needed the value is then listed as uncosted
             return results
-
-
-# The onnx package defines these by their function bodies, and gives them no rule of their own.
-_SAME_SHAPE = ("GroupNormalization", "MeanVarianceNormalization")
 
 
 def _check_attributes(graph: Graph, node: Node) -> None:

@@ -21,6 +21,7 @@ class Symbols(NamedTuple):
     batch: tuple[str, ...]
     tokens: tuple[str, ...]
     given: dict[str, int]
+    notes: tuple[str, ...]
 
     def bind(self, batch: int, tokens: int) -> dict[str, int]:
         return dict.fromkeys(self.batch, batch) | dict.fromkeys(self.tokens, tokens) | self.given
@@ -57,18 +58,24 @@ def find_symbols(graph: Graph, dims: Mapping[str, int]) -> Symbols:
     free = [name for name in places if name not in dims and not _CACHED.search(name)]
     batch = [name for name in free if _BATCH.fullmatch(name) and (len(name) > 1 or name in leading)]
     tokens = [name for name in free if _TOKENS.fullmatch(name) and name not in batch]
-    for chosen, candidates in ((batch, list(leading)), (tokens, [name for name in places if places[name]])):
+    second = [name for name in places if places[name]]
+    notes = []
+    for chosen, candidates, role in ((batch, list(leading), "batch size"), (tokens, second, "number of tokens")):
         for name in candidates:
             # Position decides for the first size only, unless the exporter made up the names.
             if name in free and name not in batch + tokens and (not chosen or _GENERATED.fullmatch(name)):
                 chosen.append(name)
+                notes.append(f"By its position, the size {name} is taken for the {role}; --dim overrides that.")
     if missing := [name for name in places if name not in (*dims, *batch, *tokens)]:
         options = " ".join(
             f"--dim {name}=SIZE" if re.fullmatch(r"[\w:./]+", name) else f'--dim "{name}=SIZE"' for name in missing
         )
         cause = f"the model leaves the size of {' and '.join(missing)} open"
         raise InputError(cause, f"Give {options}.", source=graph.source)
-    return Symbols(tuple(batch), tuple(tokens), dict(dims))
+    first = next((declared_sizes(entry.name, entry.type) for entry in graph.inputs), None) or [1]
+    if not batch and dims.get(str(first[0]), first[0]) != 1:
+        notes.append(f"The first input's leading size, {first[0]}, is fixed; the batch counts copies of that input.")
+    return Symbols(tuple(batch), tuple(tokens), dict(dims), tuple(notes))
 
 
 def _check_given(dims: Mapping[str, int], names: list[str], source: str) -> None:

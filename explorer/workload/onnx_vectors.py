@@ -14,8 +14,8 @@ _MAPS = {
     (2, 0): "Clip LeakyRelu PRelu Shrink",
     (4, 0): "HardSigmoid",
     (5, 0): "HardSwish",
-    (0, 1): "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Div Erf Exp Log Mod Pow Reciprocal Sigmoid Sin Sinh Sqrt Tan "
-    "Tanh",
+    (0, 1): "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Div Erf Exp Expm1 Log Log1p Mod Pow Reciprocal Sigmoid "
+    "Sin Sinh Sqrt Tan Tanh",
     (2, 1): "Celu Elu Selu Softsign Swish",
     (1, 2): "Softplus",
     (2, 3): "Mish",
@@ -148,7 +148,7 @@ VECTORS: dict[str, Callable[[Site], None]] = {
     "Hardmax": partial(_along_rows, 2, 0, _softmax_axes),
     "LRN": _local_response_norm,
     **_each("AveragePool LpPool MaxPool", _pool),
-    "CumSum": _scan,
+    **_each("CumProd CumSum", _scan),
     "TopK": _top_k,
     **_each("Resize Upsample", _resize),
     **_each(_ALIASES, _alias),
