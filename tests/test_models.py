@@ -177,9 +177,10 @@ def test_skew_touches_fewer_experts_and_parts_the_hot_from_the_cold():
 
 
 def test_the_busiest_chips_work_grows_with_skew():
-    blocks = [layers_of(MANY_EXPERTS, tokens=4096, shards=8, skew=skew)[1] for skew in (0, 0.3, 0.8, 1.2, 3)]
+    blocks = [layers_of(MANY_EXPERTS, tokens=4096, shards=8, skew=skew)[1] for skew in (0, 0.3, 0.8, 1.2, 3, 8)]
     rows = [sum(product.flops for product in expert_products(block)) // (2 * FFN) for block in blocks]
-    assert rows == sorted(set(rows))
+    assert rows[0] < rows[1] < rows[2] < rows[3]
+    assert rows == sorted(rows)  # from 1.2, every token chooses the hottest expert, and the load levels off
     assert 4096 * 4 / 8 <= rows[0] < 1.05 * 4096 * 4 / 8
 
 
