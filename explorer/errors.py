@@ -11,7 +11,7 @@ class InputError(Exception):
         self, cause: str, remedy: str = "", *, source: str = "", line: int | None = None, key: str = ""
     ) -> None:
         place = ", ".join(part for part in (source, f"line {line}" if line else "", key) if part)
-        message = f"{place}: {cause}" if place else cause[:1].upper() + cause[1:]
+        message = f"{place}: {cause}" if place else cause
         super().__init__(f"{message.rstrip('.')}. {remedy}".strip())
 
 

@@ -29,7 +29,7 @@ def read_text(path: Path) -> str:
         raise InputError(cause, "Choose the description, not the weights.", source=path.name)
     text = _decode(raw)
     if "\0" in text:
-        raise InputError("this is not a text file", "Choose a chip file or a config.json.", source=path.name)
+        raise InputError("this is not a text file", "Choose another file.", source=path.name)
     if not text.strip():
         raise InputError("the file is empty", "Choose another file.", source=path.name)
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -179,6 +179,8 @@ cdef class _Search:
         cdef double staging_left = target.staging_bytes, latency = target.store_latency
         cdef double block_bytes, loads, passes, group, sent, missed, panel, copies
         cdef bint has_k, is_streamed
+        cdef double first_pass[4]  # by loop: the bytes from DRAM that only its first turn needs
+        first_pass[M] = first_pass[N] = 0
         trial.staged = 0
         for number in range(self.operand_count):
             operand = &self.operands[number]
@@ -211,6 +213,9 @@ cdef class _Search:
                 if passes > 1 and target.has_store and self.stage(number, again, outer, whole, wave, &staging_left):
                     trial.staged |= 1 << number
                     missed /= passes
+                    first_pass[again] += missed
+                elif again < 0 and not operand.dims >> inner & 1:
+                    first_pass[inner] += missed
             into_tile += points(operand.dims, share) * operand.bytes_per_point * passes
             from_dram += missed
             from_store += sent * passes * copies - (0 if target.store_is_cache else missed)
@@ -261,6 +266,11 @@ cdef class _Search:
         bounds[0] = first_turn + compute + (output_blocks - 1) * exposed + drain
         bounds[1] = loading + one_turn + drain - write * problem.output_dram_share
         bounds[2] = (turns - 1) * (latency + loading / turns + one_turn) / trial.depth
+        for dim in range(M, K):
+            if first_pass[dim]:
+                # The later passes cannot start before the first has its operand, however fast they are.
+                sent = first_pass[dim] + (from_dram - first_pass[dim]) / self.turns[dim]
+                bounds[0] += max(0, sent / target.dram_rate - compute / self.turns[dim])
         # Near ties go to less traffic and fewer turns: they contend less, and simulate sooner.
         trial.cycles = (
             (latency + max(bounds[0], bounds[1], bounds[2]) + 0.03 * min(bounds[0], bounds[1]))

@@ -65,7 +65,7 @@ def test_a_run_has_its_keys_and_its_parts_add_up(command, tiny_model):
         (["run", "maia-100", "gpt-2", "--batch", "0"], "--batch"),
         (["run", "maia-100", "gpt-2", "--chips", "64"], "up to 32 chips"),
         (["run", "maia-100", "gpt-2", "--chips", "4", "--tp", "3"], "Use --chips 3"),
-        (["run", "maia-100", "gpt-2", "--chips", "29"], "nearest that works is 30"),
+        (["run", "maia-100", "gpt-2", "--chips", "29"], "nearest that works is 28"),
         (["run", "maia-100", "gpt-2", "--resident", "all"], "single operator"),
         (["run", "maia-100", "gpt-2", "--set", "dram.bandwith=1TB/s"], "Did you mean dram.bandwidth?"),
         (["run", "maia-100", "gpt-2", "--set", "clock"], "KEY=VALUE"),

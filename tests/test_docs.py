@@ -23,6 +23,11 @@ def test_each_example_chip_runs_without_a_warning(command, write, text):
     assert command.err == ""
 
 
+def test_the_example_recommender_runs(command, write):
+    text = re.search(r"```toml\n(.*?)```", (ROOT / "docs/models.md").read_text("utf-8"), re.DOTALL)[1]
+    assert 0 < command.json("run", "mtia-v2", write("shop.toml", text), "--batch", 64)["embedding_hit_rate"] < 1
+
+
 @pytest.mark.parametrize("line", COMMANDS)
 def test_the_readmes_commands_work(command, line, tmp_path, monkeypatch, qapp):
     monkeypatch.chdir(tmp_path)

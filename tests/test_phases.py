@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from conftest import SHOP, shared_file
+from conftest import SHOP, TINY_MODEL, shared_file
 from invariants import check_run
 
 from explorer.plan.options import Options
@@ -169,3 +169,38 @@ def test_training_a_recommender_sorts_its_indices_faster_in_hardware(command):
 @pytest.mark.parametrize(("chip", "chips"), [("mtia-v2", 1), ("h100", 3)])
 def test_the_invariants_hold_for_a_recommender(write, chip, chips, phase):
     check_run(simulate(Options(chip, write("shop.toml", SHOP), phase=phase, batch=100, chips=chips)))
+
+
+def test_a_convolution_moves_its_input_once_and_a_depthwise_one_wastes_the_array(command):
+    run = command.json("run", "tpu-v5e", "mobilenet-v2", "--batch", 16)
+
+    def use(name):
+        operators = [operator for operator in run["operators"] if operator["name"].endswith(f"/ {name}")]
+        return sum(operator["matmul_flops"] for operator in operators) / sum(
+            operator["duration_s"] for operator in operators
+        )
+
+    assert use("Depthwise convolution") < use("Convolution") / 20
+    stem = simulate(Options("tpu-v5e", "resnet-50")).slots[0].stage
+    assert stem.work.inputs[0].size_bytes == 2 * 3 * 224 * 224
+    assert stem.work.sizes == (1, 112 * 112, 64, 3 * 7 * 7)
+
+
+def test_experts_touched_grow_with_the_batch_and_skew_loads_the_busiest_chip(command):
+    words = ("run", "b200", "mixtral-8x7b", "--phase", "decode", "--tokens", 16)
+    one, many = (command.json(*words, "--batch", batch) for batch in (1, 64))
+    counts = command.json("model", "mixtral-8x7b")
+    assert one["dram_traffic_bytes"] == pytest.approx(2 * counts["active_parameters"], rel=0.02)
+    assert many["dram_traffic_bytes"] == pytest.approx(2 * counts["parameters"], rel=0.02)
+    assert one["memory"]["weight_bytes"] == many["memory"]["weight_bytes"] == 2 * counts["parameters"]
+    even, skewed = (command.json("run", "h100", "mixtral-8x7b", "--chips", 4, "--skew", skew) for skew in (0, 1.5))
+    assert skewed["latency_s"] > 1.2 * even["latency_s"]
+    assert skewed["matmul_flops"] == even["matmul_flops"] == counts["matmul_flops"]
+
+
+def test_a_configs_quantisation_holds_until_the_user_names_a_format(command, write):
+    config = write("small.json", TINY_MODEL | {"quantization_config": {"quant_method": "fp8"}})
+    own, named = (
+        command.json("run", "h100", config, *more)["memory"]["weight_bytes"] for more in ([], ["--dtype", "bf16"])
+    )
+    assert named - own == 3 * 512 * (768 + 512 + 3 * 1536)

@@ -26,15 +26,16 @@ def test_the_invariants_hold_for_llama(chip, phase, chips):
 @pytest.mark.parametrize(("chip", "phase"), [("maia-100", "prefill"), ("mtia-v2", "prefill")])
 def test_llamas_folded_loops_agree_with_the_unfolded_ones(chip, phase):
     run = simulate(Options(chip, LLAMA, phase=phase))
-    stages = {slot.stage for slot in run.slots if slot.stage.totals.unfolding.is_folded}
-    assert len(stages) >= 2
-    for stage in stages:
+    narrowest = {slot.stage: run.engine.run(slot.stage.totals.program, 4) for slot in run.slots[:9]}
+    assert sum(trace.unfolding.is_folded for trace in narrowest.values()) >= 3
+    for stage in narrowest:
         unfolded = run.engine.run(stage.totals.program, None, stage.clock_share)
         assert stage.duration_ps == pytest.approx(unfolded.duration_ps, rel=0.02)
+    assert any(stage.totals.unfolding.is_folded for stage in narrowest)
 
 
 def test_curves_inside_folds_are_those_of_the_unfolded_run():
-    options = Options("mtia-v2", "gemm:1024x4096x8192")
+    options = Options("mtia-v2", "gemm:1024x16384x8192")
     folded, unfolded = Result(simulate(options)), Result(simulate(options, folds_loops=False))
     assert folded.run.slots[0].stage.totals.unfolding.is_folded
     for curve in (curves.power_w, curves.buffer_bytes):

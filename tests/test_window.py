@@ -150,7 +150,7 @@ def test_every_control_reruns(user):
     user.type_into(controls.batch, "3")
     user.type_into(controls.tokens, "1,000")
     user.wait()
-    assert (user.run.model.name, user.run.sizes, user.run.partition.tp) == ("gpt-2", ("decode", 3, 1000), 2)
+    assert (user.run.model.name, user.run.sizes[:3], user.run.partition.tp) == ("gpt-2", ("decode", 3, 1000), 2)
     assert controls.figures[0][0].text() == "Time per token"
     user.type_into(controls.model, "gemm:64x64x64")
     user.wait()
@@ -346,6 +346,8 @@ def test_the_key_sheet_lists_the_commands(user):
 
 
 def test_the_window_fits_a_small_laptop(user):
+    user.choose(user.window.controls.phase, "Serve")
+    user.qtbot.mouseClick(user.window.controls.more, LEFT)
     assert user.window.minimumSizeHint().width() <= 1280
     assert user.window.minimumSizeHint().height() <= 680
 

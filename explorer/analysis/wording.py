@@ -12,7 +12,7 @@ from explorer.plan.run import Run
 from explorer.plan.stages import Stage
 from explorer.quantities import Dimension
 
-_DIMS = {G: "heads", M: "M", N: "N", K: "K"}
+_DIMS = {G: "groups", M: "M", N: "N", K: "K"}
 
 
 def resource_names(chip: Chip) -> dict[str, str]:

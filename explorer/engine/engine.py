@@ -16,7 +16,8 @@ FIRST_WINDOW_TURNS = 4
 _SETTLED = 0.004  # two folds that agree this closely have found the period
 _STEADY = 0.01  # if also the window repeats the one before it this closely
 _CHEAP_EVENTS = 100_000
-_EVENT_BUDGET = 400_000  # a fold is not widened once it takes this many
+_EVENT_BUDGET = 400_000  # a steady fold is not widened once it takes this many
+_UNSTEADY_EVENT_BUDGET = 2_000_000
 
 
 class Cancelled(Exception):
@@ -146,7 +147,8 @@ class Engine:
         while trace.unfolding.is_folded:
             # A period that is too short shows as a resource that is busy for longer than the stage lasts.
             is_possible = trace.usage["busy_ps"].max() <= trace.duration_ps
-            if is_possible and (is_settled or trace.events > _EVENT_BUDGET):
+            budget = _EVENT_BUDGET if trace.unfolding.drift <= _STEADY else _UNSTEADY_EVENT_BUDGET
+            if is_possible and (is_settled or trace.events > budget):
                 break
             if trace.events * math.prod(program.counts) <= max(cheap_events, 2 * trace.events) * len(trace.turns):
                 return self.run(program, None, clock_share), None

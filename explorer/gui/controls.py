@@ -19,7 +19,7 @@ from explorer.workload.models import presets
 from explorer.workload.phases import phases_of
 
 _OPERATORS = ("gemm:2048x2048x2048", "attention:32x8x128", "all_reduce:64MiB")
-_ALL_FIGURES_FROM_PX = 1560
+_NARROWEST_PX, _SPACING_PX = 1000, 7
 
 
 class Controls(QWidget):
@@ -33,19 +33,19 @@ class Controls(QWidget):
         ) -> Field:
             return Field(caption, width_px, lambda text: state.change(lambda options: alter(options, text)), editable)
 
-        self.chip = field("Chip", 130, with_chip)
-        self.chips = field("Chips", 135, self._with_chips, editable=True)
-        self.model = field("Model", 160, with_model, editable=True)
-        self.phase = field("Phase", 100, lambda options, text: replace(options, phase=text))
-        self.batch = field("Batch", 74, lambda options, text: replace(options, batch=read_count(text, "Batch")), True)
+        self.chip = field("Chip", 110, with_chip)
+        self.chips = field("Chips", 122, self._with_chips, editable=True)
+        self.model = field("Model", 130, with_model, editable=True)
+        self.phase = field("Phase", 88, lambda options, text: replace(options, phase=text))
+        self.batch = field("Batch", 62, lambda options, text: replace(options, batch=read_count(text, "Batch")), True)
         self.tokens = field(
             "Tokens", 88, lambda options, text: replace(options, tokens=read_count(text, "Tokens")), True
         )
-        self.dtype = field("Format", 86, lambda options, text: replace(options, dtype=text))
+        self.dtype = field("Format", 72, lambda options, text: replace(options, dtype=text))
         self.figures = [(label(role="caption"), label(role="figure")) for _ in range(4)]
         self._cards = [QWidget() for _ in self.figures]
         for card, labels in zip(self._cards, self.figures, strict=True):
-            column(card, *labels, margins=(10, 0))
+            column(card, *labels, margins=(7, 0))
         self.export = QPushButton("Export")
         self.export.setProperty("role", "primary")
         self.export.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -55,12 +55,21 @@ class Controls(QWidget):
         self.more.setToolTip("Storage formats, skew, serving and training")
         self.more.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         fields = (self.chip, self.chips, self.model, self.phase, self.batch, self.tokens, self.dtype)
-        row(self, *fields, self.more, None, *self._cards, None, self.export, margins=(12, 6), spacing=7)
+        row(self, *fields, self.more, None, *self._cards, None, self.export, margins=(12, 6), spacing=_SPACING_PX)
+        self._fixed = (*fields, self.more, self.export)
+        self.setMinimumWidth(_NARROWEST_PX)
         state.status_changed.connect(self._refresh)
         self._refresh()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self._cards[-1].setVisible(self.width() >= _ALL_FIGURES_FROM_PX)
+        self._fit_figures()
+
+    def _fit_figures(self) -> None:
+        """The controls come first; as many figures show as there is room for."""
+        room_px = self.width() - 24 - sum(part.sizeHint().width() + _SPACING_PX for part in self._fixed)
+        for at, card in enumerate(self._cards):
+            room_px -= card.sizeHint().width() + _SPACING_PX
+            card.setVisible(room_px >= 0 or at == 0)
 
     @staticmethod
     def _with_chips(options: Options, text: str) -> Options:
@@ -80,6 +89,7 @@ class Controls(QWidget):
         self.chip.offer(self._chips.entries(options.chip), options.chip)
         models = [(name, reference) for reference, name in self._models.items()]
         self.model.offer(models, options.model, self._models.get(options.model, Path(options.model).name))
+        self._fit_figures()
 
     def _show_run(self) -> None:
         assert self.state.result
@@ -93,7 +103,9 @@ class Controls(QWidget):
             count_items(1, 2, 4, 8, 16, 32, 64, 128, 256, 1024, 4096), str(run.sizes.batch), f"{run.sizes.batch:,}"
         )
         self.tokens.offer(
-            count_items(128, 512, 1024, 2048, 4096, 8192, 32768), str(run.sizes.tokens), f"{run.sizes.tokens:,}"
+            count_items(128, 512, 1024, 2048, 4096, 8192, 32768),
+            str(run.sizes.tokens),
+            f"{run.sizes.tokens:,}" if run.model.takes_tokens else "–",
         )
         self.tokens.setEnabled(run.model.takes_tokens)
         self.dtype.offer([(dtype.upper(), dtype) for dtype in run.chip.dtypes], run.formats.arithmetic)

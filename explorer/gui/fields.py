@@ -51,7 +51,7 @@ class Field(QFrame):
         self.setMinimumWidth(int(width_px * 0.8))
 
     def sizeHint(self) -> QSize:
-        needed_px = self.box.fontMetrics().horizontalAdvance(self.box.currentText()) + 44
+        needed_px = self.box.fontMetrics().horizontalAdvance(self.box.currentText()) + 40
         return QSize(min(max(self._width_px, needed_px), _WIDEST_FIELD_PX), super().sizeHint().height())
 
     def offer(self, items: Sequence[tuple[str, str]], value: str, text: str | None = None) -> None:
@@ -68,9 +68,6 @@ class Field(QFrame):
             editor.setCursorPosition(0)
         self._shown = self.box.currentText()
         self.setToolTip(facts_html(self._shown, []))
-        self.setMinimumWidth(
-            min(self.sizeHint().width(), int(self._width_px * 1.2)) if editor else int(self._width_px * 0.8)
-        )
         self.updateGeometry()
         if editor and typed is not None:
             editor.setText(typed)

@@ -37,11 +37,8 @@ class _RowDelegate(QStyledItemDelegate):
         self, painter: QPainter, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex
     ) -> None:
         _, time_ps, bound, share, count = index.data(_ROW)
-        box, is_operator, is_open = (
-            QRectF(option.rect).adjusted(6, 0, -4, 0),
-            index.parent().isValid(),
-            self._tree.isExpanded(index),
-        )
+        box = QRectF(option.rect).adjusted(6, 0, -4, 0)
+        is_operator, is_open = index.parent().isValid(), self._tree.isExpanded(index)
         is_selected = bool(option.state & QStyle.StateFlag.State_Selected)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.fillRect(option.rect, theme.PANEL)
@@ -51,7 +48,7 @@ class _RowDelegate(QStyledItemDelegate):
         bar_x = box.right() - _TIME_PX - 6 - bar_px
         if not is_operator:
             draw_text(painter, box.adjusted(5, 0, 0, 0), "▾" if is_open else "▸" if count == 1 else "≡", theme.MUTED)
-        left = box.left() + (24 if is_operator else 18)
+        left = box.left() + (26 if is_operator else 20)
         colour = theme.TEXT if is_operator or is_open or is_selected else theme.MUTED
         draw_text(painter, QRectF(left, box.top(), bar_x - left - 4, box.height()), index.data(), colour, 13)
         bar = QRectF(bar_x, box.center().y() - 4, max(bar_px * share, 3), 8)
