@@ -86,7 +86,7 @@ def store_bytes(result: Result, edges_ps: Rows) -> Rows:
 def peak_dynamic_power_w(result: Result) -> float:
     """Of one chip, over any PEAK_WINDOW_PS within an operator, or over the whole of a shorter one."""
     peak_w = 0.0
-    for stage in result.totals:
+    for stage in reversed(result.totals):  # so that the recordings left in the cache are those shown first
         peak_w = max(peak_w, float(stage.energy_j.sum()) / max(stage.duration_ps, 1) * 1e12)
         if stage.duration_ps > PEAK_WINDOW_PS:
             starts_ps = bin_edges(0, stage.duration_ps - PEAK_WINDOW_PS, 255)

@@ -10,7 +10,7 @@ from explorer.analysis.instant import Instant, fill_levels
 from explorer.drawing import theme
 from explorer.drawing.chip_backdrop import Backdrop, visible
 from explorer.drawing.chip_geometry import Camera, ChipGeometry, portions
-from explorer.drawing.shapes import draw_box, draw_dots, draw_label, fill_rectangles, fill_segments
+from explorer.drawing.shapes import draw_box, draw_dots, fill_rectangles, fill_segments
 from explorer.engine.records import Rows, Wait
 from explorer.hardware.floorplan import Role
 from explorer.hardware.machine import Unit
@@ -136,14 +136,6 @@ class ChipPainter:
             lit += [(node, Unit.LAYOUT) for node in floorplan.with_role(Role.LAYOUT)]
         for node, unit in lit:
             draw_box(painter, QRectF(*backdrop.boxes[node]), theme.faded(_UNIT_COLOURS[unit], 0.85), 4)
-            draw_label(
-                painter,
-                backdrop.title_box(QRectF(*backdrop.boxes[node]), True),
-                floorplan.nodes[node].name,
-                theme.ON_COLOUR,
-                14,
-                True,
-            )
         for box in backdrop.boxes[self.busy_nodes(instant, Unit.LINK_OUT, Unit.LINK_IN)].tolist():
             draw_box(painter, QRectF(*box), theme.mix(theme.DIE, theme.BOUND["link"], 0.75), 4)
         for box in backdrop.boxes[self.busy_nodes(instant, Unit.DRAM)].tolist():

@@ -61,19 +61,11 @@ class Backdrop:
         self._paint_edge(painter)
         for node in self._shown(*_UPRIGHT_SLICES):
             draw_box(painter, QRectF(*self.boxes[node]), theme.IDLE_UNIT, 4, theme.BORDER)
-            draw_label(
-                painter,
-                self.title_box(QRectF(*self.boxes[node]), True),
-                self.floorplan.nodes[node].name,
-                theme.MUTED,
-                14,
-                True,
-            )
         self._paint_lanes(painter)
 
-    def title_box(self, box: QRectF, is_crossed: bool = False) -> QRectF:
-        """Where a unit's name goes: at its top, if streams or other wires cross it."""
-        is_crossed |= len(self.lane_offsets_px) > 1
+    def title_box(self, box: QRectF) -> QRectF:
+        """Where a unit's name goes: at its top, if streams cross it."""
+        is_crossed = len(self.lane_offsets_px) > 1
         return QRectF(box.x(), box.y(), box.width(), min(box.height(), 24)) if is_crossed else box
 
     def paint_routers(self, painter: QPainter) -> None:
@@ -154,15 +146,18 @@ class Backdrop:
             draw_label(painter, box, memory.name, theme.TEXT, 12)
 
     def paint_names(self, painter: QPainter) -> None:
-        """Of ports, and of memories too slim for a title. These lie over the fill levels."""
+        """Those that lie over fill levels, lit units and blocks."""
         for memory in (self.machine.store, self.machine.dram):
             if memory and memory is not self.machine.tile_sram and not self._is_in_cluster(memory):
                 nodes = memory.nodes[~self.geometry.has_title(memory.nodes)].tolist()
                 self._name_by_side(painter, nodes, memory.name, format_capacity(memory.bytes_each))
-        for box in portions(self.boxes[self._shown(Role.TILE)], self.geometry.parts[-1].portion).tolist():
-            if box[3] < 14:
+        for node in self._shown(*_UPRIGHT_SLICES):
+            box, name = self.title_box(QRectF(*self.boxes[node])), self.floorplan.nodes[node].name
+            draw_label(painter, box, name, theme.TEXT, 13, True, _BACKING)
+        for meter in portions(self.boxes[self._shown(Role.TILE)], self.geometry.parts[-1].portion).tolist():
+            if meter[3] < 14:
                 break
-            draw_label(painter, QRectF(*box), self.chip["tiles.sram_label"], theme.TEXT, 11, backing=_BACKING)
+            draw_label(painter, QRectF(*meter), self.chip["tiles.sram_label"], theme.TEXT, 11, backing=_BACKING)
         if "links.count" in self.chip:
             rate, chiplet = self.chip.figures["links.bandwidth"].text, self.chip.get("links.chiplet", "")
             self._name_by_side(painter, self.floorplan.with_role(Role.PORT), self.chip["links.label"], rate, chiplet)
@@ -209,7 +204,7 @@ class Backdrop:
         if self.chip["noc.topology"] != "streams":
             return np.zeros(1)
         height = Box.around([self.floorplan.nodes[tile].box for tile in self.floorplan.tiles]).height
-        return np.linspace(-0.39, 0.43, self.chip["noc.lanes"]) * height * self.camera.scale
+        return np.linspace(-0.42, 0.385, self.chip["noc.lanes"]) * height * self.camera.scale
 
     def _paint_lanes(self, painter: QPainter) -> None:
         offsets = self.lane_offsets_px

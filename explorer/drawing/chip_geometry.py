@@ -56,20 +56,16 @@ def tile_parts(machine: Machine) -> list[TilePart]:
     ]
     others: list[tuple[str, str, Unit | None]] = [*small[chip.is_static :]] if not is_sliced else []
     others += [(unit["name"], unit["about"], None) for unit in chip["tiles.other_units"]]
-    height = 0.5 if others else 0.8 if is_sliced else 0.66
-    parts = [
-        TilePart(chip["matrix.label"], "Matrix unit", Box(0.05, 0.07, 0.56 if has_vector else 0.9, height), Unit.MATRIX)
-    ]
+    y, height = (0.008, 0.9) if is_sliced and not others else (0.07, 0.5)
+    matrix = Box(0.05, y, 0.56 if has_vector else 0.9, height)
+    parts = [TilePart(chip["matrix.label"], "Matrix unit", matrix, Unit.MATRIX)]
     if has_vector:
-        parts.append(TilePart(chip["vector.label"], "Vector unit", Box(0.65, 0.07, 0.3, height), Unit.VECTOR))
+        parts.append(TilePart(chip["vector.label"], "Vector unit", Box(0.65, y, 0.3, height), Unit.VECTOR))
     pitch = 0.93 / max(len(others), 1)
     for at, (label, about, unit) in enumerate(others):
         parts.append(TilePart(label, about, Box(0.05 + at * pitch, 0.62, pitch - 0.03, 0.13), unit))
-    top = 0.9 if is_sliced and not others else 0.8
-    return [
-        *parts,
-        TilePart(chip["tiles.sram_label"], "The tile's own SRAM", Box(0.05, top, 0.9, 0.94 - top), Unit.SRAM),
-    ]
+    meter = Box(0.05, 0.8, 0.9, 0.14) if others else Box(0.05, 0.92, 0.9, 0.07)
+    return [*parts, TilePart(chip["tiles.sram_label"], "The tile's own SRAM", meter, Unit.SRAM)]
 
 
 def portions(boxes: Rows, portion: Box) -> Rows:

@@ -1,8 +1,8 @@
 """The chip on screen: zoom, pan, hover and click."""
 
-from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
-from PySide6.QtGui import QContextMenuEvent, QHelpEvent, QMouseEvent, QPainter, QPaintEvent, QWheelEvent
-from PySide6.QtWidgets import QMenu, QToolTip, QWidget
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QContextMenuEvent, QMouseEvent, QPainter, QPaintEvent, QWheelEvent
+from PySide6.QtWidgets import QMenu
 
 from explorer.display import format_si
 from explorer.drawing import theme
@@ -10,6 +10,7 @@ from explorer.drawing.chip import ChipPainter
 from explorer.drawing.chip_facts import node_facts, part_about, wire_facts
 from explorer.drawing.chip_geometry import Camera
 from explorer.drawing.shapes import CENTRE, RIGHT, draw_box, draw_legend, draw_text, text_width
+from explorer.gui.canvas import Canvas
 from explorer.gui.choices import with_faults
 from explorer.gui.state import ExplorerState
 from explorer.gui.style import facts_html
@@ -19,19 +20,15 @@ _STRIP_PX, _SLACK_PX, _DRAG_FROM_PX = 28, 3, 4
 _LARGEST_SCALE = 12
 
 
-class ChipView(QWidget):
+class ChipView(Canvas):
     def __init__(self, state: ExplorerState) -> None:
-        super().__init__()
-        self.state = state
+        super().__init__(state, "Chip")
         self.chip_painter: ChipPainter | None = None
         self._framed: Box | None = None  # a part that is kept in view; by default the whole package
         self._moved: Camera | None = None
         self._press: tuple[QPointF, Camera] | None = None
         self._has_dragged = False
-        self.setAccessibleName("Chip")
         self.setMinimumSize(360, 240)
-        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         state.result_changed.connect(self._show_run)
         for event in (state.cursor_moved, state.selection_changed, state.status_changed):
             event.connect(self.update)
@@ -129,12 +126,6 @@ class ChipView(QWidget):
             )
         wire = painter.geometry.wire_at(x, y, _SLACK_PX / self.camera.scale)
         return "" if wire is None else facts_html(*wire_facts(painter.run, instant, wire))
-
-    def event(self, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.ToolTip and isinstance(event, QHelpEvent):
-            QToolTip.showText(event.globalPos(), self.tooltip_at(QPointF(event.pos())), self)
-            return True
-        return super().event(event)
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         if not self.chip_painter or not self.chip_painter.machine.chip.get("tiles.spare_rows"):

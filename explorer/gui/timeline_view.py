@@ -1,9 +1,8 @@
 """The timeline on screen: a cached picture of the tracks, with the cursor and the selection over it."""
 
 import numpy as np
-from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
-from PySide6.QtGui import QHelpEvent, QMouseEvent, QPainter, QPaintEvent, QPixmap, QResizeEvent, QWheelEvent
-from PySide6.QtWidgets import QToolTip, QWidget
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QPixmap, QResizeEvent, QWheelEvent
 
 from explorer.analysis.curves import POWER_ROWS
 from explorer.analysis.wording import describe_work, verdict
@@ -11,21 +10,18 @@ from explorer.display import format_bytes, format_share, format_si, format_time
 from explorer.drawing import theme
 from explorer.drawing.shapes import draw_box
 from explorer.drawing.timeline import LABELS_PX, Timeline, Track, tile_rows, tracks_width_px
+from explorer.gui.canvas import Canvas
 from explorer.gui.state import ExplorerState
 from explorer.gui.style import facts_html
 from explorer.workload.graph import Kind
 
 
-class TimelineView(QWidget):
+class TimelineView(Canvas):
     def __init__(self, state: ExplorerState) -> None:
-        super().__init__()
-        self.state = state
+        super().__init__(state, "Timeline")
         self._cached: tuple[Timeline, QPixmap] | None = None
         self._cursor_px, self._pan_from_px = 0, 0.0
-        self.setAccessibleName("Timeline")
         self.setMinimumHeight(170)
-        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         state.view_changed.connect(self._forget)
         state.cursor_moved.connect(self._move_cursor)
         state.operator_changed.connect(self.update)
@@ -136,12 +132,6 @@ class TimelineView(QWidget):
         else:
             facts = [("Load" if track.name == "noc" else "Mean load", format_share(values[0]))]
         return facts_html(f"{title} at {format_time(time_ps, 5)}", facts)
-
-    def event(self, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.ToolTip and isinstance(event, QHelpEvent):
-            QToolTip.showText(event.globalPos(), self.tooltip_at(QPointF(event.pos())), self)
-            return True
-        return super().event(event)
 
     def _time_at(self, x_px: float) -> int:
         from_ps, to_ps = self.state.view_ps

@@ -6,14 +6,14 @@ from explorer.hardware.chip import Chip
 from explorer.hardware.floorplan import Box, Floorplan, Role
 from explorer.hardware.grid import place_tiles
 
-_WIDTHS = {Role.TILE: 120.0, Role.LAYOUT: 46.0, Role.BANK: 24.0, Role.VECTOR: 72.0}
+_WIDTHS = {Role.TILE: 92.0, Role.LAYOUT: 46.0, Role.BANK: 24.0, Role.VECTOR: 72.0}
 _GAP = 5.0
 
 
 def lay_out_slices(chip: Chip, floorplan: Floorplan) -> Box:
     """From west to east: tiles, layout unit, banks, vector unit, banks, layout unit, tiles."""
     (columns, rows), banks = chip.site_grid, chip.get("shared_sram.banks")
-    height = max(520.0, 64.0 * rows)
+    height = max(680.0, 64.0 * rows)
     west, east = [Role.TILE] * ((columns + 1) // 2), [Role.TILE] * (columns // 2)
     middle = [Role.VECTOR] if chip["vector.place"] == "centre" else []
     slices = [*west, Role.LAYOUT, *[Role.BANK] * (banks // 2), *middle, *[Role.BANK] * (banks - banks // 2)]
