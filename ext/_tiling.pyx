@@ -43,7 +43,7 @@ cdef struct Target:
     int64_t multicasts, in_waves, reduces_in_chain, has_store, store_is_cache, shares_vector_unit
     double buffer_bytes, staging_bytes, most_sums
     double dram_rate, store_rate, port_rate, fabric_rate, feed_rate, vector_rate
-    double dram_latency, store_latency, issue_cycles, mean_hops
+    double dram_latency, store_latency, issue_cycles, mean_hops, hops_per_reader
 
 
 cdef struct Tiling:
@@ -203,7 +203,7 @@ cdef class _Search:
                 again = outer
             passes = self.turns[again] if again >= 0 else 1
             is_streamed = has_k or not self.product_count
-            needed += block_bytes * min(panel + (trial.depth if is_streamed else 2) - 1, loads * passes)
+            needed += block_bytes * min(panel + (trial.depth if is_streamed else 2 - operand.in_epilogue) - 1, loads * passes)
 
             sent = points(operand.dims, whole) * operand.bytes_per_point
             copies = 1 if target.multicasts else group
@@ -219,7 +219,7 @@ cdef class _Search:
             into_tile += points(operand.dims, share) * operand.bytes_per_point * passes
             from_dram += missed
             from_store += sent * passes * copies - (0 if target.store_is_cache else missed)
-            on_fabric += sent * passes * (copies * target.mean_hops + group - copies)
+            on_fabric += sent * passes * (copies * target.mean_hops + (group - copies) * target.hops_per_reader)
             converting += points(operand.dims, share) * operand.conversion_cycles * passes
             if is_streamed:
                 sent = points(operand.dims, wave) * operand.bytes_per_point

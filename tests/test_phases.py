@@ -153,6 +153,7 @@ def test_skew_sets_the_hit_rate_and_the_hit_rate_the_dram_traffic(command):
     for run in (even, usual):
         missed_bytes = 1024 * 214 * (256 * (1 - run["embedding_hit_rate"]) + 4)
         assert run["operators"][0]["dram_traffic_bytes"] == pytest.approx(missed_bytes, rel=0.01)
+    assert command.json("run", "h100", "dlrm-dcnv2", "--batch", 4096, "--skew", 4)["embedding_hit_rate"] > 0.99
     assert usual["samples_per_s"] > even["samples_per_s"]
 
 
@@ -193,6 +194,11 @@ def test_experts_touched_grow_with_the_batch_and_skew_loads_the_busiest_chip(com
     assert one["dram_traffic_bytes"] == pytest.approx(2 * counts["active_parameters"], rel=0.02)
     assert many["dram_traffic_bytes"] == pytest.approx(2 * counts["parameters"], rel=0.02)
     assert one["memory"]["weight_bytes"] == many["memory"]["weight_bytes"] == 2 * counts["parameters"]
+    assert command.json("model", *words[2:])["fetched_parameters"] == pytest.approx(
+        counts["active_parameters"], rel=0.02
+    )
+    spread = command.json(*words, "--chips", 8)
+    assert spread["dram_traffic_bytes"] == pytest.approx(one["dram_traffic_bytes"], rel=0.02)
     even, skewed = (command.json("run", "h100", "mixtral-8x7b", "--chips", 4, "--skew", skew) for skew in (0, 1.5))
     assert skewed["latency_s"] > 1.2 * even["latency_s"]
     assert skewed["matmul_flops"] == even["matmul_flops"] == counts["matmul_flops"]
@@ -201,6 +207,23 @@ def test_experts_touched_grow_with_the_batch_and_skew_loads_the_busiest_chip(com
 def test_a_configs_quantisation_holds_until_the_user_names_a_format(command, write):
     config = write("small.json", TINY_MODEL | {"quantization_config": {"quant_method": "fp8"}})
     own, named = (
-        command.json("run", "h100", config, *more)["memory"]["weight_bytes"] for more in ([], ["--dtype", "bf16"])
+        command.json("run", "h100", config, *more)["memory"]["weight_bytes"]
+        for more in ([], ["--weight-dtype", "bf16"])
     )
     assert named - own == 3 * 512 * (768 + 512 + 3 * 1536)
+
+
+def test_sizes_that_a_config_leaves_out_are_said_and_multi_query_is_read(command, write):
+    without = {key: value for key, value in TINY_MODEL.items() if key != "num_key_value_heads"}
+    usual = command.json("model", write("a.json", without))
+    assert "assumed: num_key_value_heads = 8" in command.err
+    shared = command.json(
+        "model",
+        write("b.json", without | {"model_type": "novel", "architectures": ["XForCausalLM"], "multi_query": True}),
+    )
+    assert 8 * shared["kv_elements"] == usual["kv_elements"]
+    assert "num_key_value_heads" not in command.err
+
+
+def test_a_chip_file_is_not_taken_for_a_model(command, short_chip):
+    assert "describes a chip" in command.refusal("model", short_chip)

@@ -2,84 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from explorer.analysis.curves import PEAK_WINDOW_PS, peak_dynamic_power_w
+from explorer.analysis.operators import list_operators, repeats, useful_flops
 from explorer.analysis.result import Result
 from explorer.display import format_share, format_si
 from explorer.hardware.machine import Unit
 from explorer.plan.blocks import Blocks
 from explorer.plan.kernels import Kernel
 from explorer.plan.parallel import capacity_bytes
-from explorer.plan.run import Run, Slot
+from explorer.plan.run import Run
 from explorer.plan.stages import Stage
 from explorer.workload.attention import new_tokens
-from explorer.workload.graph import Layer, divide_up
+from explorer.workload.graph import divide_up
 from explorer.workload.models import describe_sizes
-from explorer.workload.phases import build_layers
-
-
-def useful_flops(result: Result) -> list[Fraction]:
-    """By operator, over all chips. Padding a shard or repeating a KV head is not useful work."""
-    run = result.run
-    shares = [
-        Fraction(whole.flops * (not whole.is_recomputed), max(shard.flops, 1))
-        for whole, shard in zip(_whole_layers(run), run.partition.layers, strict=True)
-    ]
-    return [result.totals[slot.stage].flops * shares[slot.layer] for slot in run.slots]
-
-
-def _whole_layers(run: Run) -> list[Layer]:
-    """The unsharded layer for each of the partition's. Only a sharded step may have some that no whole one has."""
-    if run.partition.tp == 1:
-        return run.partition.layers
-    wholes = build_layers(run.model, run.sizes)
-    if len(wholes) == len(run.partition.layers):
-        return wholes
-    by_name = {(layer.name, layer.home): layer for layer in wholes}
-    return [by_name.get((layer.name, layer.home), Layer(layer.name, ())) for layer in run.partition.layers]
-
-
-def _repeats(run: Run, slot: Slot) -> Fraction:
-    return run.partition.layers[slot.layer].repeats
-
-
-def list_operators(result: Result) -> list[dict[str, Any]]:
-    """Each row is one run of an operator, on all chips. In serving it stands for `repeats` of them."""
-    run, rows, flops, counted = result.run, [], Fraction(0), 0
-    tp, idle_chips = run.partition.tp, run.partition.chips - run.partition.tp
-    for index, (slot, own_flops) in enumerate(zip(run.slots, useful_flops(result), strict=True)):
-        totals, duration_s = result.totals[slot.stage], slot.stage.duration_ps * 1e-12
-        flops += own_flops
-        rows.append(
-            {
-                "name": result.operator_name(index),
-                "layer": run.partition.layers[slot.layer].name,
-                "start_s": slot.start_ps * 1e-12,
-                "duration_s": duration_s,
-                "bound": totals.bound,
-                "repeats": float(_repeats(run, slot)),
-                "matmul_flops": int(flops) - counted,
-                "dram_traffic_bytes": totals.dram_bytes * tp,
-                "noc_traffic_bytes": totals.noc_bytes * tp,
-                "link_traffic_bytes": totals.link_bytes * tp,
-                "energy_j": totals.energy_j * tp + idle_chips * run.chip["energy.static"] * duration_s,
-                "clock_hz": run.chip["clock"] * slot.stage.clock_share,
-                "fused": list(slot.stage.work.fused),
-            }
-        )
-        counted = int(flops)
-    return rows
 
 
 def _count_stages(run: Run) -> dict[tuple[int, Stage], float]:
     """How often each stage runs in each pipeline stage."""
     counts: dict[tuple[int, Stage], float] = defaultdict(float)
     for slot in run.slots:
-        counts[run.partition.stages[slot.layer], slot.stage] += float(_repeats(run, slot))
+        counts[run.partition.stages[slot.layer], slot.stage] += float(repeats(run, slot))
     return counts
 
 
@@ -121,7 +67,7 @@ def _serving_rates(run: Run, latency_s: float) -> dict[str, float]:
     sizes, layers = run.sizes, run.partition.layers
     running, later_tokens = sizes.running or sizes.batch, sizes.output_tokens - 1
     prefills = (slot for slot in run.slots if layers[slot.layer].step == "prefill")
-    prefill_s = float(sum(_repeats(run, slot) * slot.stage.duration_ps for slot in prefills)) * 1e-12 / sizes.batch
+    prefill_s = float(sum(repeats(run, slot) * slot.stage.duration_ps for slot in prefills)) * 1e-12 / sizes.batch
     # From its first token to its last, a request also sits through the prefills of those that run beside it.
     decoding_s = (latency_s * running / sizes.batch - prefill_s) * bool(later_tokens)
     return {
@@ -137,7 +83,7 @@ def _rates(run: Run, latency_s: float) -> dict[str, float]:
     if sizes.phase == "serve":
         return _serving_rates(run, latency_s)
     key = {"prefill": "time_to_first_token_s", "decode": "time_per_token_s"}.get(sizes.phase)
-    rates = {key: latency_s} if key else {"samples_per_s": sizes.batch / latency_s}
+    rates = {key: latency_s} if key else {"samples_per_s": sizes.batch * run.model.fixed_batch / latency_s}
     if any(layer.tables for layer in run.partition.layers):
         rates["embedding_hit_rate"] = run.hit_rate
     return rates | ({"tokens_per_s": sizes.batch * new_tokens(sizes) / latency_s} if run.model.takes_tokens else {})
@@ -165,10 +111,10 @@ def _notes(run: Run) -> list[str]:
 def summarise(result: Result) -> dict[str, Any]:
     run, operators = result.run, list_operators(result)
     chip, partition = run.chip, run.partition
-    repeats = [_repeats(run, slot) for slot in run.slots]
+    counts = [repeats(run, slot) for slot in run.slots]
 
     def total(values: Iterable[Any]) -> Any:
-        return sum(value if count == 1 else value * count for value, count in zip(values, repeats, strict=True))
+        return sum(value if count == 1 else value * count for value, count in zip(values, counts, strict=True))
 
     latency_s = float(total(slot.stage.duration_ps for slot in run.slots)) * 1e-12
     totals: dict[str, Any] = {"matmul_flops": int(total(useful_flops(result)))}

@@ -27,13 +27,16 @@ def resource_names(chip: Chip) -> dict[str, str]:
 
 def verdict(chip: Chip, stage: Stage, totals: Totals) -> tuple[str, str]:
     """A heading and a sentence on what limits a stage."""
-    slowed = ""
+    more = ""
+    if totals.flops:
+        peak = chip[f"peak.{stage.work.formats.arithmetic}"] * (1 + stage.work.formats.is_sparse)
+        more = f" Useful work is {format_share(totals.flops / stage.duration_ps * 1e12 / peak)} of the peak."
     if stage.clock_share < 1:
         clock = format_quantity(chip["clock"] * stage.clock_share, Dimension.FREQUENCY)
-        slowed = f" The power cap holds the clock to {clock}."
+        more += f" The power cap holds the clock to {clock}."
     if totals.bound == "latency":
         cause = "waiting for blocks" if chip.is_static else "the launch, commands and waiting for blocks"
-        return "Limited by latency", f"Nothing is busy half the time; it goes on {cause}.{slowed}"
+        return "Limited by latency", f"Nothing is busy half the time; it goes on {cause}.{more}"
     name = resource_names(chip)[totals.bound]
     heading, member = {
         "matrix": ("the matrix units", "one"),
@@ -44,7 +47,7 @@ def verdict(chip: Chip, stage: Stage, totals: Totals) -> tuple[str, str]:
         "link": (name, "link"),
     }[totals.bound]
     share, duration = format_share(min(totals.busy[totals.bound], 1)), format_time(stage.duration_ps)
-    return f"Limited by {heading}", f"The busiest {member} works for {share} of the {duration}.{slowed}"
+    return f"Limited by {heading}", f"The busiest {member} works for {share} of the {duration}.{more}"
 
 
 def describe_work(run: Run, stage: Stage) -> str:
@@ -53,6 +56,8 @@ def describe_work(run: Run, stage: Stage) -> str:
         size_bytes = max(access.size_bytes for access in work.inputs + work.outputs)
         return f"{format_bytes(size_bytes)} {describe_exchange(run.machine, work)}"
     parts = [work.shape + (" a chip" if run.partition.tp > 1 else ""), run.formats.arithmetic.upper()]
+    if any(access.tensor.is_gathered for access in work.inputs):
+        parts.append(f"{format_share(run.hit_rate)} of the rows are in SRAM")
     return " · ".join(parts + [f"fused with {', '.join(work.fused)}"] * bool(work.fused))
 
 

@@ -52,11 +52,12 @@ def _model(value: Value) -> None:
     names = {
         "parameters": "Parameters",
         "active_parameters": "Active parameters",
+        "fetched_parameters": "Fetched parameters",
         "kv_elements": "KV cache elements",
         "matmul_flops": "Matrix FLOPs",
     }
     title = f"{value['name']}: {_sizes(value)}"
-    _print(title, [(name, f"{value[key]:,}") for key, name in names.items()])
+    _print(title, [(name, f"{value[key]:,}") for key, name in names.items() if key in value])
 
 
 def print_run(value: Value) -> None:

@@ -111,6 +111,7 @@ class Target(NamedTuple):
     store_latency: float
     issue_cycles: float
     mean_hops: float
+    hops_per_reader: float  # between routers, that each further tile adds to a multicast
 
 
 class Tiling(NamedTuple):

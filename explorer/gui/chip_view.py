@@ -89,7 +89,7 @@ class ChipView(Canvas):
         run, width = self.state.result.run, self.width()
         top, bottom = QRectF(0, 0, width, _STRIP_PX - 3), QRectF(0, self.height() - _STRIP_PX + 3, width, _STRIP_PX - 3)
         for strip in (top, bottom):
-            draw_box(painter, strip, theme.faded(theme.CANVAS, 0.9))
+            draw_box(painter, strip, theme.CANVAS)
         changes = f" with {', '.join(run.options.settings)}" * bool(run.options.settings)
         crumbs, partition = [run.chip.name + changes], run.partition
         if partition.pp > 1:

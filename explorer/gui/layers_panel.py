@@ -15,7 +15,7 @@ from PySide6.QtWidgets import (
 from explorer.analysis.wording import resource_names
 from explorer.display import format_time
 from explorer.drawing import theme
-from explorer.drawing.shapes import RIGHT, draw_box, draw_legend, draw_text
+from explorer.drawing.shapes import RIGHT, draw_box, draw_legend, draw_text, text_width
 from explorer.gui.layer_rows import list_rows
 from explorer.gui.memory_bar import MemoryBar
 from explorer.gui.state import ExplorerState
@@ -50,10 +50,18 @@ class _RowDelegate(QStyledItemDelegate):
             draw_text(painter, box.adjusted(5, 0, 0, 0), "▾" if is_open else "▸" if count == 1 else "≡", theme.MUTED)
         left = box.left() + (26 if is_operator else 20)
         colour = theme.TEXT if is_operator or is_open or is_selected else theme.MUTED
-        draw_text(painter, QRectF(left, box.top(), bar_x - left - 4, box.height()), index.data(), colour, 13)
+        name, time = index.data(), format_time(time_ps)
+        if count > 1:
+            time = f"{count} × {time}"
+        # A long name, or a count, takes the bar's place.
+        name_end = box.right() - text_width(time, 11) - 10
+        has_bar = left + text_width(name, 13) + 4 < bar_x and count == 1
+        name_box = QRectF(left, box.top(), name_end - left, box.height())
+        draw_text(painter, name_box, name, colour, 13 if text_width(name, 13) <= name_box.width() else 11)
         bar = QRectF(bar_x, box.center().y() - 4, max(bar_px * share, 3), 8)
-        draw_box(painter, bar, theme.mix(theme.PANEL, theme.BOUND[bound], 1 if is_operator else 0.55), 2.5)
-        draw_text(painter, box.adjusted(0, 0, -5, 0), format_time(time_ps), theme.MUTED, 11, RIGHT)
+        if has_bar:
+            draw_box(painter, bar, theme.mix(theme.PANEL, theme.BOUND[bound], 1 if is_operator else 0.55), 2.5)
+        draw_text(painter, box.adjusted(0, 0, -5, 0), time, theme.MUTED if has_bar else theme.BOUND[bound], 11, RIGHT)
 
 
 class _Legend(QWidget):

@@ -65,9 +65,10 @@ class MoreControls(QWidget):
         )
 
     def _refresh(self) -> None:
-        if self.state.refused and "--dim" in self.state.message:
+        if self.state.refused and self.state.message.endswith(("=SIZE.", '=SIZE".')):
             self.show()
             self.dims.box.setFocus()
+            self.state.tell(f"{self.state.message} Here, type them under Other ONNX sizes.", is_error=True)
         if not self.state.result or self.state.is_simulating:
             return
         run = self.state.result.run
@@ -77,7 +78,7 @@ class MoreControls(QWidget):
             (self.activations, options.activation_dtype, BITS),
             (self.cache, options.kv_dtype, BITS),
         ):
-            is_quantised = field is self.weights and any(layer.quantised for layer in layers) and not options.dtype
+            is_quantised = field is self.weights and any(layer.quantised for layer in layers)
             usual = "As in the file" if is_quantised else "The format"
             field.offer([(usual, ""), *((name.upper(), name) for name in formats)], chosen or "")
         skews = [("The model's own", ""), *((text, text) for text in ("0", "0.5", "0.8", "1", "1.5"))]

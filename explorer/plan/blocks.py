@@ -136,7 +136,7 @@ class Blocks:
         elif not walks[outer] and (self.turns[inner] > 1 or has_k_turns):
             reread_by = outer
         loads = math.prod(turns for dim, turns in enumerate(self.turns) if walks[dim] or dim == reread_by)
-        depth = self.tiling.depth if walks[K] or not self.kernel.products else 2
+        depth = self.tiling.depth if walks[K] or not self.kernel.products else 2 - access.in_epilogue
         return Reuse(kept, reread_by, min(panel + depth - 1, loads))
 
     def staged_bytes(self, access: Access) -> float:

@@ -56,6 +56,7 @@ class Kernel:
     unmasked: Fraction = Fraction(1)  # the share of the products that is useful work
     fused: tuple[str, ...] = ()
     is_sparse: bool = False
+    is_routed: bool = False
 
     @property
     def products(self) -> list[Step]:
@@ -84,6 +85,7 @@ class Exchange:
     formats: Formats
     fused = ()
     flops = 0
+    is_routed = False
 
 
 Work = Kernel | Exchange
@@ -127,6 +129,7 @@ def _matmul(operator: MatMul, formats: Formats) -> Kernel:
         (Step(Unit.MATRIX, mask(G, M, N, K)),),
         formats,
         unmasked=Fraction(operator.flops, 2 * math.prod(sizes)),
+        is_routed=operator.is_routed,
         is_sparse=formats.is_sparse and b.kind is Kind.WEIGHT,
     )
 

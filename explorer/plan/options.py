@@ -68,5 +68,5 @@ def choose_formats(chip: Chip, options: Options) -> Formats:
     if options.sparsity not in (None, chip["matrix.sparsity"]):
         remedy = "Leave it out, or add --set matrix.sparsity=2:4."
         raise InputError(f"{chip.name} has no {options.sparsity} sparsity", remedy, key="--sparsity")
-    follows_model = not (options.dtype or options.weight_dtype)
+    follows_model = not options.weight_dtype
     return Formats(dtype, stored[0], stored[1], stored[2], options.sparsity == "2:4", follows_model)

@@ -10,6 +10,7 @@ from explorer.workload.graph import Kind, Model, weight
 from explorer.workload.single import SingleOperator
 
 _TABLE_SHARE = 3 / 4  # of the store, for activations and table rows; dense weights pass through the rest
+_LEAST_TABLE_SHARE = 1 / 4  # large activations spill rather than drive out the hottest rows
 
 
 def choose_residency(
@@ -50,7 +51,8 @@ def choose_residency(
     if tables and not stored_share:
         row_bytes = formats.size_bytes(weight("", tables.width)._replace(is_gathered=True))
         rows = min(
-            max(int(room_bytes * _TABLE_SHARE) - passing_bytes, 0) // row_bytes, sum(tables.rows) // partition.tp
+            int(max(room_bytes * _TABLE_SHARE - passing_bytes, room_bytes * _LEAST_TABLE_SHARE)) // row_bytes,
+            sum(tables.rows) // partition.tp,
         )
         hit_rate = tables.hit_rate(rows * partition.tp)
         pinned = (_pin("most used table rows", Kind.WEIGHT, rows * row_bytes),) * bool(rows)

@@ -90,4 +90,5 @@ class TilingSearch:
             store_latency=(machine.store.latency_s + hops_s) * clock_hz,
             issue_cycles=commands * chip.get("control.issue") * clock_hz,
             mean_hops=self._mean_hops,
+            hops_per_reader=1 / math.sqrt(math.prod(chip["clusters.shape"])),
         )

@@ -3,8 +3,8 @@
 import csv
 import io
 
+from explorer.analysis.operators import list_operators
 from explorer.analysis.result import Result
-from explorer.analysis.summary import list_operators
 
 
 def _cell(value: object) -> object:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from explorer.analysis import curves
+from explorer.analysis.operators import list_operators
 from explorer.analysis.result import Result
-from explorer.analysis.summary import list_operators
 from explorer.analysis.wording import describe_tiling, describe_work
 from explorer.engine.records import Wait
 from explorer.hardware.machine import Unit

@@ -25,21 +25,34 @@ _LARGEST = {
     "num_experts_per_tok": 2**10,
 }
 _LARGEST_SIZE = 2**24
+# Real files give these, and a default in place of one changes the counts a great deal.
+_WEIGHTY = (
+    "num_key_value_heads",
+    "moe_intermediate_size",
+    "num_experts",
+    "num_local_experts",
+    "n_routed_experts",
+    "num_experts_per_tok",
+    "kv_lora_rank",
+)
 
 
 class Config:
     def __init__(self, values: Mapping[str, Any], origin: str, is_nested: bool = False) -> None:
         self.values, self.origin, self.is_nested = values, origin, is_nested
         self.defaults: Mapping[str, Any] = {}
+        self.assumed: dict[str, int] = {}  # sizes that the file leaves out
         self.aliases: Mapping[str, str] = {}  # the family's own, which come before the common names
 
     def error(self, key: str, cause: str, remedy: str) -> InputError:
         return InputError(cause, remedy, source=self.origin, key=key)
 
+    def _names(self, key: str) -> tuple[str, ...]:
+        return (self.aliases.get(key, key), key, *_ALIASES.get(key, ()))
+
     def _find(self, key: str) -> tuple[str, Any]:
         """A key that is null counts as given: it switches the family's default off."""
-        names = (self.aliases.get(key, key), key, *_ALIASES.get(key, ()))
-        given = [name for name in names if name in self.values]
+        given = [name for name in self._names(key) if name in self.values]
         name = next((name for name in given if self.values[name] is not None), key)
         return name, self.values.get(name) if given else self.defaults.get(key)
 
@@ -61,7 +74,12 @@ class Config:
         if not is_number or not lowest <= value <= largest or value % 1:
             remedy = f"Give a whole number from {lowest} to {largest:,}."
             raise self.error(name, f"{json.dumps(value)[:40]} is not a possible size", remedy)
+        self.note_if_missing(key, int(value))
         return int(value)
+
+    def note_if_missing(self, key: str, value: int) -> None:
+        if key in _WEIGHTY and not any(name in self.values for name in self._names(key)):
+            self.assumed[key] = value
 
     def size(self, key: str) -> int:
         value = self.optional_size(key)

@@ -127,6 +127,7 @@ class _Convnet(ForwardOnly):
     token_limit = None
     notes = ()
     uncosted = ()
+    fixed_batch = 1
     takes_tokens = False
 
     def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:

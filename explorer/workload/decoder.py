@@ -25,6 +25,7 @@ class Transformer:
     quantisation: Quantisation | None = None
     notes: tuple[str, ...] = ()
     uncosted = ()
+    fixed_batch = 1
 
     @property
     def takes_tokens(self) -> bool:

@@ -7,7 +7,6 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from explorer.errors import suggestion
 from explorer.workload.config import Config
 
 Family = dict[str, Any]
@@ -40,8 +39,7 @@ def find_family(config: Config) -> tuple[Family, list[str]]:
     """Returns it with what was assumed, and gives the config the family's defaults and aliases."""
     model_type = str(config.get("model_type") or "").strip().lower()
     family, notes = _families().get(model_type), []
-    remedy = suggestion(model_type, _families().keys() - {model_type}) if family is None else ""
-    remedy = remedy or "The manual lists the families that can be read."
+    remedy = "The manual lists the families that can be read."
     for structure, pattern, entry in _STRUCTURES:
         key = next((key for key in config.values if re.fullmatch(pattern, key) and config.values[key]), None)
         if key and entry not in (family or {}):

@@ -50,6 +50,11 @@ class MatMul:
     useful_rows: int | None = None  # in all groups together, where they are padded to m each
 
     @property
+    def is_routed(self) -> bool:
+        """Each group is an expert, with the rows that chose it."""
+        return self.useful_rows is not None and self.inputs[1].kind is Kind.WEIGHT
+
+    @property
     def flops(self) -> int:
         return 2 * (self.useful_rows or self.groups * self.m) * self.n * self.k
 
@@ -162,6 +167,10 @@ class Model(Protocol):
     @property
     def uncosted(self) -> tuple[str, ...]:
         """Its nodes that could not be costed."""
+
+    @property
+    def fixed_batch(self) -> int:
+        """The samples in each of the batch's units: more than one where a file fixes its batch size."""
 
     @property
     def takes_tokens(self) -> bool:

@@ -26,6 +26,9 @@ def read_decoder(config: Config, name: str) -> Transformer:
         notes.append(f"{config.origin}: only the language model, in text_config, is counted.")
     if config.get("num_nextn_predict_layers") or config.get("mtp_num_hidden_layers"):
         notes.append(f"{config.origin}: its multi-token-prediction layers are left out.")
+    if config.assumed and config.origin != name:  # a preset is its own origin
+        assumed = ", ".join(f"{key} = {value:,}" for key, value in config.assumed.items())
+        notes.append(f"{config.origin}: left out of the file, and so assumed: {assumed}.")
     return replace(model, quantisation=quantisation, notes=(*notes, *model.notes, *quantisation_notes))
 
 

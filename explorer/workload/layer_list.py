@@ -52,6 +52,7 @@ class LayerList(ForwardOnly):
     notes: tuple[str, ...]
     token_limit = None
     uncosted = ()
+    fixed_batch = 1
     takes_tokens = False
 
     def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:

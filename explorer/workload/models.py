@@ -11,10 +11,15 @@ from explorer.errors import InputError, suggestion
 from explorer.quantities import parse_count
 from explorer.workload.config import Config, read_config
 from explorer.workload.convnets import CONVNETS
-from explorer.workload.graph import Model, Sizes, count_flops, count_weights
+from explorer.workload.graph import Kind, Layer, Model, Sizes, count_flops, count_weights
 from explorer.workload.huggingface import read_decoder
 from explorer.workload.phases import build_layers
-from explorer.workload.recommender_file import read_recommender, read_recommender_file, recommender_presets
+from explorer.workload.recommender_file import (
+    is_recommender_file,
+    read_recommender,
+    read_recommender_file,
+    recommender_presets,
+)
 from explorer.workload.single import FORMS, read_single_operator
 
 MODEL_ENDINGS = (".json", ".onnx", ".csv", ".toml")
@@ -72,6 +77,8 @@ def _read_file(path: Path, dims: tuple[str, ...]) -> Model:
         from explorer.workload.layer_list import read_layer_list
 
         return read_layer_list(path)
+    if ending == ".cfg" or (ending == ".toml" and not is_recommender_file(path)):
+        raise InputError("this describes a chip, not a model", "Give it as the CHIP.", source=path.name)
     if ending == ".toml":
         return read_recommender_file(path)
     return read_decoder(read_config(path), path.resolve().parent.name if path.stem.lower() == "config" else path.stem)
@@ -95,6 +102,11 @@ def describe_sizes(model: Model, sizes: Sizes) -> dict[str, Any]:
     return described | ({"optimiser": sizes.optimiser, "recompute": sizes.recomputes} if sizes.phase == "train" else {})
 
 
+def _count_fetched(layers: list[Layer]) -> int:
+    inputs = (tensor for layer in layers for operator in layer.operators for tensor in operator.inputs)
+    return sum(tensor.elements for tensor in inputs if tensor.kind is Kind.WEIGHT)
+
+
 def count_model(model: Model, sizes: Sizes) -> dict[str, Any]:
     layers = build_layers(model, sizes)
     return {
@@ -103,6 +115,7 @@ def count_model(model: Model, sizes: Sizes) -> dict[str, Any]:
         "parameters": count_weights(layers),
         "active_parameters": count_weights(layers) - sum(layer.inactive_elements for layer in layers),
         "kv_elements": sum(layer.cache_elements for layer in layers),
+        **({} if sizes.phase in ("serve", "train") else {"fetched_parameters": _count_fetched(layers)}),
         "matmul_flops": count_flops(layers),
         "uncosted": list(model.uncosted),
     }

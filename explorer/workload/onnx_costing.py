@@ -95,6 +95,10 @@ class OnnxModel(ForwardOnly):
             cause = f"no node can be costed; the first is {self.uncosted[0]}" if self.uncosted else "it does no work"
             raise InputError(cause, "Export the model with standard operators and shapes.", source=graph.source)
 
+    @property
+    def fixed_batch(self) -> int:
+        return self._symbols.fixed_batch
+
     def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:
         return list(self._layers(sizes.batch, sizes.tokens if self.takes_tokens else 1))
 

@@ -22,6 +22,7 @@ class Symbols(NamedTuple):
     tokens: tuple[str, ...]
     given: dict[str, int]
     notes: tuple[str, ...]
+    fixed_batch: int
 
     def bind(self, batch: int, tokens: int) -> dict[str, int]:
         return dict.fromkeys(self.batch, batch) | dict.fromkeys(self.tokens, tokens) | self.given
@@ -73,9 +74,10 @@ def find_symbols(graph: Graph, dims: Mapping[str, int]) -> Symbols:
         cause = f"the model leaves the size of {' and '.join(missing)} open"
         raise InputError(cause, f"Give {options}.", source=graph.source)
     first = next((declared_sizes(entry.name, entry.type) for entry in graph.inputs), None) or [1]
-    if not batch and dims.get(str(first[0]), first[0]) != 1:
+    fixed_batch = 1 if batch else int(dims.get(str(first[0]), 1 if isinstance(first[0], str) else first[0]))
+    if fixed_batch != 1:
         notes.append(f"The first input's leading size, {first[0]}, is fixed; the batch counts copies of that input.")
-    return Symbols(tuple(batch), tuple(tokens), dict(dims), tuple(notes))
+    return Symbols(tuple(batch), tuple(tokens), dict(dims), tuple(notes), fixed_batch)
 
 
 def _check_given(dims: Mapping[str, int], names: list[str], source: str) -> None:

@@ -18,7 +18,10 @@ def _check_groups(config: Config, key: str, heads: int, groups: int, names: tupl
 def read_attention(config: Config, family: Family) -> SelfAttention:
     width, heads = config.size("hidden_size"), config.size("num_attention_heads")
     kv_heads = config.optional_size("num_key_value_heads") or heads
-    if "multi_query" in config.defaults and not config.flag("new_decoder_architecture"):
+    # The older, ungated families never group their queries, so their files have no such key.
+    if family.get("choices", {}).get("is_gated", True) and config.get("multi_query") is None:
+        config.note_if_missing("num_key_value_heads", kv_heads)
+    if config.get("multi_query") is not None and not config.flag("new_decoder_architecture"):
         kv_heads = 1 if config.flag("multi_query") else heads
     _check_groups(config, "num_key_value_heads", heads, kv_heads, ("query heads", "KV heads"))
     head_dim = config.optional_size("head_dim")

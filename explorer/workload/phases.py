@@ -58,10 +58,9 @@ def choose_sizes(
 
 def list_warnings(model: Model, sizes: Sizes) -> list[str]:
     warnings = list(model.notes)
-    if model.takes_tokens and model.token_limit and sizes.tokens > model.token_limit:
-        warnings.append(
-            f"{model.name} was built for {model.token_limit:,} tokens; {sizes.tokens:,} are simulated anyway."
-        )
+    tokens = sizes.tokens + (sizes.output_tokens - 1) * (sizes.phase == "serve")
+    if model.takes_tokens and model.token_limit and tokens > model.token_limit:
+        warnings.append(f"{model.name} was built for {model.token_limit:,} tokens; {tokens:,} are simulated anyway.")
     if uncosted := model.uncosted:
         named = "; ".join(uncosted[:5]) + f"; and {len(uncosted) - 5} more" * (len(uncosted) > 5)
         warnings.append(

@@ -46,6 +46,7 @@ class Recommender:
     token_limit = None
     takes_tokens = False
     uncosted = ()
+    fixed_batch = 1
     most_shards = 4096
 
     @property

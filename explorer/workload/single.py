@@ -27,6 +27,7 @@ class SingleOperator:
     token_limit = None
     notes = ()
     uncosted = ()
+    fixed_batch = 1
 
     @property
     def takes_tokens(self) -> bool:
