@@ -1,5 +1,7 @@
 """What must hold of every run, checked on its recorded traces."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -78,10 +80,13 @@ def check_bytes(run, stage, trace):
         stage.flows, np.bincount(steps["flow"], tasks["amount"] * weights, len(stage.flows)), strict=True
     ):
         moved[flow.name, flow.action] = total
-    for access in stage.work.inputs:
-        assert moved[access.tensor.name, "read"] >= access.size_bytes
-    for access in stage.work.outputs:
-        assert access.size_bytes <= moved[access.tensor.name, "write"] <= access.size_bytes + weights.sum()
+    needed = Counter()
+    for action, accesses in (("read", stage.work.inputs), ("write", stage.work.outputs)):
+        for access in accesses:
+            needed[access.tensor.name, action] += access.size_bytes
+    for (name, action), size_bytes in needed.items():
+        assert moved[name, action] >= size_bytes
+        assert action == "read" or moved[name, action] <= size_bytes + weights.sum()  # each block rounds up
     accesses, homes = stage.work.inputs + stage.work.outputs, stage.request.homes
     compulsory = sum(
         access.size_bytes * (1 - share) for access, share in zip(accesses, homes.inputs + homes.outputs, strict=True)

@@ -162,7 +162,9 @@ def test_training_a_recommender_sorts_its_indices_faster_in_hardware(command):
     hardware, software = command.json(*words), command.json(*words, "--set", "vector.sorted_per_cycle=none")
     assert time_of(software, "Sort indices") > 2 * time_of(hardware, "Sort indices")
     update = next(operator for operator in hardware["operators"] if "Scattered update" in operator["name"])
-    assert update["dram_traffic_bytes"] >= 2 * 16384 * 26 * 256 * (1 - hardware["embedding_hit_rate"])
+    assert update["dram_traffic_bytes"] == pytest.approx(
+        2 * 16384 * 26 * 256 * (1 - hardware["embedding_hit_rate"]), rel=1e-3
+    )
     assert hardware["memory"]["training_bytes"] < 0.02 * hardware["memory"]["weight_bytes"]
 
 
