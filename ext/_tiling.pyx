@@ -203,7 +203,8 @@ cdef class _Search:
                 again = outer
             passes = self.turns[again] if again >= 0 else 1
             is_streamed = has_k or not self.product_count
-            needed += block_bytes * min(panel + (trial.depth if is_streamed else 2 - operand.in_epilogue) - 1, loads * passes)
+            panel += (trial.depth if is_streamed else 2 - operand.in_epilogue) - 1
+            needed += block_bytes * min(panel, loads * passes)
 
             sent = points(operand.dims, whole) * operand.bytes_per_point
             copies = 1 if target.multicasts else group
