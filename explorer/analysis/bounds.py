@@ -7,7 +7,6 @@ import numpy as np
 from explorer.hardware.machine import Machine, Unit
 from explorer.plan.stages import Stage
 
-BOUNDS = ("matrix", "vector", "sram", "noc", "dram", "link", "latency")
 _UNITS = {
     "matrix": (Unit.MATRIX,),
     "vector": (Unit.VECTOR, Unit.LAYOUT),

@@ -7,7 +7,6 @@ from explorer.analysis.result import Result
 from explorer.plan.energy import Component
 from explorer.plan.run import Run, Slot
 from explorer.workload.graph import Layer, MatMul
-from explorer.workload.phases import build_layers
 
 
 def useful_flops(result: Result) -> list[Fraction]:
@@ -15,20 +14,9 @@ def useful_flops(result: Result) -> list[Fraction]:
     run = result.run
     shares = [
         Fraction(whole.flops * (not whole.is_recomputed), max(shard.flops, 1))
-        for whole, shard in zip(_whole_layers(run), run.partition.layers, strict=True)
+        for whole, shard in zip(result.whole_layers, run.partition.layers, strict=True)
     ]
     return [result.totals[slot.stage].flops * shares[slot.layer] for slot in run.slots]
-
-
-def _whole_layers(run: Run) -> list[Layer]:
-    """The unsharded layer for each of the partition's. Only a sharded step may have some that no whole one has."""
-    if run.partition.tp == 1:
-        return run.partition.layers
-    wholes = build_layers(run.model, run.sizes)
-    if len(wholes) == len(run.partition.layers):
-        return wholes
-    by_name = {(layer.name, layer.home): layer for layer in wholes}
-    return [by_name.get((layer.name, layer.home), Layer(layer.name, ())) for layer in run.partition.layers]
 
 
 def repeats(run: Run, slot: Slot) -> Fraction:
@@ -50,14 +38,13 @@ def list_operators(result: Result) -> list[dict[str, Any]]:
     """Each row is one run of an operator, on all chips. In serving it stands for `repeats` of them."""
     run, rows, flops, counted = result.run, [], Fraction(0), 0
     tp, static_w = run.partition.tp, run.partition.chips * run.chip["energy.static"]
-    wholes = _whole_layers(run)
     for index, (slot, own_flops) in enumerate(zip(run.slots, useful_flops(result), strict=True)):
         totals, duration_s = result.totals[slot.stage], slot.stage.duration_ps * 1e-12
         flops += own_flops
         moving: float = tp
         computing: float = tp
         if slot.stage.work.is_routed and tp > 1:
-            moving, computing = _chips_worth(wholes[slot.layer], run.partition.layers[slot.layer], tp)
+            moving, computing = _chips_worth(result.whole_layers[slot.layer], run.partition.layers[slot.layer], tp)
         in_units_j = float(slot.stage.energy_j[[Component.MATRIX, Component.VECTOR]].sum())
         dynamic_j = in_units_j * computing + (float(slot.stage.energy_j.sum()) - in_units_j) * moving
         rows.append(

@@ -10,6 +10,8 @@ from explorer.engine.records import Rows
 from explorer.hardware.machine import Unit
 from explorer.plan.run import Run
 from explorer.plan.stages import Stage
+from explorer.workload.graph import Layer
+from explorer.workload.phases import build_layers
 
 RECORDINGS_KEPT = 48
 
@@ -24,6 +26,18 @@ class Result:
         """Of each distinct stage, in order of first use."""
         stages = dict.fromkeys(slot.stage for slot in self.run.slots)
         return {stage: total_up(self.run.machine, stage) for stage in stages}
+
+    @cached_property
+    def whole_layers(self) -> list[Layer]:
+        """The unsharded layer for each of the partition's; an empty one where only the sharded step has it."""
+        run = self.run
+        if run.partition.tp == 1:
+            return run.partition.layers
+        wholes = build_layers(run.model, run.sizes)
+        if len(wholes) == len(run.partition.layers):
+            return wholes
+        by_name = {(layer.name, layer.home): layer for layer in wholes}
+        return [by_name.get((layer.name, layer.home), Layer(layer.name, ())) for layer in run.partition.layers]
 
     def layer_span_ps(self, layer: int) -> tuple[int, int]:
         slots = self.run.layer_slots[layer]

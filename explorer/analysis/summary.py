@@ -14,6 +14,7 @@ from explorer.hardware.machine import Unit
 from explorer.plan.blocks import Blocks
 from explorer.plan.kernels import Kernel
 from explorer.plan.parallel import capacity_bytes
+from explorer.plan.residency import most_held_bytes
 from explorer.plan.run import Run
 from explorer.plan.stages import Stage
 from explorer.workload.attention import new_tokens
@@ -52,8 +53,7 @@ def _sram_peaks(run: Run) -> list[dict[str, Any]]:
     for stage, holdings in {
         (slot.stage, id(slot.holdings)): (slot.stage, slot.holdings) for slot in run.slots
     }.values():
-        held = sum(max(holding.start_bytes, holding.end_bytes) for holding in holdings)
-        held_each = divide_up(held, len(machine.store.nodes))
+        held_each = divide_up(most_held_bytes(holdings), len(machine.store.nodes))
         in_store = max(in_store, held_each)
         in_tile = max(in_tile, int(stage.totals.peak_bytes.max()) + held_each * (machine.store is machine.tile_sram))
     return [
@@ -84,7 +84,7 @@ def _rates(run: Run, latency_s: float) -> dict[str, float]:
         return _serving_rates(run, latency_s)
     key = {"prefill": "time_to_first_token_s", "decode": "time_per_token_s"}.get(sizes.phase)
     rates = {key: latency_s} if key else {"samples_per_s": sizes.batch * run.model.fixed_batch / latency_s}
-    if any(layer.tables for layer in run.partition.layers):
+    if run.partition.tables:
         rates["embedding_hit_rate"] = run.hit_rate
     return rates | ({"tokens_per_s": sizes.batch * new_tokens(sizes) / latency_s} if run.model.takes_tokens else {})
 
@@ -101,7 +101,7 @@ def _notes(run: Run) -> list[str]:
         notes.append(f"One batch is in flight, so {pp - 1} of the {pp} pipeline stages are idle at any time.")
     if run.sizes.running:
         notes.append(f"The caches of {run.sizes.running:,} requests fit at once; the others wait.")
-    if tables := next((layer.tables for layer in run.partition.layers if layer.tables), None):
+    if tables := run.partition.tables:
         notes.append(
             f"With an assumed skew of {tables.skew:g}, SRAM serves {format_share(run.hit_rate)} of the lookups."
         )

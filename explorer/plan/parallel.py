@@ -16,6 +16,7 @@ from explorer.plan.residency import Lifetimes, store_room_bytes
 from explorer.workload.graph import Collective, Layer, Model, Sizes, divide_up
 from explorer.workload.phases import build_layers
 from explorer.workload.single import COLLECTIVES, SingleOperator
+from explorer.workload.tables import Tables
 
 MOST_CHIPS = 65_536
 _MOST_GROUP_SIZES_TRIED = 256
@@ -38,6 +39,10 @@ class Partition:
     @property
     def needed_bytes(self) -> int:
         return sum(self.footprint)
+
+    @property
+    def tables(self) -> Tables | None:
+        return next((layer.tables for layer in self.layers if layer.tables), None)
 
 
 class _Shard(NamedTuple):

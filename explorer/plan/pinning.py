@@ -47,7 +47,7 @@ def choose_residency(
         cause = f"that takes {wanted} of SRAM, and {machine.chip.name} has {room} for tensors"
         raise InputError(cause, "Use a smaller operator, or keep less resident.", key="--resident")
 
-    hit_rate, tables = stored_share, next((layer.tables for layer in partition.layers if layer.tables), None)
+    hit_rate, tables = stored_share, partition.tables
     if tables and not stored_share:
         row_bytes = formats.size_bytes(weight("", tables.width)._replace(is_gathered=True))
         rows = min(

@@ -28,6 +28,10 @@ class Holding(NamedTuple):
     is_pinned: bool = False  # for good, so that it has no home in DRAM
 
 
+def most_held_bytes(holdings: Sequence[Holding]) -> int:
+    return sum(max(holding.start_bytes, holding.end_bytes) for holding in holdings)
+
+
 class Placed(NamedTuple):
     number: int  # of the work that it is, or that it makes room for
     work: Work
@@ -36,7 +40,7 @@ class Placed(NamedTuple):
 
     @property
     def held_bytes(self) -> int:
-        return sum(max(holding.start_bytes, holding.end_bytes) for holding in self.holdings)
+        return most_held_bytes(self.holdings)
 
 
 def store_room_bytes(machine: Machine) -> int:
