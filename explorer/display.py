@@ -29,7 +29,20 @@ def format_si(value: float, unit: str, digits: int = 3, lowest: int = -5, highes
 
 
 def format_time(time_ps: float, digits: int = 3) -> str:
-    return format_si(time_ps * 1e-12, "s", digits, highest=0)
+    return format_seconds(time_ps * 1e-12, digits)
+
+
+def format_seconds(time_s: float, digits: int = 3) -> str:
+    return format_si(time_s, "s", digits, highest=0)
+
+
+def format_rate(value: float) -> str:
+    """Of tokens or samples, whose unit stands elsewhere."""
+    return format_si(value, "") if value >= 1e5 else format_number(float(f"{value:.3g}"))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def format_bytes(size_bytes: float) -> str:

@@ -13,7 +13,18 @@ class InputError(Exception):
     ) -> None:
         place = ", ".join(part for part in (source, f"line {line}" if line else "", key) if part)
         message = f"{place}: {cause}" if place else cause
-        super().__init__(f"{message.rstrip('.')}. {remedy}".strip())
+        super().__init__(f"{_sentence(message)} {remedy}".strip())
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith("?") else f"{text.rstrip('.')}."
+
+
+def refusal(problem: ValueError | str, *, source: str = "", line: int | None = None, key: str = "") -> InputError:
+    """Readers of single values know no place, and say "cause; remedy"."""
+    cause, _, remedy = str(problem).partition("; ")
+    remedy = remedy and _sentence(remedy[0].upper() + remedy[1:])
+    return InputError(cause, remedy, source=source, line=line, key=key)
 
 
 def describe_fault(error: BaseException) -> str:
@@ -28,7 +39,7 @@ def report_fault(error: Exception) -> str:
     return describe_fault(error)
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """Return "Did you mean …?" for a near miss, or nothing."""
-    close = difflib.get_close_matches(word[:200].lower(), list(known), n=1)
+    close = difflib.get_close_matches(word[:200].lower(), list(known), n=1, cutoff=likeness)
     return f"Did you mean {close[0]}?" if close else ""

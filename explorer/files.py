@@ -2,6 +2,8 @@
 
 import codecs
 import os
+import shutil
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from explorer.errors import InputError
@@ -13,6 +15,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods; .xls
 
 
 def named_path(reference: str, folder: Path = Path()) -> Path:
@@ -38,6 +41,8 @@ def read_text(path: Path) -> str:
     if len(raw) > LARGEST_TEXT_BYTES:
         cause = f"the file is larger than {LARGEST_TEXT_BYTES // 2**20} MiB"
         raise InputError(cause, "Choose the description, not the weights.", source=path.name)
+    if raw.startswith(_WORKBOOKS):
+        raise InputError("this is a workbook or an archive, not text", "Save a sheet as .csv.", source=path.name)
     text = _decode(raw)
     if "\0" in text:
         raise InputError("this is not a text file", "Choose another file.", source=path.name)
@@ -58,16 +63,33 @@ def _decode(raw: bytes) -> str:
 
 def write_whole(path: Path, content: bytes) -> None:
     """Write beside the target and rename, so that a failure leaves an earlier file as it was."""
-    draft = path.parent / f".{path.name[:50]}.{os.getpid()}.part"
+    target = Path(os.path.realpath(path))  # a link stays one
+    draft = target.parent / f".{target.name[:50]}.{os.getpid()}.part"
     try:
         try:
             with draft.open("wb") as file:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(path)
+            if target.is_file():
+                shutil.copymode(target, draft)
+            draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         cause = f"cannot be written ({error.strerror})"
         raise InputError(cause, "Check that the folder exists and has room.", source=str(path)) from None
+
+
+def protect_inputs(path: Path, inputs: Iterable[Path]) -> None:
+    if os.path.exists(path) and any(os.path.exists(one) and path.samefile(one) for one in inputs):  # noqa: PTH110
+        raise InputError("this is one of the run's inputs", "Choose another name.", source=str(path))
+
+
+def check_output(path: Path, endings: Collection[str], inputs: Iterable[Path]) -> None:
+    """All that can be told before the work is done."""
+    if path.suffix.lower() not in endings:
+        raise InputError("it cannot be saved with this ending", f"Use {', '.join(endings)}.", source=str(path))
+    if not os.path.isdir(path.parent) or os.path.isdir(path):  # noqa: PTH112
+        raise InputError("cannot be written", "Name a file in a folder that exists.", source=str(path))
+    protect_inputs(path, inputs)

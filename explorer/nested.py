@@ -23,6 +23,15 @@ def check_nesting(value: object, source: str) -> None:
     raise too_deep(source)
 
 
+def plain_keys(table: dict[str, Any], source: str) -> dict[str, Any]:
+    """A key in other letter case would be passed over, and its default taken."""
+    plain: dict[str, Any] = {}
+    for spelling, value in table.items():
+        if plain.setdefault(key := spelling.strip().lower(), value) is not value and plain[key] != value:
+            raise InputError("it is given twice", "Remove one.", source=source, key=key[:60])
+    return plain
+
+
 def read_json(path: Path, problem: str, remedy: str) -> Any:
     """`problem` and `remedy` are for a file that is not JSON."""
 

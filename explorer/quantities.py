@@ -53,7 +53,7 @@ def parse_count(text: str) -> int:
     """A whole number above 0: `8192`, `8,192` or, as contexts are named, `8k`."""
     found = re.fullmatch(r"([0-9]{1,11}|[0-9]{1,3}(?:[,_ ][0-9]{3}){1,3}) ?(k?)", text.strip().lower())
     if not found or not (count := int(re.sub(r"\D", "", found[1]))):
-        raise ValueError(f'"{text}" is not a whole number above 0')
+        raise ValueError(f'"{text}" is not a whole number above 0; write one like 8192 or 8k')
     return count * (1024 if found[2] else 1)
 
 

@@ -9,6 +9,7 @@ from explorer.errors import InputError
 
 DELIMITERS = ",;\t|"
 MOST_TITLE_LINES = 1000
+REMARK = re.compile("(note|remark|comment|description)s?")  # the heading of a column of free text
 _NUMBERS = {
     mark: re.compile(
         rf"\+?(?:[1-9][0-9]{{0,2}}(?:[{other} '’_][0-9]{{3}})+|[0-9]*)(?:[{mark}][0-9]*)?(?:[eE][-+]?[0-9]+)?"
@@ -62,8 +63,8 @@ def read_number(text: str, mark: str | None) -> float:
     if len(set(readings.values())) > 1:
         if mark is None:
             whole, decimal = sorted(readings.values(), reverse=True)
-            raise ValueError(f"{text} could be {whole:g} or {decimal:g}, and the other numbers do not tell which")
+            raise ValueError(f"{text} could be {whole:g} or {decimal:g}, and no other number tells which; write one")
         return readings[mark]
     if not math.isfinite(value := next(iter(readings.values()), math.nan)):
-        raise ValueError(f'"{text[:40]}" is not a number of 0 or more')
+        raise ValueError(f'"{text[:40]}" is not a number of 0 or more; correct the cell')
     return value

@@ -20,6 +20,8 @@ TABLE = "chip,model,dtype,batch,latency_s,split\n"
 TABLE += "h100,gemm:64x64x64,bf16,1024,0.0000215,fit\nt4,all_reduce:4MB,,1,1e-3,check\n"
 SMALL_CHIP = SHORT_CHIP.replace("[8, 8]", "[2, 2]")
 SAVED_AS = {
+    "units in a heading and in cells": TABLE.replace("latency_s", "Latency (s)").replace("1e-3", "1 ms"),
+    "none, auto and a code fence": "```\n" + TABLE.replace(",,1,", ",none,auto,") + "```",
     "a byte-order mark and Windows line ends": codecs.BOM_UTF8 + TABLE.replace("\n", "\r\n").encode(),
     "UTF-16 with tabs": TABLE.replace(",", "\t").encode("utf-16"),
     "semicolons and decimal commas": TABLE.replace(",", ";").replace(".", ",").replace("1024", "1.024"),
@@ -35,7 +37,7 @@ def test_a_table_reads_the_same_however_it_was_saved(write, form):
     clean, saved = (
         read_table(Path(write(f"{name}/runs.csv", text))) for name, text in (("a", TABLE), ("b", SAVED_AS[form]))
     )
-    assert [row[:-1] for row in saved] == [row[:-1] for row in clean]
+    assert [row._replace(line=0) for row in saved] == [row._replace(line=0) for row in clean]
     assert (clean[0].options.batch, clean[0].value) == (1024, 2.15e-5)
 
 
@@ -47,12 +49,41 @@ def test_a_table_reads_the_same_however_it_was_saved(write, form):
         ("1024", "1,024", "line 2: a cell lies under no heading"),
         ("1e-3", "nan", "line 3, latency_s"),
         ("1e-3", "0", "above 0"),
-        ("check", "test", "fit or check"),
+        ("check", "test", "one of fit, check"),
+        ("latency_s", "latency_ms", "Did you mean latency_s. Its numbers are in seconds"),
+        ("batch", "batch_size", "Did you mean batch"),
+        ("split", "power_cap", "in a column called set"),
+        ("bf16", "fp7", "line 2, dtype"),
+        ("1e-3", "1 W", "not a unit for this figure"),
     ],
 )
 def test_a_bad_table_is_refused_by_line(write, old, new, cause):
     with pytest.raises(InputError, match=cause):
         read_table(Path(write("runs.csv", TABLE.replace(old, new))))
+
+
+def test_what_a_table_holds_beside_its_measurement_is_named(command, write):
+    rows = "chip,model,Remarks,date,set,tiling,latency_s,matrix_cycles\n"
+    rows += "t4,gemm:64x64x64,cold,May,clock=1GHz; tdp=60W,blocks=32x32x64,1e-5,9\nt4,gemm:64x64x64,,,,,,100\n"
+    found, alone = command.json("validate", write("runs.csv", rows)), command.json("run", "t4", "gemm:64x64x64")
+    first, second = found["rows"]
+    assert (first["note"], first["settings"]) == ("cold", ["clock=1GHz", "tdp=60W"])
+    assert first["tilings"] == ["blocks=32x32x64"]
+    assert (second["work"], second["predicted"]) == ("matrix_cycles", alone["matrix_cycles"])
+    assert found["warnings"] == [
+        'runs.csv: the column "date" is not known, and is passed over.',
+        "runs.csv: a row has one measurement, so matrix_cycles beside latency_s is passed over.",
+    ]
+
+
+def test_calibration_reads_any_chip_file_and_never_writes_over_one_that_it_extends(command, write):
+    base = write("base.toml", SMALL_CHIP)
+    chip = write("mine.toml", 'Extends\N{NO-BREAK SPACE}= "base.toml"')
+    table = write("runs.csv", "chip,model,latency_s\nmine.toml,gemm:64x64x64,9e-6")
+    assert "inputs" in command.refusal("calibrate", chip, table, "--output", base)
+    assert Path(base).read_text() == SMALL_CHIP
+    command.json("calibrate", chip, table, "--output", fitted := write("other/fitted.toml", "."), "--rounds", 1)
+    assert command.json("run", fitted, "gemm:64x64x64")["latency_s"] == pytest.approx(9e-6, rel=0.2)
 
 
 def test_validate_keeps_the_order_and_goes_on_past_a_row_that_cannot_run(command, write):

@@ -48,7 +48,7 @@ def test_the_public_names_stay():
 def test_every_option_of_a_run_is_a_keyword():
     flags = {"settings": "set", "dims": "dim", "tilings": "tiling"}
     options = {flags.get(field.name, field.name) for field in fields(Options)} - {"chip", "model"}
-    assert set(RunKeywords.__annotations__) == options, "add it to RunKeywords"
+    assert set(RunKeywords.__annotations__) == {*options, "price"}, "add it to RunKeywords"
 
 
 def test_a_run_gives_what_the_command_prints(command, short_chip, tiny_model):
@@ -136,7 +136,7 @@ def test_a_runs_warnings_are_pythons(tiny_model):
         (lambda: explorer.load_model(GEMM).counts(chips=2), TypeError, 'no option "chips"'),
         (lambda: explorer.run("t4", GEMM).trace(0.5), TypeError, "a row's number"),
         (lambda: explorer.run("t4", GEMM, batch=0), explorer.InputError, "^batch: "),
-        (lambda: explorer.run("t4", GEMM, phase="decoding"), explorer.InputError, "Use prefill, decode"),
+        (lambda: explorer.run("t4", GEMM, phase="decoding"), explorer.InputError, "Did you mean decode"),
         (lambda: explorer.run("t4", GEMM, skew=float("nan")), explorer.InputError, "skew"),
         (lambda: explorer.run("t4", GEMM, set={"clok": "1 GHz"}), explorer.InputError, "Did you mean clock"),
         (lambda: explorer.load_chip("maia100"), explorer.InputError, "Did you mean maia-100"),
@@ -172,3 +172,11 @@ def test_heavy_libraries_load_only_when_used(code, unwanted, tmp_path):
 def test_the_build_compiles_every_part_of_the_core():
     modules = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]["ext-modules"]
     assert {ROOT / source for module in modules for source in module["sources"]} == set(ROOT.glob("ext/*.pyx"))
+
+
+def test_prices_come_from_a_keyword_or_a_study_as_in_the_command(command, tmp_path):
+    result = explorer.run("t4", GEMM, price={"chip": 1234, "lifetime": "3 years"})
+    result.export(study := tmp_path / "priced.study")
+    cost = command.json("run", "t4", GEMM, "--price", "chip=1,234", "--price", "lifetime=3")["cost"]
+    assert cost["prices"]["chip"]["value"] == 1234
+    assert result.summary["cost"] == explorer.run(study).summary["cost"] == cost

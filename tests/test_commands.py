@@ -7,8 +7,12 @@ from collections import defaultdict
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import SHORT_CHIP, TINY_MODEL
+
+import explorer
+from explorer.display import format_si
 
 RUN_KEYS = (
     "latency_s chips plan matmul_flops matrix_cycles dram_traffic_bytes noc_traffic_bytes link_traffic_bytes "
@@ -79,11 +83,29 @@ def test_a_run_has_its_keys_and_its_parts_add_up(command, tiny_model):
         (["open", "--tour", "prefil-decode"], "Did you mean prefill-decode?"),
         (["open", "--tour", "prefill-decode", "--batch", "2"], "its own runs"),
         (["open", "--tour", "prefill-decode", "--step", "9"], "3 steps"),
+        (["run", "config.json", "maia-100"], "not a chip file"),
+        (["run", "maia-100", "gpt-2", "--bat", "2"], "Did you mean --batch?"),
+        (["sweep", "maia-100", "gpt-2", "--vary", "tokens=512,1,024"], "1,024 would be two values"),
+        (["sweep", "maia-100", "gpt-2", "--vary", "batch=1", "--export", "no/a.csv"], "a folder that exists"),
         (["rnu"], "invalid choice"),
     ],
 )
 def test_bad_input_exits_2_with_one_message(command, words, cause):
     assert cause in command.refusal(*words)
+
+
+def test_the_version_is_the_packages(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        command("--version")
+    assert capsys.readouterr().out == f"chip-explorer {explorer.__version__}\n"
+
+
+def test_the_note_on_the_power_cap_weighs_each_step_of_serving_by_its_repeats(command, short_chip, tiny_model):
+    capped = ("--set", "tiles.grid=2x2", "--set", "power_cap=76W", "--phase", "serve", "--tokens", 200)
+    run = command.json("run", short_chip, tiny_model, *capped)
+    times_s = [one["duration_s"] * one["repeats"] for one in run["operators"]]
+    mean_hz = np.average([one["clock_hz"] for one in run["operators"]], weights=times_s)
+    assert f"a mean of {format_si(mean_hz, 'Hz')}," in run["notes"][0]
 
 
 def test_options_may_stand_between_the_chip_and_the_model(command):

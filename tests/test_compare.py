@@ -121,9 +121,11 @@ def test_a_cost_worked_by_hand(command, chip):
         (["t4", "h1000"], "Did you mean h100?"),
         (["t4"] * 5, "up to 4"),
         (["t4", "--price", "utilisation=0"], "price.utilisation"),
-        (["t4", "--price", "electricity=0,120"], "price.electricity"),
+        (["t4", "--price", "electricity=1,200"], "price.electricity"),
+        (["t4", "--price", "utilisation=0.6"], "from 1 to 100, in %"),
+        (["t4@fusion=none"], "neither true nor false"),
         (["t4", "--price", "chip=nan"], "price.chip"),
-        (["t4", "--export", "a.gif"], "no export"),
+        (["t4", "--export", "a.gif"], "this ending"),
         ([], "give MODEL and the chips"),
     ],
 )

@@ -2,13 +2,16 @@ import re
 import runpy
 import shlex
 import tomllib
+from itertools import pairwise
 from pathlib import Path
 
 import jsonschema
 import pytest
-from conftest import SHORT_CHIP, TINY_MODEL
+from conftest import SHOP, SHORT_CHIP, TINY_MODEL
+from onnx.helper import make_node
+from test_layer_lists import CONVOLUTIONS
+from test_onnx import absent, make_model
 
-from explorer.cli.arguments import parse
 from explorer.hardware.layers import locate_chip, shipped_chips
 from explorer.hardware.schema import chip_schema
 from explorer.workload.models import presets
@@ -22,9 +25,27 @@ COMMANDS = [
     for line in re.findall(r"^chip-explorer (.*?)(?: +#.*)?$", text, re.MULTILINE)
     if not re.search(r"\[|  |\b(CHIP|MODEL|FILE|TABLE)", line)  # a synopsis
 ]
-# These need the network, a reader's own files or minutes; the tests of their features run the like.
-ONLY_PARSED = re.compile(r"hf:|\.(onnx|csv|study|toml|gif|pdf)\b|^(validate|calibrate)|chips=576|resnet|dlrm|1\.\.64")
 DECODERS = re.compile(r"\b(llama|qwen|mixtral)[\w.-]+")
+STAND_INS = {
+    "resnet-50": "alexnet.csv",
+    "dlrm-dcnv2": "shop.toml",
+    "chips=576": "chips=2",
+    "4096x4096x4096": "256x256x256",
+}
+
+
+def one_node(kind, shape, weights):
+    return make_model([make_node(kind, ["x", "w"], ["y"])], {"x": shape}, [absent("w", weights)]).SerializeToString()
+
+
+READERS_FILES = {
+    "config.json": TINY_MODEL | {"num_hidden_layers": 1, "max_position_embeddings": 64},
+    "shop.toml": SHOP,
+    "alexnet.csv": CONVOLUTIONS + "c,9,9,3,3,4,8,2\n",
+    "encoder.onnx": one_node("MatMul", ["batch", "tokens", 8], [8, 8]),
+    "detector.onnx": one_node("Conv", [1, 3, "height", "width"], [8, 3, 3, 3]),
+    "work.study": {"study_format": 1, "options": {"chip": "t4", "model": "gemm:64x64x64"}},
+}
 
 
 @pytest.mark.parametrize("text", EXAMPLES, ids=lambda text: tomllib.loads(text)["name"])
@@ -41,15 +62,20 @@ def test_the_example_recommender_runs(command, write):
 
 @pytest.mark.parametrize("line", COMMANDS)
 def test_the_manuals_commands_work(command, line, write, tmp_path, monkeypatch, qapp):
-    """A tiny decoder stands in for the presets."""
-    assert parse(shlex.split(line)).command == line.split()[0]
+    """Small models stand in for the presets and the Hub, and an animation has few frames."""
     assert all(found[0] in presets() for found in DECODERS.finditer(line))
-    if not ONLY_PARSED.search(line):
-        monkeypatch.chdir(tmp_path)
-        write("config.json", TINY_MODEL | {"num_hidden_layers": 1, "max_position_embeddings": 64})
-        words = shlex.split(DECODERS.sub("config.json", line.replace(" --skew 1", "")))
-        more = {"open": ["--screenshot", "window.png", "--panel", "plan"], "sweep": ["--workers", "1"]}
-        assert command(*words, *more.get(words[0], [])) == 0, command.err
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("explorer.workload.hub.fetch_config", lambda _: Path("config.json"))
+    monkeypatch.setattr("explorer.report.animation._FRAMES", 2)
+    for name, content in READERS_FILES.items():
+        write(name, content)
+    for heavy, light in STAND_INS.items():
+        line = line.replace(heavy, light)
+    words = shlex.split(DECODERS.sub("config.json", line))
+    more = {"open": ["--screenshot", "window.png", "--panel", "plan"], "sweep": ["--workers", "1"]}
+    assert command(*words, *more.get(words[0], [])) == 0, command.err
+    assert "cannot run:" not in command.out
+    assert all(Path(name).stat().st_size for flag, name in pairwise(words) if flag == "--export")
 
 
 def test_the_generated_reference_is_current():

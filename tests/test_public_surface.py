@@ -1,20 +1,31 @@
-"""What others build on stays: the Python names, the flags, the JSON keys, and files of each released format."""
+"""What others build on stays: Python names, flags, JSON keys, what files may say, and files of each format."""
 
 import argparse
 import inspect
 import json
+import re
 import shutil
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 from conftest import SHOP
 
 import explorer
+from explorer.accuracy.table import COLUMNS
 from explorer.api.keywords import RunKeywords
 from explorer.cli.arguments import build_parser
+from explorer.decisions.prices import PRICES
+from explorer.formats import BITS
 from explorer.hardware.chip import load_chip
+from explorer.hardware.keys import KEYS
+from explorer.plan.options import Options
+from explorer.report.export import FORMATS
+from explorer.report.panels import PICTURED
 from explorer.study.study_file import read_study
-from explorer.study.tables import to_table
+from explorer.study.tables import View, to_table
+from explorer.study.words import CHOICES
+from explorer.workload import recommender_file
 
 DATA = Path(__file__).parent / "data"
 FORMAT_1 = DATA / "format-1"
@@ -28,6 +39,22 @@ def hold(kind, found):
     assert not found - listed, "Add to tests/data/public-surface.txt:\n" + "\n".join(sorted(found - listed))
 
 
+def file_words():
+    yield from (f"chip {key}" for key in KEYS if not key.endswith(tuple(f".{name}" for name in BITS if name != "bf16")))
+    for key, entry in KEYS.items():
+        kind = getattr(entry.kind, "item", entry.kind)
+        for name, part in {"": kind, **getattr(kind, "fields", {})}.items():
+            yield from [f"chip {key}.{name}"] * bool(name)
+            yield from (f"chip {key}.{name}".rstrip(".") + f"={word}" for word in getattr(part, "options", ()))
+    yield from (f"recommender {key}" for key in recommender_file._KEYS)
+    yield from (f"table {column}" for column in COLUMNS)
+    yield from (f"study view.{field.name}" for field in fields(View))
+    yield from (f"study view.{name}={word}" for name in ("colouring", "panel") for word in CHOICES[name])
+    yield from (f"study options.{field.name}" for field in fields(Options))
+    yield from (f"price {name}" for name in PRICES)
+    yield from (f"export {ending}" for ending in FORMATS)
+
+
 def signature(function):
     """Without annotations, which Python's versions print differently."""
     whole = inspect.signature(function)
@@ -38,6 +65,7 @@ def signature(function):
 def python_names():
     samples = {"Chip": explorer.load_chip(FORMAT_1 / "short.toml"), "Model": explorer.load_model(GEMM)}
     yield from (f"run keyword {keyword}" for keyword in RunKeywords.__annotations__)
+    yield from (f"trace column {name}" for name in explorer.run("t4", GEMM).trace(0).dtype.names)
     for name in explorer.__all__:
         value = getattr(explorer, name)
         yield name + signature(value) if inspect.isfunction(value) else name
@@ -53,7 +81,10 @@ def flags():
         for action in parser._actions:
             for flag in action.option_strings or [action.metavar]:
                 yield f"{name} {flag}"
-                yield from (f"{name} {flag}={choice}" for choice in action.choices or () if name == "run")
+                yield from (
+                    f"{name} {flag}={choice}" for choice in action.choices or () if name == "run" or flag == "--basis"
+                )
+    yield from (f"run --panel={name.lower()}" for name in PICTURED)
 
 
 def keys(value, path):
@@ -72,15 +103,33 @@ def json_keys(command, write, model):
     chip = FORMAT_1 / "short.toml"
     rows = [f"{chip},gemm:{size}x64x64,{time_s}" for size, time_s in ((64, 9e-6), (128, 1e-5))]
     table = write("measured.csv", "\n".join(["chip,model,latency_s", *rows]))
+    others = f"chip,model,latency_s,dtype,relation,note\n{rows[0]},fp4,at most,cannot run"
     for words in (
         ("list",),
         ("spec", chip),
         ("model", model),
+        ("model", model, "--phase", "serve"),
+        ("model", model, "--phase", "train"),
+        (
+            "run",
+            chip,
+            model,
+            "--phase",
+            "train",
+            "--tokens",
+            8,
+            "--batch",
+            2,
+            "--chips",
+            2,
+            "--set",
+            "dram.capacity=120MB",
+        ),
         ("run", chip, model, "--phase", "serve", "--tokens", 8, "--chips", 2, "--tp", 2),
         ("run", chip, write("shop.toml", SHOP)),
         ("compare", GEMM, chip, f"{chip}@clock=1GHz", f"{chip}@dtype=fp4"),
         ("sweep", chip, GEMM, "--vary", "batch=1", "--vary", "dtype=bf16,fp4", "--latency-limit", "1s", "--workers", 1),
-        ("validate", table),
+        ("validate", table, write("others.csv", others)),
         ("calibrate", chip, table, "--output", Path(table).with_name("fitted.toml"), "--rounds", 1),
     ):
         yield from keys(command.json(*words), words[0])
@@ -96,6 +145,24 @@ def test_the_flags_stay():
 
 def test_the_json_keys_stay(command, write, tiny_model):
     hold("json", json_keys(command, write, tiny_model))
+
+
+def test_what_files_may_say_stays():
+    hold("file", file_words())
+
+
+def test_the_shipped_names_stay(command):
+    """New ones need no line."""
+    shipped = {f"name {kind} {name}" for kind, names in command.json("list").items() for name in names}
+    listed = {line for line in LISTED if line.startswith("name ")}
+    assert listed and listed <= shipped
+
+
+def test_the_manual_names_every_flag_and_key():
+    manual = "".join(page.read_text("utf-8") for page in DATA.parents[1].glob("docs/*.md"))
+    named = set(re.findall(r"[\w-]+", " ".join(re.findall(r"`([^`\n]*)`", manual))))
+    words = {re.split(r"[ .]", line)[-1] for line in LISTED if re.fullmatch(r"json .*|flag \w+ --[\w-]+", line)}
+    assert sorted(words - named) == []
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from conftest import SHOP, SHORT_CHIP, TINY_MODEL
-from damage import EXTREMES, GEMMS, MEASUREMENTS, SAMPLES, damaged, pick
+from damage import EXTREMES, GEMMS, MEASUREMENTS, SAMPLES, STUDY, damaged, pick
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from onnx.helper import make_node
@@ -46,7 +46,7 @@ def read(path):
     if path.name in ("chip.toml", "array.cfg"):
         return {key: figure.value for key, figure in load_chip(str(path)).figures.items()}
     if path.name == "measured.csv":
-        return [row[:-1] for row in table.read_table(path)]
+        return [row._replace(line=0) for row in table.read_table(path)]
     if path.name == "saved.study":
         study = read_study(path)
         return study, prices_in(study, path.name), comparison_in(study, path.name), load_chip(study.options.chip).name
@@ -76,6 +76,10 @@ def test_a_file_reads_the_same_however_and_wherever_it_was_saved(write, name):
         ("chip.toml", SHORT_CHIP + "[matrix]\ndepth = 1024", SHORT_CHIP + '[MATRIX]\ndepth = "1,024"'),
         ("array.cfg", SAMPLES["array.cfg"][0], SAMPLES["array.cfg"][0].replace("1024", "1,024")),
         ("model.json", TINY_MODEL, {f"{key.title()} ": value for key, value in TINY_MODEL.items()}),
+        ("chip.toml", 'extends = "t4"', 'extends\N{NARROW NO-BREAK SPACE}= " T4 "'),
+        ("saved.study", STUDY, {key.title(): value for key, value in STUDY.items()}),
+        ("saved.study", STUDY, json.dumps(STUDY).replace(": 1,", ": 1.0,").replace('"batch": 2', '"Batch ": 2.0')),
+        ("saved.study", STUDY, json.dumps(STUDY).replace('"zoom": "chip"', '"zoom": " CHIP"')),
         ("list.csv", "Layer,M,N,K\na,1500000,2,3", 'Layer;M;N;K\n# a 12" wafer\n"a\nb";1.500.000;2;3'),
         ("measured.csv", MEASUREMENTS, MEASUREMENTS.replace(",", ";").replace("1.25", "1,25").replace("1500", "1.500")),
         ("measured.csv", MEASUREMENTS, MEASUREMENTS.replace("1500", '"1,500"').replace("1024", "1.024")),
@@ -99,6 +103,14 @@ REFUSED = [
     ("chip.toml", f'extends = "{"x" * 300}"', "extends"),
     ("chip.toml", "a = " + "[" * 65 + "]" * 65, "nested more than 64 deep"),
     ("chip.toml", "a = " + "[" * 5000, "nested more than 64 deep"),
+    ("chip.toml", "name = “Mine”", "straight quotation marks"),
+    ("chip.toml", SHORT_CHIP + "efficiency = 0,85", "with a decimal point"),
+    ("chip.toml", 'extends = "C:\\Users\\mine.toml"', "Write paths with /"),
+    ("chip.toml", 'about = """\nclock = 1\n[1] A paper"""\nclock = 2', "line 4, clock"),
+    ("list.csv", b"PK\x03\x04\x14\0", "Save a sheet as .csv"),
+    ("list.txt", GEMMS, "end its name in .csv"),
+    ("measured.csv", "chip,model,tokens_per_s,note\nt4,gpt-2,1,500,", "1,500 would be two cells"),
+    ("saved.study", STUDY | {"view": {"at": -3}}, "view.at: -3"),
     ("shop.toml", SHOP + "Embedding_Dim = 8", "embedding_dim: it is given twice"),
     ("shop.toml", SHOP.replace("[50_000_000, 2_000_000, 1000]", '"1,500,200"'), "one number or several"),
     ("model.json", '{"vocab_size": 9, ' + json.dumps(TINY_MODEL)[1:], "vocab_size: it is given twice"),
@@ -127,6 +139,35 @@ def test_what_is_ambiguous_or_past_a_limit_is_refused_with_its_cause(write, name
 
 def test_a_layer_that_is_taken_for_a_comment_is_named(write):
     assert "Line 2 starts with #" in load_model(write("list.csv", GEMMS.replace("first", "#1"))).notes[-1]
+
+
+def test_a_column_that_would_change_the_work_is_named(write):
+    notes = load_model(write("list.csv", "Layer,M,N,K,Count,Notes\na,8,8,8,12,twelve of them")).notes
+    assert [note for note in notes if "column" in note] == ['The column "Count" is not read.']
+
+
+def test_quantisation_is_read_in_any_letter_case(write):
+    config = write("model.json", TINY_MODEL | {"Quantization_Config": {"Quant_Method": "AWQ", "Bits": 8}})
+    assert "as int8" in load_model(config).notes[-1]
+
+
+def test_a_later_setting_takes_an_earlier_one_away(short_chip):
+    assert load_chip(short_chip, ["peak.fp8=1POPS", "peak.fp8=none"]).dtypes == ("bf16",)
+    assert "dram.bandwidth" not in load_chip(short_chip, ["dram.bandwidth=1TB/s", "dram=none"])
+
+
+def test_a_study_keeps_a_chip_whose_text_looks_like_a_table(command, write, tmp_path):
+    write("base.toml", SMALL_CHIP)
+    chip = write("mine.toml", 'about = """\n[1] A paper\n"""\nextends = "base.toml"')
+    command.json("run", chip, "gemm:8x8x8", "--export", tmp_path / "a.study")
+    assert len(load_chip(read_study(tmp_path / "a.study").options.chip).files) == 2
+
+
+def test_a_file_that_is_written_again_keeps_its_link_and_its_privacy(tmp_path):
+    (real := tmp_path / "real.csv").touch(0o600)
+    (link := tmp_path / "link.csv").symlink_to(real)
+    files.write_whole(link, b"new")
+    assert (link.is_symlink(), real.read_bytes(), real.stat().st_mode & 0o777) == (True, b"new", 0o600)
 
 
 def test_extends_may_go_as_deep_as_its_limit_and_no_deeper(write):

@@ -79,6 +79,7 @@ def test_a_model_from_the_hub_is_embedded(command, tiny_model, tmp_path, monkeyp
 def test_every_option_survives():
     samples = {"phase": "train", "optimiser": "shampoo", "sparsity": "2:4", "sharding": "row", "collective": "ring"}
     samples |= {"resident": "all", "skew": 0.5, "recompute": True, "fusion": False}
+    samples |= dict.fromkeys(("dtype", "weight_dtype", "activation_dtype", "kv_dtype"), "fp8")
     by_type = {"tuple": ("a", "b"), "int": 3, "str": "text"}
     values = {
         field.name: samples.get(field.name, next((one for name, one in by_type.items() if name in str(field.type)), 0))

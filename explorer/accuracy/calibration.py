@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 from scipy.optimize import least_squares
 
-from explorer.accuracy.chip_writer import write_fitted_chip
+from explorer.accuracy.chip_writer import extended_files, write_fitted_chip
 from explorer.accuracy.constants import CONSTANTS, SEEN_IN_TIMINGS, Constant
 from explorer.accuracy.sensitivity import Slopes, extrapolate, find_slopes
-from explorer.accuracy.table import Measurement
-from explorer.accuracy.validation import spread_evenly, validate
+from explorer.accuracy.table import POWER_KEYS, UNFITTED_KEYS, Measurement
+from explorer.accuracy.validation import list_unused, spread_evenly, validate
 from explorer.analysis.workers import map_in_processes
 from explorer.engine.records import Rows
 from explorer.errors import InputError
+from explorer.files import check_output
 from explorer.hardware.chip import Chip, load_chip
+from explorer.workload.models import model_file
 from explorer.workload.single import FORMS, is_collective
 
 Progress = Callable[[str, float], None]
@@ -34,10 +36,8 @@ class _Fit:
         self.chip, self.reference, self.progress = chip, reference, progress
         self.values = {constant: constant.value(chip) for constant in CONSTANTS if constant.is_free(chip)}
         self.values = {one: float(np.clip(value, *one.bounds(chip))) for one, value in self.values.items()}
-        self._first, self.fitted = (
-            dict(self.values),
-            dict[Constant, str](),
-        )  # each with the tables that it was fitted to
+        self._first = dict(self.values)
+        self.fitted: dict[Constant, str] = {}  # each with the tables that it was fitted to
         # Whole models are slow to plan, and their energy is nearly linear, so their first slopes serve every round.
         self._kept: dict[Measurement, Slopes] = {}
 
@@ -102,7 +102,11 @@ def calibrate(
 ) -> dict[str, Any]:
     """Write the fitted chip, and return the keys of `chip-explorer calibrate --json`."""
     chip = load_chip(reference)
-    rows = _own_rows(reference, chip, measurements)
+    models = (model_file(model) for model in {row.options.model for row in measurements})
+    check_output(output, [".toml"], filter(None, [*extended_files(chip), *models]))
+    own = _own_rows(reference, chip, measurements)
+    if not (rows := [row for row in own if row.key not in UNFITTED_KEYS]):
+        raise InputError(f"{own[0].key} cannot be fitted", "Add times, rates, mean powers or energies.")
     if not any(row.split for row in rows):
         rows = [row._replace(split="check" if at % 2 else "fit") for at, row in enumerate(rows)]
     fitting, checking = ([row for row in rows if (row.split == "check") == is_held] for is_held in (False, True))
@@ -110,16 +114,15 @@ def calibrate(
         raise InputError("every row is marked check, so there is nothing to fit", "Mark some rows fit.")
     fit = _Fit(chip, reference, progress)
     for title, group, acts_on, count in _list_passes(fitting, rounds):
-        has_power = any(row.key in ("avg_power_w", "energy_j") for row in group)
+        has_power = any(row.key in POWER_KEYS for row in group)
         free = [one for one in fit.values if one.acts_on in acts_on]
         free = [one for one in free if one.acts_on != "energy" or has_power or one.key in SEEN_IN_TIMINGS]
         for number in range(count if group and free else 0):
             reach = 100 if count == 1 and acts_on == ("server",) else _FIRST_REACH ** (1 / (number + 1))
             fit.improve(f"Fitting {title}, round {number + 1} of {count}", group, free, reach)
     if not fit.fitted:
-        raise InputError(
-            "these rows depend on no estimated figure that can be fitted", "Add timings of single operators."
-        )
+        cause = "these rows move no figure that can be fitted: whole models set only energies and a server's overheads"
+        raise InputError(cause, "Add timings of single operators.")
     # What is checked is what is written: each value as its text reads back.
     texts = {constant: constant.text(fit.values[constant]) for constant in CONSTANTS if constant in fit.fitted}
     settings = tuple(f"{constant.key}={text}" for constant, text in texts.items())
@@ -133,8 +136,9 @@ def calibrate(
         {"key": one.key, "value": fit.values[one], "text": text, "before": one.text(one.value(chip))}
         for one, text in texts.items()
     ]
-    unchecked = ["No row was held back, so the error is not known."] * (not held)
-    found = {"summary": checked.get("summary", []), "warnings": checked.get("warnings", unchecked)}
+    warnings = [*list_unused(own), *checked.get("warnings", ["No row was held back, so the error is not known."])]
+    warnings += [f"Rows of {row.key} cannot be fitted, and are left out." for row in own if row.key in UNFITTED_KEYS]
+    found = {"summary": checked.get("summary", []), "warnings": list(dict.fromkeys(warnings))}
     return {"chip": chip.name, "output": str(output), "constants": constants, "fit_rows": len(fitting)} | found
 
 
@@ -144,7 +148,7 @@ def _list_passes(rows: list[Measurement], rounds: int) -> list[tuple[str, list[M
     others = [row for row in rows if not is_collective(row.options.model)]
     kernels = [row for row in others if row.options.model.partition(":")[0] in FORMS]
     models = [row for row in others if row.options.model.partition(":")[0] not in FORMS]
-    powers = spread_evenly([row for row in models if row.key in ("avg_power_w", "energy_j")], _MOST_MODELS)
+    powers = spread_evenly([row for row in models if row.key in POWER_KEYS], _MOST_MODELS)
     servers = spread_evenly([row for row in models if row.options.phase == "serve"], _MOST_MODELS)
     return [
         (

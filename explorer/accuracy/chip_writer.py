@@ -1,6 +1,5 @@
 """Write a chip's file again with fitted figures, keeping its comments and its order."""
 
-import os
 from collections.abc import MutableMapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,8 @@ import tomlkit
 from explorer.accuracy.constants import Constant
 from explorer.files import read_text, write_whole
 from explorer.hardware.chip import Chip
-from explorer.hardware.layers import shipped_chips
+from explorer.hardware.layers import name_as_parent
+from explorer.toml_files import plain_spaces
 
 
 def _inline(**fields: Any) -> Any:
@@ -30,24 +30,21 @@ def _put(table: MutableMapping[str, Any], key: str, value: Any) -> None:
         table[name] = value
 
 
+def extended_files(chip: Chip) -> tuple[Path, ...]:
+    """Those that the fitted file still needs. A .cfg cannot be written again, so it is one of them."""
+    return chip.files if chip.files[-1].suffix.lower() == ".cfg" else chip.files[:-1]
+
+
 def write_fitted_chip(
     chip: Chip, texts: dict[Constant, str], tables: dict[Constant, str], errors: Sequence[dict[str, Any]], output: Path
 ) -> None:
-    own = chip.files[-1]
-    document = tomlkit.parse(read_text(own) if own.suffix.lower() != ".cfg" else "")
-    parent = own if own.suffix.lower() == ".cfg" else chip.files[-2] if len(chip.files) > 1 else None
-    if parent and str(document.get("extends")).lower() not in shipped_chips():
-        _put(document, "extends", Path(os.path.relpath(parent.resolve(), output.resolve().parent)).as_posix())
+    is_toml = chip.files[-1].suffix.lower() != ".cfg"
+    document = tomlkit.parse(plain_spaces(read_text(chip.files[-1])) if is_toml else "")
+    if parents := extended_files(chip):
+        _put(document, "extends", name_as_parent(parents[-1], output))
     for constant, text in texts.items():
-        _put(
-            document,
-            constant.key,
-            _inline(
-                value=text if constant.unit else float(text),
-                status="fitted",
-                source=f"By calibrate, on {tables[constant]}",
-            ),
-        )
+        value, source = text if constant.unit else float(text), f"By calibrate, on {tables[constant]}"
+        _put(document, constant.key, _inline(value=value, status="fitted", source=source))
     # New links leave the errors of the kernels as they were.
     if all(constant.acts_on in ("collective", "server") for constant in texts):
         checked = {group["work"] for group in errors}

@@ -9,7 +9,7 @@ import numpy as np
 from explorer.accuracy.constants import Constant
 from explorer.accuracy.table import Measurement
 from explorer.accuracy.validation import predicted_value, simulate_row
-from explorer.analysis.operators import passes, repeats
+from explorer.analysis.operators import times_run
 from explorer.engine.engine import FIRST_WINDOW_TURNS, Engine
 from explorer.engine.records import Rows
 from explorer.errors import InputError
@@ -91,7 +91,7 @@ def find_slopes(job: tuple[Measurement, dict[Constant, float]]) -> Slopes:
         raise InputError(str(error), source=row.table, line=row.line) from None
     counts: dict[Stage, float] = {}
     for slot in run.slots:
-        counts[slot.stage] = counts.get(slot.stage, 0) + float(repeats(run, slot)) * passes(run, slot)
+        counts[slot.stage] = counts.get(slot.stage, 0) + times_run(run, slot)
     stages, is_retimed = list(counts), len(counts) <= _MOST_STAGES_RETIMED and not row.latency_s
     time_slopes, energy_slopes = np.zeros((2, len(stages), len(values)))
     own_slopes, static_slopes = np.zeros((2, len(values)))

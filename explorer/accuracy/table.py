@@ -2,36 +2,52 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
-from dataclasses import fields
-from functools import partial
 from importlib.resources import files
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from explorer.errors import InputError, suggestion
+from explorer.errors import InputError, refusal, suggestion
 from explorer.files import named_path, read_text
+from explorer.hardware.keys import KEYS
+from explorer.hardware.kinds import Choice
 from explorer.hardware.layers import shipped_chips
 from explorer.plan.options import Options
-from explorer.quantities import parse_count
-from explorer.sheets import DELIMITERS, MOST_TITLE_LINES, decimal_mark, read_number, read_rows, split_line
+from explorer.quantities import Dimension, parse_quantity
+from explorer.sheets import DELIMITERS, MOST_TITLE_LINES, REMARK, decimal_mark, read_number, read_rows, split_line
+from explorer.study.option_words import OPTION_TYPES, option_name, read_option
+from explorer.study.words import REPEATED
 from explorer.workload.models import model_file
 
 SHIPPED = Path(str(files("explorer.accuracy") / "measured"))
 MOST_ROWS = 100_000
 # With two of them in a row, the first in this order is the one that is predicted.
-MEASURED_KEYS = (
-    "avg_power_w",
-    "energy_j",
+POWER_KEYS = ("avg_power_w", "energy_j")
+TIME_KEYS = (
     "time_per_token_s",
     "time_to_first_token_s",
     "tokens_per_s",
+    "tokens_per_s_per_user",
     "samples_per_s",
-    "embedding_hit_rate",
     "latency_s",
 )
-_SPLITS, _RELATIONS = ("fit", "check"), ("at most", "at least")
-_OWN_COLUMNS = ("split", "relation", "set", "source", "note")
+UNFITTED_KEYS = (
+    "embedding_hit_rate",
+    "matrix_cycles",
+    "matrix_utilisation",
+    "peak_power_w",
+    "energy_per_token_j",
+    "energy_per_sample_j",
+    "dram_traffic_bytes",
+    "noc_traffic_bytes",
+    "link_traffic_bytes",
+)
+MEASURED_KEYS = (*POWER_KEYS, *TIME_KEYS, *UNFITTED_KEYS)
+_CHOICES = {"split": ("fit", "check"), "relation": ("at most", "at least")}
+COLUMNS = (*OPTION_TYPES, *REPEATED, *MEASURED_KEYS, *_CHOICES, "source", "note")
+_NUMBERS = (*MEASURED_KEYS, "skew")
+_DIMENSIONS = {"s": Dimension.TIME, "w": Dimension.POWER, "j": Dimension.ENERGY, "bytes": Dimension.BYTES}
+_WITH_UNIT = re.compile(r"(.*[0-9]) ?([^\W\d_]+)")
 
 
 class Measurement(NamedTuple):
@@ -44,112 +60,135 @@ class Measurement(NamedTuple):
     note: str
     table: str
     line: int
-
-
-def _switch(text: str) -> bool:
-    if text.lower() not in ("on", "off", "true", "false", "yes", "no"):
-        raise ValueError(f'"{text}" is neither on nor off')
-    return text.lower() in ("on", "true", "yes")
-
-
-def _count(text: str, mark: str | None) -> int | None:
-    if re.fullmatch(r"[1-9][0-9]{0,2}[.,]000", text) and mark in (None, text[-4]):
-        raise ValueError(f"{text} could be {text[:-4]} or {text[:-4]}000")
-    if re.fullmatch(r"[1-9][0-9]{0,2}(\.[0-9]{3})+", text):
-        text = text.replace(".", "")  # a count has no decimals, so these separate thousands
-    return None if text.lower() == "auto" else parse_count(re.sub(r"[.,]00?$|['’]", "", text))
-
-
-_COUNTS = [field.name for field in fields(Options) if "int" in str(field.type)]
-_NUMBERS = (*MEASURED_KEYS, "skew")
-_WORDS: dict[str, Callable[[str], Any]] = {
-    **{field.name: _switch for field in fields(Options) if field.type is bool},
-    **{field.name: str.lower for field in fields(Options) if field.type in (str, str | None)},
-    "chip": str,
-    "model": str,
-}
+    warnings: tuple[str, ...] = ()  # of its cells that are not used
 
 
 def _heading(cell: str) -> str:
-    return re.sub(r"[\s-]+", "_", cell.strip().lstrip("-").lower()).replace("optimizer", "optimiser")
+    """`Latency (s)` is latency_s, and `Tokens/s` tokens_per_s."""
+    name = option_name(re.sub(r"[()\[\]]", " ", cell.replace("/", " per ")))
+    return "note" if REMARK.fullmatch(name) else name
+
+
+def _check_headings(headings: list[str]) -> None:
+    """Another column is passed over with a warning, unless it seems meant to count."""
+    for name in filter(None, headings):
+        if name in COLUMNS and name != "note" and headings.count(name) > 1:
+            raise ValueError(f'there are two columns "{name}"; remove one')
+        if name in KEYS and KEYS[name].is_figure:
+            raise ValueError(f'"{name}" is a figure of the chip; write {name}=VALUE in a column called set')
+        absent = [known for known in COLUMNS if known not in headings] * (name not in COLUMNS)
+        if hint := suggestion(name, absent, 0.7) or suggestion(name.partition("_")[0], absent, 1):
+            units = " Its numbers are in seconds, watts, joules or bytes." * any(key in hint for key in MEASURED_KEYS)
+            raise ValueError(f'"{name}" is not a known column; {hint}{units} If it is free text, call it note')
+    if not set(headings) & set(MEASURED_KEYS):
+        raise ValueError(f"no column is a measurement; add one of {', '.join(MEASURED_KEYS)}")
 
 
 def _find_header(lines: list[str], source: str) -> tuple[int, str, list[str]]:
-    for at, text in enumerate(lines[: MOST_TITLE_LINES + 1]):
+    for line, text in enumerate(lines[: MOST_TITLE_LINES + 1], start=1):
         for delimiter in DELIMITERS:
             headings = [_heading(cell) for cell in split_line(text, delimiter)]
-            if "chip" not in headings or "model" not in headings:
-                continue
-            known = [*_COUNTS, *_WORDS, *_NUMBERS, *_OWN_COLUMNS]
-            for name in filter(None, headings):
-                if name not in known or headings.count(name) > 1:
-                    cause = f'there are two columns "{name}"' if name in known else f'"{name}" is not a known column'
-                    remedy = suggestion(name, known) * (name not in known) or "Remove it, or call it note."
-                    raise InputError(cause, remedy, source=source, line=at + 1)
-            if not set(headings) & set(MEASURED_KEYS):
-                remedy = f"Add one of {', '.join(MEASURED_KEYS)}."
-                raise InputError("no column is a measurement", remedy, source=source, line=at + 1)
-            return at, delimiter, headings
-    remedy = "Begin with a header such as chip,model,dtype,latency_s."
-    raise InputError("this is not a table of measurements", remedy, source=source)
+            if "chip" in headings and "model" in headings:
+                try:
+                    _check_headings(headings)
+                except ValueError as error:
+                    raise refusal(error, source=source, line=line) from None
+                return line, delimiter, headings
+    cause = "this is not a table of measurements, as no line has the headings chip and model"
+    raise InputError(cause, "Begin with a header such as chip,model,dtype,latency_s.", source=source)
+
+
+def _by_heading(headings: list[str], cells: list[str], delimiter: str) -> dict[str, str]:
+    remedy = "put numbers that contain the separator in quotes"
+    if any(cell for heading, cell in zip_longest(headings, cells) if not heading):
+        raise ValueError(f"a cell lies under no heading; {remedy}, or give the column a heading")
+    # Free text would take in the rest of 1,500 unnoticed.
+    for heading, before, cell in zip(headings[1:], cells, cells[1:], strict=False):
+        is_free = heading in ("note", "source") or heading not in COLUMNS
+        if is_free and delimiter == "," and len(cells) > len(headings) and before.isdigit() and cell.isdigit():
+            raise ValueError(f"{before},{cell} would be two cells; {remedy}")
+    row: dict[str, str] = {}
+    for name, cell in zip(headings, cells, strict=False):
+        if cell:
+            is_plain = name in (*_NUMBERS, *_CHOICES, *OPTION_TYPES) and name not in ("chip", "model")
+            cell = unicodedata.normalize("NFKC", cell) if is_plain else cell
+            row[name] = f"{row[name]}. {cell}" if name in row else cell
+    return row
 
 
 def read_table(path: Path) -> list[Measurement]:
     lines = read_text(path).split("\n")
-    at, delimiter, headings = _find_header(lines, path.name)
+    header_line, delimiter, headings = _find_header(lines, path.name)
     rows: dict[int, dict[str, str]] = {}
-    for line, cells in read_rows(lines, at + 2, delimiter, path.name):
-        if not any(cells) or cells[0].startswith("#") or list(map(_heading, cells)) == headings:
+    for line, cells in read_rows(lines, header_line + 1, delimiter, path.name):
+        if not any(cells) or cells[0].startswith(("#", "```")) or list(map(_heading, cells)) == headings:
             continue
-        if any(cell for heading, cell in zip(headings + [""] * len(cells), cells, strict=False) if not heading):
-            remedy = "Put numbers that contain the separator in quotes, or give the column a heading."
-            raise InputError("a cell lies under no heading", remedy, source=path.name, line=line)
-        rows[line] = {
-            name: unicodedata.normalize("NFKC", cell) if name in (*_COUNTS, *_NUMBERS) else cell
-            for name, cell in zip(headings, cells, strict=False)
-            if cell
-        }
+        try:
+            rows[line] = _by_heading(headings, cells, delimiter)
+        except ValueError as error:
+            raise refusal(error, source=path.name, line=line) from None
         if len(rows) > MOST_ROWS:
             raise InputError(f"the table has more than {MOST_ROWS:,} rows", "Split it.", source=path.name)
     if not rows:
         raise InputError("the table has no rows", "Add one under the header.", source=path.name)
-    mark = decimal_mark((row[name] for row in rows.values() for name in _NUMBERS if name in row), delimiter)
+    numbers = (_without_unit(row[name])[0] for row in rows.values() for name in _NUMBERS if name in row)
+    mark = decimal_mark(numbers, delimiter)
     return [_read_row(cells, mark, path, line) for line, cells in rows.items()]
 
 
+def _without_unit(text: str) -> tuple[str, str]:
+    found = _WITH_UNIT.fullmatch(text)
+    return (found[1], found[2]) if found else (text, "")
+
+
+def _plain_count(text: str, mark: str | None) -> str:
+    if re.fullmatch(r"[1-9][0-9]{0,2}[.,]000", text) and mark in (None, text[-4]):
+        raise ValueError(f"{text} could be {text[:-4]} or {text[:-4]}000; write one of those")
+    if re.fullmatch(r"[1-9][0-9]{0,2}(\.[0-9]{3})+", text):
+        return text.replace(".", "")  # a count has no decimals, so these separate thousands
+    return re.sub(r"[.,]00?$|['’]", "", text)
+
+
+def _read_cell(name: str, text: str, mark: str | None) -> Any:
+    if name in _CHOICES:
+        return Choice(_CHOICES[name]).read(text, None)
+    if name in REPEATED:
+        return tuple(filter(None, map(str.strip, text.split(";"))))
+    if name in _NUMBERS:
+        digits, unit = _without_unit(text)
+        if unit and not name.endswith("_per_s") and (dimension := _DIMENSIONS.get(name.rpartition("_")[2])):
+            return parse_quantity(f"{read_number(digits, mark)} {unit}", dimension)
+        return read_number(text, mark)
+    if name in OPTION_TYPES:
+        return read_option(name, _plain_count(text, mark) if OPTION_TYPES[name] is int else text)
+    return text
+
+
 def _read_row(cells: dict[str, str], mark: str | None, path: Path, line: int) -> Measurement:
-    number = partial(read_number, mark=mark)
-    readers: dict[str, Callable[[str], Any]] = {**_WORDS, "skew": number}
-    readers.update(dict.fromkeys(_COUNTS, partial(_count, mark=mark)))
-
-    def read(name: str, reader: Callable[[str], Any]) -> Any:
+    row: dict[str, Any] = {}
+    for name, text in cells.items():
         try:
-            return reader(cells[name])
+            row[name] = _read_cell(name, text, mark)
         except ValueError as error:
-            raise InputError(str(error), "Correct the cell.", source=path.name, line=line, key=name) from None
-
-    def choice(name: str, choices: tuple[str, ...]) -> str:
-        if (word := cells.get(name, "").lower()) not in ("", *choices):
-            raise InputError(
-                f'"{word}" is not known', f"Write {' or '.join(choices)}.", source=path.name, line=line, key=name
-            )
-        return word
-
-    values = {key: read(key, number) for key in MEASURED_KEYS if key in cells}
-    if "chip" not in cells or "model" not in cells or not values or not all(values.values()):
+            raise refusal(error, source=path.name, line=line, key=name) from None
+    keys = [key for key in MEASURED_KEYS if key in row]
+    if "chip" not in row or "model" not in row or not keys or not all(row[key] for key in keys):
         remedy = "Give every row a chip, a model and a measurement above 0."
         raise InputError("the row is incomplete", remedy, source=path.name, line=line)
-    given = {name: read(name, reader) for name, reader in readers.items() if name in cells}
     # Files are looked for beside the table.
-    is_shipped = given["chip"].lower() in shipped_chips()
-    given["chip"] = given["chip"].lower() if is_shipped else _beside(path, given["chip"])
-    given["model"] = _beside(path, given["model"]) if model_file(given["model"]) else given["model"]
-    options = Options(**given, settings=tuple(filter(None, map(str.strip, cells.get("set", "").split(";")))))
-    key = next(iter(values))
-    latency_s = values.get("latency_s") if key in MEASURED_KEYS[:2] else None
-    note = ". ".join(cells[name] for name in ("note", "source") if name in cells)
-    split, relation = choice("split", _SPLITS), choice("relation", _RELATIONS)
-    return Measurement(options, key, values[key], latency_s, split, relation, note, path.name, line)
+    row["chip"] = row["chip"].lower() if row["chip"].lower() in shipped_chips() else _beside(path, row["chip"])
+    row["model"] = _beside(path, row["model"]) if model_file(row["model"]) else row["model"]
+    options = Options(**{REPEATED.get(name, name): row[name] for name in (*OPTION_TYPES, *REPEATED) if name in row})
+    key, latency_s = keys[0], row.get("latency_s") if keys[0] in POWER_KEYS else None
+    unused = [other for other in keys[1:] if not (other == "latency_s" and latency_s)]
+    unknown = [name for name in row if name not in COLUMNS]
+    warnings = (
+        *(f'{path.name}: the column "{name[:40]}" is not known, and is passed over.' for name in unknown),
+        *(f"{path.name}: a row has one measurement, so {other} beside {key} is passed over." for other in unused),
+    )
+    split, relation = row.get("split", ""), row.get("relation", "")
+    note = ". ".join(row[name] for name in ("note", "source") if name in row)
+    return Measurement(options, key, row[key], latency_s, split, relation, note, path.name, line, warnings)
 
 
 def _beside(table: Path, reference: str) -> str:

@@ -7,9 +7,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from explorer.accuracy.table import SHIPPED, Measurement, read_table
+from explorer.accuracy.table import POWER_KEYS, SHIPPED, TIME_KEYS, UNFITTED_KEYS, Measurement, read_table
 from explorer.analysis.result import Result
-from explorer.analysis.summary import summarise_totals
+from explorer.analysis.summary import summarise, summarise_totals
 from explorer.analysis.trust import kind_of_work
 from explorer.analysis.workers import map_in_processes
 from explorer.display import format_si
@@ -19,6 +19,7 @@ from explorer.plan.options import Options
 from explorer.plan.run import Run, simulate
 
 _SAMPLED_EACH, _SAMPLED_MODELS = 8, 2
+_BY_WORK = (*TIME_KEYS, "embedding_hit_rate")  # errors of other figures are summed up apart
 
 
 def simulate_row(row: Measurement) -> Run:
@@ -28,7 +29,7 @@ def simulate_row(row: Measurement) -> Run:
 
 
 def predicted_value(run: Run, row: Measurement) -> float:
-    totals = summarise_totals(Result(run))
+    totals = (summarise if row.key in UNFITTED_KEYS else summarise_totals)(Result(run))
     if row.key not in totals:
         raise InputError(f"this run has no {row.key}", "Check its phase.")
     if not row.latency_s:
@@ -55,13 +56,13 @@ def predict(row: Measurement) -> dict[str, Any]:
     except InputError as error:
         return described | {"predicted": None, "error": str(error)}
     ratio = {"at most": max(predicted / row.value, 1), "at least": min(predicted / row.value, 1)}
-    work = "power" if row.key in ("avg_power_w", "energy_j") else kind_of_work(run)
+    work = "power" if row.key in POWER_KEYS else kind_of_work(run) if row.key in _BY_WORK else row.key
     deviation = ratio.get(row.relation, predicted / row.value) - 1
     return described | {"work": work, "predicted": predicted, "relative_error": deviation}
 
 
 def format_measured(value: float, key: str) -> str:
-    unit = "/s" if key.endswith("_per_s") else {"s": "s", "w": "W", "j": "J"}.get(key.rpartition("_")[2])
+    unit = "/s" if key.endswith("_per_s") else {"s": "s", "w": "W", "j": "J", "bytes": "B"}.get(key.rpartition("_")[2])
     return format_si(value, unit) if unit else f"{value:.3g}"
 
 
@@ -90,6 +91,10 @@ def summarise_errors(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     ]
 
 
+def list_unused(measurements: Sequence[Measurement]) -> list[str]:
+    return list(dict.fromkeys(warning for row in measurements for warning in row.warnings))
+
+
 def validate(
     measurements: Sequence[Measurement],
     progress: Callable[[float], None] | None = None,
@@ -100,7 +105,7 @@ def validate(
     failed = [row for row in rows if row["predicted"] is None]
     if len(failed) == len(rows):
         raise InputError(failed[0]["error"], source=failed[0]["table"], line=failed[0]["line"])
-    warnings = [f"{row['table']}, line {row['line']}: {row['error']}" for row in failed]
+    warnings = list_unused(measurements) + [f"{row['table']}, line {row['line']}: {row['error']}" for row in failed]
     return {"rows": rows, "summary": summarise_errors(rows), "warnings": warnings}
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from explorer.analysis.levers import figure_name, setting_figures
 from explorer.analysis.operator_derivations import derive_operator, energy_inputs
-from explorer.analysis.operators import passes, repeats, slot_figures
-from explorer.analysis.power_derivations import derive_power, mean_clock
+from explorer.analysis.operators import mean_clock, repeats, slot_figures, times_run
+from explorer.analysis.power_derivations import derive_power
 from explorer.analysis.result import Result
 from explorer.analysis.terms import Derivation, Term, inputs, largest_shares
 from explorer.analysis.what_if import Gain
@@ -48,10 +48,7 @@ def derive(result: Result, summary: dict[str, Any], key: str, slot_index: int = 
 
 
 def _by_operator(run: Run, time_ps: Callable[[Slot], float]) -> list[tuple[str, float]]:
-    return [
-        (slot.stage.work.name, time_ps(slot) * float(repeats(run, slot)) * passes(run, slot) / run.split.pp * 1e-12)
-        for slot in run.slots
-    ]
+    return [(slot.stage.work.name, time_ps(slot) * times_run(run, slot) / run.split.pp * 1e-12) for slot in run.slots]
 
 
 def _pace_setters(result: Result) -> tuple[Figure, ...]:

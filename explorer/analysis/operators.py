@@ -38,6 +38,18 @@ def passes(run: Run, slot: Slot) -> int:
     return 1 if layer.step == "update" else run.split.micro_batches * layer.chunks
 
 
+def times_run(run: Run, slot: Slot) -> float:
+    """How often the slot counts in the run's time, with all its repeats and micro-batches."""
+    return float(repeats(run, slot)) * passes(run, slot)
+
+
+def mean_clock(run: Run) -> float:
+    """As a share of the full clock, while operators run."""
+    times_ps = [slot.stage.duration_ps * times_run(run, slot) for slot in run.slots]
+    slowed_ps = sum(time_ps * slot.stage.clock_share for time_ps, slot in zip(times_ps, run.slots, strict=True))
+    return slowed_ps / (sum(times_ps) or 1)
+
+
 def _chips_worth(whole: Layer, shard: Layer, chips: int) -> tuple[float, float]:
     """Other chips do less for their experts than the busiest: the group's bytes and FLOPs, in units of its own."""
     all_routed, own = (
@@ -66,7 +78,7 @@ def _work_out_figures(result: Result) -> list[Figures]:
     run, split, sizes, figures = result.run, result.run.split, result.run.partition.sizes, []
     # A team is the replicas that share a set of experts, working on one micro-batch each.
     teams = Fraction(run.sizes.batch, sizes.batch * sizes.sharing.busy_replicas)
-    busy_ps = sum(slot.stage.duration_ps * float(repeats(run, slot)) * passes(run, slot) for slot in run.slots)
+    busy_ps = sum(slot.stage.duration_ps * times_run(run, slot) for slot in run.slots)
     static_j_per_ps = split.chips * run.chip["energy.static"] * run.latency_s / busy_ps
     known: dict[tuple[object, ...], Figures] = {}
     for slot in run.slots:

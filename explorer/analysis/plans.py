@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from explorer.analysis.operators import host_wait_ps, passes, repeats
+from explorer.analysis.operators import host_wait_ps, times_run
 from explorer.display import format_bytes
 from explorer.plan.parallel import Candidate, room_bytes
 from explorer.plan.run import Run
@@ -41,7 +41,7 @@ def divide_time(run: Run) -> dict[str, float]:
     """Of the mean pipeline stage. All but the hidden communication add up to the latency."""
     busy_s = hidden_s = exposed_s = 0.0
     for slot in run.slots:
-        weight = float(repeats(run, slot)) * passes(run, slot) / run.split.pp * 1e-12
+        weight = times_run(run, slot) / run.split.pp * 1e-12
         busy_s += slot.stage.duration_ps * weight
         hidden_s, exposed_s = hidden_s + slot.hidden_ps * weight, exposed_s + slot.exposed_ps * weight
     host_wait_s = host_wait_ps(run) * 1e-12

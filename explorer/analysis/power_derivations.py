@@ -4,17 +4,13 @@ from typing import Any
 
 from explorer.analysis.curves import POWER_ROWS
 from explorer.analysis.operator_derivations import COMPONENTS, energy_inputs
+from explorer.analysis.operators import mean_clock
 from explorer.analysis.result import Result
 from explorer.analysis.terms import Derivation, Term, inputs
 from explorer.analysis.why import list_uses, mean_clock_share
 from explorer.plan.run import Run
 
 _PARTS = dict(zip(POWER_ROWS, ("Static", *COMPONENTS), strict=True))
-
-
-def mean_clock(run: Run) -> float:
-    """As a share of the full clock, while operators run."""
-    return mean_clock_share(list_uses(run, "run", 0))
 
 
 def _clock(run: Run) -> Derivation:

@@ -7,7 +7,7 @@ import numpy as np
 from explorer.analysis import curves
 from explorer.analysis.result import Result
 from explorer.analysis.wording import resource_names
-from explorer.display import format_bytes, format_share, format_si, format_time
+from explorer.display import counted, format_bytes, format_share, format_si, format_time
 from explorer.engine.records import Rows
 from explorer.hardware.machine import Unit
 
@@ -38,7 +38,7 @@ def range_facts(result: Result, totals: RangeTotals) -> list[tuple[str, str]]:
     names, seconds = resource_names(result.run.chip), totals.duration_ps * 1e-12
     facts = [
         ("", format_time(totals.duration_ps)),
-        ("", f"{totals.operators:,} operator{'s' * (totals.operators > 1)}"),
+        ("", counted(totals.operators, "operator")),
         ("Energy", f"{format_si(totals.energy_j, 'J')}, {format_si(totals.energy_j / seconds, 'W')}"),
     ]
     for bound, unit in _UNITS.items():

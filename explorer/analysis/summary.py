@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 
 from explorer.analysis.curves import POWER_ROWS, peak_dynamic_power_w
-from explorer.analysis.operators import Figures, list_operators, passes, repeats, slot_figures
+from explorer.analysis.notes import list_notes, running_requests
+from explorer.analysis.operators import Figures, list_operators, repeats, slot_figures, times_run
 from explorer.analysis.plans import describe_split, divide_time, list_plans
 from explorer.analysis.result import Result
 from explorer.analysis.trust import assess
-from explorer.display import format_bytes, format_share, format_si
 from explorer.engine.trace import PEAK_WINDOW_PS
 from explorer.hardware.machine import Unit
 from explorer.plan.blocks import Blocks
-from explorer.plan.hosts import hosted_share
 from explorer.plan.kernels import Kernel
 from explorer.plan.parallel import capacity_bytes
 from explorer.plan.residency import most_held_bytes
@@ -29,7 +28,7 @@ def _count_stages(run: Run) -> dict[tuple[int, Stage], float]:
     """How often each stage runs in each pipeline stage."""
     counts: dict[tuple[int, Stage], float] = defaultdict(float)
     for slot in run.slots:
-        counts[run.partition.stages[slot.layer], slot.stage] += float(repeats(run, slot)) * passes(run, slot)
+        counts[run.partition.stages[slot.layer], slot.stage] += times_run(run, slot)
     return counts
 
 
@@ -49,12 +48,8 @@ def _matrix_traffic(run: Run) -> dict[str, int]:
         if isinstance(stage.work, Kernel) and stage.tiling and stage.work.products:
             blocks = Blocks(run.chip, stage.work, stage.tiling)
             for product in stage.work.products:
-                totals += (
-                    (blocks.matrix_costs(product)[1:] @ blocks.repeats).sum(axis=1)
-                    * count
-                    * run.split.tp
-                    * run.split.dp
-                )
+                in_tiles = blocks.matrix_costs(product)[1:] @ blocks.repeats
+                totals += in_tiles.sum(axis=1) * count * run.split.tp * run.split.dp
     return dict(zip(("a_reads", "b_reads", "c_writes"), map(int, totals), strict=True))
 
 
@@ -84,13 +79,8 @@ def _serving_rates(run: Run, latency_s: float) -> dict[str, float]:
         **({"time_per_token_s": decoding_s / later_tokens} if later_tokens else {}),
         **({"tokens_per_s_per_user": later_tokens / decoding_s} if later_tokens else {}),
         "tokens_per_s": run.sizes.batch * sizes.output_tokens / latency_s,
-        "running_requests": _running_requests(run),
+        "running_requests": running_requests(run),
     }
-
-
-def _running_requests(run: Run) -> int:
-    sizes = run.partition.sizes
-    return min((sizes.running or sizes.batch) * run.split.dp * run.split.micro_batches, run.sizes.batch)
 
 
 def _rates(run: Run, latency_s: float) -> dict[str, float]:
@@ -104,40 +94,6 @@ def _rates(run: Run, latency_s: float) -> dict[str, float]:
     if run.partition.tables:
         rates["embedding_hit_rate"] = run.hit_rate
     return rates | ({"tokens_per_s": sizes.batch * new_tokens(sizes) / latency_s} if run.model.takes_tokens else {})
-
-
-def _notes(run: Run, times: dict[str, float]) -> list[str]:
-    """What would otherwise make the figures look wrong."""
-    notes, pp = [], run.split.pp
-    mean_share = sum(slot.stage.clock_share * slot.stage.duration_ps for slot in run.slots) / run.duration_ps
-    if mean_share < 0.995:
-        cap, clock = run.chip.figures["power_cap"].text, format_si(run.chip["clock"] * mean_share, "Hz")
-        full = run.chip.figures["clock"].text
-        notes.append(f"The {cap} cap holds the clock to a mean of {clock}, of {full}. --set power_cap=… moves it.")
-    if run.split.chunks > 1:
-        notes.append(f"A prompt's activations fit only in {run.split.chunks:,} chunks, which follow each other.")
-    if pp > 1:
-        flying = f"{run.split.micro_batches:,} micro-batches are" if run.split.micro_batches > 1 else "One batch is"
-        idle = format_share(times["bubble_s"] / run.latency_s)
-        notes.append(f"{flying} in flight, and the mean of the {pp} pipeline stages is idle for {idle} of the time.")
-    if times["host_wait_s"]:
-        waiting, hosts = format_share(times["host_wait_s"] / run.latency_s), run.system.hosts
-        notes.append(
-            f"The chips wait {waiting} of the time for data from {hosts:,} host{'s' * (hosts > 1)}. "
-            "--set host.count=… adds more."
-        )
-    if "cards.capacity" in run.chip and run.machine.dram:
-        notes.append(f"SRAM is too small, so tensors stream from the memory of {run.system.cards:,} interface cards.")
-    if run.partition.hosted_bytes:
-        hosted, share = format_bytes(run.partition.hosted_bytes), format_share(hosted_share(run.partition, run.formats))
-        notes.append(f"{hosted} of each chip's tables lie in the host, and {share} of the lookups cross its link.")
-    if run.partition.sizes.running:
-        notes.append(f"The caches of {_running_requests(run):,} requests fit at once; the others wait.")
-    if tables := run.partition.tables:
-        notes.append(
-            f"With an assumed skew of {tables.skew:g}, SRAM serves {format_share(run.hit_rate)} of the lookups."
-        )
-    return notes
 
 
 def summarise_totals(result: Result) -> dict[str, Any]:
@@ -192,6 +148,6 @@ def summarise(result: Result) -> dict[str, Any]:
         "operators": list_operators(result),
         "simulate_s": run.simulate_s,
         "uncosted": list(run.model.uncosted),
-        "notes": _notes(run, times),
+        "notes": list_notes(run, times),
         "warnings": list(run.warnings),
     }

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from explorer.display import format_bytes, format_number, format_share, format_si, format_time
+from explorer.display import format_bytes, format_number, format_seconds, format_share, format_si
 from explorer.hardware.chip import Chip
 from explorer.hardware.figures import Figure
 
@@ -19,7 +19,7 @@ class Term(NamedTuple):
     def text(self) -> str:
         if self.unit in ("W", "J", "Hz", "FLOP", "FLOP/s", "B/s", "FLOP/B"):
             return format_si(self.value, self.unit)
-        special = {"s": format_time(self.value * 1e12), "B": format_bytes(self.value), "%": format_share(self.value)}
+        special = {"s": format_seconds(self.value), "B": format_bytes(self.value), "%": format_share(self.value)}
         unit = self.unit.removesuffix("s") if self.value == 1 and "/" not in self.unit else self.unit
         return special.get(self.unit, f"{format_number(self.value)} {unit}")
 

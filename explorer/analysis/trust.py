@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from explorer.analysis.operators import passes, repeats
+from explorer.analysis.operators import times_run
 from explorer.analysis.result import Result
-from explorer.display import format_share, format_time
+from explorer.display import format_seconds, format_share
 from explorer.formats import BITS
 from explorer.hardware.chip import Chip
 from explorer.plan.energy import Component
@@ -62,7 +62,7 @@ def _varied_share(result: Result, stage: Stage, factors: dict[str, float]) -> fl
 def _varied_range(result: Result) -> tuple[float, float]:
     run, weights = result.run, dict.fromkeys(result.totals, 0.0)
     for slot in run.slots:
-        weights[slot.stage] += slot.stage.duration_ps * float(repeats(run, slot)) * passes(run, slot)
+        weights[slot.stage] += slot.stage.duration_ps * times_run(run, slot)
     low, high = (
         sum(weight * _varied_share(result, stage, factors) for stage, weight in weights.items()) / sum(weights.values())
         for factors in (_factors(run.chip, 0), _factors(run.chip, 1))
@@ -78,9 +78,8 @@ def _measured_error(run: Run, work: str) -> tuple[float, str] | None:
     if work not in ("whole model", "serving") or not parts:
         return None
     worst = max(parts, key=lambda name: known[name]["error"])
-    return known[worst][
-        "error"
-    ], f"or less on such a model's parts, the most on {worst}; this phase itself is unchecked"
+    where = f"or less on such a model's parts, the most on {worst}; this phase itself is unchecked"
+    return known[worst]["error"], where
 
 
 def assess(result: Result) -> dict[str, Any]:
@@ -94,7 +93,7 @@ def assess(result: Result) -> dict[str, Any]:
         low, high = min(low, 1 / _LEAST_DOUBT), max(high, _LEAST_DOUBT)
     else:
         low, high = min(low, 1 / (1 + measured[0])), max(high, 1 + measured[0])
-    span = f"{format_time(low * run.latency_s * 1e12)} to {format_time(high * run.latency_s * 1e12)}"
+    span = f"{format_seconds(low * run.latency_s)} to {format_seconds(high * run.latency_s)}"
     if not measured:
         text = f"{chip.name} is unchecked against silicon{' on such work' * bool(chip['accuracy'])}."
         text += f" Varying its estimated figures gives {span}."

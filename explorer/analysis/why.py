@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from explorer.analysis.bounds import total_up
 from explorer.analysis.levers import setting_figures
-from explorer.analysis.operators import passes, repeats
+from explorer.analysis.operators import times_run
 from explorer.analysis.path_time import DELAYS, divide_path
 from explorer.analysis.plans import divide_time
 from explorer.analysis.recording import Recording
@@ -77,7 +77,7 @@ def list_uses(run: Run, scope: str, slot_index: int) -> list[Use]:
     counts = defaultdict[tuple[Stage, int], float](float)
     slots = scope_slots(run, scope, slot_index)
     for slot in run.slots[slots.start : slots.stop]:
-        count = float(repeats(run, slot)) * passes(run, slot) / run.split.pp if scope == "run" else 1
+        count = times_run(run, slot) / run.split.pp if scope == "run" else 1
         counts[slot.stage, slot.exposed_ps * (len(slots) > 1)] += count
     return [Use(stage, count, exposed_ps) for (stage, exposed_ps), count in counts.items()]
 
@@ -89,6 +89,10 @@ def mean_clock_share(uses: list[Use]) -> float:
     )
 
 
+def longest_first(uses: list[Use]) -> list[Use]:
+    return sorted(uses, key=lambda use: use.runs * (use.exposed_ps - use.stage.duration_ps))
+
+
 def weigh(
     machine: Machine,
     uses: list[Use],
@@ -98,8 +102,7 @@ def weigh(
 ) -> tuple[str, dict[str, float]]:
     """The limit, and the time by cause."""
     on_path, by_bound = defaultdict(float, waits_ps), defaultdict(float, waits_ps)
-    longest_first = sorted(uses, key=lambda use: use.runs * (use.exposed_ps - use.stage.duration_ps))
-    for rank, (stage, count, exposed_ps) in enumerate(longest_first):
+    for rank, (stage, count, exposed_ps) in enumerate(longest_first(uses)):
         if cancellation and cancellation.is_set:
             raise Cancelled
         for times_ps in (on_path, by_bound):

@@ -4,7 +4,16 @@ import math
 from typing import Any
 
 from explorer.analysis.bounds import Totals
-from explorer.display import format_bytes, format_number, format_quantity, format_share, format_si, format_time
+from explorer.display import (
+    counted,
+    format_bytes,
+    format_number,
+    format_quantity,
+    format_seconds,
+    format_share,
+    format_si,
+    format_time,
+)
 from explorer.engine.tiling import G, K, M, N
 from explorer.hardware.chip import Chip
 from explorer.plan.kernels import SHARES, Exchange, Kernel
@@ -158,13 +167,13 @@ def loop_nest(chip: Chip, stage: Stage) -> list[str]:
 
 def describe_plan(summary: dict[str, Any]) -> str:
     ways = [f"{name.upper()} {count}" for name in ("tp", "pp", "ep", "dp") if (count := summary["plan"][name]) > 1]
-    return " · ".join([f"{summary['chips']:,} chip{'s' * (summary['chips'] > 1)}", *ways])
+    return " · ".join([counted(summary["chips"], "chip"), *ways])
 
 
 def plan_outcome(plan: dict[str, Any]) -> str:
     if "reason" in plan:
         return plan["reason"]
-    return "≈ " * (plan["status"] == "estimated") + format_time(plan["latency_s"] * 1e12)
+    return "≈ " * (plan["status"] == "estimated") + format_seconds(plan["latency_s"])
 
 
 def headline_keys(summary: dict[str, Any]) -> list[str]:
@@ -193,5 +202,5 @@ def _headline_text(key: str, value: float) -> str:
     if key.endswith("_per_s"):
         return format_number(float(f"{value:.3g}"))
     if key.endswith("_s"):
-        return format_time(value * 1e12)
+        return format_seconds(value)
     return format_si(value, "W") if key.endswith("_w") else format_share(value)

@@ -2,13 +2,12 @@
 
 from typing import Any, Unpack
 
+from explorer.analysis.counts import describe_model
 from explorer.analysis.specs import describe_chip
 from explorer.api.keywords import Location, Pairs, SizeKeywords, read_location, with_keywords
 from explorer.hardware import chip as chips
 from explorer.plan.options import Options
-from explorer.plan.run import sizes_of
 from explorer.workload import models
-from explorer.workload.phases import list_warnings
 
 
 class Chip:
@@ -32,10 +31,7 @@ class Model:
 
     def counts(self, **options: Unpack[SizeKeywords]) -> dict[str, Any]:
         """What `chip-explorer model --json` prints."""
-        chosen = with_keywords(self._options, options, SizeKeywords.__annotations__)
-        model = models.load_model(chosen.model, chosen.dims)
-        sizes = sizes_of(model, chosen)
-        return models.count_model(model, sizes) | {"warnings": list(list_warnings(model, sizes))}
+        return describe_model(with_keywords(self._options, options, SizeKeywords.__annotations__))
 
     def __repr__(self) -> str:
         return f"<Model {', '.join([self.name, *self._options.dims])}>"

@@ -1,17 +1,16 @@
 """The flags of the commands as keyword arguments. A wrong name or type is a TypeError, a wrong value an InputError."""
 
-import json
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, TypedDict, get_args, get_origin, get_type_hints
+from typing import Any, TypedDict
 
-from explorer.errors import InputError, suggestion
+from explorer.errors import InputError, refusal, suggestion
 from explorer.plan.options import Options
-from explorer.quantities import parse_count
-from explorer.study.tables import from_table
-from explorer.study.words import CHOICES
+from explorer.study.option_words import OPTION_TYPES, read_option
+from explorer.study.words import REPEATED
+from explorer.toml_files import toml_text
 
 Count = int | str  # 8192 or "8k"
 Pairs = Mapping[str, Any] | Sequence[str]  # {"clock": "2 GHz"}, or ["clock=2 GHz"] as after the flag
@@ -48,10 +47,15 @@ class RunKeywords(SizeKeywords, total=False):
     copies: Count | None
     set: Pairs | None
     tiling: Pairs | None
+    price: Pairs | None
 
 
-_REPEATABLE = {"set": "settings", "dim": "dims", "tiling": "tilings"}
-_HINTS = get_type_hints(Options)
+_TYPES: dict[type, tuple[Any, str]] = {
+    bool: (bool, "True or False"),
+    int: (Integral | str, 'a whole number, or a string such as "8k"'),
+    float: (Real, "a number"),
+    str: (str, "a string"),
+}
 
 
 def wrong_type(name: str, wanted: str, value: object) -> TypeError:
@@ -72,66 +76,32 @@ def with_keywords(options: Options, keywords: Mapping[str, object], known: Colle
     changes: dict[str, Any] = {}
     for name, value in keywords.items():
         if name not in known:
-            flag = {field: flag for flag, field in _REPEATABLE.items()}.get(name, name)
+            flag = {field: flag for flag, field in REPEATED.items()}.get(name, name)
             remedy = suggestion(flag, known) or f"The options are {', '.join(known)}."
             raise TypeError(f'There is no option "{name}". {remedy}')
-        if value is None:
-            continue
-        field = _REPEATABLE.get(name, name)
-        if get_origin(_HINTS[field]) is tuple:
-            changes[field] = (*getattr(options, field), *_read_pairs(name, value))
-        else:
-            changes[field] = _read_value(name, value)
-    from_table(Options, {"chip": "", "model": "", **changes}, "", "options")  # the checks that a study's get
+        if value is not None and name in REPEATED:
+            changes[REPEATED[name]] = (*getattr(options, REPEATED[name]), *read_pairs(name, value))
+        elif value is not None and name in OPTION_TYPES:
+            changes[name] = _read_value(name, value)
     return replace(options, **changes)
 
 
-def _read_value(name: str, value: object) -> object:
-    kind = (get_args(_HINTS[name]) or [_HINTS[name]])[0]
-    if kind is bool:
-        if not isinstance(value, bool):
-            raise wrong_type(name, "True or False", value)
-        return value
-    if kind is int:
-        return _read_count(name, value)
-    if kind is float:
-        if isinstance(value, bool) or not isinstance(value, Real):
-            raise wrong_type(name, "a number", value)
-        return float(value)
-    if not isinstance(value, str):
-        raise wrong_type(name, "a string", value)
-    return value.lower() if name in CHOICES or name.endswith("dtype") else value
-
-
-def _read_count(name: str, value: object) -> int | None:
-    if isinstance(value, bool) or not isinstance(value, Integral | str):
-        raise wrong_type(name, 'a whole number, or a string such as "8k"', value)
-    if name == "chips" and str(value).lower() == "auto":
-        return None
+def _read_value(name: str, value: Any) -> object:
+    types, wanted = _TYPES[kind := OPTION_TYPES[name]]
+    if not isinstance(value, types) or (isinstance(value, bool) and kind is not bool):
+        raise wrong_type(name, wanted, value)
     try:
-        return parse_count(str(value))
+        return read_option(name, str(float(value) if kind is float else value))
     except ValueError as error:
-        raise InputError(str(error), key=name) from None
+        raise refusal(error, key=name) from None
 
 
-def _read_pairs(name: str, value: object) -> list[str]:
+def read_pairs(name: str, value: object) -> list[str]:
+    """As they would be written after the flag."""
     if isinstance(value, Mapping):
         separator = ": " if name == "tiling" else "="
-        return [f"{key}{separator}{_as_typed(item)}" for key, item in value.items()]
+        return [f"{key}{separator}{item if isinstance(item, str) else toml_text(item)}" for key, item in value.items()]
     texts = [value] if isinstance(value, str) else value
     if not isinstance(texts, Sequence) or not all(isinstance(text, str) for text in texts):
         raise wrong_type(name, "a dict, or a list of strings", value)
     return list(texts)
-
-
-def _as_typed(value: object) -> str:
-    """As it would be written after the flag."""
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{json.dumps(key)} = {_nested(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_nested, value))}]"
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def _nested(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else _as_typed(value)

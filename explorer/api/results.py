@@ -13,13 +13,23 @@ from numpy.typing import NDArray
 from explorer.analysis import result as analysis
 from explorer.api.arrays import operator_array, span_array
 from explorer.api.inputs import Chip, Model, options_of
-from explorer.api.keywords import Location, RunKeywords, read_location, with_keywords, wrong_type
+from explorer.api.keywords import Location, RunKeywords, read_location, read_pairs, with_keywords, wrong_type
 from explorer.decisions.cost import summarise_with_cost
-from explorer.display import format_time
+from explorer.decisions.study_sections import with_prices
+from explorer.display import format_seconds
 from explorer.errors import InputError, suggestion
+from explorer.files import protect_inputs
 from explorer.plan.run import simulate
 from explorer.study.study_file import Study, read_study
 from explorer.study.words import STUDY_ENDING, THEMES
+
+
+def _read_range(shares: tuple[float, float]) -> tuple[float, float]:
+    if not (isinstance(shares, tuple | list) and len(shares) == 2 and all(isinstance(one, Real) for one in shares)):
+        raise wrong_type("range", "a pair of numbers", shares)
+    if not 0 <= shares[0] < shares[1] <= 1:
+        raise InputError(f"{shares} is not a part of the run", "Write one like (0.25, 0.5).", key="range")
+    return shares
 
 
 class Result:
@@ -32,7 +42,7 @@ class Result:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """What `chip-explorer run --json` prints."""
-        return summarise_with_cost(self._result)
+        return summarise_with_cost(self._result, self._study.sections.get("prices"))
 
     @cached_property
     def operators(self) -> NDArray[np.void]:
@@ -46,24 +56,15 @@ class Result:
 
     def export(self, path: Location, *, range: tuple[float, float] | None = None, theme: str | None = None) -> None:
         """Write what `--export` does for the file's ending, whole or not at all. `range` is in fractions of the run."""
-        from explorer.report.export import export, protect_inputs
-        from explorer.report.framing import Framing
+        from explorer.report.export import export
+        from explorer.report.framing import Framing, range_of
 
         target = Path(read_location("path", path, "a file's path")).expanduser()
         protect_inputs(target, filter(None, [self._study_path]))
         if theme not in (None, *THEMES):
             raise InputError(f"{theme!r} is not a theme", f"Use {' or '.join(THEMES)}.", key="theme")
-        range_ps = None if range is None else self._range_ps(range)
+        range_ps = None if range is None else range_of(self._result, _read_range(range))
         export(self._result, target, self._study, framing=Framing(range_ps=range_ps, theme=theme))
-
-    def _range_ps(self, shares: tuple[float, float]) -> tuple[int, int]:
-        if not (isinstance(shares, tuple | list) and len(shares) == 2 and all(isinstance(one, Real) for one in shares)):
-            raise wrong_type("range", "a pair of numbers", shares)
-        if not 0 <= shares[0] < shares[1] <= 1:
-            raise InputError(f"{shares} is not a part of the run", "Write one like (0.25, 0.5).", key="range")
-        duration_ps = self._result.run.duration_ps
-        from_ps = min(round(shares[0] * duration_ps), duration_ps - 1)
-        return from_ps, max(round(shares[1] * duration_ps), from_ps + 1)
 
     def _find(self, operator: object) -> int:
         names = self.operators["name"].tolist()
@@ -80,7 +81,7 @@ class Result:
 
     def __repr__(self) -> str:
         run = self._result.run
-        return f"<Result {run.model.name} on {run.split.chips} × {run.chip.name}, {format_time(run.latency_s * 1e12)}>"
+        return f"<Result {run.model.name} on {run.split.chips} × {run.chip.name}, {format_seconds(run.latency_s)}>"
 
 
 def run(chip: Chip | Location, model: Model | Location | None = None, **options: Unpack[RunKeywords]) -> Result:
@@ -91,7 +92,8 @@ def run(chip: Chip | Location, model: Model | Location | None = None, **options:
         study = read_study(path := Path(chip).expanduser())
     else:
         raise TypeError(f"run needs a chip and a model, or a {STUDY_ENDING} alone")
-    result = Result(replace(study, options=with_keywords(study.options, options, RunKeywords.__annotations__)), path)
+    study = replace(study, options=with_keywords(study.options, options, RunKeywords.__annotations__))
+    result = Result(with_prices(study, read_pairs("price", options.get("price") or ()), path), path)
     for warning in result._result.run.warnings:
         warnings.warn(warning, stacklevel=2)
     return result

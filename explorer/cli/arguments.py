@@ -6,18 +6,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from explorer.cli import sweep
-from explorer.errors import InputError
-from explorer.formats import BITS, STORED_BITS
+from explorer import __version__
+from explorer.errors import InputError, suggestion
 from explorer.quantities import parse_count
 from explorer.report.panels import PICTURED
 from explorer.study.words import BASES, CHOICES, PANELS, STUDY_ENDING, THEMES, ZOOMS
 
 COMMANDS = ("list", "spec", "model", "run", "open", "compare", "sweep", "validate", "calibrate")
+_MOST_WORKERS = 4096
 _TOUR_FLAGS = ("tour", "step", "screenshot", "theme", "size")
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **more: Any) -> None:
+        # A script that shortened a flag would break as soon as another began alike.
+        super().__init__(allow_abbrev=False, **more)
+
     def error(self, message: str) -> NoReturn:
         raise InputError(message, f"See {self.prog} --help.")
 
@@ -31,6 +35,12 @@ def _count(text: str) -> int:
 
 def _count_or_auto(text: str) -> int | None:
     return None if text.lower() == "auto" else _count(text)
+
+
+def _workers(text: str) -> int:
+    if (count := _count(text)) > _MOST_WORKERS:
+        raise argparse.ArgumentTypeError(f'"{text}" is not a whole number from 1 to {_MOST_WORKERS:,}')
+    return count
 
 
 def _fraction(text: str) -> float:
@@ -83,15 +93,9 @@ def _add_model(parser: argparse.ArgumentParser, **more: Any) -> None:
     parser.add_argument("--recompute", action=argparse.BooleanOptionalAction, help=about)
     about = "a symbolic size of an ONNX graph; may be repeated"
     parser.add_argument("--dim", dest="dims", metavar="NAME=SIZE", action="append", help=about)
-    _choice(parser, "--dtype", BITS, "of the arithmetic, and of tensors unless set below", metavar="FORMAT")
+    _choice(parser, "--dtype", CHOICES["dtype"], "of the arithmetic, and of tensors unless set below", metavar="FORMAT")
     for tensor, words in (("weight", "weights are"), ("activation", "activations are"), ("kv", "the KV cache is")):
-        _choice(
-            parser,
-            f"--{tensor}-dtype",
-            STORED_BITS if tensor == "weight" else BITS,
-            f"how {words} stored",
-            metavar="FORMAT",
-        )
+        _choice(parser, f"--{tensor}-dtype", CHOICES[f"{tensor}_dtype"], f"how {words} stored", metavar="FORMAT")
 
 
 def _add_plan(parser: argparse.ArgumentParser) -> None:
@@ -122,6 +126,7 @@ def _add_prices(parser: argparse.ArgumentParser) -> None:
 def _add_tabular_export(parser: argparse.ArgumentParser) -> None:
     about = "a report (.html, .pdf), a table (.csv) or a .study; may be repeated"
     parser.add_argument("--export", type=Path, metavar="FILE", action="append", default=[], help=about)
+    _choice(parser, "--theme", THEMES, "the colours of a report")
 
 
 def _add_compare(parser: argparse.ArgumentParser) -> None:
@@ -132,13 +137,21 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--latency-limit", metavar="TIME", help="for equal latency (default: the slowest side's)")
     for add in (_add_settings, _add_plan, _add_prices, _add_tabular_export):
         add(parser)
-    _choice(parser, "--theme", THEMES, "the colours of a report")
 
 
 def _add_sweep(parser: argparse.ArgumentParser) -> None:
     _add_chip(parser, nargs="?", default=None)
     _add_model(parser, nargs="?", default=None)
-    for add in (sweep.add_arguments, _add_plan, _add_tabular_export):
+    about = "an option or a chip's figure, and its values or ranges, as in batch=1..256:x2; may be repeated"
+    parser.add_argument("--vary", metavar="KEY=V1,V2,…", action="append", default=[], help=about)
+    about = "pick the best batch whose time per token, or latency, is within this, such as 30ms"
+    parser.add_argument("--latency-limit", metavar="TIME", default=None, help=about)
+    about = "points that run at once (default: one for each core)"
+    parser.add_argument("--workers", type=_workers, metavar="N", default=None, help=about)
+    parser.add_argument("--scheduler", metavar="ADDRESS", default=None, help="run on this Dask cluster")
+    about = "leave each run's operators out of the JSON"
+    parser.add_argument("--no-operators", action="store_true", default=False, help=about)
+    for add in (_add_plan, _add_prices, _add_tabular_export):
         add(parser)
 
 
@@ -161,6 +174,7 @@ def build_parser() -> argparse.ArgumentParser:
         description="Watch AI accelerators run a model. With no command, the window opens, on any files given.",
         usage="%(prog)s [FILE…] | COMMAND …",
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", prog="chip-explorer")
 
     def add_command(name: str, about: str) -> argparse.ArgumentParser:
@@ -203,8 +217,14 @@ def _panel(text: str, names: Collection[str] = PANELS) -> str:
     raise argparse.ArgumentTypeError(f'"{text}" is none of {", ".join(names).lower()}')
 
 
+def _flags_of(parser: argparse.ArgumentParser, command: str | None) -> list[str]:
+    commands = next(one for one in parser._actions if isinstance(one, argparse._SubParsersAction)).choices
+    return [flag for action in commands.get(command or "", parser)._actions for flag in action.option_strings]
+
+
 def parse(words: list[str]) -> argparse.Namespace:
-    arguments, others = build_parser().parse_known_args(words)
+    parser = build_parser()
+    arguments, others = parser.parse_known_args(words)
     remedy = f"See {' '.join(filter(None, ['chip-explorer', arguments.command]))} --help."
     takes_run = arguments.command in ("run", "open", "sweep")
     # argparse gives up on an optional MODEL as soon as a flag follows CHIP.
@@ -213,7 +233,9 @@ def parse(words: list[str]) -> argparse.Namespace:
     while arguments.command == "compare" and others and not others[0].startswith("-"):
         arguments.sides = [*arguments.sides, others.pop(0)]
     if others:
-        raise InputError(f"unrecognized arguments: {' '.join(others)}", remedy)
+        word, flags = others[0].partition("=")[0], _flags_of(parser, arguments.command)
+        hint = suggestion(word, [flag for flag in flags if flag.startswith(word)] or flags, 0.75)
+        raise InputError(f"unrecognized arguments: {' '.join(others)}", hint or remedy)
     if getattr(arguments, "tour", None):
         if any(
             value not in (None, []) for name, value in vars(arguments).items() if name not in ("command", *_TOUR_FLAGS)

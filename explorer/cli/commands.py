@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from explorer.display import printable
 from explorer.errors import InputError
+from explorer.files import check_output
 
 if TYPE_CHECKING:
     from explorer.analysis.result import Result
@@ -61,23 +62,21 @@ def study_path(arguments: Namespace) -> Path | None:
 
 def study_of(arguments: Namespace) -> "Study":
     """What `run` and `open` are asked for."""
-    from explorer.decisions.prices import read_prices
-    from explorer.decisions.study_sections import prices_in
+    from explorer.decisions.study_sections import with_prices
     from explorer.plan.options import Options
     from explorer.study.study_file import Study, read_study
 
     path = study_path(arguments)
     study = read_study(path) if path else Study(Options(arguments.chip, arguments.model))
-    if prices := prices_in(study, path.name if path else "") | read_prices(getattr(arguments, "prices", ())):
-        study = replace(study, sections={**study.sections, "prices": prices})
+    study = with_prices(study, getattr(arguments, "prices", ()), path)
     return replace(study, options=with_flags(study.options, arguments), view=with_flags(study.view, arguments))
 
 
 def check_drawing(path: Path) -> None:
     from explorer.cli.display_check import install_command, missing_packages
-    from explorer.report.export import check_ending
+    from explorer.report.export import FORMATS
 
-    if check_ending(path).usual_theme and (packages := missing_packages(for_x11=False)):
+    if FORMATS[path.suffix.lower()].usual_theme and (packages := missing_packages(for_x11=False)):
         remedy = f"On Debian or Ubuntu, install them with: {install_command(packages)}"
         raise InputError("Qt lacks system libraries to draw this", remedy, source=str(path))
 
@@ -85,25 +84,23 @@ def check_drawing(path: Path) -> None:
 def run_and_export(study: "Study", arguments: Namespace) -> "Result":
     from explorer.analysis.result import Result
     from explorer.plan.run import simulate
-    from explorer.report.export import export, protect_inputs
+    from explorer.report.export import FORMATS, export, files_of
 
     for path in arguments.export:
+        check_output(path, FORMATS, files_of([study.options], study_path(arguments)))
         check_drawing(path)
-        protect_inputs(path, filter(None, [study_path(arguments)]))
     result = Result(simulate(study.options))
     for path in arguments.export:
-        export(result, path, study, framing=_framing(arguments, result.run.duration_ps))
+        export(result, path, study, framing=_framing(arguments, result))
     return result
 
 
-def _framing(arguments: Namespace, duration_ps: int) -> "Framing":
-    from explorer.report.framing import Framing
+def _framing(arguments: Namespace, result: "Result") -> "Framing":
+    from explorer.report.framing import Framing, range_of
     from explorer.report.panels import PICTURED
 
-    given, range_ps = vars(arguments), None
-    if "range" in given:
-        from_ps = min(round(arguments.range[0] * duration_ps), duration_ps - 1)
-        range_ps = from_ps, max(round(arguments.range[1] * duration_ps), from_ps + 1)
+    given = vars(arguments)
+    range_ps = range_of(result, arguments.range) if "range" in given else None
     panel = given.get("pictured", given.get("panel"))
     return Framing(range_ps, panel if panel in PICTURED else None, given.get("theme"))
 
@@ -124,15 +121,10 @@ def _spec(arguments: Namespace) -> dict[str, Any]:
 
 
 def _model(arguments: Namespace) -> dict[str, Any]:
+    from explorer.analysis.counts import describe_model
     from explorer.plan.options import Options
-    from explorer.plan.run import sizes_of
-    from explorer.workload.models import count_model, load_model
-    from explorer.workload.phases import list_warnings
 
-    options = with_flags(Options("", arguments.model), arguments)
-    model = load_model(options.model, options.dims)
-    sizes = sizes_of(model, options)
-    return count_model(model, sizes) | {"warnings": list_warnings(model, sizes)}
+    return describe_model(with_flags(Options("", arguments.model), arguments))
 
 
 def _run(arguments: Namespace) -> dict[str, Any]:

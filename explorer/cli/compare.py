@@ -14,8 +14,10 @@ from explorer.decisions.sides import Comparison, Side
 from explorer.decisions.study_sections import comparison_in
 from explorer.decisions.sweep import read_latency_limit
 from explorer.errors import InputError
+from explorer.files import check_output
 from explorer.plan.options import Options
-from explorer.report.comparison_export import check_target, export_comparison
+from explorer.report.comparison_export import export_comparison
+from explorer.report.export import SUMMARY_FORMATS, files_of
 from explorer.study.study_file import Study, read_study
 from explorer.study.words import STUDY_ENDING
 
@@ -44,12 +46,9 @@ def _asked_for(arguments: Namespace) -> tuple[Comparison, Study | None]:
 
 def run_compare(arguments: Namespace) -> dict[str, Any]:
     comparison, study = _asked_for(arguments)
+    runs, study_path = [side.options for side in comparison.sides], Path(arguments.model) if study else None
     for path in arguments.export:
-        named = [
-            arguments.model,
-            *(name for side in comparison.sides for name in (side.options.chip, side.options.model)),
-        ]
-        check_target(path, map(Path, named))
+        check_output(path, SUMMARY_FORMATS, files_of(runs, study_path))
         check_drawing(path)
     if comparison.basis == "latency":
         with progress_bar() as report:

@@ -1,42 +1,22 @@
-"""The command `sweep`. Heavy modules are imported only once it runs."""
+"""The command `sweep`."""
 
 import pickle
 import tempfile
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from explorer.quantities import parse_count
-
-if TYPE_CHECKING:
-    from explorer.decisions.sweep import Look, Sweep
-    from explorer.decisions.sweep_task import Outcome
-    from explorer.study.study_file import Study
-
-_MOST_WORKERS = 4096
-
-
-def _workers(text: str) -> int:
-    try:
-        if (count := parse_count(text)) <= _MOST_WORKERS:
-            return count
-    except ValueError:
-        pass
-    raise ArgumentTypeError(f'"{text}" is not a whole number from 1 to {_MOST_WORKERS:,}')
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    """Those beyond `run`'s."""
-    about = "an option or a chip's figure, and its values or ranges, as in batch=1..256:x2; may be repeated"
-    parser.add_argument("--vary", metavar="KEY=V1,V2,…", action="append", default=[], help=about)
-    about = "pick the best batch whose time per token, or latency, is within this, such as 30ms"
-    parser.add_argument("--latency-limit", metavar="TIME", default=None, help=about)
-    about = "points that run at once (default: one for each core)"
-    parser.add_argument("--workers", type=_workers, metavar="N", default=None, help=about)
-    parser.add_argument("--scheduler", metavar="ADDRESS", default=None, help="run on this Dask cluster")
-    about = "leave each run's operators out of the JSON"
-    parser.add_argument("--no-operators", action="store_true", default=False, help=about)
+from explorer.cli.commands import check_drawing, study_of, study_path
+from explorer.cli.progress import progress_bar
+from explorer.decisions.sweep import Look, Point, Sweep, from_section, read_latency_limit
+from explorer.decisions.sweep_axes import read_axis
+from explorer.decisions.sweep_picks import pick_best, tabulate
+from explorer.decisions.sweep_runner import Runner, check_inputs
+from explorer.decisions.sweep_task import Outcome
+from explorer.display import counted
+from explorer.report.sweep_export import check_target, export_sweep, sweep_title
+from explorer.study.study_file import Study
 
 
 class _Runs(list[dict[str, Any]]):
@@ -45,7 +25,7 @@ class _Runs(list[dict[str, Any]]):
     def __init__(self, with_operators: bool) -> None:
         self._file, self._count, self._with_operators = tempfile.TemporaryFile(), 0, with_operators  # noqa: SIM115
 
-    def add(self, varied: dict[str, Any], outcome: "Outcome") -> None:
+    def add(self, varied: dict[str, Any], outcome: Outcome) -> None:
         pickle.dump((varied, outcome), self._file)
         self._count += 1
 
@@ -62,11 +42,8 @@ class _Runs(list[dict[str, Any]]):
         self._file.close()
 
 
-def _sweep_of(study: "Study", arguments: Namespace) -> tuple["Sweep", "Look"]:
+def _sweep_of(study: Study, arguments: Namespace) -> tuple[Sweep, Look]:
     """Flags add to a study's own sweep, or replace its values."""
-    from explorer.decisions.sweep import Look, Sweep, from_section, read_latency_limit
-    from explorer.decisions.sweep_axes import read_axis
-
     axes, limit_s, look = [read_axis(text) for text in arguments.vary], None, Look()
     if "sweep" in study.sections:
         saved, look = from_section(study.options, study.sections["sweep"])
@@ -79,20 +56,14 @@ def _sweep_of(study: "Study", arguments: Namespace) -> tuple["Sweep", "Look"]:
 
 def run_sweep(arguments: Namespace) -> dict[str, Any]:
     """Write the value with `json.dump`, not `dumps`, and memory stays flat."""
-    from explorer.cli.commands import study_of, study_path
-    from explorer.cli.progress import progress_bar
-    from explorer.decisions.sweep import Point
-    from explorer.decisions.sweep_picks import pick_best, tabulate
-    from explorer.decisions.sweep_runner import Runner, check_inputs
-    from explorer.report.sweep_export import check_target, export_sweep, sweep_title
-
     sweep, look = _sweep_of(study := study_of(arguments), arguments)
     check_inputs(sweep)
     for path in arguments.export:
         check_target(path, sweep, study_path(arguments))
+        check_drawing(path)
     runner = Runner(arguments.workers, arguments.scheduler, study.sections.get("prices"))
     runs, points = _Runs(not arguments.no_operators), []
-    title, outcomes = f"Sweeping {sweep.count:,} points", runner.run(map(sweep.options_at, sweep.places()))
+    title, outcomes = f"Sweeping {counted(sweep.count, 'point')}", runner.run(map(sweep.options_at, sweep.places()))
     with progress_bar() as report, closing(outcomes):
         for place, outcome in zip(sweep.places(), outcomes, strict=True):
             points.append(Point(place, *outcome.measured()))
@@ -114,14 +85,3 @@ def run_sweep(arguments: Namespace) -> dict[str, Any]:
         "reused": runner.reused,
         "warnings": [runner.cache.failure] * bool(runner.cache.failure),
     }
-
-
-def print_sweep(value: dict[str, Any]) -> None:
-    from explorer.cli.tables import _print
-
-    headers, rows = value["table"]
-    _print(value["title"], rows, (*(f"{header}>" for header in headers[:-1]), headers[-1]))
-    notes = [pick["text"] for pick in value.get("best", ())]
-    notes += [f"{value['reused']:,} of the points were kept from earlier sweeps."] * bool(value["reused"])
-    if notes:
-        _print("", [(note,) for note in notes])

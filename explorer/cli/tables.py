@@ -8,8 +8,15 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from explorer.cli.sweep import print_sweep
-from explorer.display import format_bytes, format_change, format_number, format_share, format_si, format_time, printable
+from explorer.analysis.facts import leading_plans, size_words, traffic_facts
+from explorer.display import (
+    format_change,
+    format_number,
+    format_seconds,
+    format_share,
+    format_si,
+    printable,
+)
 
 Value = dict[str, Any]
 _ENERGIES = {"token": "energy_per_token_j", "sample": "energy_per_sample_j"}
@@ -46,11 +53,6 @@ def _spec(value: Value) -> None:
     _print("", rows, ("Key", "Value", "Status", "Source"))
 
 
-def _sizes(value: Value) -> str:
-    lengths = [f"{value[key]:,} {key.replace('_', ' ')}" for key in ("tokens", "output_tokens") if key in value]
-    return ", ".join([value["phase"], f"batch {value['batch']:,}", *lengths])
-
-
 def _model(value: Value) -> None:
     names = {
         "parameters": "Parameters",
@@ -59,7 +61,7 @@ def _model(value: Value) -> None:
         "kv_elements": "KV cache elements",
         "matmul_flops": "Matrix FLOPs",
     }
-    title = f"{value['name']}: {_sizes(value)}"
+    title = f"{value['name']}: {', '.join(size_words(value))}"
     _print(title, [(name, f"{value[key]:,}") for key, name in names.items() if key in value])
 
 
@@ -74,42 +76,30 @@ def print_run(value: Value) -> None:
             if "tokens_per_s_per_user" in value
             else []
         ),
-        *(
-            (name, format_time(value[key] * 1e12))
-            for key, name in TIME_PARTS.items()
-            if value[key] and value["chips"] > 1
-        ),
+        *((name, format_seconds(value[key])) for key, name in TIME_PARTS.items() if value[key] and value["chips"] > 1),
         ("Energy", format_si(value["energy_j"], "J")),
         *((f"Energy a {unit}", format_si(value[key], "J")) for unit, key in _ENERGIES.items() if key in value),
         (
             "Peak power",
-            f"{format_si(value['peak_power_w'], 'W')} over {format_time(value['peak_power_window_s'] * 1e12)}",
+            f"{format_si(value['peak_power_w'], 'W')} over {format_seconds(value['peak_power_window_s'])}",
         ),
-        *(
-            (f"{name} traffic", format_bytes(value[f"{name.lower()}_traffic_bytes"]))
-            for name in ("DRAM", "NoC", "Link")
-        ),
-        *(
-            (
-                f"Fullest {level['level']}",
-                f"{format_bytes(level['peak_bytes'])} of {format_bytes(level['capacity_bytes'])}",
-            )
-            for level in value["sram"]
-        ),
-        ("Simulated in", format_time(value["simulate_s"] * 1e12)),
+        *traffic_facts(value),
+        ("Simulated in", format_seconds(value["simulate_s"])),
     ]
     title = f"{value['model']} on {value['chip']}{changes}"
-    _print(f"{title}: {_sizes(value)}, {value['dtype'].upper()}, {describe_plan(value)}", rows)
+    _print(f"{title}: {', '.join(size_words(value))}, {value['dtype'].upper()}, {describe_plan(value)}", rows)
     _print("", [(note,) for note in (*value["notes"], value["trust"]["text"])])
     if "cost" in value:
         from explorer.decisions.cost import cost_facts
 
         _print("Estimated cost; --price changes it", cost_facts(value["cost"]))
     if len(value["plans"]) > 1:
-        plans = [plan for plan in value["plans"] if plan["status"] != "rejected"][:5]
-        plans += [plan for plan in value["plans"] if plan["status"] == "rejected"][:3]
+        plans = leading_plans(value)
         _print("", [(plan["text"], plan["status"], plan_outcome(plan)) for plan in plans], ("Plan", "Status", "Time"))
+    _print_operators(value)
 
+
+def _print_operators(value: Value) -> None:
     total_s = sum(operator["duration_s"] * operator["repeats"] for operator in value["operators"])
     groups: dict[tuple[str, str], list[Value]] = {}
     for operator in value["operators"]:
@@ -120,7 +110,7 @@ def print_run(value: Value) -> None:
     for (name, bound), members in groups.items():
         durations_s = [member["duration_s"] for member in members]
         share = sum(member["duration_s"] * member["repeats"] for member in members) / total_s
-        each = format_time(sum(durations_s) / len(durations_s) * 1e12)
+        each = format_seconds(sum(durations_s) / len(durations_s))
         operators.append((name, f"{len(durations_s)}", each, bound, format_share(share), "█" * round(24 * share)))
     _print("", operators, ("Operator", "Count>", "Each>", "Bound", "Share>", ""))
 
@@ -135,6 +125,15 @@ def _compare(value: Value) -> None:
         _print("", figure_rows(value), ("", *columns))
         _print("", cost_rows(value["runs"]), ("Estimated cost", *columns))
         _print("", layer_rows(value, fold_repeats(value["layers"])), ("Layer", *columns, "Difference>", "Main cause"))
+
+
+def _sweep(value: Value) -> None:
+    headers, rows = value["table"]
+    _print(value["title"], rows, (*(f"{header}>" for header in headers[:-1]), headers[-1]))
+    notes = [pick["text"] for pick in value.get("best", ())]
+    notes += [f"{value['reused']:,} of the points were kept from earlier sweeps."] * bool(value["reused"])
+    if notes:
+        _print("", [(note,) for note in notes])
 
 
 def _print_errors(title: str, value: Value) -> None:
@@ -181,7 +180,7 @@ PRINTERS: dict[str, Callable[[Value], None]] = {
     "model": _model,
     "run": print_run,
     "compare": _compare,
-    "sweep": print_sweep,
+    "sweep": _sweep,
     "validate": _validate,
     "calibrate": _calibrate,
 }

@@ -1,14 +1,15 @@
 """Put the sides of a comparison on one footing, by choosing their chip counts or their batches."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from explorer.decisions.cost import itemise
 from explorer.decisions.prices import format_dollars
 from explorer.decisions.sides import Comparison, Runs, Side
-from explorer.display import format_share, format_si, format_time
+from explorer.decisions.sweep_metrics import time_key
+from explorer.display import format_seconds, format_share, format_si
 from explorer.errors import InputError
 from explorer.hardware.system import System
 from explorer.plan.options import Options
@@ -38,9 +39,8 @@ class Footing(NamedTuple):
     misses_limit: bool = False
 
 
-def waited_s(figures: Mapping[str, Any]) -> float:
-    """The latency that a user feels: between two tokens where the phase has that."""
-    return figures.get("time_per_token_s", figures["latency_s"])
+def _waited_s(figures: dict[str, Any]) -> float:
+    return figures[time_key(figures)]
 
 
 def settle(comparison: Comparison, runs: Runs, report: Callable[[float], None]) -> tuple[list[Footing], str]:
@@ -69,11 +69,11 @@ def settle(comparison: Comparison, runs: Runs, report: Callable[[float], None]) 
         amount = format_dollars(budget) if comparison.basis == "cost" else format_si(budget, "W")
         words = f"each side's chips and batch are multiplied to fill {amount}, with hosts and switches"
     elif running and comparison.basis == "latency":
-        limit_s = comparison.limit_s or max(waited_s(runs.totals(sides[at].options)) for at in running)
+        limit_s = comparison.limit_s or max(_waited_s(runs.totals(sides[at].options)) for at in running)
         for at in running:
             report((len(sides) + at) / steps)
             footings[at] = _largest_batch(sides[at].options, runs, limit_s)
-        words = f"each side takes the largest batch that its chips run within {format_time(limit_s * 1e12)}"
+        words = f"each side takes the largest batch that its chips run within {format_seconds(limit_s)}"
         words += " a token" * ("time_per_token_s" in runs.totals(sides[running[0]].options))
     return footings, f"{title}: {words}."
 
@@ -116,7 +116,7 @@ def _largest_batch(given: Options, runs: Runs, limit_s: float) -> Footing:
             totals = runs.totals(with_batch(batch))
         except InputError:
             return math.inf
-        return waited_s(totals) if totals.get("running_requests", batch) == batch else math.inf
+        return _waited_s(totals) if totals.get("running_requests", batch) == batch else math.inf
 
     good, bad, batch, is_full = 0, 0, given.batch, False
     while True:

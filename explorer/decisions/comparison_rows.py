@@ -7,20 +7,19 @@ from explorer.analysis.wording import describe_plan
 from explorer.decisions.cost import cost_facts, item_facts
 from explorer.decisions.layer_times import merged_order
 from explorer.decisions.prices import format_dollars
-from explorer.display import format_bytes, format_number, format_share, format_si, format_time
+from explorer.display import (
+    format_bytes,
+    format_number,
+    format_rate,
+    format_seconds,
+    format_share,
+    format_si,
+)
 
 Run = Mapping[str, Any]
 Facts = list[tuple[str, str]]
 Rows = list[list[str]]
 _TENSORS = {"weight": "weights", "activation": "activations", "kv": "the cache"}
-
-
-def _time(seconds: float) -> str:
-    return format_time(seconds * 1e12)
-
-
-def _rate(value: float) -> str:
-    return format_si(value, "") if value >= 1e5 else format_number(float(f"{value:.3g}"))
 
 
 def _run_facts(run: Run, stored: Sequence[str]) -> Facts:
@@ -36,23 +35,23 @@ def _run_facts(run: Run, stored: Sequence[str]) -> Facts:
         *given("Chips for weights", needs["weight_chips"], format_number),
         *given("Chips for cache", needs["cache_chips"], format_number),
         *given("Chips for training state", needs["training_chips"], format_number),
-        *given("Tokens/s a user", run.get("tokens_per_s_per_user"), _rate),
-        (rates, _rate(rate)),
-        *given("First token", run.get("time_to_first_token_s"), _time),
-        ("Latency", _time(run["latency_s"])),
-        ("  at best", _time(trust["low_latency_s"])),
-        ("  at worst", _time(trust["high_latency_s"])),
+        *given("Tokens/s a user", run.get("tokens_per_s_per_user"), format_rate),
+        (rates, format_rate(rate)),
+        *given("First token", run.get("time_to_first_token_s"), format_seconds),
+        ("Latency", format_seconds(run["latency_s"])),
+        ("  at best", format_seconds(trust["low_latency_s"])),
+        ("  at worst", format_seconds(trust["high_latency_s"])),
         ("System power", format_si(cost["system_power_w"], "W")),
         (f"A million {unit}s, est.", format_dollars(cost["usd_per_million"])),
-        (f"{rates} a chip", _rate(rate / run["chips"])),
-        (f"{rates} a watt", _rate(rate / cost["system_power_w"])),
-        ("  of the chips alone", _rate(rate / run["avg_power_w"])),
+        (f"{rates} a chip", format_rate(rate / run["chips"])),
+        (f"{rates} a watt", format_rate(rate / cost["system_power_w"])),
+        ("  of the chips alone", format_rate(rate / run["avg_power_w"])),
         *given("Lookups from SRAM", run.get("embedding_hit_rate"), format_share),
         *given("Weights", needs["weight_bytes"], format_bytes),
         *given("  of them in hosts", needs["hosted_bytes"], format_bytes),
         *given("Cache", needs["cache_bytes"], format_bytes),
         *given("Between chips", run["link_traffic_bytes"], format_bytes),
-        *given("Exposed communication", run["exposed_communication_s"], _time),
+        *given("Exposed communication", run["exposed_communication_s"], format_seconds),
         ("Batch", f"{run['batch']:,}"),
         ("Format", run["dtype"].upper() + " 2:4" * run["is_sparse"]),
         *((f"  of {_TENSORS[name]}", run["formats"][name].upper()) for name in stored),
@@ -83,8 +82,8 @@ def layer_rows(value: Run, layers: Sequence[Run]) -> Rows:
     return [
         [
             layer["name"],
-            *("–" if time_s is None else _time(time_s) for time_s in layer["durations_s"]),
-            _time(layer["difference_s"]),
+            *("–" if time_s is None else format_seconds(time_s) for time_s in layer["durations_s"]),
+            format_seconds(layer["difference_s"]),
             layer["cause"] and f"{layer['cause_text']} on {value['runs'][layer['slowest']]['label']}",
         ]
         for layer in layers

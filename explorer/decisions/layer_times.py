@@ -2,16 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from explorer.analysis.operators import host_wait_ps, passes, repeats
 from explorer.analysis.result import Result
 from explorer.analysis.wording import resource_names
-from explorer.display import format_time
+from explorer.display import format_seconds
 
 WAITING = "Waiting"
+Row = TypeVar("Row")
 
 
 class LayerTime(NamedTuple):
@@ -94,17 +95,22 @@ def main_cause(slower: Result, faster: Result) -> str:
     if not row["cause"] or row["slowest"]:
         return ""
     extra_s = totals[0][row["cause"]] - totals[1][row["cause"]]
-    return f"{row['cause_text']}, which costs it {format_time(extra_s * 1e12)} more"
+    return f"{row['cause_text']}, which costs it {format_seconds(extra_s)} more"
+
+
+def numbered_alike(layers: Iterable[tuple[str, object, Row]]) -> Iterator[tuple[str, list[Row]]]:
+    """Each is a name, a trait and a row. Neighbours of one trait that differ only in their number get one name."""
+    for _, group in groupby(layers, lambda layer: (re.sub(r"\d+$", "", layer[0]), layer[1])):
+        names, _, rows = zip(*group, strict=True)
+        yield f"{names[0]} to {names[-1].split()[-1]}" if len(names) > 1 else names[0], list(rows)
 
 
 def fold_repeats(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """Neighbours that differ only in their number, and have one cause, become one row of their sums."""
     folded = []
-    for _, group in groupby(rows, lambda row: (re.sub(r"\d+$", "", row["name"]), row["cause"], row["slowest"])):
-        members = list(group)
+    for name, members in numbered_alike((row["name"], (row["cause"], row["slowest"]), row) for row in rows):
         first, columns = members[0], zip(*(member["durations_s"] for member in members), strict=True)
         sums = [None if column[0] is None else sum(column) for column in columns]
-        ending = f" to {members[-1]['name'].split()[-1]}" * (len(members) > 1)
         difference_s = sum(member["difference_s"] for member in members)
-        folded.append(first | {"name": first["name"] + ending, "durations_s": sums, "difference_s": difference_s})
+        folded.append(first | {"name": name, "durations_s": sums, "difference_s": difference_s})
     return folded

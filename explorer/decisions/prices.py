@@ -6,6 +6,7 @@ from typing import NamedTuple
 from explorer.display import format_number
 from explorer.errors import InputError, suggestion
 from explorer.hardware.chip import Chip
+from explorer.quantities import parse_number
 
 Prices = Mapping[str, float]  # changes, by a name of PRICES
 
@@ -21,7 +22,7 @@ class Price(NamedTuple):
 PRICES = {
     "chip": Price("Chip", "$", 0, 1e9),
     "lifetime": Price("Lifetime", "years", 0.01, 100, 4),
-    "utilisation": Price("Utilisation", "%", 0.01, 100, 60),
+    "utilisation": Price("Utilisation", "%", 1, 100, 60),
     "electricity": Price("Electricity", "$/kWh", 0, 100, 0.1),
     "cooling": Price("Cooling", "%", 0, 1000, 30),
     "host": Price("Host", "$", 0, 1e9),
@@ -44,13 +45,10 @@ def read_price(name: str, raw: object, source: str = "") -> float:
         remedy = suggestion(name, PRICES) or f"Use {', '.join(PRICES)}."
         raise InputError("there is no such price", remedy, source=source, key=f"price.{name}")
     price, text = PRICES[name], str(raw).strip().removesuffix(PRICES[name].unit).removeprefix("$").strip()
-    whole, *groups = text.split(",")
-    # A comma sets thousands apart; in 0,12 it would be a decimal point, which is refused rather than misread.
-    if not whole.startswith("0") and all(len(group.partition(".")[0]) == 3 for group in groups):
-        text = text.replace(",", "")
     try:
-        if price.lowest <= float(text) <= price.highest:
-            return float(text)
+        # Nobody prices a chip to a thousandth of a dollar, so 25,000 has one reading.
+        if price.lowest <= (value := parse_number(text, is_whole=price.highest >= 1e6)) <= price.highest:
+            return value
     except ValueError:
         pass
     remedy = f"Give a number from {price.lowest:g} to {price.highest:,.0f}, in {price.unit}."

@@ -1,39 +1,19 @@
 """A side of a comparison in words: `groq-lpu@chips=576,dtype=int8,clock=1GHz,price.chip=1000`."""
 
 import re
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args, get_type_hints
+from typing import Any
 
 from explorer.decisions.prices import read_price
 from explorer.decisions.sides import Side
-from explorer.errors import InputError, suggestion
-from explorer.formats import BITS, STORED_BITS
+from explorer.errors import InputError, refusal, suggestion
 from explorer.hardware.keys import KEYS
-from explorer.hardware.kinds import Flag, Number
-from explorer.plan.options import Options
-from explorer.quantities import parse_count
-from explorer.study.words import CHOICES
+from explorer.study.option_words import OPTION_TYPES, option_name, read_option
+from explorer.study.words import REPEATED
 
-_DEFAULTS = {field.name: field.default for field in fields(Options) if field.name not in ("chip", "settings")}
-_SPELLINGS = {"dim": "dims", "tiling": "tilings", "optimizer": "optimiser"}
-_FORMATS = dict.fromkeys(("dtype", "activation_dtype", "kv_dtype"), tuple(BITS)) | {"weight_dtype": tuple(STORED_BITS)}
+_OWN_OPTIONS = [name for name in OPTION_TYPES if name != "chip"]
 _NEXT_KEY = re.compile(r",(?=\s*[A-Za-z-][\w.\-]*\s*=)")  # other commas belong to a value, as in 4,096
-
-
-def _read_option(name: str, text: str, old: Any) -> Any:
-    hint = get_type_hints(Options)[name]
-    kind, choices = (get_args(hint) or [hint])[0], {**CHOICES, **_FORMATS}.get(name)
-    if name == "model":
-        return text
-    if text.lower() in ("auto", "none") and text.lower() not in (choices or ()):
-        return _DEFAULTS[name]
-    if isinstance(old, tuple):
-        return (*old, text)
-    if choices and text.lower() not in choices:
-        raise ValueError(f'"{text}" is none of {", ".join(choices)}')
-    readers: dict[type, Any] = {bool: Flag(), float: Number(0, 1000, whole=False)}
-    return parse_count(text) if kind is int else readers[kind].read(text, None) if kind in readers else text.lower()
 
 
 def with_words(side: Side, words: str) -> Side:
@@ -42,23 +22,25 @@ def with_words(side: Side, words: str) -> Side:
     for word in filter(None, (word.strip() for word in _NEXT_KEY.split(words.strip(", ")))):
         key, equals, text = (part.strip() for part in word.partition("="))
         key = key.lower().removeprefix("--")
-        name = _SPELLINGS.get(key, key.replace("-", "_"))
+        name = option_name(key)
         if not (equals and text):
             raise InputError("there is no value", "Write KEY=VALUE, such as chips=8,dtype=fp8.", key=key or word)
         if name.startswith("price."):
             prices[name[6:]] = read_price(name[6:], text)
-        elif name in _DEFAULTS:
+        elif name in _OWN_OPTIONS:
             try:
-                options = replace(options, **{name: _read_option(name, text, getattr(options, name))})
+                options = replace(options, **{name: read_option(name, text)})
             except ValueError as error:
-                raise InputError(str(error), key=key) from None
-        elif key == "set":
-            options = replace(options, settings=(*options.settings, text))
+                raise refusal(error, key=key) from None
+        elif field := REPEATED.get(name):
+            texts: Any = () if text.lower() in ("auto", "none") else (*getattr(options, field), text)
+            options = replace(options, **{field: texts})
         elif "." in key or any(known.partition(".")[0] == key for known in KEYS):
             others = (setting for setting in options.settings if not setting.startswith(f"{key}="))
             options = replace(options, settings=(*others, f"{key}={text}"))
         else:
-            remedy = suggestion(key, [*_DEFAULTS, *KEYS]) or "Use an option of run, a chip's figure or price.NAME."
+            known = [*_OWN_OPTIONS, *REPEATED, *KEYS]
+            remedy = suggestion(key, known) or "Use an option of run, a chip's figure or price.NAME."
             raise InputError("there is no such option or figure", remedy, key=key)
     return Side(options, prices)
 

@@ -1,12 +1,10 @@
 """Write a figure's value so that reading it gives the value back."""
 
-import json
-import re
-from collections.abc import Mapping
 from typing import Any
 
 from explorer.hardware.kinds import Flag, Kind, Number, Pair, Quantity, Record, Several
 from explorer.quantities import Dimension, parse_quantity
+from explorer.toml_files import toml_text
 
 _EXACT_DIGITS = 12
 
@@ -31,15 +29,6 @@ def as_stated(kind: Kind, value: Any, digits: int = _EXACT_DIGITS) -> Any:
         given = (name for name in kind.fields if name not in kind.defaults or value[name] != kind.defaults[name])
         return {name: as_stated(kind.fields[name], value[name]) for name in given}
     return value
-
-
-def toml_text(raw: Any) -> str:
-    if isinstance(raw, Mapping):
-        pairs = (f"{key if re.fullmatch(r'[a-z_]+', key) else json.dumps(key)} = {toml_text(raw[key])}" for key in raw)
-        return f"{{ {', '.join(pairs)} }}"
-    if isinstance(raw, list | tuple):
-        return f"[{', '.join(map(toml_text, raw))}]"
-    return json.dumps(raw, ensure_ascii=False).replace("\x7f", " ")
 
 
 def spell(kind: Kind, value: Any, digits: int = _EXACT_DIGITS) -> str:

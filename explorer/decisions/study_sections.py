@@ -1,10 +1,13 @@
 """The `compare` and `prices` sections of a study."""
 
 import math
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
 
 from explorer.decisions.basis import BASES
 from explorer.decisions.comparison import Compared
-from explorer.decisions.prices import read_price
+from explorer.decisions.prices import read_price, read_prices
 from explorer.decisions.sides import MOST_SIDES, Comparison, Side
 from explorer.errors import InputError
 from explorer.plan.options import Options
@@ -25,6 +28,12 @@ def _prices(table: object, source: str) -> dict[str, float]:
 
 def prices_in(study: Study, source: str) -> dict[str, float]:
     return _prices(study.sections.get("prices", {}), source)
+
+
+def with_prices(study: Study, words: Iterable[str], path: Path | None) -> Study:
+    """Its own prices, checked, and changed by each NAME=VALUE."""
+    prices = prices_in(study, path.name if path else "") | read_prices(words)
+    return replace(study, sections={**study.sections, "prices": prices}) if prices else study
 
 
 def comparison_study(compared: Compared, earlier: Study | None = None) -> Study:

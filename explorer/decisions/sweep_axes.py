@@ -3,25 +3,17 @@
 import math
 import re
 from dataclasses import replace
-from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
+from typing import Any, NamedTuple
 
-from explorer.errors import InputError, suggestion
-from explorer.formats import BITS, STORED_BITS
+from explorer.errors import InputError, refusal, suggestion
 from explorer.hardware.keys import KEYS, LEVEL
-from explorer.hardware.kinds import Choice, Flag, Kind, Number, Quantity
+from explorer.hardware.kinds import Kind, Number, Quantity
 from explorer.hardware.layers import override_layer
 from explorer.plan.options import Options
 from explorer.quantities import parse_count, parse_quantity
-from explorer.study.words import CHOICES
+from explorer.study.option_words import OPTION_TYPES, option_name, read_option
 
 MOST_POINTS = 100_000
-OPTION_TYPES = {
-    name: (get_args(hint) or [hint])[0]
-    for name, hint in get_type_hints(Options).items()
-    if get_origin(hint) is not tuple
-}
-WORDS = CHOICES | dict.fromkeys(("dtype", "activation_dtype", "kv_dtype"), tuple(BITS))
-WORDS["weight_dtype"] = tuple(STORED_BITS)
 _ANY_CLOCK_HZ = 1e9  # only to check and to order values that are given in cycles
 _RANGE = re.compile(r"(\d.*?)\.\.(.+?)(?::\s*([x×*+]?)(.+))?")
 
@@ -45,7 +37,7 @@ class Axis(NamedTuple):
 
     def value(self, at: int) -> Any:
         """For JSON: an option in its own type, a chip's figure as `--set` takes it."""
-        return _option(self.key, self.values[at]) if self.key in OPTION_TYPES else self.values[at]
+        return read_option(self.key, self.values[at]) if self.key in OPTION_TYPES else self.values[at]
 
     def apply(self, options: Options, at: int) -> Options:
         if self.key in OPTION_TYPES:
@@ -69,17 +61,6 @@ def _kind(key: str) -> Kind | None:
     if key.startswith("scale_out."):
         return LEVEL.fields.get(key.rpartition(".")[2])
     return KEYS[key].kind if key in KEYS else None
-
-
-def _option(name: str, text: str) -> Any:
-    kind = OPTION_TYPES[name]
-    if text.lower() in ("auto", "none") and getattr(Options, name, "") is None:
-        return None
-    if name in WORDS:
-        return Choice(WORDS[name]).read(text, None)
-    if kind is float:
-        return Number(0, 100, whole=False).read(text, None)
-    return parse_count(text) if kind is int else Flag().read(text, None) if kind is bool else text
 
 
 def _is_count(key: str) -> bool:
@@ -116,7 +97,7 @@ def _expand(key: str, text: str) -> list[str]:
 
 def _check(key: str, text: str) -> None:
     if key in OPTION_TYPES:
-        _option(key, text)
+        read_option(key, text)
     elif _is_count(key):
         parse_count(text)
     elif (kind := _kind(key)) and text.lower() != "none":
@@ -138,19 +119,18 @@ def _split(text: str) -> list[str]:
 
 def read_axis(text: str) -> Axis:
     name, _, typed = (part.strip() for part in text.partition("="))
-    key = name.lstrip("-") if name.startswith("dim.") else name.lower().lstrip("-").replace("-", "_")
-    key = key.replace("optimizer", "optimiser")
+    key = name if name.startswith("dim.") else option_name(name)
     if not (key in OPTION_TYPES or key.startswith("dim.") or _kind(key)):
         remedy = suggestion(key, [*OPTION_TYPES, *KEYS]) or "Name an option of `run`, or a key from `spec`."
         raise InputError("there is no such option or figure", remedy, source="--vary", key=name)
     try:
+        if split_number := re.search(r"(?<![\w.])[0-9]{1,3},0[0-9]{2}\b", typed):
+            raise ValueError(f"{split_number[0]} would be two values; write numbers with no commas in them")
         values = tuple(dict.fromkeys(value for item in _split(typed) for value in _expand(key, item)))
         if not values:
             raise ValueError("there are no values; write KEY=V1,V2,…, such as batch=1,8,64")
         for value in values:
             _check(key, value)
     except ValueError as error:
-        cause, _, remedy = str(error).partition("; ")
-        remedy = f"{remedy[:1].upper()}{remedy[1:]}".rstrip(".") or "Mend that value"
-        raise InputError(cause, remedy + "." * (remedy[-1] != "?"), source="--vary", key=key) from None
+        raise refusal(error, source="--vary", key=key) from None
     return Axis(key, values, typed)

@@ -8,7 +8,15 @@ from explorer.analysis.result import Result
 from explorer.analysis.wording import limit_name
 from explorer.decisions.prices import format_dollars
 from explorer.decisions.silicon import estimate_silicon
-from explorer.display import format_bytes, format_number, format_quantity, format_share, format_si, format_time
+from explorer.display import (
+    format_bytes,
+    format_number,
+    format_quantity,
+    format_rate,
+    format_seconds,
+    format_share,
+    format_si,
+)
 from explorer.hardware.chip import load_chip
 from explorer.quantities import Dimension
 from explorer.workload.models import count_model
@@ -20,37 +28,29 @@ class Metric(NamedTuple):
     is_better_high: bool = False
 
 
-def _seconds(value: float) -> str:
-    return format_time(value * 1e12)
-
-
-def _rate(value: float) -> str:
-    return format_si(value, "") if value >= 1e5 else format_number(float(f"{value:.3g}"))
-
-
 def _count(value: float) -> str:
     return format_si(value, "").replace("G", "B")
 
 
 METRICS = {
-    "time_per_token_s": Metric("Time per token", _seconds),
-    "time_to_first_token_s": Metric("Time to first token", _seconds),
-    "latency_s": Metric("Latency", _seconds),
-    "tokens_per_s": Metric("Tokens/s", _rate, True),
-    "tokens_per_s_per_user": Metric("Tokens/s per user", _rate, True),
-    "tokens_per_s_per_chip": Metric("Tokens/s per chip", _rate, True),
-    "tokens_per_s_per_w": Metric("Tokens/s per watt", _rate, True),
-    "samples_per_s": Metric("Samples/s", _rate, True),
-    "samples_per_s_per_chip": Metric("Samples/s per chip", _rate, True),
-    "samples_per_s_per_w": Metric("Samples/s per watt", _rate, True),
+    "time_per_token_s": Metric("Time per token", format_seconds),
+    "time_to_first_token_s": Metric("Time to first token", format_seconds),
+    "latency_s": Metric("Latency", format_seconds),
+    "tokens_per_s": Metric("Tokens/s", format_rate, True),
+    "tokens_per_s_per_user": Metric("Tokens/s per user", format_rate, True),
+    "tokens_per_s_per_chip": Metric("Tokens/s per chip", format_rate, True),
+    "tokens_per_s_per_w": Metric("Tokens/s per watt", format_rate, True),
+    "samples_per_s": Metric("Samples/s", format_rate, True),
+    "samples_per_s_per_chip": Metric("Samples/s per chip", format_rate, True),
+    "samples_per_s_per_w": Metric("Samples/s per watt", format_rate, True),
     "avg_power_w": Metric("Power", lambda value: format_si(value, "W")),
     "energy_j": Metric("Energy", lambda value: format_si(value, "J")),
     "usd_per_million": Metric("Cost of a million, estimated", format_dollars),
     "chips": Metric("Chips", format_number),
     "die_area_m2": Metric("Die area, estimated", lambda value: format_quantity(value, Dimension.AREA)),
     "matrix_utilisation": Metric("Matrix use", format_share, True),
-    "exposed_communication_s": Metric("Exposed communication", _seconds),
-    "hidden_communication_s": Metric("Hidden communication", _seconds),
+    "exposed_communication_s": Metric("Exposed communication", format_seconds),
+    "hidden_communication_s": Metric("Hidden communication", format_seconds),
     "dram_traffic_bytes": Metric("DRAM traffic", format_bytes),
     "link_traffic_bytes": Metric("Link traffic", format_bytes),
     "fetched_parameters": Metric("Parameters touched", _count),

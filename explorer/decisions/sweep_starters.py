@@ -1,10 +1,11 @@
 """Sweeps to start from, and values to offer for a key, both fitted to the run on screen."""
 
 from explorer.decisions.spelling import spell
-from explorer.decisions.sweep_axes import OPTION_TYPES, WORDS
 from explorer.hardware.keys import KEYS
 from explorer.hardware.kinds import Choice, Flag, Number, Pair, Quantity
 from explorer.plan.run import Run
+from explorer.study.option_words import OPTION_TYPES
+from explorer.study.words import CHOICES
 from explorer.workload.phases import phases_of
 
 STARTERS = ("Serving curve", "Chip count", "Chip design")
@@ -39,7 +40,7 @@ def usual_values(run: Run, key: str) -> str:
         "skew": "0..1.5:0.5",
     }
     by_type = {int: "1..8:x2", bool: "on, off"}.get(OPTION_TYPES.get(key, str), "")
-    return own.get(key) or ", ".join(WORDS.get(key, ())) or by_type
+    return own.get(key) or ", ".join(CHOICES.get(key, ())) or by_type
 
 
 def starter(run: Run, name: str) -> list[tuple[str, str]]:

@@ -11,7 +11,7 @@ from explorer.decisions.cost import summarise_with_cost
 from explorer.decisions.sweep_cache import product_version
 from explorer.decisions.sweep_metrics import measure
 from explorer.engine.engine import Cancelled
-from explorer.errors import InputError
+from explorer.errors import InputError, describe_fault
 from explorer.plan.options import Options
 from explorer.plan.run import simulate
 from explorer.study.embedding import Files, unpack
@@ -81,4 +81,4 @@ def run_task(task: Task) -> Answer:
     except Cancelled:
         raise
     except Exception as error:
-        return Answer(Outcome.failed(f"Chip Explorer failed, which is a fault of its own ({error!r})."), "")
+        return Answer(Outcome.failed(describe_fault(error)), "")

@@ -1,12 +1,10 @@
 """The run that a variant is held against, and the difference from it."""
 
-import re
 from dataclasses import replace
-from itertools import groupby
 from typing import Any, NamedTuple
 
 from explorer.analysis.result import Result
-from explorer.decisions.layer_times import layer_times
+from explorer.decisions.layer_times import layer_times, numbered_alike
 from explorer.decisions.sweep_metrics import METRICS, rate_key, time_key
 from explorer.display import format_change
 from explorer.hardware.chip import Chip
@@ -97,10 +95,7 @@ def differences_by_layer(baseline: Snapshot, variant: Snapshot) -> list[Differen
         Difference(name, "latency_s", baseline.layers_s.get(name, 0), variant.layers_s.get(name, 0))
         for name in variant.layers_s | baseline.layers_s
     ]
-    folded = []
-    for _, group in groupby(rows, lambda row: (re.sub(r"\d+$", "", row.name), round(row.share, 2))):
-        members = list(group)
-        name = members[0].name + f" to {members[-1].name.split()[-1]}" * (len(members) > 1)
-        sums = sum(row.before for row in members), sum(row.after for row in members)
-        folded.append(Difference(name, "latency_s", *sums))
-    return folded
+    return [
+        Difference(name, "latency_s", sum(row.before for row in members), sum(row.after for row in members))
+        for name, members in numbered_alike((row.name, round(row.share, 2), row) for row in rows)
+    ]

@@ -1,26 +1,17 @@
 """Save a variant as a small file that extends its chip."""
 
-import os
 from pathlib import Path
 from typing import Any
 
-from explorer.decisions.spelling import as_stated, toml_text
+from explorer.decisions.spelling import as_stated
 from explorer.errors import InputError
 from explorer.files import write_whole
 from explorer.hardware.chip import load_chip
 from explorer.hardware.keys import KEYS
 from explorer.hardware.kinds import Number, Pair
-from explorer.hardware.layers import override_layer, shipped_chips
+from explorer.hardware.layers import name_as_parent, override_layer
 from explorer.plan.options import Options
-
-
-def _parent(reference: str, file: Path, path: Path) -> str:
-    if reference.lower() in shipped_chips():
-        return reference.lower()
-    try:
-        return Path(os.path.relpath(file.resolve(), path.resolve().parent)).as_posix()
-    except ValueError:  # on another drive
-        return file.resolve().as_posix()
+from explorer.toml_files import toml_text
 
 
 def save_variant(options: Options, path: Path) -> None:
@@ -31,7 +22,7 @@ def save_variant(options: Options, path: Path) -> None:
         raise InputError(
             "the variant extends this file, so cannot replace it", "Choose another name.", source=str(path)
         )
-    table: dict[str, Any] = {"extends": _parent(options.chip, chip.files[-1], path)}
+    table: dict[str, Any] = {"extends": name_as_parent(chip.files[-1], path)}
     table["name"] = f"{chip.name} ({path.stem})"
     table |= dict.fromkeys(sorted(layer.removed), "none")
     for key, entry in layer.entries.items():

@@ -1,7 +1,7 @@
 """Read chip files and `--set` overrides into layers of flat keys. Later layers change earlier ones."""
 
+import os
 import re
-import tomllib
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -13,10 +13,11 @@ from explorer.hardware.entries import Entry, Layer
 from explorer.hardware.keys import FORMAT_VERSION, KEYS, STATUSES
 from explorer.hardware.kinds import Choice
 from explorer.hardware.scalesim import read_scalesim
-from explorer.nested import check_nesting, too_deep
+from explorer.toml_files import key_lines, parse_toml
 
 DEEPEST_EXTENDS = 16
 _HEADINGS = ("format", "extends", "status", "sources")
+_OTHER_ENDINGS = (".json", ".onnx", ".csv", ".tsv", ".study")
 _TABLES = {key[: dot.start()] for key in KEYS for dot in re.finditer(r"\.", key)}
 
 
@@ -26,13 +27,26 @@ def shipped_chips() -> list[str]:
 
 
 def locate_chip(reference: str, folder: Path = Path()) -> Path:
-    if reference.lower() in shipped_chips():
-        return Path(str(files("explorer.chipdefs") / f"{reference.lower()}.toml"))
+    if (name := reference.strip().lower()) in shipped_chips():
+        return Path(str(files("explorer.chipdefs") / f"{name}.toml"))
     path = named_path(reference, folder)
+    if path.suffix.lower() in _OTHER_ENDINGS:
+        remedy = "Give a shipped chip, a .toml or a SCALE-Sim .cfg as the CHIP."
+        raise InputError("this is not a chip file", remedy, source=path.name)
     if not path.suffix and not path.exists():
         remedy = suggestion(reference, shipped_chips()) or f"The chips are {', '.join(shipped_chips())}."
         raise InputError(f'"{reference}" is neither a shipped chip nor a file', remedy)
     return path
+
+
+def name_as_parent(parent: Path, child: Path) -> str:
+    """What `extends` says in the child's file."""
+    if parent.stem in shipped_chips() and parent == locate_chip(parent.stem):
+        return parent.stem
+    try:
+        return Path(os.path.relpath(parent.resolve(), child.resolve().parent)).as_posix()
+    except ValueError:  # on another drive
+        return parent.resolve().as_posix()
 
 
 def read_layers(path: Path, descendants: tuple[Path, ...] = ()) -> list[Layer]:
@@ -58,7 +72,7 @@ def read_layers(path: Path, descendants: tuple[Path, ...] = ()) -> list[Layer]:
     if not isinstance(parent, str):
         raise layer.error("extends", f"{parent!r} is not text; name a shipped chip or a file, in quotes")
     try:
-        parent_path = locate_chip(parent, path.parent)
+        parent_path = locate_chip(parent.strip(), path.parent)
     except InputError as error:
         raise layer.error("extends", str(error)) from None
     if not parent_path.is_file():
@@ -91,57 +105,13 @@ def override_layer(settings: Sequence[str]) -> Layer:
     return layer
 
 
-def parse_toml(text: str, origin: str) -> dict[str, Any]:
-    try:
-        table = tomllib.loads(text.replace("\N{NO-BREAK SPACE}", " "))  # as in text copied from a web page
-    except RecursionError:
-        raise too_deep(origin) from None
-    except ValueError as error:
-        place = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)", str(error))
-        lines = text.rstrip().split("\n")
-        number = min(int(place[1]), len(lines)) if place and place[1] else len(lines)
-        key = next((key for key, line in key_lines(text).items() if line == number), "")
-        cause = str(error)[: place.start() if place else None]
-        remedy = 'Write key = value once on each line, with text and quantities in quotes: clock = "1.5 GHz".'
-        raise InputError(f"not valid TOML ({cause})", remedy, source=origin, line=number, key=key) from None
-    check_nesting(table, origin)
-    if key := _given_twice({name: value for name, value in table.items() if name != "sources"}):
-        raise InputError("it is given twice", "Remove one.", source=origin, line=key_lines(text).get(key), key=key)
-    return table
-
-
-def _given_twice(value: object) -> str:
-    """A key with two spellings, which TOML tells apart by their case and the readers do not."""
-    if isinstance(value, list):
-        return next(filter(None, map(_given_twice, value)), "")
-    seen = set()
-    for name, inner in value.items() if isinstance(value, dict) else ():
-        if name.lower() in seen:
-            return name.lower()
-        if key := _given_twice(inner):
-            return f"{name.lower()}.{key}"
-        seen.add(name.lower())
-    return ""
-
-
-def key_lines(text: str) -> dict[str, int]:
-    """Where each key first stands, for messages: tomllib keeps no positions."""
-    lines: dict[str, int] = {}
-    table = ""
-    for number, line in enumerate(text.lower().split("\n"), start=1):
-        if heading := re.match(r"\s*+\[++\s*+([\w.\- ]++)\s*\]", line):
-            table = f"{heading[1].strip()}."
-            lines.setdefault(table[:-1], number)
-        elif key := re.match(r"""\s*+["']?([\w.\- ]++)["']?\s*=""", line):
-            lines.setdefault(table + key[1].strip(), number)
-    return lines
-
-
 def _flatten(layer: Layer, table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, raw in table.items():
         key = prefix + name.lower()
         if str(raw).lower() == "none" and key in (*KEYS, *_TABLES) and key != "matrix.sparsity":
             layer.removed.add(key)
+            for earlier in [known for known in layer.entries if f"{known}.".startswith(f"{key}.")]:
+                del layer.entries[earlier]  # of an earlier --set
         elif key in KEYS:
             yield key, raw
         elif key not in _TABLES:

@@ -1,17 +1,22 @@
 """Choose a writer by a file's ending, and save what it makes. Qt loads only for the writers that draw."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from explorer.analysis.result import Result
 from explorer.errors import InputError
-from explorer.files import write_whole
+from explorer.files import check_output, named_path, write_whole
+from explorer.files import protect_inputs as protect_inputs
+from explorer.hardware.layers import locate_chip, read_layers
+from explorer.plan.options import Options
 from explorer.report.framing import Framing, Progress, Subject
 from explorer.report.operators_csv import operators_csv
 from explorer.report.perfetto import perfetto_trace
 from explorer.study.study_file import Study, study_bytes
 from explorer.study.words import STUDY_ENDING
+from explorer.workload.models import model_file
 
 Writer = Callable[[Subject], bytes]
 
@@ -64,15 +69,18 @@ FORMATS = {
 }
 
 
-def check_ending(path: Path) -> Format:
-    if path.suffix.lower() not in FORMATS:
-        raise InputError("there is no export with this ending", f"Use {', '.join(FORMATS)}.", source=str(path))
-    return FORMATS[path.suffix.lower()]
+# Of a comparison or a sweep.
+SUMMARY_FORMATS = {ending: FORMATS[ending].name for ending in (".html", ".pdf", ".csv", STUDY_ENDING)}
+SUMMARY_FORMATS[".csv"] = "Table"
 
 
-def protect_inputs(path: Path, inputs: Iterable[Path]) -> None:
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise InputError("this is one of the run's inputs", "Choose another name.", source=str(path))
+def files_of(runs: Iterable[Options], study_path: Path | None = None) -> Iterator[Path]:
+    """What some runs would read, for exports to keep off. A name that leads nowhere is the run's own to refuse."""
+    yield from filter(None, [study_path])
+    for chip, model in dict.fromkeys((options.chip, options.model) for options in runs):
+        with suppress(InputError):
+            yield from filter(None, [model_file(model), named_path(chip)])
+            yield from (layer.path for layer in read_layers(locate_chip(chip)) if layer.path)
 
 
 def render(chosen: Format, subject: Subject) -> bytes:
@@ -92,8 +100,8 @@ def export(
     framing: Framing | None = None,
 ) -> None:
     """`study` is the run with its view. `report` hears the share done, and may raise to leave the file as it was."""
-    chosen = check_ending(path)
-    protect_inputs(path, result.run.input_files)
-    content = render(chosen, Subject(result, study or Study(result.run.options), framing or Framing(), report))
+    check_output(path, FORMATS, result.run.input_files)
+    subject = Subject(result, study or Study(result.run.options), framing or Framing(), report)
+    content = render(FORMATS[path.suffix.lower()], subject)
     report(1)
     write_whole(path, content)

@@ -22,6 +22,13 @@ class Framing(NamedTuple):
     theme: str | None = None  # else the format's usual one
 
 
+def range_of(result: Result, shares: tuple[float, float]) -> tuple[int, int]:
+    """From fractions of the run. It is never empty."""
+    duration_ps = result.run.duration_ps
+    from_ps = min(round(shares[0] * duration_ps), duration_ps - 1)
+    return from_ps, max(round(shares[1] * duration_ps), from_ps + 1)
+
+
 def share_of(report: Progress, start: float, end: float) -> Progress:
     return lambda share: report(start + (end - start) * share)
 

@@ -3,18 +3,16 @@
 import os
 import shlex
 from dataclasses import fields
-from importlib import metadata
 
+from explorer import __version__
 from explorer.plan.options import Options
+from explorer.study.words import REPEATED
 
-_REPEATED_FLAGS = {"settings": "--set", "tilings": "--tiling", "dims": "--dim"}
+_REPEATED_FLAGS = {field: f"--{flag}" for flag, field in REPEATED.items()}
 
 
 def version() -> str:
-    try:
-        return f"Chip Explorer {metadata.version('chip-explorer')}"
-    except metadata.PackageNotFoundError:
-        return "Chip Explorer, version unknown"
+    return f"Chip Explorer {__version__}"
 
 
 def _quote(word: str) -> str:

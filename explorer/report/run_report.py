@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from explorer.analysis.facts import size_words
 from explorer.analysis.ranges import range_facts, total_range
 from explorer.analysis.specs import chip_totals
 from explorer.analysis.summary import summarise
-from explorer.analysis.why import MOST_WALKED, Explanation, explain, list_uses
+from explorer.analysis.why import MOST_WALKED, Explanation, explain, list_uses, longest_first
 from explorer.analysis.wording import TIME_PARTS, describe_plan, headline
-from explorer.display import format_si, format_time
+from explorer.display import format_seconds, format_si, format_time
 from explorer.drawing import theme
 from explorer.drawing.captions import cause_colour, power_names
 from explorer.drawing.pipeline_chart import PipelineChart
@@ -28,9 +29,9 @@ _MOST_EVENTS_CLOSE_UP = 2_000_000  # a layer with more would be recorded again f
 
 
 def _subtitle(summary: dict[str, Any]) -> str:
-    lengths = [f"{summary[key]:,} {key.replace('_', ' ')}" for key in ("tokens", "output_tokens") if key in summary]
-    parts = [summary["phase"].capitalize(), f"batch {summary['batch']:,}", *lengths, summary["dtype"].upper()]
-    return " · ".join([*parts, describe_plan(summary), *summary["settings"]])
+    phase, *sizes = size_words(summary)
+    parts = [phase.capitalize(), *sizes, summary["dtype"].upper(), describe_plan(summary)]
+    return " · ".join([*parts, *summary["settings"]])
 
 
 def _overview(subject: Subject, summary: dict[str, Any], explanation: Explanation) -> list[Block]:
@@ -42,8 +43,7 @@ def _overview(subject: Subject, summary: dict[str, Any], explanation: Explanatio
     ]
     if estimates := ", ".join(f"{figure.key} ({figure.text})" for figure in explanation.estimates):
         blocks.append(Text(f"The verdict rests on estimated figures: {estimates}."))
-    if trust := (summary.get("trust") or {}).get("text"):
-        blocks.append(Text(trust))
+    blocks.append(Text(summary["trust"]["text"]))
     if span_ps := subject.framing.range_ps:
         start, end = (format_time(time_ps, 4) for time_ps in span_ps)
         (_, length), (_, operators), *facts = range_facts(subject.result, total_range(subject.result, *span_ps))
@@ -84,14 +84,10 @@ def _timeline(subject: Subject, figures: Figures, zoomable: dict[str, Any] | Non
 def _power(subject: Subject, summary: dict[str, Any], figures: Figures) -> list[Block]:
     chip = subject.result.run.chip
     caption = f"One chip's power, by component. Energies are {chip.figures['energy.mac'].status}."
-    blocks: list[Block] = [Figure(caption, 250, figures.power)]
-    if energies_j := summary.get("energy_by_component_j"):
-        names = power_names(chip)
-        facts = [
-            (names.get(key, key.capitalize()), format_si(part_j, "J")) for key, part_j in energies_j.items() if part_j
-        ]
-        blocks += [Text("The energy of the whole run, on all chips:"), run_tables.facts_table(facts)]
-    return blocks
+    names, energies_j = power_names(chip), summary["energy_by_component_j"]
+    facts = [(names.get(key, key.capitalize()), format_si(part_j, "J")) for key, part_j in energies_j.items() if part_j]
+    heading = Text("The energy of the whole run, on all chips:")
+    return [Figure(caption, 250, figures.power), heading, run_tables.facts_table(facts)]
 
 
 def _plan(subject: Subject, summary: dict[str, Any], figures: Figures) -> list[Block]:
@@ -100,9 +96,7 @@ def _plan(subject: Subject, summary: dict[str, Any], figures: Figures) -> list[B
         return [Text("One chip runs every operator in turn, so nothing is split between chips.")]
     blocks: list[Block] = [Text(f"{describe_plan(summary)}. The mean pipeline stage spends its time like this:")]
     blocks.append(
-        run_tables.facts_table(
-            (name, format_time(summary[key] * 1e12)) for key, name in TIME_PARTS.items() if summary[key]
-        )
+        run_tables.facts_table((name, format_seconds(summary[key])) for key, name in TIME_PARTS.items() if summary[key])
     )
     if run.split.chips > 1:
         paint = partial(figures.hardware, "system", subject.cursor_ps)
@@ -125,8 +119,7 @@ def _inputs(subject: Subject) -> list[Block]:
 
 def _recorded(subject: Subject) -> Iterator[int]:
     """The critical paths that the verdict needs are walked on the way, which saves recording them twice."""
-    uses = list_uses(subject.result.run, "run", 0)
-    uses.sort(key=lambda use: use.runs * (use.exposed_ps - use.stage.duration_ps))
+    uses = longest_first(list_uses(subject.result.run, "run", 0))
     walked = {use.stage for use in uses[:MOST_WALKED] if use.exposed_ps < use.stage.duration_ps}
     for index in subject.recorded(share_of(subject.report, 0, _RECORDING_SHARE)):
         if subject.result.run.slots[index].stage in walked:

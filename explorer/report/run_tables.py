@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from explorer.analysis.operators import passes, repeats, slot_figures
+from explorer.analysis.facts import leading_plans, traffic_facts
+from explorer.analysis.operators import passes, repeats, slot_figures, times_run
 from explorer.analysis.plans import divide_time
 from explorer.analysis.specs import describe_chip
 from explorer.analysis.wording import TIME_PARTS, plan_outcome
-from explorer.display import format_bytes, format_number, format_share, format_si, format_time
+from explorer.display import format_bytes, format_number, format_seconds, format_share, format_si, format_time
 from explorer.drawing import theme
 from explorer.drawing.captions import bound_names
 from explorer.hardware.chip import Chip
@@ -28,25 +29,15 @@ def facts_table(facts: Iterable[tuple[str, str]], columns: int = 2) -> Table:
 
 
 def totals_table(summary: dict[str, Any]) -> Table:
-    window = format_time(summary["peak_power_window_s"] * 1e12)
+    window = format_seconds(summary["peak_power_window_s"])
     return facts_table(
         [
-            ("Latency", format_time(summary["latency_s"] * 1e12)),
+            ("Latency", format_seconds(summary["latency_s"])),
             ("Matrix work", format_si(summary["matmul_flops"], "FLOP", lowest=0)),
             ("Energy", format_si(summary["energy_j"], "J")),
             ("Mean power", format_si(summary["avg_power_w"], "W")),
             (f"Peak power, over {window}", format_si(summary["peak_power_w"], "W")),
-            *(
-                (f"{name} traffic", format_bytes(summary[f"{name.lower()}_traffic_bytes"]))
-                for name in ("DRAM", "NoC", "Link")
-            ),
-            *(
-                (
-                    f"Fullest {one['level']}",
-                    f"{format_bytes(one['peak_bytes'])} of {format_bytes(one['capacity_bytes'])}",
-                )
-                for one in summary["sram"]
-            ),
+            *traffic_facts(summary),
         ]
     )
 
@@ -115,7 +106,7 @@ def operator_table(subject: Subject, most: int = 16) -> Table:
 
     def time_ps(members: list[int]) -> float:
         slots = [run.slots[index] for index in members]
-        return sum(slot.stage.duration_ps * float(repeats(run, slot)) * passes(run, slot) for slot in slots)
+        return sum(slot.stage.duration_ps * times_run(run, slot) for slot in slots)
 
     rows = sorted(groups.items(), key=lambda group: -time_ps(group[1]))
     if len(rows) > most + 1:
@@ -124,13 +115,11 @@ def operator_table(subject: Subject, most: int = 16) -> Table:
 
 
 def plan_table(summary: dict[str, Any]) -> Table:
-    plans = [plan for plan in summary["plans"] if plan["status"] != "rejected"][:6]
-    plans += [plan for plan in summary["plans"] if plan["status"] == "rejected"][:3]
     rows = [
         [Cell(plan["text"]), Cell(f"rejected. {plan['reason']}"), Cell("", 0)]
         if "reason" in plan
         else [Cell(plan["text"]), Cell(plan["status"]), Cell(plan_outcome(plan), plan["latency_s"])]
-        for plan in plans
+        for plan in leading_plans(summary)
     ]
     return Table(["Plan", "Status", "Latency"], rows)
 

@@ -1,23 +1,18 @@
 """Save a sweep as a study, a table or a report. Qt loads only for a report."""
 
-import csv
-import io
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from explorer.decisions.sweep import Look, Point, Sweep, to_section
 from explorer.decisions.sweep_metrics import METRICS
-from explorer.errors import InputError
-from explorer.files import write_whole
-from explorer.hardware.layers import locate_chip, read_layers
-from explorer.report.export import protect_inputs
-from explorer.report.operators_csv import _cell
+from explorer.files import check_output, write_whole
+from explorer.report.csv_table import csv_bytes
+from explorer.report.export import SUMMARY_FORMATS, files_of
 from explorer.study.study_file import Study, study_bytes
 from explorer.study.words import STUDY_ENDING
-from explorer.workload.models import model_file
 
-SWEEP_FORMATS = {".html": "Report for a browser", ".pdf": "Report in pages", ".csv": "Table", STUDY_ENDING: "Study"}
+SWEEP_FORMATS = SUMMARY_FORMATS
 
 
 def sweep_title(sweep: Sweep) -> str:
@@ -28,24 +23,18 @@ def sweep_title(sweep: Sweep) -> str:
 
 
 def check_target(path: Path, sweep: Sweep, study_path: Path | None = None) -> None:
-    if path.suffix.lower() not in SWEEP_FORMATS:
-        raise InputError("a sweep has no export with this ending", f"Use {', '.join(SWEEP_FORMATS)}.", source=str(path))
-    if not path.resolve().parent.is_dir():
-        raise InputError("cannot be written", "Choose a folder that exists.", source=str(path))
-    models = [sweep.options.model, *(value for axis in sweep.axes if axis.key == "model" for value in axis.values)]
-    chips = (layer.path for layer in read_layers(locate_chip(sweep.options.chip)))
-    protect_inputs(path, filter(None, [study_path, *map(model_file, models), *chips]))
+    check_output(path, SUMMARY_FORMATS, files_of([sweep.options, *map(sweep.options_at, sweep.places())], study_path))
 
 
 def _table(sweep: Sweep, points: Sequence[Point]) -> bytes:
     varied = [axis.key for axis in sweep.axes]
     keys = [key for key in METRICS if key not in varied and any(key in point.figures for point in points)]
-    writer = csv.writer(text := io.StringIO())
-    writer.writerow([*varied, *keys, *(words := ("plan", "bound", "error"))])
-    for place, figures, said in points:
-        cells = [*sweep.varied_at(place).values(), *map(figures.get, keys), *map(said.get, words)]
-        writer.writerow(map(_cell, cells))
-    return text.getvalue().encode()
+    words = ("plan", "bound", "error")
+    rows = (
+        [*sweep.varied_at(place).values(), *map(figures.get, keys), *map(said.get, words)]
+        for place, figures, said in points
+    )
+    return csv_bytes([*varied, *keys, *words], rows)
 
 
 def export_sweep(

@@ -15,8 +15,9 @@ from platformdirs import user_cache_path
 from explorer.errors import InputError
 from explorer.files import read_text, write_whole
 from explorer.hardware.chip import load_chip
-from explorer.hardware.layers import key_lines, locate_chip, shipped_chips
+from explorer.hardware.layers import locate_chip, shipped_chips
 from explorer.plan.options import Options
+from explorer.toml_files import key_lines, toml_text
 from explorer.workload.hub import fetch_config
 from explorer.workload.models import load_model, model_file
 
@@ -49,7 +50,7 @@ def _pack_chip(options: Options, files: Files) -> str:
         text = read_text(path)
         lines = text.split("\n")
         if parent:
-            lines[key_lines(text)["extends"] - 1] = f"extends = {json.dumps(parent, ensure_ascii=False)}"
+            lines[key_lines(text)["extends"] - 1] = f"extends = {toml_text(parent)}"
         reference = f"chip-{depth}/{_portable(path.name)}"
         files[reference], parent = lines, f"../{reference}"
     return reference

@@ -8,7 +8,7 @@ from typing import Any
 
 from explorer.errors import InputError
 from explorer.files import LARGEST_TEXT_BYTES
-from explorer.nested import read_json
+from explorer.nested import plain_keys, read_json
 from explorer.plan.options import Options
 from explorer.study.embedding import pack, unpack
 from explorer.study.tables import View, from_table, to_table
@@ -36,9 +36,11 @@ def study_bytes(study: Study) -> bytes:
 def read_study(path: Path) -> Study:
     """Its options name copies of the embedded files."""
     table = read_json(path, "the study is damaged or cut short", "Use another copy.")
-    version = table.get("study_format") if isinstance(table, dict) else None
-    if type(version) is not int or version < 1:
-        raise InputError("this is not a study", "Choose a file saved by Chip Explorer.", source=path.name)
+    table = plain_keys(table, path.name) if isinstance(table, dict) else {}
+    version = table.get("study_format", 0)
+    if type(version) not in (int, float) or version % 1 or not version >= 1:
+        cause = "this is not a study, as it has no study_format that is a whole number"
+        raise InputError(cause, "Choose a file saved by Chip Explorer.", source=path.name)
     if version > STUDY_FORMAT:
         cause = f"the study has format {version}, and this version reads up to {STUDY_FORMAT}"
         raise InputError(cause, "Update Chip Explorer.", source=path.name)

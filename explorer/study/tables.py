@@ -6,6 +6,7 @@ from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from explorer.errors import InputError, suggestion
+from explorer.nested import plain_keys
 from explorer.plan.options import Options
 from explorer.quantities import parse_count
 from explorer.study.words import CHOICES, COLOURINGS
@@ -43,20 +44,25 @@ def from_table(kind: type[Record], table: object, source: str, place: str) -> Re
     if not isinstance(table, dict):
         raise error("", "this is missing, or is not a table")
     hints, values = get_type_hints(kind), dict[str, Any]()
+    given = plain_keys(table, source)
     for field in fields(kind):
-        if field.default is MISSING and field.name not in table:
+        if field.default is MISSING and field.name not in given:
             raise error(field.name, "this is missing")
-    for name, raw in table.items():
+    for name, raw in given.items():
         if name not in hints:
             raise error(name, "there is no such key", suggestion(name, hints) or "Update Chip Explorer, or remove it.")
         try:
             values[name] = value = _read(hints[name], raw)
             if kind is Options and type(value) is int:
                 parse_count(str(value))
+            if name == "at" and not 0 <= (value or 0) <= 1:
+                raise ValueError(raw)
         except (ValueError, OverflowError):
             raise error(name, f"{str(raw)[:60]} is not a possible value") from None
-        if name in CHOICES and value not in (None, *CHOICES[name]):
-            raise error(name, f"{str(raw)[:60]} is not a possible value", f"Use {', '.join(CHOICES[name])}.")
+        if name in CHOICES and value is not None:
+            values[name] = {word.lower(): word for word in CHOICES[name]}.get(value.strip().lower())
+            if not values[name]:
+                raise error(name, f"{str(raw)[:60]} is not a possible value", f"Use {', '.join(CHOICES[name])}.")
     return kind(**values)
 
 
@@ -71,6 +77,8 @@ def _read(hint: Any, raw: Any) -> Any:
         return float(raw)
     if hint is str and isinstance(raw, str) and b"\0" not in raw.encode():
         return raw
-    if hint in (int, bool) and type(raw) is hint and 0 <= raw < 2**63:
+    if hint is int and type(raw) in (int, float) and 0 <= raw < 2**63 and not raw % 1:
+        return int(raw)
+    if hint is bool and type(raw) is bool:
         return raw
     raise ValueError(raw)

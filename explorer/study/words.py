@@ -1,4 +1,6 @@
-"""The words that options and views may take, the same in flags and in files. Imports nothing, so `--help` is quick."""
+"""The words that options and views may take, the same in flags and in files. It is light, so `--help` is quick."""
+
+from explorer.formats import BITS, STORED_BITS
 
 STUDY_ENDING = ".study"
 ZOOMS = ("system", "chip", "cluster", "tile", "unit")
@@ -7,9 +9,13 @@ BASES = ("fewest", "chip", "power", "cost", "latency")
 THEMES = ("dark", "light")
 PANELS = ("Why", "Operator", "Tiling", "SRAM", "Roofline", "Power", "Plan", "Specs")
 
-CHOICES = {
+REPEATED = {"set": "settings", "dim": "dims", "tiling": "tilings"}  # each flag's field of the options
+
+CHOICES: dict[str, tuple[str, ...]] = {
     "phase": ("prefill", "decode", "serve", "forward", "train"),
     "optimiser": ("adam", "adagrad", "shampoo"),
+    **dict.fromkeys(("dtype", "activation_dtype", "kv_dtype"), tuple(BITS)),
+    "weight_dtype": tuple(STORED_BITS),
     "sparsity": ("2:4",),
     "sharding": ("usual", "gather", "table", "row"),
     "collective": ("direct", "ring", "halving", "tree", "hierarchical"),

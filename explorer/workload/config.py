@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from explorer.errors import InputError
-from explorer.nested import read_json
+from explorer.nested import plain_keys, read_json
 from explorer.workload.graph import LARGEST_SIZE, MOST_LAYERS
 
 _ALIASES = {
@@ -101,23 +101,18 @@ class Config:
         return height, width
 
 
-def _plain_keys(values: dict[str, Any], origin: str) -> dict[str, Any]:
-    """A key in other letter case would be passed over, and its default taken."""
-    plain: dict[str, Any] = {}
-    for spelling, value in values.items():
-        if plain.setdefault(key := spelling.strip().lower(), value) is not value and plain[key] != value:
-            raise InputError("it is given twice", "Remove one.", source=origin, key=key[:60])
-    return plain
-
-
 def read_config(path: Path) -> Config:
-    values = read_json(path, "not valid JSON", "If it was cut short, download it again.")
+    is_json = path.suffix.lower() == ".json"
+    remedy = "If it was cut short, download it again." if is_json else "If it is a layer list, end its name in .csv."
+    values = read_json(path, "not valid JSON", remedy)
     if not isinstance(values, dict):
         raise InputError("this JSON is not a model's config", "Choose a config.json.", source=path.name)
-    values = _plain_keys(values, path.name)
+    values = plain_keys(values, path.name)
+    if isinstance(quantisation := values.get("quantization_config"), dict):
+        values["quantization_config"] = plain_keys(quantisation, path.name)
     if isinstance(text_config := values.get("text_config"), dict):
         outer = {
             key: values[key] for key in ("model_type", "tie_word_embeddings", "quantization_config") if key in values
         }
-        return Config(outer | _plain_keys(text_config, path.name), path.name, is_nested=True)
+        return Config(outer | plain_keys(text_config, path.name), path.name, is_nested=True)
     return Config(values, path.name)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from explorer.errors import InputError
 from explorer.files import read_text
-from explorer.sheets import DELIMITERS, MOST_TITLE_LINES, read_rows, split_line
+from explorer.sheets import DELIMITERS, MOST_TITLE_LINES, REMARK, read_rows, split_line
 from explorer.workload.convolution import Convolution, ForwardOnly
 from explorer.workload.graph import MOST_LAYERS, Layer, MatMul, Model, Sizes, Tensor, divide_up, weight
 
@@ -96,6 +96,7 @@ def read_layer_list(path: Path) -> Model:
     notes = [_SIZE_RULE] * (not is_gemm)
     notes.append("A layer reads the previous layer's output where the sizes agree, and otherwise an input of its own.")
     notes += ["The Sparsity column is not applied: every layer is counted as dense."] * is_sparse
+    notes += [f'The column "{heading}" is not read.' for heading in header.unread[:20]]
     return LayerList(path.stem, tuple(rows), is_gemm, (*notes, *left_out[:20]))
 
 
@@ -104,12 +105,14 @@ class _Header(NamedTuple):
     delimiter: str
     columns: dict[str, int]
     width: int  # up to its last heading
+    unread: list[str]  # such as Groups or Padding, which would change the work
 
 
 def _find_header(lines: list[str], source: str) -> _Header:
     for line, text in enumerate(lines[: MOST_TITLE_LINES + 1], start=1):
         for delimiter in (mark for mark in DELIMITERS if mark in text):
-            words = [re.sub("[^a-z]", "", cell.lower()) for cell in split_line(text, delimiter)]
+            cells = split_line(text, delimiter)
+            words = [re.sub("[^a-z]", "", cell.lower()) for cell in cells]
             for required in (_CONVOLUTION_COLUMNS, _GEMM_COLUMNS):
                 found = {
                     heading: [at for at, word in enumerate(words) if re.fullmatch(pattern, word)]
@@ -126,7 +129,9 @@ def _find_header(lines: list[str], source: str) -> _Header:
                 columns = {heading: places[0] for heading, places in found.items() if places}
                 if 0 not in columns.values():
                     columns.setdefault("Name", 0)
-                return _Header(line, delimiter, columns, max(at for at, word in enumerate(words) if word) + 1)
+                headed = [at for at, word in enumerate(words) if word]
+                unread = [at for at in headed if at not in columns.values() and not REMARK.fullmatch(words[at])]
+                return _Header(line, delimiter, columns, headed[-1] + 1, [cells[at].strip()[:40] for at in unread])
     remedy = f"Begin with the header Layer, M, N, K or Layer name, {', '.join(_CONVOLUTION_COLUMNS)}."
     raise InputError("this is not a SCALE-Sim layer list", remedy, source=source)
 

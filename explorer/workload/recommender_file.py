@@ -11,7 +11,7 @@ from explorer.errors import suggestion
 from explorer.files import read_text
 from explorer.hardware.entries import Layer as Place
 from explorer.hardware.kinds import Kind, Number, Several, Text
-from explorer.hardware.layers import key_lines, parse_toml
+from explorer.toml_files import key_lines, parse_toml
 from explorer.workload.recommender import Recommender
 from explorer.workload.tables import Tables
 
