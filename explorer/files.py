@@ -43,7 +43,7 @@ def read_text(path: Path) -> str:
         raise InputError(cause, "Choose the description, not the weights.", source=path.name)
     if raw.startswith(_WORKBOOKS):
         raise InputError("this is a workbook or an archive, not text", "Save a sheet as .csv.", source=path.name)
-    text = _decode(raw)
+    text = _decode(raw).lstrip("\ufeff")  # a file that was converted may have two marks
     if "\0" in text:
         raise InputError("this is not a text file", "Choose another file.", source=path.name)
     if not text.strip():
@@ -90,6 +90,6 @@ def check_output(path: Path, endings: Collection[str], inputs: Iterable[Path]) -
     """All that can be told before the work is done."""
     if path.suffix.lower() not in endings:
         raise InputError("it cannot be saved with this ending", f"Use {', '.join(endings)}.", source=str(path))
-    if not os.path.isdir(path.parent) or os.path.isdir(path):  # noqa: PTH112
-        raise InputError("cannot be written", "Name a file in a folder that exists.", source=str(path))
+    if not os.path.isdir(path.parent):  # noqa: PTH112
+        raise InputError("cannot be written", "Check that the folder exists.", source=str(path))
     protect_inputs(path, inputs)

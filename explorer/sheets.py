@@ -4,12 +4,14 @@ import csv
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
 from explorer.errors import InputError
 
 DELIMITERS = ",;\t|"
 MOST_TITLE_LINES = 1000
 REMARK = re.compile("(note|remark|comment|description)s?")  # the heading of a column of free text
+_RULE = re.compile(r"```\w*|[ |:]*+---[- |:]*")  # of Markdown
 _NUMBERS = {
     mark: re.compile(
         rf"\+?(?:[1-9][0-9]{{0,2}}(?:[{other} '’_][0-9]{{3}})+|[0-9]*)(?:[{mark}][0-9]*)?(?:[eE][-+]?[0-9]+)?"
@@ -32,10 +34,19 @@ def read_rows(lines: Sequence[str], first: int, delimiter: str, source: str) -> 
             # A cell may have several lines, but one that holds further rows has swallowed them.
             if any(later.count(delimiter) > 1 for cell in row for later in cell.split("\n")[1:]):
                 raise InputError("a quotation mark is not closed", "Close it, or remove it.", source=source, line=line)
-            yield line, [" ".join(cell.split()) for cell in row]
+            if not _RULE.fullmatch(delimiter.join(row)):
+                yield line, [" ".join(cell.split()) for cell in row]
             line = first + reader.line_num
     except csv.Error as error:
         raise InputError(f"this is not a row of a table ({error})", source=source, line=line) from None
+
+
+def check_remarks(cells: Sequence[str], remarks: Iterable[str], delimiter: str) -> None:
+    """An unquoted 1,024 shifts the later cells, and a column of free text would take in the last unnoticed."""
+    if delimiter == "," and any(map(_readings, remarks)):
+        for pair in map(",".join, pairwise(cells)):
+            if re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}(\.[0-9]+)?", pair):
+                raise ValueError(f"{pair} is two cells, and a remark is a number; write numbers without separators")
 
 
 def _readings(text: str) -> dict[str, float]:

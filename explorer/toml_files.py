@@ -16,7 +16,8 @@ _REMEDIES = {  # by what the line holds; the last is for any
     r"=\s*[0-9]+[,'][0-9,.' ]*$|\b[0-9]+,0[0-9]": "Write numbers with a decimal point, and no commas in them.",
     "": 'Write key = value once on each line, with text and quantities in quotes: clock = "1.5 GHz".',
 }
-_TEXT_OR_COMMENT = re.compile(r"""(?s:\"{3}.*?\"{3}|'{3}.*?'{3})|"(?:\\.|[^"\n])*+"|'[^'\n]*+'|#.*""")
+# A text that is not closed matches too, or each of its quotation marks would start another search.
+_TEXT_OR_COMMENT = re.compile(r"""(?s:("{3}|'{3}).*?(?:\1|\Z))|"(?:\\.|[^"\n])*+"?|'[^'\n]*+'?|#.*""")
 
 
 def plain_spaces(text: str) -> str:

@@ -86,7 +86,7 @@ def test_a_run_has_its_keys_and_its_parts_add_up(command, tiny_model):
         (["run", "config.json", "maia-100"], "not a chip file"),
         (["run", "maia-100", "gpt-2", "--bat", "2"], "Did you mean --batch?"),
         (["sweep", "maia-100", "gpt-2", "--vary", "tokens=512,1,024"], "1,024 would be two values"),
-        (["sweep", "maia-100", "gpt-2", "--vary", "batch=1", "--export", "no/a.csv"], "a folder that exists"),
+        (["sweep", "maia-100", "gpt-2", "--vary", "batch=1", "--export", "no/a.csv"], "folder exists"),
         (["rnu"], "invalid choice"),
     ],
 )

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from importlib.resources import files
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,13 +14,23 @@ from explorer.hardware.kinds import Choice
 from explorer.hardware.layers import shipped_chips
 from explorer.plan.options import Options
 from explorer.quantities import Dimension, parse_quantity
-from explorer.sheets import DELIMITERS, MOST_TITLE_LINES, REMARK, decimal_mark, read_number, read_rows, split_line
+from explorer.sheets import (
+    DELIMITERS,
+    MOST_TITLE_LINES,
+    REMARK,
+    check_remarks,
+    decimal_mark,
+    read_number,
+    read_rows,
+    split_line,
+)
 from explorer.study.option_words import OPTION_TYPES, option_name, read_option
 from explorer.study.words import REPEATED
 from explorer.workload.models import model_file
 
 SHIPPED = Path(str(files("explorer.accuracy") / "measured"))
 MOST_ROWS = 100_000
+_SMALLEST = 1e-30  # errors are relative to it, and must stay finite
 # With two of them in a row, the first in this order is the one that is predicted.
 POWER_KEYS = ("avg_power_w", "energy_j")
 TIME_KEYS = (
@@ -100,16 +110,18 @@ def _find_header(lines: list[str], source: str) -> tuple[int, str, list[str]]:
 
 def _by_heading(headings: list[str], cells: list[str], delimiter: str) -> dict[str, str]:
     remedy = "put numbers that contain the separator in quotes"
-    if any(cell for heading, cell in zip_longest(headings, cells) if not heading):
+    # pandas writes the rows' numbers first, under no heading.
+    if any(cell for heading, cell in zip_longest(headings[1:], cells[1:]) if not heading):
         raise ValueError(f"a cell lies under no heading; {remedy}, or give the column a heading")
-    # Free text would take in the rest of 1,500 unnoticed.
-    for heading, before, cell in zip(headings[1:], cells, cells[1:], strict=False):
-        is_free = heading in ("note", "source") or heading not in COLUMNS
-        if is_free and delimiter == "," and len(cells) > len(headings) and before.isdigit() and cell.isdigit():
-            raise ValueError(f"{before},{cell} would be two cells; {remedy}")
+    is_wide, headed = len(cells) > len(headings), list(zip(headings, cells, strict=False))
+    remarks = (cell for name, cell in headed if name in ("note", "source") or (is_wide and name not in COLUMNS))
+    check_remarks(cells, remarks, delimiter)
+    for (name, cell), (_, following) in pairwise(headed * (is_wide and delimiter == ",")):
+        if name in MEASURED_KEYS and cell.isdigit() and following.isdigit():
+            raise ValueError(f"{cell},{following} is two cells, and the row has one too many; {remedy}")
     row: dict[str, str] = {}
-    for name, cell in zip(headings, cells, strict=False):
-        if cell:
+    for name, cell in headed:
+        if name and cell:
             is_plain = name in (*_NUMBERS, *_CHOICES, *OPTION_TYPES) and name not in ("chip", "model")
             cell = unicodedata.normalize("NFKC", cell) if is_plain else cell
             row[name] = f"{row[name]}. {cell}" if name in row else cell
@@ -121,7 +133,7 @@ def read_table(path: Path) -> list[Measurement]:
     header_line, delimiter, headings = _find_header(lines, path.name)
     rows: dict[int, dict[str, str]] = {}
     for line, cells in read_rows(lines, header_line + 1, delimiter, path.name):
-        if not any(cells) or cells[0].startswith(("#", "```")) or list(map(_heading, cells)) == headings:
+        if not any(cells) or cells[0].startswith("#") or list(map(_heading, cells)) == headings:
             continue
         try:
             rows[line] = _by_heading(headings, cells, delimiter)
@@ -142,6 +154,8 @@ def _without_unit(text: str) -> tuple[str, str]:
 
 
 def _plain_count(text: str, mark: str | None) -> str:
+    if re.fullmatch("0[0-9]{2}", text):
+        raise ValueError(f"{text} looks like the end of a number; write numbers without separators or leading zeros")
     if re.fullmatch(r"[1-9][0-9]{0,2}[.,]000", text) and mark in (None, text[-4]):
         raise ValueError(f"{text} could be {text[:-4]} or {text[:-4]}000; write one of those")
     if re.fullmatch(r"[1-9][0-9]{0,2}(\.[0-9]{3})+", text):
@@ -172,7 +186,7 @@ def _read_row(cells: dict[str, str], mark: str | None, path: Path, line: int) ->
         except ValueError as error:
             raise refusal(error, source=path.name, line=line, key=name) from None
     keys = [key for key in MEASURED_KEYS if key in row]
-    if "chip" not in row or "model" not in row or not keys or not all(row[key] for key in keys):
+    if "chip" not in row or "model" not in row or not keys or min(row[key] for key in keys) < _SMALLEST:
         remedy = "Give every row a chip, a model and a measurement above 0."
         raise InputError("the row is incomplete", remedy, source=path.name, line=line)
     # Files are looked for beside the table.

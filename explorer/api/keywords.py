@@ -91,7 +91,7 @@ def _read_value(name: str, value: Any) -> object:
     if not isinstance(value, types) or (isinstance(value, bool) and kind is not bool):
         raise wrong_type(name, wanted, value)
     try:
-        return read_option(name, str(float(value) if kind is float else value))
+        return read_option(name, str(value))
     except ValueError as error:
         raise refusal(error, key=name) from None
 

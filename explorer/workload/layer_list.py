@@ -8,9 +8,9 @@ from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
-from explorer.errors import InputError
+from explorer.errors import InputError, refusal
 from explorer.files import read_text
-from explorer.sheets import DELIMITERS, MOST_TITLE_LINES, REMARK, read_rows, split_line
+from explorer.sheets import DELIMITERS, MOST_TITLE_LINES, REMARK, check_remarks, read_rows, split_line
 from explorer.workload.convolution import Convolution, ForwardOnly
 from explorer.workload.graph import MOST_LAYERS, Layer, MatMul, Model, Sizes, Tensor, divide_up, weight
 
@@ -105,6 +105,7 @@ class _Header(NamedTuple):
     delimiter: str
     columns: dict[str, int]
     width: int  # up to its last heading
+    remarks: list[int]
     unread: list[str]  # such as Groups or Padding, which would change the work
 
 
@@ -130,8 +131,9 @@ def _find_header(lines: list[str], source: str) -> _Header:
                 if 0 not in columns.values():
                     columns.setdefault("Name", 0)
                 headed = [at for at, word in enumerate(words) if word]
-                unread = [at for at in headed if at not in columns.values() and not REMARK.fullmatch(words[at])]
-                return _Header(line, delimiter, columns, headed[-1] + 1, [cells[at].strip()[:40] for at in unread])
+                remarks = [at for at in headed if REMARK.fullmatch(words[at])]
+                unread = [cells[at].strip()[:40] for at in headed if at not in (*columns.values(), *remarks)]
+                return _Header(line, delimiter, columns, headed[-1] + 1, remarks, unread)
     remedy = f"Begin with the header Layer, M, N, K or Layer name, {', '.join(_CONVOLUTION_COLUMNS)}."
     raise InputError("this is not a SCALE-Sim layer list", remedy, source=source)
 
@@ -159,17 +161,29 @@ def _records(lines: list[str], header: _Header, source: str) -> Iterator[tuple[i
                 cause = "the file ends in a layer with no sizes"
                 raise InputError(cause, "Check that it is whole.", source=source, line=line)
             continue
-        # An unquoted 1,024 shifts every later cell, and so does a comma in a name.
         beyond = cells[header.width] if header.width < len(cells) else ""
-        if _WHOLE_NUMBER.fullmatch(beyond):
-            remedy = "Give its column a heading, and write numbers without separators."
-            raise InputError(f'"{beyond}" lies beyond the last heading', remedy, source=source, line=line)
-        if (sparsity := record.get("Sparsity", "")).isdigit() and sparsity not in ("0", "1"):
-            remedy = "Write a ratio such as 2:4, and numbers without separators."
-            raise InputError(f'"{sparsity}" is not a sparsity', remedy, source=source, line=line)
+        try:
+            _check_cells(cells, header, beyond)
+        except ValueError as error:
+            raise refusal(error, source=source, line=line) from None
         if re.fullmatch("[0-9]+:[0-9]+", beyond):
             record.setdefault("Sparsity", beyond)
         yield line, record
+
+
+def _check_cells(cells: list[str], header: _Header, beyond: str) -> None:
+    """An unquoted 1,024 shifts every later cell, and so does a comma in a name."""
+    remedy = "write numbers without separators"
+    if _WHOLE_NUMBER.fullmatch(beyond):
+        raise ValueError(f'"{beyond}" lies beyond the last heading; give its column a heading, and {remedy}')
+    places = dict(enumerate(cells))
+    if (sparsity := places.get(header.columns.get("Sparsity", -1), "")).isdigit() and sparsity not in ("0", "1"):
+        raise ValueError(f'"{sparsity}" is not a sparsity; write a ratio such as 2:4, and {remedy}')
+    check_remarks(cells, (places.get(at, "") for at in header.remarks), header.delimiter)
+    # Spreadsheets part cells with semicolons where the comma is the decimal mark.
+    for cell in cells if header.delimiter == ";" else ():
+        if re.fullmatch("[0-9]{1,3},000", cell):
+            raise ValueError(f"{cell} could be {cell[:-4]} or {cell[:-4]}000; {remedy}")
 
 
 def _whole_number(cell: str) -> int:
