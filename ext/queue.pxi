@@ -1,19 +1,26 @@
 # The queue of future events: a radix heap, which needs time never to run backwards. Ties keep their order.
-# Bucket b holds the events whose time first differs from the present in bit b - 1; bucket 0 those that are due.
+# An event is in the bucket of the highest digit in which its time differs from the present, and of that digit's value.
+# So the buckets are in order of time, and each of the lowest digit's holds one instant.
+from libc.stdint cimport uint64_t
 
 cdef extern from *:
     """
     #ifdef _MSC_VER
     #include <intrin.h>
-    static inline int bit_length(long long value) {
-        unsigned long at;
-        return _BitScanReverse64(&at, value) ? at + 1 : 0;
-    }
+    static inline int highest_bit(unsigned long long bits) { unsigned long at; _BitScanReverse64(&at, bits); return at; }
+    static inline int lowest_bit(unsigned long long bits) { unsigned long at; _BitScanForward64(&at, bits); return at; }
     #else
-    static inline int bit_length(long long value) { return value ? 64 - __builtin_clzll(value) : 0; }
+    static inline int highest_bit(unsigned long long bits) { return 63 - __builtin_clzll(bits); }
+    static inline int lowest_bit(unsigned long long bits) { return __builtin_ctzll(bits); }
     #endif
     """
-    int bit_length(long long value) noexcept nogil
+    int highest_bit(uint64_t bits) noexcept nogil
+    int lowest_bit(uint64_t bits) noexcept nogil
+
+cdef enum:
+    DIGIT_BITS = 6
+    DIGIT_VALUES = 64
+    DIGITS = 11
 
 
 cdef struct Event:
@@ -24,54 +31,84 @@ cdef struct Event:
     int32_t hop  # or, below zero, what else happens to the task
 
 
+cdef struct Entry:
+    Event event
+    int32_t next
+
+
+cdef struct Bucket:
+    int64_t earliest_ps
+    int32_t first, last
+
+
 cdef struct Queue:
-    Table buckets[64]
-    int64_t earliest_ps[64]
-    int64_t filled  # a bit for each bucket but the first
+    Table entries
+    int32_t spare  # the first of a list of entries
     int64_t now_ps
-    Py_ssize_t taken  # from the first
+    uint64_t filled_digits
+    uint64_t filled[DIGITS]  # a bit for each bucket
+    Bucket buckets[DIGITS][DIGIT_VALUES]
 
 
 cdef inline void queue_open(Queue* queue) noexcept nogil:
-    cdef int bucket
-    queue.filled = queue.now_ps = queue.taken = 0
-    for bucket in range(64):
-        table_open(&queue.buckets[bucket], sizeof(Event))
+    cdef int digit
+    table_open(&queue.entries, sizeof(Entry))
+    queue.spare, queue.now_ps, queue.filled_digits = -1, 0, 0
+    for digit in range(DIGITS):
+        queue.filled[digit] = 0
 
 
 cdef inline void queue_close(Queue* queue) noexcept nogil:
-    cdef int bucket
-    for bucket in range(64):
-        table_close(&queue.buckets[bucket])
+    table_close(&queue.entries)
+
+
+cdef inline void queue_file(Queue* queue, int32_t index, int64_t time_ps) noexcept nogil:
+    cdef Entry* entries = <Entry*>queue.entries.rows
+    cdef unsigned digit = <unsigned>highest_bit(time_ps ^ queue.now_ps | 1) // DIGIT_BITS
+    cdef unsigned value = time_ps >> DIGIT_BITS * digit & DIGIT_VALUES - 1
+    cdef Bucket* bucket = &queue.buckets[digit][value]
+    if queue.filled[digit] >> value & 1:
+        entries[bucket.last].next = index
+        bucket.earliest_ps = min(bucket.earliest_ps, time_ps)
+    else:
+        bucket.earliest_ps, bucket.first = time_ps, index
+        queue.filled[digit] |= <uint64_t>1 << value
+        queue.filled_digits |= <uint64_t>1 << digit
+    bucket.last = index
 
 
 cdef inline int queue_push(Queue* queue, const Event* event) except -1 nogil:
-    cdef int bucket = bit_length(event.time_ps ^ queue.now_ps) & 63
-    cdef Table* table = &queue.buckets[bucket]
-    if table.count == 0 or event.time_ps < queue.earliest_ps[bucket]:
-        queue.earliest_ps[bucket] = event.time_ps
-    queue.filled |= (<int64_t>1 << bucket) >> 1
-    (<Event*>table_append(table))[0] = event[0]
+    cdef int32_t index = queue.spare
+    if index < 0:
+        index = <int32_t>queue.entries.count
+        table_append(&queue.entries)
+    else:
+        queue.spare = (<Entry*>queue.entries.rows)[index].next
+    (<Entry*>queue.entries.rows)[index].event = event[0]
+    queue_file(queue, index, event.time_ps)
     return 0
 
 
-cdef inline int queue_pop(Queue* queue, Event* event) except -1 nogil:
+cdef inline bint queue_pop(Queue* queue, Event* event) noexcept nogil:
     """Return whether there was one."""
-    cdef Table* due = &queue.buckets[0]
-    cdef Table* nearest
-    cdef Py_ssize_t at
-    cdef int bucket
-    if queue.taken == due.count:
-        if not queue.filled:
-            return 0
-        due.count = queue.taken = 0
-        bucket = bit_length(queue.filled & -queue.filled)
-        nearest = &queue.buckets[bucket]
-        queue.filled &= queue.filled - 1
-        queue.now_ps = queue.earliest_ps[bucket]
-        for at in range(nearest.count):
-            queue_push(queue, <Event*>nearest.rows + at)
-        nearest.count = 0
-    event[0] = (<Event*>due.rows)[queue.taken]
-    queue.taken += 1
-    return 1
+    cdef Entry* entries = <Entry*>queue.entries.rows
+    cdef Bucket* bucket
+    cdef int32_t index, following, last
+    cdef int digit
+    while queue.filled_digits:
+        digit = lowest_bit(queue.filled_digits)
+        bucket = &queue.buckets[digit][lowest_bit(queue.filled[digit])]
+        index, last, queue.now_ps = bucket.first, bucket.last, bucket.earliest_ps
+        if digit or index == last:
+            queue.filled[digit] &= queue.filled[digit] - 1
+            queue.filled_digits ^= <uint64_t>(queue.filled[digit] == 0) << digit
+        if not digit or index == last:
+            event[0], bucket.first = entries[index].event, entries[index].next
+            entries[index].next, queue.spare = queue.spare, index
+            return True
+        while index != last:
+            following = entries[index].next
+            queue_file(queue, index, entries[index].event.time_ps)
+            index = following
+        queue_file(queue, last, entries[last].event.time_ps)
+    return False
