@@ -251,7 +251,7 @@ cdef class _Loop(_Traffic):
             (<Counter*>table_append(&self.counter_table))[0] = Counter(
                 semaphore.initial, Line(-1, -1), semaphore.memory, semaphore.reason
             )
-        for at in range(self.turns.shape[0]):
+        while self.line_table.count < self.turns.shape[0]:
             (<Line*>table_append(&self.line_table))[0] = Line(-1, -1)
         self.steps = <Step*>self.step_table.rows
         self.counters = <Counter*>self.counter_table.rows
@@ -279,7 +279,7 @@ def run(program, turns, resources, Py_ssize_t memories, bint records, cancelled,
     cdef _Loop loop = _Loop()
     cdef int status
     loop.instructions = program.instructions
-    loop.amounts = np.asfortranarray(program.amounts)  # a turn reads one variant of many rows
+    loop.amounts = np.asfortranarray(program.amounts)
     loop.parts = program.parts
     loop.hops = program.hops
     loop.semaphores = program.semaphores

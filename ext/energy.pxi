@@ -13,7 +13,7 @@ cdef inline int spend(Table* table, int64_t start_ps, int64_t hold_ps, double jo
     """Spread energy evenly over a span. It is two ramps, one rising from its start and one falling from its end."""
     cdef int64_t first = start_ps >> BIN_BITS, last = (start_ps + hold_ps) >> BIN_BITS
     cdef double rate
-    if last >= MOST_BINS:
+    if last >= MOST_BINS or joules == 0:
         return 0
     while table.count <= last:
         (<Bin*>table_append(table))[0] = Bin(0, 0)

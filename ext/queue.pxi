@@ -5,13 +5,14 @@ from libc.stdint cimport uint64_t
 
 cdef extern from *:
     """
+    #include <stdint.h>
     #ifdef _MSC_VER
     #include <intrin.h>
-    static inline int highest_bit(unsigned long long bits) { unsigned long at; _BitScanReverse64(&at, bits); return at; }
-    static inline int lowest_bit(unsigned long long bits) { unsigned long at; _BitScanForward64(&at, bits); return at; }
+    static inline int highest_bit(uint64_t bits) { unsigned long at; _BitScanReverse64(&at, bits); return at; }
+    static inline int lowest_bit(uint64_t bits) { unsigned long at; _BitScanForward64(&at, bits); return at; }
     #else
-    static inline int highest_bit(unsigned long long bits) { return 63 - __builtin_clzll(bits); }
-    static inline int lowest_bit(unsigned long long bits) { return __builtin_ctzll(bits); }
+    static inline int highest_bit(uint64_t bits) { return 63 - __builtin_clzll(bits); }
+    static inline int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
     #endif
     """
     int highest_bit(uint64_t bits) noexcept nogil

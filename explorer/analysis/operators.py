@@ -29,7 +29,7 @@ class Figures(NamedTuple):
 _FIGURES: WeakKeyDictionary[Result, list[Figures]] = WeakKeyDictionary()
 
 
-def repeats(run: Run, slot: Slot) -> Fraction:
+def repeats(run: Run, slot: Slot) -> Fraction | int:
     return run.partition.layers[slot.layer].repeats
 
 

@@ -111,7 +111,7 @@ def _framing(arguments: Namespace, duration_ps: int) -> "Framing":
 def _list(arguments: Namespace) -> dict[str, Any]:
     from explorer.hardware.layers import shipped_chips
     from explorer.tours.shipped import tour_tables
-    from explorer.workload.models import presets
+    from explorer.workload.presets import presets
 
     return {"chips": shipped_chips(), "models": presets(), "tours": list(tour_tables())}
 

@@ -1,8 +1,8 @@
 """The Python face of the event loop: check a program, fold it, run it."""
 
 import math
-from functools import lru_cache
 from threading import Lock
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -125,7 +125,8 @@ class Engine:
         self._memory_bytes[np.concatenate([machine.tiles, machine.vector_nodes])] = machine.tile_sram.bytes_each
         self.is_clocked = ~machine.of_unit(Unit.DRAM, Unit.LINK_OUT, Unit.LINK_IN, Unit.HOST)
         self.is_clocked[machine.launcher] = False
-        self.resources = lru_cache(16)(self._describe_resources)
+        self._resources: dict[tuple[float, float], Rows] = {}
+        self._traces = WeakValueDictionary[object, Trace]()
 
     def routes(self, origins: Rows, vias: Rows, ends: Rows) -> tuple[Rows, Rows]:
         """The hops of each route from an origin, by a via (or -1), to a row of ends; and each one's first hop."""
@@ -133,7 +134,9 @@ class Engine:
         with self._routing:
             return self._router.routes(origins, vias, ends, HOP)
 
-    def _describe_resources(self, clock_share: float = 1.0, flop_j: float = 0.0) -> Rows:
+    def resources(self, clock_share: float = 1.0, flop_j: float = 0.0) -> Rows:
+        if (known := self._resources.get((clock_share, flop_j))) is not None:
+            return known
         described = self.machine.resources
         slowdown = np.where(self.is_clocked, 1 / clock_share, 1.0)
         resources = np.zeros(len(described), RESOURCE)
@@ -147,13 +150,19 @@ class Engine:
         resources["joules_per_work"] = np.where(is_matrix, flop_j, self.machine.chip["energy.vector_op"])
         for name in ("joules_per_byte", "joules_per_fed_byte", "joules_per_work"):
             resources[name][self.is_clocked] *= self.machine.chip.energy_share(clock_share)
+        if clock_share == 1:  # a throttled clock seldom comes twice
+            self._resources[clock_share, flop_j] = resources
         return resources
 
     def run(self, program: Program, window_turns: int | None, clock_share: float = 1.0, records: bool = False) -> Trace:
-        # A recording is made on demand for a finished run, which a late cancellation must not spoil.
-        cancellation = None if records else self.cancellation
         resources = self.resources(clock_share, program.flop_j)
-        return run_program(program, resources, self._memory_bytes, window_turns, records, cancellation)
+        if records:  # on demand for a finished run, which a late cancellation must not spoil
+            return run_program(program, resources, self._memory_bytes, window_turns)
+        key = (program.fingerprint, fold_loops(program, window_turns), clock_share)
+        if (trace := self._traces.get(key)) is None:
+            trace = run_program(program, resources, self._memory_bytes, window_turns, False, self.cancellation)
+            self._traces[key] = trace
+        return trace
 
     def settle(self, trace: Trace, clock_share: float = 1.0, is_rough: bool = False) -> tuple[Trace, int | None]:
         """Widen the windows of a first, narrow fold until the duration stops changing; or unfold, if that is cheap."""

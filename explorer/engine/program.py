@@ -1,6 +1,8 @@
 """Programs: every actor runs its instructions once in each turn of one nest of four loops."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +27,16 @@ class Program:
     is_static: bool = False
     unfoldable: int = 0  # mask of loops along which a buffer fills up
     flop_j: float = 0.0  # in the matrix units, for the peak power
+
+    @cached_property
+    def fingerprint(self) -> tuple[object, ...]:
+        """Equal for programs that run alike, such as those of operators that differ only in name."""
+        digest = sha256()
+        tables = (self.instructions, self.amounts.T, self.parts, self.hops, self.semaphores, self.paces)
+        for table in tables:
+            digest.update(np.ascontiguousarray(table).view(np.uint8).data)
+        settings = (self.counts, self.lead, self.is_static, self.unfoldable, self.flop_j)
+        return digest.digest(), *(table.size for table in tables), *settings
 
     @property
     def buffer_bytes(self) -> Rows:
@@ -92,10 +104,7 @@ class ProgramBuilder:
 
     def routes(self, hops: Rows, first_hops: Rows, owners: Rows, **fields: Rows) -> Routes:
         """Add parts, sorted by `owners`: the position of each one's actor. `fields` are a PART's."""
-        offset, hops = self._sizes["hops"], _join([hops])
-        for name in ("parent", "child", "sibling") if offset else ():
-            column = hops[name]
-            np.add(column, offset, out=column, where=column >= 0)
+        offset = self._sizes["hops"]
         self._append("hops", hops)
         first_hops = first_hops + offset * (first_hops >= 0)
         parts = self._append("parts", _rows(PART, len(owners), hop=first_hops, **fields))
@@ -130,9 +139,14 @@ class ProgramBuilder:
         self._add(Op.MOVE, actors, when, target=routes.first, count=routes.parts, amount=size_bytes, **fields)
 
     def build(self, **settings: Any) -> Program:
-        tables: dict[str, Any] = {name: _join(table) for name, table in self._tables.items()}
+        tables: dict[str, Any] = {name: join_rows(table) for name, table in self._tables.items()}
+        lengths = [len(hops) for hops in self._tables["hops"]]
+        offsets = np.repeat(np.cumsum([0, *lengths[:-1]], dtype=np.int32), lengths)
+        for name in ("parent", "child", "sibling"):
+            tables["hops"][name] += offsets * (tables["hops"][name] >= 0)
         order = np.argsort(tables["instructions"]["actor"], kind="stable")
         tables["instructions"] = tables["instructions"].take(order)
+        tables["amounts"] = np.asfortranarray(tables["amounts"])  # a turn reads one variant of many rows
         return Program(self.counts, **tables, **settings)
 
 
@@ -143,8 +157,8 @@ def _rows(dtype: np.dtype[Any], length: int, **fields: Any) -> Rows:
     return rows
 
 
-def _join(tables: list[Rows]) -> Rows:
+def join_rows(tables: list[Rows]) -> Rows:
     if not tables[0].dtype.names:
         return np.concatenate(tables)
-    # NumPy joins records field by field, which takes ten times as long as joining their bytes.
-    return np.frombuffer(bytearray().join(table.tobytes() for table in tables), tables[0].dtype)
+    # NumPy joins or copies records field by field, which takes ten times as long as joining their bytes.
+    return np.concatenate([table.view(np.uint8) for table in tables]).view(tables[0].dtype)

@@ -4,7 +4,7 @@ import numpy as np
 
 from explorer.hardware.keys import SIDES
 from explorer.hardware.levels import Level
-from explorer.hardware.network import Indices, Legs, Network, ranks_within
+from explorer.hardware.network import Indices, Legs, Network
 from explorer.hardware.wirings import Wiring
 
 _HEADINGS = (("west", "east"), ("north", "south"))  # by axis: backward, forward
@@ -74,7 +74,7 @@ class Mesh(Wiring):
         y_first = np.where(corners < 0, self.chip_at[sheets, x[exits], y[entries]], exits)
         corners = np.where(corners < 0, entries, corners)
         stops = ((1, exits, y_first), (0, y_first, corners), (1, corners, entries))
-        return [self._along(axis, pairs, start, end) for axis, start, end in stops]
+        return [self._along(axis, pairs, start, end) for axis, start, end in stops if (start != end).any()]
 
     def _along(self, axis: int, pairs: Indices, starts: Indices, ends: Indices) -> tuple[Indices, Indices]:
         place, length = self.places[axis, starts], self.lengths[axis, starts]
@@ -82,10 +82,14 @@ class Mesh(Wiring):
         # Half-way round, every other chip goes the other way.
         goes_round = self.wraps[axis, starts] & (2 * abs(shift) + place % 2 > length)
         shift = np.where(goes_round, shift - np.sign(shift) * length, shift)
-        hops, stride = abs(shift), self.strides[axis]
-        steps = ranks_within(hops) * np.repeat(np.sign(shift), hops)
+        hops, stride, heading = abs(shift), self.strides[axis], np.sign(shift)
+        firsts = self.cells[starts] + (shift > 0) * self.chip_at.size
+        # Each hop's cell is a running sum of steps, which jumps where one route ends and the next begins.
+        cells, moves = np.repeat(heading * stride, hops), hops > 0
+        lasts = (firsts + (shift - heading) * stride)[moves]
+        cells[(np.cumsum(hops) - hops)[moves]] = firsts[moves] - np.concatenate([[0], lasts[:-1]])
+        np.cumsum(cells, out=cells)
         if goes_round.any():
-            first = np.repeat(place, hops)
-            steps = (first + steps) % np.repeat(length, hops) - first
-        cells = np.repeat(self.cells[starts] + (shift > 0) * self.chip_at.size, hops) + steps * stride
+            edges = np.repeat(firsts - place * stride, hops)
+            cells = edges + (cells - edges) % np.repeat(length * stride, hops)
         return np.repeat(pairs, hops), self.links[axis].ravel()[cells]

@@ -41,6 +41,12 @@ class System:
 
     def route(self, sources: ArrayLike, targets: ArrayLike, plane: int = 0) -> tuple[Indices, Indices]:
         """The pair and the link for every link that is crossed, sorted by pair and in order of travel."""
+        pair, link = self.crossed(sources, targets, plane)
+        order = pair.argsort(kind="stable")
+        return pair[order], link[order]
+
+    def crossed(self, sources: ArrayLike, targets: ArrayLike, plane: int = 0) -> tuple[Indices, Indices]:
+        """The same, not sorted by pair."""
         starts, ends = np.broadcast_arrays(*(np.asarray(chips, np.int64).ravel() for chips in (sources, targets)))
         pairs = np.arange(len(starts))
         if not len(pairs):
@@ -52,8 +58,7 @@ class System:
         if self._nic_links:
             legs = [(pairs, self._nic_links[0][starts]), *legs, (pairs, self._nic_links[1][ends])]
         pair, link = (np.concatenate(column) for column in zip(*legs, strict=True))
-        order = pair.argsort(kind="stable")
-        return pair[order], link[order]
+        return pair, link
 
     def level_between(self, a: int, b: int) -> str:
         """The name of the innermost level that holds both chips."""

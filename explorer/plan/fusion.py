@@ -20,27 +20,30 @@ def build_work(layers: list[Layer], formats: Formats, fuses: bool) -> list[list[
     for layer in reversed(layers):
         key = (id(layer.operators), alive)
         if key not in known:
-            needed = [alive]
-            for operator in reversed(layer.operators):
-                kept = needed[-1] - {tensor.name for tensor in operator.outputs}
-                needed.append(kept | {tensor.name for tensor in operator.inputs if not tensor.is_stored})
-            known[key] = _build_layer(layer.operators, needed[-2::-1], formats, fuses), needed[-1]
-        pieces, alive = known[key]
-        work.append(pieces)
+            pieces, before = _build_layer(layer.operators, alive, formats, fuses)
+            known[key] = list(pieces), before
+        own, alive = known[key]
+        work.append(own)
     return work[::-1]
 
 
+@lru_cache(maxsize=512)  # the plans of a search have many layers in common
 def _build_layer(
-    operators: tuple[Operator, ...], needed_after: list[Names], formats: Formats, fuses: bool
-) -> list[Work]:
+    operators: tuple[Operator, ...], alive_after: Names, formats: Formats, fuses: bool
+) -> tuple[tuple[Work, ...], Names]:
+    """Its work, and the tensors that are alive before it."""
+    alive = [alive_after]
+    for operator in reversed(operators):
+        kept = alive[-1] - {tensor.name for tensor in operator.outputs}
+        alive.append(kept | {tensor.name for tensor in operator.inputs if not tensor.is_stored})
     work: list[Work] = []
-    for operator, needed in zip(operators, needed_after, strict=True):
+    for operator, needed in zip(operators, alive[-2::-1], strict=True):
         previous = work[-1] if work and fuses else None
         if isinstance(operator, Elementwise) and isinstance(previous, Kernel) and _can_follow(previous, operator):
             work[-1] = _fuse(previous, operator, needed - {tensor.name for tensor in operator.outputs})
         else:
             work += make_work(operator, formats, fuses)
-    return work
+    return tuple(work), alive[-1]
 
 
 def _can_follow(kernel: Kernel, operator: Elementwise) -> bool:

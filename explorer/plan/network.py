@@ -12,6 +12,7 @@ import numpy as np
 from explorer.engine.records import Rows
 from explorer.errors import InputError
 from explorer.hardware.chip import Chip
+from explorer.hardware.network import ranks_within
 from explorer.hardware.system import System
 from explorer.plan.collectives import Phase, list_algorithms, list_pairs
 from explorer.workload.graph import divide_up
@@ -157,18 +158,19 @@ class Network:
     def _route(self, phase: Phase, plane: int, first: int) -> Crossing:
         chips = phase.members if phase.pattern == "shift" else self._chips_routed(phase)
         sources, targets, shares = list_traffic(phase, first, chips)
-        links, (pair, link) = self.system.links, self.system.route(sources, targets, plane)
+        links, (pair, link) = self.system.links, self.system.crossed(sources, targets, plane)
         loads = np.bincount(link, shares[pair])
         used = np.flatnonzero(loads > 0)  # of a large system's links, few are
         loads, held_s = loads[used], loads[used] / links["bytes_per_s"][used]
-        exits = link[np.searchsorted(pair, np.arange(len(sources)))]
         # The chip that sends most stands for all; among equals, one in the middle, which has neighbours on all sides.
         sent = np.bincount(sources, shares).round(9)
         busiest = np.flatnonzero(sent == sent.max())
         own = sources == busiest[len(busiest) // 2]
-        by_port = np.zeros(int((links["first_port"][exits] + links["ports"][exits]).max()))
-        for row, share in zip(links[exits[own]], shares[own] / shares[own].sum(), strict=True):
-            by_port[row["first_port"] : row["first_port"] + row["ports"]] += share / row["ports"]
+        own_hops = np.flatnonzero(own[pair])
+        exits = links[link[own_hops[np.unique(pair[own_hops], return_index=True)[1]]]]
+        counts = exits["ports"]
+        taken = np.repeat(exits["first_port"], counts) + ranks_within(counts)
+        by_port = np.bincount(taken, np.repeat(shares[own] / shares[own].sum() / counts, counts))
         ports = np.flatnonzero(by_port)
         fullest = links[used[held_s.argmax()]]
         load = held_s.max() * self.port_bytes_per_s / by_port.max()
@@ -182,5 +184,5 @@ class Network:
             (int(fullest["level"]) if fullest["level"] >= 0 else len(self.chip.levels))
             if load > 1.01 and max(fullest["source"], fullest["target"]) >= self.system.chips
             else None,
-            bool((links["level"][exits[own]] == fullest["level"]).all()),
+            bool((exits["level"] == fullest["level"]).all()),
         )

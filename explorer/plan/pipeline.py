@@ -27,7 +27,7 @@ class Segment(NamedTuple):
     stage: int
     kind: str  # forward, backward, update, prefill or decode
     sample: int  # in serving, the number of its sampled step
-    repeats: Fraction
+    repeats: Fraction | int
     slots: range
     start_ps: int
     end_ps: int

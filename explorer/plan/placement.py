@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from explorer.engine.engine import Engine
-from explorer.engine.program import ProgramBuilder, Routes
+from explorer.engine.program import ProgramBuilder, Routes, join_rows
 from explorer.engine.records import Rows
 from explorer.hardware.machine import Memory, Unit
 from explorer.plan.network import Crossing
@@ -222,7 +222,7 @@ class Placer:
     def _enter(self, routed: _Routed, mark: Callable[[Rows], None] | None) -> Routes:
         hops = routed.hops
         if mark:
-            mark(hops := hops.copy())
+            mark(hops := join_rows([hops]))
         return self.builder.routes(hops, routed.first_hops, routed.stream, **routed.fields)
 
     def _route(self, legs: list[_Leg]) -> _Routed:

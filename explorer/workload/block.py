@@ -27,15 +27,19 @@ def stack(
     title: str = "Block",
 ) -> list[Layer]:
     """Equal blocks share one tuple of operators, so that they are planned once."""
-    plain = {block: _build(block, Builder(stream, sizes, shards)) for block in set(blocks)}
-    built: dict[tuple[Block, tuple[tuple[str, str], ...]], Layer] = {}
+    # Hashing a block is slow, and a plan search builds the stack hundreds of times.
+    kinds, by_identity = dict[Block, int](), {id(block): block for block in blocks}
+    kind_of = {key: kinds.setdefault(block, len(kinds)) for key, block in by_identity.items()}
+    plain = [_build(block, Builder(stream, sizes, shards)) for block in kinds]
+    built: dict[tuple[int, tuple[tuple[str, str], ...]], Layer] = {}
     layers = []
     for at, block in enumerate(blocks):
-        formats = quantisation.block_formats(at, tuple(plain[block].modules)) if quantisation else ()
-        if (block, formats) not in built:
-            builder = _build(block, Builder(stream, sizes, shards, dict(formats))) if formats else plain[block]
-            built[block, formats] = builder.layer(title)
-        layers.append(built[block, formats].but(name=f"{title} {at + 1}"))
+        kind = kind_of[id(block)]
+        formats = quantisation.block_formats(at, tuple(plain[kind].modules)) if quantisation else ()
+        if (kind, formats) not in built:
+            builder = _build(block, Builder(stream, sizes, shards, dict(formats))) if formats else plain[kind]
+            built[kind, formats] = builder.layer(title)
+        layers.append(built[kind, formats].but(name=f"{title} {at + 1}"))
     return layers
 
 

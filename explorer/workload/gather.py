@@ -6,6 +6,7 @@ all-gather, which is training's sequence parallelism (Korthikanti et al., 2022).
 """
 
 from dataclasses import replace
+from functools import lru_cache
 
 from explorer.workload.graph import Collective, Elementwise, Layer, MatMul, Operator, Tensor, divide_up
 
@@ -21,7 +22,7 @@ def slice_stream(layers: list[Layer], shards: int, is_gather_based: bool) -> lis
             inputs[graph] = _input_names(layer.operators)
         key = graph, inputs[graph] & sliced
         if key not in known:
-            known[key] = _Rewrite(layer.operators, key[1], shards, is_gather_based)
+            known[key] = _rewrite(layer.operators, key[1], shards, is_gather_based)
         sliced = (sliced - known[key].written) | known[key].sliced
         rewritten.append(layer.but(operators=known[key].operators))
     return rewritten
@@ -112,3 +113,6 @@ class _Rewrite:
         inputs, outputs = tuple(map(self._slice, operator.inputs)), tuple(map(self._slice, operator.outputs))
         width, gains = divide_up(operator.width, self.shards), operator.gains and self._slice(operator.gains)
         self._add(replace(operator, width=width, inputs=inputs, outputs=outputs, gains=gains), True)
+
+
+_rewrite = lru_cache(maxsize=256)(_Rewrite)  # the plans of a search have many layers in common

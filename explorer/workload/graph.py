@@ -137,7 +137,7 @@ class Layer:
     state_elements: int = 0  # recurrent state, which is stored like a cache but does not grow
     saved_elements: int = 0  # activations that training keeps for the backward pass
     training_bytes: int = 0  # gradients and the optimiser's state
-    repeats: Fraction = Fraction(1)  # in serving, a sampled step stands for many
+    repeats: Fraction | int = 1  # in serving, a sampled step stands for many
     chunks: int = 1  # its operators are for one of so many chunks of a prompt
     step: str = ""  # in serving, the phase of its step; in training forward, backward or update
     home: int | None = None  # in serving and training, the number of the model's layer that it belongs to

@@ -1,9 +1,6 @@
 """Find a model by preset name, operator form, hub name or path, and count it. Readers load only when used."""
 
-import tomllib
 from collections.abc import Sequence
-from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -15,24 +12,11 @@ from explorer.workload.convnets import CONVNETS
 from explorer.workload.graph import Kind, Layer, Model, Sizes, count_flops, count_weights
 from explorer.workload.huggingface import read_decoder
 from explorer.workload.phases import build_layers
-from explorer.workload.recommender_file import (
-    is_recommender_file,
-    read_recommender,
-    read_recommender_file,
-    recommender_presets,
-)
+from explorer.workload.presets import config_presets, presets, recommender_presets
+from explorer.workload.recommender_file import is_recommender_file, read_recommender, read_recommender_file
 from explorer.workload.single import FORMS, read_single_operator
 
 MODEL_ENDINGS = (".json", ".onnx", ".csv", ".tsv", ".toml")
-
-
-@cache
-def _config_presets() -> dict[str, dict[str, Any]]:
-    return tomllib.loads((files("explorer.workload") / "presets.toml").read_text("utf-8"))
-
-
-def presets() -> list[str]:
-    return [*_config_presets(), *CONVNETS, *recommender_presets()]
 
 
 def model_file(reference: str) -> Path | None:
@@ -49,8 +33,8 @@ def load_model(reference: str, dims: Sequence[str] = ()) -> Model:
     path, name = model_file(reference), reference.strip().lower()
     if dims and not (path and path.suffix.lower() == ".onnx"):
         raise InputError("this is for the symbolic sizes of an ONNX graph", "Leave it out.", key="--dim")
-    if name in _config_presets():
-        return read_decoder(Config(_config_presets()[name], name), name)
+    if name in config_presets():
+        return read_decoder(Config(config_presets()[name], name), name)
     if name in CONVNETS:
         return CONVNETS[name]()
     if name in recommender_presets():

@@ -1,9 +1,6 @@
 """Read a recommendation model from its short TOML file, or from the presets, which have the same form."""
 
 import re
-import tomllib
-from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -32,11 +29,6 @@ _KEYS: dict[str, tuple[Kind, Any]] = {  # with the default; None where the key i
     "cross_layers": (Number(0, 1000), 0),
     "cross_rank": (Number(1, 2**24), 512),
 }
-
-
-@cache
-def recommender_presets() -> dict[str, dict[str, Any]]:
-    return tomllib.loads((files("explorer.workload") / "recommenders.toml").read_text("utf-8"))
 
 
 def is_recommender_file(path: Path) -> bool:

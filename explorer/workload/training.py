@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 
 from explorer.workload.backward import backward_operators, gradient, needed_for_backward, saved
 from explorer.workload.graph import Collective, Elementwise, Group, Layer, Operator, Sizes, Tensor, divide_up
 from explorer.workload.optimiser import OPTIMISERS, ROW, optimise
+
+Operators = tuple[Operator, ...]
 
 
 def _copy(name: str, sources: list[Tensor], copies: list[Tensor]) -> list[Operator]:
@@ -17,7 +20,7 @@ def _copy(name: str, sources: list[Tensor], copies: list[Tensor]) -> list[Operat
     ]
 
 
-def _layer_inputs(operators: tuple[Operator, ...], wanted: Callable[[Operator], list[Tensor]]) -> list[Tensor]:
+def _layer_inputs(operators: Operators, wanted: Callable[[Operator], list[Tensor]]) -> list[Tensor]:
     """Those of the wanted tensors that an earlier layer made."""
     made: set[str] = set()
     found: dict[str, Tensor] = {}
@@ -27,7 +30,7 @@ def _layer_inputs(operators: tuple[Operator, ...], wanted: Callable[[Operator], 
     return list(found.values())
 
 
-def _saving(operators: tuple[Operator, ...]) -> tuple[Operator, ...]:
+def _saving(operators: Operators) -> Operators:
     """Each operator also writes out what the backward pass will need of its results."""
     needed: set[str] = set()
     saving: list[Operator] = []
@@ -47,7 +50,7 @@ def _saving(operators: tuple[Operator, ...]) -> tuple[Operator, ...]:
     return (*_copy("Save input", inputs, list(map(saved, inputs))), *saving)
 
 
-def _regathering(operators: tuple[Operator, ...], backward: tuple[Operator, ...]) -> tuple[Operator, ...]:
+def _regathering(operators: Operators, backward: Operators) -> Operators:
     """Gather a saved slice one operator before it is wanted, so that it can travel meanwhile."""
     steps = list(backward)
     for gather in reversed(operators):
@@ -61,22 +64,31 @@ def _regathering(operators: tuple[Operator, ...], backward: tuple[Operator, ...]
     return tuple(steps)
 
 
-def _saved_elements(operators: tuple[Operator, ...]) -> int:
+def _saved_elements(operators: Operators) -> int:
     return sum(tensor.elements for operator in operators for tensor in operator.outputs if tensor.is_stored)
+
+
+@lru_cache(maxsize=256)  # the plans of a search have many layers in common
+def _forward_passes(operators: Operators, may_recompute: bool) -> tuple[Operators, Operators]:
+    """The first, and the one that recomputes."""
+    forward = _saving(operators)
+    inputs = _layer_inputs(operators, lambda operator: [t for t in operator.inputs if not t.is_stored])
+    if not may_recompute or _saved_elements(forward) <= sum(tensor.elements for tensor in inputs):
+        return forward, ()
+    kept = [tensor._replace(name=f"kept {tensor.name}", is_stored=True) for tensor in inputs]
+    return (*_copy("Keep input", inputs, kept), *operators), (*_copy("Restore input", kept, inputs), *forward)
+
+
+@lru_cache(maxsize=256)
+def _backward_pass(operators: Operators, table_replicas: Group) -> Operators:
+    return _regathering(operators, backward_operators(operators, OPTIMISERS["adagrad"].ops, table_replicas))
 
 
 def _passes(layer: Layer, sizes: Sizes, shards: int, element_bits: int) -> list[Layer]:
     """Forward, recomputation, backward and update; those with nothing to do have no operators."""
-    forward, again = _saving(layer.operators), tuple[Operator, ...]()
-    inputs = _layer_inputs(layer.operators, lambda operator: [t for t in operator.inputs if not t.is_stored])
-    if sizes.recomputes and not layer.tables and _saved_elements(forward) > sum(tensor.elements for tensor in inputs):
-        kept = [tensor._replace(name=f"kept {tensor.name}", is_stored=True) for tensor in inputs]
-        again, forward = (
-            (*_copy("Restore input", kept, inputs), *forward),
-            (*_copy("Keep input", inputs, kept), *layer.operators),
-        )
-    backward = backward_operators(layer.operators, OPTIMISERS["adagrad"].ops, Group(sizes.sharing.dp, shards))
-    backward = _regathering(layer.operators, backward)
+    forward, again = _forward_passes(layer.operators, sizes.recomputes and not layer.tables)
+    looks_up = any(tensor.is_gathered for operator in layer.operators for tensor in operator.inputs)
+    backward = _backward_pass(layer.operators, Group(sizes.sharing.dp if looks_up else 1, shards))
     reductions, update, training_bytes = optimise(layer, sizes, shards, element_bits)
     # Gradients are whole only after the last micro-batch. With one, they travel behind the next layer's backward pass.
     if sizes.sharing.accumulates or not backward:
