@@ -5,6 +5,7 @@ A route is the cheapest path. Among equal paths the last link of highest rank wi
 X-then-Y order on a mesh whose vertical links rank higher. A multicast is the union of such paths,
 branching at the source or, if that is cheaper, at one of the fabric's hubs.
 """
+cimport cython
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 
 include "table.pxi"
@@ -13,6 +14,7 @@ include "records.pxi"
 cdef int64_t CACHED_ENTRIES = 40_000_000  # enough for every tile of the largest chip
 
 
+@cython.final
 cdef class Router:
     cdef const int32_t[::1] source, target, resource, cost, rank, hubs, loop_link
     cdef const uint8_t[::1] forwards
@@ -20,7 +22,9 @@ cdef class Router:
     cdef int64_t[::1] stamp
     cdef uint8_t[::1] queued
     cdef int64_t tree
-    cdef dict arrivals
+    cdef int32_t[:, ::1] arrivals  # a row for each of the origins that have been searched from
+    cdef int32_t[::1] row_of
+    cdef int32_t rows_used
     cdef Table hops
 
     def __cinit__(self):
@@ -43,19 +47,22 @@ cdef class Router:
         self.distance, self.queue, self.hop_into, self.path = np.empty((4, nodes + 1), np.int32)
         self.stamp = np.zeros(nodes, np.int64)
         self.queued = np.zeros(nodes, np.uint8)
-        self.arrivals = {}
+        self.arrivals = np.empty((min(nodes, CACHED_ENTRIES // nodes), nodes), np.int32)
+        self.row_of = np.full(nodes, -1, np.int32)
 
-    cdef int32_t[::1] arrivals_from(self, int32_t origin):
+    cdef const int32_t* arrivals_from(self, int32_t origin) noexcept nogil:
         """For each node, the link by which the route from `origin` reaches it."""
-        known = self.arrivals.get(origin)
-        if known is not None:
-            return known
+        if self.row_of[origin] >= 0:
+            return &self.arrivals[self.row_of[origin], 0]
         cdef int32_t nodes = self.forwards.shape[0], front = 0, back = 1, node, out, link, ahead, total
-        if len(self.arrivals) * nodes > CACHED_ENTRIES:
-            self.arrivals.clear()
-        self.arrivals[origin] = known = np.full(nodes, -1, np.int32)
-        cdef int32_t[::1] arrival = known
-        self.distance[:] = INT32_MAX
+        if self.rows_used == self.arrivals.shape[0]:
+            self.rows_used = 0
+            self.row_of[:] = -1
+        self.row_of[origin] = self.rows_used
+        self.rows_used += 1
+        cdef int32_t* arrival = &self.arrivals[self.row_of[origin], 0]
+        for node in range(nodes):
+            arrival[node], self.distance[node] = -1, INT32_MAX
         self.distance[origin] = 0
         self.queue[0] = origin
         while front != back:
@@ -77,7 +84,7 @@ cdef class Router:
                     arrival[ahead] = link
         return arrival
 
-    cdef int32_t add_hop(self, int32_t link, int32_t parent, int32_t* root) except -1:
+    cdef int32_t add_hop(self, int32_t link, int32_t parent, int32_t* root) except -1 nogil:
         cdef int32_t index = <int32_t>self.hops.count
         cdef Hop* hop = <Hop*>table_append(&self.hops)
         cdef int32_t* eldest = root if parent < 0 else &(<Hop*>self.hops.rows)[parent].child
@@ -86,11 +93,11 @@ cdef class Router:
         return index
 
     cdef int64_t grow(self, int32_t origin, const int32_t* ends, Py_ssize_t count, int32_t* root,
-                      int32_t* last_hop) except -1:
+                      int32_t* last_hop) except -1 nogil:
         """Return the cost of the tree from `origin` to `ends`; with a `root`, also add it after `last_hop`."""
         if count == 1 and ends[0] == origin:
             return 0
-        cdef int32_t[::1] arrival = self.arrivals_from(origin)
+        cdef const int32_t* arrival = self.arrivals_from(origin)
         cdef int64_t total = 0
         cdef int32_t node, length, link
         cdef Py_ssize_t end
@@ -102,7 +109,8 @@ cdef class Router:
             while self.stamp[node] != self.tree:
                 link = arrival[node]
                 if link < 0:
-                    raise ValueError(f"no route from node {origin} to node {ends[end]}")
+                    with gil:
+                        raise ValueError(f"no route from node {origin} to node {ends[end]}")
                 self.stamp[node] = self.tree
                 self.path[length] = link
                 length += 1
@@ -115,7 +123,7 @@ cdef class Router:
                 self.hop_into[self.target[link]] = last_hop[0]
         return total
 
-    cdef int32_t branch_point(self, int32_t origin, const int32_t* ends, Py_ssize_t count) except -1:
+    cdef int32_t branch_point(self, int32_t origin, const int32_t* ends, Py_ssize_t count) except -1 nogil:
         cdef int32_t best = origin, hub, nearest = 0, number, hubs = self.hubs.shape[0]
         cdef int64_t best_cost, total, nearest_cost = INT32_MAX
         if count == 1 or hubs == 0:
@@ -133,10 +141,24 @@ cdef class Router:
                 best, best_cost = hub, total
         return best
 
+    cdef int add_route(
+        self, int32_t origin, int32_t via, const int32_t* ends, Py_ssize_t count, int32_t* root
+    ) except -1 nogil:
+        cdef int32_t branch, last_hop = -1
+        if via >= 0:
+            self.grow(origin, &via, 1, root, &last_hop)
+            origin = via
+        branch = self.branch_point(origin, ends, count)
+        if branch != origin:
+            self.grow(origin, &branch, 1, root, &last_hop)
+        self.grow(branch, ends, count, root, &last_hop)
+        if root[0] < 0 and self.loop_link[origin] >= 0:
+            self.add_hop(self.loop_link[origin], -1, root)
+        return 0
+
     def routes(self, const int32_t[::1] origins, const int32_t[::1] vias, const int32_t[:, ::1] ends, dtype):
         """Return the hops of each route origin → via (-1: none) → all its ends, and each one's first hop."""
         cdef Py_ssize_t route, count = ends.shape[1]
-        cdef int32_t origin, branch, last_hop
         if not origins.shape[0] == vias.shape[0] == ends.shape[0] or count == 0:
             raise ValueError("each route needs an origin, a via and at least one end")
         for nodes, lowest in zip([np.asarray(origins), np.asarray(vias), np.asarray(ends)], [0, -1, 0]):
@@ -145,15 +167,7 @@ cdef class Router:
         first_hops = np.full(origins.shape[0], -1, np.int32)
         cdef int32_t[::1] roots = first_hops
         self.hops.count = 0
-        for route in range(origins.shape[0]):
-            origin, last_hop = origins[route], -1
-            if vias[route] >= 0:
-                self.grow(origin, &vias[route], 1, &roots[route], &last_hop)
-                origin = vias[route]
-            branch = self.branch_point(origin, &ends[route, 0], count)
-            if branch != origin:
-                self.grow(origin, &branch, 1, &roots[route], &last_hop)
-            self.grow(branch, &ends[route, 0], count, &roots[route], &last_hop)
-            if roots[route] < 0 and self.loop_link[origin] >= 0:
-                self.add_hop(self.loop_link[origin], -1, &roots[route])
+        with nogil:
+            for route in range(origins.shape[0]):
+                self.add_route(origins[route], vias[route], &ends[route, 0], count, &roots[route])
         return table_to_array(&self.hops, dtype), first_hops

@@ -124,13 +124,34 @@ def test_buffers_beyond_their_memory_are_refused():
         run(load_and_compute(2, 2), resources((1, 0), (1, 0)), memory_bytes=199)
 
 
-@pytest.mark.parametrize("field", ["actor", "amount", "target", "signal", "head_signal"])
-def test_an_index_out_of_range_never_reaches_the_loop(field):
+INDICES = {
+    "instructions": "op actor amount target count signal signal_count signal_amount head_signal work feed",
+    "parts": "hop",
+    "hops": "resource child sibling",
+    "semaphores": "memory",
+}
+
+
+@pytest.mark.parametrize("value", [-2, 1000, 2**31 - 1])
+def test_an_index_out_of_range_never_reaches_the_loop(value):
     program = load_and_compute(2, 2).build()
-    steps = program.instructions.copy()
-    steps[field] = 1000
-    with pytest.raises(ValueError, match="out of range"):
-        run_program(replace(program, instructions=steps), resources((1, 0), (1, 0)), np.array([200]))
+    for name, fields in INDICES.items():
+        for field in fields.split():
+            table = getattr(program, name).copy()
+            table[field][-1] = value
+            with pytest.raises(ValueError, match=f"out of range in its {name}"):
+                run_program(replace(program, **{name: table}), resources((1, 0), (1, 0)), np.array([200]))
+
+
+def test_programs_are_equal_only_if_every_table_is():
+    program = load_and_compute(2, 2).build()
+    assert program.equals(load_and_compute(2, 2).build())
+    assert not program.equals(replace(program, lead=5))
+    assert not program.equals(replace(program, amounts=program.amounts + 1))
+    for name, fields in INDICES.items():
+        table = getattr(program, name).copy()
+        table[fields.split()[-1]][-1] += 1
+        assert not program.equals(replace(program, **{name: table}))
 
 
 def test_another_thread_can_cancel_a_run():

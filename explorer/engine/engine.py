@@ -1,15 +1,16 @@
 """The Python face of the event loop: check a program, fold it, run it."""
 
 import math
+from collections import defaultdict
 from threading import Lock
-from weakref import WeakValueDictionary
+from weakref import ref
 
 import numpy as np
 
-from explorer.engine import _events, _routes
+from explorer.engine import _events, _programs, _routes
 from explorer.engine.folding import Unfolding, fold_loops, list_turns
 from explorer.engine.program import Program
-from explorer.engine.records import BIN, BIN_PS, FILL, HOP, RESOURCE, SPAN, TASK, USAGE, Op, Rows
+from explorer.engine.records import BIN, BIN_PS, FILL, HOP, RESOURCE, SPAN, TASK, USAGE, Rows
 from explorer.engine.trace import PEAK_WINDOW_PS, Trace
 from explorer.hardware.floorplan import FORWARDING
 from explorer.hardware.machine import Machine, Unit
@@ -77,30 +78,8 @@ def _peak_w(bins: Rows) -> float:
 
 
 def _check(program: Program, resources: int, memory_bytes: Rows) -> None:
-    """The loop reads these indices unchecked."""
-    steps, semaphores, hops = program.instructions, len(program.semaphores), program.hops
-    limits = np.empty(len(Op), np.int64)
-    limits[[Op.ACQUIRE, Op.RELEASE, Op.MOVE, Op.COMPUTE]] = semaphores, semaphores, len(program.parts), resources - 1
-    for name, values, lowest, end in (
-        ("operation", steps["op"], 0, len(Op)),
-        ("actor", steps["actor"], 0, len(program.paces)),
-        *((name, steps[name], 0, len(program.amounts)) for name in ("amount", "signal_amount", "work", "feed")),
-        ("target", np.minimum(steps["target"], steps["count"]), 0, math.inf),
-        ("target", limits.take(steps["op"], mode="clip") - steps["target"] - steps["count"], 0, math.inf),
-        ("signal", steps["signal"], 0, semaphores + 1),
-        ("signal", steps["signal"] + steps["signal_count"], 0, semaphores + 1),
-        ("signal", steps["head_signal"], -1, semaphores),
-        ("amount", program.amounts, 0, math.inf),
-        ("hop", program.parts["hop"], -1, len(hops)),
-        ("period", program.parts["period"], 1, math.inf),
-        ("hop", hops["child"], -1, len(hops)),
-        ("hop", hops["sibling"], -1, len(hops)),
-        ("resource", hops["resource"], 0, resources),
-        ("memory", program.semaphores["memory"], -1, len(memory_bytes)),
-        ("lead", np.array([program.lead]), 1, math.inf),
-    ):
-        if values.size and not lowest <= values.min() <= values.max() < end:
-            raise ValueError(f"the program has a {name} that is out of range")
+    if name := _programs.out_of_range(program, resources, len(memory_bytes)):
+        raise ValueError(f"the program has a value out of range in its {name}")
     buffer_bytes = program.buffer_bytes
     if (buffer_bytes > memory_bytes[: len(buffer_bytes)]).any():
         raise ValueError("the program's buffers exceed a memory")
@@ -126,7 +105,7 @@ class Engine:
         self.is_clocked = ~machine.of_unit(Unit.DRAM, Unit.LINK_OUT, Unit.LINK_IN, Unit.HOST)
         self.is_clocked[machine.launcher] = False
         self._resources: dict[tuple[float, float], Rows] = {}
-        self._traces = WeakValueDictionary[object, Trace]()
+        self._traces = defaultdict[object, list[ref[Trace]]](list)  # operators often differ in name alone
 
     def routes(self, origins: Rows, vias: Rows, ends: Rows) -> tuple[Rows, Rows]:
         """The hops of each route from an origin, by a via (or -1), to a row of ends; and each one's first hop."""
@@ -158,10 +137,12 @@ class Engine:
         resources = self.resources(clock_share, program.flop_j)
         if records:  # on demand for a finished run, which a late cancellation must not spoil
             return run_program(program, resources, self._memory_bytes, window_turns)
-        key = (program.fingerprint, fold_loops(program, window_turns), clock_share)
-        if (trace := self._traces.get(key)) is None:
-            trace = run_program(program, resources, self._memory_bytes, window_turns, False, self.cancellation)
-            self._traces[key] = trace
+        alike = self._traces[program.outline, fold_loops(program, window_turns), clock_share]
+        for trace in filter(None, [known() for known in alike]):
+            if trace.program.equals(program):
+                return trace
+        trace = run_program(program, resources, self._memory_bytes, window_turns, False, self.cancellation)
+        alike.append(ref(trace))
         return trace
 
     def settle(self, trace: Trace, clock_share: float = 1.0, is_rough: bool = False) -> tuple[Trace, int | None]:

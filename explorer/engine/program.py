@@ -1,13 +1,13 @@
 """Programs: every actor runs its instructions once in each turn of one nest of four loops."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from hashlib import sha256
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from explorer.engine import _programs
 from explorer.engine.records import HOP, INSTRUCTION, LOOPS, PART, SEMAPHORE, VARIANTS, Op, Rows, Wait
 
 ZERO, ONE = 0, 1  # rows of every program's amounts
@@ -28,15 +28,18 @@ class Program:
     unfoldable: int = 0  # mask of loops along which a buffer fills up
     flop_j: float = 0.0  # in the matrix units, for the peak power
 
-    @cached_property
-    def fingerprint(self) -> tuple[object, ...]:
-        """Equal for programs that run alike, such as those of operators that differ only in name."""
-        digest = sha256()
-        tables = (self.instructions, self.amounts.T, self.parts, self.hops, self.semaphores, self.paces)
-        for table in tables:
-            digest.update(np.ascontiguousarray(table).view(np.uint8).data)
-        settings = (self.counts, self.lead, self.is_static, self.unfoldable, self.flop_j)
-        return digest.digest(), *(table.size for table in tables), *settings
+    @property
+    def _tables(self) -> tuple[Rows, ...]:
+        return self.parts, self.semaphores, self.paces, self.amounts.T, self.instructions, self.hops
+
+    @property
+    def outline(self) -> tuple[object, ...]:
+        """All but the contents of its tables."""
+        return self.counts, self.lead, self.is_static, self.unfoldable, self.flop_j, *(t.shape for t in self._tables)
+
+    def equals(self, other: "Program") -> bool:
+        pairs = zip(self._tables, other._tables, strict=True)
+        return self.outline == other.outline and all(a.tobytes() == b.tobytes() for a, b in pairs)
 
     @property
     def buffer_bytes(self) -> Rows:
@@ -140,10 +143,8 @@ class ProgramBuilder:
 
     def build(self, **settings: Any) -> Program:
         tables: dict[str, Any] = {name: join_rows(table) for name, table in self._tables.items()}
-        lengths = [len(hops) for hops in self._tables["hops"]]
-        offsets = np.repeat(np.cumsum([0, *lengths[:-1]], dtype=np.int32), lengths)
-        for name in ("parent", "child", "sibling"):
-            tables["hops"][name] += offsets * (tables["hops"][name] >= 0)
+        for start, end in pairwise(accumulate(map(len, self._tables["hops"]))):
+            _programs.shift_hops(tables["hops"][start:end], start)
         order = np.argsort(tables["instructions"]["actor"], kind="stable")
         tables["instructions"] = tables["instructions"].take(order)
         tables["amounts"] = np.asfortranarray(tables["amounts"])  # a turn reads one variant of many rows
