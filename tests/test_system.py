@@ -71,7 +71,7 @@ def test_maia_has_three_links_to_each_neighbour_and_three_to_the_switches():
     assert switched["bytes_per_s"].tolist() == [150e9, 150e9]
     assert switched["latency_s"].sum() == 3e-6
     assert sorted(system.links["first_port"][system.links["source"] == 0]) == [0, 3, 6, 9]
-    assert (system.level_between(0, 3), system.level_between(3, 4), system.spans) == ("node", "rack", (4, 32))
+    assert system.spans == (4, 32)
 
 
 def test_two_chips_of_a_card_share_its_connector():

@@ -60,10 +60,6 @@ class System:
         pair, link = (np.concatenate(column) for column in zip(*legs, strict=True))
         return pair, link
 
-    def level_between(self, a: int, b: int) -> str:
-        """The name of the innermost level that holds both chips."""
-        return next((level.name for level in self.chip.levels if a // level.chips == b // level.chips), "")
-
     def _wire(self, network: Network) -> list[Wiring]:
         wirings: list[Wiring] = []
         for number, level in enumerate(self.levels):
