@@ -1,13 +1,15 @@
 import csv
+import json
 from pathlib import Path
 
 import pytest
-from conftest import shared_file
+from conftest import TINY_MODEL, shared_file
 
 from explorer.errors import InputError
 from explorer.workload.convnets import CONVNETS
 from explorer.workload.graph import Sizes, count_flops, count_weights
 from explorer.workload.layer_list import read_layer_list
+from explorer.workload.models import load_model
 
 CONVOLUTIONS = "Layer name, IFMAP Height, IFMAP Width, Filter Height, Filter Width, Channels, Num Filter, Strides,\n"
 GEMMS = "Layer,M,N,K,\n"
@@ -114,3 +116,9 @@ def test_image_classifiers(name, macs, parameters):
     for operator in (operator for layer in layers for operator in layer.operators):
         assert all(tensor.is_stored or written[tensor.name] == tensor.elements for tensor in operator.inputs)
         written |= {tensor.name: tensor.elements for tensor in operator.outputs}
+
+
+def test_a_txt_file_is_a_list_unless_it_holds_json(write):
+    sheet = write("list.txt", "Layer\tM\tN\tK\r\nfirst\t2\t3\t4\r\n".encode("utf-16"))
+    assert count_flops(load_model(sheet).layers(ONE)) == 2 * 2 * 3 * 4
+    assert load_model(write("config.json.txt", json.dumps(TINY_MODEL))).takes_tokens

@@ -10,7 +10,7 @@ from onnx.helper import make_node
 
 from explorer.errors import InputError
 from explorer.workload.graph import Elementwise, Sizes, count_flops, count_weights
-from explorer.workload.onnx_model import read_onnx
+from explorer.workload.models import load_model
 
 ONE = Sizes("forward", 1, 1)
 WIDTH, HEADS, FFN, VOCABULARY, POSITIONS, BLOCKS = 32, 4, 64, 100, 256, 3
@@ -38,7 +38,9 @@ def make_model(nodes, inputs, stored=(), input_type=TensorProto.FLOAT, opset=17,
 
 @pytest.fixture
 def read(write):
-    return lambda model, **dims: read_onnx(Path(write("model.onnx", model.SerializeToString())), dims)
+    return lambda model, **dims: load_model(
+        write("model.onnx", model.SerializeToString()), [f"{name}={size}" for name, size in dims.items()]
+    )
 
 
 def operators(model, sizes=ONE):
@@ -128,7 +130,7 @@ def test_published_models_give_their_counts():
     if not any(path.exists() for path in paths):
         pytest.skip("this release of onnx ships no test models")
     for path in filter(Path.exists, paths):
-        model = read_onnx(path, {})
+        model = load_model(str(path))
         layers = model.layers(Sizes("forward", 2, 1))
         assert (count_flops(layers), model.uncosted) == (2 * 2 * paths[path], ()), path.name
         check_wiring(layers)
@@ -305,7 +307,7 @@ def test_truncated_and_wrong_files_are_refused(write):
     whole = transformer().SerializeToString()
     for content in (b"", b'{"model_type": "llama"}', b"PK\3\4", whole[:2], whole[:1000], whole[:-3]):
         with pytest.raises(InputError, match=r"empty|not an ONNX model"):
-            read_onnx(Path(write("model.onnx", content)), {})
+            load_model(write("model.onnx", content))
 
 
 def test_the_planner_schedules_what_the_model_counts(command, write):

@@ -112,7 +112,7 @@ REFUSED = [
     ("chip.toml", 'about = """\nclock = 1\n[1] A paper"""\nclock = 2', "line 4, clock"),
     ("chip.toml", '"\\' * 100_000, "not valid TOML"),
     ("list.csv", b"PK\x03\x04\x14\0", "Save a sheet as .csv"),
-    ("list.txt", GEMMS, "end its name in .csv"),
+    ("list.dat", GEMMS, "end its name in .csv"),
     ("measured.csv", "chip,model,tokens_per_s,note\nt4,gpt-2,1,500,", "1,500 is two cells"),
     ("measured.csv", "chip,model,latency_s,batch\nt4,gpt-2,1,5,", "1,5 is two cells"),
     ("measured.csv", "chip,model,tokens,batch,latency_s,note\nt4,gpt-2,1,500,8,0.5", "1,500 is two cells"),

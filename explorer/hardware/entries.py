@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from explorer.errors import InputError
+from explorer.errors import InputError, refusal
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,7 @@ class Layer:
 
     def error(self, key: str, problem: str) -> InputError:
         """`problem` is "cause; remedy"."""
-        cause, _, remedy = problem.partition("; ")
-        remedy = remedy[:1].upper() + remedy[1:] + ("." if remedy and remedy[-1] not in ".?" else "")
         known = key
         while known and known not in self.lines:
             known = known.rpartition(".")[0]
-        return InputError(cause, remedy, source=self.origin, line=self.lines.get(known), key=key)
+        return refusal(problem, source=self.origin, line=self.lines.get(known), key=key)

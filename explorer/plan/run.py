@@ -195,7 +195,7 @@ def _run_plan(planner: Planner, partition: Partition, stager: Stager) -> Run:
     starts_ps = [0, *accumulate(entry.stage.duration_ps for entry in scheduled)]
     loading_ps = round(loading_s(model, partition, network.system, formats) * 1e12)
     if max(starts_ps[-1], loading_ps) * split.micro_batches * split.chunks > _LONGEST_RUN_PS:
-        raise InputError("the run would last over 12 days, which is too long for the clock", "Make it smaller.")
+        raise InputError("the run would last over 13 days, which is too long for the clock", "Make it smaller.")
     slots = [
         Slot(layers[entry.number], entry.stage, entry.holdings, start, entry.hidden_ps, entry.delayed_ps)
         for entry, start in zip(scheduled, starts_ps, strict=False)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from explorer.errors import InputError, suggestion
-from explorer.files import named_path
+from explorer.files import named_path, read_text
 from explorer.quantities import parse_count
 from explorer.workload.config import Config, read_config
 from explorer.workload.convnets import CONVNETS
@@ -16,7 +16,7 @@ from explorer.workload.presets import config_presets, presets, recommender_prese
 from explorer.workload.recommender_file import is_recommender_file, read_recommender, read_recommender_file
 from explorer.workload.single import FORMS, read_single_operator
 
-MODEL_ENDINGS = (".json", ".onnx", ".csv", ".tsv", ".toml")
+MODEL_ENDINGS = (".json", ".onnx", ".csv", ".tsv", ".txt", ".toml")
 
 
 def model_file(reference: str) -> Path | None:
@@ -55,10 +55,12 @@ def load_model(reference: str, dims: Sequence[str] = ()) -> Model:
 def _read_file(path: Path, dims: tuple[str, ...]) -> Model:
     ending = path.suffix.lower()
     if ending == ".onnx":
-        from explorer.workload.onnx_model import read_onnx
+        from explorer.workload.onnx_costing import OnnxModel
+        from explorer.workload.onnx_file import read_graph
 
-        return read_onnx(path, dict(map(_read_dim, dims)))
-    if ending in (".csv", ".tsv"):
+        return OnnxModel(path.stem, read_graph(path), dict(map(_read_dim, dims)))
+    # Excel saves a sheet in UTF-16 as .txt, and a browser may add that ending to a config.
+    if ending in (".csv", ".tsv") or (ending == ".txt" and not read_text(path).lstrip().startswith("{")):
         from explorer.workload.layer_list import read_layer_list
 
         return read_layer_list(path)
