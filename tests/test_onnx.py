@@ -280,8 +280,10 @@ def test_other_symbols_are_asked_for_by_name(read):
         read(proto)
     with pytest.raises(InputError, match='no size named "hieght"'):
         read(proto, hieght=5)
-    with pytest.raises(InputError, match="height=0 is out of range"):
+    with pytest.raises(InputError, match='--dim height: "0"'):
         read(proto, height=0)
+    with pytest.raises(InputError, match="is out of range"):
+        read(proto, height=2**32)
     model = read(proto, height=5)
     assert (operators(model, Sizes("forward", 2, 9))[0].m, model.takes_tokens) == (2 * 5 * 8, False)
 

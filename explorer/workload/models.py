@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from explorer.errors import InputError, suggestion
+from explorer.errors import InputError, refusal, suggestion
 from explorer.files import named_path, read_text
 from explorer.quantities import parse_count
 from explorer.workload.config import Config, read_config
@@ -73,12 +73,12 @@ def _read_file(path: Path, dims: tuple[str, ...]) -> Model:
 
 def _read_dim(text: str) -> tuple[str, int]:
     name, _, size = text.rpartition("=")
+    if not name.strip():
+        raise InputError(f'"{text}" is not NAME=SIZE', "Write it like height=224.", key="--dim")
     try:
-        if name.strip():
-            return name.strip(), parse_count(size)
-    except ValueError:
-        pass
-    raise InputError(f'"{text}" is not NAME=SIZE', "Write it like height=224.", key="--dim")
+        return name.strip(), parse_count(size)
+    except ValueError as error:
+        raise refusal(error, key=f"--dim {name.strip()}") from None
 
 
 def describe_sizes(model: Model, sizes: Sizes) -> dict[str, Any]:
