@@ -307,7 +307,7 @@ def run(program, turns, resources, Py_ssize_t memories, bint records, cancelled,
         if loop.actors[number].turn < len(turns)
     ]
     return (
-        status == CANCELLED, stuck, loop.now_ps, loop.sequence, turn_end_ps, usage, peak_bytes,
+        status == CANCELLED, stuck, loop.now_ps, loop.effort, turn_end_ps, usage, peak_bytes,
         table_to_array(&loop.tasks, dtypes[1]),
         table_to_array(&loop.spans, dtypes[2]),
         table_to_array(&loop.fills, dtypes[3]),

@@ -40,7 +40,8 @@ cdef class _Traffic:
     cdef Queue queue
     cdef Table station_table, bins, tasks, flights, spans
     cdef Station* stations
-    cdef int64_t now_ps, sequence
+    cdef int64_t now_ps
+    cdef int64_t effort  # events, with one for each branch of a tree
 
     def __cinit__(self):
         self.spare_task = -1
@@ -108,7 +109,7 @@ cdef class _Traffic:
         self, int64_t time_ps, int32_t task, int32_t hop, int64_t size_bytes, int64_t tail_ps
     ) except -1 nogil:
         cdef Event event = Event(time_ps, size_bytes, tail_ps, task, hop)
-        self.sequence += 1
+        self.effort += 1
         return queue_push(&self.queue, &event)
 
     @cython.final
@@ -187,7 +188,7 @@ cdef class _Traffic:
             while hop >= 0:
                 flight.hops_left += 1
                 self.post(self.now_ps, index, hop, part_bytes, 0)
-                hop = self.hops[hop].sibling
+                hop = self.hops[hop].sibling if self.is_static else -1
         if flight.hops_left:
             return 0
         if self.records:
@@ -223,29 +224,48 @@ cdef class _Traffic:
 
     @cython.final
     cdef inline int advance_head(self, const Event* event) except -1 nogil:
-        cdef const Hop* wire = &self.hops[event.hop]
         cdef Flight* flight = self.flight(event.task)
-        cdef int64_t start_ps, head_ps, tail_ps
-        cdef int32_t child = wire.child
-        if self.is_static and not wire.delay_ns:
-            start_ps = max(self.clear_route_ps(event.hop), self.now_ps)
-            if start_ps > self.now_ps:
-                if self.records:
-                    self.task(event.task).reason = SCHEDULE
-                # What comes from another chip books its route at once; trying again later, it could starve.
-                if not event.tail_ps:
-                    return self.post(start_ps, event.task, event.hop, event.size_bytes, 0)
-            self.reserve_route(event.task, event.hop, start_ps, event.size_bytes, event.tail_ps)
+        cdef int32_t hop = event.hop
+        if self.is_static:
+            if not self.keep_schedule(event):
+                return 0
         else:
-            start_ps = self.wait_in_queue(event.task, wire.resource)
-            head_ps = start_ps + self.latency_ps(wire)
-            tail_ps = self.hold_hop(event.task, event.hop, start_ps, event.size_bytes, event.tail_ps)
-            while child >= 0:
-                flight.hops_left += 1
-                self.post(head_ps, event.task, child, event.size_bytes, tail_ps)
-                child = self.hops[child].sibling
+            # A head reaches all branches of its tree at once, so one event stands for them all.
+            while hop >= 0:
+                self.queue_for_hop(event, hop)
+                hop = self.hops[hop].sibling
+                self.effort += hop >= 0
         flight.hops_left -= 1
         return 0 if flight.hops_left else self.land(event.task)
+
+    @cython.final
+    cdef inline int queue_for_hop(self, const Event* event, int32_t hop) except -1 nogil:
+        cdef const Hop* wire = &self.hops[hop]
+        cdef int64_t start_ps = self.wait_in_queue(event.task, wire.resource)
+        cdef int64_t tail_ps = self.hold_hop(event.task, hop, start_ps, event.size_bytes, event.tail_ps)
+        hop = wire.child
+        while hop >= 0:
+            self.flight(event.task).hops_left += 1
+            self.post(start_ps + self.latency_ps(wire), event.task, hop, event.size_bytes, tail_ps)
+            hop = self.hops[hop].sibling if self.is_static else -1
+        return 0
+
+    @cython.final
+    cdef int keep_schedule(self, const Event* event) except -1 nogil:
+        """Return whether the block has left."""
+        if self.hops[event.hop].delay_ns:
+            self.queue_for_hop(event, event.hop)
+            return True
+        cdef int64_t start_ps = max(self.clear_route_ps(event.hop), self.now_ps)
+        if start_ps > self.now_ps:
+            if self.records:
+                self.task(event.task).reason = SCHEDULE
+            # What comes from another chip books its route at once; trying again later, it could starve.
+            if not event.tail_ps:
+                self.post(start_ps, event.task, event.hop, event.size_bytes, 0)
+                return False
+        self.reserve_route(event.task, event.hop, start_ps, event.size_bytes, event.tail_ps)
+        return True
 
     @cython.final
     cdef int64_t clear_route_ps(self, int32_t hop) noexcept nogil:

@@ -114,7 +114,11 @@ class Stager:
             return
         threads = ThreadPoolExecutor(1 if parent_process() else min(os.cpu_count() or 1, _MOST_THREADS))
         try:
-            list(threads.map(self.stage, wanted))
+            # The largest take longest to settle, so they start first.
+            largest_first = sorted(wanted, key=lambda request: -request.work.flops)
+            started = {request: threads.submit(self.stage, request) for request in largest_first}
+            for request in wanted:
+                started[request].result()
         finally:
             threads.shutdown(cancel_futures=True)
 
