@@ -70,7 +70,7 @@ def time_subject(name: str, frames: int) -> dict[str, tuple[float, float]]:
     view.zoom(1.5, middle)
     times["pan"] = time_frames(lambda frame: view.pan(6 * (-1) ** (frame // 20), 6 * (-1) ** (frame // 20)), frames)
     state.zoom_to("unit")
-    times["cycles"] = time_frames(lambda _: view.step_cycle(1), frames // 2)
+    times["cycles"] = time_frames(lambda _: state.step_cycle(1), frames // 2)
     window.close()
     return times
 

@@ -130,22 +130,22 @@ def test_the_unit_follows_a_pinned_dataflow(qtbot):
     options = Options("tpu-v5e", "gemm:8x40x40", tilings=("dataflow=output-stationary",))
     state, view = open_view(qtbot, Result(simulate(options)), "unit")
     view.grab()
-    task = tile_record(state.instant.recording, view.tile).unit_task(0)
+    task = tile_record(state.instant.recording, view.state.tile).unit_task(0)
     assert view.chip_painter.array.block.axes == "mnk"
     assert task.block.cycles == state.instant.recording.trace.tasks["amount"][task.task]
 
 
 def test_stepping_moves_the_wavefront_a_cycle_at_a_time(qtbot):
     state, view = open_view(qtbot, Result(simulate(Options("tpu-v5e", "gemm:8x40x40"))))
-    assert not view.has_cycle_ahead
+    assert not view.state.has_cycle_ahead
     state.zoom_to("unit")
     state.seek(product_slot(state.result).start_ps)
-    task = tile_record(state.instant.recording, view.tile).unit_task(0)
+    task = tile_record(state.instant.recording, view.state.tile).unit_task(0)
     clock_hz, efficiency = state.result.run.chip["clock"], state.result.run.chip["matrix.efficiency"]
     assert task.end_ps - task.start_ps == pytest.approx(task.block.cycles * 1e12 / clock_hz / efficiency, rel=0.01)
     facts = dict(itertools.chain(*count_facts(task, None, clock_hz, efficiency)))
     assert ("Slowed by SRAM" in facts, "Runs at" in facts) == (False, efficiency < 1)
-    view.step_cycle(1 + 128 + 50)
+    view.state.step_cycle(1 + 128 + 50)
     assert task.cycle_at(state.instant.simulated_ps) == 128 + 50
     view.grab()
     picture = view.chip_painter.array
@@ -155,15 +155,15 @@ def test_stepping_moves_the_wavefront_a_cycle_at_a_time(qtbot):
     assert working in (theme.BOUND["matrix"], theme.mix(theme.IDLE_UNIT, theme.BOUND["matrix"], 0.72))
     assert (padded, ahead) == (padding_colour(), theme.IDLE_UNIT)
     assert passed not in (working, padded, ahead)
-    view.step_cycle(-3)
+    view.state.step_cycle(-3)
     assert task.cycle_at(state.instant.simulated_ps) == 128 + 47
 
 
 def test_a_tiles_buffers_and_queue_are_the_traces(qtbot, folded):
     state, view = open_view(qtbot, folded, "tile")
     trace, geometry = folded.recording(product_slot(folded).stage).trace, view.chip_painter.geometry
-    own, shares, queues = np.flatnonzero(trace.program.semaphores["memory"] == view.tile), set(), set()
-    meter = QRectF(*portions(view.camera.boxes(geometry.boxes[[view.tile]]), geometry.parts[-1].portion)[0])
+    own, shares, queues = np.flatnonzero(trace.program.semaphores["memory"] == view.state.tile), set(), set()
+    meter = QRectF(*portions(view.camera.boxes(geometry.boxes[[view.state.tile]]), geometry.parts[-1].portion)[0])
     for time_ps, now_ps in instants(folded, 12):
         state.seek(time_ps)
         fills = trace.fills[trace.fills["time_ps"] <= now_ps]
@@ -175,7 +175,7 @@ def test_a_tiles_buffers_and_queue_are_the_traces(qtbot, folded):
             row = colours_at(view, [(x, bar.center().y()) for x in np.arange(bar.left() + 1, bar.right() - 1)])
             assert np.mean([colour != theme.EMPTY_MEMORY for colour in row]) == pytest.approx(share, abs=0.02)
             shares.add(share)
-        queues.add(tile_record(state.instant.recording, view.tile).queued_turns(now_ps))
+        queues.add(tile_record(state.instant.recording, view.state.tile).queued_turns(now_ps))
     assert shares >= {0, 1}
     assert (min(queues), max(queues)) == (0, folded.run.chip["control.queue_depth"])
 
@@ -226,7 +226,7 @@ def test_double_clicks_go_in_and_the_breadcrumb_goes_anywhere(qtbot, folded):
     state, view = open_view(qtbot, folded)
     for level in LEVELS[2:]:
         qtbot.mouseDClick(view, LEFT, pos=QPointF(*tile_corners(view, 0)[9]).toPoint())
-        assert (state.zoom, view.tile) == (level, folded.run.machine.tiles[9])
+        assert (state.zoom, view.state.tile) == (level, folded.run.machine.tiles[9])
     for at, level in enumerate(LEVELS):
         qtbot.mouseClick(view, LEFT, pos=view.crumbs[at].box.center().toPoint())
         assert (state.zoom, state.shows_system) == (level, level == "system")

@@ -26,7 +26,7 @@ from explorer.drawing.roofline import RooflinePlot
 from explorer.drawing.sram_map import SramMap
 from explorer.drawing.timeline import Timeline, TrackLayout
 from explorer.gui.deferred import finish_painting
-from explorer.gui.plot_panels import PowerPanel
+from explorer.gui.power_panel import PowerPanel
 from explorer.gui.roofline_panel import RooflinePanel
 from explorer.gui.sram_map_panel import SramMapPanel
 from explorer.gui.state import ExplorerState

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
-from pyqtgraph.Qt.internals import PrimitiveArray
 from PySide6.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QGuiApplication, QPaintEngine, QPainter, QPen, QPixmap
+from shiboken6 import Shiboken
 
 from explorer.drawing import theme
 from explorer.engine.records import Rows
@@ -103,11 +104,10 @@ def is_vector(painter: QPainter) -> bool:
     return painter.paintEngine().type() != QPaintEngine.Type.Raster
 
 
-def _primitives(kind: type, rows: Rows) -> PrimitiveArray:
-    array = PrimitiveArray(kind, rows.shape[1])
-    array.resize(len(rows))
-    array.ndarray()[:] = rows
-    return array
+def _as_array(kind: type, rows: Rows) -> tuple[Any, int]:
+    """Rows of doubles, seen as a C array of `kind` and its length. The caller keeps the rows alive."""
+    assert rows.dtype == np.float64 and rows.flags.c_contiguous
+    return Shiboken.wrapInstance(rows.ctypes.data, kind), len(rows)
 
 
 def fill_rectangles(painter: QPainter, rectangles: Rows, colour: QColor) -> None:
@@ -116,8 +116,7 @@ def fill_rectangles(painter: QPainter, rectangles: Rows, colour: QColor) -> None
         for x, y, width, height in rectangles.tolist():
             fill_rectangle(painter, x, y, width, height, colour)
         return
-    array = _primitives(QRectF, rectangles)
-    rows = array.ndarray()
+    rows = np.array(rectangles, np.float64, order="C")
     rows[:, 2:] += rows[:, :2]
     np.rint(rows, out=rows)
     rows[:, 2:] = np.maximum(rows[:, 2:] - rows[:, :2], 1)
@@ -125,7 +124,7 @@ def fill_rectangles(painter: QPainter, rectangles: Rows, colour: QColor) -> None
     painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
     painter.setPen(Qt.PenStyle.NoPen)
     painter.setBrush(colour)
-    painter.drawRects(*array.drawargs())
+    painter.drawRects(*_as_array(QRectF, rows))
     painter.restore()
 
 
@@ -153,11 +152,12 @@ def fill_segments(painter: QPainter, segments: Rows, colour: QColor, widths_px: 
 def stroke_segments(
     painter: QPainter, segments: Rows, colour: QColor, width_px: float = 1, is_smooth: bool = True
 ) -> None:
-    array = _primitives(QLineF, segments)
+    if not len(rows := np.ascontiguousarray(segments, np.float64)):
+        return
     painter.save()
     painter.setRenderHint(QPainter.RenderHint.Antialiasing, is_smooth)
     painter.setPen(QPen(colour, width_px))
-    painter.drawLines(*array.drawargs())
+    painter.drawLines(*_as_array(QLineF, rows))
     painter.restore()
 
 
@@ -178,12 +178,10 @@ def draw_copies(painter: QPainter, corners: Rows, pixmap: QPixmap) -> None:
     if not len(corners):
         return
     width, height, scale = pixmap.width(), pixmap.height(), 1 / pixmap.devicePixelRatio()
-    array = PrimitiveArray(QPainter.PixmapFragment, 10)
-    array.resize(len(corners))
-    rows = array.ndarray()
+    rows = np.empty((len(corners), 10))
     rows[:] = (width * scale / 2, height * scale / 2, 0, 0, width, height, scale, scale, 0, 1)
     rows[:, :2] += np.rint(corners)
-    painter.drawPixmapFragments(*array.drawargs(), pixmap)  # type: ignore[call-arg]
+    painter.drawPixmapFragments(*_as_array(QPainter.PixmapFragment, rows), pixmap)
 
 
 def stamp_boxes(painter: QPainter, boxes: Rows, fill: QColor, outline: QColor | None, largest_radius: float) -> None:

@@ -12,7 +12,8 @@ from explorer.analysis.summary import summarise
 from explorer.engine.engine import Cancellation, Cancelled
 from explorer.errors import InputError, report_fault
 from explorer.gui.prefetch import Prefetcher
-from explorer.gui.state import Event, ExplorerState
+from explorer.gui.run_state import Event
+from explorer.gui.state import ExplorerState
 from explorer.plan.run import simulate
 
 Outcome = TypeVar("Outcome")

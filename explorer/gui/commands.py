@@ -41,7 +41,7 @@ def _after(items: Sequence[Item], item: Item) -> Item:
 def list_commands(window: "MainWindow") -> dict[str, list[Command]]:
     """By menu."""
     state, documents, docks, tours = window.state, window.documents, window.docks, window.tour_bar
-    chip, timeline = window.chip_view, window.timeline_view
+    timeline = window.timeline_view
 
     def change_speed(steps: int) -> None:
         state.set_speed(SPEEDS[min(max(SPEEDS.index(state.speed) + steps, 0), len(SPEEDS) - 1)])
@@ -105,8 +105,8 @@ def list_commands(window: "MainWindow") -> dict[str, list[Command]]:
             Command("Previous operator", ("Left",), step_operator(-1)),
             Command("Next event", (".",), lambda: timeline.step_event(1)),
             Command("Previous event", (",",), lambda: timeline.step_event(-1)),
-            Command("Next cycle", ("]",), lambda: chip.step_cycle(1)),
-            Command("Previous cycle", ("[",), lambda: chip.step_cycle(-1)),
+            Command("Next cycle", ("]",), lambda: state.step_cycle(1)),
+            Command("Previous cycle", ("[",), lambda: state.step_cycle(-1)),
             Command("Back to the start", ("Home",), either(lambda: state.seek(0), lambda sides: sides.rewind())),
         ],
         "&View": [

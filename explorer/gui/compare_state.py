@@ -8,7 +8,8 @@ from explorer.decisions.laps import Lap, laps_by_layer, race
 from explorer.decisions.sides import Comparison, Side
 from explorer.errors import InputError
 from explorer.gui.playback import Playback
-from explorer.gui.state import Event, ExplorerState
+from explorer.gui.run_state import Event
+from explorer.gui.state import ExplorerState
 
 _LAYER_S, _RACE_S = 4, 20  # on screen
 

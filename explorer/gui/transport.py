@@ -10,7 +10,6 @@ from PySide6.QtWidgets import QPushButton, QSizePolicy, QWidget
 from explorer.display import format_time
 from explorer.drawing import theme
 from explorer.drawing.shapes import RIGHT, draw_box, draw_text, fill_rectangles
-from explorer.gui.chip_view import ChipView
 from explorer.gui.fields import Dropdown
 from explorer.gui.playback import SPEEDS
 from explorer.gui.state import ExplorerState
@@ -128,9 +127,9 @@ class Scrubber(QWidget):
 
 
 class Transport(QWidget):
-    def __init__(self, state: ExplorerState, chip_view: ChipView, progress: QWidget) -> None:
+    def __init__(self, state: ExplorerState, progress: QWidget) -> None:
         super().__init__()
-        self.state, self._chip_view = state, chip_view
+        self.state = state
         self._cycles_due = 0.0
         self.previous_layer = SymbolButton("layer", -1, "Previous layer (Up)", lambda: state.step_layer(-1))
         self.previous_operator = SymbolButton(
@@ -140,6 +139,8 @@ class Transport(QWidget):
         self.play.setProperty("role", "primary")
         self.next_operator = SymbolButton("operator", 1, "Next operator (Right)", lambda: state.step_operator(1))
         self.next_layer = SymbolButton("layer", 1, "Next layer (Down)", lambda: state.step_layer(1))
+        self.previous_cycle = button("‹ Cycle", lambda: self._step_cycle(-1), "link", "Previous cycle ([)")
+        self.next_cycle = button("Cycle ›", lambda: self._step_cycle(1), "link", "Next cycle (])")
         self.speed = Dropdown()
         self.speed.setAccessibleName("Speed")
         self.speed.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -154,6 +155,8 @@ class Transport(QWidget):
             self.next_operator,
             self.next_layer,
             self.speed,
+            self.previous_cycle,
+            self.next_cycle,
             button("Layer", state.frame_layer, "quiet", "Show the current layer (L)"),
             button("Whole run", state.frame_run, "quiet", "Show the whole run (R)"),
             self.scrubber,
@@ -168,16 +171,26 @@ class Transport(QWidget):
         )
         self._frames.timeout.connect(lambda: self.play_on(min(self._clock.restart() / 1000, _LONGEST_FRAME_S)))
         state.playback_changed.connect(self._refresh)
+        state.level_changed.connect(self._offer_cycles)
         self._refresh()
+        self._offer_cycles()
+
+    def _offer_cycles(self) -> None:
+        for step in (self.previous_cycle, self.next_cycle):
+            step.setVisible(self.state.zoom == "unit")
+
+    def _step_cycle(self, steps: int) -> None:
+        self.state.set_playing(False)
+        self.state.step_cycle(steps)
 
     def play_on(self, elapsed_s: float) -> None:
         """Inside a matrix unit, time passes in whole cycles for as long as it has work."""
-        if not self._chip_view.has_cycle_ahead:
+        if not self.state.has_cycle_ahead:
             self.state.advance(elapsed_s)
         else:
             cycles, self._cycles_due = divmod(self._cycles_due + elapsed_s * self.state.speed.cycles_per_s, 1)
             if cycles:
-                self._chip_view.step_cycle(int(cycles))
+                self.state.step_cycle(int(cycles))
 
     def _refresh(self) -> None:
         self.play.symbol = "pause" if self.state.is_playing else "play"

@@ -24,7 +24,7 @@ from explorer.gui.layers_panel import LayersPanel
 from explorer.gui.more_controls import MoreControls
 from explorer.gui.operator_panel import OperatorPanel
 from explorer.gui.plan_panel import PlanPanel
-from explorer.gui.plot_panels import PowerPanel
+from explorer.gui.power_panel import PowerPanel
 from explorer.gui.progress import Progress
 from explorer.gui.roofline_panel import RooflinePanel
 from explorer.gui.settings import Settings, settings_file
@@ -140,7 +140,7 @@ class MainWindow(QMainWindow):
         for start in self.tours.buttons.values():
             start.clicked.connect(self.offer.hide)
         self.progress, self.timeline_view = Progress(self.background), TimelineView(state)
-        self.transport = Transport(state, self.chip_view, self.progress)
+        self.transport = Transport(state, self.progress)
         column(lower, self.transport, self.timeline_view).setStretchFactor(self.timeline_view, 1)
         self.why, self.operator, self.tiling = WhyPanel(state), OperatorPanel(state), TilingPanel(state)
         self.sram, self.roofline, self.power = SramMapPanel(state), RooflinePanel(state), PowerPanel(state)
