@@ -135,7 +135,7 @@ def test_a_failed_save_leaves_the_earlier_study(command, write, monkeypatch):
 
 def look_around(user):
     user.press(Key.Key_Down)
-    user.window.timeline_view.zoom(2, None)  # not by key, which acts on whatever the pointer is over
+    user.press(Key.Key_W)
     user.press(Key.Key_C)
     user.press(Key.Key_7, CONTROL)
     user.state.select_range((1000, 90_000))

@@ -256,6 +256,7 @@ def test_pinning_by_field_by_runner_up_and_by_dataflow_and_unpinning(qtbot, open
         assert state.is_error and words in state.message
         assert state.options.tilings == ("GEMM: blocks=16x16x64",)
         assert panel.fields["blocks"].box.currentText() == "16×16×64"
+    qtbot.mouseClick(panel.switch, Qt.MouseButton.LeftButton, pos=panel.switch.tabRect(1).center())
     qtbot.mouseClick(panel.dataflows.buttons["input-stationary"], Qt.MouseButton.LeftButton)
     assert "input-stationary" in panel.nest.text()
     assert panel.dataflows.cells["input-stationary", "cycles"].text() == f"{state.summary['matrix_cycles']:,}"

@@ -8,6 +8,7 @@ from conftest import SHORT_CHIP
 from PySide6.QtWidgets import QApplication, QLineEdit
 from test_window import LEFT, Key, User
 
+from explorer.analysis.levers import figure_name
 from explorer.decisions.silicon import estimate_silicon
 from explorer.decisions.spelling import spell
 from explorer.decisions.variant import edited, own_settings
@@ -125,7 +126,7 @@ def test_an_edit_reruns_against_the_baseline_and_saves(user, tmp_path):
     user.qtbot.mouseClick(specs.grid_steps[0, 1], LEFT)
     user.wait()
     assert len(user.run.machine.tiles) == 6 and "reticle" in specs.caution.text()
-    assert difference_rows(user)["peak.bf16"] == ["400 TFLOP/s", "600 TFLOP/s", "follows"]
+    assert difference_rows(user)[figure_name("peak.bf16")] == ["400 TFLOP/s", "600 TFLOP/s", "follows"]
 
     variant, rows = user.run, difference_rows(user)
     user.qtbot.mouseClick(specs.save, LEFT)
@@ -143,7 +144,8 @@ def test_a_pinned_baseline_does_whatever_work_is_on_screen(user):
     user.qtbot.mouseClick(specs.pin, LEFT)
     pinned = user.run.options
     type_figure(user, "dram.bandwidth", "")
-    assert user.run.options.settings == () and difference_rows(user)["dram.bandwidth"][:2] == ["200 GB/s", "100 GB/s"]
+    assert user.run.options.settings == ()
+    assert difference_rows(user)[figure_name("dram.bandwidth")][:2] == ["200 GB/s", "100 GB/s"]
     user.state.request(replace(user.run.options, batch=16))
     user.wait()
     user.qtbot.waitUntil(lambda: "pinned" in specs.verdict.text(), timeout=30_000)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from conftest import SHOP, SHORT_CHIP, TINY_MODEL
 from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
-from PySide6.QtGui import QContextMenuEvent, QDragEnterEvent, QDropEvent, QWheelEvent
+from PySide6.QtGui import QContextMenuEvent, QCursor, QDragEnterEvent, QDropEvent, QWheelEvent
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMenu
 from shared_runs import simulated, write_once
 
@@ -39,12 +39,12 @@ class User:
         qtbot.addWidget(self.window)
         self.window.resize(1400, 900)
         self.state.show_panel("Operator")  # Why would simulate its what-ifs in every test
+        # Some keys act on the view under the pointer. Off screen the pointer stays where the last test left it,
+        # and a view that opens under it is told that it has entered, but never that it has left.
+        QCursor.setPos(-100, -100)
         with qtbot.waitActive(self.window):
             self.window.show()
             self.window.activateWindow()
-        qtbot.mouseMove(self.window, QPoint(700, 2))  # some keys act on the view under the pointer
-        # Off screen, a window that opens under the pointer is not always told that it has left.
-        self.window.chip_view.setAttribute(Qt.WidgetAttribute.WA_UnderMouse, False)
         with (
             mock.patch.object(background, "simulate", lambda options, _: simulated(options))
             if options

@@ -1,9 +1,12 @@
 """The commands that open the window, and what they do where there is no display."""
 
+import gc
 import os
 import re
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from explorer.analysis.result import Result
@@ -38,13 +41,25 @@ def _simulate(tour: Tour, names: list[str]) -> dict[str, Figures]:
     return {name: Figures(Result(simulate(tour.runs[name]))) for name in names}
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """What Qt and the window are made of lasts as long as they do, so no later frame need wait for a look at it."""
+    gc.disable()
+    try:
+        yield
+        gc.freeze()
+    finally:
+        gc.enable()
+
+
 def open_files(files: list[str]) -> int:
     paths = [Path(file) for file in files]
     if reason := why_no_window():
         return _run_in_terminal(reason, Result(simulate(read_files(DEMONSTRATION, paths)[0])))
-    from explorer.gui import application
+    with _without_collecting():
+        from explorer.gui import application
 
-    application.show(_window := application.starting_window(paths), None)
+        application.show(_window := application.starting_window(paths), None)
     return application.run_until_closed()
 
 

@@ -34,6 +34,7 @@ from explorer.workload.graph import Kind
 _FEW_NODES = 14  # these are painted afresh while the camera moves
 _FEW_TILES = 2  # and these keep their detail
 _LOAD_STEPS = 6
+_HOT_SHARE = 0.9  # of the busiest link's load, above which a link is outlined
 _UNIT_COLOURS = {
     Unit.MATRIX: theme.BOUND["matrix"],
     Unit.VECTOR: theme.BOUND["vector"],
@@ -91,7 +92,8 @@ class ChipPainter:
         if look.unit_area:
             paint_legend(painter, strip, unit_entries(self.run, stage_dataflow(self.run, instant.slot.stage)))
         elif shades := self.shades(instant, look):
-            paint_ramp(painter, strip, shades)
+            busiest = shades.values[self.geometry.segment_resources].max(initial=0) if shades.is_of_links else 0
+            paint_ramp(painter, strip, shades, [(f"busiest, {shades.text(busiest)}", theme.WARNING)] * bool(busiest))
         else:
             paint_legend(painter, strip, chip_entries(), note="Link brightness shows load")
 
@@ -136,9 +138,11 @@ class ChipPainter:
             painter.drawRoundedRect(QRectF(*backdrop.boxes[look.selected]).adjusted(-2, -2, 2, 2), 5, 5)
 
     def _paint_link_shades(self, painter: QPainter, backdrop: Backdrop, shades: Shades) -> None:
-        """The busier of a link's two directions lies on top."""
-        steps, widths = ramp_steps(shades.values[self.geometry.segment_resources]), backdrop.wire_widths_px() + 2
-        segments = backdrop.segments
+        """By the root of the load, so that a light one still shows. The busier direction lies on top."""
+        loads = shades.values[self.geometry.segment_resources].clip(0)
+        steps, segments, widths = ramp_steps(np.sqrt(loads)), backdrop.segments, backdrop.wire_widths_px() + 2
+        is_hot = loads > _HOT_SHARE * loads.max(initial=0)
+        fill_segments(painter, segments[is_hot], theme.WARNING, widths[is_hot] + 2)
         for step in np.unique(steps).tolist():
             fill_segments(painter, segments[steps == step], ramp(step), widths[steps == step])
 

@@ -6,7 +6,7 @@ from PySide6.QtGui import QColor, QPainter
 
 from explorer.analysis.colouring import Shades
 from explorer.drawing import theme
-from explorer.drawing.shapes import RIGHT, draw_legend, draw_text, fill_rectangles, text_width
+from explorer.drawing.shapes import CENTRE, RIGHT, draw_legend, draw_text, fill_rectangles, text_width
 from explorer.engine.records import Rows
 
 Entries = list[tuple[str, QColor]]
@@ -57,7 +57,7 @@ def paint_legend(painter: QPainter, strip: QRectF, entries: Entries, heading: st
         draw_text(painter, box, note, theme.MUTED, 12, RIGHT)
 
 
-def paint_ramp(painter: QPainter, strip: QRectF, shades: Shades) -> None:
+def paint_ramp(painter: QPainter, strip: QRectF, shades: Shades, marks: Entries) -> None:
     if strip.isEmpty():
         return
     painter.fillRect(strip, theme.CANVAS)
@@ -67,5 +67,10 @@ def paint_ramp(painter: QPainter, strip: QRectF, shades: Shades) -> None:
     draw_text(painter, QRectF(box.left(), box.top(), left - box.left(), box.height()), low, theme.MUTED)
     for step in range(RAMP_STEPS + 1):
         fill_rectangles(painter, np.array([(left + 7 + step * pitch, box.center().y() - 5, pitch, 10)]), ramp(step))
+    if shades.is_of_links:  # their ramp follows the root of the load
+        middle = QRectF(left + 7, box.top(), _RAMP_PX, box.height())
+        draw_text(painter, middle, shades.text(0.25), ink_on(ramp(RAMP_STEPS // 2)), 9, CENTRE)
     box.setLeft(left + _RAMP_PX + 14)
     draw_text(painter, box, high, theme.MUTED)
+    box.setLeft(box.left() + text_width(high, 12) + 18)
+    draw_legend(painter, box, [mark for mark in marks if text_width(mark[0], 12) + 14 <= box.width()], 12)

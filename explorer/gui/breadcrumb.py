@@ -32,13 +32,13 @@ def _system_name(state: ExplorerState) -> str:
     return f"{run.split.chips:,} × {run.chip.name}" if run.split.chips > 1 else run.chip.name
 
 
-def lay_crumbs(state: ExplorerState, geometry: ChipGeometry, tile: int, width: float) -> list[Crumb]:
+def lay_crumbs(state: ExplorerState, geometry: ChipGeometry, width: float) -> list[Crumb]:
     """The levels from the left, and last the colouring at the right. Names shorten where there is little room."""
-    chip, cluster = geometry.machine.chip, cluster_of(geometry, tile)
+    chip, cluster = geometry.machine.chip, cluster_of(geometry, state.tile)
     names = {"system": _system_name(state), "chip": f"chip {state.shown_chip}"}
     if cluster is not None or state.zoom == "cluster":
         names["cluster"] = "cluster" if cluster is None else f"{chip['clusters.label']} {cluster}"
-    names |= {"tile": geometry.machine.floorplan.nodes[tile].name, "unit": chip["matrix.label"]}
+    names |= {"tile": geometry.machine.floorplan.nodes[state.tile].name, "unit": chip["matrix.label"]}
     choice = "Simulating…" if state.is_simulating else f"Colour by: {state.colouring} ▾"
 
     def overflows() -> bool:

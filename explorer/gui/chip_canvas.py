@@ -199,8 +199,5 @@ class ChipCanvas(Canvas):
 
     @property
     def crumbs(self) -> list[Crumb]:
-        return (
-            lay_crumbs(self.state, self.chip_painter.geometry, self.state.tile, self.width())
-            if self.chip_painter
-            else []
-        )
+        state, painter = self.state, self.chip_painter
+        return lay_crumbs(state, painter.geometry, self.width()) if painter else []

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeySequence
-from PySide6.QtWidgets import QDialog, QMenu
+from PySide6.QtWidgets import QDialog, QMenu, QWidget
 
 from explorer.gui.playback import SPEEDS
-from explorer.gui.style import facts_html, label, row
+from explorer.gui.style import button, facts_html, label, row
 from explorer.study.words import COLOURINGS, PANELS, THEMES, ZOOMS
 
 if TYPE_CHECKING:
@@ -125,6 +125,7 @@ def list_commands(window: "MainWindow") -> dict[str, list[Command]]:
         "Pa&nels": [
             *(Command(title, (f"Ctrl+{at}",), partial(show_panel, title)) for at, title in _keyed(PANELS)),
             Command("Layers", ("Ctrl+9",), lambda: window.bring_up("Layers")),
+            Command("Model", ("Ctrl+D",), lambda: window.bring_up("Model")),
             Command("Timeline", ("Ctrl+0",), lambda: window.bring_up("Timeline")),
             Command("Arrange the panels, or lock them", ("Ctrl+Shift+A",), docks.toggle_arranging),
             Command("Reset the panels", ("Ctrl+Shift+R",), docks.reset),
@@ -162,9 +163,21 @@ def add_menus(window: "MainWindow") -> None:
             action.triggered.connect(lambda _=False, command=command: command.action())
     for start in window.tours.buttons.values():
         menus["&Tours"].addAction(start.text(), start.click)
+    _offer_decisions(window)
     recent = window.recent_menu
     menus["&File"].insertMenu(menus["&File"].actions()[1], recent)
     recent.aboutToShow.connect(lambda: _list_recent(window, recent))
+
+
+def _offer_decisions(window: "MainWindow") -> None:
+    """A newcomer would not look for these in a menu."""
+    commands, corner = list_commands(window)["&Decide"], QWidget(window.menuBar())
+    links = [
+        button(name, command.action, "link", f"{command.title} ({command.keys[0]})")
+        for name, command in zip(("Compare", "What if", "Sweep"), commands, strict=False)
+    ]
+    row(corner, *links, spacing=18).setContentsMargins(0, 2, 14, 0)
+    window.menuBar().setCornerWidget(corner)
 
 
 def _list_recent(window: "MainWindow", menu: QMenu) -> None:

@@ -24,7 +24,7 @@ from explorer.gui.canvas import Canvas
 from explorer.gui.chip_list import ChipList
 from explorer.gui.choices import with_chip, with_chips
 from explorer.gui.compare_state import CompareState
-from explorer.gui.fields import Field, count_items, read_count
+from explorer.gui.fields import Field, count_items, read_chips
 from explorer.gui.style import button, column, facts_html
 from explorer.hardware.chip import load_chip
 from explorer.hardware.floorplan import Box
@@ -151,8 +151,7 @@ class SideCard(QWidget):
 
     @staticmethod
     def _with_chips(side: Side, text: str) -> Side:
-        is_auto = text.lower().startswith(("auto", "fewest")) or not text
-        return replace(side, options=with_chips(side.options, None if is_auto else read_count(text, "Chips")))
+        return replace(side, options=with_chips(side.options, read_chips(text)))
 
     def _leave(self) -> None:
         self._sides.change(lambda old: replace(old, sides=old.sides[: self._at] + old.sides[self._at + 1 :]))

@@ -14,7 +14,7 @@ from explorer.analysis.wording import brief_trust, describe_plan, headline, head
 from explorer.gui.chip_list import ChipList
 from explorer.gui.choices import with_chip, with_chips, with_model
 from explorer.gui.derivation_popup import make_explainable
-from explorer.gui.fields import Field, count_items, read_count
+from explorer.gui.fields import Field, count_items, read_chips, read_count
 from explorer.gui.state import ExplorerState
 from explorer.gui.style import button, column, facts_html, label, row
 from explorer.plan.options import Options
@@ -37,7 +37,7 @@ class Controls(QWidget):
             return Field(caption, width_px, lambda text: state.change(lambda options: alter(options, text)), editable)
 
         self.chip = field("Chip", 110, with_chip)
-        self.chips = field("Chips", 122, self._with_chips, editable=True)
+        self.chips = field("Chips", 122, lambda options, text: with_chips(options, read_chips(text)), editable=True)
         self.model = field("Model", 130, with_model, editable=True)
         self.phase = field("Phase", 82, lambda options, text: replace(options, phase=text))
         self.batch = field("Batch", 62, lambda options, text: replace(options, batch=read_count(text, "Batch")), True)
@@ -79,11 +79,6 @@ class Controls(QWidget):
         for card in (first, rate, *others):
             room_px -= card.sizeHint().width() + _SPACING_PX
             card.setVisible(room_px >= 0 or card is first)
-
-    @staticmethod
-    def _with_chips(options: Options, text: str) -> Options:
-        word = text.split()[0].lower() if text else "auto"
-        return with_chips(options, None if word in ("auto", "fewest") else read_count(word, "Chips"))
 
     def _refresh(self) -> None:
         state, options = self.state, self.state.options

@@ -12,7 +12,7 @@ from explorer.decisions.cost import cost_of
 from explorer.decisions.prices import PRICES, Prices, read_price, terms_of
 from explorer.errors import InputError
 from explorer.gui.state import ExplorerState
-from explorer.gui.style import column, facts_html, label, panel, scrolling
+from explorer.gui.style import ScrollingPanel, column, facts_html, label, panel
 
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _FIRST_FIGURES, _MOST_FIGURES = 7, 19  # the prices stand between the totals and the items
@@ -48,7 +48,7 @@ class CostSheet(QWidget):
         for line in (_FIRST_FIGURES + 1, _FIRST_FIGURES + len(PRICES) + 2):
             grid.setRowMinimumHeight(line, 26)
         grid.setRowStretch(grid.rowCount(), 1)
-        column(self, scrolling(body))
+        column(self, ScrollingPanel(body=body))
 
     def _line(self, line: int, columns: int, role: str = "") -> list[QLabel]:
         cells = [label(role="muted"), *(label(role=role, wraps=bool(role)) for _ in range(columns))]

@@ -16,6 +16,7 @@ from explorer.gui.state import ExplorerState
 from explorer.gui.style import label
 from explorer.plan.stages import Stage
 
+_NOTE = "With these blocks. Reads and writes count elements, in all tiles."
 _LONGEST_EXACT = 9_999_999  # a student checks small counts by hand
 
 
@@ -47,7 +48,13 @@ class DataflowTable(QWidget):
                 cell.setAccessibleName(f"{title}, {dataflow}")
                 make_explainable(cell, partial(self._derive, dataflow, key))
                 grid.addWidget(cell, line, at)
-        grid.addWidget(label("Reads and writes count elements, in all tiles.", "caption", wraps=True), 5, 0, 1, 4)
+        grid.addWidget(
+            label(_NOTE, "caption", wraps=True),
+            5,
+            0,
+            1,
+            4,
+        )
 
     def _derive(self, dataflow: str, key: str) -> Derivation:
         assert self.state.result

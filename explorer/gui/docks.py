@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabBar, QTabWidget, QWi
 from explorer.gui.state import ExplorerState
 from explorer.gui.style import column, panel
 
-_LAYOUT_VERSION = 2  # raise it when a panel comes or goes
+_LAYOUT_VERSION = 3  # raise it when a panel comes or goes
 _SMALLEST_PAGE = QSize(300, 215)  # the same for all, so that choosing a tab moves nothing
 _AREA = Qt.DockWidgetArea
 Pages = dict[str, QWidget]

@@ -80,7 +80,9 @@ class Field(QFrame):
         if text != self._shown or not self.box.isEditable():
             self._shown = text
             self._chosen(self.box.itemData(index) if text == self.box.itemText(index) else text)
-        self.box.clearFocus()  # so that Space and the arrows play and step again
+        # So that Space and the arrows play and step again. With no focus at all, the first field would get it.
+        if self.box.hasFocus():
+            self.window().setFocus()
 
 
 def read_count(text: str, caption: str) -> int:
@@ -88,6 +90,12 @@ def read_count(text: str, caption: str) -> int:
         return parse_count(text)
     except ValueError as error:
         raise InputError(str(error), "Type one, such as 8.", key=caption) from None
+
+
+def read_chips(text: str) -> int | None:
+    """None for the fewest that fit. A plan may follow the count, as the field shows it."""
+    word = text.split()[0].lower() if text else "auto"
+    return None if word in ("auto", "fewest") else read_count(word, "Chips")
 
 
 def count_items(*values: int) -> list[tuple[str, str]]:

@@ -1,67 +1,25 @@
 """The model's layers and operators, each with its time and what limits it."""
 
-from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QRectF, QSize, Qt
+from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QLineEdit,
-    QStyle,
-    QStyledItemDelegate,
-    QStyleOptionViewItem,
     QTreeWidget,
     QTreeWidgetItem,
     QWidget,
 )
 
-from explorer.display import format_time
+from explorer.analysis.operator_groups import total_group
+from explorer.display import format_share, format_time, unbroken
 from explorer.drawing import theme
 from explorer.drawing.captions import bound_names
-from explorer.drawing.shapes import RIGHT, draw_box, draw_legend, draw_text, text_width
-from explorer.gui.layer_rows import list_rows
+from explorer.drawing.shapes import draw_legend, draw_text
+from explorer.gui.layer_delegate import ROW, RowDelegate
+from explorer.gui.layer_rows import Row, list_rows, search_slots
 from explorer.gui.memory_bar import MemoryBar
 from explorer.gui.state import ExplorerState
-from explorer.gui.style import column, facts_html, row
-
-_ROW = Qt.ItemDataRole.UserRole  # (first slot, time, bound, share of the longest layer, layers folded into the row)
-_TIME_PX, _ROW_PX = 56, 25
-
-
-class _RowDelegate(QStyledItemDelegate):
-    def __init__(self, tree: QTreeWidget) -> None:
-        super().__init__(tree)
-        self._tree = tree
-
-    def sizeHint(self, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex) -> QSize:
-        return QSize(120, _ROW_PX)
-
-    def paint(
-        self, painter: QPainter, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex
-    ) -> None:
-        _, time_ps, bound, share, count = index.data(_ROW)
-        box = QRectF(option.rect).adjusted(6, 0, -4, 0)
-        is_operator, is_open = index.parent().isValid(), self._tree.isExpanded(index)
-        is_selected = bool(option.state & QStyle.StateFlag.State_Selected)
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        painter.fillRect(option.rect, theme.PANEL)
-        if is_selected:
-            draw_box(painter, box, theme.SELECTED, 5)
-        bar_px = min(max(box.width() - 230, 22), 90)
-        bar_x = box.right() - _TIME_PX - 6 - bar_px
-        if not is_operator:
-            draw_text(painter, box.adjusted(5, 0, 0, 0), "▾" if is_open else "▸" if count == 1 else "≡", theme.MUTED)
-        left = box.left() + (26 if is_operator else 20)
-        colour = theme.TEXT if is_operator or is_open or is_selected else theme.MUTED
-        name, time = index.data(), format_time(time_ps)
-        if count > 1:
-            time = f"{count} × {time}"
-        # A long name, or a count, takes the bar's place.
-        name_end = box.right() - text_width(time, 11) - 10
-        has_bar = left + text_width(name, 13) + 4 < bar_x and count == 1
-        name_box = QRectF(left, box.top(), name_end - left, box.height())
-        draw_text(painter, name_box, name, colour, 13 if text_width(name, 13) <= name_box.width() else 11)
-        bar = QRectF(bar_x, box.center().y() - 4, max(bar_px * share, 3), 8)
-        if has_bar:
-            draw_box(painter, bar, theme.mix(theme.PANEL, theme.BOUND[bound], 1 if is_operator else 0.55), 2.5)
-        draw_text(painter, box.adjusted(0, 0, -5, 0), time, theme.MUTED if has_bar else theme.BOUND[bound], 11, RIGHT)
+from explorer.gui.style import button, column, facts_html, label, row
+from explorer.plan.run import Run
 
 
 class _Legend(QWidget):
@@ -94,33 +52,67 @@ class LayersPanel(QWidget):
         self.tree.setUniformRowHeights(True)
         self.tree.setExpandsOnDoubleClick(False)
         self.tree.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.tree.setItemDelegate(_RowDelegate(self.tree))
-        self.tree.itemClicked.connect(lambda item: state.go_to_operator(item.data(0, _ROW)[0]))
+        self.tree.setItemDelegate(RowDelegate(self.tree))
+        self.tree.itemClicked.connect(lambda item: state.go_to_operator(item.data(0, ROW)[0]))
         self.search = QLineEdit(placeholderText="Search  Ctrl+F", clearButtonEnabled=True)
         self.search.setObjectName("search")
         self.search.setAccessibleName("Search the layers")
         self.search.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
-        self.search.textChanged.connect(self._list_layers)
+        self.search.textChanged.connect(self._rearrange)
         self.search.returnPressed.connect(self._go_to_first_match)
+        self.slowest = button("Slowest first", self._rearrange, "quiet", "Sort the layers by their time")
+        self.slowest.setCheckable(True)
+        self.slowest.setStyleSheet("QPushButton { padding: 2px 5px; font-size: 12px; }")
+        self.found = label(role="muted", wraps=True)
+        self.found.setContentsMargins(14, 0, 10, 3)
+        self.found.hide()
+        self._matches: dict[int, list[int]] = {}  # by layer, the operators that the search finds
         self._listed_for: int | None = None  # the layer at the cursor
         self._open: QTreeWidgetItem | None = None
         self._longest_ps = 1
         heading = QWidget()
-        row(heading, self.search, margins=(10, 5))
-        column(self, heading, self.tree, _Legend(state), MemoryBar(state))
+        row(heading, self.search, self.slowest, margins=(10, 5), spacing=4)
+        column(self, heading, self.found, self.tree, _Legend(state), MemoryBar(state))
         self.setMinimumWidth(264)
-        state.result_changed.connect(self._list_layers)
+        state.result_changed.connect(self._search)
         state.theme_changed.connect(self._list_layers)
         state.operator_changed.connect(self._follow_cursor)
 
+    def _rearrange(self) -> None:
+        self._search()
+        if self.slowest.isChecked() or self._matches:
+            self.tree.scrollToTop()
+
+    def _search(self) -> None:
+        if not self.state.result:
+            return
+        run = self.state.result.run
+        self._matches = search_slots(run, self.search.text())
+        group, count = total_group(run, [at for slots in self._matches.values() for at in slots]), len(self._matches)
+        words = (
+            f"{format_time(group.time_ps)} in {count:,} layer{'s' * (count > 1)}. Tiles idle "
+            f"{format_share(group.idle_share)}, hottest link {format_share(group.link_share)} busy."
+        )
+        self.found.setText(unbroken(words) if count else "No layer or operator has these words.")
+        self.found.setVisible(bool(self.search.text().strip()))
+        self._list_layers()
+
+    def _rows(self, run: Run, current: int, times_ps: list[int]) -> list[Row]:
+        is_sorted = self.slowest.isChecked()
+        if self.search.text().strip():
+            rows = [Row(run.partition.layers[at].name, range(at, at + 1)) for at in self._matches]
+        else:
+            rows = list_rows(run, current, times_ps if is_sorted else None)
+        return sorted(rows, key=lambda one: -times_ps[one.layers[0]]) if is_sorted else rows
+
     def _go_to_first_match(self) -> None:
         if first := self.tree.topLevelItem(0):
-            self.state.go_to_operator(first.data(0, _ROW)[0])
+            self.state.go_to_operator(first.data(0, ROW)[0])
         self.search.clearFocus()
 
     def _item(self, name: str, slot: int, time_ps: float, bound: str, count: int = 1) -> QTreeWidgetItem:
         item = QTreeWidgetItem([name])
-        item.setData(0, _ROW, (slot, float(time_ps), bound, time_ps / self._longest_ps, count))
+        item.setData(0, ROW, (slot, float(time_ps), bound, time_ps / self._longest_ps, count))
         facts = [("Time" if count == 1 else f"Each of {count}", format_time(time_ps)), ("Limited by", bound)]
         item.setToolTip(0, facts_html(name, facts))
         return item
@@ -134,9 +126,10 @@ class LayersPanel(QWidget):
         self._listed_for = current = run.slots[self.state.slot_index].layer
         self._longest_ps, self._open, scrolled = max(*times_ps, 1), None, self.tree.verticalScrollBar().value()
         self.tree.clear()
-        for name, layers in list_rows(run, current, self.search.text()):
+        for name, layers in self._rows(run, current, times_ps):
             mean_ps, slots = sum(times_ps[at] for at in layers) / len(layers), run.layer_slots[layers[0]]
-            item = self._item(name, slots[0], mean_ps, result.layer_bound(layers[0]), len(layers))
+            first = self._matches.get(layers[0], slots)[0]
+            item = self._item(name, first, mean_ps, result.layer_bound(layers[0]), len(layers))
             self.tree.addTopLevelItem(item)
             if current in layers:
                 for at in slots:

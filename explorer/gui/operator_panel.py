@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QGridLayout, QLabel, QScrollArea, QWidget
+from PySide6.QtWidgets import QGridLayout, QLabel, QWidget
 
 from explorer.analysis.derivations import Derivation, derive
 from explorer.analysis.operator_derivations import FIGURES
@@ -13,15 +13,14 @@ from explorer.drawing.chip_facts import node_facts
 from explorer.gui.bars import Bar, Bars
 from explorer.gui.derivation_popup import make_explainable, show_derivation
 from explorer.gui.state import ExplorerState
-from explorer.gui.style import column, facts_html, label, panel
+from explorer.gui.style import ScrollingPanel, column, facts_html, label
 from explorer.gui.verdict_card import VerdictCard
 
 
-class OperatorPanel(QScrollArea):
+class OperatorPanel(ScrollingPanel):
     def __init__(self, state: ExplorerState) -> None:
-        super().__init__()
+        super().__init__("Operator")
         self.state = state
-        self.setAccessibleName("Operator")
         self.title, self.work = label(role="title", wraps=True), label(role="muted", wraps=True)
         self.card, self.selection = VerdictCard(), label(role="muted", wraps=True)
         self.selection.setTextFormat(Qt.TextFormat.RichText)
@@ -29,18 +28,14 @@ class OperatorPanel(QScrollArea):
         self.bars = Bars(80, "How busy each kind of resource is", self._open_bar)
         self.bars.setToolTip("The share of the operator's time that the busiest resource of each kind works")
         self.figures: dict[str, QLabel] = {}
-        body, table = panel(), QWidget()
+        table = QWidget()
         grid = QGridLayout(table)
         grid.setContentsMargins(0, 2, 0, 0)
         grid.setVerticalSpacing(6)
         for at, (key, title) in enumerate(FIGURES.items()):
             grid.addWidget(self._figure(key, title), *divmod(at, 3))
         parts = (self.title, self.work, self.card, self.selection, self.bars, table)
-        column(body, *parts, None, margins=(14, 8), spacing=6)
-        self.setWidget(body)
-        self.setWidgetResizable(True)
-        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        column(self.body, *parts, None, margins=(14, 8), spacing=6)
         for event in (state.operator_changed, state.theme_changed):
             event.connect(self._show_operator)
         for event in (state.selection_changed, state.cursor_moved, state.theme_changed):

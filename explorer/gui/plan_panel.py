@@ -1,5 +1,6 @@
 """The parallel plan: where a chip's time goes, the parts that can be pinned, and the plans that lost."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +10,14 @@ from PySide6.QtWidgets import QGridLayout, QHeaderView, QTreeWidget, QTreeWidget
 
 from explorer.analysis.derivations import derive
 from explorer.analysis.wording import TIME_PARTS, plan_outcome
-from explorer.decisions.sweep_metrics import describe_parameters
-from explorer.display import format_time, unbroken
+from explorer.display import format_bytes, format_time, unbroken
 from explorer.drawing import theme
 from explorer.gui.bars import Bar, Bars
 from explorer.gui.derivation_popup import show_derivation
 from explorer.gui.fields import Field, read_count
 from explorer.gui.state import ExplorerState
-from explorer.gui.style import column, facts_html, label, panel, scrolling
+from explorer.gui.style import ScrollingPanel, column, facts_html, label, panel
 from explorer.hardware.keys import ALGORITHMS
-from explorer.workload.models import count_model
 from explorer.workload.phases import forms_of
 
 _COUNTS = {"tp": "Tensor", "pp": "Pipeline", "dp": "Replicas", "ep": "Experts", "micro_batches": "Micro-batches"}
@@ -31,7 +30,6 @@ class PlanPanel(QWidget):
         super().__init__()
         self.state = state
         self.title, self.notes = label(role="title", wraps=True), label(role="muted", wraps=True)
-        self.parameters = label(role="muted", wraps=True)
         self.times = Bars(150, "How the time divides", self._explain_time)
         self.times.setToolTip("Of the mean pipeline stage. All but the hidden communication add up to the latency")
         self.pins = {name: self._field(caption, name, True) for name, caption in _COUNTS.items()}
@@ -55,11 +53,10 @@ class PlanPanel(QWidget):
         self.plans.itemActivated.connect(self._pin_plan)
         hint = label("Click one to run it. ≈ marks a formula's estimate.", "muted", wraps=True)
         body = panel()
-        parts = (self.title, self.parameters, self.times, self.notes, pins, label("Plans", "heading"), hint, self.plans)
+        parts = (self.title, self.times, self.notes, pins, label("Plans", "heading"), hint, self.plans)
         column(body, *parts, None, margins=(14, 8), spacing=6)
-        column(self, scrolling(body))
+        column(self, ScrollingPanel(body=body))
         state.status_changed.connect(self._refresh)
-        state.result_changed.connect(self._count_parameters)
         state.theme_changed.connect(self._refresh)
 
     def _field(self, caption: str, name: str, is_count: bool) -> Field:
@@ -72,7 +69,7 @@ class PlanPanel(QWidget):
 
     def _explain_time(self, at: int) -> None:
         assert self.state.result
-        key = [key for key in TIME_PARTS if self.state.summary[key]][at]
+        key = self._time_keys()[at]
         show_derivation(self.times, derive(self.state.result, self.state.summary, key))
 
     def _pin_plan(self, item: QTreeWidgetItem) -> None:
@@ -82,27 +79,24 @@ class PlanPanel(QWidget):
         self.state.change(lambda options: replace(options, chips=self.state.summary["chips"], **pins))
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._count_parameters()
+        self._refresh()
 
-    def _count_parameters(self) -> None:
-        """This builds the whole model again, so it waits until the panel shows."""
-        if self.state.result and self.isVisible():
-            run = self.state.result.run
-            words = describe_parameters(count_model(run.model, run.sizes))
-            self.parameters.setText(words and unbroken(f"Parameters: {words}"))
+    def _time_keys(self) -> list[str]:
+        """Between chips, it is news that no communication is hidden."""
+        summary = self.state.summary
+        return [key for key in TIME_PARTS if summary[key] or ("communication" in key and summary["chips"] > 1)]
 
     def _refresh(self) -> None:
-        if not self.state.result or self.state.is_simulating:
+        if not self.state.result or self.state.is_simulating or not self.isVisible():
             return
         run, summary = self.state.result.run, self.state.summary
         self.title.setText(summary["plan"]["text"].replace("one chip", "One chip"))
-        self.notes.setText(" ".join(summary["notes"]))
+        self.notes.setText(unbroken(re.sub(r"--set \S+", "The Specs panel", " ".join(summary["notes"]))))
         self.notes.setVisible(bool(summary["notes"]))
         self.times.show_bars(
             [
-                Bar(name, summary[key] / run.latency_s, theme.BOUND[_HUES[key]], format_time(summary[key] * 1e12))
-                for key, name in TIME_PARTS.items()
-                if summary[key]
+                Bar(TIME_PARTS[key], time_s / run.latency_s, theme.BOUND[_HUES[key]], format_time(time_s * 1e12))
+                for key, time_s in ((key, summary[key]) for key in self._time_keys())
             ]
         )
         choices = {
@@ -117,7 +111,8 @@ class PlanPanel(QWidget):
         self.plans.clear()
         for plan in summary["plans"]:
             is_rejected = plan["status"] == "rejected"
-            item = QTreeWidgetItem(self.plans, [plan["text"], "does not fit" if is_rejected else plan_outcome(plan)])
+            outcome = f"needs {format_bytes(plan['needed_bytes'])} a chip" if is_rejected else plan_outcome(plan)
+            item = QTreeWidgetItem(self.plans, [plan["text"], outcome])
             item.setData(0, _PLAN, plan)
             item.setTextAlignment(1, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
             ink = {"chosen": theme.BOUND["matrix"], "simulated": theme.TEXT}.get(plan["status"], theme.MUTED)

@@ -4,13 +4,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from PySide6.QtCore import QPointF, QRectF, Qt, Signal
+from PySide6.QtCore import QPointF, QRectF, Signal
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QShowEvent
-from PySide6.QtWidgets import QScrollArea, QWidget
+from PySide6.QtWidgets import QWidget
 
 from explorer.analysis import curves
 from explorer.analysis.derivations import Derivation, derive
 from explorer.analysis.result import Result
+from explorer.decisions.variant import edited
 from explorer.display import format_si, format_time, unbroken
 from explorer.drawing import theme
 from explorer.drawing.captions import power_names
@@ -19,8 +20,9 @@ from explorer.drawing.shapes import RIGHT, draw_box, draw_text
 from explorer.engine.records import Rows
 from explorer.gui.bars import Bar, Bars
 from explorer.gui.derivation_popup import make_explainable, show_derivation
+from explorer.gui.fields import Field
 from explorer.gui.state import ExplorerState
-from explorer.gui.style import column, facts_html, label, panel, row
+from explorer.gui.style import ScrollingPanel, column, facts_html, label, row
 from explorer.gui.time_plot import TimePlot
 
 _ROW_PX = 18
@@ -94,35 +96,37 @@ def _figure_keys(summary: dict[str, Any]) -> list[str]:
     return [f"energy_per_{unit}_j", f"{unit}s_per_s_per_w", "clock_hz"]
 
 
-class PowerPanel(QScrollArea):
+class PowerPanel(ScrollingPanel):
     def __init__(self, state: ExplorerState) -> None:
-        super().__init__(widgetResizable=True)
+        super().__init__("Power panel")
         self.state, self.note = state, label(role="muted", wraps=True)
         self.plot, self.readout = PowerPlot(state), Readout(len(curves.POWER_ROWS) + 1)
         self.figures = [(label(role="caption"), label()) for _ in range(3)]
         self.energies = Bars(60, "The run's energy by part", self._open_energy)
+        self.cap = Field("Power cap", 100, self._set_cap, editable=True)
         self._rows: list[str] = []
-        self.setAccessibleName("Power panel")
-        body, figures, cells = panel(), QWidget(), [QWidget() for _ in self.figures]
+        figures, cells = QWidget(), [QWidget() for _ in self.figures]
         for at, (caption, figure) in enumerate(self.figures):
             column(cells[at], caption, figure)
             figure.setAccessibleName("A figure of power")
             make_explainable(figure, partial(self._derive_figure, at))
-        row(figures, *cells, spacing=6)
+        row(figures, cells[0], None, cells[1], None, cells[2], spacing=6)
         one_chip, by_part = label("Power of one chip", "heading"), label("Energy of the run, all chips", "heading")
-        parts = (figures, self.note, one_chip, self.plot, self.readout, by_part, self.energies)
-        column(body, *parts, margins=(12, 8), spacing=4).setStretchFactor(self.plot, 1)
-        self.setWidget(body)
-        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        row(capping := QWidget(), self.cap, self.note, spacing=8).setStretchFactor(self.note, 1)
+        parts = (figures, capping, one_chip, self.plot, self.readout, by_part, self.energies)
+        column(self.body, *parts, margins=(12, 8), spacing=4).setStretchFactor(self.plot, 1)
         self.plot.repainted.connect(self._read_cursor)
-        state.result_changed.connect(self._describe)
+        state.status_changed.connect(self._describe)
         state.theme_changed.connect(self._describe)
         state.cursor_moved.connect(self._read_cursor)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._describe()
         self._read_cursor()
+
+    def _set_cap(self, text: str) -> None:
+        """No text gives the chip's own cap back."""
+        self.state.change(lambda options: edited(options, {"power_cap": f"{text} W" if text.isdigit() else text}))
 
     def _derive_figure(self, at: int) -> Derivation | None:
         result, summary = self.state.result, self.state.summary
@@ -134,7 +138,7 @@ class PowerPanel(QScrollArea):
         show_derivation(self.energies, derive(self.state.result, self.state.summary, key))
 
     def _describe(self) -> None:
-        if not (self.state.result and self.isVisible()):
+        if not (self.state.result and self.isVisible()) or self.state.is_simulating:
             return
         result, summary, chip = self.state.result, self.state.summary, self.state.result.run.chip
         found = [derive(result, summary, key) for key in _figure_keys(summary)]
@@ -143,6 +147,8 @@ class PowerPanel(QScrollArea):
             figure.setText(derivation.text)
             figure.setAccessibleName(f"{derivation.title}: {derivation.text}")
         cap, slowed = chip.figures["power_cap"].text, found[-1].terms[0]
+        caps = [f"{round(chip['tdp'] * share)} W" for share in (1, 0.85, 0.7, 0.5)]
+        self.cap.offer([("The chip's own", ""), *zip(caps, caps, strict=True)], cap, cap)
         effect = f"lowers the clock for {slowed.text} of the time" if slowed.value else "never lowers the clock"
         self.note.setText(unbroken(f"The {cap} cap {effect}. Energies are {chip.figures['energy.mac'].status}."))
         names, joules = power_names(chip), summary["energy_by_component_j"]

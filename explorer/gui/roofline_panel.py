@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import QEvent, QPointF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPixmap, QResizeEvent, QShowEvent
-from PySide6.QtWidgets import QTabBar, QWidget
+from PySide6.QtWidgets import QWidget
 
 from explorer.analysis.roofline import Point, Roofline, build_roofline
 from explorer.analysis.wording import resource_names
@@ -14,6 +14,7 @@ from explorer.drawing.shapes import draw_legend, paint_layer, text_width
 from explorer.gui.canvas import Canvas
 from explorer.gui.state import ExplorerState
 from explorer.gui.style import column, facts_html, label
+from explorer.gui.switch import Switch
 
 _LEGEND_PX = 15
 _TALLEST = 1.3  # times its width; in a taller plot the slopes would stand upright
@@ -108,9 +109,8 @@ class RooflinePanel(QWidget):
         super().__init__()
         self.state, self.view, self.verdict = state, RooflineView(state), label(role="muted", wraps=True)
         self.setAccessibleName("Roofline panel")
-        self.memories = QTabBar(drawBase=False, expanding=False, usesScrollButtons=False)
+        self.memories = Switch("The memory whose traffic is counted", ())
         self.memories.setElideMode(Qt.TextElideMode.ElideRight)
-        self.memories.setAccessibleName("The memory whose traffic is counted")
         self.memories.currentChanged.connect(self._choose_roof)
         self.verdict.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.verdict.setMinimumHeight(48)

@@ -47,7 +47,7 @@ class RunState:
         try:
             options = alter(self.options)
         except InputError as error:
-            self.tell(str(error), is_error=True)
+            self.tell(str(error).removeprefix("--set, "), is_error=True)
             self.status_changed.emit()
         else:
             self.request(options)

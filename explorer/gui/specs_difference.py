@@ -41,10 +41,10 @@ def show_difference(
     _add_differences(headline, headline_differences(baseline, variant))
     if silicon.added_m2:
         _add_differences(headline, [Difference("Die area", "die_area_m2", silicon.original_m2, silicon.area_m2)])
+    _add_differences(add_section(tree, "Time by layer"), differences_by_layer(baseline, variant))
     figures = add_section(tree, "Figures that changed" if changes else "No figure has changed")
     for key, before, after, origin in changes:
-        _add(figures, [key, before, after, origin], figure_name(key))
-    _add_differences(add_section(tree, "Time by layer"), differences_by_layer(baseline, variant))
+        _add(figures, [figure_name(key), before, after, origin], key)
     if silicon.added_m2:
         added = add_section(tree, "Silicon added, estimated")
         rows = [(name, signed("die_area_m2", area_m2)) for name, area_m2 in silicon.added_m2.items()]

@@ -104,7 +104,7 @@ class FigureList:
         tree.clear()
         self.rows, sections = {}, {"": add_section(tree, SECTION_TITLES[""])}
         for name, text, status, source in chip_totals(chip):
-            tip = facts_html(f"{name}: {text}", [(status.capitalize(), source)])
+            tip = facts_html(f"{name}: {text}", [(status.capitalize(), source), ("", "It follows the figures below.")])
             add_row(sections[""], [name, text, status], tip).setForeground(2, theme.STATUS[status])
         for figure in chip.listed_figures():
             name, key = section_of(figure.key), KEYS[figure.key]

@@ -22,7 +22,7 @@ from explorer.gui.specs_difference import show_difference, signed
 from explorer.gui.specs_figures import FigureList, add_section, plain_tree
 from explorer.gui.specs_sensitivity import SensitivityPage
 from explorer.gui.state import ExplorerState
-from explorer.gui.style import button, column, facts_html, label, panel, row, scrolling
+from explorer.gui.style import ScrollingPanel, button, column, facts_html, label, panel, row
 from explorer.gui.switch import Switch
 from explorer.hardware.chip import load_chip
 from explorer.plan.options import Options
@@ -41,7 +41,8 @@ class SpecsPanel(QWidget):
         self.title, self.caution = label(role="title"), label(role="warning", wraps=True)
         self.title.setMinimumWidth(1)
         self.verdict, self.switch, self.pages = label(role="muted", wraps=True), Switch("Page", PAGES), QStackedWidget()
-        self.figures, self.difference = FigureList(self.edit), plain_tree("Difference", 82, 82, 76)
+        self.figures, self.difference = FigureList(self.edit), plain_tree("Difference", 78, 78, 70)
+        self.difference.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.sensitivity = SensitivityPage(state, background)
         self.pin = button("Pin", self._toggle_pin, "link", "Hold changes against this chip, or stop doing so")
         self.reset = button("Reset", self._reset, "link", "Take all edits back")
@@ -54,10 +55,10 @@ class SpecsPanel(QWidget):
             bar.setContentsMargins(0, 0, 10, 0)
         column(first, self._make_grid_bar(), self.figures.tree)
         column(last, self.sensitivity)
-        for page in (first, self.difference, scrolling(last)):
+        for page in (first, self.difference, ScrollingPanel(body=last)):
             self.pages.addWidget(page)
         self.switch.currentChanged.connect(self.pages.setCurrentIndex)
-        parts = column(self, head, self.verdict, self.caution, tabs, self.pages, spacing=3)
+        parts = column(self, head, tabs, self.verdict, self.caution, self.pages, spacing=3)
         parts.setContentsMargins(14, 6, 3, 0)
         parts.setStretchFactor(self.pages, 1)
         state.result_changed.connect(self._follow_run)
@@ -83,10 +84,7 @@ class SpecsPanel(QWidget):
         self.edit_many({key: text})
 
     def edit_many(self, edits: dict[str, str]) -> None:
-        try:
-            self.state.request(edited(self.state.options, edits))
-        except InputError as error:
-            self.state.tell(str(error).removeprefix("--set, "), is_error=True)
+        self.state.change(lambda options: edited(options, edits))
 
     def _step_grid(self, side: int, step: int) -> None:
         """By whole clusters, from the latest request, so that quick clicks add up."""
@@ -158,7 +156,7 @@ class SpecsPanel(QWidget):
         self.caution.setText(chip["caution"])
         changes: list[Change] = []
         if not wanted:
-            self.verdict.setText("Click a figure to change it, and see the difference.")
+            self.verdict.setText("Click a figure or a bar to change the chip.")
             add_section(self.difference, "Change a figure, or pin this chip and choose another.")
         elif baseline := self.baselines.known(wanted):
             changes = self._show_difference(baseline, self._shown)

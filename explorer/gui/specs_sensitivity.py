@@ -72,7 +72,8 @@ class SensitivityPage(QWidget):
         tip = purchase.error or f"{signed('avg_power_w', purchase.added_w)} a chip; {area}. {doubling.warning}"
         if gain is None:
             return Bar(doubling.name, 0, theme.FAINT, "cannot run" if purchase.error else "no area rule", tip)
-        text = format_change(gain) if abs(gain) >= _NO_CHANGE else "no change"
+        change = format_change(gain) if abs(gain) >= _NO_CHANGE else "no change"
+        text = f"{change}, {signed('avg_power_w', round(purchase.added_w, 1))}"
         share = abs(gain) / scale * (abs(gain) >= _NO_CHANGE)
         return Bar(doubling.name, share, theme.ACCENT if gain > 0 else theme.WARNING, text, tip)
 
@@ -82,7 +83,9 @@ class SensitivityPage(QWidget):
         scale = max([_SHORTEST_SCALE, *(abs(one.gains[measure] or 0) for one in self.purchases)])
         self.bars.show_bars([self._bar(one, scale) for one in self.purchases])
         progress = f"{len(self.purchases)} of {len(self.doublings) - 1}"
-        status = f"{_ABOUT[measure]} Hover for the cost; click to make the change."
+        status = f"{_ABOUT[measure]} Beside it, a chip's power. Hover for the area; click to make the change."
+        if any((one.gains[0] or 0) <= -_NO_CHANGE for one in self.purchases):
+            status += " Added static power can cost clock under the cap."
         if len(stream.arrived) < len(self.doublings):
             status = f"Simulated {progress}…" if stream.is_running else f"Stopped at {progress}."
         failure = stream.failure or (stream.arrived[0][1].get("error") if stream.arrived else "")

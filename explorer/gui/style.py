@@ -50,12 +50,14 @@ QPushButton {{ background: {RAISED}; border: 1px solid {BORDER}; border-radius: 
 QPushButton:hover {{ border-color: {ACCENT}; }}
 QPushButton[role="primary"] {{ background: {ACCENT}; border-color: {ACCENT}; color: {ON_ACCENT}; }}
 QPushButton[role="quiet"] {{ background: transparent; border-color: transparent; color: {MUTED}; padding: 4px 7px; }}
+QPushButton[role="quiet"]:checked {{ background: {SELECTED}; color: {TEXT}; }}
 QPushButton[role="quiet"]:hover {{ color: {TEXT}; }}
 QPushButton[role="link"] {{ background: transparent; border-color: transparent; color: {ACCENT}; padding: 2px 0;
     text-align: left; font-weight: bold; font-size: 12px; }}
 QPushButton[role="link"]:hover {{ color: {TEXT}; }}
+QPushButton[role="primary"]:disabled {{ background: {RAISED}; border-color: {BORDER}; }}
 QPushButton:focus, QPushButton[role]:focus {{ border-color: {TEXT}; }}
-QPushButton:disabled, QPushButton[role="quiet"]:disabled {{ color: {FAINT}; }}
+QPushButton:disabled, QPushButton[role]:disabled {{ color: {FAINT}; }}
 QComboBox:focus, QTabBar::tab:focus {{ background: {SELECTED}; }}
 QTreeView:focus {{ border: 1px solid {ACCENT}; }}
 QTabBar {{ background: {PANEL}; font-size: 12px; }}
@@ -142,12 +144,16 @@ def panel() -> QWidget:
     return made
 
 
-def scrolling(body: QWidget) -> QScrollArea:
-    area = QScrollArea(widgetResizable=True)
-    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    area.setWidget(body)
-    return area
+class ScrollingPanel(QScrollArea):
+    """Its `body` is as wide as it is, and scrolls up and down."""
+
+    def __init__(self, name: str = "", body: QWidget | None = None) -> None:
+        super().__init__(widgetResizable=True)
+        self.body = body or panel()
+        self.setAccessibleName(name)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setWidget(self.body)
 
 
 def facts_html(title: str, facts: list[tuple[str, str]]) -> str:

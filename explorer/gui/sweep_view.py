@@ -20,7 +20,7 @@ from explorer.gui.fields import Field
 from explorer.gui.file_dialogs import ask_to_write, kinds_of
 from explorer.gui.point_stream import PointStream
 from explorer.gui.state import ExplorerState
-from explorer.gui.style import button, column, facts_html, label, panel, row, scrolling
+from explorer.gui.style import ScrollingPanel, button, column, facts_html, label, panel, row
 from explorer.gui.sweep_form import SweepForm
 from explorer.gui.sweep_plot import PointCard, SweepPlot
 from explorer.gui.switch import Switch
@@ -71,7 +71,7 @@ class SweepView(QDialog):
         column(body, self.title, self.subject, starters, self.form, actions, self.problem, self.card, None, spacing=5)
         self.cancel.hide()
         self.export.setEnabled(False)
-        (left := scrolling(body)).setFixedWidth(350)
+        (left := ScrollingPanel(body=body)).setFixedWidth(350)
         return left
 
     def _make_right(self) -> QWidget:

@@ -7,7 +7,7 @@ from html import escape
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent, QShowEvent
-from PySide6.QtWidgets import QGridLayout, QPushButton, QScrollArea, QWidget
+from PySide6.QtWidgets import QGridLayout, QPushButton, QWidget
 
 from explorer.analysis.derivations import Derivation, derive
 from explorer.analysis.wording import describe_tiling, loop_nest
@@ -19,7 +19,8 @@ from explorer.gui.dataflow_table import DataflowTable
 from explorer.gui.derivation_popup import make_explainable
 from explorer.gui.fields import Field
 from explorer.gui.state import ExplorerState
-from explorer.gui.style import column, label, panel, row
+from explorer.gui.style import ScrollingPanel, column, label, row
+from explorer.gui.switch import Switch
 from explorer.gui.tiling_picture import TilingPicture
 from explorer.plan.kernels import Kernel
 from explorer.plan.options import Options
@@ -47,11 +48,10 @@ def _nested(lines: list[str]) -> str:
     )
 
 
-class TilingPanel(QScrollArea):
+class TilingPanel(ScrollingPanel):
     def __init__(self, state: ExplorerState) -> None:
-        super().__init__()
+        super().__init__("Tiling")
         self.state = state
-        self.setAccessibleName("Tiling")
         self._rivals: list[Rival] = []
         self._shown: Stage | None = None
         self.title, self.nest = label(role="heading", wraps=True), label(role="muted", wraps=True)
@@ -67,9 +67,11 @@ class TilingPanel(QScrollArea):
         }
         self.runners_up = Bars(120, "Runners-up", self._pin_rival)
         self.dataflows = DataflowTable(state, partial(self._edit, "dataflow"))
+        self.switch = Switch("Page", ("Blocks", "Dataflows"))
+        self.switch.currentChanged.connect(self._turn_page)
 
-        body, header, form, self._choices = panel(), QWidget(), QWidget(), QWidget()
-        row(header, self.title, self.unpin, spacing=6).setStretchFactor(self.title, 1)
+        header, form, self._choices = QWidget(), QWidget(), QWidget()
+        row(header, self.title, self.unpin, self.switch, spacing=6).setStretchFactor(self.title, 1)
         grid = QGridLayout(form)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setSpacing(6)
@@ -83,17 +85,13 @@ class TilingPanel(QScrollArea):
             label("Runners-up", "heading"),
             label("Block, tiles and loops; ≈ marks an estimate. Click to pin.", "caption", wraps=True),
             self.runners_up,
-            label("The three dataflows, with these blocks", "heading", wraps=True),
-            self.dataflows,
             spacing=6,
         )
-        column(body, header, self.picture, self.nest, self._choices, None, margins=(14, 8), spacing=6)
-        self.setWidget(body)
-        self.setWidgetResizable(True)
-        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        for part in (self.picture, self._choices, self.unpin):
+        parts = (header, self.picture, self.dataflows, self.nest, self._choices)
+        column(self.body, *parts, None, margins=(14, 8), spacing=6)
+        for part in (self.picture, self.dataflows, self.switch, self._choices, self.unpin):
             part.hide()
+        state.zoom_requested.connect(self._follow_zoom)
         state.operator_changed.connect(self._show_operator)
         state.status_changed.connect(self._show_again)
 
@@ -138,6 +136,15 @@ class TilingPanel(QScrollArea):
     def showEvent(self, event: QShowEvent) -> None:
         self._show_operator()
 
+    def _turn_page(self) -> None:
+        for at, page in enumerate((self.picture, self.dataflows)):
+            page.setVisible(not self.switch.isHidden() and at == self.switch.currentIndex())
+
+    def _follow_zoom(self) -> None:
+        """The dataflow is what a matrix unit's picture shows."""
+        if self.state.zoom == "unit":
+            self.switch.setCurrentIndex(1)
+
     def _show_again(self) -> None:
         """After a refusal, the fields go back to what is on screen."""
         if not self.state.is_simulating:
@@ -152,7 +159,8 @@ class TilingPanel(QScrollArea):
         self.title.setText(stage.work.name + f", one of {groups:,} groups" * (groups > 1))
         self.unpin.setText("Unpin" if stage.pin else "Unpin the others")
         self.unpin.setVisible(bool(run.options.tilings))
-        self.picture.setVisible(is_product)
+        self.switch.setVisible(is_product)
+        self._turn_page()
         self._choices.setVisible(is_product)
         if not is_product:
             hint = "Step to a matrix product to see its blocks and pin another tiling."

@@ -5,7 +5,7 @@ from functools import partial
 
 from PySide6.QtWidgets import QFrame, QWidget
 
-from explorer.gui.style import button, column, label, panel, row, scrolling
+from explorer.gui.style import ScrollingPanel, button, column, label, panel, row
 from explorer.tours.tour import Tour, shipped_tours
 
 
@@ -21,7 +21,7 @@ class ToursPanel(QWidget):
             layout.addWidget(label(tour.about, "muted", wraps=True))
             layout.addSpacing(6)
         layout.addStretch(1)
-        column(self, scrolling(body))
+        column(self, ScrollingPanel(body=body))
 
 
 class TourOffer(QFrame):

@@ -141,6 +141,8 @@ class Transport(QWidget):
         self.next_layer = SymbolButton("layer", 1, "Next layer (Down)", lambda: state.step_layer(1))
         self.previous_cycle = button("‹ Cycle", lambda: self._step_cycle(-1), "link", "Previous cycle ([)")
         self.next_cycle = button("Cycle ›", lambda: self._step_cycle(1), "link", "Next cycle (])")
+        for step in (self.previous_cycle, self.next_cycle):
+            step.setStyleSheet("QPushButton { padding: 2px 7px; }")
         self.speed = Dropdown()
         self.speed.setAccessibleName("Speed")
         self.speed.setFocusPolicy(Qt.FocusPolicy.TabFocus)

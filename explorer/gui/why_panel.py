@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QHideEvent, QShowEvent
-from PySide6.QtWidgets import QPushButton, QScrollArea, QWidget
+from PySide6.QtWidgets import QPushButton, QWidget
 
 from explorer.analysis.derivations import derive_gain, derive_part
 from explorer.analysis.levers import figure_name
@@ -15,7 +15,7 @@ from explorer.drawing.captions import cause_colour
 from explorer.gui.bars import Bar, Bars
 from explorer.gui.derivation_popup import show_derivation
 from explorer.gui.state import ExplorerState
-from explorer.gui.style import column, label, panel, row
+from explorer.gui.style import ScrollingPanel, column, label, row
 from explorer.gui.switch import Switch
 from explorer.gui.verdict_card import VerdictCard
 from explorer.gui.why_worker import MOST_FLIPS, Findings, WhyWorker
@@ -25,11 +25,10 @@ _PATIENCE_MS = 250  # stepping through operators starts no simulations
 _NO_CHANGE = 0.0005
 
 
-class WhyPanel(QScrollArea):
+class WhyPanel(ScrollingPanel):
     def __init__(self, state: ExplorerState) -> None:
-        super().__init__()
+        super().__init__("Why")
         self.state = state
-        self.setAccessibleName("Why")
         self.findings = Findings()
         self._known: dict[object, Findings] = {}
         self._gains: list[Gain] = []
@@ -53,7 +52,7 @@ class WhyPanel(QScrollArea):
         self.stop.setStyleSheet("QPushButton { padding: 0 4px; font-size: 12px; }")
         self.stop.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.stop.clicked.connect(self._stop_or_resume)
-        body, helps, self._details = panel(), QWidget(), QWidget()
+        helps, self._details = QWidget(), QWidget()
         row(helps, label("What would help most", "heading"), None, self.stop)
         divides = label("How the time divides", "heading")
         self.trust = label(role="muted", wraps=True)
@@ -61,12 +60,8 @@ class WhyPanel(QScrollArea):
         column(
             self._details, *parts, label("How far to trust the run", "heading"), self.trust, self.estimates, spacing=5
         )
-        column(body, self.switch, self.title, self._details, None, margins=(14, 6), spacing=5)
+        column(self.body, self.switch, self.title, self._details, None, margins=(14, 6), spacing=5)
         self._details.hide()
-        self.setWidget(body)
-        self.setWidgetResizable(True)
-        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         state.result_changed.connect(self._known.clear)
         for event in (state.operator_changed, state.playback_changed, state.status_changed):
             event.connect(self._follow)

@@ -21,6 +21,7 @@ from explorer.gui.cost_panel import CostPanel
 from explorer.gui.docks import Docks
 from explorer.gui.history import History
 from explorer.gui.layers_panel import LayersPanel
+from explorer.gui.model_panel import ModelPanel
 from explorer.gui.more_controls import MoreControls
 from explorer.gui.operator_panel import OperatorPanel
 from explorer.gui.plan_panel import PlanPanel
@@ -146,8 +147,8 @@ class MainWindow(QMainWindow):
         self.sram, self.roofline, self.power = SramMapPanel(state), RooflinePanel(state), PowerPanel(state)
         self.plan, self.specs = PlanPanel(state), SpecsPanel(state, self.background)
         pages = (self.why, self.operator, self.tiling, self.sram, self.roofline, self.power, self.plan, self.specs)
-        self.cost = CostPanel(state)
-        left: dict[str, QWidget] = {"Layers": self.layers, "Cost": self.cost, "Tours": self.tours}
+        self.model, self.cost = ModelPanel(state), CostPanel(state)
+        left: dict[str, QWidget] = {"Layers": self.layers, "Model": self.model, "Cost": self.cost, "Tours": self.tours}
         return Docks(state, self.chip_view, left, dict(zip(PANELS, pages, strict=True)), {"Timeline": lower})
 
     def _lay_out(self, bars: tuple[QWidget, ...], docks: Docks) -> None:
