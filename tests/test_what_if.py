@@ -115,7 +115,8 @@ def test_an_edit_reruns_against_the_baseline_and_saves(user, tmp_path):
     assert user.run.chip["energy.static"] > before.chip["energy.static"]
     assert specs.figures.rows["dram.bandwidth"].text(2) == "estimated"
     rows = difference_rows(user)
-    assert rows["dram.bandwidth"] == ["100 GB/s", "200 GB/s", "edited"] and rows["energy.static"][2] == "estimated"
+    assert rows[figure_name("dram.bandwidth")] == ["100 GB/s", "200 GB/s", "edited"]
+    assert rows[figure_name("energy.static")][2] == "estimated"
     assert rows["Power"][2].startswith("+") and rows["Time per token"][2].startswith("−")
     assert any(name.startswith("Block") and cells[2].startswith("−") for name, cells in rows.items())
 

@@ -108,7 +108,7 @@ class LayersPanel(QWidget):
     def _go_to_first_match(self) -> None:
         if first := self.tree.topLevelItem(0):
             self.state.go_to_operator(first.data(0, ROW)[0])
-        self.search.clearFocus()
+        self.window().setFocus()
 
     def _item(self, name: str, slot: int, time_ps: float, bound: str, count: int = 1) -> QTreeWidgetItem:
         item = QTreeWidgetItem([name])

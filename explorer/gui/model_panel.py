@@ -53,10 +53,12 @@ class ModelPanel(ScrollingPanel):
         self.state, self._is_stale = state, True
         self.work, self.parameters = label(role="heading"), label(role="muted", wraps=True)
         self.uncosted = label(role="warning", wraps=True)
+        self.work.setAccessibleName("Multiply-accumulates of the run")
         self.work.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.tables, self.cache = TopicCard("Where lookups hit"), TopicCard("Cache by context")
         self.experts, self.time = TopicCard("Experts touched by batch"), TopicCard("Time by kind of operator")
         self.widen = button("", lambda: state.change(lambda old: replace(old, weight_dtype=_TRAINED_TABLES)), "link")
+        self.widen.setAccessibleName("Store the tables at full precision")
         self.tables.parts.addWidget(self.widen)
         column(counts := QWidget(), self.work, self.parameters, self.uncosted, spacing=1)
         column(self.body, counts, self.tables, self.cache, self.experts, self.time, None, margins=(12, 6), spacing=7)
