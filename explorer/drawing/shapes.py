@@ -233,8 +233,8 @@ def draw_dots(painter: QPainter, points: Rows, colour: QColor, radius_px: float)
             painter.drawEllipse(QPointF(x, y), radius_px, radius_px)
         return
     dot = _dot(colour.rgb(), round(radius_px * 4) / 4, painter.device().devicePixelRatioF())
-    corners = np.round(points - dot.deviceIndependentSize().width() / 2).astype(np.int32)
-    draw_copies(painter, np.unique(np.ascontiguousarray(corners).view(np.int64)).view(np.int32).reshape(-1, 2), dot)
+    corners = np.round(points - dot.deviceIndependentSize().width() / 2).astype(np.int32, order="C")
+    draw_copies(painter, corners[np.unique(corners.view(np.int64), return_index=True)[1]], dot)
 
 
 def draw_legend(painter: QPainter, box: QRectF, entries: list[tuple[str, QColor]], size_px: int = 11) -> float:

@@ -179,7 +179,7 @@ class Timeline:
         fill_rectangles(painter, np.array(lines), theme.RAISED)
         # Of operators that share a pixel, the one at its middle is drawn.
         seen = curves.slots_at(self.result, (self.edges_ps[:-1] + self.edges_ps[1:]) // 2)
-        slots = [self.run.slots[index] for index in np.unique(seen).tolist()]
+        slots = [self.run.slots[index] for index in sorted(set(seen.tolist()))]
         times_ps = np.array([(slot.start_ps, slot.end_ps - slot.exposed_ps, slot.end_ps) for slot in slots])
         lefts, waits, rights = self.scale.xs_px(times_ps).T
         box, widths = self.tracks[0].box, rights - lefts

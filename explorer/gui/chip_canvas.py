@@ -117,6 +117,7 @@ class ChipCanvas(Canvas):
                 self.state.zoom = level
                 self.state.level_changed.emit()
         self._settling.start()
+        self.state.camera_moved.emit()
         self._update_picture()
 
     @property

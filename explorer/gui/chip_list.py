@@ -1,5 +1,7 @@
 """The chips on offer: those shipped, and files opened before. The file on screen is watched for saves."""
 
+import re
+import tomllib
 from functools import cache
 from pathlib import Path
 
@@ -7,16 +9,19 @@ from PySide6.QtCore import QFileSystemWatcher, QObject, QTimer
 
 from explorer.gui.settings import Settings
 from explorer.gui.state import ExplorerState
-from explorer.hardware.layers import locate_chip, read_layers, shipped_chips
+from explorer.hardware.layers import locate_chip, shipped_chips
 from explorer.study.embedding import unpacked_folder
 
+_NAME = re.compile(r"name *=")
 _MOST_REMEMBERED = 12
 _SETTLE_MS = 120  # editors save in several steps
 
 
 @cache
 def _shipped() -> list[tuple[str, str]]:
-    return [(read_layers(locate_chip(name))[-1].entries["name"].raw, name) for name in shipped_chips()]
+    """Reading them whole would hold up the start, and the name is one of the first lines."""
+    lines = {name: locate_chip(name).read_text("utf-8").splitlines() for name in shipped_chips()}
+    return [(tomllib.loads(next(filter(_NAME.match, own)))["name"], name) for name, own in lines.items()]
 
 
 class ChipList(QObject):

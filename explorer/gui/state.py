@@ -34,7 +34,7 @@ class ExplorerState(CursorState):
         self.tile = 0  # the one that the levels beneath the chip lead to
         self.selection_changed, self.range_changed, self.pointed_changed = Event(), Event(), Event()
         self.level_changed, self.colouring_changed, self.theme_changed = Event(), Event(), Event()
-        self.zoom_requested, self.panel_requested = Event(), Event()
+        self.zoom_requested, self.panel_requested, self.camera_moved = Event(), Event(), Event()
 
     def show(self, result: Result, summary: dict[str, Any]) -> None:
         run, then, self._then = result.run, self._then, None

@@ -65,6 +65,8 @@ class WhyPanel(ScrollingPanel):
         state.result_changed.connect(self._known.clear)
         for event in (state.operator_changed, state.playback_changed, state.status_changed):
             event.connect(self._follow)
+        for event in (state.camera_moved, state.view_changed):
+            event.connect(self._give_way)
         state.theme_changed.connect(self._show_findings)
 
     @property
@@ -105,6 +107,13 @@ class WhyPanel(ScrollingPanel):
             self._pause.start()
         if findings.explanation or findings.failure or not state.is_playing:  # or it would flicker at each operator
             self._show_findings()
+
+    def _give_way(self) -> None:
+        """A zoom or a pan needs every frame, so the simulations go on after it."""
+        if self._may_simulate and self.isVisible() and not self.findings.is_complete:
+            if self.findings.explanation:
+                self.worker.cancel()
+            self._pause.start()
 
     def _start(self, simulates: bool) -> None:
         assert self.state.result

@@ -2,20 +2,19 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QCloseEvent, QCursor, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QMainWindow, QMenu, QWidget
 
 from explorer.decisions.sides import Comparison, Runs, Side
-from explorer.gui.accuracy_view import AccuracyView
 from explorer.gui.background import Background
 from explorer.gui.banner import Banner
 from explorer.gui.chip_list import ChipList
 from explorer.gui.chip_view import ChipView
 from explorer.gui.clipboard import copy_picture
 from explorer.gui.commands import add_menus
-from explorer.gui.compare_view import CompareView
 from explorer.gui.controls import Controls
 from explorer.gui.cost_panel import CostPanel
 from explorer.gui.docks import Docks
@@ -34,7 +33,6 @@ from explorer.gui.sram_map_panel import SramMapPanel
 from explorer.gui.state import ExplorerState
 from explorer.gui.studies import Studies
 from explorer.gui.style import apply_style, column, panel
-from explorer.gui.sweep_view import SweepView
 from explorer.gui.tab_keys import TabKeys
 from explorer.gui.tiling_panel import TilingPanel
 from explorer.gui.timeline_view import TimelineView
@@ -45,6 +43,11 @@ from explorer.gui.why_panel import WhyPanel
 from explorer.study.words import PANELS
 from explorer.tours.figures import Figures
 from explorer.tours.tour import Step
+
+if TYPE_CHECKING:  # these are loaded when they are first opened
+    from explorer.gui.accuracy_view import AccuracyView
+    from explorer.gui.compare_view import CompareView
+    from explorer.gui.sweep_view import SweepView
 
 
 class MainWindow(QMainWindow):
@@ -69,15 +72,21 @@ class MainWindow(QMainWindow):
         state.requested.connect(lambda: self.show_comparison(False))
 
     @cached_property
-    def accuracy(self) -> AccuracyView:
+    def accuracy(self) -> "AccuracyView":
+        from explorer.gui.accuracy_view import AccuracyView
+
         return AccuracyView(self.state, self.background, self)
 
     @cached_property
-    def sweep(self) -> SweepView:
+    def sweep(self) -> "SweepView":
+        from explorer.gui.sweep_view import SweepView
+
         return SweepView(self.state, self.background, self, lambda: self.cost.prices)
 
     @cached_property
-    def comparison(self) -> CompareView:
+    def comparison(self) -> "CompareView":
+        from explorer.gui.compare_view import CompareView
+
         view = CompareView(
             self.state, self.background, self._chips, self.documents.ask_to_export, self.toggle_comparison
         )
