@@ -25,7 +25,6 @@ from explorer.study.words import THEMES
 _PREFERRED_SIZE = QSize(1600, 1000)
 _PICTURE_ENDINGS = (".png", ".jpg", ".jpeg")
 _LONGEST_WAIT_S = 20
-_GIL_TURN_S = 0.0005  # a frame lets go of the GIL hundreds of times, and each time waits this long for a busy thread
 Size = tuple[int, int] | None
 
 
@@ -38,7 +37,6 @@ def new_window(theme: str | None = None, remembers: bool = True) -> MainWindow:
     """A window that does not remember neither reads nor writes the settings."""
     if not QApplication.instance():
         QApplication(["chip-explorer"]).setWindowIcon(QIcon(str(files("explorer") / "icon.svg")))
-        sys.setswitchinterval(_GIL_TURN_S)
     state, kept = ExplorerState(), Settings(settings_file() if remembers else None).get("theme", "")
     state.set_theme(theme or (kept if kept in THEMES else THEMES[0]))
     return MainWindow(state, remembers)

@@ -65,7 +65,7 @@ class WhyPanel(ScrollingPanel):
         state.result_changed.connect(self._known.clear)
         for event in (state.operator_changed, state.playback_changed, state.status_changed):
             event.connect(self._follow)
-        for event in (state.camera_moved, state.view_changed):
+        for event in (state.camera_moved, state.view_changed, state.cursor_moved):
             event.connect(self._give_way)
         state.theme_changed.connect(self._show_findings)
 
@@ -109,7 +109,7 @@ class WhyPanel(ScrollingPanel):
             self._show_findings()
 
     def _give_way(self) -> None:
-        """A zoom or a pan needs every frame, so the simulations go on after it."""
+        """A zoom, a pan or a scrub needs every frame, so the simulations go on after it."""
         if self._may_simulate and self.isVisible() and not self.findings.is_complete:
             if self.findings.explanation:
                 self.worker.cancel()
