@@ -37,6 +37,7 @@ class SpecsPanel(QWidget):
         self.state, self._background, self.baselines = state, background, Baselines()
         self._shown: Snapshot | None = None
         self._job: Job | None = None
+        self._charged: Options | None = None  # the last edit, which is known to pay for its silicon
         self._refused: dict[Options, str] = {}  # baselines that cannot run, and why
         self.title, self.caution = label(role="title"), label(role="warning", wraps=True)
         self.title.setMinimumWidth(1)
@@ -84,7 +85,11 @@ class SpecsPanel(QWidget):
         self.edit_many({key: text})
 
     def edit_many(self, edits: dict[str, str]) -> None:
-        self.state.change(lambda options: edited(options, edits))
+        def alter(options: Options) -> Options:
+            self._charged = edited(options, edits)
+            return self._charged
+
+        self.state.change(alter)
 
     def _step_grid(self, side: int, step: int) -> None:
         """By whole clusters, from the latest request, so that quick clicks add up."""
@@ -172,7 +177,8 @@ class SpecsPanel(QWidget):
         silicon = estimate_silicon(baseline.chip, variant.chip)
         try:
             changes = list_changes(baseline.chip, variant.chip, variant.options)
-            self.charge.setVisible(not set(edited(variant.options, {}).settings) <= set(variant.options.settings))
+            charged = variant.options if variant.options == self._charged else edited(variant.options, {})
+            self.charge.setVisible(not set(charged.settings) <= set(variant.options.settings))
         except InputError:  # its file has gone bad since the run, or the added power passes the cap
             changes = list_changes(baseline.chip, variant.chip, replace(variant.options, settings=()))
         if baseline.options.chip != variant.options.chip and not set(baseline.chip.files) <= set(variant.chip.files):
