@@ -332,7 +332,7 @@ def test_a_mixture_of_experts_is_laid_out_on_more_and_more_chips(qtbot, write):
         assert {"Exposed communication", "Hidden communication"} <= set(figures(plans.times))
         weights_bytes.append(user.state.summary["memory"]["weight_bytes"])
         outcomes += [outcome for (outcome,) in cells(plans.plans).values()]
-    assert weights_bytes[-1] < weights_bytes[0] and any(re.fullmatch(r"needs .*B a chip", one) for one in outcomes)
+    assert weights_bytes[-1] < weights_bytes[0] and any(re.fullmatch(r"needs ≥ .*B", one) for one in outcomes)
     words = user.read(panel)
     assert sized("671 B stored, 37.6 B active", "M stored") in words and f"latent: {sized(576, 80)} values" in words
     # Eight tokens miss an expert with a chance of (1 - chosen / count) ** 8.
@@ -414,6 +414,7 @@ def test_a_researcher_finds_the_slow_layers_of_mobilenet(qtbot, write):
     )
     user.drop(write("odd.onnx", odd.SerializeToString()))
     assert re.search("Uncosted nodes: 1 .*Odd", user.read(user.window.model, "7-uncosted"))
+    assert not layers.search.text() and tree.topLevelItemCount()
 
 
 def test_a_lead_checks_a_power_cap_and_hands_the_proof_on(qtbot, command, write, tmp_path):

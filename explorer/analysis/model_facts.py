@@ -69,7 +69,7 @@ def _without_windows(model: Transformer) -> Transformer:
 
 def describe_cache(run: Run) -> Topic | None:
     model, parts, own_tokens = run.model, _parts(run.model), run.sizes.tokens
-    if not (isinstance(model, Transformer) and "decode" in model.phases):
+    if not (isinstance(model, Transformer) and run.sizes.phase in ("prefill", "decode", "serve")):
         return None
 
     def size_bytes(of: Model, tokens: int) -> int:

@@ -67,6 +67,7 @@ class LayersPanel(QWidget):
         self.found.setContentsMargins(14, 0, 10, 3)
         self.found.hide()
         self._matches: dict[int, list[int]] = {}  # by layer, the operators that the search finds
+        self._model = ""
         self._listed_for: int | None = None  # the layer at the cursor
         self._open: QTreeWidgetItem | None = None
         self._longest_ps = 1
@@ -74,9 +75,17 @@ class LayersPanel(QWidget):
         row(heading, self.search, self.slowest, margins=(10, 5), spacing=4)
         column(self, heading, self.found, self.tree, _Legend(state), MemoryBar(state))
         self.setMinimumWidth(264)
-        state.result_changed.connect(self._search)
+        state.result_changed.connect(self._follow_run)
         state.theme_changed.connect(self._list_layers)
         state.operator_changed.connect(self._follow_cursor)
+
+    def _follow_run(self) -> None:
+        """Words that were typed for one model would hide the layers of the next."""
+        if self._model != self.state.options.model and self.search.text():
+            self.search.clear()
+        else:
+            self._search()
+        self._model = self.state.options.model
 
     def _rearrange(self) -> None:
         self._search()

@@ -51,7 +51,9 @@ class PlanPanel(QWidget):
         self.plans.header().setSectionResizeMode(1, QHeaderView.ResizeMode.ResizeToContents)
         self.plans.itemClicked.connect(self._pin_plan)
         self.plans.itemActivated.connect(self._pin_plan)
-        hint = label("Click one to run it. ≈ marks a formula's estimate.", "muted", wraps=True)
+        hint = label(
+            "Click one to run it. ≈ marks a formula's estimate. Red ones overfill a chip's memory.", "muted", wraps=True
+        )
         body = panel()
         parts = (self.title, self.times, self.notes, pins, label("Plans", "heading"), hint, self.plans)
         column(body, *parts, None, margins=(14, 8), spacing=6)
@@ -111,7 +113,7 @@ class PlanPanel(QWidget):
         self.plans.clear()
         for plan in summary["plans"]:
             is_rejected = plan["status"] == "rejected"
-            outcome = f"needs {format_bytes(plan['needed_bytes'])} a chip" if is_rejected else plan_outcome(plan)
+            outcome = f"needs ≥ {format_bytes(plan['needed_bytes'])}" if is_rejected else plan_outcome(plan)
             item = QTreeWidgetItem(self.plans, [plan["text"], outcome])
             item.setData(0, _PLAN, plan)
             item.setTextAlignment(1, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
