@@ -111,7 +111,8 @@ class Documents:
         try:
             options = from_table(Options, last.get("options"), "settings", "options")
             view = from_table(View, last.get("view"), "settings", "view")
-        except InputError:
+        except InputError as error:
+            self.state.tell(str(error) if last else "")
             self._demonstrate()
         else:
             self.state.request(options, lambda: restore_view(self.state, view), otherwise=self._demonstrate)

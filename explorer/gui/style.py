@@ -21,7 +21,7 @@ from explorer.drawing import theme
 _SHEET = """
 * {{ font-size: 13px; color: {TEXT}; outline: 0; }}
 QMainWindow, QDialog, QMenuBar, QScrollArea, QTreeView, #panel {{ background: {PANEL}; border: 0; }}
-QSplitter::handle, #rule {{ background: {BORDER}; }}
+#rule {{ background: {BORDER}; }}
 QMainWindow::separator {{ background: {BORDER}; width: 2px; height: 2px; }}
 QMainWindow::separator:hover {{ background: {ACCENT}; }}
 QDockWidget::title {{ background: {RAISED}; padding: 4px 10px; }}

@@ -73,9 +73,6 @@ class WhyPanel(ScrollingPanel):
     def scope(self) -> str:
         return SCOPES[self.switch.currentIndex()]
 
-    def show_scope(self, scope: str) -> None:
-        self.switch.setCurrentIndex(SCOPES.index(scope))
-
     def showEvent(self, event: QShowEvent) -> None:
         self._follow()
 
