@@ -81,7 +81,7 @@ class Field(QFrame):
             self._shown = text
             self._chosen(self.box.itemData(index) if text == self.box.itemText(index) else text)
         # So that Space and the arrows play and step again. With no focus at all, the first field would get it.
-        if self.box.hasFocus():
+        if self.window().focusWidget() is self.box:
             self.window().setFocus()
 
 
