@@ -2,29 +2,29 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QCloseEvent, QCursor, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QMainWindow, QMenu, QWidget
 
 from explorer.decisions.sides import Comparison, Runs, Side
-from explorer.gui.accuracy_view import AccuracyView
 from explorer.gui.background import Background
 from explorer.gui.banner import Banner
 from explorer.gui.chip_list import ChipList
 from explorer.gui.chip_view import ChipView
 from explorer.gui.clipboard import copy_picture
 from explorer.gui.commands import add_menus
-from explorer.gui.compare_view import CompareView
 from explorer.gui.controls import Controls
 from explorer.gui.cost_panel import CostPanel
 from explorer.gui.docks import Docks
 from explorer.gui.history import History
 from explorer.gui.layers_panel import LayersPanel
+from explorer.gui.model_panel import ModelPanel
 from explorer.gui.more_controls import MoreControls
 from explorer.gui.operator_panel import OperatorPanel
 from explorer.gui.plan_panel import PlanPanel
-from explorer.gui.plot_panels import PowerPanel
+from explorer.gui.power_panel import PowerPanel
 from explorer.gui.progress import Progress
 from explorer.gui.roofline_panel import RooflinePanel
 from explorer.gui.settings import Settings, settings_file
@@ -33,7 +33,6 @@ from explorer.gui.sram_map_panel import SramMapPanel
 from explorer.gui.state import ExplorerState
 from explorer.gui.studies import Studies
 from explorer.gui.style import apply_style, column, panel
-from explorer.gui.sweep_view import SweepView
 from explorer.gui.tab_keys import TabKeys
 from explorer.gui.tiling_panel import TilingPanel
 from explorer.gui.timeline_view import TimelineView
@@ -44,6 +43,11 @@ from explorer.gui.why_panel import WhyPanel
 from explorer.study.words import PANELS
 from explorer.tours.figures import Figures
 from explorer.tours.tour import Step
+
+if TYPE_CHECKING:  # these are loaded when they are first opened
+    from explorer.gui.accuracy_view import AccuracyView
+    from explorer.gui.compare_view import CompareView
+    from explorer.gui.sweep_view import SweepView
 
 
 class MainWindow(QMainWindow):
@@ -68,15 +72,21 @@ class MainWindow(QMainWindow):
         state.requested.connect(lambda: self.show_comparison(False))
 
     @cached_property
-    def accuracy(self) -> AccuracyView:
+    def accuracy(self) -> "AccuracyView":
+        from explorer.gui.accuracy_view import AccuracyView
+
         return AccuracyView(self.state, self.background, self)
 
     @cached_property
-    def sweep(self) -> SweepView:
+    def sweep(self) -> "SweepView":
+        from explorer.gui.sweep_view import SweepView
+
         return SweepView(self.state, self.background, self, lambda: self.cost.prices)
 
     @cached_property
-    def comparison(self) -> CompareView:
+    def comparison(self) -> "CompareView":
+        from explorer.gui.compare_view import CompareView
+
         view = CompareView(
             self.state, self.background, self._chips, self.documents.ask_to_export, self.toggle_comparison
         )
@@ -140,14 +150,14 @@ class MainWindow(QMainWindow):
         for start in self.tours.buttons.values():
             start.clicked.connect(self.offer.hide)
         self.progress, self.timeline_view = Progress(self.background), TimelineView(state)
-        self.transport = Transport(state, self.chip_view, self.progress)
+        self.transport = Transport(state, self.progress)
         column(lower, self.transport, self.timeline_view).setStretchFactor(self.timeline_view, 1)
         self.why, self.operator, self.tiling = WhyPanel(state), OperatorPanel(state), TilingPanel(state)
         self.sram, self.roofline, self.power = SramMapPanel(state), RooflinePanel(state), PowerPanel(state)
         self.plan, self.specs = PlanPanel(state), SpecsPanel(state, self.background)
         pages = (self.why, self.operator, self.tiling, self.sram, self.roofline, self.power, self.plan, self.specs)
-        self.cost = CostPanel(state)
-        left: dict[str, QWidget] = {"Layers": self.layers, "Cost": self.cost, "Tours": self.tours}
+        self.model, self.cost = ModelPanel(state), CostPanel(state)
+        left: dict[str, QWidget] = {"Layers": self.layers, "Model": self.model, "Cost": self.cost, "Tours": self.tours}
         return Docks(state, self.chip_view, left, dict(zip(PANELS, pages, strict=True)), {"Timeline": lower})
 
     def _lay_out(self, bars: tuple[QWidget, ...], docks: Docks) -> None:
