@@ -22,7 +22,7 @@ from speed_peers import LLAMA_GEMMS, SIDE, array_config, llama_list, peer_python
 from speed_probes import Reading
 
 from explorer.hardware.layers import shipped_chips
-from explorer.workload.models import presets
+from explorer.workload.presets import presets
 
 REPEATS, SAMPLED_PAIRS = 5, 24
 _FLAT_EVENTS, _FLAT_MEMORY = 1.5, 1.05  # what "nearly flat" and "flat" are taken to mean

@@ -15,7 +15,7 @@ from explorer.plan.options import Options
 
 ROOT = Path(__file__).parents[1]
 GEMM = "gemm:512x256x1024"
-HEAVY = {"PySide6", "pyqtgraph", "onnx", "huggingface_hub", "scipy", "PIL", "jinja2", "tomlkit", "dask", "distributed"}
+HEAVY = {"PySide6", "onnx", "huggingface_hub", "scipy", "PIL", "jinja2", "tomlkit", "dask", "distributed"}
 
 
 def timeless(summary):

@@ -14,7 +14,7 @@ from test_onnx import absent, make_model
 
 from explorer.hardware.layers import locate_chip, shipped_chips
 from explorer.hardware.schema import chip_schema
-from explorer.workload.models import presets
+from explorer.workload.presets import presets
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/chip-files.md").read_text("utf-8"), re.DOTALL)

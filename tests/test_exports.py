@@ -25,10 +25,10 @@ from PySide6.QtGui import QTextDocument
 from PySide6.QtWidgets import QApplication, QComboBox, QFileDialog, QLabel, QWidget
 from test_window import User
 
+from explorer.analysis.headline import headline
 from explorer.analysis.result import Result
 from explorer.analysis.summary import summarise
 from explorer.analysis.why import explain
-from explorer.analysis.wording import headline
 from explorer.cli.arguments import parse
 from explorer.cli.commands import study_of
 from explorer.display import format_bytes, format_si, format_time

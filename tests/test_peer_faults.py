@@ -14,7 +14,8 @@ from explorer.plan.options import Options
 from explorer.plan.run import simulate
 from explorer.tours.tour import shipped_tours
 from explorer.workload.graph import Sizes, count_weights
-from explorer.workload.models import load_model, presets
+from explorer.workload.models import load_model
+from explorer.workload.presets import presets
 
 DATAFLOWS = pytest.mark.parametrize("dataflow", ["ws", "is", "os"])
 TIMES = ("compute_s", "exposed_communication_s", "bubble_s", "host_wait_s")

@@ -303,7 +303,9 @@ def test_no_operator_is_above_any_roof(chip, tiny_model):
     assert sorted(index for point in roofline.points for index in point.slots) == list(range(len(result.run.slots)))
     assert len(roofline.roofs) == len(result.run.machine.sram_levels) + bool(result.run.machine.dram)
     for roof in range(len(roofline.roofs)):
-        assert all(point.flops_per_s <= roofline.bound_flops_per_s(point, roof) for point in roofline.points)
+        for point in roofline.points:
+            assert point.flops_per_s <= point.intensity(roof) * roofline.roofs[roof].bytes_per_s
+    assert all(point.flops_per_s <= roofline.peak_flops_per_s for point in roofline.points)
 
 
 def test_the_roofline_shares_the_selection(qtbot, show, tiny):

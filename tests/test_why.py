@@ -14,6 +14,7 @@ from shared_runs import write_once
 
 from explorer.analysis.critical_path import critical_tasks
 from explorer.analysis.derivations import derive
+from explorer.analysis.headline import headline, headline_keys
 from explorer.analysis.levers import setting_figures
 from explorer.analysis.operator_derivations import FIGURES
 from explorer.analysis.path_time import divide_path
@@ -21,7 +22,7 @@ from explorer.analysis.result import Result
 from explorer.analysis.summary import summarise
 from explorer.analysis.what_if import flip_point, what_would_help
 from explorer.analysis.why import SCOPES, explain
-from explorer.analysis.wording import headline, headline_keys, resource_names
+from explorer.analysis.wording import resource_names
 from explorer.drawing import theme
 from explorer.engine.engine import Cancellation, Cancelled
 from explorer.gui.derivation_popup import DerivationPopup

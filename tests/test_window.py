@@ -1,6 +1,8 @@
 """The real window, driven by keys, clicks and drops."""
 
+import gc
 import threading
+import weakref
 from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
@@ -481,3 +483,17 @@ def test_a_dropped_recommender_is_a_model_and_has_a_live_batch_and_skew(quick_us
     user.wait()
     assert user.run.sizes.batch == 512
     assert user.run.hit_rate > usual
+
+
+def test_an_earlier_run_is_freed_without_the_collector(quick_user, request):
+    user = quick_user
+    gc.disable()  # a full collection may not come for many runs
+    request.addfinalizer(gc.enable)
+    for zoom in ("unit", "tile", "chip"):
+        user.state.zoom_to(zoom)
+        user.state.colour_by("power")
+        user.picture()
+    earlier = weakref.ref(user.state.result)
+    user.state.request(Options("mtia-v2", "gemm:64x64x32"))
+    user.wait()
+    user.qtbot.waitUntil(lambda: earlier() is None)

@@ -23,7 +23,7 @@ def flows_named(recording: Recording, tensor: str) -> Rows:
     return np.array([tensor in ("", flow.name) for flow in recording.stage.flows], bool)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=4)
 def carrying_hops(recording: Recording, nodes: tuple[int, ...], tensor: str) -> Rows:
     """By hop. Of a multicast, only the branches that lead to the nodes count."""
     (ends, takes), parents = _hops(recording), recording.trace.program.hops["parent"]

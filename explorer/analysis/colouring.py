@@ -1,7 +1,6 @@
 """One figure for each part of the chip, at an instant or as the mean over a range, to colour it by."""
 
 from collections import Counter
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from explorer.analysis.instant import Instant, fill_levels
 from explorer.analysis.recording import Recording
 from explorer.analysis.result import Result
+from explorer.caching import cached_method
 from explorer.display import format_share, format_si, format_time
 from explorer.engine.records import Rows, Wait
 from explorer.hardware.floorplan import Role
@@ -67,8 +67,8 @@ class Shader:
     def __init__(self, result: Result) -> None:
         self.result, self.machine = result, result.run.machine
         self._nodes = len(self.machine.floorplan.nodes)
-        self._over_range = lru_cache(maxsize=8)(self._mean)
-        self._over_stage = lru_cache(maxsize=4096)(self._integral)
+        self._over_range = cached_method(self._mean, 8)
+        self._over_stage = cached_method(self._integral, 4096)
         self._is_powered = np.array([node.role in _POWERED for node in self.machine.floorplan.nodes])
 
     def shades(self, colouring: str, instant: Instant, range_ps: tuple[int, int] | None = None) -> Shades | None:

@@ -14,7 +14,6 @@ from explorer.plan.stages import Stage
 from explorer.workload.graph import Layer, Sharing
 from explorer.workload.phases import build_layers
 
-RECORDINGS_KEPT = 48
 RECORDED_BYTES_KEPT = 120_000_000
 
 

@@ -43,9 +43,6 @@ class Roofline(NamedTuple):
     def ridge(self, roof: int) -> float:
         return self.peak_flops_per_s / self.roofs[roof].bytes_per_s
 
-    def bound_flops_per_s(self, point: Point, roof: int) -> float:
-        return min(self.peak_flops_per_s, point.intensity(roof) * self.roofs[roof].bytes_per_s)
-
 
 def build_roofline(result: Result) -> Roofline:
     run, machine, resources = result.run, result.run.machine, result.run.machine.resources

@@ -1,12 +1,14 @@
 """One tile in one stage's trace: its buffers, its command queue and the blocks in its matrix unit."""
 
-from functools import cached_property, lru_cache
+from collections.abc import Callable
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from explorer.analysis.matrix_cycles import BlockCycles
 from explorer.analysis.recording import Recording
+from explorer.caching import cached_method
 from explorer.engine.records import Op, Rows
 from explorer.engine.tiling import G, K
 from explorer.hardware.machine import Unit
@@ -50,7 +52,7 @@ class TileRecord:
     def __init__(self, recording: Recording, node: int) -> None:
         self.recording, self.trace, self.machine, self.node = recording, recording.trace, recording.machine, node
         self._place = int((self.machine.tiles == node).argmax())
-        self._unit_task = lru_cache(maxsize=4)(self._find_unit_task)
+        self._unit_task = cached_method(self._find_unit_task, 4)
 
     @cached_property
     def _fills(self) -> tuple[Rows, Rows]:
@@ -127,4 +129,10 @@ class TileRecord:
         return other.middle_ps(0 if direction > 0 else other.block.cycles - 1) - now_ps
 
 
-tile_record = lru_cache(maxsize=64)(TileRecord)
+@lru_cache(maxsize=4)  # a recording may take 100 MB, and a comparison shows four
+def tile_records(recording: Recording) -> Callable[[int], TileRecord]:
+    return lru_cache(maxsize=64)(partial(TileRecord, recording))
+
+
+def tile_record(recording: Recording, node: int) -> TileRecord:
+    return tile_records(recording)(node)

@@ -66,7 +66,8 @@ def _model(value: Value) -> None:
 
 
 def print_run(value: Value) -> None:
-    from explorer.analysis.wording import TIME_PARTS, describe_plan, headline, plan_outcome
+    from explorer.analysis.headline import describe_plan, headline, plan_outcome
+    from explorer.analysis.wording import TIME_PARTS
 
     changes = f" with {', '.join(value['settings'])}" * bool(value["settings"])
     rows = [

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from explorer.analysis.wording import describe_plan
+from explorer.analysis.headline import describe_plan
 from explorer.decisions.cost import cost_facts, item_facts
 from explorer.decisions.layer_times import merged_order
 from explorer.decisions.prices import format_dollars

@@ -1,15 +1,15 @@
 """Where everything on a chip is drawn, in floorplan units. No painting here."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from explorer.analysis.instant import Instant
+from explorer.caching import cached_method
 from explorer.engine.program import Program
 from explorer.engine.records import Rows
 from explorer.hardware.floorplan import Box, Role
-from explorer.hardware.machine import Machine, Unit
+from explorer.hardware.machine import Machine, Memory, Unit
 
 _DOTS_A_BLOCK, _TRAIN_SHARE = 3, 0.3  # a block is a short train of dots, over this share of its route
 _DELAYS = np.linspace(0, _TRAIN_SHARE, _DOTS_A_BLOCK)
@@ -85,12 +85,12 @@ class ChipGeometry:
         self.boxes: Rows = np.array([node.box for node in floorplan.nodes])
         self.parts = tile_parts(machine)
         self.nodes_of = {role: np.array(floorplan.with_role(role), np.int64) for role in Role}
-        self.memory_meters = lru_cache(lambda memory: self.meters(memory.nodes))
+        self.memory_meters = cached_method(self._find_memory_meters)
         longest = max(len(wire.path) for wire in floorplan.wires)
         self._paths = np.array([wire.path + wire.path[-1:] * (longest - len(wire.path)) for wire in floorplan.wires])
         self._along = np.pad(abs(np.diff(self._paths, axis=1)).sum(axis=2).cumsum(axis=1), ((0, 0), (1, 0)))
-        self._hop_reaches = lru_cache(maxsize=8)(self._measure_hops)
-        self.used_segments = lru_cache(maxsize=4)(self._find_used_segments)
+        self._hop_reaches = cached_method(self._measure_hops, 8)
+        self.used_segments = cached_method(self._find_used_segments, 4)
 
         # A lane is one long wire, as busy as the links that feed it.
         lanes = {node: floorplan.nodes[node].box for node in floorplan.with_role(Role.LANE)}
@@ -141,6 +141,9 @@ class ChipGeometry:
         high = np.maximum(self.segments[:, :2], self.segments[:, 2:]) + slack
         hits = np.flatnonzero(((low <= (x, y)) & (high >= (x, y))).all(axis=1))
         return int(self.segment_wires[hits[0]]) if len(hits) else None
+
+    def _find_memory_meters(self, memory: Memory) -> Rows:
+        return self.meters(memory.nodes)
 
     def _find_used_segments(self, program: Program) -> Rows:
         """Several wires may share one port, and only those that a program's routes take are lit with it."""

@@ -13,13 +13,12 @@ from PySide6.QtWidgets import QApplication
 from explorer.analysis.result import Result
 from explorer.analysis.summary import summarise
 from explorer.errors import InputError
-from explorer.files import write_whole
+from explorer.files import protect_inputs, write_whole
 from explorer.gui.deferred import finish_painting
 from explorer.gui.faults import Faults
 from explorer.gui.settings import Settings, settings_file
 from explorer.gui.state import ExplorerState
 from explorer.gui.window import MainWindow
-from explorer.report.export import protect_inputs
 from explorer.study.words import THEMES
 
 _PREFERRED_SIZE = QSize(1600, 1000)

@@ -5,7 +5,7 @@ from PySide6.QtCore import QPointF, QRectF, QTimer
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QToolTip
 
-from explorer.analysis.tile_state import tile_record
+from explorer.analysis.tile_state import tile_records
 from explorer.drawing import theme
 from explorer.drawing.chip import ChipPainter
 from explorer.drawing.chip_geometry import Camera
@@ -48,7 +48,7 @@ class ChipCanvas(Canvas):
     def _show_run(self) -> None:
         """With new painters, so that no picture of another run or theme is kept."""
         if result := self.state.result:
-            for cached in (tile_record, level_camera):  # they would keep the last run alive
+            for cached in (tile_records, level_camera):  # they would keep the last run alive
                 cached.cache_clear()
             if self._scenes and self._scenes[0].own_pointed != Pointed():
                 self.state.point_at(Pointed())  # the new scene would take it for another view's, and dim the chip

@@ -7,10 +7,10 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QGridLayout, QSizePolicy, QWidget
 
+from explorer.analysis.headline import describe_plan
 from explorer.analysis.instant import look_up
 from explorer.analysis.result import Result
 from explorer.analysis.system_state import look_up_system
-from explorer.analysis.wording import describe_plan
 from explorer.decisions.prices import terms_of
 from explorer.decisions.side_words import with_words
 from explorer.decisions.sides import Side

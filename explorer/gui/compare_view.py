@@ -28,8 +28,8 @@ from explorer.gui.progress import Progress
 from explorer.gui.state import ExplorerState
 from explorer.gui.style import button, column, label, row
 from explorer.hardware.layers import shipped_chips
-from explorer.workload.models import presets
 from explorer.workload.phases import phases_of
+from explorer.workload.presets import presets
 
 _RIVALS = ("h100", "h200", "maia-100", "mtia-300")  # a new side starts as the first that is not there yet
 

@@ -10,7 +10,7 @@ from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QPushButton, QWidget
 
 from explorer.analysis.derivations import Derivation, derive
-from explorer.analysis.wording import brief_trust, describe_plan, headline, headline_keys
+from explorer.analysis.headline import brief_trust, describe_plan, headline, headline_keys
 from explorer.gui.chip_list import ChipList
 from explorer.gui.choices import with_chip, with_chips, with_model
 from explorer.gui.derivation_popup import make_explainable
@@ -18,8 +18,8 @@ from explorer.gui.fields import Field, count_items, read_chips, read_count
 from explorer.gui.state import ExplorerState
 from explorer.gui.style import button, column, facts_html, label, row
 from explorer.plan.options import Options
-from explorer.workload.models import presets
 from explorer.workload.phases import phases_of
+from explorer.workload.presets import presets
 
 _OPERATORS = ("gemm:2048x2048x2048", "attention:32x8x128", "all_reduce:64MiB")
 _NARROWEST_PX, _SPACING_PX = 1000, 7

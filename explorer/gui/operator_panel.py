@@ -6,7 +6,8 @@ from PySide6.QtWidgets import QGridLayout, QLabel, QWidget
 
 from explorer.analysis.derivations import Derivation, derive
 from explorer.analysis.operator_derivations import FIGURES
-from explorer.analysis.wording import describe_work, resource_names, verdict
+from explorer.analysis.wording import resource_names, verdict
+from explorer.analysis.work_words import describe_work
 from explorer.display import format_share, format_time, unbroken
 from explorer.drawing import theme
 from explorer.drawing.chip_facts import node_facts

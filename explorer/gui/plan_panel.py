@@ -9,7 +9,8 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QGridLayout, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
 from explorer.analysis.derivations import derive
-from explorer.analysis.wording import TIME_PARTS, plan_outcome
+from explorer.analysis.headline import plan_outcome
+from explorer.analysis.wording import TIME_PARTS
 from explorer.display import format_bytes, format_time, unbroken
 from explorer.drawing import theme
 from explorer.gui.bars import Bar, Bars

@@ -8,9 +8,9 @@ import numpy as np
 
 from explorer.analysis.instant import look_up
 from explorer.analysis.pacing import pace
-from explorer.analysis.result import RECORDINGS_KEPT, Result
+from explorer.analysis.result import Result
 
-_BRIEFEST_SHARE = 0.15
+_BRIEFEST_SHARE, _PACES_KEPT = 0.15, 48
 
 
 class Speed(NamedTuple):
@@ -32,7 +32,7 @@ SPEEDS = (
 class Playback:
     def __init__(self, result: Result) -> None:
         self._result = result
-        self._pace = lru_cache(RECORDINGS_KEPT)(lambda stage: pace(result.recording(stage)))
+        self._pace = lru_cache(_PACES_KEPT)(lambda stage: pace(result.recording(stage)))
 
     def prepare(self, index: int) -> None:
         """Do all that the first frame of an operator would otherwise have to; on any thread."""

@@ -10,7 +10,8 @@ from explorer.decisions.study_sections import comparison_in, comparison_study, p
 from explorer.errors import InputError
 from explorer.gui.documents import Documents
 from explorer.gui.file_dialogs import kinds_of
-from explorer.report.comparison_export import COMPARISON_FORMATS, export_comparison
+from explorer.report.comparison_export import export_comparison
+from explorer.report.export import SUMMARY_FORMATS
 from explorer.report.framing import IN_USE
 from explorer.study.study_file import Study, read_study
 from explorer.study.words import STUDY_ENDING
@@ -82,6 +83,6 @@ class Studies(Documents):
 
     def ask_to_export(self) -> None:
         if self._window.is_comparing:
-            self._ask_for_name("Export the comparison", kinds_of(COMPARISON_FORMATS, self.export))
+            self._ask_for_name("Export the comparison", kinds_of(SUMMARY_FORMATS, self.export))
         else:
             super().ask_to_export()

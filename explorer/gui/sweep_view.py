@@ -25,8 +25,9 @@ from explorer.gui.sweep_form import SweepForm
 from explorer.gui.sweep_plot import PointCard, SweepPlot
 from explorer.gui.switch import Switch
 from explorer.plan.options import Options
+from explorer.report.export import SUMMARY_FORMATS
 from explorer.report.framing import IN_USE
-from explorer.report.sweep_export import SWEEP_FORMATS, export_sweep, sweep_title
+from explorer.report.sweep_export import export_sweep, sweep_title
 from explorer.study.study_file import Study
 
 _MOST_PICKS = 4
@@ -224,7 +225,7 @@ class SweepView(QDialog):
             self.state.request(self._opened)
 
     def _ask_to_export(self) -> None:
-        ask_to_write(self, "Save or export the sweep", "sweep", kinds_of(SWEEP_FORMATS, self.export_to))
+        ask_to_write(self, "Save or export the sweep", "sweep", kinds_of(SUMMARY_FORMATS, self.export_to))
 
     def export_to(self, path: Path) -> None:
         assert self.sweep

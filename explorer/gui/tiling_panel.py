@@ -10,7 +10,7 @@ from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QGridLayout, QPushButton, QWidget
 
 from explorer.analysis.derivations import Derivation, derive
-from explorer.analysis.wording import describe_tiling, loop_nest
+from explorer.analysis.work_words import describe_tiling, loop_nest
 from explorer.display import format_share, format_time, unbroken
 from explorer.drawing import theme
 from explorer.engine.tiling import DATAFLOWS, G

@@ -6,7 +6,8 @@ from PySide6.QtCore import QPointF
 from explorer.analysis.curves import POWER_ROWS
 from explorer.analysis.tasks import place_task, task_facts, task_title
 from explorer.analysis.tracks import Measured, tile_rows
-from explorer.analysis.wording import describe_work, verdict
+from explorer.analysis.wording import verdict
+from explorer.analysis.work_words import describe_work
 from explorer.display import format_bytes, format_share, format_si, format_time
 from explorer.drawing import theme
 from explorer.drawing.timeline import Timeline, Track

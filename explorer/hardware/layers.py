@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -49,11 +50,9 @@ def name_as_parent(parent: Path, child: Path) -> str:
         return parent.resolve().as_posix()
 
 
-def read_layers(path: Path, descendants: tuple[Path, ...] = ()) -> list[Layer]:
-    """The file's layer, after those of the files that it extends."""
-    if path.suffix.lower() == ".cfg":
-        return [read_scalesim(path)]
-    text = read_text(path)
+@lru_cache(maxsize=32)  # every what-if and every point of a sweep loads its chip again
+def _read_layer(path: Path, text: str) -> tuple[Layer, object]:
+    """With what it extends."""
     layer = Layer(path.name, path, lines=key_lines(text))
     table = {key.lower(): value for key, value in parse_toml(text, path.name).items()}
     version, parent = table.get("format", FORMAT_VERSION), table.get("extends")
@@ -66,6 +65,14 @@ def read_layers(path: Path, descendants: tuple[Path, ...] = ()) -> list[Layer]:
     status = _read_status(layer, "status", table.get("status", "estimated" if parent else "published"))
     for key, raw in _flatten(layer, {key: table[key] for key in table if key not in _HEADINGS}):
         layer.entries[key] = _read_entry(layer, key, raw, Entry(raw, status, f"As stated in {path.name}"), sources)
+    return layer, parent
+
+
+def read_layers(path: Path, descendants: tuple[Path, ...] = ()) -> list[Layer]:
+    """The file's layer, after those of the files that it extends."""
+    if path.suffix.lower() == ".cfg":
+        return [read_scalesim(path)]
+    layer, parent = _read_layer(path, read_text(path))
     if parent is None:
         return [layer]
     chain = (*descendants, path.resolve())

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from explorer.caching import cached_method
 from explorer.engine.engine import Cancellation, Cancelled
 from explorer.engine.records import Rows
 from explorer.hardware.machine import Machine
@@ -64,7 +65,7 @@ class Planner:
         self.network = cache(lambda chips: Network(machine.chip, chips, options.collective, needs_group(model)))
         self._with_cards = cache(lambda chips: Machine(with_card_memory(machine.chip, chips)))
         self._estimator = cache(Estimator)
-        self._layer_s = cache(self._time_layers)
+        self._layer_s = cached_method(self._time_layers)
         whole = self._shard(1, Split().micro_sizes(sizes))
         self.whole = footprint(whole.layers, formats)
         self._heaviest_stage_bytes = cache(whole.loads.heaviest_stage_bytes)

@@ -11,8 +11,6 @@ from explorer.report.export import SUMMARY_FORMATS, files_of
 from explorer.study.study_file import Study, study_bytes
 from explorer.study.words import STUDY_ENDING
 
-COMPARISON_FORMATS = SUMMARY_FORMATS
-
 
 def _flat(run: dict[str, Any]) -> dict[str, Any]:
     flat = {key: value for key, value in run.items() if key == "settings" or not isinstance(value, dict | list)}

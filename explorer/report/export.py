@@ -8,7 +8,6 @@ from typing import NamedTuple
 from explorer.analysis.result import Result
 from explorer.errors import InputError
 from explorer.files import check_output, named_path, write_whole
-from explorer.files import protect_inputs as protect_inputs
 from explorer.hardware.layers import locate_chip, read_layers
 from explorer.plan.options import Options
 from explorer.report.framing import Framing, Progress, Subject

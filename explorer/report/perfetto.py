@@ -12,7 +12,7 @@ from typing import Any
 from explorer.analysis import curves
 from explorer.analysis.operators import Figures, list_operators
 from explorer.analysis.summary import summarise
-from explorer.analysis.wording import describe_tiling, describe_work
+from explorer.analysis.work_words import describe_tiling, describe_work
 from explorer.plan.pipeline import HOSTS
 from explorer.plan.run import Run
 from explorer.report.framing import Subject, share_of

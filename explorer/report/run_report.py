@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any
 
 from explorer.analysis.facts import size_words
+from explorer.analysis.headline import describe_plan, headline
 from explorer.analysis.ranges import range_facts, total_range
 from explorer.analysis.specs import chip_totals
 from explorer.analysis.summary import summarise
 from explorer.analysis.why import MOST_WALKED, Explanation, explain, list_uses, longest_first
-from explorer.analysis.wording import TIME_PARTS, describe_plan, headline
+from explorer.analysis.wording import TIME_PARTS
 from explorer.display import format_seconds, format_si, format_time
 from explorer.drawing import theme
 from explorer.drawing.captions import cause_colour, power_names

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from explorer.analysis.facts import leading_plans, traffic_facts
+from explorer.analysis.headline import plan_outcome
 from explorer.analysis.operators import passes, repeats, slot_figures, times_run
 from explorer.analysis.plans import divide_time
 from explorer.analysis.specs import describe_chip
-from explorer.analysis.wording import TIME_PARTS, plan_outcome
+from explorer.analysis.wording import TIME_PARTS
 from explorer.display import format_bytes, format_number, format_seconds, format_share, format_si, format_time
 from explorer.drawing import theme
 from explorer.drawing.captions import bound_names

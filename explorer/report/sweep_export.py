@@ -12,8 +12,6 @@ from explorer.report.export import SUMMARY_FORMATS, files_of
 from explorer.study.study_file import Study, study_bytes
 from explorer.study.words import STUDY_ENDING
 
-SWEEP_FORMATS = SUMMARY_FORMATS
-
 
 def sweep_title(sweep: Sweep) -> str:
     keys, path = {axis.key for axis in sweep.axes}, Path(sweep.options.model)

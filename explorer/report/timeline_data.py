@@ -8,7 +8,8 @@ from PySide6.QtGui import QColor
 
 from explorer.analysis import curves
 from explorer.analysis.tracks import measure
-from explorer.analysis.wording import describe_work, resource_names
+from explorer.analysis.wording import resource_names
+from explorer.analysis.work_words import describe_work
 from explorer.display import printable
 from explorer.drawing import theme
 from explorer.drawing.captions import bound_names, power_names

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+from explorer.caching import cached_method
 from explorer.errors import InputError
 from explorer.workload.convolution import ForwardOnly
 from explorer.workload.graph import Layer, Sizes
@@ -85,8 +86,8 @@ class OnnxModel(ForwardOnly):
         self._symbols = find_symbols(graph, dims)
         self.takes_tokens, self.notes = bool(self._symbols.tokens), self._symbols.notes
         self._shapes = lru_cache(2)(lambda batch, tokens: Shapes(graph, self._symbols.bind(batch, tokens)))
-        self._costed = lru_cache(2)(self._cost)
-        self._layers = lru_cache(_SIZES_KEPT)(self._build)
+        self._costed = cached_method(self._cost, 2)
+        self._layers = cached_method(self._build, _SIZES_KEPT)
         tokens = self._fitting_tokens() if self.takes_tokens else 1
         trial = self._costed(1, tokens)
         self.uncosted = trial.uncosted
