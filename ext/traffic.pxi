@@ -4,6 +4,16 @@
 # hop's latency, and its tail cannot overtake the slowest hop behind it. Queues have no limit, so back-pressure comes
 # from buffer semaphores alone.
 
+cdef extern from *:
+    """
+    #ifdef _MSC_VER
+    #define prefetch(address)
+    #else
+    #define prefetch(address) __builtin_prefetch(address)
+    #endif
+    """
+    void prefetch(const void* address) noexcept nogil
+
 cdef enum:
     HEAD_ARRIVED = -1
     TASK_ENDED = -2
@@ -110,6 +120,9 @@ cdef class _Traffic:
     ) except -1 nogil:
         cdef Event event = Event(time_ps, size_bytes, tail_ps, task, hop)
         self.effort += 1
+        if hop >= 0:  # a large chip's routes outgrow the cache
+            prefetch(&self.hops[hop].resource)
+            prefetch(&self.hops[hop].others)
         return queue_push(&self.queue, &event)
 
     @cython.final
