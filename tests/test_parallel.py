@@ -174,3 +174,9 @@ def test_the_search_knows_that_weights_in_sram_are_fast(command):
     assert command.json(*words)["latency_s"] <= min(
         command.json(*words, pin, 7)["latency_s"] for pin in ("--tp", "--pp")
     )
+
+
+def test_a_prompt_that_fits_whole_may_still_pass_in_chunks_if_the_weights_lie_in_sram():
+    run = simulate(Options("groq-lpu", "gpt-2", chips=2, pp=2))
+    whole = next(one for one in run.candidates if one.split.chunks == 1)
+    assert run.split.chunks > 1 and run.latency_s < whole.estimate_s

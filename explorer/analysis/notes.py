@@ -19,7 +19,7 @@ def list_notes(run: Run, times: dict[str, float]) -> list[str]:
         full = run.chip.figures["clock"].text
         notes.append(f"The {cap} cap holds the clock to a mean of {clock}, of {full}. --set power_cap=… moves it.")
     if run.split.chunks > 1:
-        notes.append(f"A prompt's activations fit only in {run.split.chunks:,} chunks, which follow each other.")
+        notes.append(f"A prompt passes through the pipeline in {run.split.chunks:,} chunks, which follow each other.")
     if pp > 1:
         flying = f"{run.split.micro_batches:,} micro-batches are" if run.split.micro_batches > 1 else "One batch is"
         idle = format_share(times["bubble_s"] / run.latency_s)

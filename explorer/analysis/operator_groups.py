@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.analysis.operators import passes, repeats
+from explorer.analysis.operators import times_run
 from explorer.hardware.machine import Unit
 from explorer.plan.kernels import Exchange, Work
 from explorer.plan.run import Run
@@ -24,7 +24,7 @@ class Group(NamedTuple):
 def total_group(run: Run, slots: Iterable[int]) -> Group:
     machine, chosen, counts = run.machine, [run.slots[at] for at in slots], defaultdict[Stage, float](float)
     for slot in chosen:
-        counts[slot.stage] += float(repeats(run, slot)) * passes(run, slot) / run.split.pp
+        counts[slot.stage] += times_run(run, slot) / run.split.pp
     time_ps, working_ps, busy_ps = 0.0, 0.0, np.zeros(len(machine.resources))
     for stage, count in counts.items():
         own_ps = stage.totals.usage["busy_ps"] * count

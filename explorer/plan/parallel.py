@@ -153,12 +153,14 @@ class Planner:
                 yield Candidate(split._replace(micro_batches=counts[-1]), resting_bytes)
                 return
         frugal = self._with_requests_that_fit(split._replace(micro_batches=counts[-1]), room)
-        if frugal.needed_bytes > room and self.freedom.most_frugal(split).chunks > 1:
-            yield from self._try_chunks(split, counts, room)
+        fits, may_chunk = frugal.needed_bytes <= room, self.freedom.most_frugal(split).chunks > 1
+        if not fits:
+            refused = Candidate(frugal.split, frugal.needed_bytes, frugal)
+            yield from self._try_chunks(split, counts, room) if may_chunk else [refused]
             return
-        if frugal.needed_bytes > room:
-            yield Candidate(frugal.split, frugal.needed_bytes, frugal)
-            return
+        # Each chunk reads the weights again, which costs little if they lie in SRAM.
+        if may_chunk and not self.machine.dram and frugal.needed_bytes <= capacity_bytes(self.machine):
+            yield from (one for one in self._try_chunks(split, counts, room) if one.estimate_s)
         if split.trains and split.pp > 1:
             counts = [count for count in counts if count >= min(2 * split.pp, counts[-1])]
         tried = 0

@@ -24,7 +24,7 @@ class Split(NamedTuple):
     micro_batches: int = 1  # of each replica
     form: str = "usual"
     trains: bool = False
-    chunks: int = 1  # of a prompt, where its activations would not fit whole
+    chunks: int = 1  # of a prompt, in a pipeline
 
     @property
     def chips(self) -> int:
