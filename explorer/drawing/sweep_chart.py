@@ -125,7 +125,7 @@ class SweepChart:
     def _label(self, painter: QPainter, spot: QPointF, text: str, colour: QColor) -> None:
         """Beside a spot, where it covers no other label and, if it can, no line."""
         width = text_width(text, 10) + 2
-        sides = ((8, -16), (8, 4), (-8 - width, -16), (-8 - width, 4), (12, -6), (8, -29), (8, 17))
+        sides = ((8, -16), (8, 4), (-8 - width, -16), (-8 - width, 4), (12, -6), (8, -29), (8, 17), (8, 40))
         boxes = [QRectF(spot.x() + right, spot.y() + down, width, 12) for right, down in sides]
         room = self.area.adjusted(0, -6, 18, 0)
         if free := [box for box in boxes if room.contains(box) and not any(map(box.intersects, self._taken))]:

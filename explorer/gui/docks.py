@@ -57,7 +57,8 @@ class Docks(QMainWindow):
                 dock.setTitleBarWidget(None)  # type: ignore[arg-type]
                 blank.deleteLater()
             elif not blank and not has_title:
-                dock.setTitleBarWidget(QWidget())
+                column(blank := QWidget())  # without a layout its size hint is negative, of which Qt 6.8 warns
+                dock.setTitleBarWidget(blank)
         for tabs in self.findChildren(QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly):
             tabs.setAccessibleName("Panels")
             tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus)
