@@ -174,6 +174,8 @@ def test_a_result_says_how_far_to_trust_it(command):
         one["error"] for one in load_chip("h100")["accuracy"] if one["work"] == "16-bit GEMM"
     )
     assert "unchecked" in unchecked["text"]
+    whole = command.json("run", "h100", "gpt-2", "--tokens", 16)["trust"]
+    assert [trust["checked_on"] for trust in (checked, whole, changed)] == ["such work", "parts", None]
     assert (
         unchecked["low_latency_s"]
         < 0.9 * runs[2]["latency_s"]

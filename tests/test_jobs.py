@@ -24,6 +24,7 @@ from test_window import LEFT, Key, User
 from explorer.display import format_bytes
 from explorer.drawing.chip_levels import LEVELS
 from explorer.gui.deferred import finish_painting
+from explorer.gui.layer_delegate import ROW
 from explorer.gui.state import DEMONSTRATION
 
 PICTURES = os.environ.get("JOBS")
@@ -214,6 +215,9 @@ def test_an_analyst_sets_groq_against_h100(qtbot, tiny_model):
     assert groq["cost"]["purchase_usd"] - cheaper["purchase_usd"] == pytest.approx(18_000 * groqs)
     assert cheaper["usd_per_million"] < groq["cost"]["usd_per_million"]
     assert "A million tokens" in user.read(view.tables, "1-cost")
+    user.enter(view.cards[0].batch, "2")
+    user.follow("What if")
+    assert user.window.specs.isVisible() and user.run.sizes.batch == 2
 
 
 def test_an_engineer_finds_the_largest_batch_within_a_limit(qtbot):
@@ -395,6 +399,10 @@ def test_a_researcher_finds_the_slow_layers_of_mobilenet(qtbot, write):
     assert list(cells(tree))[:3] == sorted(spans, key=lambda name: spans[name][0] - spans[name][1])[:3]
     qtbot.keyClicks(layers.search, "depthwise")
     assert re.match(rf"{depthwise_time} in 17 layers. Tiles idle [\d.]+ %, hottest link [\d.]+ %", user.read(layers))
+    slots, name_of = user.run.slots, state.result.operator_name
+    times_ps = {name_of(at): slot.stage.duration_ps for at, slot in enumerate(slots) if "Depthwise" in name_of(at)}
+    assert tree.topLevelItem(0).data(0, ROW)[1] == max(times_ps.values())
+    assert times_ps[f"{tree.topLevelItem(0).text(0)} / Depthwise convolution"] == max(times_ps.values())
 
     def views():
         finish_painting(user.window)
@@ -410,10 +418,12 @@ def test_a_researcher_finds_the_slow_layers_of_mobilenet(qtbot, write):
     assert user.window.chip_view.chip_painter.shades(state.instant, user.window.chip_view.scene.look()).is_of_links
     user.open_panel("Model")
     odd = make_model(
-        [make_node("Relu", ["input"], ["x"]), make_node("Odd", ["x"], ["y"], "odd", domain="mine")], {"input": [8]}
+        [make_node("Relu", ["input"], ["x"]), make_node("Odd" * 30, ["x"], ["y"], "odd", domain="mine")], {"input": [8]}
     )
     user.drop(write("odd.onnx", odd.SerializeToString()))
     assert re.search("Uncosted nodes: 1 .*Odd", user.read(user.window.model, "7-uncosted"))
+    assert user.window.model.body.width() <= user.window.model.viewport().width()
+    assert "uncosted" in state.summary["trust"]["text"]
     assert not layers.search.text() and tree.topLevelItemCount()
 
 
@@ -424,7 +434,7 @@ def test_a_lead_checks_a_power_cap_and_hands_the_proof_on(qtbot, command, write,
     user.open_panel("Model")
     user.open_panel("Power")
     power = user.window.power
-    user.enter(power.cap, str(cap_w))
+    user.enter(power.cap, f"{cap_w}.0")
     words, summary = user.read(power, "8-power"), user.state.summary
     assert f"The {cap_w} W cap lowers the clock" in words and "Energy per token" in words
     assert summary["avg_power_w"] / summary["chips"] <= cap_w

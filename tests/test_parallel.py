@@ -180,3 +180,8 @@ def test_a_prompt_that_fits_whole_may_still_pass_in_chunks_if_the_weights_lie_in
     run = simulate(Options("groq-lpu", "gpt-2", chips=2, pp=2))
     whole = next(one for one in run.candidates if one.split.chunks == 1)
     assert run.split.chunks > 1 and run.latency_s < whole.estimate_s
+
+
+def test_a_refusal_in_serving_also_names_the_chips_on_which_requests_would_wait(command):
+    words = ("run", "h100", "llama-3.1-70b", "--phase", "serve", "--batch", 500)
+    assert "On 2, requests would wait" in command.refusal(*words, "--chips", 1)

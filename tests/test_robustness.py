@@ -106,6 +106,7 @@ REFUSED = [
     ("chip.toml", f'extends = "{"x" * 300}"', "extends"),
     ("chip.toml", "a = " + "[" * 65 + "]" * 65, "nested more than 64 deep"),
     ("chip.toml", "a = " + "[" * 5000, "nested more than 64 deep"),
+    ("chip.toml", SHORT_CHIP.replace("3 TB/s", "3.350 GB/s") + 'latency = "1,5 us"', "3.350 could be 3350"),
     ("chip.toml", "name = “Mine”", "straight quotation marks"),
     ("chip.toml", SHORT_CHIP + "efficiency = 0,85", "with a decimal point"),
     ("chip.toml", 'extends = "C:\\Users\\mine.toml"', "Write paths with /"),

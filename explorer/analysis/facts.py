@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from explorer.display import format_bytes
+from explorer.display import counted, format_bytes
 
 _MOST_FITTING, _MOST_REJECTED = 6, 3
 
 
 def size_words(summary: dict[str, Any]) -> list[str]:
-    lengths = [f"{summary[key]:,} {key.replace('_', ' ')}" for key in ("tokens", "output_tokens") if key in summary]
+    lengths = [
+        counted(summary[key], key[:-1].replace("_", " ")) for key in ("tokens", "output_tokens") if key in summary
+    ]
     return [summary["phase"], f"batch {summary['batch']:,}", *lengths]
 
 

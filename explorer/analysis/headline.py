@@ -43,7 +43,7 @@ def brief_trust(summary: dict[str, Any]) -> tuple[str, str]:
     """A caption and a few characters for `summary["trust"]`."""
     trust = summary["trust"]
     if trust["is_checked"]:
-        return "Checked", f"±{format_share(trust['mean_error'])}"
+        return "Parts checked" if trust["checked_on"] == "parts" else "Checked", f"±{format_share(trust['mean_error'])}"
     low, high = (trust[end] / summary["latency_s"] for end in ("low_latency_s", "high_latency_s"))
     return "Unchecked", f"{low:.1f}–{high:.1f} ×"
 

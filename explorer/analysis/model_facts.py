@@ -78,6 +78,8 @@ def describe_cache(run: Run) -> Topic | None:
     contexts = sorted({own_tokens, *(tokens for tokens in _CONTEXTS if tokens <= (model.token_limit or tokens))})
     sizes = {f"{tokens:,} tokens": size_bytes(model, tokens) for tokens in contexts}
     sentence = f"Of one user, in {run.formats.cache.upper()}."
+    if any(layer.state_elements for layer in run.partition.layers):
+        sentence += " It includes recurrent state, which does not grow."
     if latent := next((part for part in parts if isinstance(part, LatentAttention)), None):
         sentence += f" It is latent: {latent.kv_rank + latent.rotary_dim:,} values a token and layer, for all heads."
     if windows := [part.window for part in parts if isinstance(part, SelfAttention) and part.window]:

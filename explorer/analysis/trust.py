@@ -70,16 +70,19 @@ def _varied_range(result: Result) -> tuple[float, float]:
     return min(float(low), 1.0), max(float(high), 1.0)
 
 
-def _measured_error(run: Run, work: str) -> tuple[float, str] | None:
+def _measured_error(run: Run, work: str) -> tuple[float, str, str] | None:
+    """With what it was measured on, and a sentence that says so."""
     known = {entry["work"]: entry for entry in run.chip["accuracy"]}
     if work in known:
-        return known[work]["error"], f"on {known[work]['rows']:,} {work} measurements that it was not fitted to"
+        error, rows = known[work]["error"], known[work]["rows"]
+        where = f"on {rows:,} {work} measurements that it was not fitted to"
+        return error, "such work", f"Checked against silicon: a mean error of {format_share(error)} {where}."
     parts = [name for name in known if name != "power" and (name != "collective" or run.split.chips > 1)]
     if work not in ("whole model", "serving") or not parts:
         return None
-    worst = max(parts, key=lambda name: known[name]["error"])
-    where = f"or less on such a model's parts, the most on {worst}; this phase itself is unchecked"
-    return known[worst]["error"], where
+    error = max(known[name]["error"] for name in parts)
+    where = f"a mean error of {format_share(error)} or less on {', '.join(parts)}"
+    return error, "parts", f"Checked against silicon in parts: {where}. This run as a whole is unchecked."
 
 
 def assess(result: Result) -> dict[str, Any]:
@@ -100,12 +103,14 @@ def assess(result: Result) -> dict[str, Any]:
     elif is_changed:
         text = f"This variant is unchecked: expect {span}. Unchanged, its mean error is {format_share(measured[0])}."
     else:
-        text = f"Checked against silicon: a mean error of {format_share(measured[0])} {measured[1]}."
+        text = measured[2]
+    is_checked = bool(measured) and not (is_changed or run.model.uncosted)
     return {
         "work": work,
-        "is_checked": bool(measured) and not is_changed,
+        "is_checked": is_checked,
+        "checked_on": measured[1] if measured and is_checked else None,
         "mean_error": measured[0] if measured else None,
         "low_latency_s": low * run.latency_s,
         "high_latency_s": high * run.latency_s,
-        "text": text,
+        "text": text + " It leaves out the uncosted nodes." * bool(run.model.uncosted),
     }

@@ -132,7 +132,7 @@ def list_commands(window: "MainWindow") -> dict[str, list[Command]]:
         ],
         "&Decide": [
             Command("Compare chips, or go back to one", ("Ctrl+K",), window.toggle_comparison),
-            Command("What if: edit the chip", ("Ctrl+I",), partial(show_panel, "Specs")),
+            Command("What if: edit the chip", ("Ctrl+I",), window.edit_chip),
             Command("Sweep…", ("Ctrl+J",), lambda: window.sweep.show_sweep()),
             Command("Cost", ("Ctrl+M",), show_cost),
         ],

@@ -49,7 +49,7 @@ class CompareView(QWidget):
         self._job: Job | None = None
         self.bar = self._make_bar(export)
         self.verdict, self.remarks = label(role="heading", wraps=True), label(role="muted", wraps=True)
-        self.cards = [SideCard(sides, at, chips, self._enter) for at in range(MOST_SIDES)]
+        self.cards = [SideCard(sides, at, chips, self.enter) for at in range(MOST_SIDES)]
         self.transport, self.tables = CompareTransport(sides, Progress(background)), CompareTables(sides)
         head, pictures, left = QWidget(), QWidget(), QWidget()
         self._grid = QGridLayout(pictures)
@@ -164,12 +164,16 @@ class CompareView(QWidget):
     def _follow_jobs(self) -> None:
         for part in (self.tables.figures, self.tables.layers):
             part.setEnabled(not self.is_busy)
+        for piece in (self.tables, self.transport, self.model, self.phase, self.basis, self.add):
+            piece.setVisible(bool(self.sides.compared))
         if compared := self.sides.compared:
             self.verdict.setText("Comparing…" if self.is_busy else compared.value["verdict"]["text"])
         else:
+            for field in (self.tokens, self.output_tokens, self.limit):
+                field.hide()
             self.verdict.setText("Comparing…" if self.is_busy else "Nothing is compared. Go back, and start again.")
 
-    def _enter(self, at: int) -> None:
+    def enter(self, at: int) -> None:
         assert self.sides.compared
         if result := self.sides.compared.results[at]:
             cursor_ps = self.cards[at].picture.cursor_ps

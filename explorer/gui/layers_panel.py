@@ -10,7 +10,7 @@ from PySide6.QtWidgets import (
 )
 
 from explorer.analysis.operator_groups import total_group
-from explorer.display import format_share, format_time, unbroken
+from explorer.display import counted, format_share, format_time, unbroken
 from explorer.drawing import theme
 from explorer.drawing.captions import bound_names
 from explorer.drawing.shapes import draw_legend, draw_text
@@ -97,9 +97,11 @@ class LayersPanel(QWidget):
             return
         run = self.state.result.run
         self._matches = search_slots(run, self.search.text())
-        group, count = total_group(run, [at for slots in self._matches.values() for at in slots]), len(self._matches)
+        group, layers = total_group(run, [at for slots in self._matches.values() for at in slots]), run.partition.layers
+        count = len({at if layers[at].home is None else layers[at].home for at in self._matches})
+        scope = ", over all steps" * (run.sizes.phase == "serve") + ", in the mean stage" * (run.split.pp > 1)
         words = (
-            f"{format_time(group.time_ps)} in {count:,} layer{'s' * (count > 1)}. Tiles idle "
+            f"{format_time(group.time_ps)} in {counted(count, 'layer')}{scope}. Tiles idle "
             f"{format_share(group.idle_share)}, hottest link {format_share(group.link_share)} busy."
         )
         self.found.setText(unbroken(words) if count else "No layer or operator has these words.")
@@ -121,7 +123,7 @@ class LayersPanel(QWidget):
 
     def _item(self, name: str, slot: int, time_ps: float, bound: str, count: int = 1) -> QTreeWidgetItem:
         item = QTreeWidgetItem([name])
-        item.setData(0, ROW, (slot, float(time_ps), bound, time_ps / self._longest_ps, count))
+        item.setData(0, ROW, (slot, float(time_ps), bound, min(time_ps / self._longest_ps, 1), count))
         facts = [("Time" if count == 1 else f"Each of {count}", format_time(time_ps)), ("Limited by", bound)]
         item.setToolTip(0, facts_html(name, facts))
         return item
@@ -131,7 +133,11 @@ class LayersPanel(QWidget):
         if not self.state.result:
             return
         result, run = self.state.result, self.state.result.run
-        times_ps = [end - start for start, end in map(result.layer_span_ps, range(len(run.layer_slots)))]
+        # During a search, a layer's time is that of the operators that match.
+        counted_slots = [
+            self._matches.get(at, () if self._matches else slots) for at, slots in enumerate(run.layer_slots)
+        ]
+        times_ps = [sum(run.slots[at].stage.duration_ps for at in slots) for slots in counted_slots]
         self._listed_for = current = run.slots[self.state.slot_index].layer
         self._longest_ps, self._open, scrolled = max(*times_ps, 1), None, self.tree.verticalScrollBar().value()
         self.tree.clear()

@@ -43,9 +43,8 @@ class MemoryBar(QWidget):
         used = f"{format_bytes(sum(size for size, *_ in parts))} of {format_bytes(memory['capacity_bytes'])}"
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            draw_text(
-                painter, line, f"{self.state.result.run.chip.get('dram.label', 'SRAM')} of a chip", theme.MUTED, 11
-            )
+            dram = self.state.result.run.chip.get("dram.label")
+            draw_text(painter, line, f"{dram} of a chip" if dram else "SRAM for tensors", theme.MUTED, 11)
             draw_text(painter, line, used, theme.TEXT, 11, RIGHT)
             bar, x = QRectF(line.x(), 23, line.width(), 9), line.x()
             draw_box(painter, bar, theme.EMPTY_MEMORY, 2, theme.BORDER)

@@ -13,7 +13,7 @@ from explorer.display import format_si, format_time, unbroken
 from explorer.drawing import theme
 from explorer.gui.bars import Bar, Bars
 from explorer.gui.state import ExplorerState
-from explorer.gui.style import ScrollingPanel, button, column, label
+from explorer.gui.style import ScrollingPanel, button, column, facts_html, label
 from explorer.plan.run import Run
 from explorer.workload.graph import Kind
 from explorer.workload.models import count_model
@@ -53,12 +53,15 @@ class ModelPanel(ScrollingPanel):
         self.state, self._is_stale = state, True
         self.work, self.parameters = label(role="heading"), label(role="muted", wraps=True)
         self.uncosted = label(role="warning", wraps=True)
+        self.uncosted.setMinimumWidth(1)  # a long name must not widen the panel
         self.work.setAccessibleName("Multiply-accumulates of the run")
+        self.parameters.setToolTip("Active: those that one token uses. Touched: those that this run reads.")
         self.work.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.tables, self.cache = TopicCard("Where lookups hit"), TopicCard("Cache by context")
         self.experts, self.time = TopicCard("Experts touched by batch"), TopicCard("Time by kind of operator")
         self.widen = button("", lambda: state.change(lambda old: replace(old, weight_dtype=_TRAINED_TABLES)), "link")
         self.widen.setAccessibleName("Store the tables at full precision")
+        self.widen.setToolTip("Sets the format of all weights. More has the field that sets it back.")
         self.tables.parts.addWidget(self.widen)
         column(counts := QWidget(), self.work, self.parameters, self.uncosted, spacing=1)
         column(self.body, counts, self.tables, self.cache, self.experts, self.time, None, margins=(12, 6), spacing=7)
@@ -82,10 +85,13 @@ class ModelPanel(ScrollingPanel):
         macs = counts["matmul_flops"] // 2
         parameters = describe_parameters(fewer | {"parameters": counts["parameters"]})
         self.work.setText(f"{macs:,} MACs" if macs < _LONGEST_EXACT else f"{format_si(macs, '')} MACs")
-        sentences = [f"Parameters: {parameters}."] * bool(parameters) + ["No node is uncosted."] * (not uncosted)
+        sentences = [f"Parameters: {parameters}."] * bool(parameters) + ["No node is uncosted."] * bool(
+            macs and not uncosted
+        )
         self.parameters.setText(unbroken(" ".join(sentences)))
         named = [*uncosted[:_MOST_NAMED], *["…"] * (len(uncosted) > _MOST_NAMED)]
         self.uncosted.setText("\n".join([f"Uncosted nodes: {len(uncosted):,}", *named]))
+        self.uncosted.setToolTip(facts_html("Uncosted nodes", [("", name) for name in named]))
         self.uncosted.setVisible(bool(uncosted))
         self.tables.show_topic(tables := describe_tables(run), theme.TENSOR[Kind.WEIGHT])
         self.cache.show_topic(describe_cache(run), theme.TENSOR[Kind.CACHE])

@@ -126,7 +126,8 @@ class PowerPanel(ScrollingPanel):
 
     def _set_cap(self, text: str) -> None:
         """No text gives the chip's own cap back."""
-        self.state.change(lambda options: edited(options, {"power_cap": f"{text} W" if text.isdigit() else text}))
+        cap = f"{text} W" if text[-1:].isdigit() else text
+        self.state.change(lambda options: edited(options, {"power_cap": cap}))
 
     def _derive_figure(self, at: int) -> Derivation | None:
         result, summary = self.state.result, self.state.summary

@@ -113,6 +113,13 @@ class MainWindow(QMainWindow):
             if self.is_comparing:
                 self.comparison.start_from_the_run(self.cost.prices)
 
+    def edit_chip(self) -> None:
+        """In a comparison, that of the first side."""
+        if self.is_comparing and self.comparison.sides.compared:
+            self.comparison.enter(0)
+        self.show_comparison(False)
+        self.state.show_panel("Specs")
+
     def _compare_in_tour(self, step: Step, shown: list[Figures]) -> None:
         self.show_comparison(bool(step.compare))
         if step.compare:

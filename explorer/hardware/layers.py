@@ -17,6 +17,8 @@ from explorer.hardware.scalesim import read_scalesim
 from explorer.toml_files import key_lines, parse_toml
 
 DEEPEST_EXTENDS = 16
+_DECIMAL_COMMA = re.compile(r"' *(?:0,\d+|\d+,\d{1,2}|\d+,\d{4,}) *[^\W\d][\w/²]* *'")
+_POINT_BEFORE_THREE = re.compile(r"' *([1-9]\d{0,2})\.(\d{3}) *[^\W\d][\w/²]* *'")
 _HEADINGS = ("format", "extends", "status", "sources")
 _OTHER_ENDINGS = (".json", ".onnx", ".csv", ".tsv", ".study")
 _TABLES = {key[: dot.start()] for key in KEYS for dot in re.finditer(r"\.", key)}
@@ -65,7 +67,18 @@ def _read_layer(path: Path, text: str) -> tuple[Layer, object]:
     status = _read_status(layer, "status", table.get("status", "estimated" if parent else "published"))
     for key, raw in _flatten(layer, {key: table[key] for key in table if key not in _HEADINGS}):
         layer.entries[key] = _read_entry(layer, key, raw, Entry(raw, status, f"As stated in {path.name}"), sources)
+    _refuse_mixed_marks(layer)
     return layer, parent
+
+
+def _refuse_mixed_marks(layer: Layer) -> None:
+    """Whoever writes 1,5 GHz may mean thousands by the point in 3.350 GB/s."""
+    stated = {key: repr(entry.raw) for key, entry in layer.entries.items()}
+    if any(_DECIMAL_COMMA.search(text) for text in stated.values()):
+        for key, text in stated.items():
+            if found := _POINT_BEFORE_THREE.search(text):
+                cause = f"the file has decimal commas, so {found[1]}.{found[2]} could be {found[1]}{found[2]}"
+                raise layer.error(key, f"{cause}; write it so, or use decimal points throughout")
 
 
 def read_layers(path: Path, descendants: tuple[Path, ...] = ()) -> list[Layer]:

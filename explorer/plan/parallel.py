@@ -86,8 +86,7 @@ class Planner:
             *(options.tp, options.pp, options.dp, options.ep, options.micro_batches),
         )
 
-    def recomputing(self) -> "Planner":
-        sizes = self.sizes._replace(recomputes=True)
+    def resized(self, sizes: Sizes) -> "Planner":
         return Planner(self.machine, self.model, sizes, self.formats, self.options, self._cancellation)
 
     def minor_work(self, partition: Partition, by_layer: list[list[Work]]) -> set[Work]:

@@ -24,7 +24,7 @@ def find_plans(planner: Planner) -> tuple[Planner, list[Candidate]]:
     if candidates[0].estimate_s is not None:
         return planner, candidates
     if planner.sizes.phase == "train" and not planner.sizes.recomputes:
-        thrifty = planner.recomputing()
+        thrifty = planner.resized(planner.sizes._replace(recomputes=True))
         if (others := thrifty.candidates(chips))[0].estimate_s is not None:
             return thrifty, others
     raise _does_not_fit(planner, candidates[0])
@@ -35,7 +35,8 @@ def _check_pins(planner: Planner) -> None:
     for name in ("chips", "tp", "pp", "dp", "ep"):
         if (value := getattr(options, name)) is not None and not 1 <= value <= min(chip.most_chips, MOST_CHIPS):
             reach = f"joins up to {min(chip.most_chips, MOST_CHIPS):,} chips" if chip.most_chips > 1 else "has no links"
-            raise InputError(f"{value} is out of range: {chip.name} {reach}", "Use another count.", key=f"--{name}")
+            remedy = "Use another count." if chip.most_chips > 1 else "Give it [links], or use one chip."
+            raise InputError(f"{value} is out of range: {chip.name} {reach}", remedy, key=f"--{name}")
     if options.micro_batches is not None and not 1 <= options.micro_batches <= MOST_MICRO_BATCHES:
         remedy = f"Give a number from 1 to {MOST_MICRO_BATCHES:,}."
         raise InputError(f"{options.micro_batches} is out of range", remedy, key="--micro-batches")
@@ -96,13 +97,21 @@ def _does_not_fit(planner: Planner, nearest: Candidate) -> InputError:
         flags = " and ".join(f"--{name.replace('_', '-')}" for name in pins)
         return InputError(cause, f"No number of chips holds it with that {flags}; leave the plan to the search.")
     if enough is None:
-        fewest = max(divide_up(sum(planner.whole), room), split.chips + 1)
-        remedy = "but one layer and its activations overfill a chip however they are split"
-        remedy += ". Use a smaller batch or fewer tokens, or give the chip more memory."
-        return InputError(cause, f"It takes {fewest:,} chips at least, {remedy}")
+        fewest = divide_up(sum(planner.whole), room)
+        bound = f"It takes {fewest:,} chips at least, but however" if fewest > split.chips else "However"
+        smaller = "Use a smaller batch or fewer tokens" if planner.sizes.batch > 1 else "Use fewer tokens"
+        if 2 * tried.footprint.training_bytes > tried.needed_bytes:
+            smaller = "Replicas share the training state and each needs a sample, so use a larger batch"
+        remedy = f"{bound} it is split, one layer overfills a chip. {smaller}, or give the chip more memory."
+        return InputError(cause, remedy)
     way = f"use --chips {enough}"
     if cards and card_share(chip, enough)[0]:
         way += ", which brings interface cards with memory"
     if enough > chip.most_chips:
         way = f"its links join only {chip.most_chips:,}" if chip.most_chips > 1 else "give the chip [links], or [dram]"
-    return InputError(cause, f"{enough:,} chips would hold it; {way}.")
+    remedy = f"{enough:,} chips would hold it; {way}."
+    if planner.sizes.phase == "serve" and planner.sizes.batch > 1:
+        counts = range(split.chips + 1, min(enough, chip.most_chips + 1))
+        if counts and (queueing := planner.resized(planner.sizes._replace(batch=1)).fewest_chips(counts)):
+            remedy += f" On {queueing:,}, requests would wait their turn."
+    return InputError(cause, remedy)

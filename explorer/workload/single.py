@@ -118,7 +118,7 @@ def _read(form: str, rest: str, text: str) -> SingleOperator:
         re.fullmatch(r"[0-9]{1,9}", part) and 0 < int(part) <= LARGEST_SIZE for part in parts
     ):
         remedy = f"Write {form}:{_SHAPES[form]}, each a whole number from 1 to {LARGEST_SIZE:,}."
-        raise InputError("this is not three sizes", remedy, source=text)
+        raise InputError("this is not three sizes within range", remedy, source=text)
     shape = tuple(int(part) for part in parts)
     if form == "attention" and shape[0] % shape[1]:
         raise InputError("the query heads do not divide among the KV heads", "Check both counts.", source=text)
