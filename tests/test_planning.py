@@ -193,3 +193,9 @@ def test_a_thin_gemm_keeps_every_dram_channel_busy():
     run = simulate(Options("maia-100", "gemm:1x8192x8192"))
     usage = run.slots[0].stage.totals.usage
     assert usage["busy_ps"][run.machine.of_unit(Unit.DRAM)].min() > 0.9 * run.duration_ps
+
+
+def test_layers_still_repeat_when_their_activations_spill():
+    run = simulate(Options("maia-100", "gpt-oss-20b", batch=100))
+    late = [[run.slots[at].stage for at in slots] for slots in run.layer_slots[-6:-1]]
+    assert late[0] == late[4]

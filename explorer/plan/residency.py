@@ -14,6 +14,7 @@ from explorer.workload.graph import Kind, Tensor, divide_up
 
 # Where tiles have the only SRAM, this much of it may hold tensors; the rest is for buffers.
 _TILE_SHARE_WITH_DRAM, _TILE_SHARE_ALONE = 1 / 2, 15 / 16
+_SETTLING_VISITS = 4
 _STAGING_SHARE = 1 / 8  # of a scratchpad, kept for reread operands when activations overflow anyway
 
 
@@ -115,6 +116,7 @@ class Residency:
         elif machine.store_mode == "scratchpad" and machine.store is not machine.tile_sram and wanted > free:
             free -= int(free * _STAGING_SHARE * (1 - ends_share))
         self.activation_bytes = free
+        self._leftovers: dict[tuple[object, ...], list[int]] = {}  # what each result that spills got, visit by visit
         self._alive = {
             name: _Resident(tensor, size, int(size * ends_share)) for name, (tensor, size) in lifetimes.sources.items()
         }
@@ -129,8 +131,9 @@ class Residency:
             made = {}
             for access, size in zip(work.outputs, wanted, strict=True):
                 if not access.tensor.is_stored:
-                    made[access.tensor.name] = _Resident(access.tensor, access.size_bytes, min(size, free))
-                    free -= min(size, free)
+                    held_bytes = size if size <= free else self._leftover_bytes(work, access, free)
+                    made[access.tensor.name] = _Resident(access.tensor, access.size_bytes, held_bytes)
+                    free -= held_bytes
             homes = Homes(self._shares(work.inputs, self._alive), self._shares(work.outputs, made))
             holdings = self._holdings(
                 {name: "stays" if name in uses and name not in made else "last use" for name in self._alive}
@@ -148,6 +151,12 @@ class Residency:
             )
             yield Placed(at, work, homes, holdings)
             self._alive = {name: resident for name, resident in (self._alive | made).items() if name in uses}
+
+    def _leftover_bytes(self, work: Work, output: Access, free_bytes: int) -> int:
+        """What is left over can creep from layer to layer, so that no two are alike. Alternating is still allowed."""
+        earlier = self._leftovers.setdefault((work, output.tensor.name, *self._alive), [])
+        earlier.append(min(free_bytes, earlier[-2]) if len(earlier) >= _SETTLING_VISITS else free_bytes)
+        return earlier[-1]
 
     def _free_bytes(self) -> int:
         return max(self.activation_bytes - sum(resident.held_bytes for resident in self._alive.values()), 0)
