@@ -28,6 +28,7 @@ REPEATS, SAMPLED_PAIRS = 5, 24
 _FLAT_EVENTS, _FLAT_MEMORY = 1.5, 1.05  # what "nearly flat" and "flat" are taken to mean
 _PROBES = Path(__file__).resolve().with_name("speed_probes.py")
 _WORST_PAIRS = [(chip, model) for chip in ("dojo-d1", "groq-lpu") for model in ("deepseek-v3", "llama-3.1-405b")]
+_WORST_PAIRS += [("dojo-d1", "resnet-50")]
 _DOJO_TRAINING = {"chip": "dojo-d1", "chips": 3000, "phase": "train", "batch": 1500}
 _SYSTEMS = {
     "DeepSeek-V3 prefill on 64 H100": {"chip": "h100", "model": "deepseek-v3", "chips": 64},

@@ -185,3 +185,8 @@ def test_a_prompt_that_fits_whole_may_still_pass_in_chunks_if_the_weights_lie_in
 def test_a_refusal_in_serving_also_names_the_chips_on_which_requests_would_wait(command):
     words = ("run", "h100", "llama-3.1-70b", "--phase", "serve", "--batch", 500)
     assert "On 2, requests would wait" in command.refusal(*words, "--chips", 1)
+
+
+def test_weights_that_no_split_makes_fit_are_not_blamed_on_tokens(command):
+    refusal = command.refusal("run", "groq-lpu", "dlrm-150b")
+    assert "narrower --weight-dtype" in refusal and "tokens" not in refusal

@@ -5,6 +5,7 @@ from explorer.errors import InputError
 from explorer.hardware.keys import ALGORITHMS
 from explorer.hardware.system import card_share
 from explorer.plan.parallel import MOST_CHIPS, Candidate, Planner
+from explorer.plan.partition import Partition
 from explorer.plan.split import MOST_MICRO_BATCHES
 from explorer.workload.graph import divide_up
 from explorer.workload.phases import forms_of
@@ -97,13 +98,7 @@ def _does_not_fit(planner: Planner, nearest: Candidate) -> InputError:
         flags = " and ".join(f"--{name.replace('_', '-')}" for name in pins)
         return InputError(cause, f"No number of chips holds it with that {flags}; leave the plan to the search.")
     if enough is None:
-        fewest = divide_up(sum(planner.whole), room)
-        bound = f"It takes {fewest:,} chips at least, but however" if fewest > split.chips else "However"
-        smaller = "Use a smaller batch or fewer tokens" if planner.sizes.batch > 1 else "Use fewer tokens"
-        if 2 * tried.footprint.training_bytes > tried.needed_bytes:
-            smaller = "Replicas share the training state and each needs a sample, so use a larger batch"
-        remedy = f"{bound} it is split, one layer overfills a chip. {smaller}, or give the chip more memory."
-        return InputError(cause, remedy)
+        return InputError(cause, _beyond_any_count(planner, tried, room))
     way = f"use --chips {enough}"
     if cards and card_share(chip, enough)[0]:
         way += ", which brings interface cards with memory"
@@ -115,3 +110,16 @@ def _does_not_fit(planner: Planner, nearest: Candidate) -> InputError:
         if counts and (queueing := planner.resized(planner.sizes._replace(batch=1)).fewest_chips(counts)):
             remedy += f" On {queueing:,}, requests would wait their turn."
     return InputError(cause, remedy)
+
+
+def _beyond_any_count(planner: Planner, tried: Partition, room: int) -> str:
+    fewest, held = divide_up(sum(planner.whole), room), tried.footprint
+    bound = f"It takes {fewest:,} chips at least, but however" if fewest > tried.split.chips else "However"
+    if 2 * held.training_bytes > tried.needed_bytes:
+        change = "a larger batch, so that more replicas share the training state"
+    elif held.weight_bytes > room:
+        change = "a narrower --weight-dtype"
+    else:
+        changes = ["a smaller batch"] * (planner.sizes.batch > 1) + ["fewer tokens"] * planner.model.takes_tokens
+        change = " or ".join(changes) or "a narrower --dtype"
+    return f"{bound} it is split, one layer overfills a chip. Use {change}, or give the chip more memory."
