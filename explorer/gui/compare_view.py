@@ -159,12 +159,15 @@ class CompareView(QWidget):
 
         self._background.cancel(self._job)
         self._job = self._background.start("Comparing", work, done)
+        if not self.sides.compared:
+            chips = " and ".join(Path(side.options.chip).name for side in asked.sides)
+            self.remarks.setText(f"{Path(asked.sides[0].options.model).name} on {chips}")
         self._follow_jobs()
 
     def _follow_jobs(self) -> None:
         for part in (self.tables.figures, self.tables.layers):
             part.setEnabled(not self.is_busy)
-        for piece in (self.tables, self.transport, self.model, self.phase, self.basis, self.add):
+        for piece in (self.tables, self.model, self.phase, self.basis, self.add):
             piece.setVisible(bool(self.sides.compared))
         if compared := self.sides.compared:
             self.verdict.setText("Comparing…" if self.is_busy else compared.value["verdict"]["text"])
