@@ -5,8 +5,6 @@ import os
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from explorer.analysis.result import Result
@@ -14,6 +12,7 @@ from explorer.analysis.summary import summarise
 from explorer.cli.commands import run_and_export, study_of, study_path, warn
 from explorer.cli.display_check import why_no_window
 from explorer.errors import InputError
+from explorer.garbage import without_collecting
 from explorer.gui.choices import read_files
 from explorer.gui.state import DEMONSTRATION
 from explorer.plan.run import simulate
@@ -41,25 +40,15 @@ def _simulate(tour: Tour, names: list[str]) -> dict[str, Figures]:
     return {name: Figures(Result(simulate(tour.runs[name]))) for name in names}
 
 
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """What Qt and the window are made of lasts as long as they do, so no later frame need wait for a look at it."""
-    gc.disable()
-    try:
-        yield
-        gc.freeze()
-    finally:
-        gc.enable()
-
-
 def open_files(files: list[str]) -> int:
     paths = [Path(file) for file in files]
     if reason := why_no_window():
         return _run_in_terminal(reason, Result(simulate(read_files(DEMONSTRATION, paths)[0])))
-    with _without_collecting():
+    with without_collecting():
         from explorer.gui import application
 
         application.show(_window := application.starting_window(paths), None)
+        gc.freeze()  # Qt and the window last to the end, so no later frame need wait for a look at them
     return application.run_until_closed()
 
 

@@ -154,8 +154,8 @@ def _keyed(names: Sequence[str]) -> list[tuple[int, str]]:
 
 
 def add_menus(window: "MainWindow") -> None:
-    menus = {}
-    for title, commands in list_commands(window).items():
+    menus, by_menu = {}, list_commands(window)
+    for title, commands in by_menu.items():
         menus[title] = window.menuBar().addMenu(title)
         for command in commands:
             action = menus[title].addAction(command.title)
@@ -163,15 +163,15 @@ def add_menus(window: "MainWindow") -> None:
             action.triggered.connect(lambda _=False, command=command: command.action())
     for start in window.tours.buttons.values():
         menus["&Tours"].addAction(start.text(), start.click)
-    _offer_decisions(window)
+    _offer_decisions(window, by_menu["&Decide"])
     recent = window.recent_menu
     menus["&File"].insertMenu(menus["&File"].actions()[1], recent)
     recent.aboutToShow.connect(lambda: _list_recent(window, recent))
 
 
-def _offer_decisions(window: "MainWindow") -> None:
+def _offer_decisions(window: "MainWindow", commands: list[Command]) -> None:
     """A newcomer would not look for these in a menu."""
-    commands, corner = list_commands(window)["&Decide"], QWidget(window.menuBar())
+    corner = QWidget(window.menuBar())
     links = [
         button(name, command.action, "link", f"{command.title} ({command.keys[0]})")
         for name, command in zip(("Compare", "What if", "Sweep"), commands, strict=False)

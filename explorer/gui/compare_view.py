@@ -14,7 +14,7 @@ from explorer.decisions.prices import Prices, terms_of
 from explorer.decisions.side_words import with_words
 from explorer.decisions.sides import MOST_SIDES, Comparison, Runs, Side
 from explorer.decisions.sweep import read_latency_limit
-from explorer.display import format_time
+from explorer.display import format_seconds
 from explorer.errors import InputError
 from explorer.gui.background import Background, Job
 from explorer.gui.chip_list import ChipList
@@ -207,7 +207,7 @@ class CompareView(QWidget):
         self.add.setEnabled(count < MOST_SIDES)
         self.model.offer([(name, name) for name in presets()], options.model, compared.value["model"])
         self.basis.offer([(basis.title, key) for key, basis in BASES.items()], comparison.basis)
-        limit = format_time(comparison.limit_s * 1e12) if comparison.limit_s else "The slowest's"
+        limit = format_seconds(comparison.limit_s) if comparison.limit_s else "The slowest's"
         self.limit.offer([("The slowest's", "auto"), *((f"{ms} ms",) * 2 for ms in (10, 30, 100))], "", limit)
         self.limit.setVisible(comparison.basis == "latency")
         if run := next((result.run for result in compared.results if result), None):

@@ -48,13 +48,7 @@ class DataflowTable(QWidget):
                 cell.setAccessibleName(f"{title}, {dataflow}")
                 make_explainable(cell, partial(self._derive, dataflow, key))
                 grid.addWidget(cell, line, at)
-        grid.addWidget(
-            label(_NOTE, "caption", wraps=True),
-            5,
-            0,
-            1,
-            4,
-        )
+        grid.addWidget(label(_NOTE, "caption", wraps=True), 5, 0, 1, 4)
 
     def _derive(self, dataflow: str, key: str) -> Derivation:
         assert self.state.result

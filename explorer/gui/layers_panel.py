@@ -10,6 +10,7 @@ from PySide6.QtWidgets import (
 )
 
 from explorer.analysis.operator_groups import total_group
+from explorer.analysis.result import Result
 from explorer.display import counted, format_share, format_time, unbroken
 from explorer.drawing import theme
 from explorer.drawing.captions import bound_names
@@ -97,8 +98,8 @@ class LayersPanel(QWidget):
             return
         run = self.state.result.run
         self._matches = search_slots(run, self.search.text())
-        group, layers = total_group(run, [at for slots in self._matches.values() for at in slots]), run.partition.layers
-        count = len({at if layers[at].home is None else layers[at].home for at in self._matches})
+        group = total_group(run, [at for slots in self._matches.values() for at in slots])
+        count = len(set(run.partition.shard.loads.homes[list(self._matches)].tolist()))
         scope = ", over all steps" * (run.sizes.phase == "serve") + ", in the mean stage" * (run.split.pp > 1)
         words = (
             f"{format_time(group.time_ps)} in {counted(count, 'layer')}{scope}. Tiles idle "
@@ -128,16 +129,19 @@ class LayersPanel(QWidget):
         item.setToolTip(0, facts_html(name, facts))
         return item
 
+    def _layer_times_ps(self, result: Result) -> list[int]:
+        """During a search, those of the operators that match."""
+        run, layers = result.run, range(len(result.run.layer_slots))
+        if self._matches:
+            return [sum(run.slots[at].stage.duration_ps for at in self._matches.get(layer, ())) for layer in layers]
+        return [end - start for start, end in map(result.layer_span_ps, layers)]
+
     def _list_layers(self) -> None:
         """Only the layer at the cursor is open."""
         if not self.state.result:
             return
         result, run = self.state.result, self.state.result.run
-        # During a search, a layer's time is that of the operators that match.
-        counted_slots = [
-            self._matches.get(at, () if self._matches else slots) for at, slots in enumerate(run.layer_slots)
-        ]
-        times_ps = [sum(run.slots[at].stage.duration_ps for at in slots) for slots in counted_slots]
+        times_ps = self._layer_times_ps(result)
         self._listed_for = current = run.slots[self.state.slot_index].layer
         self._longest_ps, self._open, scrolled = max(*times_ps, 1), None, self.tree.verticalScrollBar().value()
         self.tree.clear()

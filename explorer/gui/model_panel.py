@@ -85,9 +85,8 @@ class ModelPanel(ScrollingPanel):
         macs = counts["matmul_flops"] // 2
         parameters = describe_parameters(fewer | {"parameters": counts["parameters"]})
         self.work.setText(f"{macs:,} MACs" if macs < _LONGEST_EXACT else f"{format_si(macs, '')} MACs")
-        sentences = [f"Parameters: {parameters}."] * bool(parameters) + ["No node is uncosted."] * bool(
-            macs and not uncosted
-        )
+        sentences = [f"Parameters: {parameters}."] * bool(parameters)
+        sentences += ["No node is uncosted."] * bool(macs and not uncosted)
         self.parameters.setText(unbroken(" ".join(sentences)))
         named = [*uncosted[:_MOST_NAMED], *["…"] * (len(uncosted) > _MOST_NAMED)]
         self.uncosted.setText("\n".join([f"Uncosted nodes: {len(uncosted):,}", *named]))

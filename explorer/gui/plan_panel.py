@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QGridLayout, QHeaderView, QTreeWidget, QTreeWidget
 from explorer.analysis.derivations import derive
 from explorer.analysis.headline import plan_outcome
 from explorer.analysis.wording import TIME_PARTS
-from explorer.display import format_bytes, format_time, unbroken
+from explorer.display import format_bytes, format_seconds, unbroken
 from explorer.drawing import theme
 from explorer.gui.bars import Bar, Bars
 from explorer.gui.derivation_popup import show_derivation
@@ -98,8 +98,10 @@ class PlanPanel(QWidget):
         self.notes.setVisible(bool(summary["notes"]))
         self.times.show_bars(
             [
-                Bar(TIME_PARTS[key], time_s / run.latency_s, theme.BOUND[_HUES[key]], format_time(time_s * 1e12))
-                for key, time_s in ((key, summary[key]) for key in self._time_keys())
+                Bar(
+                    TIME_PARTS[key], summary[key] / run.latency_s, theme.BOUND[_HUES[key]], format_seconds(summary[key])
+                )
+                for key in self._time_keys()
             ]
         )
         choices = {

@@ -1,10 +1,7 @@
 """Plan and simulate a whole run."""
 
-import gc
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, groupby, pairwise
@@ -17,6 +14,7 @@ from explorer.engine.engine import Cancellation, Engine
 from explorer.engine.records import Rows
 from explorer.engine.trace import Trace
 from explorer.errors import InputError
+from explorer.garbage import without_collecting
 from explorer.hardware.chip import Chip, load_chip
 from explorer.hardware.machine import Machine
 from explorer.hardware.system import System
@@ -132,19 +130,7 @@ def sizes_of(model: Model, options: Options) -> Sizes:
     return choose_sizes(model, options.phase, *lengths, options.skew, options.optimiser, options.recompute)
 
 
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """A search makes many objects and keeps nearly all, so looking for garbage would take a seventh of its time."""
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_collecting:
-            gc.enable()
-
-
-@_without_collecting()
+@without_collecting()  # it would take a seventh of a search's time
 def simulate(
     options: Options, cancellation: Cancellation | None = None, *, folds_stages: bool = True, folds_loops: bool = True
 ) -> Run:

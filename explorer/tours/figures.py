@@ -13,7 +13,7 @@ from explorer.analysis.result import Result
 from explorer.analysis.summary import summarise
 from explorer.decisions.cost import cost_of
 from explorer.decisions.prices import format_dollars
-from explorer.display import format_bytes, format_number, format_share, format_si, format_time
+from explorer.display import format_bytes, format_number, format_seconds, format_share, format_si
 from explorer.plan.kernels import Kernel
 from explorer.plan.run import Slot
 
@@ -30,7 +30,7 @@ _OPERATIONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.NotEq: operator.ne,
 }
 _FORMS: dict[str, Callable[[Any], str]] = {
-    "time": lambda seconds: format_time(seconds * 1e12),
+    "time": format_seconds,
     "bytes": format_bytes,
     "rate": lambda bytes_per_s: format_si(bytes_per_s, "B/s"),
     "share": format_share,
