@@ -38,6 +38,8 @@ def execute(arguments: Namespace) -> int:
         from explorer.cli.tables import PRINTERS
 
         PRINTERS[arguments.command](value)
+    if "error" in value:  # nothing ran, though each reason was worth listing
+        raise InputError(value["error"])
     return 0
 
 
