@@ -19,7 +19,7 @@ from explorer.engine.records import Rows
 from explorer.errors import InputError
 from explorer.files import check_output
 from explorer.hardware.chip import Chip, load_chip
-from explorer.workload.models import model_file
+from explorer.workload.models import model_files
 from explorer.workload.single import FORMS, is_collective
 
 Progress = Callable[[str, float], None]
@@ -102,8 +102,8 @@ def calibrate(
 ) -> dict[str, Any]:
     """Write the fitted chip, and return the keys of `chip-explorer calibrate --json`."""
     chip = load_chip(reference)
-    models = (model_file(model) for model in {row.options.model for row in measurements})
-    check_output(output, [".toml"], filter(None, [*extended_files(chip), *models]))
+    models = [path for model in {row.options.model for row in measurements} for path in model_files(model)]
+    check_output(output, [".toml"], [*extended_files(chip), *models])
     own = _own_rows(reference, chip, measurements)
     if not (rows := [row for row in own if row.key not in UNFITTED_KEYS]):
         raise InputError(f"{own[0].key} cannot be fitted", "Add times, rates, mean powers or energies.")

@@ -33,7 +33,7 @@ from explorer.plan.split import Split
 from explorer.plan.stages import Stage, Stager
 from explorer.plan.tiling_pins import match_pins
 from explorer.workload.graph import Model, Sizes
-from explorer.workload.models import load_model, model_file
+from explorer.workload.models import load_model, model_files
 from explorer.workload.phases import choose_sizes, list_warnings
 from explorer.workload.single import needs_group
 
@@ -106,7 +106,7 @@ class Run:
 
     @property
     def input_files(self) -> list[Path]:
-        return [*self.chip.files, *filter(None, [model_file(self.options.model)])]
+        return [*self.chip.files, *model_files(self.options.model)]
 
     @cached_property
     def starts_ps(self) -> Rows:

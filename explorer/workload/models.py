@@ -14,6 +14,7 @@ from explorer.workload.huggingface import read_decoder
 from explorer.workload.phases import build_layers
 from explorer.workload.presets import config_presets, presets, recommender_presets
 from explorer.workload.recommender_file import is_recommender_file, read_recommender, read_recommender_file
+from explorer.workload.sidecars import find_sidecar
 from explorer.workload.single import FORMS, read_single_operator
 
 MODEL_ENDINGS = (".json", ".onnx", ".csv", ".tsv", ".txt", ".toml")
@@ -26,6 +27,15 @@ def model_file(reference: str) -> Path | None:
         return None
     path = named_path(reference)
     return path / "config.json" if path.is_dir() else path
+
+
+def model_files(reference: str) -> list[Path]:
+    """Every local file that a reference reads: the one that it names, then any sidecar."""
+    path = model_file(reference)
+    if path is None:
+        return []
+    sidecar = find_sidecar(path)
+    return [path, sidecar] if sidecar else [path]
 
 
 def load_model(reference: str, dims: Sequence[str] = ()) -> Model:
