@@ -29,6 +29,7 @@ class SizeKeywords(TypedDict, total=False):
 
 class RunKeywords(SizeKeywords, total=False):
     dim: Pairs | None
+    family: str | None
     dtype: str | None
     weight_dtype: str | None
     activation_dtype: str | None

@@ -93,6 +93,8 @@ def _add_model(parser: argparse.ArgumentParser, **more: Any) -> None:
     parser.add_argument("--recompute", action=argparse.BooleanOptionalAction, help=about)
     about = "a symbolic size of an ONNX graph; may be repeated"
     parser.add_argument("--dim", dest="dims", metavar="NAME=SIZE", action="append", help=about)
+    about = "read a Hugging Face config as this known family, such as llama, whatever its model_type"
+    parser.add_argument("--family", type=str.lower, metavar="NAME", help=about)
     _choice(parser, "--dtype", CHOICES["dtype"], "of the arithmetic, and of tensors unless set below", metavar="FORMAT")
     for tensor, words in (("weight", "weights are"), ("activation", "activations are"), ("kv", "the KV cache is")):
         _choice(parser, f"--{tensor}-dtype", CHOICES[f"{tensor}_dtype"], f"how {words} stored", metavar="FORMAT")

@@ -25,6 +25,7 @@ class Options:
     optimiser: str = "adam"
     recompute: bool = False
     dims: tuple[str, ...] = ()
+    family: str | None = None  # that a Hugging Face config follows, in place of its model_type
     dtype: str | None = None
     weight_dtype: str | None = None
     activation_dtype: str | None = None

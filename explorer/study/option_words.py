@@ -30,6 +30,8 @@ def read_option(name: str, text: str) -> Any:
         return default
     if name in CHOICES:
         return Choice(CHOICES[name]).read(text, None)
+    if OPTION_TYPES[name] is str:
+        return word or default
     if OPTION_TYPES[name] is int:
         return parse_count(text)
     return (Flag() if OPTION_TYPES[name] is bool else Number(0, LARGEST_SKEW, whole=False)).read(text, None)

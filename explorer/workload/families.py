@@ -35,9 +35,9 @@ def _families() -> dict[str, Family]:
     return table | {alias: family for family in table.values() for alias in family.get("also", ())}
 
 
-def find_family(config: Config) -> tuple[Family, list[str]]:
+def find_family(config: Config, follows: str | None = None) -> tuple[Family, list[str]]:
     """Returns it with what was assumed, and gives the config the family's defaults and aliases."""
-    model_type = str(config.get("model_type") or "").strip().lower()
+    model_type = str(follows or config.get("model_type") or "").strip().lower()
     family, notes = _families().get(model_type), []
     remedy = "The manual lists the families that can be read."
     for structure, pattern, entry in _STRUCTURES:

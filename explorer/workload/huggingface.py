@@ -15,9 +15,9 @@ from explorer.workload.parts import read_activation, read_attention, read_ffn
 from explorer.workload.quantisation import read_quantisation
 
 
-def read_decoder(config: Config, name: str) -> Transformer:
+def read_decoder(config: Config, name: str, follows: str | None = None) -> Transformer:
     """Reads every kind of config: decoders, encoders of text or images, and encoder-decoders."""
-    family, notes = find_family(config)
+    family, notes = find_family(config, follows)
     readers = {"decoder": _decoder, "encoder": _text_encoder, "vision": _image_encoder}
     reader = _encoder_decoder if "is_encoder_decoder" in family else readers[family.get("kind", "decoder")]
     model = reader(config, family, name)
