@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from explorer.errors import InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Chip", "InputError", "Model", "Result", "__version__", "load_chip", "load_model", "run"]
 
 if TYPE_CHECKING:

@@ -1,7 +1,6 @@
 """Simulate, as `chip-explorer run` does, and read or export the result."""
 
 import warnings
-from dataclasses import replace
 from functools import cached_property
 from numbers import Integral, Real
 from pathlib import Path
@@ -42,7 +41,8 @@ class Result:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """What `chip-explorer run --json` prints."""
-        return summarise_with_cost(self._result, self._study.sections.get("prices"))
+        summary = summarise_with_cost(self._result, self._study.sections.get("prices"))
+        return summary | {"warnings": [*summary["warnings"], *self._study.changes("run", [summary])]}
 
     @cached_property
     def operators(self) -> NDArray[np.void]:
@@ -92,8 +92,8 @@ def run(chip: Chip | Location, model: Model | Location | None = None, **options:
         study = read_study(path := Path(chip).expanduser())
     else:
         raise TypeError(f"run needs a chip and a model, or a {STUDY_ENDING} alone")
-    study = replace(study, options=with_keywords(study.options, options, RunKeywords.__annotations__))
+    study = study.with_options(with_keywords(study.options, options, RunKeywords.__annotations__))
     result = Result(with_prices(study, read_pairs("price", options.get("price") or ()), path), path)
-    for warning in result._result.run.warnings:
+    for warning in result.summary["warnings"] if study.records else result._result.run.warnings:
         warnings.warn(warning, stacklevel=2)
     return result

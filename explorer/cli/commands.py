@@ -71,7 +71,8 @@ def study_of(arguments: Namespace) -> "Study":
     path = study_path(arguments)
     study = read_study(path) if path else Study(Options(arguments.chip, arguments.model))
     study = with_prices(study, getattr(arguments, "prices", ()), path)
-    return replace(study, options=with_flags(study.options, arguments), view=with_flags(study.view, arguments))
+    study = study.with_options(with_flags(study.options, arguments))
+    return replace(study, view=with_flags(study.view, arguments))
 
 
 def check_drawing(path: Path) -> None:
@@ -133,7 +134,8 @@ def _run(arguments: Namespace) -> dict[str, Any]:
     from explorer.decisions.cost import summarise_with_cost
 
     study = study_of(arguments)
-    return summarise_with_cost(run_and_export(study, arguments), study.sections.get("prices", {}))
+    summary = summarise_with_cost(run_and_export(study, arguments), study.sections.get("prices", {}))
+    return summary | {"warnings": [*summary["warnings"], *study.changes("run", [summary])]}
 
 
 def _compare(arguments: Namespace) -> dict[str, Any]:

@@ -46,6 +46,7 @@ def _asked_for(arguments: Namespace) -> tuple[Comparison, Study | None]:
 
 def run_compare(arguments: Namespace) -> dict[str, Any]:
     comparison, study = _asked_for(arguments)
+    saved = comparison_in(study, "") if study else None
     runs, study_path = [side.options for side in comparison.sides], Path(arguments.model) if study else None
     for path in arguments.export:
         check_output(path, SUMMARY_FORMATS, files_of(runs, study_path))
@@ -57,4 +58,5 @@ def run_compare(arguments: Namespace) -> dict[str, Any]:
         compared = compare(comparison)
     for path in arguments.export:
         export_comparison(compared, path, getattr(arguments, "theme", None), study)
-    return compared.value
+    changes = study.changes("compare", compared.value["runs"]) if study and comparison == saved else []
+    return compared.value | {"warnings": [*compared.value["warnings"], *changes]}

@@ -10,7 +10,7 @@ from PySide6.QtCore import QFileSystemWatcher, QObject, QTimer
 from explorer.gui.settings import Settings
 from explorer.gui.state import ExplorerState
 from explorer.hardware.layers import locate_chip, shipped_chips
-from explorer.study.embedding import unpacked_folder
+from explorer.study.unpacking import unpacked_folder
 
 _NAME = re.compile(r"name *=")
 _MOST_REMEMBERED = 12
@@ -52,7 +52,7 @@ class ChipList(QObject):
         self._stamps = {path: self._stamp(path) for path in run.chip.files if path not in shipped}
         self._watch()
         if run.chip.files[-1] not in shipped and not run.chip.files[-1].is_relative_to(unpacked_folder()):
-            self._remember(str(run.chip.files[-1].resolve()), run.chip.name)
+            self._remember(str(run.chip.files[-1].absolute()), run.chip.name)
 
     def _remember(self, path: str, name: str) -> None:
         if self._names.get(path) == name:

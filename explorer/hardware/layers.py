@@ -29,9 +29,13 @@ def shipped_chips() -> list[str]:
     return sorted(name.removesuffix(".toml") for name in names if name.endswith(".toml"))
 
 
+def is_shipped_chip(reference: str) -> bool:
+    return reference.strip().lower() in shipped_chips()
+
+
 def locate_chip(reference: str, folder: Path = Path()) -> Path:
-    if (name := reference.strip().lower()) in shipped_chips():
-        return Path(str(files("explorer.chipdefs") / f"{name}.toml"))
+    if is_shipped_chip(reference):
+        return Path(str(files("explorer.chipdefs") / f"{reference.strip().lower()}.toml"))
     path = named_path(reference, folder)
     if path.suffix.lower() in _OTHER_ENDINGS:
         remedy = "Give a shipped chip, a .toml or a SCALE-Sim .cfg as the CHIP."
@@ -79,6 +83,17 @@ def _refuse_mixed_marks(layer: Layer) -> None:
             if found := _POINT_BEFORE_THREE.search(text):
                 cause = f"the file has decimal commas, so {found[1]}.{found[2]} could be {found[1]}{found[2]}"
                 raise layer.error(key, f"{cause}; write it so, or use decimal points throughout")
+
+
+def extended_by(path: Path) -> str | None:
+    """What a file's `extends` says, without following it. A file that cannot be read leads nowhere."""
+    if path.suffix.lower() == ".cfg":
+        return None
+    try:
+        _, parent = _read_layer(path, read_text(path))
+    except InputError:
+        return None
+    return parent.strip() if isinstance(parent, str) else None
 
 
 def read_layers(path: Path, descendants: tuple[Path, ...] = ()) -> list[Layer]:

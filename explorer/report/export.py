@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from explorer.analysis.result import Result
+from explorer.analysis.summary import summarise_totals
 from explorer.errors import InputError
 from explorer.files import check_output, named_path, write_whole
 from explorer.hardware.layers import locate_chip, read_layers
@@ -56,6 +57,11 @@ def _gif(subject: Subject) -> bytes:
     return gif_animation(subject)
 
 
+def _study(subject: Subject) -> bytes:
+    totals = summarise_totals(subject.result) | {"chips": subject.result.run.split.chips}
+    return study_bytes(subject.study.with_record("run", [totals]))
+
+
 FORMATS = {
     ".html": Format("Report for a browser", _html, "light"),
     ".pdf": Format("Report in pages", _pdf, "light"),
@@ -64,7 +70,7 @@ FORMATS = {
     ".png": Format("Picture", _png, "dark"),
     ".svg": Format("Vector picture", _svg, "dark"),
     ".gif": Format("Animation", _gif, "dark"),
-    STUDY_ENDING: Format("Study", lambda subject: study_bytes(subject.study)),
+    STUDY_ENDING: Format("Study", _study),
 }
 
 

@@ -1,5 +1,6 @@
 """Find a model by preset name, operator form, hub name or path, and count it. Readers load only when used."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,32 @@ from explorer.workload.single import FORMS, read_single_operator
 MODEL_ENDINGS = (".json", ".onnx", ".csv", ".tsv", ".txt", ".toml")
 
 
+def is_built_in(reference: str) -> bool:
+    """A preset or a single operator, which needs neither a file nor the network."""
+    form, colon, _ = reference.strip().lower().replace("-", "_").partition(":")
+    return reference.strip().lower() in presets() or (bool(colon) and form.strip() in FORMS)
+
+
+def hub_repository(reference: str) -> str | None:
+    """The OWNER/NAME of `hf:OWNER/NAME`."""
+    form, colon, repository = reference.partition(":")
+    return repository.strip() if colon and form.strip().lower() == "hf" else None
+
+
+def model_name(path: Path) -> str:
+    """From the path as given, since a file in the Hub's cache is a link to a blob that is named by its hash."""
+    if path.stem.lower() != "config":
+        return path.stem
+    folder = Path(os.path.abspath(path)).parent  # noqa: PTH100
+    cached = folder.parent.parent.name  # the cache has models--OWNER--NAME/snapshots/COMMIT/config.json
+    if folder.parent.name == "snapshots" and cached.startswith("models--"):
+        return cached.removeprefix("models--").replace("--", "/")
+    return folder.name
+
+
 def model_file(reference: str) -> Path | None:
     """The file that a reference names, if it is not a preset, a single operator or on the hub."""
-    form, colon, _ = reference.strip().lower().replace("-", "_").partition(":")
-    if reference.strip().lower() in presets() or (colon and form.strip() in (*FORMS, "hf")):
+    if is_built_in(reference) or hub_repository(reference) is not None:
         return None
     path = named_path(reference)
     return path / "config.json" if path.is_dir() else path
@@ -49,10 +72,9 @@ def load_model(reference: str, dims: Sequence[str] = ()) -> Model:
         return CONVNETS[name]()
     if name in recommender_presets():
         return read_recommender(recommender_presets()[name], name)
-    if name.startswith("hf:"):
+    if (repository := hub_repository(reference)) is not None:
         from explorer.workload.hub import fetch_config
 
-        repository = reference.strip()[3:].strip()
         return read_decoder(read_config(fetch_config(repository)), repository)
     if path is None:
         return read_single_operator(reference.strip())
@@ -78,7 +100,7 @@ def _read_file(path: Path, dims: tuple[str, ...]) -> Model:
         raise InputError("this describes a chip, not a model", "Give it as the CHIP.", source=path.name)
     if ending == ".toml":
         return read_recommender_file(path)
-    return read_decoder(read_config(path), path.resolve().parent.name if path.stem.lower() == "config" else path.stem)
+    return read_decoder(read_config(path), model_name(path))
 
 
 def _read_dim(text: str) -> tuple[str, int]:

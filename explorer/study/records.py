@@ -1,0 +1,94 @@
+"""What a study gave when it was saved, and the words for when it now gives something else."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from explorer import __version__
+from explorer.display import counted, format_change, format_seconds, format_si
+
+MOST_RECORDED = 1000  # of a sweep's points
+_SAME_WITHIN = 0.001  # less than three digits show, and more than two computers' rounding differs
+
+
+class Headline(NamedTuple):
+    latency_s: float
+    chips: int
+    energy_j: float
+
+    @property
+    def text(self) -> str:
+        return f"{format_seconds(self.latency_s)} and {format_si(self.energy_j, 'J')} on {counted(self.chips, 'chip')}"
+
+
+def headline_of(figures: Mapping[str, Any]) -> Headline | None:
+    """From a run's summary or a sweep's point. A run that was refused has none."""
+    values = [figures.get(name) for name in Headline._fields]
+    numbers = [value for value in values if isinstance(value, int | float) and 0 <= value < 1e30]
+    if len(numbers) < len(values):
+        return None
+    latency_s, chips, energy_j = numbers
+    return Headline(latency_s, int(chips), energy_j)
+
+
+@dataclass(frozen=True)
+class Record:
+    """Of a study's own run, of its comparison's sides, or of its sweep's points."""
+
+    version: str
+    headlines: tuple[Headline | None, ...]
+
+    @classmethod
+    def of(cls, runs: Sequence[Mapping[str, Any]]) -> "Record":
+        return cls(__version__, tuple(headline_of(run) for run in runs[:MOST_RECORDED]))
+
+
+def records_table(records: Mapping[str, Record]) -> dict[str, Any]:
+    return {
+        part: {"version": record.version, "runs": [one._asdict() if one else {} for one in record.headlines]}
+        for part, record in sorted(records.items())
+    }
+
+
+def read_records(table: object) -> dict[str, Record]:
+    """One that is damaged is passed over, as the study needs none of them to run."""
+    records = {}
+    for part, entry in table.items() if isinstance(table, dict) else ():
+        runs = entry.get("runs") if isinstance(entry, dict) else None
+        if isinstance(runs, list) and all(isinstance(run, dict) for run in runs):
+            records[part] = Record(str(entry.get("version"))[:40], tuple(map(headline_of, runs)))
+    return records
+
+
+def _is_same(then: Headline | None, now: Headline | None) -> bool:
+    if not (then and now):
+        return then == now
+    return all(math.isclose(old, new, rel_tol=_SAME_WITHIN) for old, new in zip(then, now, strict=True))
+
+
+def _distance(then: Headline | None, now: Headline | None) -> float:
+    if not (then and now and then.latency_s):
+        return math.inf
+    return abs(now.latency_s / then.latency_s - 1)
+
+
+def describe_changes(record: Record | None, runs: Sequence[Mapping[str, Any]]) -> list[str]:
+    """A warning if the runs now give other results than those recorded; otherwise nothing."""
+    if not record:
+        return []
+    pairs = list(zip(record.headlines, map(headline_of, runs), strict=False))
+    changed = [pair for pair in pairs if not _is_same(*pair)]
+    if not changed:
+        return []
+    then, now = max(changed, key=lambda pair: _distance(*pair))
+    subject = "it"
+    if len(pairs) > 1:
+        subject = f"the run that has changed most ({len(changed):,} of {len(pairs):,} have)"
+    text = (
+        f"When Chip Explorer {record.version} saved this study, {subject} gave {then.text if then else 'no result'}. "
+        f"Now, in {__version__}, it gives {now.text if now else 'no result'}"
+    )
+    if then and now and _SAME_WITHIN < _distance(then, now) < math.inf:
+        text += f" ({format_change(now.latency_s / then.latency_s - 1)} in time)"
+    return [f"{text}."]
