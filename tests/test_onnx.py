@@ -259,10 +259,10 @@ def test_what_cannot_be_costed_is_listed(read):
         make_node("If", ["flag"], ["chosen"], "choice", then_branch=branch, else_branch=branch),
         make_node("Relu", ["chosen"], ["y"], "last"),
     ]
-    proto = make_model(nodes, {"x": ["N", 3]}, [absent("w", [3, 4]), constant("flag", True, bool)])
+    proto = make_model(nodes, {"x": ["N", 3]}, [absent("w", [3, 4]), absent("flag", [], TensorProto.BOOL)])
     proto.graph.value_info.append(helper.make_tensor_value_info("declared", TensorProto.FLOAT, ["N", 3]))
     model = read(proto)
-    assert model.uncosted == (
+    assert tuple(map(str, model.uncosted)) == (
         "first (mine.Magic): the operator is unknown",
         "choice (If): control flow depends on the data",
         "last (Relu): the shape of an input is unknown",

@@ -42,6 +42,8 @@ def headline_keys(summary: dict[str, Any]) -> list[str]:
 def brief_trust(summary: dict[str, Any]) -> tuple[str, str]:
     """A caption and a few characters for `summary["trust"]`."""
     trust = summary["trust"]
+    if trust["is_remainder"]:
+        return "Remainder only", "Partial"
     if trust["is_checked"]:
         return "Parts checked" if trust["checked_on"] == "parts" else "Checked", f"±{format_share(trust['mean_error'])}"
     low, high = (trust[end] / summary["latency_s"] for end in ("low_latency_s", "high_latency_s"))

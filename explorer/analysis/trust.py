@@ -11,6 +11,7 @@ from explorer.plan.energy import Component
 from explorer.plan.run import Run
 from explorer.plan.stages import Stage
 from explorer.workload.single import SingleOperator, needs_group
+from explorer.workload.uncosted import describe_essential, is_partial
 
 # By kind of resource, each figure with how much faster and slower the measured chips' own lie than the typical one.
 _SPREADS = {
@@ -105,6 +106,11 @@ def assess(result: Result) -> dict[str, Any]:
     else:
         text = measured[2]
     is_checked = bool(measured) and not (is_changed or run.model.uncosted)
+    is_remainder = is_partial(run.model.uncosted)
+    if is_remainder:
+        text = f"This is not the model's time: it leaves out {describe_essential(run.model.uncosted)}."
+    elif run.model.uncosted:
+        text += " It leaves out the uncosted nodes."
     return {
         "work": work,
         "is_checked": is_checked,
@@ -112,5 +118,6 @@ def assess(result: Result) -> dict[str, Any]:
         "mean_error": measured[0] if measured else None,
         "low_latency_s": low * run.latency_s,
         "high_latency_s": high * run.latency_s,
-        "text": text + " It leaves out the uncosted nodes." * bool(run.model.uncosted),
+        "is_remainder": is_remainder,
+        "text": text,
     }

@@ -25,6 +25,7 @@ class SizeKeywords(TypedDict, total=False):
     skew: float | None
     optimiser: str | None
     recompute: bool | None
+    remainder: bool | None
 
 
 class RunKeywords(SizeKeywords, total=False):

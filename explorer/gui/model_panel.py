@@ -17,6 +17,7 @@ from explorer.gui.style import ScrollingPanel, button, column, facts_html, label
 from explorer.plan.run import Run
 from explorer.workload.graph import Kind
 from explorer.workload.models import count_model
+from explorer.workload.uncosted import is_partial
 
 _LONGEST_EXACT = 10**15
 _MOST_NAMED = 20
@@ -84,11 +85,13 @@ class ModelPanel(ScrollingPanel):
         fewer = {key: counts[key] for key in _SUBSETS if counts.get(key, counts["parameters"]) < counts["parameters"]}
         macs = counts["matmul_flops"] // 2
         parameters = describe_parameters(fewer | {"parameters": counts["parameters"]})
-        self.work.setText(f"{macs:,} MACs" if macs < _LONGEST_EXACT else f"{format_si(macs, '')} MACs")
-        sentences = [f"Parameters: {parameters}."] * bool(parameters)
+        scope = " in the remainder" if is_partial(uncosted) else ""
+        amount = f"{macs:,}" if macs < _LONGEST_EXACT else format_si(macs, "")
+        self.work.setText(f"{amount} MACs{scope}")
+        sentences = [f"Parameters{scope}: {parameters}."] * bool(parameters)
         sentences += ["No node is uncosted."] * bool(macs and not uncosted)
         self.parameters.setText(unbroken(" ".join(sentences)))
-        named = [*uncosted[:_MOST_NAMED], *["…"] * (len(uncosted) > _MOST_NAMED)]
+        named = [*map(str, uncosted[:_MOST_NAMED]), *["…"] * (len(uncosted) > _MOST_NAMED)]
         self.uncosted.setText("\n".join([f"Uncosted nodes: {len(uncosted):,}", *named]))
         self.uncosted.setToolTip(facts_html("Uncosted nodes", [("", name) for name in named]))
         self.uncosted.setVisible(bool(uncosted))

@@ -11,8 +11,10 @@ from explorer.formats import BITS, STORED_BITS
 from explorer.gui.fields import Field, count_items, read_count
 from explorer.gui.state import ExplorerState
 from explorer.gui.style import row
+from explorer.workload.uncosted import ASK_FOR_REMAINDER, is_partial
 
 _OPTIMISERS = [("Adam", "adam"), ("Row-wise Adagrad", "adagrad"), ("Shampoo", "shampoo")]
+_REMAINDERS = [("Refuse to time it", ""), ("Time the remainder", "yes")]
 
 
 def _read_skew(text: str) -> float | None:
@@ -45,6 +47,8 @@ class MoreControls(QWidget):
         self.optimiser = field("Optimiser", 150, "optimiser", str)
         self.recompute = field("Activations in training", 140, "recompute", bool)
         self.dims = Field("Other ONNX sizes, as NAME=SIZE", 210, self._give_dims, editable=True)
+        self.remainder = Field("If nodes are uncosted", 150, self._ask_for_remainder)
+        self.remainder.hide()
         fields = (
             self.weights,
             self.activations,
@@ -54,7 +58,7 @@ class MoreControls(QWidget):
             self.optimiser,
             self.recompute,
         )
-        row(self, *fields, self.dims, None, spacing=7).setContentsMargins(12, 0, 12, 6)
+        row(self, *fields, self.dims, self.remainder, None, spacing=7).setContentsMargins(12, 0, 12, 6)
         self.hide()
         state.status_changed.connect(self._refresh)
 
@@ -64,7 +68,25 @@ class MoreControls(QWidget):
             replace(self.state.refused or self.state.options, dims=tuple(text.replace(",", " ").split()))
         )
 
+    def _ask_for_remainder(self, text: str) -> None:
+        self.state.request(replace(self.state.refused or self.state.options, remainder=bool(text)))
+
+    def _offer_remainder(self) -> None:
+        """The field shows only for a graph that needs it, as the bar has little room."""
+        state = self.state
+        if state.refused and state.message.endswith(ASK_FOR_REMAINDER):
+            self.show()
+            self.remainder.show()
+            self.remainder.offer(_REMAINDERS, "")
+            self.remainder.box.setFocus()
+            state.tell(f"{state.message} Here, choose that under If nodes are uncosted.", is_error=True)
+        elif state.result and not (state.refused or state.is_simulating):
+            run = state.result.run
+            self.remainder.setVisible(is_partial(run.model.uncosted))
+            self.remainder.offer(_REMAINDERS, "yes" if run.options.remainder else "")
+
     def _refresh(self) -> None:
+        self._offer_remainder()
         if self.state.refused and self.state.message.endswith(("=SIZE.", '=SIZE".')):
             self.show()
             self.dims.box.setFocus()

@@ -36,6 +36,7 @@ from explorer.workload.graph import Model, Sizes
 from explorer.workload.models import load_model, model_files
 from explorer.workload.phases import choose_sizes, list_warnings
 from explorer.workload.single import needs_group
+from explorer.workload.uncosted import check_whole
 
 _MOST_PLANS_RUN, _CLOSE = 3, 1.15  # runners-up are run if their estimates are this close
 _PLAN_EVENTS = (
@@ -135,6 +136,7 @@ def simulate(
     options: Options, cancellation: Cancellation | None = None, *, folds_stages: bool = True, folds_loops: bool = True
 ) -> Run:
     chip, model = load_chip(options.chip, options.settings), load_model(options.model, options.dims)
+    check_whole(model.name, model.uncosted, options.remainder)
     started = time.perf_counter()
     sizes, formats = sizes_of(model, options), choose_formats(chip, options)
     planner = Planner(Machine(chip), model, sizes, formats, options, cancellation)

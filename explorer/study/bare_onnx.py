@@ -6,26 +6,30 @@ from pathlib import Path
 
 import onnx
 
-from explorer.workload.onnx_file import LARGEST_KEPT, parse_graph
+from explorer.workload.onnx_constants import LARGEST_KEPT
+from explorer.workload.onnx_file import graphs_in, parse_graph
 
 _VALUES = ("raw_data", "float_data", "int32_data", "int64_data", "double_data", "uint64_data", "string_data")
 
 
-def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
-    yield from graph.initializer
-    for sparse in graph.sparse_initializer:
-        yield from (sparse.values, sparse.indices)
-    for attribute in (attribute for node in graph.node for attribute in node.attribute):
-        if attribute.HasField("t"):
-            yield attribute.t
-        if attribute.HasField("g"):
-            yield from _tensors(attribute.g)
+def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    for graph in graphs_in(model):
+        attributes = [attribute for node in graph.node for attribute in node.attribute]
+        sparse = [attribute.sparse_tensor for attribute in attributes if attribute.HasField("sparse_tensor")]
+        if isinstance(graph, onnx.GraphProto):
+            yield from graph.initializer
+            sparse += graph.sparse_initializer
+        else:
+            attributes += graph.attribute_proto
+        yield from (attribute.t for attribute in attributes if attribute.HasField("t"))
+        for tensor in sparse:
+            yield from (tensor.values, tensor.indices)
 
 
 def without_weights(path: Path) -> bytes:
     """Small constants stay, as the reader takes shapes, axes and scales from them."""
     model = parse_graph(path)
-    for tensor in _tensors(model.graph):
+    for tensor in _tensors(model):
         if math.prod(tensor.dims) > LARGEST_KEPT:
             for name in _VALUES:
                 tensor.ClearField(name)

@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
 
 from explorer.workload.tables import Tables
+from explorer.workload.uncosted import Uncosted
 
 MOST_LAYERS, LARGEST_SIZE = 10_000, 2**24
 
@@ -199,7 +200,7 @@ class Model(Protocol):
         """What was assumed in reading it."""
 
     @property
-    def uncosted(self) -> tuple[str, ...]:
+    def uncosted(self) -> tuple[Uncosted, ...]:
         """Its nodes that could not be costed."""
 
     @property

@@ -107,6 +107,8 @@ def _read_dim(text: str) -> tuple[str, int]:
     name, _, size = text.rpartition("=")
     if not name.strip():
         raise InputError(f'"{text}" is not NAME=SIZE', "Write it like height=224.", key="--dim")
+    if size.strip() == "0":
+        return name.strip(), 0  # the length of a past, at the first step
     try:
         return name.strip(), parse_count(size)
     except ValueError as error:
@@ -136,5 +138,5 @@ def count_model(model: Model, sizes: Sizes) -> dict[str, Any]:
         "kv_elements": sum(layer.cache_elements for layer in layers),
         **({} if sizes.phase in ("serve", "train") else {"fetched_parameters": _count_fetched(layers)}),
         "matmul_flops": count_flops(layers),
-        "uncosted": list(model.uncosted),
+        "uncosted": [str(node) for node in model.uncosted],
     }

@@ -9,13 +9,16 @@ from explorer.caching import cached_method
 from explorer.errors import InputError
 from explorer.workload.convolution import ForwardOnly
 from explorer.workload.graph import Layer, Sizes
-from explorer.workload.onnx_file import Graph, Value
+from explorer.workload.onnx_cache import find_pasts, use_cache
+from explorer.workload.onnx_graph import Graph, Value
 from explorer.workload.onnx_layers import build_layers
 from explorer.workload.onnx_products import PRODUCTS
 from explorer.workload.onnx_shapes import MisfitError, Shapes, misfit
 from explorer.workload.onnx_site import Flow, Site, UncostedError
 from explorer.workload.onnx_symbols import find_symbols
+from explorer.workload.onnx_uncosted import is_essential
 from explorer.workload.onnx_vectors import VECTORS
+from explorer.workload.uncosted import Uncosted
 
 _RULES = PRODUCTS | VECTORS
 _TRIAL_TOKENS = (128, 16, 1)  # a graph may need a multiple of its window, or have few positions
@@ -25,27 +28,29 @@ _SIZES_KEPT = 8
 class _Costed(NamedTuple):
     sites: list[Site]
     results: set[str]
-    uncosted: tuple[str, ...]
+    uncosted: tuple[Uncosted, ...]
 
 
 def _cost(shapes: Shapes, copies: int) -> _Costed:
     graph, values = shapes.graph, shapes.values
-    flow = Flow(values, graph.opsets.get("", 1), copies)
+    pasts = find_pasts(graph, shapes.nodes, values)
+    flow = Flow(values, copies, uncounted_pasts=set(pasts), cached=pasts)
     sites, uncosted = [], []
-    for number, node in enumerate(graph.nodes):
+    for number, node in enumerate(shapes.nodes):
         reason, site = shapes.failures.get(number), Site(node, flow)
         if values[node.outputs[0]].is_constant and not reason:
             continue
         try:
-            if not reason:
+            if not (reason or use_cache(site)):
                 _RULES.get(node.kind, _refuse)(site)
         except UncostedError as error:
             reason = str(error)
         except (ValueError, IndexError, ZeroDivisionError) as error:
             raise misfit(graph, node, str(error)) from None
         if reason:
-            uncosted.append(f"{node.name} ({node.kind}): {reason}")
-        elif site.operators:
+            site.operators.clear()
+            uncosted.append(Uncosted(node.name, node.kind, reason, is_essential(node, values)))
+        if site.operators or site.cache_elements:
             sites.append(site)
         # What no operator writes, such as an uncosted node's result or a pool's indices, stands on what one did.
         known = [name for name in (*node.outputs, *node.inputs) if name in flow.writers or name in flow.aliases]
@@ -63,7 +68,7 @@ def _refuse(site: Site) -> None:
 def _token_limit(shapes: Shapes, tokens: int) -> int | None:
     """The length of the shortest stored table of positions from which the graph takes one row a token."""
     limits = []
-    for node in shapes.graph.nodes:
+    for node in shapes.nodes:
         if node.kind in ("Slice", "Gather") and shapes.values[node.outputs[0]].follows_sizes:
             table, part = shapes.values[node.inputs[0]], shapes.values[node.outputs[0]].shape
             if table.follows_sizes or not table.shape or not part:
@@ -92,7 +97,7 @@ class OnnxModel(ForwardOnly):
         trial = self._costed(1, tokens)
         self.uncosted = trial.uncosted
         self.token_limit = _token_limit(self._shapes(1, tokens), tokens) if self.takes_tokens else None
-        if not trial.sites:
+        if not any(site.operators for site in trial.sites):
             cause = f"no node can be costed; the first is {self.uncosted[0]}" if self.uncosted else "it does no work"
             raise InputError(cause, "Export the model with standard operators and shapes.", source=graph.source)
 
@@ -120,7 +125,10 @@ class OnnxModel(ForwardOnly):
 
     def _build(self, batch: int, tokens: int) -> list[Layer]:
         costed = self._costed(batch, tokens)
-        if unlisted := sorted(set(costed.uncosted) - set(self.uncosted)):
+        listed = set(self.uncosted)
+        if unlisted := [node for node in costed.uncosted if node not in listed]:
             cause = f"a node cannot be costed at these sizes: {unlisted[0]}"
             raise InputError(cause, "Try another batch or number of tokens.", source=self._graph.source)
+        if not any(site.operators for site in costed.sites):
+            raise InputError("it does no work at these sizes", "Try others.", source=self._graph.source)
         return build_layers(costed.sites, costed.results)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from explorer.workload.graph import Elementwise, Layer, Operator, Tensor
-from explorer.workload.onnx_file import Parameter
+from explorer.workload.onnx_graph import Parameter
 from explorer.workload.onnx_site import Site
 
 # A scope that ends in an index, as /encoder/layer.0/ does; failing that, in any number, as /layer1/ does.
@@ -19,6 +19,7 @@ class _Group:
     block: str | None
     operators: list[Operator] = field(default_factory=list)
     parameters: set[Parameter] = field(default_factory=set)
+    cache_elements: int = 0
     has_product: bool = False
 
 
@@ -29,7 +30,11 @@ def _block(name: str) -> str | None:
 def _group(sites: list[Site]) -> list[_Group]:
     groups: list[_Group] = []
     counted: set[Parameter] = set()
+    cache_elements = 0  # of nodes that do no work, which goes to the next that does
     for site in sites:
+        cache_elements += site.cache_elements
+        if not site.operators:
+            continue
         name, block = site.node.name, _block(site.node.name)
         scope = name.strip("/").rpartition("/")[0]
         title = scope if scope and name.startswith("/") else name
@@ -49,6 +54,9 @@ def _group(sites: list[Site]) -> list[_Group]:
         group.operators += site.operators
         group.parameters |= site.parameters - counted
         counted |= site.parameters
+        group.cache_elements += cache_elements
+        cache_elements = 0
+    groups[-1].cache_elements += cache_elements
     return groups
 
 
@@ -72,7 +80,7 @@ class _Names:
 
     def rename(self, operator: Operator) -> Operator:
         inputs = tuple(tensor if tensor.is_stored else self._read(tensor) for tensor in operator.inputs)
-        outputs = tuple(self._write(tensor, inputs) for tensor in operator.outputs)
+        outputs = tuple(tensor if tensor.is_stored else self._write(tensor, inputs) for tensor in operator.outputs)
         return replace(operator, inputs=inputs, outputs=outputs)  # type: ignore[arg-type]
 
     def _read(self, tensor: Tensor) -> Tensor:
@@ -107,5 +115,7 @@ def build_layers(sites: list[Site], results: set[str]) -> list[Layer]:
             if parameter.quantised_as:
                 quantised[parameter.quantised_as] += parameter.elements
         stored = sum(parameter.elements for parameter in group.parameters)
-        layers.append(Layer(group.name, operators, stored, quantised=tuple(sorted(quantised.items()))))
+        layers.append(
+            Layer(group.name, operators, stored, group.cache_elements, quantised=tuple(sorted(quantised.items())))
+        )
     return layers

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from explorer.workload.convolution import Convolution
-from explorer.workload.graph import Attention, MatMul, Tensor
-from explorer.workload.onnx_file import Shape
-from explorer.workload.onnx_site import Site
+from explorer.workload.graph import MatMul, Tensor
+from explorer.workload.onnx_attention import attend
+from explorer.workload.onnx_graph import Shape
+from explorer.workload.onnx_site import Site, is_weight
 
 Axes = dict[str | int, int]  # sizes by Einsum letter, or by distance from the last broadcast axis
 
@@ -17,7 +18,7 @@ def _with_bias(site: Site, weights: Tensor, bias_at: int | None) -> tuple[Tensor
     if bias_at is None or not site.has(bias_at):
         return weights, None
     bias = site.operand(bias_at, "bias")
-    if bias.is_stored and weights.is_stored:
+    if is_weight(bias) and is_weight(weights):
         return weights._replace(elements=weights.elements + bias.elements), None
     return weights, bias
 
@@ -47,7 +48,7 @@ def _convolve(weights_at: int, bias_at: int | None, site: Site) -> None:
 
 def _contract(site: Site, a: Tensor, a_axes: Axes, b: Tensor, b_axes: Axes, kept: set, result: Tensor) -> None:
     """An axis that only one operand spans adds rows or columns, so the other is reused along it."""
-    if a.is_stored and not b.is_stored:
+    if is_weight(a) and not is_weight(b):
         a, a_axes, b, b_axes = b, b_axes, a, a_axes
     groups = m = n = k = 1
     for axis in a_axes | b_axes:
@@ -61,8 +62,8 @@ def _contract(site: Site, a: Tensor, a_axes: Axes, b: Tensor, b_axes: Axes, kept
         else:
             m, n = m * in_a, n * in_b
     if not (a.elements and b.elements):
-        raise ValueError("an operand is empty")
-    groups, m = (groups, m * site.flow.copies) if b.is_stored else (groups * site.flow.copies, m)
+        return  # as with a past of length 0
+    groups, m = (groups, m * site.flow.copies) if is_weight(b) else (groups * site.flow.copies, m)
     site.emit(MatMul(site.node.kind, m, n, k, (a, b), (result,), groups), m)
 
 
@@ -113,32 +114,6 @@ def _einsum(site: Site) -> None:
         tensor, axes = result, made
 
 
-def _attention(site: Site) -> None:
-    query, key, value = site.shape(0), site.shape(1), site.shape(2)
-    if len(query) == 4:
-        heads, kv_heads, head_dim, value_dim = query[1], key[1], query[3], value[3]
-    else:
-        heads, kv_heads = site.get("q_num_heads", 1), site.get("kv_num_heads", 1)
-        head_dim, value_dim = query[2] // heads, value[2] // kv_heads
-    if not (heads and kv_heads and head_dim and key[-2]) or heads % kv_heads:
-        raise ValueError(f"{heads} query heads of {head_dim} meet {kv_heads} KV heads")
-    past = site.shape(4)[2] if site.has(4) else 0
-    batch, queries, keys = query[0] * site.flow.copies, query[-2], past + key[-2]
-    positions = queries * keys
-    if site.get("is_causal", 0):
-        offset = max(keys - queries, 0) if site.has(6) else past  # a padded cache ends at the last query
-        growing = min(queries, keys - offset)
-        positions = growing * offset + growing * (growing + 1) // 2 + (queries - growing) * keys
-    parts = [site.operand(at) for at in (1, 2, 4, 5) if site.has(at)]
-    memory = site.temporary(sum(part.elements for part in parts))
-    site.vector(parts, memory, 0, name="Join keys and values", is_layout=True)
-    tensors = (site.operand(0), memory), (site.result(),)
-    shape = batch, heads, kv_heads, head_dim, queries, keys, positions
-    site.emit(Attention("Attention", *shape, *tensors, None if value_dim == head_dim else value_dim), 0)
-    for output in site.node.outputs[1:]:
-        site.alias(output, memory.name)
-
-
 PRODUCTS: dict[str, Callable[[Site], None]] = {
     "Conv": partial(_convolve, 1, 2),
     "ConvTranspose": partial(_convolve, 1, 2),
@@ -149,5 +124,5 @@ PRODUCTS: dict[str, Callable[[Site], None]] = {
     "QLinearMatMul": partial(_matmul, 3),
     "Gemm": _gemm,
     "Einsum": _einsum,
-    "Attention": _attention,
+    "Attention": attend,
 }

@@ -12,7 +12,8 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from explorer.errors import InputError
-from explorer.workload.onnx_file import Graph, Node, Value, as_parameter, check_shape, first_line
+from explorer.workload.onnx_constants import as_parameter
+from explorer.workload.onnx_graph import Graph, Node, Value, check_shape
 from explorer.workload.onnx_symbols import declared_sizes
 
 _LARGEST_EVALUATED = 32  # elements; enough for any shape or padding
@@ -41,10 +42,11 @@ class Shapes:
     def __init__(self, graph: Graph, bound: Mapping[str, int]) -> None:
         self.graph, self._bound = graph, bound
         self.values = dict(graph.constants)
-        self.failures: dict[int, str] = {}  # why a node, by its number, has no rule
+        self.nodes: list[Node] = []  # those that run: an If whose condition is known gives way to its branch
+        self.failures: dict[int, str] = {}  # why one of those, by its number, has no rule
         self._known: dict[tuple[object, ...], list[Value] | str] = {}
-        self._opsets = [helper.make_opsetid(*entry) for entry in graph.opsets.items()]
-        weights = {name for node in graph.nodes if node.kind in _TAKE_WEIGHTS for name in node.inputs[1:]}
+        nodes = (inner for node in graph.nodes for inner in node.with_bodies())
+        weights = {name for node in nodes if node.kind in _TAKE_WEIGHTS for name in node.inputs[1:]}
         for entry in graph.inputs:
             value = self._declared(entry.name, entry.type)
             check_shape(entry.name, value.shape or (), graph.source)
@@ -52,8 +54,8 @@ class Shapes:
                 parameters = as_parameter(entry.name, value.shape, value.element_type)
                 value = value._replace(is_constant=True, parameters=parameters)
             self.values[entry.name] = value
-        for number, node in enumerate(graph.nodes):
-            self._visit(number, node)
+        for node in graph.nodes:
+            self._visit(node)
 
     def _declared(self, name: str, declared: onnx.TypeProto | None) -> Value:
         if declared is None or (sizes := declared_sizes(name, declared)) is None:
@@ -61,12 +63,16 @@ class Shapes:
         shape = tuple(self._bound.get(size, -1) if isinstance(size, str) else size for size in sizes)
         return Value(None if -1 in shape else shape, declared.tensor_type.elem_type)
 
-    def _visit(self, number: int, node: Node) -> None:
+    def _visit(self, node: Node) -> None:
         try:
             inputs = [self.values[name] for name in node.inputs if name]
         except KeyError as error:
             cause = f'"{node.name}" reads "{error.args[0]}", which no earlier node writes'
             raise InputError(cause, "Export the model again.", source=self.graph.source) from None
+        if (branch := _chosen_branch(node, inputs)) is not None:
+            for inner in branch:
+                self._visit(inner)
+            return
         key = (
             node.signature,
             *map(bool, (*node.inputs, *node.outputs)),
@@ -77,9 +83,10 @@ class Shapes:
         sources = inputs[:1] if node.kind in _CONVERSIONS else inputs
         is_constant = node.kind in _MEASURES or all(value.is_constant for value in sources)
         if isinstance(results, str):
-            self.failures[number] = results
+            self.failures[len(self.nodes)] = results
             is_constant = is_constant and node.kind not in _CONTROL_FLOW
             results = [_UNKNOWN] * len(node.outputs)
+        self.nodes.append(node)
         for name, result in zip(node.outputs, results, strict=True):
             if result.shape is None:
                 result = self._declared(name, self.graph.declared.get(name))
@@ -87,9 +94,9 @@ class Shapes:
 
     def _infer(self, node: Node, inputs: list[Value]) -> list[Value] | str:
         if node.kind in _CONTROL_FLOW:
-            return "control flow depends on the data"
+            return "control flow depends on the data" if node.kind == "If" else "loops are not followed"
         try:
-            schema = onnx.defs.get_schema(node.proto.op_type, self.graph.opsets[node.proto.domain], node.proto.domain)
+            schema = onnx.defs.get_schema(node.proto.op_type, node.opsets[node.proto.domain], node.proto.domain)
         except (onnx.defs.SchemaError, KeyError, TypeError):
             return "the operator is unknown"
         if any(value.shape is None for value in inputs):
@@ -102,11 +109,12 @@ class Shapes:
             types[""] = onnx.TypeProto()
             if node.kind in _COMPARISONS:
                 schema = onnx.defs.get_schema(node.kind)
-            inferred = onnx.shape_inference.infer_node_outputs(schema, node.proto, types, data, None, self._opsets)
+            opsets = [helper.make_opsetid(*entry) for entry in node.opsets.items()]
+            inferred = onnx.shape_inference.infer_node_outputs(schema, node.proto, types, data, None, opsets)
         except onnx.shape_inference.InferenceError as error:
-            raise misfit(self.graph, node, first_line(error)) from None
+            raise misfit(self.graph, node, _first_line(error)) from None
         except (onnx.checker.ValidationError, ValueError, RuntimeError, IndexError) as error:
-            return f"it breaks the specification ({first_line(error)})"
+            return f"it breaks the specification ({_first_line(error)})"
         results = []
         for name in node.outputs:
             sizes = declared_sizes(name, inferred[name]) if name in inferred else None
@@ -138,7 +146,7 @@ class Shapes:
         graph = helper.make_graph([node.proto], node.kind, next(ends), next(ends))
         try:
             with np.errstate(all="ignore"):
-                evaluator = ReferenceEvaluator(graph, opsets=self.graph.opsets)
+                evaluator = ReferenceEvaluator(graph, opsets=node.opsets)
                 arrays = evaluator.run(None, {name: value.data for name, value in inputs.items()})
             return [
                 result._replace(data=np.asarray(array).reshape(result.shape or ()))
@@ -146,6 +154,17 @@ class Shapes:
             ]
         except Exception:  # it may raise anything; a node that needed the value is then listed as uncosted
             return results
+
+
+def _chosen_branch(node: Node, inputs: list[Value]) -> list[Node] | None:
+    condition = inputs[0].data if node.kind == "If" and inputs else None
+    if condition is None or condition.size != 1:
+        return None
+    return node.bodies.get("then_branch" if condition.item() else "else_branch")
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rpartition("Error] ")[2].rstrip(". ")[:200]
 
 
 def _check_attributes(graph: Graph, node: Node) -> None:

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from explorer.workload.graph import Elementwise, Operator, Tensor, weight
-from explorer.workload.onnx_file import Node, Parameter, Shape, Value
+from explorer.workload.graph import Elementwise, Kind, Operator, Tensor, weight
+from explorer.workload.onnx_graph import Node, Parameter, Shape, Value
 
 MOST_INPUTS = 8
 
@@ -14,13 +14,22 @@ class UncostedError(Exception):
     """Its text is the reason."""
 
 
+def cached(elements: int) -> Tensor:
+    return Tensor("KV cache", elements, Kind.CACHE, is_stored=True)
+
+
+def is_weight(tensor: Tensor) -> bool:
+    return tensor.kind is Kind.WEIGHT
+
+
 @dataclass
 class Flow:
     """What the nodes of one walk through the graph share."""
 
     values: dict[str, Value]
-    opset: int
     copies: int  # of a graph whose batch size is fixed
+    uncounted_pasts: set[str]  # inputs that no node has read yet
+    cached: set[str]  # the past keys and values, and the tensors that extend or view them
     aliases: dict[str, str] = field(default_factory=dict)
     writers: dict[str, tuple[int, int]] = field(default_factory=dict)  # the order of writing, and the writer's rows
 
@@ -33,12 +42,18 @@ class Site:
         self.operators: list[Operator] = []
         self.parameters: set[Parameter] = set()
         self._temporaries = 0
+        pasts = flow.uncounted_pasts.intersection(node.inputs) if node.kind not in ("Shape", "Size") else set()
+        flow.uncounted_pasts -= pasts
+        self.cache_elements = flow.copies * sum(math.prod(flow.values[name].shape or ()) for name in pasts)
 
     def get(self, attribute: str, default: Any) -> Any:
         return self.node.attributes.get(attribute, default)
 
     def has(self, at: int) -> bool:
         return at < len(self.node.inputs) and bool(self.node.inputs[at])
+
+    def is_cached(self, at: int) -> bool:
+        return self.node.inputs[at] in self.flow.cached
 
     def value(self, at: int) -> Value:
         return self.flow.values[self.node.inputs[at]]
@@ -55,6 +70,8 @@ class Site:
 
     def operand(self, at: int, role: str = "weights") -> Tensor:
         value, elements = self.value(at), math.prod(self.shape(at))
+        if self.is_cached(at):
+            return cached(elements * self.flow.copies)
         if not value.is_constant:
             name = self.node.inputs[at]
             return Tensor(self.flow.aliases.get(name, name), elements * self.flow.copies)
@@ -66,7 +83,7 @@ class Site:
         """Of the first `count` inputs, those that are moved: scalars and empty tensors are not."""
         present = [at for at, name in enumerate(self.node.inputs[:count]) if name]
         tensors = [self.operand(at) for at in present]
-        return [tensor for tensor in tensors if tensor.elements > tensor.is_stored]
+        return [tensor for tensor in tensors if tensor.elements > (1 if is_weight(tensor) else 0)]
 
     def result(self, at: int = 0) -> Tensor:
         return Tensor(self.node.outputs[at], math.prod(self.result_shape(at)) * self.flow.copies)
@@ -95,13 +112,15 @@ class Site:
         **traits: bool,
     ) -> None:
         """Work on each element of the result. Without a `width` it takes its producer's rows, so that they fuse."""
-        if not result.elements:
+        inputs = [tensor for tensor in inputs if tensor.elements]
+        if not (result.elements and inputs):
             return
         activations = list({tensor.name: tensor for tensor in inputs if not tensor.is_stored}.values())
         activations.sort(key=lambda tensor: -self.flow.writers.get(tensor.name, (-1, 0))[0])
-        stored = [tensor for tensor in inputs if tensor.is_stored]
-        if len(stored) > 1:
-            stored = [stored[0]._replace(elements=sum(tensor.elements for tensor in stored))]
+        stored = []
+        for kind in (Kind.CACHE, Kind.WEIGHT):
+            if alike := [tensor for tensor in inputs if tensor.kind is kind]:
+                stored.append(alike[0]._replace(elements=sum(tensor.elements for tensor in alike)))
         while len(activations) + len(stored) > MOST_INPUTS:
             some, activations = activations[:MOST_INPUTS], activations[MOST_INPUTS:]
             part = self.temporary(min(sum(tensor.elements for tensor in some), result.elements))
@@ -112,7 +131,8 @@ class Site:
         if not rows or result.elements % rows or (not width and first.elements != result.elements):
             rows = result.elements // math.gcd(result.elements, (self.result_shape() or (1,))[-1])
         width = result.elements // rows
-        gains = next((tensor for tensor in stored if tensor.elements < result.elements and activations), None)
+        weights = [tensor for tensor in stored if is_weight(tensor)]
+        gains = next((tensor for tensor in weights if tensor.elements < result.elements and activations), None)
         tensors = (*activations, *stored), (result,)
         operator = Elementwise(name or self.node.kind, rows, width, *tensors, ops, nonlinear, gains=gains)
         if traits.get("is_layout") or first.elements != result.elements:

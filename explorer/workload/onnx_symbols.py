@@ -7,7 +7,8 @@ from typing import NamedTuple
 import onnx
 
 from explorer.errors import InputError
-from explorer.workload.onnx_file import Graph, check_shape
+from explorer.workload.onnx_cache import ATTENTION_PASTS, PAST
+from explorer.workload.onnx_graph import Graph, check_shape
 
 _LARGEST_SIZE = 2**31
 _BATCH = re.compile(r"\w*batch[\w ]*|n|b|bs|bsz", re.IGNORECASE)
@@ -41,12 +42,16 @@ def declared_sizes(name: str, declared: onnx.TypeProto) -> list[int | str] | Non
 def find_symbols(graph: Graph, dims: Mapping[str, int]) -> Symbols:
     places: dict[str, bool] = {}  # whether it lies where the number of tokens does
     leading: dict[str, None] = {}
+    never_empty: set[str] = set()
+    worked_on = _worked_on(graph)
     for entry in graph.inputs:
         sizes = declared_sizes(entry.name, entry.type)
         if sizes is None:
             cause = f'the input "{entry.name}" is not a tensor with a shape'
             raise InputError(cause, "Export the model with its input shapes.", source=graph.source)
-        check_shape(entry.name, tuple(size for size in sizes if isinstance(size, int)), graph.source, smallest=1)
+        may_be_empty = entry.name not in worked_on or bool(PAST.search(entry.name))
+        fixed = tuple(size for size in sizes if isinstance(size, int))
+        check_shape(entry.name, fixed, graph.source, smallest=0 if may_be_empty else 1)
         holds_ids = len(sizes) == 2 and entry.type.tensor_type.elem_type in _TOKEN_TYPES
         for axis, size in enumerate(sizes):
             if isinstance(size, str):
@@ -54,7 +59,9 @@ def find_symbols(graph: Graph, dims: Mapping[str, int]) -> Symbols:
                 places[size] = places.get(size, False) or fits
                 if axis == 0:
                     leading[size] = None
-    _check_given(dims, list(places), graph.source)
+                if not (may_be_empty or PAST.search(size)):
+                    never_empty.add(size)
+    _check_given(dims, list(places), never_empty, graph.source)
 
     free = [name for name in places if name not in dims and not _CACHED.search(name)]
     batch = [name for name in free if _BATCH.fullmatch(name) and (len(name) > 1 or name in leading)]
@@ -80,11 +87,24 @@ def find_symbols(graph: Graph, dims: Mapping[str, int]) -> Symbols:
     return Symbols(tuple(batch), tuple(tokens), dict(dims), tuple(notes), fixed_batch)
 
 
-def _check_given(dims: Mapping[str, int], names: list[str], source: str) -> None:
+def _worked_on(graph: Graph) -> set[str]:
+    """Tensors that are more than measured or joined to another. The rest may be empty, as the past is at first."""
+    names: set[str] = set()
+    for node in (inner for outer in graph.nodes for inner in outer.with_bodies()):
+        if node.kind not in ("Concat", "Shape"):
+            pasts = ATTENTION_PASTS if node.kind == "Attention" else ()
+            names.update(name for at, name in enumerate(node.inputs) if at not in pasts)
+    return names
+
+
+def _check_given(dims: Mapping[str, int], names: list[str], never_empty: set[str], source: str) -> None:
     for name, size in dims.items():
         if name not in names:
             remedy = f"It has {', '.join(names)}." if names else "All its sizes are fixed."
             raise InputError(f'the model has no size named "{name}"', remedy, source=source, key="--dim")
-        if not 1 <= size <= _LARGEST_SIZE:
+        if size == 0 and name in never_empty:
+            remedy = "Only the length of a past can be 0."
+            raise InputError('"0" leaves an input empty', remedy, source=source, key=f"--dim {name}")
+        if size > _LARGEST_SIZE:
             remedy = f"Give a number from 1 to {_LARGEST_SIZE:,}."
             raise InputError(f"{name}={size} is out of range", remedy, source=source, key="--dim")

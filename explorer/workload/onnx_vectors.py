@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from explorer.workload.convolution import BATCH_NORM_OPS
-from explorer.workload.onnx_site import Site
+from explorer.workload.onnx_site import Site, is_weight
 
 # Adds and multiplies, then non-linear functions, for each element.
 _MAPS = {
@@ -68,7 +68,7 @@ def _last_axes(site: Site) -> int:
 
 
 def _softmax_axes(site: Site) -> int:
-    return _one_axis(site) if site.flow.opset >= 13 else math.prod(site.shape(0)[site.get("axis", 1) :])
+    return _one_axis(site) if site.node.opsets[""] >= 13 else math.prod(site.shape(0)[site.get("axis", 1) :])
 
 
 def _channel_group(site: Site) -> int:
@@ -117,7 +117,7 @@ def _select(site: Site) -> None:
 def _gather(site: Site) -> None:
     source, result = site.operand(0, "embedding rows"), site.result()
     indices = [] if site.value(1).is_constant else [site.operand(1)]
-    if source.is_stored:
+    if is_weight(source):
         rows = source._replace(elements=result.elements)
         site.vector([rows, *indices], result, 1, name="Embedding", stands_alone=True)
     else:

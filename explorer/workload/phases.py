@@ -12,6 +12,7 @@ from explorer.workload.recommender_file import LARGEST_SKEW
 from explorer.workload.serving import serving_layers
 from explorer.workload.single import SingleOperator, needs_group
 from explorer.workload.training import training_layers
+from explorer.workload.uncosted import warn_of_uncosted
 
 DEFAULT_TOKENS, DEFAULT_OUTPUT_TOKENS = 2048, 256
 _SHORTEST_CHUNK = 32
@@ -94,9 +95,6 @@ def list_warnings(model: Model, sizes: Sizes) -> list[str]:
     tokens = sizes.tokens + (sizes.output_tokens - 1) * (sizes.phase == "serve")
     if model.takes_tokens and model.token_limit and tokens > model.token_limit:
         warnings.append(f"{model.name} was built for {model.token_limit:,} tokens; {tokens:,} are simulated anyway.")
-    if uncosted := model.uncosted:
-        named = "; ".join(uncosted[:5]) + f"; and {len(uncosted) - 5} more" * (len(uncosted) > 5)
-        warnings.append(
-            f"{model.name}: {len(uncosted)} of its nodes could not be costed, so the time is too low: {named}"
-        )
+    if model.uncosted:
+        warnings.append(warn_of_uncosted(model.name, model.uncosted))
     return warnings
