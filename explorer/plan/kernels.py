@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from explorer.engine.tiling import G, K, M, N, mask
-from explorer.formats import BITS, STORED_BITS
+from explorer.formats import BITS, element_of
 from explorer.hardware.machine import Unit
 from explorer.plan.network import Way
 from explorer.plan.options import Formats
@@ -117,6 +117,7 @@ Work = Kernel | Exchange
 
 @lru_cache(maxsize=2048)  # the plans of a search have most of their operators in common
 def make_work(operator: Operator, formats: Formats, fuses: bool) -> Sequence[Work]:
+    formats = formats.of_operator(operator)
     if isinstance(operator, Elementwise):
         return [_elementwise(operator, formats)]
     if isinstance(operator, MatMul):
@@ -139,14 +140,14 @@ def accesses(tensors: tuple[Tensor, ...], formats: Formats, dims: int = mask(G, 
 
 def _operand(tensor: Tensor, dims: int, formats: Formats) -> Access:
     """An input of the matrix unit, which a vector unit first converts if it is stored in another format."""
-    converted = tensor.elements if formats.dtype(tensor) != formats.arithmetic else 0
+    converted = tensor.elements if element_of(formats.scheme(tensor).name) != formats.arithmetic else 0
     return Access(tensor, formats.size_bytes(tensor), dims, converted_elements=converted)
 
 
 def _quantised_first(operator: MatMul, formats: Formats) -> list[Kernel]:
     """Activations need their range before they can be narrowed, so that is a kernel of its own."""
     source, weights = operator.inputs
-    if source.is_stored or BITS[formats.arithmetic] >= min(STORED_BITS[formats.dtype(source)], 16):
+    if source.is_stored or BITS[formats.arithmetic] >= min(formats.scheme(source).bits, 16):
         return [_matmul(operator, formats)]
     narrow = source._replace(name=f"quantised {source.name}", dtype=formats.arithmetic)
     rows = max(source.elements // operator.k, 1)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.engine.records import Rows
+from explorer.formats import Scheme
 from explorer.plan.options import Formats
 from explorer.plan.split import Split
 from explorer.workload.graph import Kind, Layer, Tensor, weight
@@ -26,7 +27,9 @@ class Footprint(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def _weight_bytes(formats: Formats, elements: int, quantised: tuple[tuple[str, int], ...], is_table: bool) -> int:
+def _weight_bytes(
+    formats: Formats, elements: int, quantised: tuple[tuple[str | Scheme, int], ...], is_table: bool
+) -> int:
     parts = [weight("", max(elements - sum(count for _, count in quantised), 0))._replace(is_gathered=is_table)]
     return sum(map(formats.size_bytes, parts + [weight("", count, dtype) for dtype, count in quantised]))
 
@@ -34,7 +37,9 @@ def _weight_bytes(formats: Formats, elements: int, quantised: tuple[tuple[str, i
 def weight_bytes(layer: Layer, formats: Formats, has_first: bool) -> int:
     """`has_first`: the model's first layer, which others may share weights with, is on the same chip."""
     elements = layer.weight_elements - has_first * layer.shared_elements
-    return _weight_bytes(formats, elements, layer.quantised, bool(layer.tables)) if elements else 0
+    # All that such a layer has quantised is the table that it shares.
+    quantised = () if has_first and layer.shared_elements else layer.quantised
+    return _weight_bytes(formats, elements, quantised, bool(layer.tables)) if elements else 0
 
 
 def footprint(layers: Sequence[Layer], formats: Formats) -> Footprint:
@@ -54,6 +59,7 @@ class Loads:
         cache_each, saved_each = (
             formats.size_bytes(Tensor("", 2**20, kind)) / 2**20 for kind in (Kind.CACHE, Kind.OUTPUT)
         )
+        state_each = formats.size_bytes(Tensor("", 2**20, Kind.CACHE, is_state=True)) / 2**20
         keys = [_HELD(layer) for layer in layers]
         distinct = dict(zip(keys, layers, strict=True))
         rows = np.array(
@@ -61,7 +67,7 @@ class Loads:
                 (
                     weight_bytes(layer, formats, False),
                     weight_bytes(layer, formats, True),
-                    (layer.cache_elements + layer.state_elements) * cache_each,
+                    layer.cache_elements * cache_each + layer.state_elements * state_each,
                     layer.saved_elements * saved_each * (not layer.is_recomputed),
                     layer.saved_elements * saved_each * layer.is_recomputed,
                     layer.training_bytes,

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from explorer.errors import InputError
-from explorer.formats import BITS, STORED_BITS
+from explorer.formats import STORED_BITS, Scheme
 from explorer.hardware.chip import Chip
-from explorer.workload.graph import Kind, Tensor
+from explorer.workload.graph import Kind, MatMul, Operator, Tensor, divide_up
 
 RESIDENT = ("none", "activations", "all")
+_PLAIN = {name: Scheme(name, bits) for name, bits in STORED_BITS.items()}
 
 
 @dataclass(frozen=True)
@@ -48,36 +48,38 @@ class Options:
 
 
 class Formats(NamedTuple):
-    arithmetic: str
-    weight: str
+    arithmetic: str  # of most matrix products
+    weight: str  # of those that the model's file does not quantise
     activation: str
     cache: str
     is_sparse: bool
     follows_model: bool = False  # weights that the model's file quantises are stored as it says
+    narrow: tuple[str, ...] = ()  # the checkpoint's own arithmetic, in which its quantised matrices are multiplied
+    wide: str | None = None  # and then that of all other products
+    state: str | None = None  # of recurrences, where it differs from the cache's
 
-    def dtype(self, tensor: Tensor) -> str:
+    def of_operator(self, operator: Operator) -> "Formats":
+        """With the one arithmetic in which it runs."""
+        if not self.wide:
+            return self
+        scheme = operator.inputs[1].quantised_as if isinstance(operator, MatMul) else None
+        own = scheme.inputs if isinstance(scheme, Scheme) and scheme.inputs in self.narrow else None
+        return self._replace(arithmetic=own or self.wide, narrow=(), wide=None)
+
+    def scheme(self, tensor: Tensor) -> Scheme:
+        """How it is stored."""
         usual = {Kind.WEIGHT: self.weight, Kind.CACHE: self.cache}.get(tensor.kind, self.activation)
-        return tensor.dtype or (tensor.quantised_as if self.follows_model else None) or usual
+        if tensor.is_state:
+            usual = self.state or usual
+        chosen = tensor.dtype or (tensor.quantised_as if self.follows_model else None) or usual
+        return chosen if isinstance(chosen, Scheme) else _PLAIN[chosen]
 
     def peak_flops_per_s(self, chip: Chip) -> float:
         return chip[f"peak.{self.arithmetic}"] * (1 + self.is_sparse)
 
     def size_bytes(self, tensor: Tensor) -> int:
-        bits = STORED_BITS[self.dtype(tensor)]
+        bits = self.scheme(tensor).bits
         if self.is_sparse and tensor.kind is Kind.WEIGHT and not tensor.is_gathered:
             bits = (bits + 2) / 2  # half of the values, each with a 2-bit index
-        return -(-tensor.elements * round(8 * bits) // 64)
-
-
-def choose_formats(chip: Chip, options: Options) -> Formats:
-    dtype = options.dtype or chip.default_dtype
-    if dtype not in chip.dtypes:
-        raise InputError(f"{chip.name} has no {dtype} arithmetic", f"It has {', '.join(chip.dtypes)}.", key="--dtype")
-    stored = [options.weight_dtype or dtype, options.activation_dtype or dtype, options.kv_dtype or dtype]
-    if unknown := [name for name in stored if name not in (STORED_BITS if name is stored[0] else BITS)]:
-        raise InputError(f'"{unknown[0]}" is not a format', f"Use one of {', '.join(BITS)}.")
-    if options.sparsity not in (None, chip["matrix.sparsity"]):
-        remedy = "Leave it out, or add --set matrix.sparsity=2:4."
-        raise InputError(f"{chip.name} has no {options.sparsity} sparsity", remedy, key="--sparsity")
-    follows_model = not options.weight_dtype
-    return Formats(dtype, stored[0], stored[1], stored[2], options.sparsity == "2:4", follows_model)
+        numerator, denominator = bits.as_integer_ratio()  # a float would round a large count
+        return divide_up(tensor.elements * numerator, 8 * denominator)

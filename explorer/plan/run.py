@@ -18,9 +18,10 @@ from explorer.garbage import without_collecting
 from explorer.hardware.chip import Chip, load_chip
 from explorer.hardware.machine import Machine
 from explorer.hardware.system import System
+from explorer.plan.format_choice import choose_formats
 from explorer.plan.hosts import add_host_transfers, loading_s
 from explorer.plan.kernels import Exchange
-from explorer.plan.options import Formats, Options, choose_formats
+from explorer.plan.options import Formats, Options
 from explorer.plan.overlap import hide_collectives
 from explorer.plan.parallel import Candidate, Planner
 from explorer.plan.partition import Partition, list_work
@@ -138,7 +139,8 @@ def simulate(
     chip, model = load_chip(options.chip, options.settings), load_model(options.model, options.dims)
     check_whole(model.name, model.uncosted, options.remainder)
     started = time.perf_counter()
-    sizes, formats = sizes_of(model, options), choose_formats(chip, options)
+    sizes = sizes_of(model, options)
+    formats = choose_formats(chip, model, sizes.phase, options)
     planner = Planner(Machine(chip), model, sizes, formats, options, cancellation)
     planner, candidates = find_plans(planner)
     stagers, runs = dict[Machine, Stager](), list[Run]()

@@ -65,7 +65,12 @@ class SelfAttention:
         gate = builder.tensor("output gate", heads * self.head_dim)
         all_heads = heads * (1 + self.has_output_gate) + 2 * kv_heads
         width = all_heads * self.head_dim
-        qkv = builder.project("QKV projection", source, width, "QKV", self.qkv_bias, "self_attn.q_proj")
+        fused = {
+            "self_attn.q_proj": all_heads - 2 * kv_heads,
+            "self_attn.k_proj": kv_heads,
+            "self_attn.v_proj": kv_heads,
+        }
+        qkv = builder.project("QKV projection", source, width, "QKV", self.qkv_bias, fused)
 
         outputs = tuple(tensor for tensor in attention.inputs if not tensor.is_stored) + (gate,) * self.has_output_gate
         if self.is_causal:

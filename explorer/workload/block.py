@@ -5,7 +5,7 @@ from typing import Protocol
 
 from explorer.workload.builder import Builder, Stream
 from explorer.workload.graph import Layer, Sizes, Tensor
-from explorer.workload.quantisation import Quantisation
+from explorer.workload.quantisation import BlockFormats, Quantisation
 
 
 class Part(Protocol):
@@ -31,7 +31,7 @@ def stack(
     kinds, by_identity = dict[Block, int](), {id(block): block for block in blocks}
     kind_of = {key: kinds.setdefault(block, len(kinds)) for key, block in by_identity.items()}
     plain = [_build(block, Builder(stream, sizes, shards)) for block in kinds]
-    built: dict[tuple[int, tuple[tuple[str, str], ...]], Layer] = {}
+    built: dict[tuple[int, BlockFormats], Layer] = {}
     layers = []
     for at, block in enumerate(blocks):
         kind = kind_of[id(block)]

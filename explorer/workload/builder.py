@@ -3,12 +3,17 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from statistics import fmean
 
+from explorer.formats import Scheme
 from explorer.workload.graph import Collective, Elementwise, Kind, Layer, MatMul, Operator, Sizes, Tensor, weight
 
 # Adds and multiplies, then non-linear functions, for each element.
 _NORM_COSTS = {"RMS norm": (4, 0), "Layer norm": (7, 0)}
 ACTIVATION_COSTS = {"SiLU": (2, 1), "GELU": (5, 1), "ReLU": (1, 0), "ReLU²": (2, 0), "Tanh": (0, 1)}
+
+# A matrix's module, as a checkpoint names it. A fused product has several, each with its relative size.
+Modules = str | Mapping[str, int]
 
 
 @dataclass(frozen=True)
@@ -27,13 +32,13 @@ def new_tokens(sizes: Sizes) -> int:
 
 
 class Builder:
-    def __init__(self, stream: Stream, sizes: Sizes, shards: int, formats: Mapping[str, str] | None = None) -> None:
+    def __init__(self, stream: Stream, sizes: Sizes, shards: int, formats: Mapping[str, Scheme] | None = None) -> None:
         """`formats` gives the quantised matrices by module, as a checkpoint names them."""
         self.stream, self.sizes, self.shards, self.formats = stream, sizes, shards, formats or {}
         self.rows = sizes.batch * new_tokens(sizes)
         self.operators: list[Operator] = []
         self.modules: list[str] = []  # that could be quantised
-        self.quantised: Counter[str] = Counter()
+        self.quantised: Counter[str | Scheme] = Counter()
         self.weight_elements = self.cache_elements = self.shared_elements = 0
         self.inactive_elements = self.expert_elements = self.state_elements = 0
 
@@ -53,13 +58,25 @@ class Builder:
     def tensor(self, name: str, width: int = 0) -> Tensor:
         return Tensor(name, self.rows * (width or self.stream.width))
 
-    def weight(self, name: str, elements: int, module: str = "", biases: int = 0) -> Tensor:
+    def weight(self, name: str, elements: int, module: Modules = "", biases: int = 0) -> Tensor:
         self.weight_elements += elements + biases
-        if module:
-            self.modules.append(module)
-        if module in self.formats:
-            self.quantised[self.formats[module]] += elements
-        return weight(name, elements + biases, self.formats.get(module))
+        if not module:
+            return weight(name, elements + biases)
+        parts = {module: 1} if isinstance(module, str) else module
+        self.modules += parts
+        for part, size in parts.items():
+            if part in self.formats:
+                self.quantised[self.formats[part]] += elements * size // sum(parts.values())
+        return weight(name, elements + biases, self._scheme(parts))
+
+    def _scheme(self, parts: Mapping[str, int]) -> Scheme | None:
+        """Where the parts of a fused product differ, it moves their mean, and has narrow inputs only if all do."""
+        schemes = [self.formats.get(part) for part in parts]
+        if len(set(schemes)) == 1:
+            return schemes[0]
+        bits = fmean([scheme.bits if scheme else 16 for scheme in schemes], list(parts.values()))
+        inputs = {scheme.inputs if scheme else None for scheme in schemes}
+        return Scheme("mixed", bits, inputs.pop() if len(inputs) == 1 else None)
 
     def cache(self, name: str, tokens: int, width: int) -> tuple[Tensor, ...]:
         """Keep `tokens` of each sequence. Returns what this step appends, which in a forward pass is nothing."""
@@ -67,7 +84,9 @@ class Builder:
         appended = self.sizes.batch * min(new_tokens(self.sizes), tokens) * width
         return () if self.sizes.phase == "forward" else (Tensor(name, appended, Kind.CACHE, is_stored=True),)
 
-    def project(self, name: str, source: Tensor, n: int, result: str, bias: bool = False, module: str = "") -> Tensor:
+    def project(
+        self, name: str, source: Tensor, n: int, result: str, bias: bool = False, module: Modules = ""
+    ) -> Tensor:
         k, output = source.elements // self.rows, self.tensor(result, n)
         weights = self.weight(f"{name} weights", k * n, module, bias * n)
         self.operators.append(MatMul(name, self.rows, n, k, (source, weights), (output,)))

@@ -8,6 +8,9 @@ from typing import Any
 from explorer.errors import InputError
 from explorer.nested import plain_keys, read_json
 from explorer.workload.graph import LARGEST_SIZE, MOST_LAYERS
+from explorer.workload.sidecars import find_sidecar
+
+QUANTISATION_KEYS = ("quantization_config", "compression_config", "quantization")
 
 _ALIASES = {
     "hidden_size": ("n_embd", "d_model"),
@@ -40,6 +43,7 @@ _WEIGHTY = (
 class Config:
     def __init__(self, values: Mapping[str, Any], origin: str, is_nested: bool = False) -> None:
         self.values, self.origin, self.is_nested = values, origin, is_nested
+        self.sidecar: Path | None = None  # a file beside it that says how it is quantised
         self.defaults: Mapping[str, Any] = {}
         self.assumed: dict[str, int] = {}  # sizes that the file leaves out
         self.aliases: Mapping[str, str] = {}  # the family's own, which come before the common names
@@ -108,11 +112,10 @@ def read_config(path: Path) -> Config:
     if not isinstance(values, dict):
         raise InputError("this JSON is not a model's config", "Choose a config.json.", source=path.name)
     values = plain_keys(values, path.name)
-    if isinstance(quantisation := values.get("quantization_config"), dict):
-        values["quantization_config"] = plain_keys(quantisation, path.name)
     if isinstance(text_config := values.get("text_config"), dict):
-        outer = {
-            key: values[key] for key in ("model_type", "tie_word_embeddings", "quantization_config") if key in values
-        }
-        return Config(outer | plain_keys(text_config, path.name), path.name, is_nested=True)
-    return Config(values, path.name)
+        outer = {key: values[key] for key in ("model_type", "tie_word_embeddings", *QUANTISATION_KEYS) if key in values}
+        config = Config(outer | plain_keys(text_config, path.name), path.name, is_nested=True)
+    else:
+        config = Config(values, path.name)
+    config.sidecar = find_sidecar(path)
+    return config

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from explorer.formats import Scheme
 from explorer.workload.attention import CrossAttention
 from explorer.workload.block import Block, stack
 from explorer.workload.builder import Builder, Stream
@@ -31,16 +32,20 @@ class Transformer:
     def takes_tokens(self) -> bool:
         return isinstance(self.embedding, TokenEmbedding)
 
+    @property
+    def _end_formats(self) -> dict[str, Scheme]:
+        return self.quantisation.end_formats if self.quantisation else {}
+
     def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:
         if isinstance(self.embedding, PatchEmbedding):
             sizes = sizes._replace(tokens=self.embedding.patches + 1)  # with the class token
-        first = Builder(self.stream, sizes, shards)
+        first = Builder(self.stream, sizes, shards, self._end_formats)
         self.embedding.build(first)
         blocks = stack(self.blocks, self.stream, sizes, shards, self.quantisation)
         return [first.layer("Embedding"), *blocks, *self._head_layers(sizes, shards)]
 
     def _head_layers(self, sizes: Sizes, shards: int) -> list[Layer]:
-        last = Builder(self.stream, sizes, shards, self.quantisation.head_formats() if self.quantisation else None)
+        last = Builder(self.stream, sizes, shards, self._end_formats)
         self.head.build(last)
         return [last.layer(self.head.name)] if last.operators else []
 
@@ -64,7 +69,7 @@ class EncoderDecoder(Transformer):
             # The encoder is idle, but its weights still take room.
             idle_elements = sum(layer.weight_elements for layer in encoder)
             start.weight_elements += idle_elements - self.embedding.table_elements(start)
-            for layer in encoder:
+            for layer in encoder[1:]:  # its embedding is the decoder's
                 start.quantised.update(dict(layer.quantised))
             layers = [start.layer("Embedding")]
         else:
@@ -75,7 +80,7 @@ class EncoderDecoder(Transformer):
         return layers + self._head_layers(sizes, shards)
 
     def _embed(self, sizes: Sizes, shards: int) -> Builder:
-        builder = Builder(self.stream, sizes, shards)
+        builder = Builder(self.stream, sizes, shards, self._end_formats)
         self.embedding.build(builder)
         builder.weight_elements += self.position_buckets * divide_up(self.cross_attention.heads, shards)
         return builder

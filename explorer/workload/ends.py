@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from explorer.workload.builder import ACTIVATION_COSTS, Builder, new_tokens
 from explorer.workload.graph import Elementwise, MatMul, Tensor, divide_up, weight
+from explorer.workload.module_names import EMBEDDING, HEAD
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,9 @@ class TokenEmbedding:
     def build(self, builder: Builder) -> None:
         width = builder.stream.width
         row_width = self.embedding_width or width
-        builder.weight_elements += self.table_elements(builder) + (self.position_rows + self.type_rows) * width
-        rows_read = weight("embedding rows", divide_up(builder.rows, builder.shards) * row_width)
+        builder.weight_elements += (self.position_rows + self.type_rows) * width
+        table = builder.weight("embedding rows", self.table_elements(builder), EMBEDDING)
+        rows_read = table._replace(elements=divide_up(builder.rows, builder.shards) * row_width)
         hidden = builder.all_reduce(builder.map("Embedding", (rows_read,), builder.tensor("embedded", row_width), 1))
         if self.embedding_width:
             hidden = builder.project("Input projection", hidden, width, "projected")
@@ -99,5 +101,5 @@ class Head:
         if embedding.embedding_width:
             hidden = builder.project("Output projection", hidden, embedding.embedding_width, "projected")
         vocabulary = divide_up(embedding.vocabulary, builder.shards)
-        builder.project("LM head", hidden, vocabulary, "logits", self.head_bias, "" if self.is_tied else "lm_head")
+        builder.project("LM head", hidden, vocabulary, "logits", self.head_bias, EMBEDDING if self.is_tied else HEAD)
         builder.shared_elements = self.is_tied * embedding.table_elements(builder)

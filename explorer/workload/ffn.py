@@ -21,6 +21,11 @@ class FeedForward:
         prefix = f"{owner}: " if owner else ""
         return prefix + up, prefix + activation, f"{prefix}Down projection"
 
+    def up_modules(self, owner: str) -> dict[str, int]:
+        """Those that its first product fuses."""
+        names = ("gate_proj", "up_proj") if self.is_gated else ("up_proj",)
+        return {f"{owner}.{name}": 1 for name in names}
+
     @property
     def costs(self) -> tuple[float, float]:
         ops, nonlinear = ACTIVATION_COSTS[self.activation]
@@ -29,7 +34,7 @@ class FeedForward:
     def build(self, builder: Builder, source: Tensor, owner: str = "", module: str = "mlp") -> Tensor:
         width, (up, activation, down) = divide_up(self.ffn_width, builder.shards), self.steps(owner)
         result = "gate and up" if self.is_gated else "up"
-        wide = builder.project(up, source, width * (1 + self.is_gated), result, self.ffn_bias, f"{module}.up_proj")
+        wide = builder.project(up, source, width * (1 + self.is_gated), result, self.ffn_bias, self.up_modules(module))
         activated = builder.map(activation, (wide,), builder.tensor("activated", width), *self.costs)
         return builder.project(
             down, activated, builder.stream.width, "FFN update", self.ffn_bias, f"{module}.down_proj"
@@ -118,10 +123,9 @@ class Experts:
         expert, hands = self.expert, builder.sizes.sharing.ep
         held, inner = divide_up(self.count, hands), divide_up(expert.ffn_width, max(builder.shards // hands, 1))
         wide = inner * (1 + expert.is_gated)
-        up, down = (
-            builder.weight(name, held * k * n, f"mlp.experts.0.{name}", held * n * expert.ffn_bias)
-            for name, k, n in (("up_proj", outer, wide), ("down_proj", inner, outer))
-        )
+        first, biased = "mlp.experts.0", held if expert.ffn_bias else 0
+        up = builder.weight("up_proj", held * outer * wide, expert.up_modules(first), biased * wide)
+        down = builder.weight("down_proj", held * inner * outer, f"{first}.down_proj", biased * outer)
         builder.expert_elements += up.elements + down.elements
         builder.inactive_elements += (up.elements + down.elements) * (self.count - self.chosen) // self.count
         results = []

@@ -5,6 +5,7 @@ from enum import IntEnum
 from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
 
+from explorer.formats import Scheme
 from explorer.workload.tables import Tables
 from explorer.workload.uncosted import Uncosted
 
@@ -25,12 +26,13 @@ class Tensor(NamedTuple):
     elements: int  # that the operator touches, which may be few of a table's or a cache's
     kind: Kind = Kind.ACTIVATION
     is_stored: bool = False  # it outlives the run: weights, the KV cache and saved activations
-    quantised_as: str | None = None  # the model file's format for it, unless the user names one
+    quantised_as: str | Scheme | None = None  # the model file's format for it, unless the user names one
     dtype: str | None = None  # a format that no option changes, such as the optimiser's
     is_gathered: bool = False  # rows of embedding tables, the most used of which may stay in SRAM
+    is_state: bool = False  # of a recurrence: kept like a cache, but not quantised with a checkpoint's keys and values
 
 
-def weight(name: str, elements: int, quantised_as: str | None = None) -> Tensor:
+def weight(name: str, elements: int, quantised_as: str | Scheme | None = None) -> Tensor:
     return Tensor(name, elements, Kind.WEIGHT, True, quantised_as)
 
 
@@ -134,7 +136,7 @@ class Layer:
     shared_elements: int = 0  # weights that are also those of the model's first layer
     inactive_elements: int = 0  # the routed experts that one token does not use
     expert_elements: int = 0  # the weights of the routed experts that it holds
-    quantised: tuple[tuple[str, int], ...] = ()  # formats from the model file, each with its elements
+    quantised: tuple[tuple[str | Scheme, int], ...] = ()  # formats from the model file, each with its elements
     state_elements: int = 0  # recurrent state, which is stored like a cache but does not grow
     saved_elements: int = 0  # activations that training keeps for the backward pass
     training_bytes: int = 0  # gradients and the optimiser's state

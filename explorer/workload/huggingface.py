@@ -21,7 +21,7 @@ def read_decoder(config: Config, name: str, follows: str | None = None) -> Trans
     readers = {"decoder": _decoder, "encoder": _text_encoder, "vision": _image_encoder}
     reader = _encoder_decoder if "is_encoder_decoder" in family else readers[family.get("kind", "decoder")]
     model = reader(config, family, name)
-    quantisation, quantisation_notes = read_quantisation(config, family.get("modules", {}))
+    quantisation = read_quantisation(config, family.get("modules", {}))
     if config.is_nested:
         notes.append(f"{config.origin}: only the language model, in text_config, is counted.")
     if config.get("num_nextn_predict_layers") or config.get("mtp_num_hidden_layers"):
@@ -29,7 +29,7 @@ def read_decoder(config: Config, name: str, follows: str | None = None) -> Trans
     if config.assumed and config.origin != name:  # a preset is its own origin
         assumed = ", ".join(f"{key} = {value:,}" for key, value in config.assumed.items())
         notes.append(f"{config.origin}: left out of the file, and so assumed: {assumed}.")
-    return replace(model, quantisation=quantisation, notes=(*notes, *model.notes, *quantisation_notes))
+    return replace(model, quantisation=quantisation, notes=(*notes, *model.notes))
 
 
 def _stream(config: Config, family: Family) -> Stream:

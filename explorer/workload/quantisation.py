@@ -1,126 +1,122 @@
-"""Which matrices a config's `quantization_config` stores in which format."""
+"""How a checkpoint is quantised: the scheme of each of its matrices, and the format of its cache."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
 
-from explorer.workload.config import Config
+from explorer.errors import InputError
+from explorer.formats import Scheme
+from explorer.nested import plain_keys, read_json
+from explorer.workload.config import QUANTISATION_KEYS, Config
+from explorer.workload.module_names import EMBEDDING, HEAD, Module, Names
+from explorer.workload.quantisation_methods import NotUnderstood, Settings, cache_format, weight_rules
+from explorer.workload.sidecars import SIDECARS
 
-_KEY = "quantization_config"
-_IGNORE_KEYS = ("ignore", "modules_to_not_convert", "ignored_layers", "exclude_modules", "llm_int8_skip_modules")
-# What checkpoints put before `layers.N` or `lm_head`.
-_PREFIXES = ("model.language_model.", "language_model.model.", "language_model.", "model.", "backbone.", "")
-_PREFIX = re.compile("|".join(map(re.escape, _PREFIXES)))
-
-
-class _Names:
-    """Modules picked by whole parts of their names, by wildcards or by `re:` patterns."""
-
-    def __init__(self, config: Config, entries: Any) -> None:
-        if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in entries):
-            raise config.error(_KEY, "its modules are not a list of names", "Check its targets and ignore lists.")
-        self.takes_all = "Linear" in entries
-        self.plain: set[str] = set()
-        patterns = []
-        for entry in entries:
-            if entry.startswith("re:"):
-                patterns.append(entry.removeprefix("re:"))
-            elif "*" in entry:
-                patterns.append(".*".join(map(re.escape, re.split(r"\*+", entry))) + r"(\.|$)")
-            else:
-                self.plain.add(_PREFIX.sub("", entry, count=1).strip("."))
-        try:
-            self.patterns = [re.compile(pattern) for pattern in patterns]
-        except re.error as error:
-            raise config.error(_KEY, f"{error.pattern!r} is not a valid pattern", "Correct or remove it.") from None
-
-    def __contains__(self, module: str) -> bool:
-        parts = module.split(".")
-        runs = (".".join(parts[start:end]) for end in range(1, len(parts) + 1) for start in range(end))
-        return (
-            self.takes_all
-            or not self.plain.isdisjoint(runs)
-            or any(pattern.match(prefix + module) for pattern in self.patterns for prefix in _PREFIXES)
-        )
+BlockFormats = tuple[tuple[str, Scheme], ...]
 
 
 class Quantisation:
-    def __init__(self, targets: list[tuple[_Names, str]], ignored: _Names, spellings: Mapping[str, str]) -> None:
-        """`spellings` turns the blocks' names for modules into the family's, in order."""
-        self._targets, self._ignored, self._spellings = targets, ignored, spellings
-        self._blocks: dict[tuple[int, tuple[str, ...]], tuple[tuple[str, str], ...]] = {}
+    """What is not understood is kept in words. It stops a run, but not a count of the model."""
 
-    def _format(self, module: str) -> str | None:
-        for ours, theirs in self._spellings.items():
-            module = module.replace(ours, theirs)
-        return None if module in self._ignored else next((to for names, to in self._targets if module in names), None)
+    def __init__(self, method: str, settings: Settings, origin: str, spellings: Mapping[str, str]) -> None:
+        self.origin, self._spellings = origin, spellings
+        self.unknown_weights = self.unknown_cache = ""
+        self.cache: str | None = None
+        self._rules: Sequence[tuple[Names, Scheme | None]] = ()
+        self._blocks: dict[tuple[int, tuple[str, ...]], BlockFormats] = {}
+        try:
+            self._rules = [(Names(rule.modules), rule.scheme) for rule in weight_rules(method, settings)]
+        except NotUnderstood as setting:
+            self.unknown_weights = str(setting)
+        try:
+            self.cache = cache_format(settings)
+        except NotUnderstood as setting:
+            self.unknown_cache = str(setting)
 
-    def block_formats(self, at: int, modules: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+    @property
+    def picks_by_name(self) -> bool:
+        """It quantises only the modules that it lists."""
+        picked = [names for names, scheme in self._rules if scheme]
+        return bool(picked) and not any(names.takes_every_matrix for names in picked)
+
+    def _schemes(self, prefix: str, modules: Sequence[str]) -> BlockFormats:
+        found = []
+        for name in modules:
+            module = Module(prefix + name, self._spellings)
+            scheme = next((scheme for names, scheme in self._rules if module in names), None)
+            if scheme:
+                found.append((name, scheme))
+        return tuple(found)
+
+    def block_formats(self, at: int, modules: tuple[str, ...]) -> BlockFormats:
         if (at, modules) not in self._blocks:
-            found = ((module, self._format(f"layers.{at}.{module}")) for module in modules)
-            self._blocks[at, modules] = tuple((module, stored_as) for module, stored_as in found if stored_as)
+            self._blocks[at, modules] = self._schemes(f"layers.{at}.", modules)
         return self._blocks[at, modules]
 
-    def head_formats(self) -> dict[str, str]:
-        return {"lm_head": stored_as} if (stored_as := self._format("lm_head")) else {}
+    @cached_property
+    def end_formats(self) -> dict[str, Scheme]:
+        """Of the embedding and the head."""
+        return dict(self._schemes("", (EMBEDDING, HEAD)))
 
 
-def read_quantisation(config: Config, spellings: Mapping[str, str]) -> tuple[Quantisation | None, list[str]]:
-    """Returns it with a note on what was understood."""
-    settings = config.get(_KEY)
+def read_quantisation(config: Config, spellings: Mapping[str, str]) -> Quantisation | None:
+    settings, origin = _own_settings(config), config.origin
+    # The config speaks first. Only ModelOpt's may leave a part to its sidecar.
+    if config.sidecar and (not settings or _method(settings).startswith("modelopt")):
+        given = {key: value for key, value in settings.items() if value is not None}
+        settings = _sidecar_settings(config.sidecar) | given
+        origin = config.sidecar.name
     if not settings:
-        return None, []
-    if not isinstance(settings, dict):
-        raise config.error(_KEY, "this is not a table of settings", "Correct or remove it.")
-    is_bitsandbytes = settings.get("load_in_4bit") or settings.get("load_in_8bit")
-    method = str(settings.get("quant_method") or ("bitsandbytes" if is_bitsandbytes else "unnamed")).lower()
-    targets = _targets(method, settings)
-    if not targets or not all(stored_as for _, stored_as in targets):
-        note = (
-            f'its "{method[:40]}" quantisation is not known, so it is left out. Choose the weights\' format yourself.'
-        )
-        return None, [f"{config.origin}: {note}"]
-    ignored = [entry for key in _IGNORE_KEYS for entry in _as_list(settings.get(key))]
-    skips = ", except those that it lists" if ignored else ""
-    if method != "compressed-tensors" and not settings.get("lm_head"):
-        ignored.append("lm_head")
-    note = (
-        f"{config.origin}: its {method} quantisation stores the "
-        f"{'routed experts' if method == 'mxfp4' else 'matrices of the blocks'} as "
-        f"{' and '.join(sorted({stored_as for _, stored_as in targets}))}{skips}. "
-        "Embeddings, norms and routers are not quantised, and the arithmetic's format is unchanged."
-    )
-    picked = [(_Names(config, names), stored_as) for names, stored_as in targets]
-    return Quantisation(picked, _Names(config, ignored), spellings), [note]
+        return None
+    if "expert_dtype" in config.values:
+        settings = settings | {"expert_dtype": config.get("expert_dtype")}
+    try:
+        return Quantisation(_method(settings), settings, origin, spellings)
+    except re.error as error:
+        cause = f"{error.pattern!r} is not a valid pattern"
+        raise InputError(cause, "Correct or remove it.", source=origin, key="quantization_config") from None
 
 
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] if value else []
+def _own_settings(config: Config) -> Settings:
+    found: dict[str, Settings] = {}
+    for key in QUANTISATION_KEYS:
+        if settings := config.get(key):
+            if not isinstance(settings, dict):
+                raise config.error(key, "this is not a table of settings", "Correct or remove it.")
+            found[key] = plain_keys(settings, config.origin)
+    # MLX reads its own key, and may leave beside it the settings of the checkpoint that it converted.
+    own = found.get("quantization", {})
+    if "bits" in own and "quant_method" not in own:
+        return own | {"quant_method": "mlx"}
+    return _unwrapped(next(iter(found.values()), {}), config.origin)
 
 
-def _targets(method: str, settings: dict[str, Any]) -> list[tuple[Any, str]]:
-    """The modules of each group with its format, which is empty if it is not one of ours."""
-    if isinstance(groups := settings.get("config_groups"), dict):
-        return [
-            (group.get("targets") or ["Linear"], _group_format(group["weights"]))
-            for group in groups.values()
-            if isinstance(group, dict) and isinstance(group.get("weights"), dict)
-        ]
-    if method == "mxfp4":
-        return [(["experts"], "mxfp4")]
-    integer = {"4": "int4", "8": "int8"}.get(str(settings.get("bits", settings.get("w_bit", 4))), "")
-    algorithms = {"FP8": "fp8", "NVFP4": "mxfp4", "W4A16_AWQ": "int4"}
-    formats = {
-        "fp8": "fp8",
-        "fbgemm_fp8": "fp8",
-        "awq": integer,
-        "gptq": integer,
-        "bitsandbytes": "int4" if settings.get("load_in_4bit") else "int8",
-        "modelopt": algorithms.get(str(settings.get("quant_algo")), ""),
-    }
-    return [(["Linear"], formats.get(method, ""))]
+def _sidecar_settings(path: Path) -> Settings:
+    values = read_json(path, "not valid JSON", "If it was cut short, download it again.")
+    if not isinstance(values, dict) or not values:
+        raise InputError("this is not a table of settings", "Download it again, or remove it.", source=path.name)
+    return {"quant_method": SIDECARS[path.name]} | _unwrapped(plain_keys(values, path.name), path.name)
 
 
-def _group_format(weights: dict[str, Any]) -> str:
-    formats = {"float8": "fp8", "float4": "mxfp4", "int8": "int8", "int4": "int4"}
-    return formats.get(f"{weights.get('type', 'int')}{weights.get('num_bits', 8)}", "")
+def _unwrapped(settings: Settings, origin: str) -> Settings:
+    """ModelOpt puts its settings one level down, beside its own name."""
+    inner = settings.get("quantization")
+    return settings | plain_keys(inner, origin) if isinstance(inner, dict) else settings
+
+
+def _method(settings: Settings) -> str:
+    """Older files do not name it."""
+    if named := settings.get("quant_method"):
+        return str(named).strip().lower()
+    if settings.get("load_in_4bit") or settings.get("load_in_8bit"):
+        return "bitsandbytes"
+    if "quant_algo" in settings:
+        return "modelopt"
+    if "config_groups" in settings:
+        return "compressed-tensors"
+    if "desc_act" in settings:
+        return "gptq"
+    if "bits" in settings and "group_size" in settings:
+        return "mlx"
+    return "unnamed"

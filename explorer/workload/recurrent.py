@@ -24,7 +24,7 @@ class _Scan:
 
     def _keep(self, name: str, elements: int) -> Tensor:
         self.builder.state_elements += self.builder.sizes.batch * elements
-        return Tensor(name, self.builder.sizes.batch * elements, Kind.CACHE, is_stored=True)
+        return Tensor(name, self.builder.sizes.batch * elements, Kind.CACHE, is_stored=True, is_state=True)
 
     def by_head(self, name: str, width: int) -> Tensor:
         return self.builder.tensor(name, self.heads * width)

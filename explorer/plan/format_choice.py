@@ -1,0 +1,76 @@
+"""Settle a run's formats: the user's choice comes first, then the checkpoint's, then the chip's."""
+
+from collections import Counter
+
+from explorer.errors import InputError
+from explorer.formats import BITS, STORED_BITS, Scheme
+from explorer.hardware.chip import Chip
+from explorer.plan.options import Formats, Options
+from explorer.workload.decoder import Transformer
+from explorer.workload.graph import Layer, MatMul, Model, Sizes
+from explorer.workload.quantisation import Quantisation
+
+
+def quantisation_of(model: Model) -> Quantisation | None:
+    return model.quantisation if isinstance(model, Transformer) else None
+
+
+def choose_formats(chip: Chip, model: Model, phase: str, options: Options) -> Formats:
+    formats = _as_asked(chip, options)
+    quantisation = quantisation_of(model)
+    if quantisation is None:
+        return formats
+    _refuse_the_unknown(quantisation, options)
+    if phase == "train":
+        return formats._replace(follows_model=False)  # quantised weights cannot take small updates
+    if quantisation.cache and not (options.kv_dtype or options.dtype):
+        formats = formats._replace(cache=quantisation.cache, state=formats.cache)
+    if options.weight_dtype:
+        return formats
+    layers = model.layers(Sizes("forward", 1, 1))
+    if quantisation.picks_by_name and not any(layer.quantised for layer in layers):
+        cause = "none of the modules that it quantises is known in this model"
+        raise InputError(cause, _WEIGHTS_REMEDY, source=quantisation.origin)
+    return formats if options.dtype else _with_narrow_products(formats, layers, chip)
+
+
+_WEIGHTS_REMEDY = "Choose the weights' format with --weight-dtype."
+
+
+def _as_asked(chip: Chip, options: Options) -> Formats:
+    dtype = options.dtype or chip.default_dtype
+    if dtype not in chip.dtypes:
+        raise InputError(f"{chip.name} has no {dtype} arithmetic", f"It has {', '.join(chip.dtypes)}.", key="--dtype")
+    weight = options.weight_dtype or dtype
+    activation = options.activation_dtype or dtype
+    cache = options.kv_dtype or dtype
+    for name, known in ((weight, STORED_BITS), (activation, BITS), (cache, BITS)):
+        if name not in known:
+            raise InputError(f'"{name}" is not a format', f"Use one of {', '.join(known)}.")
+    if options.sparsity not in (None, chip["matrix.sparsity"]):
+        remedy = "Leave it out, or add --set matrix.sparsity=2:4."
+        raise InputError(f"{chip.name} has no {options.sparsity} sparsity", remedy, key="--sparsity")
+    return Formats(dtype, weight, activation, cache, options.sparsity == "2:4", follows_model=not options.weight_dtype)
+
+
+def _refuse_the_unknown(quantisation: Quantisation, options: Options) -> None:
+    if quantisation.unknown_weights and not options.weight_dtype:
+        cause = f"its quantisation is not known ({quantisation.unknown_weights})"
+        raise InputError(cause, _WEIGHTS_REMEDY, source=quantisation.origin)
+    if quantisation.unknown_cache and not (options.kv_dtype or options.dtype):
+        cause = f"the format of its cache is not known ({quantisation.unknown_cache})"
+        raise InputError(cause, "Choose the cache's format with --kv-dtype.", source=quantisation.origin)
+
+
+def _with_narrow_products(formats: Formats, layers: list[Layer], chip: Chip) -> Formats:
+    """Where the checkpoint quantises a product's activations too, and the chip has that arithmetic."""
+    flops: Counter[str] = Counter()
+    for layer in layers:
+        for operator in layer.operators:
+            scheme = operator.inputs[1].quantised_as if isinstance(operator, MatMul) else None
+            if isinstance(scheme, Scheme) and scheme.inputs in chip.dtypes:
+                flops[scheme.inputs] += operator.flops
+    if not flops:
+        return formats
+    narrow = tuple(name for name, _ in flops.most_common())
+    return formats._replace(arithmetic=narrow[0], narrow=narrow, wide=formats.arithmetic)
