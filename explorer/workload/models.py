@@ -19,6 +19,7 @@ from explorer.workload.sidecars import find_sidecar
 from explorer.workload.single import FORMS, read_single_operator
 
 MODEL_ENDINGS = (".json", ".onnx", ".csv", ".tsv", ".txt", ".toml")
+_NO_CONFIG_ENDINGS = (".onnx", ".csv", ".tsv", ".toml")
 
 
 def is_built_in(reference: str) -> bool:
@@ -61,11 +62,13 @@ def model_files(reference: str) -> list[Path]:
     return [path, sidecar] if sidecar else [path]
 
 
-def load_model(reference: str, dims: Sequence[str] = ()) -> Model:
-    """`dims` are `--dim` options: NAME=SIZE for an ONNX graph's symbolic sizes."""
+def load_model(reference: str, dims: Sequence[str] = (), family: str | None = None) -> Model:
+    """`dims` are `--dim` options: NAME=SIZE for an ONNX graph's symbolic sizes. `family` is `--family`."""
     path, name = model_file(reference), reference.strip().lower()
     if dims and not (path and path.suffix.lower() == ".onnx"):
         raise InputError("this is for the symbolic sizes of an ONNX graph", "Leave it out.", key="--dim")
+    if family and hub_repository(reference) is None and (path is None or path.suffix.lower() in _NO_CONFIG_ENDINGS):
+        raise InputError("this is for the config.json of a Hugging Face model", "Leave it out.", key="--family")
     if name in config_presets():
         return read_decoder(Config(config_presets()[name], name), name)
     if name in CONVNETS:
@@ -75,16 +78,16 @@ def load_model(reference: str, dims: Sequence[str] = ()) -> Model:
     if (repository := hub_repository(reference)) is not None:
         from explorer.workload.hub import fetch_config
 
-        return read_decoder(read_config(fetch_config(repository)), repository)
+        return read_decoder(read_config(fetch_config(repository)), repository, family)
     if path is None:
         return read_single_operator(reference.strip())
     if not path.exists() and path.suffix.lower() not in MODEL_ENDINGS:
         remedy = suggestion(name, presets()) or "Give a file, a preset from `list`, or an operator such as gemm:8x8x8."
         raise InputError(f'"{reference}" is neither a preset nor a file', remedy)
-    return _read_file(path, tuple(dims))
+    return _read_file(path, tuple(dims), family)
 
 
-def _read_file(path: Path, dims: tuple[str, ...]) -> Model:
+def _read_file(path: Path, dims: tuple[str, ...], family: str | None) -> Model:
     ending = path.suffix.lower()
     if ending == ".onnx":
         from explorer.workload.onnx_costing import OnnxModel
@@ -100,7 +103,7 @@ def _read_file(path: Path, dims: tuple[str, ...]) -> Model:
         raise InputError("this describes a chip, not a model", "Give it as the CHIP.", source=path.name)
     if ending == ".toml":
         return read_recommender_file(path)
-    return read_decoder(read_config(path), model_name(path))
+    return read_decoder(read_config(path), model_name(path), family)
 
 
 def _read_dim(text: str) -> tuple[str, int]:
