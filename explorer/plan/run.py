@@ -136,7 +136,7 @@ def sizes_of(model: Model, options: Options) -> Sizes:
 def simulate(
     options: Options, cancellation: Cancellation | None = None, *, folds_stages: bool = True, folds_loops: bool = True
 ) -> Run:
-    chip, model = load_chip(options.chip, options.settings), load_model(options.model, options.dims)
+    chip, model = load_chip(options.chip, options.settings), load_model(options.model, options.dims, options.family)
     check_whole(model.name, model.uncosted, options.remainder)
     started = time.perf_counter()
     sizes = sizes_of(model, options)
