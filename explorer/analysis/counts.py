@@ -12,7 +12,7 @@ _COUNTS = ("parameters", "active_parameters", "fetched_parameters", "kv_elements
 
 
 def describe_model(options: Options) -> dict[str, Any]:
-    model = load_model(options.model, options.dims)
+    model = load_model(options.model, options.dims, options.family)
     sizes = sizes_of(model, options)
     counts = count_model(model, sizes)
     if is_partial(model.uncosted) and not options.remainder:
