@@ -20,7 +20,7 @@ def pack(options: Options) -> tuple[Options, Files]:
     # A file may have been damaged since the run, and must not take the place of a good copy.
     load_chip(options.chip, options.settings)
     if not options.model.lower().endswith(".onnx"):  # packing parses a graph
-        load_model(options.model)
+        load_model(options.model, family=options.family)
     chip, chip_files = pack_chip(options.chip)
     model, own_files = pack_model(options.model)
     return replace(options, chip=chip, model=model), chip_files | own_files
