@@ -1,5 +1,6 @@
 """Chips and models, checked and described as by `chip-explorer spec` and `chip-explorer model`."""
 
+from dataclasses import replace
 from typing import Any, Unpack
 
 from explorer.analysis.counts import describe_model
@@ -27,7 +28,7 @@ class Model:
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self.name: str = models.load_model(options.model, options.dims).name
+        self.name: str = models.load_model(options.model, options.dims, options.family).name
 
     def counts(self, **options: Unpack[SizeKeywords]) -> dict[str, Any]:
         """What `chip-explorer model --json` prints."""
@@ -42,9 +43,13 @@ def load_chip(chip: Location, *, set: Pairs | None = None) -> Chip:
     return Chip(with_keywords(Options(read_location("chip", chip), ""), {"set": set}, ["set"]))
 
 
-def load_model(model: Location, *, dim: Pairs | None = None) -> Model:
-    """A preset, a file, `hf:OWNER/NAME` or a single operator. `dim` gives an ONNX graph's symbolic sizes."""
-    return Model(with_keywords(Options("", read_location("model", model)), {"dim": dim}, ["dim"]))
+def load_model(model: Location, *, dim: Pairs | None = None, family: str | None = None) -> Model:
+    """A preset, a file, `hf:OWNER/NAME` or a single operator. `dim` gives an ONNX graph's symbolic sizes.
+
+    `family` names the known family that a Hugging Face config follows, as `--family` does.
+    """
+    keywords = {"dim": dim, "family": family}
+    return Model(with_keywords(Options("", read_location("model", model)), keywords, keywords))
 
 
 def options_of(chip: Chip | Location, model: Model | Location) -> Options:
@@ -54,5 +59,5 @@ def options_of(chip: Chip | Location, model: Model | Location) -> Options:
     else:
         chip_name, settings = read_location("chip", chip, wanted.format("chip")), ()
     if isinstance(model, Model):
-        return Options(chip_name, model._options.model, settings=settings, dims=model._options.dims)
+        return replace(model._options, chip=chip_name, settings=settings)
     return Options(chip_name, read_location("model", model, wanted.format("model")), settings=settings)
