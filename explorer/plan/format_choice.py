@@ -10,6 +10,9 @@ from explorer.workload.decoder import Transformer
 from explorer.workload.graph import Layer, MatMul, Model, Sizes
 from explorer.workload.quantisation import Quantisation
 
+WEIGHTS_REMEDY = "Choose the weights' format with --weight-dtype."
+CACHE_REMEDY = "Choose the cache's format with --kv-dtype."
+
 
 def quantisation_of(model: Model) -> Quantisation | None:
     return model.quantisation if isinstance(model, Transformer) else None
@@ -30,11 +33,8 @@ def choose_formats(chip: Chip, model: Model, phase: str, options: Options) -> Fo
     layers = model.layers(Sizes("forward", 1, 1))
     if quantisation.picks_by_name and not any(layer.quantised for layer in layers):
         cause = "none of the modules that it quantises is known in this model"
-        raise InputError(cause, _WEIGHTS_REMEDY, source=quantisation.origin)
+        raise InputError(cause, WEIGHTS_REMEDY, source=quantisation.origin)
     return formats if options.dtype else _with_narrow_products(formats, layers, chip)
-
-
-_WEIGHTS_REMEDY = "Choose the weights' format with --weight-dtype."
 
 
 def _as_asked(chip: Chip, options: Options) -> Formats:
@@ -56,10 +56,10 @@ def _as_asked(chip: Chip, options: Options) -> Formats:
 def _refuse_the_unknown(quantisation: Quantisation, options: Options) -> None:
     if quantisation.unknown_weights and not options.weight_dtype:
         cause = f"its quantisation is not known ({quantisation.unknown_weights})"
-        raise InputError(cause, _WEIGHTS_REMEDY, source=quantisation.origin)
+        raise InputError(cause, WEIGHTS_REMEDY, source=quantisation.origin)
     if quantisation.unknown_cache and not (options.kv_dtype or options.dtype):
         cause = f"the format of its cache is not known ({quantisation.unknown_cache})"
-        raise InputError(cause, "Choose the cache's format with --kv-dtype.", source=quantisation.origin)
+        raise InputError(cause, CACHE_REMEDY, source=quantisation.origin)
 
 
 def _with_narrow_products(formats: Formats, layers: list[Layer], chip: Chip) -> Formats:
