@@ -37,7 +37,7 @@ def describe_work(run: Run, stage: Stage) -> str:
     work = stage.work
     if not isinstance(work, Kernel):
         return describe_exchange(run, work, stage)
-    parts = [work.shape + (" a chip" if run.split.tp > 1 else ""), run.formats.arithmetic.upper()]
+    parts = [work.shape + (" a chip" if run.split.tp > 1 else ""), work.formats.arithmetic.upper()]
     if any(access.tensor.is_gathered for access in work.inputs):
         parts.append(f"{format_share(run.hit_rate)} of the rows are in SRAM")
     if stage.exchange:

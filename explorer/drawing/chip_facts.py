@@ -89,7 +89,7 @@ def wire_facts(run: Run, instant: Instant, number: int) -> tuple[str, Facts]:
 
 def _unit_facts(run: Run, instant: Instant, node: int) -> Facts:
     machine, chip, facts = run.machine, run.machine.chip, []
-    dtype = run.formats.arithmetic
+    dtype = instant.slot.stage.work.formats.arithmetic
     for unit, label, rate in (
         (
             Unit.MATRIX,

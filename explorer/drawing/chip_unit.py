@@ -146,7 +146,7 @@ def _paint_phases(painter: QPainter, bar: QRectF, block: BlockCycles, cycle: int
 def paint_unit(painter: QPainter, box: QRectF, run: Run, instant: Instant, node: int) -> ArrayPicture:
     chip, task = run.chip, tile_record(instant.recording, node).unit_task(instant.simulated_ps)
     is_systolic, name = chip["matrix.structure"] == "systolic", instant.slot.stage.work.name
-    idle_unit = MatrixUnit.of(chip, run.formats.arithmetic, stage_dataflow(run, instant.slot.stage))
+    idle_unit = MatrixUnit.of(chip, instant.slot.stage.work.formats.arithmetic, stage_dataflow(run, instant.slot.stage))
     block = task.block if task else BlockCycles(idle_unit, is_systolic, (1,) * 3, (1,) * 3)
     cycle = (
         task.cycle_at(instant.simulated_ps) if task and task.start_ps <= instant.simulated_ps < task.end_ps else None
