@@ -25,6 +25,7 @@ from explorer.gui.chip_list import ChipList
 from explorer.gui.choices import with_chip, with_chips
 from explorer.gui.compare_state import CompareState
 from explorer.gui.fields import Field, count_items, read_chips
+from explorer.gui.format_items import arithmetic_items
 from explorer.gui.style import button, column, facts_html
 from explorer.hardware.chip import load_chip
 from explorer.hardware.floorplan import Box
@@ -117,7 +118,7 @@ class SideCard(QWidget):
         self.chip = field("Chip", 100, self._with_chip, editable=False)
         self.chips = field("Chips", 70, self._with_chips)
         self.batch = field("Batch", 70, lambda old, text: with_words(old, f"batch={text}"))
-        self.dtype = field("Format", 78, lambda old, text: with_words(old, f"dtype={text}"), editable=False)
+        self.dtype = field("Format", 78, lambda old, text: with_words(old, f"dtype={text or 'auto'}"), editable=False)
         self.plan = field("Plan, more", 90, with_words)
         self.remove = button("×", self._leave, "quiet", "Remove this side")
         self.picture, bar = SidePicture(sides, at, enter), QWidget()
@@ -174,7 +175,10 @@ class SideCard(QWidget):
         )
         self.batch.offer(count_items(1, 8, 32, 128, 512, 2048, 8192), str(options.batch), f"{options.batch:,}")
         dtype = options.dtype or chip.default_dtype
-        self.dtype.offer([(name.upper(), name) for name in dict.fromkeys((*chip.dtypes, dtype))], dtype)
+        if result and result.run.options.dtype == options.dtype:
+            self.dtype.offer(*arithmetic_items(result.run))
+        else:
+            self.dtype.offer([(name.upper(), name) for name in dict.fromkeys((*chip.dtypes, dtype))], dtype)
         # A basis may have multiplied the chips, and then the plans on offer are not this side's own.
         is_own = result is not None and result.run.options == options
         plans = [("Best plan", ",".join(f"{key}=auto" for key in (*_PLAN_KEYS, "sharding")))] + [
