@@ -96,8 +96,8 @@ def test_setting_the_peak_changes_the_speed(command):
 def test_extends_lists_only_what_differs(command, write):
     write("base.toml", 'extends = "maia-100"\n[dram]\nbandwidth = "3.6 TB/s"')
     spec = command.json("spec", write("variant.toml", 'extends = "base.toml"\nname = "Variant"'))
-    assert (spec["name"], spec["dram_bytes_per_s"], spec["dram_bytes"]) == ("Variant", 3.6e12, 64e9)
-    assert (statuses(spec)["dram.bandwidth"], statuses(spec)["dram.capacity"]) == ("estimated", "published")
+    assert (spec["name"], spec["dram_bytes_per_s"], spec["dram_bytes"]) == ("Variant", 3.6e12, 64 * 2**30)
+    assert (statuses(spec)["dram.bandwidth"], statuses(spec)["dram.capacity"]) == ("estimated", "derived")
 
 
 def test_files_that_extend_each_other_are_refused(command, write):

@@ -124,7 +124,7 @@ def test_rejected_plans_say_why(command):
     plans = command.json("run", "h100", "llama-3.1-70b", "--phase", "decode", "--chips", 2, "--batch", 2)["plans"]
     (rejected,) = [plan for plan in plans if plan["status"] == "rejected"]
     assert rejected["dp"] == 2
-    assert "141 GB or more, and has 80 GB" in rejected["reason"].replace("142", "141")
+    assert "141 GB or more, and has 85.5 GB" in rejected["reason"].replace("142", "141")
 
 
 def test_weights_stream_from_the_cards_only_when_sram_is_too_small(command):

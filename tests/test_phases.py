@@ -64,7 +64,7 @@ def test_requests_whose_cache_does_not_fit_wait(command):
         193,
     )
     one, enough = command.json(*words, "--chips", 1), command.json(*words)
-    assert one["running_requests"] in (43, 44)  # 48 GB of room, less activations, at 1.07 GB a request
+    assert one["running_requests"] in (48, 49)  # 52.7 GB of room, less activations, at 1.07 GB a request
     assert (enough["chips"], enough["running_requests"]) == (2, 100)
     assert one["time_to_first_token_s"] > one["latency_s"] / 2
     assert one["matmul_flops"] == enough["matmul_flops"]

@@ -176,11 +176,11 @@ def test_hosts_cards_and_tiles_vary_independently():
 
 def test_a_share_of_the_cards_memory_becomes_a_chips_dram():
     chip = load_chip("dojo-d1")
-    assert card_share(chip, 150) == (640 * 10**9 // 150, pytest.approx(16e12 / 150))
+    assert card_share(chip, 150) == (640 * 2**30 // 150, pytest.approx(16e12 / 150))
     assert with_card_memory(chip, 24) is chip
     assert card_share(load_chip("h100"), 64) == (0, 0.0)
     dram = Machine(with_card_memory(chip, 150)).dram
-    assert (dram.name, dram.capacity_bytes) == ("DIP HBM", pytest.approx(640e9 / 150))
+    assert (dram.name, dram.capacity_bytes) == ("DIP HBM", pytest.approx(640 * 2**30 / 150))
 
 
 @pytest.mark.parametrize("name", ["mtia-300", "mtia-500"])

@@ -299,7 +299,7 @@ def test_the_chip_zooms_pans_selects_and_explains_itself(user):
     assert "12.5 TFLOP/s BF16" in user.window.operator.selection.text()
     assert user.window.timeline_view.grab().toImage() != timeline_before
     assert "of 2.1 MB" in view.tooltip_at(at)
-    assert "of 16 GB" in view.tooltip_at(user.place_of(int(user.run.machine.dram.nodes[0])))
+    assert "of 17.2 GB" in view.tooltip_at(user.place_of(int(user.run.machine.dram.nodes[0])))
     user.press(Key.Key_Escape)
     assert user.state.selected_node is None
 

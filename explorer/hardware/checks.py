@@ -26,6 +26,9 @@ def check(figures: Figures) -> None:
             raise figures.error("shared_sram.mode", "a cache needs DRAM behind it; use scratchpad, or add [dram]")
         if "shared_sram.capacity" not in figures:
             raise figures.error("shared_sram.mode", "cluster SRAM is a scratchpad; give the chip shared SRAM")
+    if "dram.reserved" in figures and figures["dram.reserved"] >= figures["dram.capacity"]:
+        capacity = figures.by_key["dram.capacity"].text
+        raise figures.error("dram.reserved", f"this leaves none of the {capacity} of DRAM; reserve less")
     if figures["power_cap"] <= figures["energy.static"]:
         static = figures.by_key["energy.static"].text
         raise figures.error("power_cap", f"the chip draws {static} when idle; set a higher cap")

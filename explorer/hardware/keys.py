@@ -173,7 +173,10 @@ KEYS: dict[str, Key] = {
     "shared_sram.split_step": Key("Split step", _BYTES, "A split memory is divided in steps of this size."),
     "shared_sram.sides": Key("Sides", Several(Choice((*SIDES, "centre")), 1), "Where the banks lie.", False),
     "shared_sram.label": _label("the shared SRAM"),
-    "dram.capacity": Key("Capacity", _BYTES, "All channels together."),
+    "dram.capacity": Key("Capacity", _BYTES, "All channels together. A part sold as 64 GB holds 64 GiB."),
+    "dram.reserved": Key(
+        "Reserved", Quantity(Dimension.BYTES, 0, 1e15), "What a runtime keeps for itself, so that no tensor may use it."
+    ),
     "dram.bandwidth": Key("Bandwidth", _RATE, "The nominal rate. Reads and writes share it."),
     "dram.efficiency": Key("Efficiency", _SHARE, "What refresh, ECC and misses leave."),
     "dram.scattered_efficiency": Key(

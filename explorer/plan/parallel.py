@@ -41,7 +41,10 @@ class Candidate(NamedTuple):
 
 
 def capacity_bytes(machine: Machine) -> int:
-    return machine.dram.capacity_bytes if machine.dram else store_room_bytes(machine)
+    """The room for tensors in a chip's own memory."""
+    if not machine.dram:
+        return store_room_bytes(machine)
+    return machine.chip["dram.capacity"] - machine.chip.get("dram.reserved")
 
 
 def room_bytes(machine: Machine, chips: int) -> int:
