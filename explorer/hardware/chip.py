@@ -9,6 +9,8 @@ from typing import Any
 
 from explorer.hardware.checks import check
 from explorer.hardware.defaults import assume_the_rest, reference_dtype
+from explorer.hardware.description import replace_description
+from explorer.hardware.entries import Layer
 from explorer.hardware.figures import Figure, Figures
 from explorer.hardware.keys import KEYS
 from explorer.hardware.layers import locate_chip, override_layer, read_layers
@@ -102,8 +104,14 @@ def load_chip(reference: str, settings: Sequence[str] = ()) -> Chip:
     figures = Figures()
     figures.apply(layers[0])
     original = figures.copy()
+    described, undescribed = figures.copy(), list[Layer]()
     for layer in layers[1:]:
         figures.apply(layer)
+        if "about" in layer.entries or "about" in layer.removed:
+            described, undescribed = figures.copy(), []
+        else:
+            undescribed.append(layer)
+    replace_description(described, figures, undescribed)
     assume_the_rest(original)
     for key in _KEPT_FROM_THE_ORIGINAL:
         figures.by_key.setdefault(key, original.by_key[key])
