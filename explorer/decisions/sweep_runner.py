@@ -21,6 +21,7 @@ from explorer.workload.models import load_model
 
 _AHEAD = 16  # points for each worker that may wait behind a slow one
 _POLL_S = 0.1
+_MOST_LOST_AT_FIRST = 3  # workers that cannot run at all must not be started anew for every point
 _DIED = "The worker died twice on this point, perhaps for lack of memory. Try fewer workers, or a smaller run."
 
 
@@ -46,7 +47,7 @@ def check_inputs(sweep: Sweep) -> None:
 
 class Runner:
     def __init__(self, workers: int | None = None, scheduler: str | None = None, prices: Prices | None = None) -> None:
-        self.simulated = self.reused = 0
+        self.simulated = self.reused = self._lost = 0
         self.cache = PointCache()
         self._workers, self._scheduler = workers, scheduler
         self._prices = dict(prices or {})
@@ -58,11 +59,12 @@ class Runner:
             packed, files = pack(options)
             hub_name = options.model.strip()[3:].strip() * options.model.strip().lower().startswith("hf:")
             self._packed[names] = (
-                Task(packed, files, hub_name, self._prices),
+                Task(packed, files, hub_name, self._prices, options),
                 hashlib.sha256(json.dumps(files).encode()).hexdigest(),
             )
         task, digest = self._packed[names]
-        return task._replace(options=replace(options, chip=task.options.chip, model=task.options.model)), digest
+        packed = replace(options, chip=task.options.chip, model=task.options.model)
+        return task._replace(options=packed, originals=options), digest
 
     def _entry(self, options: Options) -> _Entry:
         try:
@@ -78,10 +80,14 @@ class Runner:
     def _take(self, entry: _Entry, answer: Answer | None) -> None:
         if answer:
             entry.outcome, self.simulated = answer.outcome, self.simulated + 1
-            if answer.version == self.cache.version:
+            if answer.is_repeatable and answer.version == self.cache.version:
                 self.cache.write(entry.key, answer.outcome.to_bytes())
         elif entry.is_suspect:
             entry.outcome = Outcome.failed(_DIED)
+            self._lost += 1
+            if self._lost >= _MOST_LOST_AT_FIRST and not (self.simulated or self.reused):
+                cause = f"workers died twice on each of the first {self._lost} points, and none has finished"
+                raise InputError(cause, "Try one point with `run`; if memory is short, use fewer workers.")
         else:
             entry.is_suspect = True
 
@@ -107,6 +113,8 @@ class Runner:
                             running[pool.submit(entry.task)] = entry
                 if not line:
                     return
+                if running:
+                    pool.check()
                 for future in wait(running, 0 if line[0].outcome else _POLL_S, FIRST_COMPLETED).done:
                     self._take(running.pop(future), pool.answer(future, self.cache.version))
                 for future in [future for future in running if future.cancelled()]:
@@ -116,5 +124,3 @@ class Runner:
                     yield outcome
         finally:
             pool.close()
-            if self.simulated:
-                self.cache.trim()

@@ -2,7 +2,10 @@
 
 import json
 import zlib
-from threading import Lock
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from explorer.analysis.result import Result
@@ -14,9 +17,11 @@ from explorer.engine.engine import Cancelled
 from explorer.errors import InputError, describe_fault
 from explorer.plan.options import Options
 from explorer.plan.run import simulate
-from explorer.study.embedding import Files, unpack
+from explorer.study.confinement import OwnFiles, unpack
+from explorer.study.embedding import pack
+from explorer.study.unpacking import Files, write_files
 
-_UNPACKING = Lock()  # a Dask worker may have several threads
+_SOURCE = "the sweep"
 
 
 class Task(NamedTuple):
@@ -24,6 +29,7 @@ class Task(NamedTuple):
     files: Files
     hub_name: str  # which a packed config would lose
     prices: dict[str, float]
+    originals: Options  # naming the sender's files
 
 
 class Outcome(NamedTuple):
@@ -63,22 +69,41 @@ class Outcome(NamedTuple):
 
 class Answer(NamedTuple):
     outcome: Outcome
-    version: str  # of the product that ran it; empty if another try might end otherwise
+    version: str  # of the product that ran it
+    is_repeatable: bool = False  # another try would end the same, so it may be kept
+
+
+def _simulate(task: Task, options: Options) -> Answer:
+    version = product_version()
+    try:
+        result = Result(simulate(options, worker_cancellation))
+        summary = summarise_with_cost(result, task.prices) | ({"model": task.hub_name} if task.hub_name else {})
+        return Answer(Outcome.of(summary, *measure(result, summary)), version, is_repeatable=True)
+    except InputError as error:
+        return Answer(Outcome.failed(str(error)), version, is_repeatable=True)
+    except Cancelled:
+        raise
+    except Exception as error:
+        return Answer(Outcome.failed(describe_fault(error)), version)
+
+
+def _run_without_cache(task: Task) -> Answer | None:
+    """On temporary copies of the files. If the whole disk is full, on the sender's own, provided that they held."""
+    with suppress(OSError, InputError), TemporaryDirectory() as name:
+        write_files(Path(name), task.files)
+        own = OwnFiles(Path(name), task.files, _SOURCE, None)
+        options = task.options
+        return _simulate(task, replace(options, chip=own.chip(options.chip), model=own.model(options.model)))
+    answer = _simulate(task, task.originals)
+    with suppress(InputError):
+        if pack(task.originals)[1] == task.files:
+            return answer
+    return None
 
 
 def run_task(task: Task) -> Answer:
     try:
-        with _UNPACKING:
-            options = unpack(task.options, task.files, "the sweep")
+        options = unpack(task.options, task.files, _SOURCE)
     except InputError as error:
-        return Answer(Outcome.failed(str(error)), "")
-    try:
-        result = Result(simulate(options, worker_cancellation))
-        summary = summarise_with_cost(result, task.prices) | ({"model": task.hub_name} if task.hub_name else {})
-        return Answer(Outcome.of(summary, *measure(result, summary)), product_version())
-    except InputError as error:
-        return Answer(Outcome.failed(str(error)), product_version())
-    except Cancelled:
-        raise
-    except Exception as error:
-        return Answer(Outcome.failed(describe_fault(error)), "")
+        return _run_without_cache(task) or Answer(Outcome.failed(str(error)), product_version())
+    return _simulate(task, options)

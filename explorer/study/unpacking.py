@@ -111,6 +111,11 @@ def lay_out(files: object, source: str) -> Path:
     return folder
 
 
+def write_files(folder: Path, files: Files) -> None:
+    """Into a folder of the caller's own. Raises OSError or InputError."""
+    _write(folder, {name: _content(files[name], LARGEST_UNPACKED_BYTES) for name in filter(_stays_inside, files)})
+
+
 def _stays_inside(name: str) -> bool:
     parts = name.split("/")
     return len(parts) <= _DEEPEST_NAME and all(part == portable_name(part) for part in parts)
