@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from explorer.analysis.conditions import list_conditions
 from explorer.analysis.curves import POWER_ROWS, peak_dynamic_power_w
 from explorer.analysis.notes import list_notes, running_requests
 from explorer.analysis.operators import Figures, list_operators, repeats, slot_figures, times_run
@@ -130,6 +131,7 @@ def summarise(result: Result) -> dict[str, Any]:
         "chip": chip.name,
         "settings": list(run.options.settings),
         "model": run.model.name,
+        "conditions": list_conditions(run),
         **describe_sizes(run.model, run.sizes),
         "dtype": run.formats.arithmetic,
         **totals,

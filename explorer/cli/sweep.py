@@ -11,22 +11,33 @@ from explorer.cli.commands import check_drawing, study_of, study_path
 from explorer.cli.progress import progress_bar
 from explorer.decisions.sweep import Look, Point, Sweep, from_section, read_latency_limit
 from explorer.decisions.sweep_axes import read_axis
+from explorer.decisions.sweep_heading import sweep_conditions
 from explorer.decisions.sweep_picks import pick_best, tabulate
 from explorer.decisions.sweep_runner import Runner, check_inputs
 from explorer.decisions.sweep_task import Outcome
+from explorer.decisions.sweep_verdict import conclude, curve_sentences
 from explorer.display import counted
+from explorer.errors import InputError
 from explorer.report.sweep_export import check_target, export_sweep, sweep_title
 from explorer.study.study_file import Study
+
+_HELD_BYTES = 2**24  # of results in memory, so that most sweeps need no room on a disk
 
 
 class _Runs(list[dict[str, Any]]):
     """Waits in a temporary file, and is a list only so that `json.dump` streams it, one run at a time."""
 
     def __init__(self, with_operators: bool) -> None:
-        self._file, self._count, self._with_operators = tempfile.TemporaryFile(), 0, with_operators  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(_HELD_BYTES)  # noqa: SIM115
+        self._count = 0
+        self._with_operators = with_operators
 
     def add(self, varied: dict[str, Any], outcome: Outcome) -> None:
-        pickle.dump((varied, outcome), self._file)
+        try:
+            pickle.dump((varied, outcome if self._with_operators else outcome._replace(operators=b"")), self._file)
+        except OSError as error:
+            cause = f"the results cannot wait in the temporary folder ({error.strerror})"
+            raise InputError(cause, "Name another in TMPDIR, or add --no-operators.", key="--json") from None
         self._count += 1
 
     def __len__(self) -> int:
@@ -77,11 +88,21 @@ def run_sweep(arguments: Namespace) -> dict[str, Any]:
         | ({"bound": pick.best.words["bound"], **pick.best.figures} if pick.best else {})
         for pick in pick_best(sweep, points)
     ]
-    return {
-        "title": sweep_title(sweep),
-        **({"runs": runs} if arguments.json else {"table": tabulate(sweep, points)}),
-        **({"latency_limit_s": sweep.latency_limit_s, "best": best} if best else {}),
-        "simulated": runner.simulated,
-        "reused": runner.reused,
-        "warnings": [runner.cache.failure] * bool(runner.cache.failure),
+    conclusion = conclude(sweep, points)
+    value: dict[str, Any] = {"title": sweep_title(sweep), "conditions": sweep_conditions(sweep, points)}
+    if arguments.json:
+        value["runs"] = runs
+    else:
+        value |= {"table": tabulate(sweep, points), "curves": curve_sentences(sweep, points)}
+    value["verdict"] = {
+        "heading": conclusion.heading,
+        "text": conclusion.sentence,
+        "varied": conclusion.best and sweep.varied_at(conclusion.best.place),
     }
+    if best:
+        value |= {"latency_limit_s": sweep.latency_limit_s, "best": best}
+    value |= {"simulated": runner.simulated, "reused": runner.reused}
+    value["warnings"] = [runner.cache.failure] if runner.cache.failure else []
+    if all(point.error for point in points):
+        value["error"] = f"no point of the sweep can run. At {sweep.describe(points[0].place)}: {points[0].error}"
+    return value

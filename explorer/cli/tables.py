@@ -66,10 +66,9 @@ def _model(value: Value) -> None:
 
 
 def print_run(value: Value) -> None:
-    from explorer.analysis.headline import describe_plan, headline, plan_outcome
+    from explorer.analysis.headline import headline, plan_outcome
     from explorer.analysis.wording import TIME_PARTS
 
-    changes = f" with {', '.join(value['settings'])}" * bool(value["settings"])
     rows = [
         *headline(value),
         *(
@@ -87,8 +86,7 @@ def print_run(value: Value) -> None:
         *traffic_facts(value),
         ("Simulated in", format_seconds(value["simulate_s"])),
     ]
-    title = f"{value['model']} on {value['chip']}{changes}"
-    _print(f"{title}: {', '.join(size_words(value))}, {value['dtype'].upper()}, {describe_plan(value)}", rows)
+    _print(f"{value['model']} on {value['chip']}: {', '.join(value['conditions'])}", rows)
     _print("", [(note,) for note in (*value["notes"], value["trust"]["text"])])
     if "cost" in value:
         from explorer.decisions.cost import cost_facts
@@ -117,11 +115,12 @@ def _print_operators(value: Value) -> None:
 
 
 def _compare(value: Value) -> None:
-    from explorer.decisions.comparison_rows import cost_rows, failures, figure_rows, layer_rows, remarks
+    from explorer.decisions.comparison_rows import cost_rows, failures, figure_rows, layer_rows, remarks, side_lines
     from explorer.decisions.layer_times import fold_repeats
 
     columns = tuple(f"{run['label']}>" for run in value["runs"])
-    _print(value["model"], [(text,) for text in (value["verdict"]["text"], *remarks(value), *failures(value))])
+    _print(f"{value['model']}, simulated", [(line,) for line in side_lines(value, ", ")])
+    _print("", [(text,) for text in (value["verdict"]["text"], *remarks(value), *failures(value))])
     if value["layers"]:
         _print("", figure_rows(value), ("", *columns))
         _print("", cost_rows(value["runs"]), ("Estimated cost", *columns))
@@ -130,9 +129,14 @@ def _compare(value: Value) -> None:
 
 def _sweep(value: Value) -> None:
     headers, rows = value["table"]
-    _print(value["title"], rows, (*(f"{header}>" for header in headers[:-1]), headers[-1]))
-    notes = [pick["text"] for pick in value.get("best", ())]
-    notes += [f"{value['reused']:,} of the points were kept from earlier sweeps."] * bool(value["reused"])
+    title = f"{value['title']}, simulated: {', '.join(value['conditions'])}"
+    _print(title, rows, (*(f"{header}>" for header in headers[:-1]), headers[-1]))
+    if "error" in value:
+        return
+    _print(value["verdict"]["heading"], [(value["verdict"]["text"],)])
+    notes = list(value["curves"])
+    if value["reused"]:
+        notes.append(f"{value['reused']:,} of the points were kept from earlier sweeps.")
     if notes:
         _print("", [(note,) for note in notes])
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any, NamedTuple
 
+from explorer.analysis.conditions import changed_options
 from explorer.analysis.result import Result
 from explorer.decisions.basis import Footing, settle
 from explorer.decisions.cost import cost_of
@@ -52,7 +53,7 @@ def _entry(side: Side, footing: Footing, runs: Runs) -> tuple[Result | None, dic
     try:
         result, summary = runs.result(footing.options), runs.summary(footing.options)
     except InputError as error:
-        return None, {"error": str(error)}
+        return None, {"error": str(error), "conditions": [one.text for one in changed_options(footing.options)]}
     run = result.run
     return result, summary | {
         "cost": cost_of(run.system, summary, side.prices),

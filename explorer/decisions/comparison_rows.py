@@ -90,6 +90,19 @@ def layer_rows(value: Run, layers: Sequence[Run]) -> Rows:
     ]
 
 
+def side_lines(value: Run, separator: str) -> list[str]:
+    """What each side ran with. The model is named where the sides have different ones."""
+    lines = []
+    for run in value["runs"]:
+        words = list(run["conditions"])
+        if "error" in run:
+            words.append("cannot run")
+        elif run["model"] != value["model"]:
+            words.insert(0, run["model"])
+        lines.append(f"{run['label']}: {separator.join(words)}")
+    return lines
+
+
 def remarks(value: Run) -> list[str]:
     """What follows the verdict."""
     return [text for text in (value["verdict"]["cause"], value["basis_text"], *value["notes"]) if text]

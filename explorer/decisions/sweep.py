@@ -21,7 +21,7 @@ class Point(NamedTuple):
 
     place: Place
     figures: dict[str, float]  # by the keys of METRICS
-    words: dict[str, str]  # plan, binds and parameters; or error
+    words: dict[str, str]  # plan, binds, parameters and conditions; or error
 
     @property
     def error(self) -> str:

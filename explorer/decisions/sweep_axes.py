@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from explorer.errors import InputError, refusal, suggestion
 from explorer.hardware.keys import KEYS, LEVEL
-from explorer.hardware.kinds import Kind, Number, Quantity
+from explorer.hardware.kinds import Kind, Number, Pair, Quantity
 from explorer.hardware.layers import override_layer
 from explorer.plan.options import Options
 from explorer.quantities import parse_count, parse_quantity
@@ -32,6 +32,15 @@ class Axis(NamedTuple):
         """The values' places on a scale, if they have one."""
         try:
             return [_number(self.key, value) for value in self.values]
+        except ValueError:
+            return None
+
+    def size(self, at: int) -> float | None:
+        """What a table sorts a value by, if not as a name. A grid counts by its area."""
+        try:
+            if isinstance(kind := _kind(self.key), Pair):
+                return math.prod(kind.read(self.values[at], None))
+            return _number(self.key, self.values[at])
         except ValueError:
             return None
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from explorer.analysis.conditions import main_conditions
 from explorer.analysis.result import Result
 from explorer.analysis.wording import limit_name
 from explorer.decisions.prices import format_dollars
@@ -59,6 +60,7 @@ METRICS = {
     "cache_bytes": Metric("KV cache, a chip", format_bytes),
     "capacity_bytes": Metric("Memory capacity, a chip", format_bytes, True),
 }
+CONDITION = "condition."  # starts the keys of those words of a point that say what it ran with
 _HELD = ("weight_bytes", "cache_bytes", "activation_bytes", "training_bytes")
 
 
@@ -93,4 +95,5 @@ def measure(result: Result, summary: dict[str, Any]) -> tuple[dict[str, float], 
         "binds": f"{limit_name(run.chip, bound)}, {format_share(time_s / by_bound.total())} of the time",
         "parameters": describe_parameters(counts),
     }
+    words |= {CONDITION + name: text for name, text in main_conditions(run).items()}
     return {key: known[key] for key in METRICS if known.get(key) is not None}, words

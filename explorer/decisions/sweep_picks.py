@@ -1,13 +1,15 @@
 """What a sweep's points say: the best under a latency limit, and those that no other beats."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from explorer.decisions.sweep import Look, Point, Sweep
+from explorer.decisions.sweep import Look, Place, Point, Sweep
 from explorer.decisions.sweep_axes import read_axis
 from explorer.decisions.sweep_metrics import METRICS, rate_key, time_key
+from explorer.display import counted
 
 _REFINING_STEPS = 8
+Naming = Callable[[Place], str]
 
 
 class Pick(NamedTuple):
@@ -27,39 +29,86 @@ def why_not(point: Point) -> str:
     return "memory runs out" if "does not fit" in point.error else "it cannot run"
 
 
-def _pick(sweep: Sweep, name: str, curve: list[Point], limit_s: float) -> Pick:
-    axis, head = sweep.axes[sweep.along], f"{name}: " * bool(name)
+def _time_s(point: Point) -> float:
+    return point.figures[time_key(point.figures)]
 
-    def where(point: Point) -> str:
-        return f"{axis.key} {axis.values[point.place[sweep.along]]}"
 
-    if not (ran := [point for point in curve if not point.error]):
-        return Pick(None, None, f"{head}no point can run. {curve[0].error}")
-    time, rate = time_key(ran[0].figures), f"{rate_key(ran[0].figures)}_per_chip"
-    if not (within := [point for point in ran if point.figures.get(time, limit_s + 1) <= limit_s]):
-        quickest = min(ran, key=lambda point: point.figures[time_key(point.figures)])
-        taken = _show(quickest, time_key(quickest.figures))
-        return Pick(None, None, f"{head}no point meets the limit. The quickest, {where(quickest)}, takes {taken}.")
-    best = max(within, key=lambda point: point.figures.get(rate, 0))
-    beyond = next(iter(curve[curve.index(best) + 1 :]), None)
-    if not beyond:
-        then = "No higher value was tried."
-    elif beyond.error:
-        then = f"At {where(beyond)} {why_not(beyond)}."
-    elif beyond in within:
-        then = f"At {where(beyond)} a chip does no more."
-    else:
-        then = f"At {where(beyond)} it takes {_show(beyond, time_key(beyond.figures))}."
-    found = (
-        f"{_show(best, time)}{' a token' * (time != 'latency_s')}, {_show(best, rate)} {METRICS[rate].title.lower()}"
+def _show_time(point: Point) -> str:
+    key = time_key(point.figures)
+    return _show(point, key) if key == "latency_s" else f"{_show(point, key)} a token"
+
+
+def work_per_chip(point: Point) -> float:
+    return point.figures[f"{rate_key(point.figures)}_per_chip"]
+
+
+def _show_work(point: Point) -> str:
+    key = f"{rate_key(point.figures)}_per_chip"
+    return f"{_show(point, key)} {METRICS[key].title.lower()}"
+
+
+def _show_chips(point: Point) -> str:
+    return counted(int(point.figures["chips"]), "chip")
+
+
+def is_within(sweep: Sweep, point: Point) -> bool:
+    return not point.error and (sweep.latency_limit_s is None or _time_s(point) <= sweep.latency_limit_s)
+
+
+def describe_quickest(ran: Sequence[Point], name: Naming) -> str:
+    quickest = min(ran, key=_time_s)
+    return f"The quickest, {name(quickest.place)}, takes {_show_time(quickest)} on {_show_chips(quickest)}."
+
+
+def describe_best(best: Point, rivals: Sequence[Point], name: Naming) -> str:
+    """Where it takes more chips than a rival, this also gives the best on the fewest."""
+    sentence = (
+        f"{name(best.place)} is best, at {_show_time(best)} and {_show_work(best)}, on {_show_chips(best)}. "
+        f"Bound by {best.words['binds']}."
     )
-    return Pick(best, beyond, f"{head}{where(best)} is best, at {found}. Bound by {best.words['binds']}. {then}")
+    fewest = min(point.figures["chips"] for point in rivals)
+    if fewest < best.figures["chips"]:
+        modest = max((point for point in rivals if point.figures["chips"] == fewest), key=work_per_chip)
+        sentence += (
+            f" It takes more chips than {name(modest.place)}, which does most on {_show_chips(modest)}: "
+            f"{_show_work(modest)}."
+        )
+    return sentence
+
+
+def _describe_beyond(sweep: Sweep, best: Point, beyond: Point, name: Naming) -> str:
+    opening = f"At {name(beyond.place)}"
+    if beyond.error:
+        return f"{opening} {why_not(beyond)}."
+    outcome = "a chip does no more" if is_within(sweep, beyond) else f"it takes {_show_time(beyond)}"
+    if beyond.figures["chips"] != best.figures["chips"]:
+        outcome += f", on {_show_chips(beyond)}"
+    return f"{opening} {outcome}."
+
+
+def _pick(sweep: Sweep, curve_name: str, curve: list[Point]) -> Pick:
+    along = sweep.along
+    head = f"{curve_name}: " if curve_name else ""
+
+    def name(place: Place) -> str:
+        return f"{sweep.axes[along].key} {sweep.axes[along].values[place[along]]}"
+
+    ran = [point for point in curve if not point.error]
+    if not ran:
+        return Pick(None, None, f"{head}no point can run. {curve[0].error}")
+    within = [point for point in ran if is_within(sweep, point)]
+    if not within:
+        return Pick(None, None, f"{head}no point meets the limit. {describe_quickest(ran, name)}")
+    best = max(within, key=work_per_chip)
+    beyond = next(iter(curve[curve.index(best) + 1 :]), None)
+    then = _describe_beyond(sweep, best, beyond, name) if beyond else "No higher value was tried."
+    return Pick(best, beyond, f"{head}{describe_best(best, within, name)} {then}")
 
 
 def pick_best(sweep: Sweep, points: Sequence[Point]) -> list[Pick]:
-    if not (limit_s := sweep.latency_limit_s):
+    if not sweep.latency_limit_s:
         return []
-    return [_pick(sweep, name, curve, limit_s) for name, curve in sweep.curves(points).items()]
+    return [_pick(sweep, name, curve) for name, curve in sweep.curves(points).items()]
 
 
 def refined(sweep: Sweep, picks: Sequence[Pick]) -> Sweep | None:
@@ -104,14 +153,20 @@ def settle_look(sweep: Sweep, points: Sequence[Point], look: Look) -> Look:
     return Look(chart, figure, look.against if look.against in figures else "avg_power_w")
 
 
-def figure_columns(points: Sequence[Point]) -> list[str]:
+def figure_columns(sweep: Sweep, points: Sequence[Point]) -> list[str]:
+    """With the count of chips, unless the user has chosen it."""
     figures = next((point.figures for point in points if not point.error), {})
-    return [time_key(figures), f"{rate_key(figures)}_per_chip", "avg_power_w", "held_bytes"]
+    keys = [time_key(figures), f"{rate_key(figures)}_per_chip", "avg_power_w", "held_bytes"]
+    counts = [sweep.options.chips]
+    for axis in sweep.axes:
+        if axis.key == "chips":
+            counts = [axis.value(at) for at in range(len(axis.values))]
+    return keys if all(counts) else ["chips", *keys]
 
 
 def tabulate(sweep: Sweep, points: Sequence[Point], first: int = 0) -> tuple[list[str], list[list[str]]]:
     """Headers and rows. A point that cannot run has its reason in the last column."""
-    keys = figure_columns(points)
+    keys = figure_columns(sweep, points)
     titles = [*(METRICS[key].title for key in keys[:-1]), "Memory"]
     headers = [*(sweep.axes[at].key for at in sweep.moving), *titles, "Plan and bound, or why it cannot run"]
     rows = [

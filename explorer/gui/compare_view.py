@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from PySide6.QtGui import QHideEvent
 from PySide6.QtWidgets import QGridLayout, QWidget
 
+from explorer.analysis.conditions import ChangedOption, changed_options
 from explorer.decisions.basis import BASES
 from explorer.decisions.comparison import Compared, compare
 from explorer.decisions.comparison_rows import remarks
@@ -17,6 +19,7 @@ from explorer.decisions.sweep import read_latency_limit
 from explorer.display import format_seconds
 from explorer.errors import InputError
 from explorer.gui.background import Background, Job
+from explorer.gui.changed_bar import ChangedBar, Tag, without
 from explorer.gui.chip_list import ChipList
 from explorer.gui.choices import read_files, with_chip, with_model
 from explorer.gui.compare_side import SideCard
@@ -85,7 +88,28 @@ class CompareView(QWidget):
         self.back = button("Back to one run", self._leave, "quiet", "Ctrl+K")
         fields = (self.model, self.phase, self.tokens, self.output_tokens, self.basis, self.limit)
         row(bar, *fields, self.add, None, self.back, button("Export", export, "primary"), margins=(12, 6), spacing=7)
-        return bar
+        self.changed, both = ChangedBar(), QWidget()
+        column(both, bar, self.changed)
+        sides.changed.connect(self._show_changed)
+        return both
+
+    def _show_changed(self) -> None:
+        """Every option of a side that the fields do not show for it."""
+        if not (compared := self.sides.compared):
+            return
+        tags, first = [], compared.comparison.sides[0].options
+        for at, (side, run) in enumerate(zip(compared.comparison.sides, compared.value["runs"], strict=True)):
+            shared = [
+                name
+                for name in ("phase", "tokens", "output_tokens")
+                if name in run and getattr(side.options, name) == getattr(first, name)
+            ]
+            for one in changed_options(side.options, ["chips", "batch", "dtype", *shared]):
+                tags.append(Tag(f"{run['label']}: {one.text}", partial(self._clear, at, one)))
+        self.changed.show_tags(tags)
+
+    def _clear(self, at: int, changed: ChangedOption) -> None:
+        self.sides.change_sides(lambda side: replace(side, options=without(side.options, changed)), at)
 
     @property
     def is_busy(self) -> bool:

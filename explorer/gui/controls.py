@@ -9,8 +9,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QPushButton, QWidget
 
+from explorer.analysis.conditions import changed_options
 from explorer.analysis.derivations import Derivation, derive
 from explorer.analysis.headline import brief_trust, describe_plan, headline, headline_keys
+from explorer.gui.changed_bar import ChangedBar, Tag, without
 from explorer.gui.chip_list import ChipList
 from explorer.gui.choices import with_chip, with_chips, with_model
 from explorer.gui.derivation_popup import make_explainable
@@ -59,7 +61,9 @@ class Controls(QWidget):
         self.more.setToolTip("Storage formats, skew, serving and training")
         self.more.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         fields = (self.chip, self.chips, self.model, self.phase, self.batch, self.tokens, self.dtype)
-        row(self, *fields, self.more, None, *self._cards, None, self.export, margins=(12, 6), spacing=_SPACING_PX)
+        bar, self.changed = QWidget(), ChangedBar()
+        row(bar, *fields, self.more, None, *self._cards, None, self.export, margins=(12, 6), spacing=_SPACING_PX)
+        column(self, bar, self.changed)
         self._fixed = (*fields, self.more, self.export)
         self.setMinimumWidth(_NARROWEST_PX)
         state.status_changed.connect(self._refresh)
@@ -91,7 +95,17 @@ class Controls(QWidget):
         self.chip.offer(self._chips.entries(options.chip), options.chip)
         models = [(name, reference) for reference, name in self._models.items()]
         self.model.offer(models, options.model, self._models.get(options.model, Path(options.model).name))
+        self._show_changed()
         self._fit_figures()
+
+    def _show_changed(self) -> None:
+        """Every option that has no field in this bar, so that none acts out of sight."""
+        state = self.state
+        in_fields = {"chips", "phase", "batch", "dtype"}
+        if self.tokens.isEnabled():
+            in_fields.add("tokens")
+        changed = changed_options(state.options, in_fields)
+        self.changed.show_tags([Tag(one.text, partial(state.change, partial(without, changed=one))) for one in changed])
 
     def _show_run(self) -> None:
         assert self.state.result

@@ -55,6 +55,8 @@ QPushButton[role="quiet"]:hover {{ color: {TEXT}; }}
 QPushButton[role="link"] {{ background: transparent; border-color: transparent; color: {ACCENT}; padding: 2px 0;
     text-align: left; font-weight: bold; font-size: 12px; }}
 QPushButton[role="link"]:hover {{ color: {TEXT}; }}
+QPushButton[role="tag"] {{ background: {SELECTED}; border-color: {SELECTED}; padding: 2px 8px; font-size: 12px; }}
+QPushButton[role="tag"]:hover {{ border-color: {ACCENT}; }}
 QPushButton[role="primary"]:disabled {{ background: {RAISED}; border-color: {BORDER}; }}
 QPushButton:focus, QPushButton[role]:focus {{ border-color: {TEXT}; }}
 QPushButton:disabled, QPushButton[role]:disabled {{ color: {FAINT}; }}

@@ -43,10 +43,6 @@ class AxisRow(QWidget):
             "A list such as 1, 8, 64; a range such as 1..256:x2 or 8..64:8; or one value, to hold it"
         )
 
-    @property
-    def text(self) -> str:
-        return f"{self.key.box.currentText()}={self.values.box.currentText()}"
-
 
 class SweepForm(QWidget):
     def __init__(self, state: ExplorerState) -> None:
@@ -81,7 +77,15 @@ class SweepForm(QWidget):
             self._add(key, values)
         self.limit.offer(_LIMITS, limit)
 
+    @property
+    def axes(self) -> list[tuple[str, str]]:
+        return [(one.key.box.currentText(), one.values.box.currentText()) for one in self.rows]
+
+    @property
+    def limit_text(self) -> str:
+        return self.limit.box.currentText().strip()
+
     def read(self, options: Options) -> Sweep:
-        limit = self.limit.box.currentText().strip()
+        limit = self.limit_text
         limit_s = None if limit.lower() in ("", "none") else read_latency_limit(limit)
-        return Sweep(options, tuple(read_axis(one.text) for one in self.rows), limit_s)
+        return Sweep(options, tuple(read_axis(f"{key}={values}") for key, values in self.axes), limit_s)

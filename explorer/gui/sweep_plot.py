@@ -37,6 +37,10 @@ class SweepPlot(Canvas):
         self._shown, self._chart = (sweep, points, look), None
         self.update()
 
+    def clear(self) -> None:
+        self._shown = self._chart = None
+        self.update()
+
     @property
     def chart(self) -> SweepChart | None:
         if self._shown and not (self._chart and self._chart.box == QRectF(self.rect())):

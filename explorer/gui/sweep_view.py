@@ -9,9 +9,11 @@ from PySide6.QtWidgets import QDialog, QHeaderView, QPushButton, QTreeWidget, QT
 
 from explorer.decisions.prices import Prices
 from explorer.decisions.sweep import CHARTS, Look, Point, Sweep, from_section, to_section
+from explorer.decisions.sweep_heading import sweep_conditions
 from explorer.decisions.sweep_metrics import METRICS
 from explorer.decisions.sweep_picks import pick_best, refined, settle_look, tabulate
 from explorer.decisions.sweep_starters import STARTERS, starter
+from explorer.decisions.sweep_verdict import conclude, curve_sentences
 from explorer.display import unbroken
 from explorer.drawing import theme
 from explorer.errors import InputError
@@ -30,7 +32,7 @@ from explorer.report.framing import IN_USE
 from explorer.report.sweep_export import export_sweep, sweep_title
 from explorer.study.study_file import Study
 
-_MOST_PICKS = 4
+_VERDICT_PX = 104  # the curves' picks scroll in this, however many they are
 _STARTING_CHARTS = dict(zip(STARTERS, ("Serving curve", "Lines", "Heat map"), strict=True))
 
 
@@ -50,11 +52,15 @@ class SweepView(QDialog):
         self.sweep: Sweep | None = None
         self.points, self.look = list[Point](), Look()
         self._opened: Options | None = None
+        self._starter, self._offered = STARTERS[0], list[tuple[str, str]]()  # and the rows that it filled in
+        self._offered_limit = ""
+        self._awaits_run = False
         self.stream = PointStream(background, self, self._take_points)
         self.setWindowTitle("Sweep")
         row(self, self._make_left(), self._make_right(), margins=(14, 10), spacing=14).setStretch(1, 1)
         self.resize(1200, 660)
         self.plot.setFocus()
+        state.status_changed.connect(self._take_run)
         state.theme_changed.connect(self._show_table)
         state.theme_changed.connect(self._show_points)
 
@@ -93,7 +99,11 @@ class SweepView(QDialog):
         head, found, right = QWidget(), QWidget(), QWidget()
         row(head, self.charts, None, self.figure, self.against, spacing=6)
         head.setFixedHeight(self.figure.sizeHint().height())
-        row(found, self.verdict, self.refine, spacing=10).setStretch(0, 1)
+        self.heading, words = label(role="heading", wraps=True), panel()
+        column(words, self.heading, self.verdict, None, spacing=2)
+        self._findings = ScrollingPanel("Verdict", words)
+        self._findings.setFixedHeight(_VERDICT_PX)
+        row(found, self._findings, self.refine, spacing=10).setStretch(0, 1)
         parts = column(right, head, self.plot, found, self.table, spacing=4)
         parts.setStretchFactor(self.plot, 5)
         parts.setStretchFactor(self.table, 2)
@@ -103,6 +113,7 @@ class SweepView(QDialog):
 
     def show_sweep(self, section: object = None) -> None:
         """A study's `sweep` section is run at once, on the window's options."""
+        was_open = self.isVisible()
         self.show()
         self.raise_()
         if section is not None:
@@ -111,12 +122,42 @@ class SweepView(QDialog):
             except InputError as error:
                 self._complain(str(error))
             else:
+                self._offered, self._awaits_run = [], False
                 self._start(sweep, fills_form=True)
-        elif not self.form.rows and self.state.result:
-            self._start_from(STARTERS[0])
+        elif not was_open or not self._is_of_run_on_screen:
+            # Even for the same options, as files and prices may have changed. Unchanged points come from the cache.
+            self._awaits_run = True
+            if not self._is_of_run_on_screen:
+                self._forget()
+            self._take_run()
+
+    @property
+    def _is_of_run_on_screen(self) -> bool:
+        return self.sweep is not None and self.state.options in (self.sweep.options, self._opened)
+
+    def _take_run(self) -> None:
+        """Sweep the main window's run, once it is there. Rows that the user typed stay; the others are fitted to it."""
+        result = self.state.result
+        if not (self._awaits_run and result) or self.state.is_simulating:
+            return
+        self._awaits_run = False
+        rows = self.form.axes
+        if self._is_of_run_on_screen:
+            self.run_form()
+        elif not rows or (rows == self._offered and self.form.limit_text == self._offered_limit):
+            self._start_from(self._starter)
+        else:
+            fitted = dict(starter(result.run, self._starter))
+            typed = [one for one in rows if one not in self._offered]
+            kept = [one if one in typed else (one[0], fitted.get(one[0], "")) for one in rows]
+            kept = [(key, values) for key, values in kept if values]
+            self._offered = [one for one in kept if one not in typed]
+            self.form.fill(kept, self.form.limit_text)
+            self.run_form()
 
     def hideEvent(self, event: QHideEvent) -> None:
         if not event.spontaneous():  # a minimised window goes on
+            self._awaits_run = False
             self._cancel()
 
     def _complain(self, message: str) -> None:
@@ -126,7 +167,9 @@ class SweepView(QDialog):
     def _start_from(self, name: str) -> None:
         if self.state.result:
             has_limit = name == STARTERS[0] and self.state.result.run.model.takes_tokens
-            self.form.fill(starter(self.state.result.run, name), "30 ms" if has_limit else "none")
+            self._starter, self._offered = name, starter(self.state.result.run, name)
+            self._offered_limit = "30 ms" if has_limit else "none"
+            self.form.fill(self._offered, self._offered_limit)
             self.look = Look(_STARTING_CHARTS[name])
             self.run_form()
 
@@ -136,7 +179,23 @@ class SweepView(QDialog):
         try:
             self._start(self.form.read(options))
         except InputError as error:
+            if not self._is_of_run_on_screen:
+                self._forget()
             self._complain(str(error).replace("--vary, ", "").replace("--latency-limit", "Latency limit"))
+
+    def _forget(self) -> None:
+        """The points of another run must not stand in for this one's."""
+        self.stream.stop()
+        self.sweep, self.points = None, []
+        self.title.setText("Sweep")
+        for text in (self.subject, self.status, self.heading, self.verdict):
+            text.clear()
+        for part in (self.figure, self.against, self.refine, self.cancel):
+            part.hide()
+        self.export.setEnabled(False)
+        self.table.clear()
+        self.plot.clear()
+        self.card.show_point("", None)
 
     def _refine(self) -> None:
         if self.sweep and (finer := refined(self.sweep, pick_best(self.sweep, self.points))):
@@ -146,12 +205,10 @@ class SweepView(QDialog):
         if fills_form:
             limit = to_section(sweep, self.look).get("latency_limit", "none")
             self.form.fill([(axis.key, axis.typed) for axis in sweep.axes], limit)
+        if not self.sweep or sweep.options != self.sweep.options:
+            self._opened = None
         self.sweep, self.points, self.plot.selected, self._places = sweep, [], None, sweep.places()
-        options, varied = sweep.options, {axis.key for axis in sweep.axes}
-        names = [name for name in ("phase", "batch", "tokens", "dtype", "chips", "tp", "pp") if name not in varied]
-        held = [f"{name} {getattr(options, name)}" for name in names if getattr(options, name)]
         self.title.setText(sweep_title(sweep))
-        self.subject.setText(" · ".join([*held, *options.settings]) or "The rest is as in the main window.")
         self._prices = dict(self._current_prices())
         self.stream.start("Sweeping", map(sweep.options_at, sweep.places()), sweep.count, self._prices)
         self.table.clear()
@@ -193,6 +250,7 @@ class SweepView(QDialog):
             return
         points, is_running = self.points, self.stream.is_running
         look, picks = settle_look(sweep, points, self.look), pick_best(sweep, points)
+        self.subject.setText(" · ".join(sweep_conditions(sweep, points)))
         self.plot.show_points(sweep, points, self.look)
         self.charts.blockSignals(True)
         self.charts.setCurrentIndex(CHARTS.index(look.chart))
@@ -207,11 +265,16 @@ class SweepView(QDialog):
         self.status.setText(f"{sweep.count:,} points" if is_whole else f"{len(points):,} of {sweep.count:,}")
         self.cancel.setVisible(is_running)
         self.export.setEnabled(True)
-        lines = [pick.sentence for pick in picks[:_MOST_PICKS] if not is_running]
-        self.verdict.setText(unbroken("\n".join(lines)) or "Click a point to open its run in the main window.")
+        conclusion = conclude(sweep, points)
+        if is_running:
+            self.heading.clear()
+            self.verdict.setText("Click a point to open its run in the main window.")
+        else:
+            self.heading.setText(conclusion.heading)
+            self.verdict.setText(unbroken("\n".join([conclusion.sentence, *curve_sentences(sweep, points)])))
         self.refine.setVisible(not is_running and refined(sweep, picks) is not None)
         chosen = next((point for point in points if point.place == self.plot.selected), None)
-        shown = chosen or next((pick.best for pick in picks if pick.best), None) or next(iter(points), None)
+        shown = chosen or conclusion.best or next(iter(points), None)
         self.card.show_point(sweep.describe(shown.place) if shown else "", shown)
 
     def open_point(self, point: Point) -> None:

@@ -13,8 +13,9 @@ from explorer.drawing import theme
 from explorer.report.devices import paint_image
 from explorer.report.figures import Figures
 from explorer.report.framing import Subject
+from explorer.report.picture_heading import PictureHeading
 
-_SIZE_PX, _BAR_PX = (1120, 630), 4
+_WIDTH_PX, _HEIGHT_PX, _BAR_PX = 1120, 630, 4
 _FRAMES, _FRAME_MS = 60, 100
 
 
@@ -31,17 +32,20 @@ def _times_ps(subject: Subject) -> tuple[tuple[int, int], list[int]]:
 
 def gif_animation(subject: Subject) -> bytes:
     figures, frames, ((from_ps, to_ps), times_ps) = Figures(subject), [], _times_ps(subject)
+    heading = PictureHeading(subject.result.run, _WIDTH_PX)
+    size_px = _WIDTH_PX, _HEIGHT_PX + heading.extra_px
 
     def paint(time_ps: int, painter: QPainter, box: QRectF) -> None:
-        figures.hardware(subject.study.view.zoom, time_ps, painter, box.adjusted(0, 0, 0, -_BAR_PX))
+        below = heading.paint(painter, box)
+        figures.hardware(subject.study.view.zoom, time_ps, painter, below.adjusted(0, 0, 0, -_BAR_PX))
         done_px = box.width() * (time_ps - from_ps) / max(to_ps - from_ps, 1)
         for width_px, colour in ((box.width(), theme.RAISED), (done_px, theme.ACCENT)):
             painter.fillRect(QRectF(0, box.bottom() - _BAR_PX, width_px, _BAR_PX), colour)
 
     for at, time_ps in enumerate(times_ps):
         subject.report(0.9 * at / _FRAMES)
-        image = paint_image(partial(paint, time_ps), *_SIZE_PX)
-        frames.append(Image.frombytes("RGB", _SIZE_PX, bytes(image.constBits()), "raw", "BGRX"))
+        image = paint_image(partial(paint, time_ps), *size_px)
+        frames.append(Image.frombytes("RGB", size_px, bytes(image.constBits()), "raw", "BGRX"))
     # One palette for all frames, or the still parts would flicker.
     samples = Image.fromarray(np.vstack([np.asarray(frame)[::2, ::2] for frame in frames[::6]]))
     palette = samples.quantize(255, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)

@@ -8,7 +8,7 @@ from PySide6.QtGui import QPainter
 
 from explorer.analysis.result import Result
 from explorer.decisions.comparison import Compared
-from explorer.decisions.comparison_rows import Rows, cost_rows, failures, figure_rows, layer_rows, remarks
+from explorer.decisions.comparison_rows import Rows, cost_rows, failures, figure_rows, layer_rows, remarks, side_lines
 from explorer.decisions.laps import Lap, laps_by_layer, race
 from explorer.decisions.layer_times import fold_repeats
 from explorer.decisions.prices import PRICES, format_dollars
@@ -17,7 +17,7 @@ from explorer.drawing import theme
 from explorer.drawing.lanes import Lanes
 from explorer.drawing.picture import paint_picture
 from explorer.report.devices import drawing
-from explorer.report.document import Block, Cell, Document, Figure, Section, Table, Text, Verdict
+from explorer.report.document import SIMULATED, Block, Cell, Document, Figure, Section, Table, Text, Verdict
 from explorer.report.html_page import html_page
 from explorer.report.pdf_pages import pdf_pages
 from explorer.report.provenance import reproducing_command, version
@@ -95,7 +95,9 @@ def comparison_document(compared: Compared) -> Document:
     heading = "No clear winner" if is_open else f"{labels[verdict['ahead']]} is ahead"
     sentence = " ".join([verdict["text"], *remarks(value)])
     colour = theme.WARNING if is_open else theme.ACCENT
-    return Document(value["model"], " against ".join(labels), Verdict(heading, sentence, colour), headline, sections)
+    title = f"{value['model']}: {' against '.join(labels)}"
+    conditions = [*side_lines(value, " · "), SIMULATED]
+    return Document(title, conditions, Verdict(heading, sentence, colour), headline, sections)
 
 
 def comparison_report(compared: Compared, ending: str, theme_name: str | None) -> bytes:

@@ -1,5 +1,6 @@
 """What a report says, apart from how it is laid out. `html_page` and `pdf_pages` each take one of these."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -7,6 +8,8 @@ from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QPainter
 
 WIDTH_PX = 820  # of every figure; a page scales it to fit
+SIMULATED = "Every figure here is simulated, not measured."
+_FIGURE = re.compile(r"[≈$−-]? ?\d")
 Paint = Callable[[QPainter, QRectF], None]
 
 
@@ -37,6 +40,14 @@ class Table(NamedTuple):
     def is_numeric(self) -> list[bool]:
         return [any(row[at].value is not None for row in self.rows) for at in range(len(self.headers))]
 
+    @property
+    def is_sortable(self) -> list[bool]:
+        """Not a column of figures that have no values: sorted as text, 900 GB/s would rank above 10 TB/s."""
+        return [
+            is_numeric or sum(bool(_FIGURE.match(row[at].text)) for row in self.rows) < 2
+            for at, is_numeric in enumerate(self.is_numeric)
+        ]
+
 
 Block = Text | Figure | Table
 
@@ -54,7 +65,7 @@ class Verdict(NamedTuple):
 
 class Document(NamedTuple):
     title: str
-    subtitle: str
+    conditions: Sequence[str]  # the lines under the title
     verdict: Verdict
     headline: Sequence[tuple[str, str]]  # a name and a figure
     sections: Sequence[Section]

@@ -78,14 +78,16 @@ class _Pages:
 def _opening(pages: _Pages, document: Document) -> None:
     painter, (heading, sentence, colour) = pages.painter, document.verdict
     pages.paragraph(document.title, _face(26, True), theme.TEXT, 4)
-    pages.paragraph(document.subtitle, _face(13), theme.MUTED, 16)
-    card = pages.take(52 + pages.height_px(sentence := printable(sentence), _face(14), WIDTH_PX - 36), _GAP_PX)
+    for line in document.conditions:
+        pages.paragraph(line, _face(13), theme.MUTED, 2)
+    pages.y += 14
+    heading, sentence = printable(heading), printable(sentence)
+    heading_px = pages.height_px(heading, _face(18, True), WIDTH_PX - 36)
+    card = pages.take(30 + heading_px + pages.height_px(sentence, _face(14), WIDTH_PX - 36), _GAP_PX)
     draw_box(painter, card, theme.RAISED, 6)
     painter.fillRect(QRectF(card.left(), card.top(), 4, card.height()), colour)
-    draw_text(
-        painter, QRectF(card.left() + 20, card.top() + 10, WIDTH_PX - 36, 26), printable(heading), colour, 18, bold=True
-    )
-    pages.write(card.adjusted(20, 40, -16, 0), sentence, _face(14), theme.TEXT)
+    pages.write(card.adjusted(20, 12, -16, 0), heading, _face(18, True), colour)
+    pages.write(card.adjusted(20, 18 + heading_px, -16, 0), sentence, _face(14), theme.TEXT)
     row, pitch_px = pages.take(66), (WIDTH_PX + _GAP_PX) / max(len(document.headline), 1)
     for at, (name, text) in enumerate(document.headline):
         draw_box(

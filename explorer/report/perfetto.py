@@ -43,6 +43,7 @@ def _about(subject: Subject) -> dict[str, Any]:
     return {
         "version": version(),
         "command": reproducing_command(subject.result.run.options),
+        "conditions": ", ".join(summary["conditions"]),
         "folding": _FOLDING,
         "totals": {key: summary[key] for key in ("latency_s", "chips", *Figures._fields)},
         **({"range_s": [time_ps * 1e-12 for time_ps in subject.span_ps]} if subject.framing.range_ps else {}),
@@ -52,7 +53,7 @@ def _about(subject: Subject) -> dict[str, Any]:
 def _structure(subject: Subject, about: dict[str, Any]) -> Iterator[Event]:
     result, run, slots = subject.result, subject.result.run, subject.slots
     following = ", one micro-batch without its waits" * (run.split.pp * run.split.micro_batches > 1)
-    yield name_event("process", f"{run.model.name} on {run.chip.name}{following}", RUN)
+    yield name_event("process", f"{run.model.name} on {run.chip.name}{following}: {about['conditions']}", RUN)
     for track, name in ((TOTALS, "Run"), (LAYERS, "Layers"), (OPERATORS, "Operators"), (FOLDS, "Folded repeats")):
         yield name_event("thread", name, RUN, track)
     yield slice_event("The whole run's totals", RUN, TOTALS, *subject.span_ps, **about)

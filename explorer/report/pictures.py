@@ -11,6 +11,7 @@ from explorer.report.devices import png_bytes, svg_bytes
 from explorer.report.document import Paint
 from explorer.report.figures import Figures
 from explorer.report.framing import Subject, share_of
+from explorer.report.picture_heading import PictureHeading
 
 _HARDWARE_PX = 1280, 720
 
@@ -33,11 +34,17 @@ def _picture(subject: Subject) -> tuple[Paint, int, int]:
         subject.record(share_of(subject.report, 0, 0.8))
 
     def paint_titled(painter: QPainter, box: QRectF) -> None:
-        line = QRectF(MARGIN_PX, 4, box.width() - 2 * MARGIN_PX, STRIP_PX)
+        line = QRectF(MARGIN_PX, box.top() + 4, box.width() - 2 * MARGIN_PX, STRIP_PX)
         draw_text(painter, line, printable(f"{title} · {_run_title(subject)}"), theme.TEXT, 13, bold=True)
         paint(painter, box.adjusted(0, STRIP_PX, 0, 0))
 
     return paint_titled, width_px, height_px
+
+
+def _headed_picture(subject: Subject) -> tuple[Paint, int, int]:
+    paint, width_px, height_px = _picture(subject)
+    heading = PictureHeading(subject.result.run, width_px)
+    return lambda painter, box: paint(painter, heading.paint(painter, box)), width_px, height_px + heading.extra_px
 
 
 def _run_title(subject: Subject) -> str:
@@ -45,8 +52,8 @@ def _run_title(subject: Subject) -> str:
 
 
 def png_picture(subject: Subject) -> bytes:
-    return png_bytes(*_picture(subject))
+    return png_bytes(*_headed_picture(subject))
 
 
 def svg_picture(subject: Subject) -> bytes:
-    return svg_bytes(*_picture(subject), _run_title(subject))
+    return svg_bytes(*_headed_picture(subject), _run_title(subject))

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from explorer.analysis.facts import size_words
 from explorer.analysis.headline import describe_plan, headline
 from explorer.analysis.ranges import range_facts, total_range
 from explorer.analysis.specs import chip_totals
@@ -17,7 +16,7 @@ from explorer.drawing import theme
 from explorer.drawing.captions import cause_colour, power_names
 from explorer.drawing.pipeline_chart import PipelineChart
 from explorer.report import run_tables
-from explorer.report.document import Block, Document, Figure, Section, Text, Verdict
+from explorer.report.document import SIMULATED, Block, Document, Figure, Section, Text, Verdict
 from explorer.report.figures import Figures, paint_parts
 from explorer.report.framing import Subject, share_of
 from explorer.report.html_page import html_page
@@ -29,10 +28,9 @@ _RECORDING_SHARE = 0.7  # of the progress
 _MOST_EVENTS_CLOSE_UP = 2_000_000  # a layer with more would be recorded again for each of its tracks
 
 
-def _subtitle(summary: dict[str, Any]) -> str:
-    phase, *sizes = size_words(summary)
-    parts = [phase.capitalize(), *sizes, summary["dtype"].upper(), describe_plan(summary)]
-    return " · ".join([*parts, *summary["settings"]])
+def _conditions(summary: dict[str, Any]) -> list[str]:
+    phase, *others = summary["conditions"]
+    return [" · ".join([phase.capitalize(), *others]), SIMULATED]
 
 
 def _overview(subject: Subject, summary: dict[str, Any], explanation: Explanation) -> list[Block]:
@@ -153,7 +151,7 @@ def run_document(subject: Subject, zoomable: dict[str, Any] | None = None) -> Do
         Section("Inputs", _inputs(subject)),
     ]
     verdict = Verdict(explanation.heading, explanation.sentence, cause_colour(explanation.limit))
-    return Document(explanation.title, _subtitle(summary), verdict, headline(summary), sections)
+    return Document(explanation.title, _conditions(summary), verdict, headline(summary), sections)
 
 
 def html_report(subject: Subject) -> bytes:

@@ -14,9 +14,11 @@ from explorer.study.words import STUDY_ENDING
 
 
 def sweep_title(sweep: Sweep) -> str:
-    keys, path = {axis.key for axis in sweep.axes}, Path(sweep.options.model)
+    keys = {axis.key for axis in sweep.axes if len(axis.values) > 1}
+    options = sweep.options_at(next(sweep.places()))
+    path = Path(options.model)
     model = path.parent.name if path.name == "config.json" and path.parent.name else path.name
-    chip = Path(sweep.options.chip).name
+    chip = Path(options.chip).name
     return f"{'Several models' if 'model' in keys else model} on {'several chips' if 'chip' in keys else chip}"
 
 

@@ -4,27 +4,23 @@ import shlex
 from collections.abc import Sequence
 
 from explorer.decisions.sweep import CHARTS, Look, Point, Sweep, to_section
-from explorer.decisions.sweep_metrics import METRICS, rate_key
-from explorer.decisions.sweep_picks import figure_columns, pick_best, settle_look, tabulate, why_not
+from explorer.decisions.sweep_heading import sweep_conditions
+from explorer.decisions.sweep_picks import figure_columns, settle_look, tabulate, why_not
+from explorer.decisions.sweep_verdict import conclude, curve_sentences
 from explorer.drawing import theme
 from explorer.drawing.sweep_chart import SweepChart
 from explorer.report.devices import drawing
-from explorer.report.document import Cell, Document, Figure, Section, Table, Text, Verdict
+from explorer.report.document import SIMULATED, Cell, Document, Figure, Section, Table, Text, Verdict
 from explorer.report.html_page import html_page
 from explorer.report.pdf_pages import pdf_pages
 from explorer.report.provenance import reproducing_command, version
 
 
 def _verdict(sweep: Sweep, points: Sequence[Point]) -> Verdict:
-    if picks := pick_best(sweep, points):
-        heading = f"Within {METRICS['latency_s'].show(sweep.latency_limit_s or 0)}"
-        return Verdict(heading, " ".join(pick.sentence for pick in picks[:3]), theme.ACCENT)
-    if not (ran := [point for point in points if not point.error]):
-        return Verdict("No point can run", points[0].error if points else "", theme.ERROR)
-    key = f"{rate_key(ran[0].figures)}_per_chip"
-    best = max(ran, key=lambda point: point.figures.get(key, 0))
-    sentence = f"{METRICS[key].show(best.figures[key])} {METRICS[key].title.lower()}, bound by {best.words['binds']}."
-    return Verdict(f"A chip does most at {sweep.describe(best.place)}", sentence, theme.ACCENT)
+    heading, sentence, best = conclude(sweep, points)
+    if best:
+        return Verdict(heading, sentence, theme.ACCENT)
+    return Verdict(heading, sentence, theme.ERROR if all(point.error for point in points) else theme.WARNING)
 
 
 def _figures(sweep: Sweep, points: Sequence[Point], look: Look) -> list[Figure]:
@@ -39,9 +35,9 @@ def _figures(sweep: Sweep, points: Sequence[Point], look: Look) -> list[Figure]:
 
 
 def _table(sweep: Sweep, points: Sequence[Point]) -> Table:
-    (headers, rows), keys, cells = tabulate(sweep, points), figure_columns(points), []
+    (headers, rows), keys, cells = tabulate(sweep, points), figure_columns(sweep, points), []
     for point, row in zip(points, rows, strict=True):
-        values = [*[None] * len(sweep.moving), *map(point.figures.get, keys)]
+        values = [*(sweep.axes[at].size(point.place[at]) for at in sweep.moving), *map(point.figures.get, keys)]
         last = Cell(why_not(point), None, theme.ERROR) if point.error else Cell(row[-1])
         cells.append([*map(Cell, row, values), last])
     return Table([*headers[:-1], "Plan and bound"], cells)
@@ -61,12 +57,12 @@ def sweep_report(
         failed = [Text(f"{sweep.describe(point.place)}: {point.error}") for point in points if point.error]
         sections = [
             Section("Charts", _figures(sweep, points, look)),
-            Section("Within the limit", [Text(pick.sentence) for pick in pick_best(sweep, points)]),
+            Section("Each curve", [Text(sentence) for sentence in curve_sentences(sweep, points)]),
             Section("Points", [_table(sweep, points)]),
             Section("Points that cannot run", failed),
             Section("Reproducing it", [Text(_command(sweep), "code"), Text(version(), "note")]),
         ]
         counts = [("Points", f"{len(points):,} of {sweep.count:,}"), ("Cannot run", f"{len(failed):,}")]
-        subtitle = " · ".join(axis.text for axis in sweep.axes)
-        document = Document(title, subtitle, _verdict(sweep, points), counts, [one for one in sections if one.blocks])
+        conditions = [" · ".join(sweep_conditions(sweep, points)), SIMULATED]
+        document = Document(title, conditions, _verdict(sweep, points), counts, [one for one in sections if one.blocks])
         return (pdf_pages if ending == ".pdf" else html_page)(document)
