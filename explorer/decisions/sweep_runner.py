@@ -42,7 +42,8 @@ def check_inputs(sweep: Sweep) -> None:
         except InputError:
             load_chip(options.chip, sweep.options_at(next(sweep.places())).settings)
     if "model" not in keys:
-        load_model(options.model, sweep.options_at(next(sweep.places())).dims)
+        first = sweep.options_at(next(sweep.places()))
+        load_model(first.model, first.dims, first.family)
 
 
 class Runner:
