@@ -70,7 +70,8 @@ def compare(
     """A chip or a model that cannot be read is bad input. A side that cannot run is a finding."""
     runs, sides = runs or Runs(), comparison.sides
     names = [load_chip(side.options.chip, side.options.settings).name for side in sides]
-    models = [load_model(*key).name for key in dict.fromkeys((side.options.model, side.options.dims) for side in sides)]
+    readings = dict.fromkeys((side.options.model, side.options.dims, side.options.family) for side in sides)
+    models = [load_model(*reading).name for reading in readings]
     footings, basis_text = settle(comparison, runs, report)
     labels, varied = _labels(names), _varied([footing.options for footing in footings])
     results, entries, contenders = [], [], []
