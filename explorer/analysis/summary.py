@@ -7,6 +7,7 @@ import numpy as np
 
 from explorer.analysis.conditions import list_conditions
 from explorer.analysis.curves import POWER_ROWS, peak_dynamic_power_w
+from explorer.analysis.formats_used import checkpoint_notes, describe_formats, mean_peak_flops_per_s
 from explorer.analysis.notes import list_notes, running_requests
 from explorer.analysis.operators import Figures, list_operators, repeats, slot_figures, times_run
 from explorer.analysis.plans import describe_split, divide_time, list_plans
@@ -110,7 +111,7 @@ def summarise_totals(result: Result) -> dict[str, Any]:
     for unit in ("token", "sample"):
         if rate := rates.get(f"{unit}s_per_s"):
             rates |= {f"energy_per_{unit}_j": power_w / rate, f"{unit}s_per_s_per_w": rate / power_w}
-    use = totals["matmul_flops"] / latency_s / (run.formats.peak_flops_per_s(run.chip) * run.split.chips)
+    use = totals["matmul_flops"] / latency_s / (mean_peak_flops_per_s(run) * run.split.chips)
     return {"latency_s": latency_s, **rates, **totals, "matrix_utilisation": use, "avg_power_w": power_w}
 
 
@@ -134,6 +135,7 @@ def summarise(result: Result) -> dict[str, Any]:
         "conditions": list_conditions(run),
         **describe_sizes(run.model, run.sizes),
         "dtype": run.formats.arithmetic,
+        "formats": describe_formats(run),
         **totals,
         "chips": split.chips,
         "plan": describe_split(split),
@@ -150,6 +152,6 @@ def summarise(result: Result) -> dict[str, Any]:
         "operators": list_operators(result),
         "simulate_s": run.simulate_s,
         "uncosted": list(run.model.uncosted),
-        "notes": list_notes(run, times),
+        "notes": [*checkpoint_notes(run), *list_notes(run, times)],
         "warnings": list(run.warnings),
     }
