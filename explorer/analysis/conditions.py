@@ -5,6 +5,7 @@ from dataclasses import MISSING, fields
 from typing import NamedTuple
 
 from explorer.analysis.facts import size_words
+from explorer.analysis.formats_used import arithmetic_words
 from explorer.analysis.headline import describe_plan
 from explorer.analysis.plans import describe_split
 from explorer.plan.options import Options
@@ -66,7 +67,7 @@ def main_conditions(run: Run) -> dict[str, str]:
     sizes = describe_sizes(run.model, run.sizes)
     names = [name for name in ("phase", "batch", "tokens", "output_tokens") if name in sizes]
     conditions = dict(zip(names, size_words(sizes), strict=True))
-    conditions["dtype"] = run.formats.arithmetic.upper()
+    conditions["dtype"] = arithmetic_words(run)
     conditions["chips"] = describe_plan({"chips": run.split.chips, "plan": describe_split(run.split)})
     return conditions
 
