@@ -5,6 +5,7 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from explorer.analysis.conditions import changed_options
+from explorer.analysis.formats_used import describe_formats
 from explorer.analysis.result import Result
 from explorer.decisions.basis import Footing, settle
 from explorer.decisions.cost import cost_of
@@ -58,7 +59,7 @@ def _entry(side: Side, footing: Footing, runs: Runs) -> tuple[Result | None, dic
     return result, summary | {
         "cost": cost_of(run.system, summary, side.prices),
         "needs": _needs(result, summary["memory"]["capacity_bytes"]),
-        "formats": {"weight": run.formats.weight, "activation": run.formats.activation, "kv": run.formats.cache},
+        "formats": describe_formats(run),
         "is_sparse": run.formats.is_sparse,
         "dense_peak_flops_per_s": run.chip[f"peak.{run.formats.arithmetic}"],
     }

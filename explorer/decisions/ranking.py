@@ -60,6 +60,12 @@ def rank(contenders: Sequence[Contender], basis: str) -> dict[str, Any]:
     }
 
 
+def _stored_otherwise(one: Contender) -> tuple[str, ...]:
+    """The formats of its tensors, but for that of its arithmetic."""
+    stored = (one.run["formats"][tensors] for tensors in ("weight", "activation", "kv"))
+    return tuple(name for name in stored if name != one.run["dtype"])
+
+
 def unlike(contenders: Sequence[Contender]) -> list[str]:
     """What differs between the sides besides the hardware."""
     notes, dtypes = [], dict.fromkeys(one.run["dtype"] for one in contenders)
@@ -68,8 +74,7 @@ def unlike(contenders: Sequence[Contender]) -> list[str]:
             notes.append(f"{one.label} has no {' or '.join(lacking)}, and runs {one.run['dtype'].upper()}.")
     if not notes and len(dtypes) > 1:
         notes.append("The sides compute in different formats.")
-    stored = {tuple(name for name in one.result.run.formats[1:4] if name != one.run["dtype"]) for one in contenders}
-    if len(stored) > 1:
+    if len({_stored_otherwise(one) for one in contenders}) > 1:
         notes.append("The sides store their tensors in different formats.")
     for key in ("model", "phase", "tokens", "output_tokens"):
         if len({one.run.get(key) for one in contenders}) > 1:
