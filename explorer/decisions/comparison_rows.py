@@ -53,7 +53,7 @@ def _run_facts(run: Run, stored: Sequence[str]) -> Facts:
         *given("Between chips", run["link_traffic_bytes"], format_bytes),
         *given("Exposed communication", run["exposed_communication_s"], format_seconds),
         ("Batch", f"{run['batch']:,}"),
-        ("Format", run["dtype"].upper() + " 2:4" * run["is_sparse"]),
+        ("Format", " + ".join(run["formats"]["all_arithmetic"]).upper() + " 2:4" * run["is_sparse"]),
         *((f"  of {_TENSORS[name]}", run["formats"][name].upper()) for name in stored),
         ("Dense peak a chip", format_si(run["dense_peak_flops_per_s"], "FLOP/s")),
         ("Plan", describe_plan(dict(run)).partition(" · ")[2] or "one chip"),
