@@ -17,6 +17,7 @@ from explorer.gui.chip_list import ChipList
 from explorer.gui.choices import with_chip, with_chips, with_model
 from explorer.gui.derivation_popup import make_explainable
 from explorer.gui.fields import Field, count_items, read_chips, read_count
+from explorer.gui.format_items import arithmetic_items
 from explorer.gui.state import ExplorerState
 from explorer.gui.style import button, column, facts_html, label, row
 from explorer.plan.options import Options
@@ -46,7 +47,7 @@ class Controls(QWidget):
         self.tokens = field(
             "Tokens", 78, lambda options, text: replace(options, tokens=read_count(text, "Tokens")), True
         )
-        self.dtype = field("Format", 72, lambda options, text: replace(options, dtype=text))
+        self.dtype = field("Format", 72, lambda options, text: replace(options, dtype=text or None))
         self.figures = [(label(role="caption"), label(role="figure")) for _ in range(4)]
         self.trust = (label(role="caption"), label(role="muted"))
         self._cards = [QWidget() for _ in range(len(self.figures) + 1)]
@@ -126,7 +127,7 @@ class Controls(QWidget):
             f"{run.sizes.tokens:,}" if run.model.takes_tokens else "–",
         )
         self.tokens.setEnabled(run.model.takes_tokens)
-        self.dtype.offer([(dtype.upper(), dtype) for dtype in run.chip.dtypes], run.formats.arithmetic)
+        self.dtype.offer(*arithmetic_items(run))
         for (caption, figure), (name, text) in zip(self.figures, headline(summary), strict=True):
             caption.setText(name)
             figure.setText(text)
