@@ -57,6 +57,29 @@ def test_bandwidth_counts_only_in_user_mode_and_assumptions_are_shown(command, w
     assert limited["latency_s"] >= 512 * 512 / 10e9
 
 
+@pytest.mark.parametrize(
+    ("inputs", "weights", "results", "slowest_bytes"),
+    [(1, 900, 900, 256 * 128), (900, 1, 900, 128 * 512), (900, 900, 1, 256 * 512)],
+)
+def test_each_operand_has_an_interface_of_its_own(command, write, inputs, weights, results, slowest_bytes):
+    text = CONFIG.format(rows=128, cols=128, dataflow="ws").replace("CALC", "USER").replace(": 10\n", f": {results}\n")
+    text += f"[layout]\nIfmapSRAMBankBandwidth: {inputs}\nFilterSRAMBankBandwidth: {weights}\n"
+    run = command.json("run", write("a.cfg", text), "gemm:256x512x128")
+    assert slowest_bytes <= run["latency_s"] * 1e9 < 1.1 * slowest_bytes
+
+
+def test_without_a_layout_bandwidth_is_that_of_each_interface(command, write):
+    path = write("a.cfg", CONFIG.format(rows=128, cols=128, dataflow="ws").replace("CALC", "USER"))
+    figures = {figure["key"]: figure["value"] for figure in command.json("spec", path)["figures"]}
+    assert (figures["dram.split"], figures["dram.bandwidth"]) == ([10, 10, 10], 30e9)
+    assert "needs three numbers" in command.refusal("spec", path, "--set", "dram.split=[1, 2]")
+    split, shared = (
+        command.json("run", path, "gemm:8x2048x512", *settings)["latency_s"]
+        for settings in ((), ("--set", "dram.split=[]"))
+    )
+    assert split == pytest.approx(3 * shared, rel=0.15)
+
+
 def test_real_configurations_open(command):
     folder = shared_file("models/scalesim")
     for row in csv.DictReader((folder / "expected_cfg.csv").read_text().splitlines()):
@@ -65,8 +88,11 @@ def test_real_configurations_open(command):
         assert figures["matrix.array"] == [int(row["rows"]), int(row["cols"])]
         assert figures["matrix.dataflow"][0] == row["dataflow"][0]
         assert spec["sram_bytes"] == 1024 * sum(int(row[f"{name}_kB"]) for name in ("ifmap", "filter", "ofmap"))
-        is_limited = spec["dram_bytes_per_s"] == int(row["bandwidth_words_per_cycle"]) * spec["clock_hz"]
-        assert is_limited == (row["bandwidth_mode"] == "USER")
+        if row["bandwidth_mode"] == "USER":
+            assert figures["dram.split"][2] == int(row["bandwidth_words_per_cycle"])
+            assert spec["dram_bytes_per_s"] == sum(figures["dram.split"]) * spec["clock_hz"]
+        else:
+            assert spec["dram_bytes_per_s"] == 90e12
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from explorer.display import format_quantity
 from explorer.errors import suggestion
 from explorer.formats import BITS
 from explorer.hardware.defaults import reference_dtype
+from explorer.hardware.dram_split import Operand
 from explorer.hardware.figures import PEAK_TOLERANCE, Figures
 from explorer.hardware.levels import read_levels
 from explorer.quantities import Dimension
@@ -29,6 +30,7 @@ def check(figures: Figures) -> None:
     if "dram.reserved" in figures and figures["dram.reserved"] >= figures["dram.capacity"]:
         capacity = figures.by_key["dram.capacity"].text
         raise figures.error("dram.reserved", f"this leaves none of the {capacity} of DRAM; reserve less")
+    _check_split(figures)
     if figures["power_cap"] <= figures["energy.static"]:
         static = figures.by_key["energy.static"].text
         raise figures.error("power_cap", f"the chip draws {static} when idle; set a higher cap")
@@ -36,6 +38,15 @@ def check(figures: Figures) -> None:
     _check_fabric(figures)
     _check_system(figures)
     _warn_of_the_implausible(figures)
+
+
+def _check_split(figures: Figures) -> None:
+    if not (parts := figures.get("dram.split", ())):
+        return
+    if len(parts) != len(Operand):
+        raise figures.error("dram.split", "this needs three numbers; give those of inputs, weights and results")
+    if figures["dram.channels"] != len(Operand):
+        figures.warn("dram.split", "this is for three channels, so here every channel carries all operands")
 
 
 def _check_faults(figures: Figures) -> None:

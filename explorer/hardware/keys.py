@@ -185,6 +185,11 @@ KEYS: dict[str, Key] = {
     "dram.in_flight": Key("In flight, a tile", _BYTES, "The reads that one tile can have outstanding."),
     "dram.latency": Key("Latency", _TIME, "From request to first byte."),
     "dram.channels": Key("Channels", _COUNT, "Channels or stacks."),
+    "dram.split": Key(
+        "Split by operand",
+        Several(Number(1, 1e6)),
+        "Of three channels that carry only inputs, only weights and only results: their rates, in proportion.",
+    ),
     "dram.sides": Key("Sides", Several(Choice(SIDES), 1), "Where the channels lie.", False),
     "dram.label": _label("the DRAM"),
     "noc.topology": Key(

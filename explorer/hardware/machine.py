@@ -1,6 +1,6 @@
 """Everything on a chip that can be busy or full, as the tables that the engine and the planner read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from explorer.hardware.chip import Chip
+from explorer.hardware.dram_split import Operand, channel_name, operand_shares
 from explorer.hardware.fabrics import FABRICS, add_reduction_network
 from explorer.hardware.floorplan import Floorplan, Role, Wire
 from explorer.hardware.grid import Grid
@@ -134,6 +135,25 @@ class Machine:
         """Where the vector units lie. A central one buffers as much as a tile."""
         central = self.floorplan.with_role(Role.VECTOR)
         return np.array(central) if central else self.tiles
+
+    @cached_property
+    def dram_by_operand(self) -> dict[Operand, Memory]:
+        """Each operand's own channel, where the DRAM is split."""
+        if not self.dram:
+            return {}
+        nodes = {self.floorplan.nodes[node].name: node for node in self.dram.nodes.tolist()}
+        return {
+            operand: replace(
+                self.dram,
+                nodes=np.array([nodes[channel_name(self.chip, operand)]]),
+                bytes_per_s=self.dram.bytes_per_s * share,
+                stripes=1,
+            )
+            for operand, share in operand_shares(self.chip).items()
+        }
+
+    def dram_for(self, operand: Operand) -> Memory | None:
+        return self.dram_by_operand.get(operand, self.dram)
 
     def of_unit(self, *units: Unit) -> NDArray[np.bool_]:
         is_wanted = np.zeros(len(Unit), np.bool_)

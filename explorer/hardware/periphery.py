@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from explorer.hardware.chip import Chip
+from explorer.hardware.dram_split import channel_name, operand_shares
 from explorer.hardware.floorplan import Box, Floorplan, Point, Role
 from explorer.hardware.keys import CORNERS, SIDES
 
@@ -87,7 +88,10 @@ class Periphery:
             count, sides = chip["dram.channels"], chip["dram.sides"]
             rate = chip["dram.bandwidth"] * chip["dram.efficiency"] / count
             depth = 46 if len(sides) > 2 else 96
-            self._add_ring(_deal(Role.DRAM, chip["dram.label"], count, sides, rate), depth, gap=16, longest=230)
+            channels = _deal(Role.DRAM, chip["dram.label"], count, sides, rate)
+            for at, (operand, share) in enumerate(operand_shares(chip).items()):
+                channels[at] = channels[at]._replace(name=channel_name(chip, operand), bytes_per_s=rate * count * share)
+            self._add_ring(channels, depth, gap=16, longest=230)
         self.floorplan.package = self.filled.grown(14 * self.scale)
 
     def _engines_and_host(self) -> list[_Device]:

@@ -9,8 +9,11 @@ from explorer.hardware.entries import Entry, Layer
 
 _DATAFLOWS = {"ws": "weight-stationary", "is": "input-stationary", "os": "output-stationary"}
 _BUFFERS = ("IfmapSramSzkB", "FilterSramSzkB", "OfmapSramSzkB")
+_READ_RATES = ("IfmapSRAMBankBandwidth", "FilterSRAMBankBandwidth")
+_MOST_WORDS_PER_CYCLE = 90_000
 _UNLIMITED = "90 TB/s"
 _STALL_FREE = "Assumed: SCALE-Sim times only the array"
+_Figure = tuple[object, str, str]  # its value, status and source
 
 
 class _Settings:
@@ -50,20 +53,42 @@ class _Settings:
         return word
 
 
+def _interface_rates(settings: _Settings) -> list[int]:
+    """Words a cycle between DRAM and the input, filter and output buffers, each of which has an interface of its own.
+
+    In version 3, Bandwidth is the output's alone and [layout] gives the other two. Before, it was that of each.
+    """
+    keys = [key if settings.text(key, "") else "Bandwidth" for key in _READ_RATES]
+    return [settings.count(key, _MOST_WORDS_PER_CYCLE) for key in (*keys, "Bandwidth")]
+
+
+def _dram(rates: list[int]) -> dict[str, _Figure]:
+    if not rates:
+        return {
+            "dram.bandwidth": (_UNLIMITED, "estimated", _STALL_FREE),
+            "dram.channels": (1, "estimated", "Assumed: one interface"),
+        }
+    source = "Words a cycle for inputs, filters and outputs: " + " + ".join(map(str, rates))
+    return {
+        "dram.bandwidth": (f"{sum(rates)} B/cycle", "estimated", source),
+        "dram.channels": (len(rates), "published", "SCALE-Sim has an interface for each operand"),
+        "dram.split": (rates, "published", source),
+    }
+
+
 def read_scalesim(path: Path) -> Layer:
     settings = _Settings(path)
     rows, columns = settings.count("ArrayHeight", 16384), settings.count("ArrayWidth", 16384)
     dataflow = _DATAFLOWS[settings.choice("Dataflow", tuple(_DATAFLOWS))]
     buffer_kib = sum(settings.count(key, 300_000) for key in _BUFFERS)
     is_limited = settings.choice("InterfaceBandwidth", ("calc", "user"), "calc") == "user"
-    bandwidth = f"{settings.count('Bandwidth', 90_000)} B/cycle" if is_limited else _UNLIMITED
     caution = (
         "Assumed: 1 GHz, one-byte words (INT8), the three buffers pooled, typical energies, and "
-        + ("one DRAM interface for all operands." if is_limited else "DRAM that never stalls, as in CALC mode.")
+        + ("DRAM without latency." if is_limited else "DRAM that never stalls, as in CALC mode.")
         + " Its sparsity settings are not read." * (settings.text("SparsitySupport", "").lower() == "true")
     )
     stated = f"As stated in {path.name}"
-    figures: dict[str, tuple[object, str, str]] = {
+    figures: dict[str, _Figure] = {
         "name": (settings.text("run_name", "") or path.stem, "published", stated),
         "caution": (caution, "estimated", stated),
         "clock": ("1 GHz", "estimated", "Assumed: a .cfg has no clock"),
@@ -81,8 +106,7 @@ def read_scalesim(path: Path) -> Layer:
         "matrix.overlap": (False, "published", "SCALE-Sim loads each fold after the last has drained"),
         "control.schedule": ("static", "estimated", _STALL_FREE),
         "dram.capacity": ("1 TB", "estimated", "Assumed: a .cfg has no capacity"),
-        "dram.bandwidth": (bandwidth, "estimated", "Bandwidth, in words a cycle" if is_limited else _STALL_FREE),
-        "dram.channels": (1, "estimated", "Assumed: one interface"),
+        **_dram(_interface_rates(settings) if is_limited else []),
         "dram.sides": (["west"], "estimated", stated),
         **dict.fromkeys(
             ("dram.efficiency", "dram.scattered_efficiency", "matrix.efficiency"), (1, "estimated", _STALL_FREE)

@@ -9,6 +9,7 @@ from explorer.engine.engine import Engine
 from explorer.engine.program import EVERY_LOOP, Program, ProgramBuilder, When
 from explorer.engine.records import Rows, Wait
 from explorer.hardware.chip import Chip
+from explorer.hardware.dram_split import Operand
 from explorer.hardware.machine import Unit
 from explorer.plan.kernels import Exchange, Step
 from explorer.plan.placement import Placer
@@ -99,7 +100,8 @@ class Draft:
         sizes[EVERY_LOOP] += rest
         flow = self.flow(prefetch.tensor.name, prefetch.tensor.kind, "prefetch")
         arrived = builder.semaphores(1)
-        builder.move(actor, self.placer.spread(0.0, 1.0), builder.amounts(sizes), signal=arrived, flow=flow)
+        routes = self.placer.spread(0.0, 1.0, reads=Operand.WEIGHTS)
+        builder.move(actor, routes, builder.amounts(sizes), signal=arrived, flow=flow)
         # Two slices in flight keep DRAM busy, and leave little in the way of the kernel's own blocks.
         builder.release(actor, arrived, when=AT_START)
         builder.acquire(actor, arrived)

@@ -16,6 +16,7 @@ from explorer.engine.program import ALWAYS, ZERO, When
 from explorer.engine.records import Rows, Wait
 from explorer.engine.tiling import G, K, M, N, Tiling, mask
 from explorer.formats import BITS
+from explorer.hardware.dram_split import Operand
 from explorer.hardware.machine import Machine, Unit
 from explorer.plan.blocks import Blocks, block_start_s, launch_s, result_bytes
 from explorer.plan.draft import Draft, Homes, Lowered, Prefetch, Rider, step_cycles, vector_cycles
@@ -126,6 +127,7 @@ class _Lowering:
         when = When(first=reuse.kept)
         if access.in_epilogue:
             when = When(first=reuse.kept & ~blocks.loop(K), last=blocks.loop(K))
+        operand = Operand.WEIGHTS if access.tensor.kind is Kind.WEIGHT else Operand.INPUTS
         passes = [(when, share)]
         if is_staged and reuse.reread_by is not None:
             again = blocks.loop(reuse.reread_by)
@@ -133,7 +135,8 @@ class _Lowering:
         loaders, sizes = self.draft.launched_actors(len(groups)), size_bytes[groups[:, 0]]
         builder.acquire(loaders, space[::width], sizes, when, count=width)
         for guard, store_share in passes:
-            routes = self.placer.read(self.nodes[groups], block_bytes, store_share, through_store, is_scattered)
+            readers = self.nodes[groups]
+            routes = self.placer.read(readers, block_bytes, store_share, through_store, is_scattered, operand)
             builder.move(loaders, routes, sizes, guard, signal=filled[::width], signal_count=width, flow=flow)
         by_tile = np.argsort(tiles)
         return _Buffer(space[by_tile], size_bytes[tiles[by_tile]], filled[by_tile], reuse.kept)

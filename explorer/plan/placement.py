@@ -16,6 +16,7 @@ import numpy as np
 from explorer.engine.engine import Engine
 from explorer.engine.program import ProgramBuilder, Routes, join_rows
 from explorer.engine.records import Rows
+from explorer.hardware.dram_split import Operand
 from explorer.hardware.machine import Memory, Unit
 from explorer.plan.network import Crossing
 
@@ -75,16 +76,17 @@ class Placer:
     def __init__(self, engine: Engine, builder: ProgramBuilder) -> None:
         self.engine, self.machine, self.builder = engine, engine.machine, builder
 
-    def _homes(self, store_share: float) -> list[tuple[Memory, float]]:
-        levels = [(self.machine.store, store_share), (self.machine.dram, 1 - store_share)]
+    def _homes(self, store_share: float, operand: Operand) -> list[tuple[Memory, float]]:
+        levels = [(self.machine.store, store_share), (self.machine.dram_for(operand), 1 - store_share)]
         return [(memory, share) for memory, share in levels if memory and share > 0]
 
     def _home_legs(
-        self, nodes: Rows, block_bytes: int, store_share: float, through_store: bool, reads: bool
+        self, nodes: Rows, block_bytes: int, store_share: float, through_store: bool, operand: Operand
     ) -> list[_Leg]:
         store, legs = self.machine.store, []
+        reads = operand is not Operand.RESULTS
         through_store = through_store or self.machine.store_mode != "scratchpad"
-        for memory, share in self._homes(store_share):
+        for memory, share in self._homes(store_share, operand):
             passes = through_store and memory is not store
             counts = (len(memory.nodes), len(store.nodes)) if passes else (len(memory.nodes),)
             pieces = _cut(len(nodes), memory.stripes, counts)
@@ -99,10 +101,16 @@ class Placer:
         return legs
 
     def read(
-        self, groups: Rows, block_bytes: int, store_share: float, through_store: bool, is_scattered: bool
+        self,
+        groups: Rows,
+        block_bytes: int,
+        store_share: float,
+        through_store: bool,
+        is_scattered: bool,
+        operand: Operand,
     ) -> Routes:
         """From a tensor's home to each row of `groups`, as one multicast."""
-        legs = self._home_legs(groups, block_bytes, store_share, through_store, reads=True)
+        legs = self._home_legs(groups, block_bytes, store_share, through_store, operand)
         # Thread blocks that share a block each fetch a part of it; elsewhere one tile asks for all.
         readers = groups.shape[1] if self.machine.chip["control.schedule"] == "waves" else 1
         is_from_dram = self.machine.dram and store_share < 1
@@ -122,7 +130,7 @@ class Placer:
             hops["others"][is_dram] = 1 / chip["dram.scattered_efficiency"] - 1
 
     def write(self, nodes: Rows, block_bytes: int, store_share: float) -> Routes:
-        return self._add(self._home_legs(nodes, block_bytes, store_share, False, reads=False))
+        return self._add(self._home_legs(nodes, block_bytes, store_share, False, Operand.RESULTS))
 
     def direct(self, origins: Rows, ends: Rows, vias: Rows | None = None) -> Routes:
         count = len(origins)
@@ -130,23 +138,33 @@ class Placer:
         return self._add([_Leg(np.arange(count), np.ones(count), origins, vias, ends[:, None])])
 
     def spread(
-        self, origins: float | Rows, ends: float | Rows, ports: Rows | None = None, crossing: Crossing | None = None
+        self,
+        origins: float | Rows,
+        ends: float | Rows,
+        ports: Rows | None = None,
+        crossing: Crossing | None = None,
+        reads: Operand = Operand.INPUTS,
     ) -> Routes:
         """One move, evenly from all origins to all ends, by the crossing's ports. A number is a home's store share."""
         places = (nodes.tobytes() if isinstance(nodes, np.ndarray) else nodes for nodes in (origins, ends, ports))
-        key = (*places, origins is self.machine.engines or ends is self.machine.engines, crossing and crossing[:2])
-        routed = self._remember(key, lambda: self._spread_legs(origins, ends, ports, crossing))
+        key = (
+            *places,
+            origins is self.machine.engines or ends is self.machine.engines,
+            crossing and crossing[:2],
+            reads,
+        )
+        routed = self._remember(key, lambda: self._spread_legs(origins, ends, ports, crossing, reads))
         return self._enter(routed, partial(self._cross, crossing) if crossing else None)
 
     def _spread_legs(
-        self, origins: float | Rows, ends: float | Rows, ports: Rows | None, crossing: Crossing | None
+        self, origins: float | Rows, ends: float | Rows, ports: Rows | None, crossing: Crossing | None, reads: Operand
     ) -> list[_Leg]:
         vias, cuts = np.array([-1]), np.ones(1)
         if ports is not None and crossing:
             vias, cuts = ports[list(crossing.ports)], np.cumsum(crossing.shares) / sum(crossing.shares)
         legs = []
-        for sources, source_share in self._places(origins, crossing):
-            for targets, target_share in self._places(ends, crossing):
+        for sources, source_share in self._places(origins, crossing, reads):
+            for targets, target_share in self._places(ends, crossing, Operand.RESULTS):
                 sources, targets = (self._facing(nodes, vias, cuts) for nodes in (sources, targets))
                 if origins is self.machine.engines or ends is self.machine.engines:
                     sources, targets = self._by_edge(sources), self._by_edge(targets)
@@ -195,11 +213,11 @@ class Placer:
             nodes[here[order]] = sorted(nodes[here].tolist(), key=lambda node: plan.centre(node)[axis])
         return nodes
 
-    def _places(self, given: float | Rows, crossing: Crossing | None) -> list[tuple[Rows, float]]:
+    def _places(self, given: float | Rows, crossing: Crossing | None, operand: Operand) -> list[tuple[Rows, float]]:
         if isinstance(given, np.ndarray):
             return [(given, 1.0)]
         places = []
-        for memory, share in self._homes(given):
+        for memory, share in self._homes(given, operand):
             # Where hundreds of tiles hold a tensor that leaves the chip, enough to fill the links stand for them all.
             wanted = 2 * self.machine.chip.link_bytes_per_s / memory.bytes_per_s * len(memory.nodes)
             count = min(max(math.ceil(wanted), _FEWEST_PLACES), len(memory.nodes)) if crossing else len(memory.nodes)
