@@ -158,7 +158,8 @@ def test_a_column_that_would_change_the_work_is_named(write):
 
 def test_quantisation_is_read_in_any_letter_case(write):
     config = write("model.json", TINY_MODEL | {"Quantization_Config": {"Quant_Method": "AWQ", "Bits": 8}})
-    assert "as int8" in load_model(config).notes[-1]
+    formats = load_model(config).quantisation.block_formats(0, ("mlp.up_proj",))
+    assert [scheme.name for _, scheme in formats] == ["int8"]
 
 
 def test_a_later_setting_takes_an_earlier_one_away(short_chip):
