@@ -122,3 +122,57 @@ def test_a_txt_file_is_a_list_unless_it_holds_json(write):
     sheet = write("list.txt", "Layer\tM\tN\tK\r\nfirst\t2\t3\t4\r\n".encode("utf-16"))
     assert count_flops(load_model(sheet).layers(ONE)) == 2 * 2 * 3 * 4
     assert load_model(write("config.json.txt", json.dumps(TINY_MODEL))).takes_tokens
+
+
+@pytest.mark.parametrize(
+    ("content", "layers"),
+    [
+        ("B,M,N,K\n32,2,3,4", 1),
+        ("Count,M,N,K\n32,2,3,4", 32),
+        ("Layer,M,N,K,Repeats\na,2,3,4,30\nb,2,3,4,\nc,2,3,4,1", 32),
+        ("No.,M,N,K,Batch\n7,2,3,4,32", 1),
+        (",M,N,K\n0,32,3,4\n1,32,3,4", 2),
+        ("名称,M,N,K,备注\n第一层,64,3,4,全连接", 1),
+    ],
+)
+def test_counts_multiply_the_work_and_labels_do_not(read, content, layers):
+    found = read(content).layers(ONE)
+    assert (len(found), count_flops(found)) == (layers, 32 * 2 * 24)
+
+
+@pytest.mark.parametrize(
+    ("content", "column"),
+    [
+        ("Heads,M,N,K\n32,2,3,4", 'column "Heads"'),
+        ("Anzahl,M,N,K\n1,2,3,4\n2x,2,3,4", 'column "Anzahl"'),
+        (",M,N,K\n32,2,3,4", "unheaded column 1"),
+        ("批次,M,N,K\n32,2,3,4", 'column "批次"'),
+        ("Layer,批次,M,N,K\na,32,2,3,4", 'column "批次"'),
+        ("Layer,M,N,K,Пакет\na,2,3,4,32", 'column "Пакет"'),
+    ],
+)
+def test_numbers_that_could_be_counts_are_refused(read, content, column):
+    with pytest.raises(InputError, match=f"line 1: the {column} holds numbers"):
+        read(content)
+
+
+def test_every_column_that_is_not_read_is_named(read):
+    notes = read("Layer,类型,,,M,N,K,%\na,全连接,x,,2,3,4,5").notes
+    assert notes[1:] == tuple(
+        f"The {column} is not read." for column in ('column "类型"', "unheaded column 3", 'column "%"')
+    )
+
+
+def test_a_dp_row_is_a_layer_for_each_channel(read):
+    depthwise = read(CONVOLUTIONS + "Conv_DP1, 9, 9, 3, 3, 5, 2, 1,").layers(ONE)
+    expanded = read(CONVOLUTIONS + "Channel, 9, 9, 3, 3, 1, 2, 1,\n" * 5).layers(ONE)
+    assert [layer.operators for layer in depthwise] == [layer.operators for layer in expanded]
+    assert len(read(CONVOLUTIONS + "Conv_dp1, 9, 9, 3, 3, 5, 2, 1,").layers(ONE)) == 1
+    assert len(read(GEMMS + "DP,2,3,4").layers(ONE)) == 1
+    with pytest.raises(InputError, match=r"line 2: .* each channel of a DP row"):
+        read(CONVOLUTIONS + f"DP, 9, 9, 3, 3, {2**30}, 2, 1,")
+
+
+def test_the_first_of_two_ifmap_widths_is_the_height(read):
+    row = "Conv, 20, 9, 7, 3, 1, 2, 1,"
+    assert read(CONVOLUTIONS.replace("IFMAP Height", "IFMAP Width") + row).rows == read(CONVOLUTIONS + row).rows

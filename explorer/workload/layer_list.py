@@ -10,40 +10,34 @@ from typing import NamedTuple
 
 from explorer.errors import InputError, refusal
 from explorer.files import read_text
-from explorer.sheets import DELIMITERS, MOST_TITLE_LINES, REMARK, check_remarks, read_rows, split_line
+from explorer.sheets import check_remarks, read_rows
 from explorer.workload.convolution import Convolution, ForwardOnly
 from explorer.workload.graph import MOST_LAYERS, Layer, MatMul, Model, Sizes, Tensor, divide_up, weight
+from explorer.workload.layer_header import CONVOLUTION_COLUMNS, GEMM_COLUMNS, Header, find_header
 
 LARGEST_CELL, LARGEST_TENSOR = 2**31, 2**44
-# Headings are matched in lower case, with everything but letters removed.
-_CONVOLUTION_COLUMNS = {
-    "IFMAP Height": "(ifmap|input)h(eight)?",
-    "IFMAP Width": "(ifmap|input)w(idth)?",
-    "Filter Height": "(filter|kernel)h(eight)?",
-    "Filter Width": "(filter|kernel)w(idth)?",
-    "Channels": "(num|in|input)?channels?",
-    "Num Filter": "(num|numberof)?filters?",
-    "Strides": "strides?(h|height)?",
-}
-_GEMM_COLUMNS = {"M": "m", "N": "n", "K": "k"}
-_OPTIONAL_COLUMNS = {
-    "Name": "layers?(name)?|name",
-    "Batch Size": "batch(size)?",
-    "Stride Width": "strides?w(idth)?",
-    "Sparsity": "sparsity(ratio)?",
-}
 _WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,30}|[1-9][0-9]{0,2}(?:[, '’][0-9]{3}){1,9})(?:[.,]00?)?")
 _POINTED = re.compile(r"[1-9][0-9]{0,2}(\.[0-9]{3}){2,9}")
 _EXPONENT = re.compile(r"[0-9](\.[0-9]{1,15})?[eE]\+?[0-9]{1,2}")
 _SIZES = re.compile(r"[,;\t| ][0-9]++([,;\t| ]++[0-9]++){2}")
+_COUNT = re.compile(r"[x×]? ?[0-9][0-9,. '’]*[x×]?", re.IGNORECASE)
+_MOST_NOTES = 20  # of each kind
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
 _SIZE_RULE = "As in SCALE-Sim, an output's size is ceil((input − filter) / stride) + 1, with no padding."
+_DEPTHWISE_RULE = "As in SCALE-Sim, a row with DP in its name runs as one layer for each channel."
+_NAME_THE_COLUMN = "Head it Batch Size if it multiplies the rows of a layer, Count if it repeats the layer"
 
 
 class _Row(NamedTuple):
     name: str
     shape: Convolution  # a GEMM is one with a single tap
     input_elements: int
+
+
+class _Record(NamedTuple):
+    line: int
+    cells: dict[str, str]  # by heading
+    unread: dict[int, str]  # the other cells that are filled, by column
 
 
 @dataclass(frozen=True)
@@ -77,68 +71,59 @@ class LayerList(ForwardOnly):
 
 def read_layer_list(path: Path) -> Model:
     lines = unicodedata.normalize("NFKC", read_text(path)).split("\n")
-    header = _find_header(lines, path.name)
-    rows, left_out, is_sparse = [], [], False
-    for line, cells in _records(lines, header, path.name):
-        if lines[line - 1].lstrip().startswith("#"):
-            left_out.append(f"Line {line} starts with #, so it is taken for a comment, not a layer.")
-            continue
-        if _TOTAL.fullmatch(cells.get("Name", "")):
-            left_out.append(f"Line {line} is taken for a total, not a layer.")
-            continue
-        rows.append(_read_row(cells, path.name, line))
-        if len(rows) > MOST_LAYERS:
-            raise InputError(f"the list has more than {MOST_LAYERS:,} layers", "Split it.", source=path.name)
-        is_sparse |= bool(cells.get("Sparsity"))
+    header = find_header(lines, path.name)
+    rows: list[_Row] = []
+    records, left_out = [], []
+    for record in _records(lines, header, path.name):
+        if lines[record.line - 1].lstrip().startswith("#"):
+            left_out.append(f"Line {record.line} starts with #, so it is taken for a comment, not a layer.")
+        elif _TOTAL.fullmatch(record.cells.get("Name", "")):
+            left_out.append(f"Line {record.line} is taken for a total, not a layer.")
+        else:
+            rows += _read_row(record.cells, path.name, record.line, MOST_LAYERS - len(rows))
+            records.append(record)
     if not rows:
         raise InputError("the list has no layers", "Add a row under the header.", source=path.name)
-    is_gemm = "M" in header.columns
-    notes = [_SIZE_RULE] * (not is_gemm)
+    _check_names(header, records, path.name)
+    _check_unread(header, records, path.name)
+    return LayerList(path.stem, tuple(rows), "M" in header.columns, (*_notes(header, records), *left_out[:_MOST_NOTES]))
+
+
+def _notes(header: Header, records: list[_Record]) -> list[str]:
+    notes = [] if "M" in header.columns else [_SIZE_RULE]
+    if any(_is_depthwise(record.cells) for record in records):
+        notes.append(_DEPTHWISE_RULE)
     notes.append("A layer reads the previous layer's output where the sizes agree, and otherwise an input of its own.")
-    notes += ["The Sparsity column is not applied: every layer is counted as dense."] * is_sparse
-    notes += [f'The column "{heading}" is not read.' for heading in header.unread[:20]]
-    return LayerList(path.stem, tuple(rows), is_gemm, (*notes, *left_out[:20]))
+    if any(record.cells.get("Sparsity") for record in records):
+        notes.append("The Sparsity column is not applied: every layer is counted as dense.")
+    filled = {at for record in records for at in record.unread}
+    unread = [at for at in header.unread if header.headings[at] or at in filled]
+    return notes + [f"The {header.describe(at)} is not read." for at in unread[:_MOST_NOTES]]
 
 
-class _Header(NamedTuple):
-    line: int
-    delimiter: str
-    columns: dict[str, int]
-    width: int  # up to its last heading
-    remarks: list[int]
-    unread: list[str]  # such as Groups or Padding, which would change the work
+def _check_names(header: Header, records: list[_Record], source: str) -> None:
+    """Numbers under a first heading that is not known may be counts, which must not pass for names."""
+    names = [record.cells["Name"] for record in records if header.may_count_first and record.cells["Name"]]
+    if not all(_COUNT.fullmatch(name) for name in names) or set(names) <= {"0", "1"}:
+        return
+    numbers_the_rows = any(names == [str(first + at) for at in range(len(names))] for first in (0, 1))
+    if not (numbers_the_rows and header.headings[0] in ("", "#")):
+        cause = f"the {header.describe(0)} holds numbers, which could be counts or names"
+        raise InputError(cause, f"{_NAME_THE_COLUMN}, or Layer if it names it.", source=source, line=header.line)
 
 
-def _find_header(lines: list[str], source: str) -> _Header:
-    for line, text in enumerate(lines[: MOST_TITLE_LINES + 1], start=1):
-        for delimiter in (mark for mark in DELIMITERS if mark in text):
-            cells = split_line(text, delimiter)
-            words = [re.sub("[^a-z]", "", cell.lower()) for cell in cells]
-            for required in (_CONVOLUTION_COLUMNS, _GEMM_COLUMNS):
-                found = {
-                    heading: [at for at, word in enumerate(words) if re.fullmatch(pattern, word)]
-                    for heading, pattern in (required | _OPTIONAL_COLUMNS).items()
-                }
-                missing = [heading for heading in required if not found[heading]]
-                if 2 * len(missing) > len(required):
-                    continue
-                if missing:
-                    remedy = f"It needs {', '.join(required)}."
-                    raise InputError(f"the header has no {missing[0]} column", remedy, source=source, line=line)
-                if twice := [heading for heading, places in found.items() if len(places) > 1]:
-                    raise InputError(f"the header has two {twice[0]} columns", "Remove one.", source=source, line=line)
-                columns = {heading: places[0] for heading, places in found.items() if places}
-                if 0 not in columns.values():
-                    columns.setdefault("Name", 0)
-                headed = [at for at, word in enumerate(words) if word]
-                remarks = [at for at in headed if REMARK.fullmatch(words[at])]
-                unread = [cells[at].strip()[:40] for at in headed if at not in (*columns.values(), *remarks)]
-                return _Header(line, delimiter, columns, headed[-1] + 1, remarks, unread)
-    remedy = f"Begin with the header Layer, M, N, K or Layer name, {', '.join(_CONVOLUTION_COLUMNS)}."
-    raise InputError("this is not a SCALE-Sim layer list", remedy, source=source)
+def _check_unread(header: Header, records: list[_Record], source: str) -> None:
+    """Nothing tells whether the numbers under a heading in another script change the work."""
+    foreign = set(filter(header.is_foreign, header.unread))
+    for record in records:
+        for at, cell in record.unread.items():
+            if at in foreign and _whole_number(cell) > 1:
+                cause = f"the {header.describe(at)} holds numbers, and its heading is not known"
+                remedy = f"{_NAME_THE_COLUMN}, or Notes if it changes nothing."
+                raise InputError(cause, remedy, source=source, line=header.line)
 
 
-def _records(lines: list[str], header: _Header, source: str) -> Iterator[tuple[int, dict[str, str]]]:
+def _records(lines: list[str], header: Header, source: str) -> Iterator[_Record]:
     """The rows that hold sizes, each with its line. Titles, remarks and repeats of the header hold none."""
     # A comment may hold a lone quotation mark.
     lines = [text.replace('"', "") if text.lstrip().startswith("#") else text for text in lines]
@@ -148,7 +133,7 @@ def _records(lines: list[str], header: _Header, source: str) -> Iterator[tuple[i
         text = lines[line - 1]
         if text.lstrip().startswith("#"):
             if _SIZES.search(text):
-                yield line, {}
+                yield _Record(line, {}, {})
             continue
         if cells == headings:
             continue
@@ -161,17 +146,18 @@ def _records(lines: list[str], header: _Header, source: str) -> Iterator[tuple[i
                 cause = "the file ends in a layer with no sizes"
                 raise InputError(cause, "Check that it is whole.", source=source, line=line)
             continue
-        beyond = cells[header.width] if header.width < len(cells) else ""
+        beyond = cells[len(header.headings)] if len(header.headings) < len(cells) else ""
         try:
             _check_cells(cells, header, beyond)
         except ValueError as error:
             raise refusal(error, source=source, line=line) from None
         if re.fullmatch("[0-9]+:[0-9]+", beyond):
             record.setdefault("Sparsity", beyond)
-        yield line, record
+        unread = {at: cells[at] for at in header.unread if at < len(cells) and cells[at]}
+        yield _Record(line, record, unread)
 
 
-def _check_cells(cells: list[str], header: _Header, beyond: str) -> None:
+def _check_cells(cells: list[str], header: Header, beyond: str) -> None:
     """An unquoted 1,024 shifts every later cell, and so does a comma in a name."""
     remedy = "write numbers without separators"
     if _WHOLE_NUMBER.fullmatch(beyond):
@@ -196,7 +182,9 @@ def _whole_number(cell: str) -> int:
     return int(re.sub("[^0-9]", "", match[1])) if match else 0
 
 
-def _read_row(cells: dict[str, str], source: str, line: int) -> _Row:
+def _read_row(cells: dict[str, str], source: str, line: int, room: int) -> list[_Row]:
+    """The layers that it stands for, of which there is `room` for so many."""
+
     def size(heading: str, default: int | None = None) -> int:
         cell = cells.get(heading, "")
         if not re.fullmatch(r"#[A-Z/0]+[!?]?|##+", cell):  # a spreadsheet's error is no comment
@@ -215,15 +203,18 @@ def _read_row(cells: dict[str, str], source: str, line: int) -> _Row:
             raise InputError(cause, remedy, source=source, line=line, key=heading)
         return value
 
-    batch = size("Batch Size", 1)
+    name = cells.get("Name") or f"Line {line}"
+    batch, count, parts = size("Batch Size", 1), size("Count", 1), 1
     if "M" in cells:
-        m, n, k = map(size, _GEMM_COLUMNS)
+        m, n, k = map(size, GEMM_COLUMNS)
         shape, input_elements = Convolution(k, n, 1, batch * m), batch * m * k
     else:
-        height, width, filter_height, filter_width, channels, filters, stride = map(size, _CONVOLUTION_COLUMNS)
+        height, width, filter_height, filter_width, channels, filters, stride = map(size, CONVOLUTION_COLUMNS)
         if filter_height > height or filter_width > width:
             cause = f"the {filter_height} × {filter_width} filter is larger than its {height} × {width} input"
             raise InputError(cause, "Include the padding in the input's size.", source=source, line=line)
+        if _is_depthwise(cells):
+            parts, channels = channels, 1
         down = divide_up(height - filter_height, stride) + 1
         across = divide_up(width - filter_width, size("Stride Width", stride)) + 1
         shape = Convolution(channels, filters, filter_height * filter_width, batch * down * across)
@@ -231,4 +222,16 @@ def _read_row(cells: dict[str, str], source: str, line: int) -> _Row:
     if (largest := max(input_elements, shape.weight_elements, shape.output_elements)) > LARGEST_TENSOR:
         cause = f"a tensor of {largest:.3g} elements is too large"
         raise InputError(cause, "Check this row's sizes.", source=source, line=line)
-    return _Row(cells.get("Name") or f"Line {line}", shape, input_elements)
+    if count * parts > room:
+        cause = f"the list has more than {MOST_LAYERS:,} layers"
+        if count * parts > 1:
+            cause += ", with one for each of a row's Count and for each channel of a DP row"
+        raise InputError(cause, "Split it.", source=source, line=line)
+    names = [f"{name} ({number + 1} of {count})" for number in range(count)] if count > 1 else [name]
+    if parts > 1:
+        names = [f"{name}, channel {channel}" for name in names for channel in range(parts)]
+    return [_Row(name, shape, input_elements) for name in names]
+
+
+def _is_depthwise(cells: dict[str, str]) -> bool:
+    return "Channels" in cells and "DP" in cells.get("Name", "")
