@@ -9,6 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.helper import make_node
 
 from explorer.errors import InputError
+from explorer.formats import Scheme
 from explorer.workload.graph import Elementwise, Sizes, count_flops, count_weights
 from explorer.workload.models import load_model
 
@@ -199,9 +200,10 @@ def test_quantised_weights_keep_their_format_and_scales_are_not_parameters(read)
     ]
     stored = [absent("w", [4, 6], TensorProto.INT8), absent("scales", [6]), absent("v", [6, 2], TensorProto.UINT8)]
     layers = read(make_model(nodes, {"x": [3, 4]}, stored)).layers(ONE)
-    assert [layer.quantised for layer in layers] == [(("int8", 24),), (("int8", 12),)]
+    scaled = Scheme("int8", 8 + 6 * 32 / 24)
+    assert [layer.quantised for layer in layers] == [((scaled, 24),), ((Scheme("int8", 8), 12),)]
     assert (count_weights(layers), count_flops(layers)) == (36, 2 * 3 * 36)
-    assert layers[0].operators[0].inputs[1].quantised_as == "int8"
+    assert layers[0].operators[0].inputs[1].quantised_as == scaled
     check_wiring(layers)
 
 

@@ -17,6 +17,7 @@ from explorer.hardware.chip import load_chip
 from explorer.plan.options import Options
 from explorer.plan.parallel import Planner
 from explorer.workload.models import load_model
+from explorer.workload.uncosted import check_whole
 
 
 class Compared(NamedTuple):
@@ -72,7 +73,10 @@ def compare(
     runs, sides = runs or Runs(), comparison.sides
     names = [load_chip(side.options.chip, side.options.settings).name for side in sides]
     readings = dict.fromkeys((side.options.model, side.options.dims, side.options.family) for side in sides)
-    models = [load_model(*reading).name for reading in readings]
+    models = {reading: load_model(*reading) for reading in readings}
+    for options in (side.options for side in sides):
+        model = models[options.model, options.dims, options.family]
+        check_whole(model.name, model.uncosted, options.remainder)
     footings, basis_text = settle(comparison, runs, report)
     labels, varied = _labels(names), _varied([footing.options for footing in footings])
     results, entries, contenders = [], [], []
@@ -84,7 +88,7 @@ def compare(
     runs.forget_the_unused()
     notes = [f"{label} {footing.note}" for label, footing in zip(labels, footings, strict=True) if footing.note]
     value = {
-        "model": " and ".join(dict.fromkeys(models)),
+        "model": " and ".join(dict.fromkeys(model.name for model in models.values())),
         "basis": comparison.basis,
         "basis_text": basis_text,
         "verdict": rank([one for one in contenders if not footings[one.place].misses_limit], comparison.basis),

@@ -64,12 +64,11 @@ class MoreControls(QWidget):
 
     def _give_dims(self, text: str) -> None:
         """A graph that was refused for want of sizes gets them, rather than the run on screen."""
-        self.state.request(
-            replace(self.state.refused or self.state.options, dims=tuple(text.replace(",", " ").split()))
-        )
+        dims = tuple(text.replace(",", " ").split())
+        self.state.retry(lambda options: replace(options, dims=dims))
 
     def _ask_for_remainder(self, text: str) -> None:
-        self.state.request(replace(self.state.refused or self.state.options, remainder=bool(text)))
+        self.state.retry(lambda options: replace(options, remainder=bool(text)))
 
     def _offer_remainder(self) -> None:
         """The field shows only for a graph that needs it, as the bar has little room."""

@@ -1,6 +1,7 @@
 """An ONNX file's constants: their shapes, the values of small ones, and which are weights."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -8,11 +9,14 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
+from explorer.formats import Scheme
 from explorer.workload.onnx_graph import Parameter, Shape, Value, check_shape
 
 LARGEST_KEPT = 256  # a constant of more elements than this is no shape, axis or scale
 _INDEX_TYPES = (TensorProto.INT64, TensorProto.BOOL)
-_FORMATS = {"INT8": "int8", "INT4": "int4", "FLOAT8": "fp8", "FLOAT4": "fp4"}
+_WIDTH = re.compile(r"U?(INT|FLOAT|BFLOAT|COMPLEX)([0-9]+).*")  # in the name of an element type
+_UNSTATED_BITS = {"FLOAT": 32, "DOUBLE": 64, "BOOL": 8}
+_NARROWEST_PLAIN_FLOAT = 16
 
 
 def read_initializers(graph: onnx.GraphProto, rename: Callable[[str], str], source: str) -> dict[str, Value]:
@@ -23,12 +27,65 @@ def read_initializers(graph: onnx.GraphProto, rename: Callable[[str], str], sour
 
 
 def as_parameter(name: str, shape: Shape, element_type: int) -> frozenset[Parameter]:
-    """Scalars, indices and masks are not parameters."""
-    if not shape or element_type in _INDEX_TYPES or element_type not in TensorProto.DataType.values():
+    """Scalars, text and lists of indices are not parameters."""
+    is_index = element_type in _INDEX_TYPES
+    if len(shape) < (2 if is_index else 1) or not _bits(element_type) or 0 in shape:
         return frozenset()
-    type_name = TensorProto.DataType.Name(element_type).removeprefix("U")
-    quantised_as = next((label for prefix, label in _FORMATS.items() if type_name.startswith(prefix)), None)
-    return frozenset([Parameter(name, math.prod(shape), quantised_as)])
+    return frozenset([Parameter(name, math.prod(shape), _scheme(element_type), is_index)])
+
+
+def _bits(element_type: int) -> int:
+    """Zero for what is no number."""
+    if element_type not in TensorProto.DataType.values():
+        return 0
+    name = TensorProto.DataType.Name(element_type)
+    return int(match[2]) if (match := _WIDTH.fullmatch(name)) else _UNSTATED_BITS.get(name, 0)
+
+
+def _scheme(element_type: int) -> Scheme | None:
+    if not (bits := _bits(element_type)):
+        return None
+    name = TensorProto.DataType.Name(element_type)
+    if "INT" in name or name == "BOOL":
+        return Scheme(f"int{bits}", bits)
+    return Scheme(f"fp{bits}", bits) if bits < _NARROWEST_PLAIN_FLOAT else None
+
+
+def largest_of(parameters: frozenset[Parameter]) -> Parameter | None:
+    return max(parameters, key=lambda parameter: (parameter.elements, parameter.name), default=None)
+
+
+def quantised_to(parameters: frozenset[Parameter], element_type: int) -> frozenset[Parameter]:
+    """Weights that a graph quantises before it runs are kept in the narrow format."""
+    return frozenset(parameter._replace(quantised_as=_scheme(element_type)) for parameter in parameters)
+
+
+def unpacked(value: Value, elements: int) -> frozenset[Parameter]:
+    """The weights that a tensor of bytes or words holds, which together take the same bits."""
+    packed = largest_of(value.weights)
+    if not (packed and packed.quantised_as and elements):
+        return value.parameters
+    scheme = Scheme("packed", packed.quantised_as.bits * packed.elements / elements)
+    return frozenset([Parameter(packed.name, elements, scheme)])
+
+
+def with_scales(value: Value, scales: list[Value]) -> frozenset[Parameter]:
+    """Its parameters, with the bits of scales and zero points shared among the quantised weights."""
+    weights = largest_of(value.weights)
+    if not (weights and weights.quantised_as):
+        return value.parameters
+    bits = weights.quantised_as.bits + sum(map(_stored_bits, scales)) / weights.elements
+    scaled = weights._replace(quantised_as=weights.quantised_as._replace(bits=bits))
+    return value.parameters - {weights} | {scaled}
+
+
+def _stored_bits(scale: Value) -> float:
+    """A scale may itself be stored quantised. One for a whole tensor is a scalar, and is not counted."""
+    return sum(
+        part.elements * (part.quantised_as.bits if part.quantised_as else _bits(scale.element_type))
+        for part in scale.weights
+        if part.elements > 1
+    )
 
 
 def _stored(name: str, tensor: TensorProto, shape: Shape, source: str) -> Value:

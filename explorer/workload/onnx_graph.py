@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 
 from explorer.errors import InputError
+from explorer.formats import Scheme
 
 Shape = tuple[int, ...]
 LARGEST_TENSOR = 2**52
@@ -18,7 +19,8 @@ EXPORT_AGAIN = "Choose a whole .onnx file, or export it again."
 class Parameter(NamedTuple):
     name: str
     elements: int
-    quantised_as: str | None = None
+    quantised_as: Scheme | None = None  # none for floats of 16 bits and more, which take the run's format
+    is_index: bool = False  # 64-bit integers and booleans are indices and masks, unless a product multiplies by them
 
 
 class Value(NamedTuple):
@@ -30,6 +32,10 @@ class Value(NamedTuple):
     data: np.ndarray | None = None
     parameters: frozenset[Parameter] = frozenset()  # that a constant is made from
     follows_sizes: bool = False  # a constant made from the shapes of activations, such as a mask
+
+    @property
+    def weights(self) -> frozenset[Parameter]:
+        return frozenset(parameter for parameter in self.parameters if not parameter.is_index)
 
 
 class Node(NamedTuple):

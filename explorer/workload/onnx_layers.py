@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import count
 
+from explorer.formats import Scheme
 from explorer.workload.graph import Elementwise, Layer, Operator, Tensor
 from explorer.workload.onnx_graph import Parameter
 from explorer.workload.onnx_site import Site
@@ -29,7 +30,7 @@ def _block(name: str) -> str | None:
 
 def _group(sites: list[Site]) -> list[_Group]:
     groups: list[_Group] = []
-    counted: set[Parameter] = set()
+    counted: set[str] = set()
     cache_elements = 0  # of nodes that do no work, which goes to the next that does
     for site in sites:
         cache_elements += site.cache_elements
@@ -52,8 +53,10 @@ def _group(sites: list[Site]) -> list[_Group]:
             group.name = title
         group.has_product |= is_product
         group.operators += site.operators
-        group.parameters |= site.parameters - counted
-        counted |= site.parameters
+        for parameter in sorted(site.parameters, key=str):  # one weight may be read in two formats
+            if parameter.name not in counted:
+                counted.add(parameter.name)
+                group.parameters.add(parameter)
         group.cache_elements += cache_elements
         cache_elements = 0
     groups[-1].cache_elements += cache_elements
@@ -110,7 +113,7 @@ def build_layers(sites: list[Site], results: set[str]) -> list[Layer]:
     for group in groups:
         operators = tuple(map(names.rename, group.operators))
         operators = distinct.setdefault(operators, operators)  # the planner knows a repeat by its identity
-        quantised: Counter[str] = Counter()
+        quantised: Counter[Scheme] = Counter()
         for parameter in group.parameters:
             if parameter.quantised_as:
                 quantised[parameter.quantised_as] += parameter.elements

@@ -11,6 +11,8 @@ from explorer.workload.onnx_graph import Shape
 from explorer.workload.onnx_site import Site, is_weight
 
 Axes = dict[str | int, int]  # sizes by Einsum letter, or by distance from the last broadcast axis
+# Where an operator takes the scales and zero points of its weights.
+_SCALES = {"QLinearConv": (4, 5), "QLinearMatMul": (4, 5), "ConvInteger": (3,), "MatMulInteger": (3,)}
 
 
 def _with_bias(site: Site, weights: Tensor, bias_at: int | None) -> tuple[Tensor, Tensor | None]:
@@ -29,7 +31,7 @@ def _convolve(weights_at: int, bias_at: int | None, site: Site) -> None:
     channels, filters = (kernel[0], kernel[1] * groups) if is_transposed else (kernel[1] * groups, kernel[0])
     if image[1] != channels or channels % groups or filters % groups:
         raise ValueError(f"{image[1]} channels in {groups} groups meet filters of {' × '.join(map(str, kernel))}")
-    weights, addend = _with_bias(site, site.operand(weights_at, "filters"), bias_at)
+    weights, addend = _with_bias(site, site.factor(weights_at, "filters", _SCALES.get(site.node.kind, ())), bias_at)
     source, taps = site.operand(0), math.prod(kernel[2:])
     result = site.temporary(site.result().elements) if addend else site.result()
     if not (result.elements and weights.elements):
@@ -78,15 +80,16 @@ def _matmul(b_at: int, site: Site) -> None:
     a, b = site.shape(0), site.shape(b_at)
     a_axes, b_axes = _axes(".mk" if len(a) > 1 else "k", a), _axes(".kn" if len(b) > 1 else "k", b)
     kept = {*a_axes, *b_axes} - {"k"}
-    _contract(site, site.operand(0), a_axes, site.operand(b_at), b_axes, kept, site.result())
+    right = site.factor(b_at, scales_at=_SCALES.get(site.node.kind, ()))
+    _contract(site, site.factor(0), a_axes, right, b_axes, kept, site.result())
 
 
 def _gemm(site: Site) -> None:
     a_axes = _axes("km" if site.get("transA", 0) else ".k", site.shape(0))
     b_axes = _axes("nk" if site.get("transB", 0) else "kn", site.shape(1))
-    b, addend = _with_bias(site, site.operand(1), 2)
+    b, addend = _with_bias(site, site.factor(1), 2)
     result = site.temporary(site.result().elements) if addend else site.result()
-    _contract(site, site.operand(0), a_axes, b, b_axes, {*a_axes, "n"} - {"k"}, result)
+    _contract(site, site.factor(0), a_axes, b, b_axes, {*a_axes, "n"} - {"k"}, result)
     if addend:
         site.vector([result, addend], site.result(), 1, name="Add")
 
@@ -98,7 +101,7 @@ def _einsum(site: Site) -> None:
     terms = [_axes(term, site.shape(at)) for at, term in enumerate(left.split(","))]
     letters = set(right) if arrow else {letter for letter in left if left.count(letter) == 1} | {"."}
     final = {axis for term in terms for axis in term if (axis if isinstance(axis, str) else ".") in letters}
-    tensor, axes = site.operand(0), terms[0]
+    tensor, axes = site.factor(0), terms[0]
     if len(terms) == 1:
         summed = math.prod(size for axis, size in axes.items() if axis not in final)
         site.vector([tensor], site.result(), summed - 1, stands_alone=True, is_layout=summed == 1)
@@ -110,7 +113,7 @@ def _einsum(site: Site) -> None:
         if (axes.keys() | term.keys()) <= kept:
             site.vector([tensor, site.operand(at)], result, 1)
         else:
-            _contract(site, tensor, axes, site.operand(at), term, kept, result)
+            _contract(site, tensor, axes, site.factor(at), term, kept, result)
         tensor, axes = result, made
 
 

@@ -12,7 +12,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from explorer.errors import InputError
-from explorer.workload.onnx_constants import as_parameter
+from explorer.workload.onnx_constants import as_parameter, quantised_to, unpacked, with_scales
 from explorer.workload.onnx_graph import Graph, Node, Value, check_shape
 from explorer.workload.onnx_symbols import declared_sizes
 
@@ -80,8 +80,7 @@ class Shapes:
         )
         if (results := self._known.get(key)) is None:
             results = self._known[key] = self._infer(node, inputs)
-        sources = inputs[:1] if node.kind in _CONVERSIONS else inputs
-        is_constant = node.kind in _MEASURES or all(value.is_constant for value in sources)
+        is_constant = node.kind in _MEASURES or all(value.is_constant for value in _sources(node, inputs))
         if isinstance(results, str):
             self.failures[len(self.nodes)] = results
             is_constant = is_constant and node.kind not in _CONTROL_FLOW
@@ -90,7 +89,7 @@ class Shapes:
         for name, result in zip(node.outputs, results, strict=True):
             if result.shape is None:
                 result = self._declared(name, self.graph.declared.get(name))
-            self.values[name] = _as_constant(node, name, result, sources) if is_constant else result
+            self.values[name] = _as_constant(node, name, result, inputs) if is_constant else result
 
     def _infer(self, node: Node, inputs: list[Value]) -> list[Value] | str:
         if node.kind in _CONTROL_FLOW:
@@ -182,12 +181,23 @@ def _content(value: Value) -> bytes | None:
     return value.data.tobytes()
 
 
-def _as_constant(node: Node, name: str, result: Value, sources: list[Value]) -> Value:
+def _sources(node: Node, inputs: list[Value]) -> list[Value]:
+    return inputs[:1] if node.kind in _CONVERSIONS else inputs
+
+
+def _as_constant(node: Node, name: str, result: Value, inputs: list[Value]) -> Value:
+    sources = _sources(node, inputs)
     if node.kind in _MEASURES:
-        return result._replace(is_constant=True, follows_sizes=not sources or not sources[0].parameters)
+        return result._replace(is_constant=True, follows_sizes=not sources or not sources[0].weights)
     follows_sizes = any(value.follows_sizes for value in sources)
     if node.kind == "ConstantOfShape" and not follows_sizes:
         parameters = as_parameter(name, result.shape or (), result.element_type)
+    elif node.kind == "QuantizeLinear" and sources:
+        parameters = quantised_to(sources[0].parameters, result.element_type)
+    elif node.kind in ("Unpack", "DequantizePacked") and sources and result.shape:
+        parameters = unpacked(sources[0], math.prod(result.shape))
+    elif node.kind == "DequantizeLinear" and sources:
+        parameters = with_scales(sources[0], inputs[1:])
     else:
         parameters = frozenset().union(*(value.parameters for value in sources))
     return result._replace(is_constant=True, parameters=parameters, follows_sizes=follows_sizes)

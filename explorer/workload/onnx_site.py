@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from explorer.workload.graph import Elementwise, Kind, Operator, Tensor, weight
+from explorer.workload.onnx_constants import largest_of, with_scales
 from explorer.workload.onnx_graph import Node, Parameter, Shape, Value
 
 MOST_INPUTS = 8
@@ -75,9 +76,21 @@ class Site:
         if not value.is_constant:
             name = self.node.inputs[at]
             return Tensor(self.flow.aliases.get(name, name), elements * self.flow.copies)
-        self.parameters |= value.parameters
-        largest = max(value.parameters, key=lambda parameter: (parameter.elements, parameter.name), default=None)
-        return weight(role if largest else "constants", elements, largest and largest.quantised_as)
+        return self._constant(value.weights, elements, role)
+
+    def factor(self, at: int, role: str = "weights", scales_at: tuple[int, ...] = ()) -> Tensor:
+        """An operand of a matrix product, where stored numbers of any type are weights."""
+        value = self.value(at)
+        if not value.is_constant or value.follows_sizes:
+            return self.operand(at, role)
+        scaled = value._replace(parameters=with_scales(value, [self.value(at) for at in scales_at if self.has(at)]))
+        return self._constant(scaled.weights or scaled.parameters, math.prod(self.shape(at)), role)
+
+    def _constant(self, parameters: frozenset[Parameter], elements: int, role: str) -> Tensor:
+        self.parameters |= parameters
+        if largest := largest_of(parameters):
+            return weight(role, elements, largest.quantised_as)
+        return weight("constants", elements)
 
     def operands(self, count: int | None = None) -> list[Tensor]:
         """Of the first `count` inputs, those that are moved: scalars and empty tensors are not."""

@@ -19,8 +19,6 @@ _LARGEST_SETTING = 8
 
 
 def is_essential(node: Node, values: dict[str, Value]) -> bool:
-    if all(values[name].is_constant and values[name].shape is not None for name in node.outputs if name):
-        return False  # it runs before the model does, and whatever reads its result counts the weights
     return any(_holds_weights(one, values) or _may_multiply(one, values) for one in node.with_bodies())
 
 
@@ -34,7 +32,7 @@ def _holds_weights(node: Node, values: dict[str, Value]) -> bool:
     inputs = [values[name] for name in node.inputs if name in values]
     if node.kind in ("QuantizeLinear", "DequantizeLinear"):
         inputs = inputs[:1]  # the others are scales and zero points
-    stored = [parameter.elements for value in inputs for parameter in value.parameters]
+    stored = [parameter.elements for value in inputs for parameter in value.weights]
     if not _is_standard(node):
         # Nothing says what its constants are for, and weights may be packed into integers of any width.
         sizes = [math.prod(value.shape or ()) for value in inputs if value.is_constant and not value.follows_sizes]
