@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from PySide6.QtWidgets import QWidget
 
 from explorer.errors import InputError
-from explorer.formats import BITS, STORED_BITS
 from explorer.gui.fields import Field, count_items, read_count
+from explorer.gui.format_items import REMEDIES, format_items, stored_items
 from explorer.gui.state import ExplorerState
 from explorer.gui.style import row
 from explorer.workload.uncosted import ASK_FOR_REMAINDER, is_partial
@@ -37,9 +38,10 @@ class MoreControls(QWidget):
 
             return Field(caption, width_px, chosen, editable)
 
-        self.weights = field("Weights stored as", 125, "weight_dtype", lambda text: text or None)
-        self.activations = field("Activations stored as", 135, "activation_dtype", lambda text: text or None)
-        self.cache = field("KV cache stored as", 125, "kv_dtype", lambda text: text or None)
+        self.weights = Field("Weights stored as", 125, partial(self._store, "weight_dtype"))
+        self.activations = Field("Activations stored as", 135, partial(self._store, "activation_dtype"))
+        self.cache = Field("KV cache stored as", 125, partial(self._store, "kv_dtype"))
+        self._stored = {self.weights: "weight_dtype", self.activations: "activation_dtype", self.cache: "kv_dtype"}
         self.skew = field("Skew of experts or rows", 150, "skew", _read_skew, editable=True)
         self.output_tokens = field(
             "Output tokens", 105, "output_tokens", lambda text: read_count(text, "Output tokens"), True
@@ -84,7 +86,29 @@ class MoreControls(QWidget):
             self.remainder.setVisible(is_partial(run.model.uncosted))
             self.remainder.offer(_REMAINDERS, "yes" if run.options.remainder else "")
 
+    def _is_wanted(self, option: str) -> bool:
+        """Whether the last request was refused for want of this format."""
+        return bool(self.state.refused) and option in REMEDIES and REMEDIES[option] in self.state.message
+
+    def _store(self, option: str, text: str) -> None:
+        changes: dict[str, Any] = {option: text or None}
+        request = self.state.retry if self._is_wanted(option) else self.state.change
+        request(lambda options: replace(options, **changes))
+
+    def _ask_for_format(self) -> bool:
+        for field, option in self._stored.items():
+            if self._is_wanted(option):
+                self.show()
+                field.offer([("Choose one", ""), *format_items(option)], "")
+                field.box.setFocus()
+                if self.state.message.endswith(REMEDIES[option]):
+                    self.state.tell(f"{self.state.message} Here, that is under {field.caption.text()}.", is_error=True)
+                return True
+        return False
+
     def _refresh(self) -> None:
+        if self._ask_for_format():
+            return
         self._offer_remainder()
         if self.state.refused and self.state.message.endswith(("=SIZE.", '=SIZE".')):
             self.show()
@@ -94,14 +118,8 @@ class MoreControls(QWidget):
             return
         run = self.state.result.run
         options, sizes, layers = run.options, run.sizes, run.partition.layers
-        for field, chosen, formats in (
-            (self.weights, options.weight_dtype, STORED_BITS),
-            (self.activations, options.activation_dtype, BITS),
-            (self.cache, options.kv_dtype, BITS),
-        ):
-            is_quantised = field is self.weights and any(layer.quantised for layer in layers)
-            usual = "As in the file" if is_quantised else "The format"
-            field.offer([(usual, ""), *((name.upper(), name) for name in formats)], chosen or "")
+        for field, option in self._stored.items():
+            field.offer(*stored_items(run, option))
         skews = [("The model's own", ""), *((text, text) for text in ("0", "0.5", "0.8", "1", "1.5"))]
         self.skew.offer(skews, "" if options.skew is None else f"{options.skew:g}")
         self.skew.setEnabled(any(layer.tables or layer.inactive_elements for layer in layers))
