@@ -74,6 +74,14 @@ def own_settings(tmp_path, monkeypatch):
     monkeypatch.setenv("CHIP_EXPLORER_CACHE", str(tmp_path / "cache"))
 
 
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_teardown():
+    """A window in sight would ask about unsaved work, and stay open."""
+    for widget in QApplication.topLevelWidgets() if isinstance(QApplication.instance(), QApplication) else ():
+        widget.hide()
+    return (yield)
+
+
 @pytest.fixture(autouse=True)
 def no_window_left_open():
     """One that a command opened would take the next test's pointer, and keep its threads."""

@@ -225,7 +225,7 @@ def test_sides_are_edited_played_saved_and_reopened(qtbot, chip, tiny_model, tmp
     assert sides.compared.results == before.results  # a price simulates nothing
     prices = [run["cost"]["prices"] for run in value["runs"]]
     assert [(one["lifetime"]["value"], one["chip"]["value"]) for one in prices] == [(2, 16_000), (2, 99)]
-    user.window.documents.export(study := tmp_path / "both.study")
+    user.window.documents.save_as(study := tmp_path / "both.study")
     user.settle()
     qtbot.mouseDClick(view.cards[1].picture, LEFT)
     assert (user.window.chip_view.isVisible(), user.run.options.settings) == (True, (SLOW,))
@@ -245,6 +245,6 @@ def test_a_price_typed_beside_one_run_is_saved_with_it(qtbot, command, chip, tmp
     user.price(sheet, 0, "utilisation", "200")
     assert (user.state.is_error, sheet.boxes[0, "utilisation"].text()) == (True, "60")
     assert [cell.text() for cell in sheet.figures[3]] == ["Purchase", "$1,000"]
-    user.window.documents.export(study := tmp_path / "priced.study")
+    user.window.documents.save_as(study := tmp_path / "priced.study")
     user.settle()
     assert command.json("run", study)["cost"]["purchase_usd"] == 1000

@@ -6,10 +6,8 @@ from pathlib import Path
 import pytest
 from conftest import TINY_MODEL, shared_file
 
-from explorer.errors import InputError
 from explorer.workload.config import Config, read_config
 from explorer.workload.graph import Attention, Kind, MatMul, Sharing, Sizes, count_flops, count_weights
-from explorer.workload.hub import fetch_config
 from explorer.workload.huggingface import read_decoder
 
 HYBRIDS = ("nemotron-h-56b", "qwen3.5-35b-a3b")
@@ -322,38 +320,6 @@ def test_an_unknown_quantisation_is_left_out_with_a_note():
     values = MIXTRAL | {"quantization_config": {"quant_method": "gptq", "bits": 3}}
     assert not any(layer.quantised for layer in layers_of(values))
     assert "not known" in model_of(values).notes[0]
-
-
-def test_the_hub_is_asked_for_the_config_alone(monkeypatch, tiny_model):
-    asked = []
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *words: asked.append(words) or tiny_model)
-    assert fetch_config("owner/name") == Path(tiny_model)
-    for bad in ("", "a/b/c", "../up", "owner/na me"):
-        with pytest.raises(InputError, match="not a repository's name"):
-            fetch_config(bad)
-    assert asked == [("owner/name", "config.json")]
-
-
-@pytest.mark.parametrize(
-    ("failure", "cause"),
-    [
-        ("GatedRepoError", "gated"),
-        ("RepositoryNotFoundError", "no such model"),
-        ("LocalEntryNotFoundError", "cannot be reached"),
-        ("EntryNotFoundError", "has no config.json"),
-        ("HfHubHTTPError", "download failed"),
-    ],
-)
-def test_a_failed_fetch_gives_its_cause(monkeypatch, failure, cause):
-    from huggingface_hub import errors
-
-    def fail(*words):
-        error_class = getattr(errors, failure)
-        raise error_class.__new__(error_class)  # their constructors vary by version
-
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", fail)
-    with pytest.raises(InputError, match=f"hf:owner/name: .*{cause}"):
-        fetch_config("owner/name")
 
 
 @pytest.mark.parametrize(

@@ -131,7 +131,7 @@ def test_random_use_raises_nothing_and_leaves_a_study_that_saves(qtbot, write, t
     monkey.window.show_comparison(False)
     monkey.settle()
     assert monkey.state.options == monkey.run.options
-    monkey.window.documents.export(path := tmp_path / "after.study")
+    monkey.window.documents.save_as(path := tmp_path / "after.study")
     qtbot.waitUntil(path.exists, timeout=30_000)
     assert read_study(path).options.batch == monkey.run.options.batch
 
@@ -177,7 +177,7 @@ def test_an_unexpected_error_shows_its_details_and_the_study_survives(qtbot, wri
 
 
 def test_settings_that_are_damaged_throughout_do_not_stop_the_start(qtbot, write, small, monkeypatch):
-    monkeypatch.setattr("explorer.gui.documents.DEMONSTRATION", small)
+    monkeypatch.setattr("explorer.gui.remembered.DEMONSTRATION", small)
     odd = ["~$a", "x" * 5000, "\ud800", ""]
     last = {"options": {"chip": odd[1], "model": odd[0]}, "view": {"at": -1e308, "selected_node": 2**62}}
     damage = {"last": last, "recent_files": odd, "chip_files": dict.fromkeys([*odd, "\0"]), "layout": "AAAA/wAA" * 9}

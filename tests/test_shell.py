@@ -276,7 +276,7 @@ def test_a_simulation_shows_its_time_and_can_be_cancelled(user, endless):
 
 
 def test_closing_stops_a_simulation_but_lets_a_save_finish(user, endless, tmp_path):
-    user.window.documents.export(tmp_path / "late.study")
+    user.window.documents.save_as(tmp_path / "late.study")
     user.window.close()
     assert endless.is_set()
     assert "gemm:256x256x256" in (tmp_path / "late.study").read_text()

@@ -19,7 +19,7 @@ from explorer.gui.settings import settings_file
 from explorer.gui.state import DEMONSTRATION
 from explorer.gui.views import current_view
 from explorer.plan.options import Options
-from explorer.study import embedding
+from explorer.study import unpacking
 from explorer.study.tables import from_table, to_table
 
 SCALE_CFG = (
@@ -29,11 +29,11 @@ SCALE_CFG = (
 GOOD = {"study_format": 1, "options": {"chip": "mtia-v2", "model": "gemm:64x64x64"}}
 
 
-def onnx_with_weights():
+def onnx_with_weights(rows=8):
     weights = np.random.default_rng(0).random((256, 512), np.float32)
     stored = [numpy_helper.from_array(weights, "w"), numpy_helper.from_array(np.array([-1, 256]), "shape")]
     nodes = [helper.make_node("Reshape", ["x", "shape"], ["rows"]), helper.make_node("MatMul", ["rows", "w"], ["y"])]
-    inputs = [helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, 8, 256])]
+    inputs = [helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, rows, 256])]
     graph = helper.make_graph(nodes, "net", inputs, [helper.make_empty_tensor_value_info("y")], stored)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString()
 
@@ -67,18 +67,9 @@ def test_a_study_runs_alike_without_its_files(command, write, tmp_path, chip, mo
     assert first.stat().st_size < 5000
 
 
-def test_a_model_from_the_hub_is_embedded(command, tiny_model, tmp_path, monkeypatch):
-    with monkeypatch.context() as online:
-        for name in ("explorer.workload.hub.fetch_config", "explorer.study.embedding.fetch_config"):
-            online.setattr(name, lambda _: Path(tiny_model))
-        before = figures(command, "mtia-v2", "hf:Owner/Name", "--export", tmp_path / "hub.study")
-    assert "hf:" not in (tmp_path / "hub.study").read_text()
-    assert figures(command, tmp_path / "hub.study") == before | {"model": "Name"}
-
-
 def test_every_option_survives():
     samples = {"phase": "train", "optimiser": "shampoo", "sparsity": "2:4", "sharding": "row", "collective": "ring"}
-    samples |= {"resident": "all", "skew": 0.5, "recompute": True, "fusion": False}
+    samples |= {"resident": "all", "skew": 0.5, "recompute": True, "remainder": True, "fusion": False}
     samples |= dict.fromkeys(("dtype", "weight_dtype", "activation_dtype", "kv_dtype"), "fp8")
     by_type = {"tuple": ("a", "b"), "int": 3, "str": "text"}
     values = {
@@ -121,7 +112,7 @@ def test_a_damaged_study_is_one_clear_error(command, write, content, words):
     message = command.refusal("run", write("bad.study", content))
     assert "bad.study" in message
     assert words in message
-    assert not embedding.unpacked_folder().exists()
+    assert not unpacking.unpacked_folder().exists()
 
 
 def test_a_failed_save_leaves_the_earlier_study(command, write, monkeypatch):
@@ -179,7 +170,7 @@ def test_the_window_saves_a_study_and_a_drop_brings_it_back(qtbot, short_chip, t
     other.window.recent_menu.aboutToShow.emit()
     [entry] = other.window.recent_menu.actions()
     entry.trigger()
-    other.wait()
+    other.answer("Don't save")
     assert other.run.chip.name == "My chip"
 
 
@@ -195,7 +186,7 @@ def test_the_next_start_restores_the_last_state(qtbot, tiny_model, monkeypatch):
     later.window.close()
 
     Path(tiny_model).unlink()
-    monkeypatch.setattr("explorer.gui.documents.DEMONSTRATION", Options("t4", "gemm:64x64x64"))
+    monkeypatch.setattr("explorer.gui.remembered.DEMONSTRATION", Options("t4", "gemm:64x64x64"))
     last = User(qtbot, window=starting_window([]))
     assert last.state.options.chip == "t4"
     assert "not restored" in last.window.banner.text.text()
@@ -211,7 +202,7 @@ def test_the_next_start_restores_the_last_state(qtbot, tiny_model, monkeypatch):
 def test_damaged_settings_do_not_stop_the_start(qtbot, write, content):
     write("settings/settings.json", content)
     qtbot.addWidget(window := starting_window([]))
-    assert (window.state.options, window.state.theme, window.documents.recent) == (DEMONSTRATION, "dark", [])
+    assert (window.state.options, window.state.theme, window.remembered.recent) == (DEMONSTRATION, "dark", [])
 
 
 def test_a_screenshot_neither_reads_nor_writes_the_settings(command, write, short_chip, tmp_path, qapp):

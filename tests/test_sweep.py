@@ -13,7 +13,7 @@ from conftest import SHORT_CHIP
 from test_window import LEFT, Key, User
 
 from explorer.decisions import sweep_cache, sweep_pools
-from explorer.decisions.sweep import Point
+from explorer.decisions.sweep import Point, from_section
 from explorer.decisions.sweep_axes import read_axis
 from explorer.decisions.sweep_picks import pareto_front
 from explorer.decisions.sweep_runner import Runner
@@ -184,7 +184,7 @@ def test_the_serving_curve_in_the_window(qtbot, command, chip, tiny_model, tmp_p
     def verdict():
         return " ".join(view.verdict.text().split())
 
-    view.show_sweep({"vary": ["batch=1,2,8,4096"], "latency_limit": "1 s"})
+    view.open_saved(*from_section(user.state.options, {"vary": ["batch=1,2,8,4096"], "latency_limit": "1 s"}), None)
     finish()
     assert "batch 8 is best" in verdict() and "memory runs out" in verdict()
     assert "Bound by DRAM" in verdict() and "does not fit" in view.table.topLevelItem(3).text(5)

@@ -22,6 +22,7 @@ from explorer.gui import background
 from explorer.gui.deferred import finish_painting
 from explorer.gui.derivation_popup import DerivationPopup
 from explorer.gui.memory_bar import MemoryBar
+from explorer.gui.question_dialog import QuestionDialog
 from explorer.gui.state import ExplorerState
 from explorer.gui.window import MainWindow
 from explorer.hardware.machine import Unit
@@ -103,6 +104,25 @@ class User:
         dialog = self.window.findChild(QFileDialog)
         dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
         dialog.accept()
+
+    @property
+    def question(self):
+        return next((dialog for dialog in self.window.findChildren(QuestionDialog) if dialog.isVisible()), None)
+
+    def answer(self, words):
+        self.qtbot.mouseClick(self.question.buttons[words], LEFT)
+        if self.window.isVisible() and not QApplication.activeModalWidget():
+            self.activate()
+        self.wait()
+
+    def activate(self):
+        self.window.activateWindow()
+        self.qtbot.waitUntil(self.window.isActiveWindow)
+
+    def type_over(self, box, text):
+        box.selectAll()
+        self.qtbot.keyClicks(box, text)
+        self.qtbot.keyClick(box, Key.Key_Return)
 
     def picture(self):
         return self.window.chip_view.grab().toImage()

@@ -9,7 +9,8 @@ from typing import Any
 
 from explorer.cli.commands import check_drawing, study_of, study_path
 from explorer.cli.progress import progress_bar
-from explorer.decisions.sweep import Look, Point, Sweep, from_section, read_latency_limit
+from explorer.decisions.study_sections import sweep_in
+from explorer.decisions.sweep import Look, Point, Sweep, read_latency_limit
 from explorer.decisions.sweep_axes import read_axis
 from explorer.decisions.sweep_heading import sweep_conditions
 from explorer.decisions.sweep_picks import pick_best, tabulate
@@ -55,14 +56,11 @@ class _Runs(list[dict[str, Any]]):
 
 def _sweep_of(study: Study, arguments: Namespace) -> tuple[Sweep, Look]:
     """Flags add to a study's own sweep, or replace its values."""
-    axes, limit_s, look = [read_axis(text) for text in arguments.vary], None, Look()
-    if "sweep" in study.sections:
-        saved, look = from_section(study.options, study.sections["sweep"])
-        axes[:0] = [axis for axis in saved.axes if axis.key not in {other.key for other in axes}]
-        limit_s = saved.latency_limit_s
+    given, path = [read_axis(text) for text in arguments.vary], study_path(arguments)
+    saved, limit_s, look = sweep_in(study, path.name if path else "", without=[axis.key for axis in given])
     if arguments.latency_limit is not None:
         limit_s = read_latency_limit(arguments.latency_limit)
-    return Sweep(study.options, tuple(axes), limit_s), look
+    return Sweep(study.options, (*saved, *given), limit_s), look
 
 
 def run_sweep(arguments: Namespace) -> dict[str, Any]:
@@ -103,6 +101,8 @@ def run_sweep(arguments: Namespace) -> dict[str, Any]:
         value |= {"latency_limit_s": sweep.latency_limit_s, "best": best}
     value |= {"simulated": runner.simulated, "reused": runner.reused}
     value["warnings"] = [runner.cache.failure] if runner.cache.failure else []
+    if not arguments.vary:
+        value["warnings"] += study.changes("sweep", [point.figures for point in points])
     if all(point.error for point in points):
         value["error"] = f"no point of the sweep can run. At {sweep.describe(points[0].place)}: {points[0].error}"
     return value

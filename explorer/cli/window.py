@@ -13,19 +13,22 @@ from explorer.cli.commands import run_and_export, study_of, study_path, warn
 from explorer.cli.display_check import why_no_window
 from explorer.errors import InputError
 from explorer.garbage import without_collecting
-from explorer.gui.choices import read_files
+from explorer.gui.choices import study_among, with_files
+from explorer.gui.document import Document
 from explorer.gui.state import DEMONSTRATION
 from explorer.plan.run import simulate
+from explorer.study.study_file import Study, read_study
 from explorer.tours.figures import Figures
 from explorer.tours.tour import Tour, find_tour
 
 
-def _run_in_terminal(reason: str, result: Result) -> int:
+def _run_in_terminal(reason: str, result: Result, study: Study) -> int:
     from explorer.cli.tables import print_run
 
     print(f"{reason}\nHere is the same run in the terminal.\n", file=sys.stderr)
-    warn(result.run.warnings)
-    print_run(summarise(result))
+    summary = summarise(result)
+    warn([*result.run.warnings, *study.changes("run", [summary])])
+    print_run(summary)
     return 0
 
 
@@ -43,7 +46,10 @@ def _simulate(tour: Tour, names: list[str]) -> dict[str, Figures]:
 def open_files(files: list[str]) -> int:
     paths = [Path(file) for file in files]
     if reason := why_no_window():
-        return _run_in_terminal(reason, Result(simulate(read_files(DEMONSTRATION, paths)[0])))
+        path = study_among(paths)
+        study = read_study(path) if path else Study(DEMONSTRATION)
+        study = study.with_options(with_files(study.options, [other for other in paths if other != path]))
+        return _run_in_terminal(reason, Result(simulate(study.options)), study)
     with without_collecting():
         from explorer.gui import application
 
@@ -71,6 +77,7 @@ def _why_no_window(screenshot: Path | None) -> str | None:
 
 def open_run(arguments: Namespace) -> int:
     size, screenshot, study = _read_size(arguments.size), arguments.screenshot, study_of(arguments)
+    document = Document.of(study, study_path(arguments))
     if not (reason := _why_no_window(screenshot)) and arguments.export:
         from PySide6.QtWidgets import QApplication
 
@@ -78,13 +85,13 @@ def open_run(arguments: Namespace) -> int:
         _ = QApplication.instance() or QApplication(["chip-explorer"])
     result = run_and_export(study, arguments)
     if reason:
-        return _run_in_terminal(reason, result)
+        return _run_in_terminal(reason, result, study)
     from explorer.gui import application
 
     warn(result.run.warnings)
     window = application.window_on(result, arguments.theme, remembers=not screenshot)
     application.show(window, size, is_for_picture=bool(screenshot))
-    window.documents.adopt(study, study_path(arguments))
+    window.documents.adopt(document)
     if screenshot:
         return application.save_screenshot(window, screenshot)
     window.offer_tours_once()

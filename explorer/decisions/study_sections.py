@@ -26,14 +26,14 @@ def _damaged(source: str, key: str) -> InputError:
     return InputError("this is missing or damaged", "Mend it, or use another copy.", source=source, key=key)
 
 
-def _prices(table: object, source: str) -> dict[str, float]:
+def read_price_table(table: object, source: str) -> dict[str, float]:
     if not isinstance(table, dict):
         raise _damaged(source, "prices")
     return {name: read_price(name, raw, source) for name, raw in table.items()}
 
 
 def prices_in(study: Study, source: str) -> dict[str, float]:
-    return _prices(study.sections.get("prices", {}), source)
+    return read_price_table(study.sections.get("prices", {}), source)
 
 
 def with_prices(study: Study, words: Iterable[str], path: Path | None) -> Study:
@@ -81,7 +81,7 @@ def comparison_in(study: Study, source: str, gate: Gate | None = None) -> Compar
     for table in tables:
         options = from_table(Options, table.get("options"), source, "compare.sides.options")
         options = unpack(options, table.get("files", {}), source, gate)
-        sides.append(Side(options, _prices(table.get("prices", {}), source)))
+        sides.append(Side(options, read_price_table(table.get("prices", {}), source)))
     return Comparison(tuple(sides), basis, limit_s)
 
 

@@ -78,9 +78,7 @@ class Sweep:
         return {axis.key: axis.value(at) for axis, at in zip(self.axes, place, strict=True)}
 
     def describe(self, place: Place, without: int | None = None) -> str:
-        return ", ".join(
-            f"{self.axes[at].key} {self.axes[at].values[place[at]]}" for at in self.moving if at != without
-        )
+        return ", ".join(f"{self.axes[at].key} {self.axes[at].label(place[at])}" for at in self.moving if at != without)
 
     def curves(self, points: Sequence[Point]) -> dict[str, list[Point]]:
         """The points that differ only along one axis, in its order, by what they have in common."""

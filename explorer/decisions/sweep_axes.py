@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from explorer.errors import InputError, refusal, suggestion
@@ -12,6 +13,8 @@ from explorer.hardware.layers import override_layer
 from explorer.plan.options import Options
 from explorer.quantities import parse_count, parse_quantity
 from explorer.study.option_words import OPTION_TYPES, option_name, read_option
+from explorer.study.unpacking import unpacked_folder
+from explorer.workload.models import model_name
 
 MOST_POINTS = 100_000
 _ANY_CLOCK_HZ = 1e9  # only to check and to order values that are given in cycles
@@ -43,6 +46,13 @@ class Axis(NamedTuple):
             return _number(self.key, self.values[at])
         except ValueError:
             return None
+
+    def label(self, at: int) -> str:
+        """A file that came in a study goes by its name and its place in the list, not by its path in the cache."""
+        path = Path(self.values[at])
+        if self.key not in ("chip", "model") or not path.is_relative_to(unpacked_folder()):
+            return self.values[at]
+        return f"{model_name(path)} ({at + 1})"
 
     def value(self, at: int) -> Any:
         """For JSON: an option in its own type, a chip's figure as `--set` takes it."""

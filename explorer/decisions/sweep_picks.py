@@ -91,7 +91,7 @@ def _pick(sweep: Sweep, curve_name: str, curve: list[Point]) -> Pick:
     head = f"{curve_name}: " if curve_name else ""
 
     def name(place: Place) -> str:
-        return f"{sweep.axes[along].key} {sweep.axes[along].values[place[along]]}"
+        return f"{sweep.axes[along].key} {sweep.axes[along].label(place[along])}"
 
     ran = [point for point in curve if not point.error]
     if not ran:
@@ -171,7 +171,7 @@ def tabulate(sweep: Sweep, points: Sequence[Point], first: int = 0) -> tuple[lis
     headers = [*(sweep.axes[at].key for at in sweep.moving), *titles, "Plan and bound, or why it cannot run"]
     rows = [
         [
-            *(sweep.axes[at].values[point.place[at]] for at in sweep.moving),
+            *(sweep.axes[at].label(point.place[at]) for at in sweep.moving),
             *(_show(point, key) if key in point.figures else "" for key in keys),
             point.error or f"{point.words['plan']}; {point.words['binds']}",
         ]

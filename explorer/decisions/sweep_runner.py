@@ -17,7 +17,7 @@ from explorer.errors import InputError
 from explorer.hardware.chip import load_chip
 from explorer.plan.options import Options
 from explorer.study.embedding import pack
-from explorer.workload.models import load_model
+from explorer.workload.models import hub_repository, load_model
 
 _AHEAD = 16  # points for each worker that may wait behind a slow one
 _POLL_S = 0.1
@@ -53,12 +53,13 @@ class Runner:
         self._workers, self._scheduler = workers, scheduler
         self._prices = dict(prices or {})
         self._packed: dict[tuple[str, str], tuple[Task, str]] = {}
+        self._unfetched: dict[str, str] = {}  # why not; a silent Hub is waited for once, not at every point
 
     def _pack(self, options: Options) -> tuple[Task, str]:
         """The files are read once, so an edit during the sweep can neither mix with it nor spoil the cache."""
         if (names := (options.chip, options.model)) not in self._packed:
             packed, files = pack(options)
-            hub_name = options.model.strip()[3:].strip() * options.model.strip().lower().startswith("hf:")
+            hub_name = hub_repository(options.model) or ""
             self._packed[names] = (
                 Task(packed, files, hub_name, self._prices, options),
                 hashlib.sha256(json.dumps(files).encode()).hexdigest(),
@@ -68,9 +69,13 @@ class Runner:
         return task._replace(options=packed, originals=options), digest
 
     def _entry(self, options: Options) -> _Entry:
+        if refusal := self._unfetched.get(options.model):
+            return _Entry(Outcome.failed(refusal))
         try:
             task, digest = self._pack(options)
         except InputError as error:
+            if hub_repository(options.model) and str(error).startswith("hf:"):
+                self._unfetched[options.model] = str(error)
             return _Entry(Outcome.failed(str(error)))
         key = self.cache.key(task.options, task.hub_name, task.prices, digest)
         if content := self.cache.read(key):

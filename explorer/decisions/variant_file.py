@@ -1,17 +1,32 @@
 """Save a variant as a small file that extends its chip."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from explorer.decisions.spelling import as_stated
 from explorer.errors import InputError
 from explorer.files import write_whole
-from explorer.hardware.chip import load_chip
+from explorer.hardware.chip import Chip, load_chip
 from explorer.hardware.keys import KEYS
 from explorer.hardware.kinds import Number, Pair
 from explorer.hardware.layers import name_as_parent, override_layer
 from explorer.plan.options import Options
+from explorer.study.unpacking import unpacked_folder
 from explorer.toml_files import toml_text
+
+
+def _lasting_copy(chip: Chip, variant: Path) -> Path:
+    """The chip's file. One that came from a study lies in a cache, so it is copied to a folder beside the variant."""
+    cache = unpacked_folder()
+    copy = chip.files[-1]
+    for file in chip.files:
+        if file.is_relative_to(cache):
+            copy = variant.parent / "extended" / file.resolve().relative_to(cache)
+            with suppress(OSError):  # writing says what is wrong
+                copy.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(copy, file.read_bytes())
+    return copy
 
 
 def save_variant(options: Options, path: Path) -> None:
@@ -22,7 +37,7 @@ def save_variant(options: Options, path: Path) -> None:
         raise InputError(
             "the variant extends this file, so cannot replace it", "Choose another name.", source=str(path)
         )
-    table: dict[str, Any] = {"extends": name_as_parent(chip.files[-1], path)}
+    table: dict[str, Any] = {"extends": name_as_parent(_lasting_copy(chip, path), path)}
     table["name"] = f"{chip.name} ({path.stem})"
     table |= dict.fromkeys(sorted(layer.removed), "none")
     for key, entry in layer.entries.items():

@@ -53,7 +53,7 @@ class SweepChart:
         self.area.setLeft(self.box.left() + names_px)
         count, numbers = len(self.axis.values), axis_scale(self.axis)[1]
         columns = {at: rank for rank, at in enumerate(sorted(range(count), key=numbers.__getitem__))}
-        ticks = [(rank + 0.5, self.axis.values[at]) for at, rank in columns.items()]
+        ticks = [(rank + 0.5, self.axis.label(at)) for at, rank in columns.items()]
         self.xs = Scale(0, count, False, ticks, self.axis.key)
         width, height = self.area.width() / count, self.area.height() * count / self.sweep.count
         for row, curve in enumerate(self.curves.values()):
@@ -179,7 +179,7 @@ class SweepChart:
 
     def _paint_labels(self, painter: QPainter, front: list[Point]) -> None:
         def value(point: Point) -> str:
-            return self.axis.values[point.place[self.sweep.along]]
+            return self.axis.label(point.place[self.sweep.along])
 
         for point in [point for point in self.marked if point.place in self.spots][:_MOST_LABELS]:
             self._label(painter, self.spots[point.place], f"{self.axis.key} {value(point)}", theme.TEXT)

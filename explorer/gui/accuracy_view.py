@@ -1,5 +1,6 @@
 """Predicted against measured, by chip and kind of work. A click on a row plays it."""
 
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from explorer.gui.style import column, facts_html, label, row
 from explorer.plan.options import Options
 
 Row = dict[str, Any]
+Play = Callable[[Options], object]
 _DATA, _WORST_LISTED = Qt.ItemDataRole.UserRole, 40
 
 
@@ -26,14 +28,14 @@ def _cells(one: Row) -> list[str]:
     return [describe_row(one), *values, format_change(one["relative_error"])]
 
 
-def _play(state: ExplorerState, one: Row) -> None:
-    state.request(Options(**{field.name: one[field.name] for field in fields(Options) if field.name in one}))
-    state.set_playing(True)
+def _options(one: Row) -> Options:
+    return Options(**{field.name: one[field.name] for field in fields(Options) if field.name in one})
 
 
 class _Plot(Canvas):
-    def __init__(self, state: ExplorerState) -> None:
+    def __init__(self, state: ExplorerState, play: Play) -> None:
         super().__init__(state, "Predicted against measured")
+        self._play = play
         self.rows: list[Row] = []
         self.setMinimumSize(420, 380)
 
@@ -54,7 +56,7 @@ class _Plot(Canvas):
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if one := self.scatter.row_at(event.position()):
-            _play(self.state, one)
+            self._play(_options(one))
 
 
 def _table(name: str, *headers: str) -> QTreeWidget:
@@ -69,16 +71,16 @@ def _table(name: str, *headers: str) -> QTreeWidget:
 
 
 class AccuracyView(QDialog):
-    def __init__(self, state: ExplorerState, background: Background, parent: QWidget) -> None:
+    def __init__(self, state: ExplorerState, background: Background, parent: QWidget, play: Play) -> None:
         super().__init__(parent)
         self.state, self._background, self._rows = state, background, list[Row]()
         self.setWindowTitle("Accuracy against silicon")
-        self.status, self.plot = label(role="muted", wraps=True), _Plot(state)
+        self.status, self.plot = label(role="muted", wraps=True), _Plot(state, play)
         self.groups = _table("Errors by chip and work", "Chip and work", "Rows", "Mean error")
         self.worst = _table("Worst cases", "Worst cases; click one to play it", "Measured", "Predicted", "Error")
         self.groups.currentItemChanged.connect(self._show_group)
         for signal in (self.worst.itemClicked, self.worst.itemActivated):
-            signal.connect(lambda item: _play(state, self._shown[item.data(0, _DATA)]))
+            signal.connect(lambda item: play(_options(self._shown[item.data(0, _DATA)])))
         self._shown: list[Row] = []
         choose = QPushButton("Check my own table…", autoDefault=False)
         choose.clicked.connect(self._ask_for_tables)

@@ -55,7 +55,7 @@ def starting_window(paths: list[Path]) -> MainWindow:
         window.state.set_playing(True)
         window.documents.open(paths)
     else:
-        window.documents.restore_last_state()
+        window.remembered.restore_last_state()
     return window
 
 

@@ -15,6 +15,8 @@ from explorer.gui.prefetch import Prefetcher
 from explorer.gui.run_state import Event
 from explorer.gui.state import ExplorerState
 from explorer.plan.run import simulate
+from explorer.study.unpacking import restore_files
+from explorer.waiting import cancelled_by
 
 Outcome = TypeVar("Outcome")
 
@@ -28,6 +30,9 @@ class Job:
     def report(self, fraction: float | None) -> None:
         """For the work to call now and then; this is where a cancelled job stops."""
         self.fraction = fraction
+        self.stop_if_cancelled()
+
+    def stop_if_cancelled(self) -> None:
         if self.cancellation.is_set:
             raise Cancelled
 
@@ -63,6 +68,7 @@ class Background(QObject):
         options, state = self.state.options, self.state
 
         def work(job: Job) -> tuple[Result, dict[str, Any]]:
+            restore_files(options)
             result = Result(simulate(options, job.cancellation))
             return result, summarise(result)
 
@@ -86,7 +92,8 @@ class Background(QObject):
         def run() -> None:
             try:
                 job.report(None)
-                outcome = work(job)
+                with cancelled_by(job.stop_if_cancelled):
+                    outcome = work(job)
             except Cancelled:
                 return
             except Exception as error:

@@ -83,4 +83,4 @@ class ChipList(QObject):
         self._watch()
         if stamps != self._stamps:
             self._stamps = stamps
-            self.state.request(self.state.options)
+            self.state.amend(self.state.options)

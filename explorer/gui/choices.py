@@ -7,7 +7,6 @@ from pathlib import Path
 from explorer.errors import InputError
 from explorer.hardware.chip import load_chip
 from explorer.plan.options import Options
-from explorer.study.study_file import Study, read_study
 from explorer.study.words import STUDY_ENDING
 from explorer.workload.models import MODEL_ENDINGS, load_model, model_file
 from explorer.workload.phases import phases_of
@@ -37,14 +36,17 @@ def with_model(options: Options, reference: str) -> Options:
     if reference == options.model:
         return options
     chips = (options.chips or 2) if is_collective(reference) else None
-    changed = replace(
-        with_chips(options, chips), model=reference, resident=None, copies=None, skew=None, dims=(), tilings=()
-    )
+    changed = replace(with_chips(options, chips), model=reference, resident=None, copies=None, skew=None, tilings=())
+    changed = replace(changed, dims=(), family=None, remainder=False)  # these say how to read one file
     path = model_file(reference)
     if reference.lower().startswith("hf:") or (path and path.suffix.lower() == ".onnx"):
         # These are slow to read, so the simulation's thread is the first to look at them.
         return replace(changed, phase=None, tokens=None)
-    model = load_model(reference)
+    try:
+        model = load_model(reference)
+    except InputError:
+        # The request is refused in its turn, and can then be given what it lacks, such as a family.
+        return replace(changed, phase=None, tokens=None)
     phase = options.phase if options.phase in phases_of(model) else None
     return replace(
         changed, phase=phase, tokens=options.tokens if (options.tokens or 0) <= (model.token_limit or 0) else None
@@ -56,23 +58,21 @@ def with_faults(options: Options, sites: set[tuple[int, int]]) -> Options:
     return replace(options, settings=(*others, f"tiles.faulty={[list(site) for site in sorted(sites)]}"))
 
 
-def read_files(options: Options, paths: Sequence[Path]) -> tuple[Options, Study | None, Path | None]:
-    """The options with these files, and the study among them with its path. Other files change the study."""
+def study_among(paths: Sequence[Path]) -> Path | None:
     studies = [path for path in paths if path.suffix.lower() == STUDY_ENDING]
     if len(studies) > 1:
         raise InputError("a window shows one study", "Open one at a time.", source=studies[1].name)
-    study, study_path = (read_study(studies[0]), studies[0]) if studies else (None, None)
-    others = [path for path in paths if path != study_path]
-    return _with_files(study.options if study else options, others), study, study_path
+    return studies[0] if studies else None
 
 
-def _with_files(options: Options, paths: Sequence[Path]) -> Options:
+def with_files(options: Options, paths: Sequence[Path]) -> Options:
+    """Links are not followed, as the name and the ending are the link's."""
     for path in paths:
         ending = path.suffix.lower()
         if ending == ".cfg" or (ending == ".toml" and not is_recommender_file(path)):
-            options = with_chip(options, str(path.resolve()))
+            options = with_chip(options, str(path.absolute()))
         elif ending in MODEL_ENDINGS or path.is_dir():
-            options = with_model(options, str(path.resolve()))
+            options = with_model(options, str(path.absolute()))
         else:
             remedy = "Open a .study, a chip (.toml, .cfg) or a model (config.json or its folder, .onnx, .csv, .toml)."
             raise InputError("this kind of file cannot be opened", remedy, source=path.name)

@@ -77,7 +77,7 @@ def list_commands(window: "MainWindow") -> dict[str, list[Command]]:
             Command("Open…", ("Ctrl+O",), documents.ask_to_open),
             Command("Save the study", ("Ctrl+S",), documents.save),
             Command("Save the study as…", ("Ctrl+Shift+S",), documents.ask_to_save),
-            Command("Export…", ("Ctrl+E",), documents.ask_to_export),
+            Command("Export…", ("Ctrl+E",), window.exporter.ask),
             Command("Quit", ("Ctrl+Q",), window.close),
         ],
         "&Edit": [
@@ -182,7 +182,7 @@ def _offer_decisions(window: "MainWindow", commands: list[Command]) -> None:
 
 def _list_recent(window: "MainWindow", menu: QMenu) -> None:
     menu.clear()
-    for path in window.documents.recent:
+    for path in window.remembered.recent:
         action = menu.addAction(f"{path.name}  ({path.parent})".replace("&", "&&"))
         action.triggered.connect(lambda _=False, path=path: window.documents.open([path]))
     if menu.isEmpty():

@@ -2,16 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 from explorer.decisions.comparison import Compared
 from explorer.decisions.laps import Lap, laps_by_layer, race
 from explorer.decisions.sides import Comparison, Side
 from explorer.errors import InputError
 from explorer.gui.playback import Playback
+from explorer.gui.questions import about_dropping, edits_of
 from explorer.gui.run_state import Event
 from explorer.gui.state import ExplorerState
+from explorer.study.records import Record, describe_changes
 
 _LAYER_S, _RACE_S = 4, 20  # on screen
+
+
+class Left(NamedTuple):
+    """A comparison as it was left, to come back to."""
+
+    asked: Comparison
+    compared: Compared | None
+    is_edited: bool
 
 
 class CompareState:
@@ -19,6 +31,8 @@ class CompareState:
         self.explorer = explorer
         self.asked: Comparison | None = None  # the latest request, or the comparison on screen
         self.compared: Compared | None = None
+        self.is_edited = False  # by the user, since it was started or opened
+        self._recorded: tuple[Comparison, Record | None] | None = None
         self.is_racing = self.is_playing = self.shows_system = False
         self.pace, self.lap_index, self.share = 1.0, 0, 0.0
         self._layer_laps: list[Lap] = []
@@ -32,6 +46,41 @@ class CompareState:
         self.asked = comparison
         self.requested.emit()
 
+    def clear(self) -> None:
+        self.asked = self.compared = self._recorded = None
+        self.is_edited = False
+        self._layer_laps, self._past, self._future = [], [], []
+        self.changed.emit()
+
+    def expect(self, comparison: Comparison, record: Record | None) -> None:
+        """Say so, if this comparison now gives other results than its study recorded."""
+        self._recorded = (comparison, record)
+
+    @property
+    def has_the_run(self) -> bool:
+        """Whether the main window's run is one of the sides."""
+        run = self.explorer.result.run if self.explorer.result else None
+        results = self.compared.results if self.compared else []
+        return any(run and one and one.run.options == run.options for one in results)
+
+    @property
+    def holds_work(self) -> bool:
+        """Whether anything that the user has typed or chosen would go with it."""
+        sides = self.compared.comparison.sides if self.compared else ()
+        edits = {edit for side in sides for edit in edits_of(side.options)}
+        return self.is_edited or not edits <= set(edits_of(self.explorer.options))
+
+    @property
+    def left(self) -> Left | None:
+        return Left(self.asked, self.compared, self.is_edited) if self.asked else None
+
+    def resume(self, left: Left) -> None:
+        self.is_edited = left.is_edited
+        if left.compared:
+            self.show(left.compared)
+        else:
+            self.request(left.asked)
+
     def undo(self, is_forward: bool = False) -> None:
         source, target = (self._future, self._past) if is_forward else (self._past, self._future)
         if source and self.asked:
@@ -41,11 +90,24 @@ class CompareState:
 
     def change(self, alter: Callable[[Comparison], Comparison]) -> None:
         """Bad input shows a message and changes nothing."""
+        if not (old := self.asked):
+            return
         try:
-            if self.asked:
-                self.request(alter(self.asked))
+            new = alter(old)
         except InputError as error:
             self.fail(str(error))
+            return
+        # Removing a side is meant to drop its edits.
+        pairs = zip(old.sides, new.sides, strict=False) if len(new.sides) >= len(old.sides) else ()
+        edits = [edit for one, other in pairs for edit in self.explorer.unsaved_edits(one.options, other.options)]
+        if edits:
+            self.explorer.ask(about_dropping(edits, partial(self._edit, new), self.changed.emit))
+        else:
+            self._edit(new)
+
+    def _edit(self, comparison: Comparison) -> None:
+        self.is_edited = True
+        self.request(comparison)
 
     def change_sides(self, alter: Callable[[Side], Side], only: int | None = None) -> None:
         def sides(old: Comparison) -> tuple[Side, ...]:
@@ -63,12 +125,21 @@ class CompareState:
         name = self.lap.name if self.lap else ""
         self.compared, self.asked = compared, compared.comparison
         self._layer_laps = laps_by_layer(compared.results, [layer["name"] for layer in compared.value["layers"]])
-        self.explorer.tell("\n".join(compared.value["warnings"]))
+        self._tell_warnings(compared)
         if not is_same:
             names = [lap.name for lap in self.laps]
             self._rest_in(names.index(name) if name in names else min(1, len(names) - 1))
         self.changed.emit()
         self.moved.emit()
+
+    def _tell_warnings(self, compared: Compared) -> None:
+        warnings = compared.value["warnings"]
+        if self._recorded and self._recorded[0] == compared.comparison:
+            # The study has just opened, and what was said of its own run still holds.
+            said = self.explorer.message.splitlines()
+            warnings = [*describe_changes(self._recorded[1], compared.value["runs"]), *said, *warnings]
+        self._recorded = None
+        self.explorer.tell("\n".join(dict.fromkeys(warnings)))
 
     @property
     def laps(self) -> list[Lap]:

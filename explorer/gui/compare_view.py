@@ -21,7 +21,7 @@ from explorer.errors import InputError
 from explorer.gui.background import Background, Job
 from explorer.gui.changed_bar import ChangedBar, Tag, without
 from explorer.gui.chip_list import ChipList
-from explorer.gui.choices import read_files, with_chip, with_model
+from explorer.gui.choices import with_chip, with_files, with_model
 from explorer.gui.compare_side import SideCard
 from explorer.gui.compare_state import CompareState
 from explorer.gui.compare_tables import CompareTables
@@ -116,12 +116,17 @@ class CompareView(QWidget):
         return self._job in self._background.jobs
 
     def start_from_the_run(self, prices: Prices) -> None:
-        """Unless the run on screen is a side already."""
-        compared, result = self.sides.compared, self.state.result
-        if result and not (compared and any(one and one.run.options == result.run.options for one in compared.results)):
+        if result := self.state.result:
             self._runs = Runs()
+            self.sides.is_edited = False
             self._runs.add(result, self.state.summary)
             self.sides.request(self._with_another(Comparison((Side(result.run.options, prices),))))
+
+    def clear(self) -> None:
+        self._background.cancel(self._job)
+        self._runs = Runs()
+        self.sides.clear()
+        self._arrange(0)
 
     def open(self, comparison: Comparison, runs: Runs, at_once: bool) -> None:
         """`runs` are those already made."""
@@ -138,7 +143,7 @@ class CompareView(QWidget):
         def alter(old: Comparison) -> Comparison:
             for path in paths:
                 first = old.sides[0]
-                if (options := read_files(first.options, [path])[0]).model != first.options.model:
+                if (options := with_files(first.options, [path])).model != first.options.model:
                     old = replace(old, sides=tuple(self._with_model(side, options.model) for side in old.sides))
                 else:
                     old = replace(old, sides=(*old.sides, Side(options, terms_of(first.prices))))

@@ -60,7 +60,7 @@ class CostSheet(QWidget):
         return cells
 
     def _box(self, at: int, name: str) -> QLineEdit:
-        box = QLineEdit()
+        box = QLineEdit(acceptDrops=False)
         box.setObjectName("search")
         box.setAlignment(_RIGHT)
         box.setMinimumWidth(40)
@@ -95,11 +95,13 @@ class CostPanel(QWidget):
         self.state, self.sheet = state, CostSheet(1, self._edit)
         self.prices: Prices = {}
         self._priced_chip = ""
+        self._of_other_chips: dict[str, Prices] = {}  # so that going back to a chip finds its prices again
         column(self, self.sheet)
         state.result_changed.connect(self._refresh)
 
     def set_prices(self, prices: Prices) -> None:
         self.prices = prices
+        self._of_other_chips.clear()
         self._refresh()
 
     def _edit(self, _: int, name: str, text: str) -> None:
@@ -108,9 +110,16 @@ class CostPanel(QWidget):
         except InputError as error:
             self.state.tell(str(error), is_error=True)
         self._refresh()
+        self.state.status_changed.emit()
+
+    def _price(self, chip: str) -> None:
+        terms = terms_of(self.prices)
+        self._of_other_chips[self._priced_chip] = {name: one for name, one in self.prices.items() if name not in terms}
+        self._priced_chip = chip
+        self.prices = {**self._of_other_chips.get(chip, {}), **terms}
 
     def _refresh(self) -> None:
         if result := self.state.result:
             if self._priced_chip != result.run.options.chip:
-                self._priced_chip, self.prices = result.run.options.chip, terms_of(self.prices)
+                self._price(result.run.options.chip)
             self.sheet.show_runs([{"cost": cost_of(result.run.system, self.state.summary, self.prices)}])

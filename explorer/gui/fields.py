@@ -44,6 +44,7 @@ class Field(QFrame):
         self.box.setFocusPolicy(Qt.FocusPolicy.StrongFocus if editable else Qt.FocusPolicy.TabFocus)
         self.box.activated.connect(self._commit)
         if editor := self.box.lineEdit():
+            editor.setAcceptDrops(False)  # it would take a file's name as a move, and the file might be deleted
             self.box.setCompleter(None)  # type: ignore[arg-type]
             editor.editingFinished.connect(self._commit)
         self.caption = label(caption, "caption")

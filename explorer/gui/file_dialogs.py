@@ -8,6 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from explorer.gui.choices import OPENABLE
+from explorer.plan.run import Run
 
 Write = Callable[[Path], object]
 Kind = tuple[str, str, Write]  # its name, its ending, and what writes it
@@ -16,6 +17,10 @@ Kind = tuple[str, str, Write]  # its name, its ending, and what writes it
 def kinds_of(names: Mapping[str, str], write: Write) -> list[Kind]:
     """`names` are those of the formats, by ending."""
     return [(name, ending, write) for ending, name in names.items()]
+
+
+def subject_of(run: Run) -> str:
+    return f"{run.model.name} on {run.chip.name}"
 
 
 def ask_to_read(parent: QWidget, chosen: Callable[[list[Path]], object]) -> None:

@@ -1,7 +1,14 @@
 """Undo and redo of the options. Only runs that came on screen are remembered. Knows no Qt."""
 
+from typing import NamedTuple
+
 from explorer.gui.state import ExplorerState
 from explorer.plan.options import Options
+
+
+class Steps(NamedTuple):
+    runs: tuple[Options, ...]
+    shown: int
 
 
 class History:
@@ -21,6 +28,19 @@ class History:
             self._runs[self._wanted + 1 :] = [options]
             self._shown = len(self._runs) - 1
         self._wanted = self._shown
+
+    @property
+    def steps(self) -> Steps:
+        return Steps(tuple(self._runs), self._shown)
+
+    def resume(self, steps: Steps) -> None:
+        self._runs = list(steps.runs)
+        self._wanted = self._shown = steps.shown
+
+    def restart(self) -> None:
+        """From the run on screen."""
+        self.resume(Steps((), -1))
+        self._follow()
 
     def undo(self) -> None:
         if self._runs and self.state.is_simulating and self.state.options != self._runs[self._wanted]:

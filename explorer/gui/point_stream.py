@@ -13,6 +13,7 @@ from explorer.engine.engine import Cancelled
 from explorer.errors import InputError, report_fault
 from explorer.gui.background import Background, Job
 from explorer.plan.options import Options
+from explorer.waiting import cancelled_by
 
 Measured = tuple[dict[str, float], dict[str, str]]
 _POLL_MS = 120
@@ -21,7 +22,8 @@ _POLL_MS = 120
 def _work(points: Iterable[Options], prices: Prices | None, job: Job, news: SimpleQueue[Measured | str]) -> None:
     """The last news is text: what went wrong, or nothing."""
     try:
-        with closing((runner := Runner(prices=prices)).run(points, job.cancellation)) as outcomes:
+        runner = Runner(prices=prices)
+        with cancelled_by(job.stop_if_cancelled), closing(runner.run(points, job.cancellation)) as outcomes:
             for outcome in outcomes:
                 news.put(outcome.measured())
         news.put(runner.cache.failure)

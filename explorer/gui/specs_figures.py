@@ -69,7 +69,7 @@ class _Editing(QStyledItemDelegate):
         self._edit = edit
 
     def createEditor(self, parent: QWidget, option: QStyleOptionViewItem, index: Index) -> QWidget:
-        editor = QLineEdit(parent, placeholderText="as in its file")
+        editor = QLineEdit(parent, placeholderText="as in its file", acceptDrops=False)
         editor.setAccessibleName(index.data(_KEY))
         return editor
 

@@ -103,7 +103,7 @@ class SpecsPanel(QWidget):
         self.edit_many({"tiles.count": "", "tiles.grid": f"{grid[0]}x{grid[1]}"})
 
     def _reset(self) -> None:
-        self.state.request(replace(self.state.options, settings=()))
+        self.state.change(lambda options: replace(options, settings=()))
 
     def _toggle_pin(self) -> None:
         self.baselines.pinned = None if self.baselines.pinned else self._shown
@@ -114,8 +114,13 @@ class SpecsPanel(QWidget):
 
     def save_to(self, path: Path) -> None:
         assert self._shown
-        options, tell = self._shown.options, self.state.tell
-        self._background.start("Saving", lambda _: save_variant(options, path), lambda _: tell(f"Saved {path}"), True)
+        options = self._shown.options
+
+        def done(_: None) -> None:
+            self.state.saved_variant = options
+            self.state.tell(f"Saved {path}")
+
+        self._background.start("Saving", lambda _: save_variant(options, path), done, is_writing=True)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()

@@ -43,6 +43,7 @@ class ExplorerState(CursorState):
         self.selected_task = self.selected_tensor = self.range_ps = None
         self._enter(result)
         self.summary, self.options, self.is_simulating = summary, run.options, False
+        self.refused = self._otherwise = None
         self.tell("\n".join(run.warnings))
         for event in (
             self.result_changed,

@@ -1,6 +1,7 @@
 """The sweep's window. Charts and the table fill in as points arrive; a click on a point opens its run."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from PySide6.QtGui import QHideEvent
 from PySide6.QtWidgets import QDialog, QHeaderView, QPushButton, QTreeWidget, QTreeWidgetItem, QWidget
 
 from explorer.decisions.prices import Prices
-from explorer.decisions.sweep import CHARTS, Look, Point, Sweep, from_section, to_section
+from explorer.decisions.sweep import CHARTS, Look, Point, Sweep, to_section
 from explorer.decisions.sweep_heading import sweep_conditions
 from explorer.decisions.sweep_metrics import METRICS
 from explorer.decisions.sweep_picks import pick_best, refined, settle_look, tabulate
@@ -30,6 +31,7 @@ from explorer.plan.options import Options
 from explorer.report.export import SUMMARY_FORMATS
 from explorer.report.framing import IN_USE
 from explorer.report.sweep_export import export_sweep, sweep_title
+from explorer.study.records import Record, describe_changes
 from explorer.study.study_file import Study
 
 _VERDICT_PX = 104  # the curves' picks scroll in this, however many they are
@@ -55,6 +57,7 @@ class SweepView(QDialog):
         self._starter, self._offered = STARTERS[0], list[tuple[str, str]]()  # and the rows that it filled in
         self._offered_limit = ""
         self._awaits_run = False
+        self._record: Record | None = None  # what its study says that this sweep gave
         self.stream = PointStream(background, self, self._take_points)
         self.setWindowTitle("Sweep")
         row(self, self._make_left(), self._make_right(), margins=(14, 10), spacing=14).setStretch(1, 1)
@@ -111,20 +114,24 @@ class SweepView(QDialog):
             part.hide()
         return right
 
-    def show_sweep(self, section: object = None) -> None:
-        """A study's `sweep` section is run at once, on the window's options."""
+    def open_saved(self, sweep: Sweep, look: Look, record: Record | None) -> None:
+        """A study's sweep is run at once, on the window's options."""
+        self.show()
+        self.raise_()
+        self.look = look
+        self._offered, self._awaits_run = [], False
+        self._start(replace(sweep, options=self.state.options), fills_form=True, record=record)
+
+    def put_away(self) -> None:
+        """The window has another document now."""
+        self.hide()
+        self._forget()
+
+    def show_sweep(self) -> None:
         was_open = self.isVisible()
         self.show()
         self.raise_()
-        if section is not None:
-            try:
-                sweep, self.look = from_section(self.state.options, section)
-            except InputError as error:
-                self._complain(str(error))
-            else:
-                self._offered, self._awaits_run = [], False
-                self._start(sweep, fills_form=True)
-        elif not was_open or not self._is_of_run_on_screen:
+        if not was_open or not self._is_of_run_on_screen:
             # Even for the same options, as files and prices may have changed. Unchanged points come from the cache.
             self._awaits_run = True
             if not self._is_of_run_on_screen:
@@ -201,7 +208,8 @@ class SweepView(QDialog):
         if self.sweep and (finer := refined(self.sweep, pick_best(self.sweep, self.points))):
             self._start(finer, fills_form=True)
 
-    def _start(self, sweep: Sweep, fills_form: bool = False) -> None:
+    def _start(self, sweep: Sweep, fills_form: bool = False, record: Record | None = None) -> None:
+        self._record = record
         if fills_form:
             limit = to_section(sweep, self.look).get("latency_limit", "none")
             self.form.fill([(axis.key, axis.typed) for axis in sweep.axes], limit)
@@ -220,7 +228,8 @@ class SweepView(QDialog):
 
     def _take_points(self) -> None:
         self.points += [Point(next(self._places), *one) for one in self.stream.arrived[len(self.points) :]]
-        self._complain(self.stream.failure)
+        changes = [] if self.stream.is_running else describe_changes(self._record, [one.figures for one in self.points])
+        self._complain("\n".join([self.stream.failure, *changes]).strip())
         self._show_table(self.table.topLevelItemCount())
         self._show_points()
 
@@ -284,8 +293,8 @@ class SweepView(QDialog):
             self.table.setCurrentItem(item)
         self._show_points()
         if not point.error and self.sweep.options_at(point.place) != self.state.options:
-            self._opened = self.sweep.options_at(point.place)
-            self.state.request(self._opened)
+            options = self._opened = self.sweep.options_at(point.place)
+            self.state.change(lambda _: options)
 
     def _ask_to_export(self) -> None:
         ask_to_write(self, "Save or export the sweep", "sweep", kinds_of(SUMMARY_FORMATS, self.export_to))

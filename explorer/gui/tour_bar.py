@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QFrame, QWidget
 
 from explorer.analysis.result import Result
 from explorer.gui.background import Background, Job
-from explorer.gui.state import ExplorerState
+from explorer.gui.documents import Documents
 from explorer.gui.style import button, column, label, row
 from explorer.gui.views import restore_view
 from explorer.plan.run import simulate
@@ -16,10 +16,11 @@ from explorer.tours.tour import Step, Tour
 
 class TourBar(QFrame):
     def __init__(
-        self, state: ExplorerState, background: Background, compare: Callable[[Step, list[Figures]], None]
+        self, documents: Documents, background: Background, compare: Callable[[Step, list[Figures]], None]
     ) -> None:
         super().__init__()
-        self.state, self._background, self._compare = state, background, compare
+        self.state = state = documents.state
+        self._documents, self._background, self._compare = documents, background, compare
         self.setObjectName("tour")
         self.tour: Tour | None = None
         self.step = 0
@@ -38,6 +39,7 @@ class TourBar(QFrame):
         self.hide()
         state.requested.connect(lambda: background.cancel(self._job))
         state.result_changed.connect(self._show_place)
+        documents.brought_back.connect(self._put_away)
 
     def start(self, tour: Tour, step: int = 0, runs: dict[str, Figures] | None = None) -> None:
         """`runs` are those already simulated."""
@@ -50,6 +52,11 @@ class TourBar(QFrame):
             self._go_to(self.tour, self.step + steps, self._runs)
 
     def end(self) -> None:
+        """Brings back what was on screen before the tour."""
+        self._put_away()
+        self._documents.bring_back()
+
+    def _put_away(self) -> None:
         self._background.cancel(self._job)
         self.tour, self._runs = None, {}
         self.hide()
@@ -79,8 +86,7 @@ class TourBar(QFrame):
         self.next.setText("Next" if at + 1 < len(tour.steps) else "Done")
         self.show()
         self.state.cancel()
-        self.state.set_playing(False)
-        self.state.show(runs[step.runs[0]].result, runs[step.runs[0]].summary)
+        self._documents.show_in_tour(runs[step.runs[0]].result, runs[step.runs[0]].summary)
         restore_view(self.state, step.view)
         self._compare(step, [runs[name] for name in step.runs])
 

@@ -1,11 +1,12 @@
 """The main window: puts the views together, and passes keys and drops on."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QPointF, Qt
-from PySide6.QtGui import QCloseEvent, QCursor, QDragEnterEvent, QDropEvent
+from PySide6.QtGui import QCloseEvent, QCursor, QDragEnterEvent, QDragMoveEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QMainWindow, QMenu, QWidget
 
 from explorer.decisions.sides import Comparison, Runs, Side
@@ -17,7 +18,10 @@ from explorer.gui.clipboard import copy_picture
 from explorer.gui.commands import add_menus
 from explorer.gui.controls import Controls
 from explorer.gui.cost_panel import CostPanel
+from explorer.gui.desk import Desk
 from explorer.gui.docks import Docks
+from explorer.gui.documents import Documents
+from explorer.gui.exporting import Exporter
 from explorer.gui.history import History
 from explorer.gui.layers_panel import LayersPanel
 from explorer.gui.model_panel import ModelPanel
@@ -26,12 +30,14 @@ from explorer.gui.operator_panel import OperatorPanel
 from explorer.gui.plan_panel import PlanPanel
 from explorer.gui.power_panel import PowerPanel
 from explorer.gui.progress import Progress
+from explorer.gui.question_dialog import QuestionDialog
+from explorer.gui.questions import Question
+from explorer.gui.remembered import Remembered
 from explorer.gui.roofline_panel import RooflinePanel
 from explorer.gui.settings import Settings, settings_file
 from explorer.gui.specs_panel import SpecsPanel
 from explorer.gui.sram_map_panel import SramMapPanel
 from explorer.gui.state import ExplorerState
-from explorer.gui.studies import Studies
 from explorer.gui.style import apply_style, column, panel
 from explorer.gui.tab_keys import TabKeys
 from explorer.gui.tiling_panel import TilingPanel
@@ -50,6 +56,17 @@ if TYPE_CHECKING:  # these are loaded when they are first opened
     from explorer.gui.sweep_view import SweepView
 
 
+def _accept_as_copy(event: QDropEvent) -> list[Path]:
+    """The files, if it is accepted. After a move, a file manager may delete them."""
+    paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
+    if not (paths and event.possibleActions() & Qt.DropAction.CopyAction):
+        event.ignore()
+        return []
+    event.setDropAction(Qt.DropAction.CopyAction)
+    event.accept()
+    return paths
+
+
 class MainWindow(QMainWindow):
     def __init__(self, state: ExplorerState, remembers: bool = True) -> None:
         super().__init__()
@@ -59,8 +76,13 @@ class MainWindow(QMainWindow):
         state.theme_changed.connect(lambda: apply_style(self, state.theme))
         self.setWindowTitle("Chip Explorer")
         self.background, self.history, self._tab_keys = Background(state, self), History(state), TabKeys(self)
-        self.documents = Studies(self)
         self.is_comparing, self.is_for_picture = False, not remembers
+        self._may_close = False
+        self.cost = CostPanel(state)
+        self.remembered = Remembered(state, self.settings, self.cost)
+        desk = Desk(self)
+        self.documents = Documents(desk, self.background, self.remembered, self)
+        self.exporter = Exporter(desk, self.documents, self.background, self)
         self.recent_menu = QMenu("Open recent", self)
         self._lay_out(self._make_bars(), self._make_docks())
         add_menus(self)
@@ -70,12 +92,21 @@ class MainWindow(QMainWindow):
         self.docks.restore_layout(self.settings.get("layout", ""))
         state.status_changed.connect(self._show_title)
         state.requested.connect(lambda: self.show_comparison(False))
+        state.asked.connect(self._ask)
+
+    def _ask(self) -> None:
+        assert self.state.question
+        QuestionDialog(self.state.question, self).open()
+
+    def has_opened(self, view: str) -> bool:
+        """Of those that are made when they are first asked for."""
+        return view in vars(self)
 
     @cached_property
     def accuracy(self) -> "AccuracyView":
         from explorer.gui.accuracy_view import AccuracyView
 
-        return AccuracyView(self.state, self.background, self)
+        return AccuracyView(self.state, self.background, self, self.documents.start_on)
 
     @cached_property
     def sweep(self) -> "SweepView":
@@ -87,12 +118,11 @@ class MainWindow(QMainWindow):
     def comparison(self) -> "CompareView":
         from explorer.gui.compare_view import CompareView
 
-        view = CompareView(
-            self.state, self.background, self._chips, self.documents.ask_to_export, self.toggle_comparison
-        )
+        view = CompareView(self.state, self.background, self._chips, self.exporter.ask, self.toggle_comparison)
         self._column.insertWidget(0, view.bar)
         self._column.addWidget(view, 1)
-        view.sides.changed.connect(self._refuse_drops)
+        self._refuse_drops()
+        view.sides.changed.connect(self._show_title)
         return view
 
     def show_comparison(self, is_shown: bool) -> None:
@@ -106,12 +136,26 @@ class MainWindow(QMainWindow):
                 part.setVisible(shows)
             self.state.set_playing(False)
             (self.comparison.transport.lanes if is_shown else self.chip_view).setFocus()
+            self._show_title()
 
     def toggle_comparison(self) -> None:
-        if self.state.result:
-            self.show_comparison(not self.is_comparing)
-            if self.is_comparing:
-                self.comparison.start_from_the_run(self.cost.prices)
+        if self.is_comparing or not self.state.result:
+            self.show_comparison(False)
+        elif self.comparison.sides.has_the_run:
+            self.show_comparison(True)
+        elif self.comparison.sides.holds_work or self.documents.document.kept.comparison:
+            answers: dict[str, Callable[[], object]] = {
+                "Go back to it": partial(self.show_comparison, True),
+                "Start a new one": self._start_comparison,
+            }
+            text = "The run on screen is none of its sides. A new comparison starts from this run, and replaces it."
+            self.state.ask(Question("You have a comparison already", text, answers, default="Go back to it"))
+        else:
+            self._start_comparison()
+
+    def _start_comparison(self) -> None:
+        self.show_comparison(True)
+        self.comparison.start_from_the_run(self.cost.prices)
 
     def edit_chip(self) -> None:
         """In a comparison, that of the first side."""
@@ -142,10 +186,10 @@ class MainWindow(QMainWindow):
     def _make_bars(self) -> tuple[QWidget, ...]:
         state, rule = self.state, QWidget()
         self._chips = ChipList(state, self.settings, self)
-        self.controls = Controls(state, self._chips, self.documents.ask_to_export)
+        self.controls = Controls(state, self._chips, self.exporter.ask)
         self.more, self.banner = MoreControls(state), Banner(state)
         self.controls.more.clicked.connect(lambda: self.more.setVisible(self.more.isHidden()))
-        self.tour_bar = TourBar(state, self.background, self._compare_in_tour)
+        self.tour_bar = TourBar(self.documents, self.background, self._compare_in_tour)
         self.offer = TourOffer(lambda: self.bring_up("Tours"))
         rule.setObjectName("rule")
         rule.setFixedHeight(1)
@@ -163,7 +207,7 @@ class MainWindow(QMainWindow):
         self.sram, self.roofline, self.power = SramMapPanel(state), RooflinePanel(state), PowerPanel(state)
         self.plan, self.specs = PlanPanel(state), SpecsPanel(state, self.background)
         pages = (self.why, self.operator, self.tiling, self.sram, self.roofline, self.power, self.plan, self.specs)
-        self.model, self.cost = ModelPanel(state), CostPanel(state)
+        self.model = ModelPanel(state)
         left: dict[str, QWidget] = {"Layers": self.layers, "Model": self.model, "Cost": self.cost, "Tours": self.tours}
         return Docks(state, self.chip_view, left, dict(zip(PANELS, pages, strict=True)), {"Timeline": lower})
 
@@ -175,8 +219,10 @@ class MainWindow(QMainWindow):
 
     def _show_title(self) -> None:
         if self.state.result:
-            path, summary = self.documents.study_path, self.state.summary
-            study = f" – {path.name}{' (changed)' * self.documents.is_modified}" if path else ""
+            path, summary = self.documents.document.path, self.state.summary
+            study = f" – {path.name}" if path else ""
+            if path and self.documents.unsaved:
+                study += " (changed)"
             self.setWindowTitle(f"{summary['model']} on {summary['chip']}{study} – Chip Explorer")
 
     def offer_tours_once(self) -> None:
@@ -238,17 +284,26 @@ class MainWindow(QMainWindow):
         return has_moved
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if any(url.isLocalFile() for url in event.mimeData().urls()):
-            event.acceptProposedAction()
+        _accept_as_copy(event)
+
+    def dragMoveEvent(self, event: QDragMoveEvent) -> None:
+        _accept_as_copy(event)
 
     def dropEvent(self, event: QDropEvent) -> None:
-        self.documents.open([Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()])
-        event.acceptProposedAction()
+        if paths := _accept_as_copy(event):
+            self.documents.open(paths)
+
+    def _close_for_good(self) -> None:
+        self._may_close = True
+        self.close()  # Qt passes over this while it is closing already
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        if self.isVisible():
-            self.documents.keep_last_state()
+        if self.isVisible() and not (self._may_close or self.is_for_picture):
             self.settings.keep(layout=self.docks.layout_text())
+            self.documents.close(self._close_for_good)
+            if not self._may_close:
+                event.ignore()
+                return
         self.hide()  # at once, though work may take a moment to stop
         self.state.set_playing(False)
         self.background.shut_down()

@@ -1,23 +1,24 @@
 """Save a sweep as a study, a table or a report. Qt loads only for a report."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from explorer.decisions.sweep import Look, Point, Sweep, to_section
+from explorer.decisions.study_sections import with_sweep
+from explorer.decisions.sweep import Look, Point, Sweep
 from explorer.decisions.sweep_metrics import METRICS
 from explorer.files import check_output, write_whole
 from explorer.report.csv_table import csv_bytes
 from explorer.report.export import SUMMARY_FORMATS, files_of
 from explorer.study.study_file import Study, study_bytes
 from explorer.study.words import STUDY_ENDING
+from explorer.workload.models import model_name
 
 
 def sweep_title(sweep: Sweep) -> str:
     keys = {axis.key for axis in sweep.axes if len(axis.values) > 1}
     options = sweep.options_at(next(sweep.places()))
     path = Path(options.model)
-    model = path.parent.name if path.name == "config.json" and path.parent.name else path.name
+    model = model_name(path) if path.name == "config.json" else path.name
     chip = Path(options.chip).name
     return f"{'Several models' if 'model' in keys else model} on {'several chips' if 'chip' in keys else chip}"
 
@@ -42,8 +43,7 @@ def export_sweep(
 ) -> None:
     check_target(path, sweep)
     if (ending := path.suffix.lower()) == STUDY_ENDING:
-        study = study or Study(sweep.options)
-        content = study_bytes(replace(study, sections={**study.sections, "sweep": to_section(sweep, look)}))
+        content = study_bytes(with_sweep(study or Study(sweep.options), sweep, look, points))
     elif ending == ".csv":
         content = _table(sweep, points)
     else:
