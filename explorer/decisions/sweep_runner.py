@@ -18,6 +18,7 @@ from explorer.hardware.chip import load_chip
 from explorer.plan.options import Options
 from explorer.study.embedding import pack
 from explorer.workload.models import hub_repository, load_model
+from explorer.workload.uncosted import check_whole
 
 _AHEAD = 16  # points for each worker that may wait behind a slow one
 _POLL_S = 0.1
@@ -43,7 +44,8 @@ def check_inputs(sweep: Sweep) -> None:
             load_chip(options.chip, sweep.options_at(next(sweep.places())).settings)
     if "model" not in keys:
         first = sweep.options_at(next(sweep.places()))
-        load_model(first.model, first.dims, first.family)
+        model = load_model(first.model, first.dims, first.family)
+        check_whole(model.name, model.uncosted, options.remainder or "remainder" in keys)
 
 
 class Runner:
