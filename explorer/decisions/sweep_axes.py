@@ -88,7 +88,7 @@ def _is_count(key: str) -> bool:
 
 def _number(key: str, text: str) -> float:
     if _is_count(key):
-        return parse_count(text)
+        return _read_count(key, text)
     if isinstance(kind := _kind(key), Quantity):
         return parse_quantity(text, kind.dimension, _ANY_CLOCK_HZ)
     if isinstance(kind, Number) or OPTION_TYPES.get(key) is float:
@@ -114,11 +114,16 @@ def _expand(key: str, text: str) -> list[str]:
     return [str(round(value)) if is_whole else f"{value / scale:.8g}{unit}" for value in values]
 
 
+def _read_count(key: str, text: str) -> int:
+    """An ONNX graph's size may be 0, as the length of a past is at the first step."""
+    return 0 if key.startswith("dim.") and text.strip() == "0" else parse_count(text)
+
+
 def _check(key: str, text: str) -> None:
     if key in OPTION_TYPES:
         read_option(key, text)
     elif _is_count(key):
-        parse_count(text)
+        _read_count(key, text)
     elif (kind := _kind(key)) and text.lower() != "none":
         layer = override_layer([f"{key}={text}"])
         kind.read((layer.entries | layer.level_edits)[key].raw, _ANY_CLOCK_HZ)
