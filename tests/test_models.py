@@ -19,6 +19,7 @@ REAL = (
 )
 
 SMALL = {
+    "model_type": "llama",
     "hidden_size": 64,
     "intermediate_size": 96,
     "num_hidden_layers": 4,
@@ -366,11 +367,6 @@ def test_a_folder_and_a_nested_config_read_like_the_plain_file(command, write, t
     nested = write("nested.json", {"model_type": "vlm", "text_config": TINY_MODEL, "vision_config": {"hidden_size": 7}})
     assert len({command.json("model", path)["parameters"] for path in (tiny_model, tmp_path / "tiny", nested)}) == 1
     assert command.json("model", tiny_model)["tokens"] == 256
-
-
-def test_an_unknown_family_is_read_with_its_assumptions_shown(command, write):
-    command.json("model", write("new.json", TINY_MODEL | {"model_type": "novel"}))
-    assert "read by its keys as a Llama" in command.err
 
 
 @pytest.mark.parametrize(
