@@ -156,11 +156,10 @@ def test_slow_links_limit_a_collective_and_the_run_round_it(plain, tiny_model):
     found = explain(result, "operator", at)
     # Between two chips, each sends half of the 128 × 512 × 2 bytes to be summed, and then half back, over 2 GB/s.
     assert found.limit == "link"
-    assert times_ps(found)["link"] == pytest.approx(128 * 512 * 2 / 2e9 * 1e12, rel=0.05)
-    assert explain(result, "layer", at).limit == explain(result).limit == "communication"
-    assert times_ps(explain(result))["communication"] == pytest.approx(
-        summarise(result)["exposed_communication_s"] * 1e12
-    )
+    assert times_ps(found)[found.cause] == pytest.approx(128 * 512 * 2 / 2e9 * 1e12, rel=0.05)
+    assert explain(result, "layer", at).cause == explain(result).cause == found.cause
+    communication_ps = summarise(result)["critical_path_s"]["communication"] * 1e12
+    assert 0.9 * communication_ps < times_ps(explain(result))[found.cause] < communication_ps
     for scope, all_reduces in (("operator", 1), ("layer", 2)):
         gains = {gain.name: gain for gain in what_would_help(result, scope, at)}
         link_ps = all_reduces * 128 * 512 * 2 / 2e9 * 1e12
@@ -170,12 +169,12 @@ def test_slow_links_limit_a_collective_and_the_run_round_it(plain, tiny_model):
 
 def test_one_batch_in_three_stages_leaves_each_idle_for_two_thirds(plain, tiny_model):
     result = run(plain, tiny_model, chips=3, pp=3, micro_batches=1, batch=4, tokens=64)
-    found = explain(result)
-    assert found.heading == "Limited by pipeline bubbles"
-    assert times_ps(found)["bubble"] / found.total_ps == pytest.approx(2 / 3)
-    gain = next(what_would_help(result))
-    assert (gain.name, gain.options.micro_batches) == ("2 × micro-batches", 2)
-    assert gain.saved > 0.1
+    assert summarise(result)["bubble_s"] / result.run.latency_s == pytest.approx(2 / 3)
+    # The batch itself never waits, so its time goes on its own work, and that is what helps most.
+    assert explain(result).heading == "Limited by the matrix units"
+    gains = {gain.name: gain for gain in what_would_help(result)}
+    assert gains["2 × micro-batches"].options.micro_batches == 2
+    assert gains["2 × matrix rate"].saved > gains["2 × micro-batches"].saved > 0.1
 
 
 def test_hosts_that_load_slowly_limit_a_training_step(plain, write):
@@ -196,16 +195,12 @@ def test_hosts_that_load_slowly_limit_a_training_step(plain, write):
 def test_verdicts_agree_with_bounds_and_parts_add_up(chip, phase, tiny_model):
     result = run(chip, tiny_model, phase=phase)
     assert explain(result).total_ps == pytest.approx(result.run.latency_s * 1e12)
-    agreeing_ps = 0
     for at, slot in enumerate(result.run.slots):
         recording, totals = result.recording(slot.stage), result.totals[slot.stage]
         assert sum(divide_path(recording).values()) == pytest.approx(slot.stage.duration_ps)
         found = [explain(result, scope, at) for scope in SCOPES[1:]]
         assert all(times_ps(one) for one in found)
-        agreeing_ps += slot.stage.duration_ps * (found[-1].limit == totals.bound)
-        if max(totals.busy.values()) > 0.75:
-            assert found[-1].limit == totals.bound
-    assert agreeing_ps > 0.75 * result.run.duration_ps
+        assert found[-1].limit == totals.bound
 
 
 def test_the_critical_tasks_run_from_the_launch_to_the_end(plain):
@@ -269,15 +264,16 @@ def test_every_figure_opens_and_its_terms_give_it(plain, tiny_model, options):
     summary = summarise(result)
     asked = ("batch", "tokens", "output_tokens")
     numbers = {key: value for key, value in summary.items() if isinstance(value, int | float) and key not in asked}
-    for group in ("memory", "matrix_sram_elements", "energy_by_component_j"):
+    for group in ("memory", "matrix_sram_elements", "energy_by_component_j", "critical_path_s"):
         numbers |= {f"{group}.{key}": value for key, value in summary[group].items()}
     numbers["sram.0"] = summary["sram"][0]["peak_bytes"]
     for key, value in numbers.items():
         derivation = derive(result, summary, key)
         assert derivation.figure.value == value
         assert all(not term.text[-1].isdigit() for term in (derivation.figure, *derivation.terms))
-    for key in ("latency_s", "compute_s", "exposed_communication_s", "energy_j", "matmul_flops", "dram_traffic_bytes"):
-        assert sum(term.value for term in derive(result, summary, key).terms) == pytest.approx(summary[key], rel=1e-6)
+    sums = ("latency_s", "compute_s", "exposed_communication_s", "energy_j", "matmul_flops", "dram_traffic_bytes")
+    for key in (*sums, *(f"critical_path_s.{part}" for part in summary["critical_path_s"])):
+        assert sum(term.value for term in derive(result, summary, key).terms) == pytest.approx(numbers[key], rel=1e-6)
     work, *divisors = (term.value for term in derive(result, summary, "matrix_utilisation").terms)
     assert work / math.prod(divisors) == pytest.approx(summary["matrix_utilisation"])
     batch, each, latency = (term.value for term in derive(result, summary, "tokens_per_s").terms)
@@ -319,7 +315,7 @@ def test_the_panel_fills_in_and_makes_a_change(qtbot, plain, why_threads):
     assert not why_threads()
     panel.show()
     qtbot.waitUntil(lambda: panel.findings.is_complete, timeout=30_000)
-    assert panel.card.heading.text() == "Limited by latency"
+    assert panel.card.heading.text() == "Limited by launch latency"
     assert panel.parts.bars[0].text == "50 µs"
     assert panel.trust.text().split() == state.summary["trust"]["text"].split()
     assert "the limit would be the matrix units" in panel.estimates.text()

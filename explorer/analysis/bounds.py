@@ -1,28 +1,30 @@
-"""What limits a stage: the kind of resource whose busiest member is busy for the longest."""
+"""What limits a stage. This is the one verdict: the bar, the sentence, the bound and the levers all follow from it.
 
-from typing import NamedTuple
+A stage's time is divided along its critical path, and the largest part is its limit. Where a resource works for over
+half of the time, no change to anything else can save that much, so that share is its own even if the path seldom
+passes through it. Such a stage needs no walk of its path to know its limit.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from explorer.hardware.machine import Machine, Unit
+from explorer.analysis.causes import UNITS, bound_of, link_cause
+from explorer.analysis.link_levels import busy_by_level, link_levels
+from explorer.analysis.path_time import divide_path, loading_share
+from explorer.analysis.recording import Recording
+from explorer.engine.engine import Engine
+from explorer.hardware.machine import Unit
 from explorer.plan.stages import Stage
 
-UNITS = {
-    "matrix": (Unit.MATRIX,),
-    "vector": (Unit.VECTOR, Unit.LAYOUT, Unit.REDUCE),
-    "sram": (Unit.SRAM,),
-    "noc": (Unit.NOC,),
-    "dram": (Unit.DRAM,),
-    "link": (Unit.LINK_OUT, Unit.LINK_IN),
-    "host": (Unit.HOST,),
-}
-_LATENCY_BELOW = 0.5  # if nothing is this busy, the time goes on launches, commands and waiting
 
-
-class Totals(NamedTuple):
+@dataclass(eq=False)
+class Totals:
     """Of one stage on one chip."""
 
-    bound: str
+    engine: Engine
+    stage: Stage
     busy: dict[str, float]  # the share of the time that the busiest of each kind works
     flops: int
     dram_bytes: int
@@ -30,9 +32,73 @@ class Totals(NamedTuple):
     link_bytes: float  # that leave the mean chip's ports, with what it passes on for others
     host_bytes: int
     energy_j: float  # with static power
+    _shares: dict[str, float] | None = None
+
+    @cached_property
+    def link_busy(self) -> dict[str, float]:
+        """By the cause of each level of links that the stage crosses: the share of the time that its fullest works."""
+        chip = self.engine.machine.chip
+        levels = link_levels(chip)
+        return {link_cause(levels[number].name): share for number, share in busy_by_level(chip, self.stage).items()}
+
+    @cached_property
+    def saturated(self) -> tuple[str, float] | None:
+        """The cause that the stage's own work keeps busiest, and its share of the time, if that is over half."""
+        machine, request = self.engine.machine, self.stage.request
+        busy = {cause: share for cause, share in self.busy.items() if cause != "link"}
+        # A prefetch and a hidden collective are cut to fit the time that the stage takes without them.
+        if request.prefetch and machine.dram:
+            busy["dram"] -= request.prefetch.size_bytes / machine.dram.bytes_per_s * 1e12 / self.stage.duration_ps
+        if not request.rider:
+            busy |= self.link_busy
+        if busy["matrix"] > 0.5:
+            busy["loading"] = busy["matrix"] * loading_share(machine.chip, self.stage)
+            busy["matrix"] -= busy["loading"]
+        cause = max(busy, key=busy.__getitem__)
+        return (cause, min(busy[cause], 1.0)) if busy[cause] > 0.5 else None
+
+    @property
+    def is_divided(self) -> bool:
+        return self._shares is not None
+
+    def shares(self, recording: Recording | None = None) -> dict[str, float]:
+        """Of the time, by cause. The stage is recorded for this once, unless its recording is at hand."""
+        if self._shares is None:
+            times_ps = divide_path(recording or self._record())
+            total_ps = sum(times_ps.values())
+            shares = {cause: time_ps / total_ps for cause, time_ps in times_ps.items()}
+            self._shares = _at_least(shares, *self.saturated) if self.saturated else shares
+        return self._shares
+
+    @cached_property
+    def cause(self) -> str:
+        """The limit: the cause with the largest share."""
+        if self.saturated:
+            return self.saturated[0]
+        shares = self.shares()
+        return max(shares, key=shares.__getitem__, default="launch")
+
+    @property
+    def bound(self) -> str:
+        return bound_of(self.cause)
+
+    def _record(self) -> Recording:
+        stage = self.stage
+        trace = self.engine.run(stage.totals.program, stage.window_turns, stage.clock_share, records=True)
+        return Recording(self.engine.machine, stage, trace)
 
 
-def total_up(machine: Machine, stage: Stage) -> Totals:
+def _at_least(shares: dict[str, float], cause: str, least: float) -> dict[str, float]:
+    """The other causes give way in proportion."""
+    on_path = shares.get(cause, 0.0)
+    if on_path >= least:
+        return shares
+    kept = (1 - least) / (1 - on_path)
+    return {other: share * kept for other, share in shares.items()} | {cause: least}
+
+
+def total_up(engine: Engine, stage: Stage) -> Totals:
+    machine = engine.machine
     usage, duration_ps = stage.totals.usage, max(stage.duration_ps, 1)
     working_ps = usage["busy_ps"] - usage["starved_ps"]
     # A port that waits for its tile's few outstanding reads is held up by latency, not by its width.
@@ -45,7 +111,6 @@ def total_up(machine: Machine, stage: Stage) -> Totals:
     fed_bytes = usage["fed_bytes"][np.isin(machine.resources["node"], machine.tiles)]
     feeding_ps = int(fed_bytes.max()) / (machine.chip["tiles.sram_bandwidth"] * stage.clock_share) * 1e12
     busy["sram"] = max(busy["sram"], feeding_ps / duration_ps)
-    busiest = max(busy, key=lambda name: busy[name])
 
     def total(field: str, unit: Unit) -> int:
         return sum(usage[field][machine.of_unit(unit)].tolist())
@@ -56,7 +121,8 @@ def total_up(machine: Machine, stage: Stage) -> Totals:
             stage.exchange.senders * stage.way.link_bytes / sum(phase.sent_bytes for phase in stage.way.phases)
         )
     return Totals(
-        busiest if busy[busiest] >= _LATENCY_BELOW else "latency",
+        engine,
+        stage,
         busy,
         total("work", Unit.MATRIX),
         total("amount", Unit.DRAM),

@@ -1,5 +1,6 @@
 """How each figure of a run was reached. The keys are those of the summary."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -8,10 +9,11 @@ from explorer.analysis.operator_derivations import derive_operator, energy_input
 from explorer.analysis.operators import mean_clock, repeats, slot_figures, times_run
 from explorer.analysis.power_derivations import derive_power
 from explorer.analysis.result import Result
+from explorer.analysis.run_path import PATH_PARTS, part_times_s
 from explorer.analysis.terms import Derivation, Term, inputs, largest_shares
 from explorer.analysis.what_if import Gain
 from explorer.analysis.why import Explanation, Part
-from explorer.analysis.wording import TIME_PARTS
+from explorer.analysis.wording import STAGE_TIMES
 from explorer.hardware.chip import load_chip
 from explorer.hardware.figures import Figure
 from explorer.plan.run import Run, Slot
@@ -41,7 +43,7 @@ def derive(result: Result, summary: dict[str, Any], key: str, slot_index: int = 
     head, _, tail = key.partition(".")
     if head == "operator":
         return derive_operator(result, slot_index, tail)
-    for family in (_time, _rate, _total, derive_power, _room):
+    for family in (_time, _path, _rate, _total, derive_power, _room):
         if derivation := family(result, summary, head, tail):
             return derivation
     raise KeyError(key)
@@ -54,10 +56,39 @@ def _by_operator(run: Run, time_ps: Callable[[Slot], float]) -> list[tuple[str, 
 def _pace_setters(result: Result) -> tuple[Figure, ...]:
     """The figures behind the bounds of at least a tenth of the time."""
     run = result.run
-    bounds = largest_shares(((result.totals[slot.stage].bound, slot.stage.duration_ps) for slot in run.slots), "")
-    causes = [bound.name.replace("latency", "launch") for bound in bounds if bound.value >= run.duration_ps / 10]
+    times_ps = Counter[str]()
+    for slot in run.slots:
+        times_ps[result.totals[slot.stage].cause] += slot.stage.duration_ps
+    causes = [cause for cause, time_ps in times_ps.most_common() if time_ps >= run.duration_ps / 10]
     keys = [key for cause in causes[:2] for key in setting_figures(run, cause)]
     return inputs(run.chip, "clock", *keys, *["power_cap"] * any(stage.clock_share < 1 for stage in result.totals))
+
+
+def _link_figures(result: Result) -> tuple[Figure, ...]:
+    """Those of each level that the run's collectives cross, and of their latency."""
+    causes = dict.fromkeys(cause for totals in result.totals.values() for cause in totals.link_busy)
+    keys = [key for cause in (*causes, "link_latency") for key in setting_figures(result.run, cause)]
+    return inputs(result.run.chip, *keys)
+
+
+def _path(result: Result, summary: dict[str, Any], key: str, part: str) -> Derivation | None:
+    if key != "critical_path_s":
+        return None
+    run = result.run
+    amounts = list(zip((slot.stage.work.name for slot in run.slots), part_times_s(run, result.path, part), strict=True))
+    used = _pace_setters(result)
+    if part == "communication":
+        used = _link_figures(result)
+    elif part == "host":
+        amounts.append((STAGE_TIMES["host_wait_s"], summary["host_wait_s"]))
+        used = inputs(run.chip, "host.bandwidth", "host.latency", "host.cores")
+    sentence = {
+        "compute": "The operators on the path of one token or step, without the communication that they wait for.",
+        "communication": "The collectives and sends that one token or step waits for, and the delay that others cause.",
+        "host": "One token's or step's transfers over the host link, the server's work, and the wait for data.",
+        "waiting": "A token waits while the busiest stage runs these operators for other micro-batches.",
+    }[part]
+    return Derivation(Term(PATH_PARTS[part], summary[key][part], "s"), sentence, largest_shares(amounts, "s"), used)
 
 
 def _time(result: Result, summary: dict[str, Any], key: str, _: str) -> Derivation | None:
@@ -75,16 +106,19 @@ def _time(result: Result, summary: dict[str, Any], key: str, _: str) -> Derivati
             Term(_TIMES[key], summary[key], "s"), sentence, (latency, other, later), _pace_setters(result)
         )
     if key in _TIMES:
-        waits = [(TIME_PARTS[name], summary[name]) for name in ("bubble_s", "host_wait_s")]
-        terms = largest_shares(_by_operator(run, lambda slot: slot.stage.duration_ps) + waits, "s")
-        sentence = f"The simulated times of the operators{mean}, one after another, summed over the layers."
+        on_path = zip(run.slots, result.path.own_runs, strict=True)
+        amounts = [(slot.stage.work.name, slot.stage.duration_ps * runs * 1e-12) for slot, runs in on_path]
+        amounts.append((PATH_PARTS["waiting"], summary["critical_path_s"]["waiting"]))
+        amounts.append((STAGE_TIMES["host_wait_s"], summary["host_wait_s"]))
+        terms = largest_shares(amounts, "s")
+        sentence = "The simulated times of the operators on the path of one token or step, summed over the layers."
         return Derivation(Term(_TIMES[key], summary[key], "s"), sentence, terms, _pace_setters(result))
-    if key not in TIME_PARTS:
+    if key not in STAGE_TIMES:
         return None
-    figure, links = Term(TIME_PARTS[key], summary[key], "s"), inputs(run.chip, *setting_figures(run, "communication"))
+    figure, links = Term(STAGE_TIMES[key], summary[key], "s"), _link_figures(result)
     if key in ("bubble_s", "host_wait_s"):
         busy = Term("Operators", summary["compute_s"] + summary["exposed_communication_s"], "s")
-        other = next(Term(TIME_PARTS[name], summary[name], "s") for name in ("bubble_s", "host_wait_s") if name != key)
+        other = next(Term(STAGE_TIMES[name], summary[name], "s") for name in ("bubble_s", "host_wait_s") if name != key)
         if key == "host_wait_s":
             sentence = "How long the hosts are still loading the next batch after the chips have finished this one."
             return Derivation(
@@ -241,10 +275,10 @@ def derive_part(result: Result, found: Explanation, part: Part) -> Derivation:
         terms = tuple(Term(small.name, small.time_ps * 1e-12, "s") for small in found.parts[shown:])
         return Derivation(Term(part.name, part.time_ps * 1e-12, "s"), "The sum of the smallest parts.", terms)
     sentence = {
-        "communication": "Collectives and sends that run alone, and the delay that the others cause their kernels.",
-        "bubble": "How long the mean pipeline stage has no micro-batch to work on.",
+        "loading": "The matrix units' cycles that more MACs would not shorten: loading an array, filling and draining.",
+        "link_latency": "Starting each collective or send, its handshake, and the latency of its route at each step.",
         "host_wait": "How long the hosts are still loading the next batch after the chips have finished this one.",
-        "transit": "The latencies of memories and links that the critical path has to sit through.",
+        "transit": "The latencies of memories and of the NoC that the critical path has to sit through.",
         "reads": "A tile takes in only as many bytes in each latency of the DRAM as it can have in flight.",
     }.get(
         part.cause, "The time that the critical path spends here, working or in a queue. What runs beside it is free."
@@ -260,7 +294,7 @@ def derive_part(result: Result, found: Explanation, part: Part) -> Derivation:
 def derive_gain(result: Result, found: Explanation, gain: Gain, scope: str) -> Derivation:
     run, changed = result.run, load_chip(gain.options.chip, gain.options.settings)
     keys = [setting.partition("=")[0] for setting in gain.options.settings if setting not in run.options.settings]
-    changes = [f"{figure_name(key)} at {changed.figures[key].text}" for key in keys]
+    changes = [f"{figure_name(figure.key)} at {figure.text}" for figure in inputs(changed, *keys)]
     change = "; ".join(changes) or f"{gain.options.micro_batches} micro-batches"
     sentence = f"The {scope} was simulated again with {change}. Defaults that depend on a changed figure follow it."
     terms = (Term("As it is", found.total_ps * 1e-12, "s"), Term("With the change", gain.time_ps * 1e-12, "s"))

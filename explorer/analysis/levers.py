@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from explorer.analysis.causes import level_of
+from explorer.analysis.chip_figures import LEVELS, kind_of, level_and_field, value_of
+from explorer.analysis.link_levels import link_levels, rate_keys
 from explorer.engine.tiling import K
 from explorer.hardware.chip import Chip
 from explorer.hardware.keys import KEYS, SECTION_TITLES, section_of
@@ -19,6 +22,7 @@ _UNITS = {
     Dimension.POWER: "W",
     Dimension.TIME: "s",
 }
+_COUNTED_COSTS = ("matrix.load_cycles",)  # like times, they are better when smaller
 _CARD_KEYS = ("cards.bandwidth", "cards.link_bandwidth")
 
 
@@ -43,6 +47,9 @@ def _paid_by(stage: Stage) -> dict[str, bool]:
     return {
         "control.launch": bool(kernel or not way),
         "collectives.launch": bool(way),
+        "collectives.all_to_all_launch": bool(stage.exchange and stage.exchange.pattern == "all_to_all"),
+        "collectives.reduce_bandwidth": bool(way),
+        "host.latency": bool(stage.exchange and stage.exchange.pattern == "host"),
         "links.latency": bool(way),
         "collectives.handshake": bool(way and not way.is_eager),
         "collectives.eager_efficiency": bool(way and way.is_eager),
@@ -63,46 +70,63 @@ def _unfelt(run: Run, stages: Iterable[Stage] | None) -> set[str]:
     return {key for key in paid[0] if not any(own[key] for own in paid)}
 
 
-def levers_for(run: Run, cause: str, stages: Iterable[Stage] | None = None) -> list[Lever]:
-    """For some of the run's stages, or all. `power` and `capacity` are not causes of time, but have levers too."""
-    chip, on_cards, unfelt = run.chip, _streams_from_cards(run), _unfelt(run, stages)
-    dram, links = chip.get("dram.label", ""), chip.get("links.label", "")
+def _link_levers(run: Run, level_name: str) -> list[Lever]:
+    """For one level of links or, without a name, for the chip's own ports."""
+    levels = [(number, level) for number, level in link_levels(run.chip).items() if level.name == level_name]
+    ports = Lever(f"2 × {run.chip.get('links.label')} rate", ("links.bandwidth",))
+    if not levels:
+        return [ports]
+    number, level = levels[0]
+    keys = rate_keys(run.system, number)
+    return [ports if keys == ports.keys else Lever(f"2 × {level.phrase.removeprefix('the ')}", keys)]
+
+
+def _link_latency_keys(run: Run) -> tuple[str, ...]:
+    if run.split.chips == 1:
+        return ()
+    keys = ["links.latency", "collectives.launch", "collectives.handshake", "collectives.all_to_all_launch"]
+    keys += [f"scale_out.{level.name}.latency" for level in run.system.levels]
+    if len(run.system.planes) > 1:
+        keys += ["cards.latency", "cards.network_latency"]
+    return tuple(keys)
+
+
+def _levers(run: Run, cause: str) -> list[Lever]:
+    chip, on_cards = run.chip, _streams_from_cards(run)
+    if cause.partition(".")[0] == "link":
+        return _link_levers(run, level_of(cause))
     store = next((key for key in ("shared_sram.capacity", "clusters.sram") if key in chip), "tiles.sram")
-    link_rate = Lever(f"2 × {links} rate", ("links.bandwidth",))
-    link_delay = Lever(
-        "½ link latency", ("links.latency", "collectives.launch", "collectives.handshake") * (run.split.chips > 1)
-    )
-    levers = {
+    vector_keys = ("vector.ops_per_cycle", "vector.nonlinear_per_cycle", "vector.sorted_per_cycle", "layout.bandwidth")
+    access_keys = ("noc.hop_latency", "shared_sram.latency", "cards.latency" if on_cards else "dram.latency")
+    host_link = Lever("2 × host link rate", ("host.bandwidth",))
+    return {
         "matrix": [Lever("2 × matrix rate", (f"matrix.macs_per_cycle.{run.formats.arithmetic}",))],
-        "vector": [
-            Lever("2 × vector rate", ("vector.ops_per_cycle", "vector.nonlinear_per_cycle", "layout.bandwidth"))
-        ],
+        "loading": [Lever("½ array load time", ("matrix.load_cycles",))],
+        "vector": [Lever("2 × vector rate", (*vector_keys, "collectives.reduce_bandwidth"))],
         "sram": [Lever("2 × SRAM rate", ("tiles.sram_bandwidth", "shared_sram.bandwidth", "clusters.sram_bandwidth"))],
         "noc": [Lever("2 × NoC rate", ("noc.link_bandwidth", "noc.port_bandwidth"))],
-        "dram": [Lever(f"2 × {dram} rate", _CARD_KEYS if on_cards else ("dram.bandwidth",))],
-        "link": [link_rate],
-        "communication": [link_rate, link_delay],
-        "host": [Lever("2 × host link rate", ("host.bandwidth",))],
-        "host_wait": [Lever("2 × host cores", ("host.cores",)), Lever("2 × host link rate", ("host.bandwidth",))],
-        "launch": [
-            Lever(
-                "½ launch time", ("control.launch", "control.attention_launch", "collectives.launch", "vector.row_scan")
-            ),
-            Lever("½ server overhead", ("host.step", "host.request")),
-        ],
+        "dram": [Lever(f"2 × {chip.get('dram.label')} rate", _CARD_KEYS if on_cards else ("dram.bandwidth",))],
+        "link_latency": [Lever("½ link latency", _link_latency_keys(run))],
+        "host": [host_link],
+        "host_wait": [Lever("2 × host cores", ("host.cores",)), host_link],
+        "launch": [Lever("½ launch time", ("control.launch", "control.attention_launch", "vector.row_scan"))],
+        "server": [Lever("½ server overhead", ("host.step", "host.request"))],
         "commands": [Lever("½ command time", ("control.attention_block_start", "control.split_sum", "control.issue"))],
         "reads": [Lever("2 × reads in flight", ("dram.in_flight",))],
-        "transit": [
-            Lever("½ access latency", ("noc.hop_latency", "shared_sram.latency", *["dram.latency"] * (not on_cards))),
-            link_delay,
-        ],
+        "transit": [Lever("½ access latency", (*access_keys, "host.latency"))],
         "power": [Lever("2 × power cap", ("power_cap",))],
-        "capacity": [Lever("2 × SRAM capacity", (store,) * (run.machine.dram is not None))],
-    }.get(cause, [])
-    present = (
-        lever._replace(keys=tuple(key for key in lever.keys if chip.get(key) and key not in unfelt)) for lever in levers
-    )
-    return [lever for lever in present if lever.keys]
+        "capacity": [Lever("2 × SRAM capacity", (store,))] if run.machine.dram else [],
+    }[cause]
+
+
+def levers_for(run: Run, cause: str, stages: Iterable[Stage] | None = None) -> list[Lever]:
+    """For some of the run's stages, or all. `power` and `capacity` are not causes of time, but have levers too."""
+    unfelt, levers = _unfelt(run, stages), []
+    for lever in _levers(run, cause):
+        keys = tuple(key for key in lever.keys if value_of(run.chip, key) and key not in unfelt)
+        if keys:
+            levers.append(lever._replace(keys=keys))
+    return levers
 
 
 def setting_figures(run: Run, cause: str, stages: Sequence[Stage] | None = None) -> list[str]:
@@ -113,25 +137,28 @@ def setting_figures(run: Run, cause: str, stages: Sequence[Stage] | None = None)
         "vector": ["vector.efficiency"],
         "dram": ["dram.efficiency", "dram.scattered_efficiency"] * (not _streams_from_cards(run)),
         "reads": ["dram.latency"],
-        **{name: ["links.efficiency", "collectives.eager_efficiency"] for name in ("link", "communication")},
-    }.get(cause, [])
+        "link": ["links.efficiency", "collectives.eager_efficiency"],
+    }.get(cause.partition(".")[0], [])
     return list(dict.fromkeys(keys + [key for key in others if key in run.chip and key not in unfelt]))
 
 
 def figure_name(key: str) -> str:
+    if key.startswith(LEVELS):
+        name, field = level_and_field(key)
+        return f"{SECTION_TITLES['scale_out']}: the {name}'s {field}"
     section = section_of(key)
     return f"{SECTION_TITLES[section]}: {KEYS[key].title}" if section else KEYS[key].title
 
 
 def improved(chip: Chip, key: str, factor: float) -> float:
     """A figure made so many times better, as far as its range goes: a time falls, all else rises."""
-    kind = KEYS[key].kind
+    kind, value = kind_of(key), value_of(chip, key)
     assert isinstance(kind, Quantity | Number)
-    is_cost = isinstance(kind, Quantity) and kind.dimension is Dimension.TIME
-    value = min(max(chip[key] / factor if is_cost else chip[key] * factor, kind.lowest), kind.highest)
+    is_cost = key in _COUNTED_COSTS or (isinstance(kind, Quantity) and kind.dimension is Dimension.TIME)
+    value = min(max(value / factor if is_cost else value * factor, kind.lowest), kind.highest)
     return round(value) if isinstance(kind, Number) and kind.whole else value
 
 
 def settings_for(chip: Chip, keys: Sequence[str], factor: float) -> tuple[str, ...]:
-    units = (_UNITS[kind.dimension] if isinstance(kind := KEYS[key].kind, Quantity) else "" for key in keys)
+    units = (_UNITS[kind.dimension] if isinstance(kind := kind_of(key), Quantity) else "" for key in keys)
     return tuple(f"{key}={improved(chip, key, factor):.10g}{unit}" for key, unit in zip(keys, units, strict=True))

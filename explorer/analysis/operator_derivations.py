@@ -2,13 +2,13 @@
 
 import math
 
-from explorer.analysis.bounds import UNITS
+from explorer.analysis.causes import UNITS, level_of
 from explorer.analysis.levers import setting_figures
 from explorer.analysis.result import Result
 from explorer.analysis.terms import Derivation, Term, inputs, largest_shares
 from explorer.analysis.tiling_blocks import compare_dataflows
 from explorer.analysis.why import explain
-from explorer.analysis.wording import resource_names
+from explorer.analysis.wording import cause_names, resource_names
 from explorer.display import format_share
 from explorer.engine.tiling import DATAFLOWS, K, M, N
 from explorer.hardware.chip import Chip
@@ -52,7 +52,7 @@ def derive_operator(result: Result, index: int, key: str) -> Derivation:
         return _dataflow(run, stage, head, tail)
     match head:
         case "busy":
-            return _busy(result, stage, tail)
+            return _level_busy(result, stage, tail) if level_of(tail) else _busy(result, stage, tail)
         case "tiling_s":
             return _tiling(stage)
         case "duration_s":
@@ -87,6 +87,15 @@ def derive_operator(result: Result, index: int, key: str) -> Derivation:
             figure = Term("Mean power", energy.value / seconds, "W")
             return Derivation(figure, "Energy, divided by time.", (energy, time), prices)
     raise KeyError(key)
+
+
+def _level_busy(result: Result, stage: Stage, cause: str) -> Derivation:
+    run, seconds = result.run, stage.duration_ps * 1e-12
+    share = result.totals[stage].link_busy.get(cause, 0.0)
+    terms = (Term("The busiest works for", share * seconds, "s"), Term("The operator takes", seconds, "s"))
+    sentence = "All chips' messages are routed. This is the time that the level's fullest link works, over the whole."
+    used = inputs(run.chip, *setting_figures(run, cause, [stage]))
+    return Derivation(Term(f"{cause_names(run.chip)[cause]} busy", share, "%"), sentence, terms, used)
 
 
 def _busy(result: Result, stage: Stage, bound: str) -> Derivation:

@@ -5,10 +5,10 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from explorer.analysis.causes import level_of
 from explorer.analysis.result import Result
 from explorer.plan.energy import Component
 from explorer.plan.hosts import training_input_bytes
-from explorer.plan.pipeline import HOSTS
 from explorer.plan.run import Run, Slot
 from explorer.workload.graph import Layer, MatMul
 
@@ -109,15 +109,9 @@ def _work_out_figures(result: Result) -> list[Figures]:
     return figures
 
 
-def host_wait_ps(run: Run) -> int:
-    """How long the chips stand still at the end, until the hosts have loaded the next batch."""
-    found = run.pipeline.passes
-    return max(run.pipeline.duration_ps - int(found["end_ps"][found["stage"] != HOSTS].max()), 0)
-
-
 def _describe(result: Result, index: int, figures: Figures, is_folded: bool) -> dict[str, Any]:
     run, slot = result.run, result.run.slots[index]
-    count = passes(run, slot)
+    count, totals = passes(run, slot), result.totals[slot.stage]
     return {
         "name": result.operator_name(index),
         "layer": run.partition.layers[slot.layer].name,
@@ -125,7 +119,9 @@ def _describe(result: Result, index: int, figures: Figures, is_folded: bool) -> 
         "micro_batch": 0,
         "start_s": 0.0,
         "duration_s": slot.stage.duration_ps * 1e-12,
-        "bound": result.totals[slot.stage].bound,
+        "bound": totals.bound,
+        "bound_cause": totals.cause.partition(".")[0],
+        "bound_level": level_of(totals.cause),
         "repeats": float(repeats(run, slot)) * (count if is_folded else 1),
         "matmul_flops": 0,
         **{key: round(value / count) for key, value in zip(Figures._fields[1:-1], figures[1:-1], strict=True)},
@@ -167,8 +163,9 @@ def list_operators(result: Result, by_slot: bool = False) -> list[dict[str, Any]
             "matmul_flops": flops // scale - before // scale,
         }
         rows.append(described[index] | own)
-    if (wait_ps := host_wait_ps(run)) and not by_slot:
+    if (wait_ps := result.path.host_wait_ps) and not by_slot:
         blank = {key: type(value)() for key, value in rows[0].items()}
         times = {"start_s": (pipeline.duration_ps - wait_ps) * 1e-12, "duration_s": wait_ps * 1e-12, "repeats": 1.0}
-        rows.append(blank | times | {"name": "Wait for the hosts", "layer": "Data loading", "bound": "host"})
+        words = {"name": "Wait for the hosts", "layer": "Data loading", "bound": "host", "bound_cause": "host_wait"}
+        rows.append(blank | times | words)
     return rows

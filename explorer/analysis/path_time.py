@@ -4,24 +4,74 @@ The walk is finer than `critical_tasks`: it goes back from span to span, so a bl
 again on a link charges each wait to its own resource. Folded turns count as often as they repeat.
 """
 
+import math
+
 import numpy as np
 
-from explorer.analysis.bounds import UNITS
+from explorer.analysis.causes import DELAYS, UNITS, link_cause
+from explorer.analysis.link_levels import link_levels
 from explorer.analysis.recording import Recording
 from explorer.engine.records import Rows
+from explorer.hardware.chip import Chip
 from explorer.hardware.machine import Unit
+from explorer.plan.blocks import Blocks
+from explorer.plan.kernels import Exchange, Kernel
+from explorer.plan.stages import Stage
 
-DELAYS = ("launch", "commands", "transit", "reads")  # what a bound calls latency
-CAUSES = (*UNITS, *DELAYS)
-_TRANSIT = CAUSES.index("transit")
+CAUSES = (*UNITS, *DELAYS)  # after them come the levels of links, one for each phase of the stage's collective
+_TRANSIT, _LINK_LATENCY = CAUSES.index("transit"), CAUSES.index("link_latency")
+
+
+def _phase_causes(chip: Chip, stage: Stage) -> list[str]:
+    """A phase is held up by the level that has its fullest link."""
+    levels = link_levels(chip)
+    crossings = stage.way.crossings if stage.way else ()
+    return [link_cause(levels[crossing.loads.fullest].name) for crossing in crossings]
+
+
+def _launch_cause(stage: Stage) -> str:
+    if not isinstance(stage.work, Exchange):
+        return "launch"
+    if stage.way:
+        return "link_latency"
+    return "server" if stage.work.host_s else "launch"
+
+
+def loading_share(chip: Chip, stage: Stage) -> float:
+    """Of the matrix units' cycles, the share that more MACs do not shorten: loading, filling and draining an array."""
+    work = stage.work
+    if not (isinstance(work, Kernel) and work.products and stage.tiling):
+        return 0.0
+    blocks = Blocks(chip, work, stage.tiling)
+
+    def cycles() -> float:
+        return float(sum(blocks.matrix_costs(product)[0] @ blocks.repeats for product in work.products).max())
+
+    as_it_is = cycles()
+    blocks.unit = blocks.unit._replace(macs_per_cycle=2 * blocks.unit.macs_per_cycle)
+    if chip.figures["matrix.load_cycles"].source.startswith("Default"):
+        # Unless the chip's file states the load, rows load as fast as they stream.
+        blocks.unit = blocks.unit._replace(load_cycles=math.ceil(blocks.unit.load_cycles / 2))
+    return min(max(2 * cycles() / max(as_it_is, 1) - 1, 0.0), 1.0)
 
 
 def _span_causes(recording: Recording) -> Rows:
+    causes = _resource_causes(recording)
+    spans, machine = recording.trace.spans, recording.machine
+    actors = recording.trace.task_instructions["actor"][spans["task"]]
+    # The first sender also holds the launcher, for the pause in which each of its chunks leaves.
+    is_sending = machine.of_unit(*UNITS["link"])[spans["resource"]] | (spans["resource"] == machine.launcher)
+    for phase, sender in enumerate(recording.stage.senders):
+        causes[is_sending & (actors == sender)] = len(CAUSES) + phase
+    return causes
+
+
+def _resource_causes(recording: Recording) -> Rows:
     machine, spans = recording.machine, recording.trace.spans
     by_resource = np.full(len(machine.resources), CAUSES.index("commands"))
     for cause, units in enumerate(UNITS.values()):
         by_resource[machine.of_unit(*units)] = cause
-    by_resource[machine.launcher] = CAUSES.index("launch")
+    by_resource[machine.launcher] = CAUSES.index(_launch_cause(recording.stage))
     resource = spans["resource"]
     working_ps = spans["amount"] * 1e12 / machine.resources["rate"][resource] / recording.stage.clock_share
     is_unit = machine.of_unit(Unit.MATRIX, Unit.VECTOR, Unit.LAYOUT)[resource]
@@ -47,12 +97,22 @@ class _Walk:
         self.by_end = np.argsort(self.tasks["end_ps"], kind="stable")
         self.ends_ps = self.tasks["end_ps"][self.by_end]
         self.now_ps = int(self.ends_ps[-1])
+        self.has_collective = recording.stage.way is not None
         self.stretches: list[tuple[int, int, int]] = []
 
     def charge(self, cause: int, back_to_ps: int) -> None:
         if back_to_ps < self.now_ps:
             self.stretches.append((back_to_ps, self.now_ps, cause))
             self.now_ps = back_to_ps
+
+    def charge_transit(self, task: int, back_to_ps: int) -> None:
+        """A block that goes to another chip spends the route's latency between the chips, and the rest on them."""
+        if self.has_collective:
+            hops = self.hop[self.spans_of(task)]
+            between_ps = 1000 * int(self.trace.program.hops["delay_ns"][hops[hops >= 0]].max(initial=0))
+            if between_ps <= self.now_ps - back_to_ps:
+                self.charge(_LINK_LATENCY, self.now_ps - between_ps)
+        self.charge(_TRANSIT, back_to_ps)
 
     def spans_of(self, task: int) -> Rows:
         return self.by_task[self.firsts[task] : self.firsts[task + 1]]
@@ -70,10 +130,13 @@ class _Walk:
         span = int(own[self.tail_ps[own].argmax()])
         while self.tail_ps[span] > self.end_ps[span]:
             span = self.hop_before(span)
-        self.charge(_TRANSIT, self.end_ps[span])
+        self.charge_transit(task, self.end_ps[span])
         self.charge(self.causes[span], self.start_ps[span])
         while (earlier := self.queued_behind[span]) >= 0 or (earlier := self.hop_before(span)) >= 0:
-            self.charge(self.causes[span] if earlier == self.queued_behind[span] else _TRANSIT, self.start_ps[earlier])
+            if earlier == self.queued_behind[span]:
+                self.charge(self.causes[span], self.start_ps[earlier])
+            else:
+                self.charge_transit(self.task[span], self.start_ps[earlier])
             span = earlier
         own = self.spans_of(task := int(self.task[span]))
         # Under a static schedule a block waits at its source, for the slowest part of its route.
@@ -101,9 +164,15 @@ class _Walk:
 
 def divide_path(recording: Recording) -> dict[str, float]:
     """Picoseconds by cause. They add up to the stage's duration."""
-    trace = recording.trace
+    trace, chip, stage = recording.trace, recording.machine.chip, recording.stage
     if not len(trace.tasks):
         return {}
     start_ps, end_ps, cause = _Walk(recording).walk().T
-    totals = trace.accumulate(start_ps, end_ps, cause, end_ps - start_ps, len(CAUSES), np.array([trace.duration_ps]))
-    return {name: time_ps for name, time_ps in zip(CAUSES, totals[:, 0].tolist(), strict=True) if time_ps > 0}
+    names = (*CAUSES, *_phase_causes(chip, stage))
+    totals = trace.accumulate(start_ps, end_ps, cause, end_ps - start_ps, len(names), np.array([trace.duration_ps]))
+    times_ps = dict.fromkeys(names, 0.0)
+    for name, time_ps in zip(names, totals[:, 0].tolist(), strict=True):
+        times_ps[name] += time_ps
+    times_ps["loading"] = times_ps["matrix"] * loading_share(chip, stage)
+    times_ps["matrix"] -= times_ps["loading"]
+    return {name: time_ps for name, time_ps in times_ps.items() if time_ps > 0}

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from explorer.analysis.operators import host_wait_ps, times_run
+from explorer.analysis.operators import times_run
+from explorer.analysis.run_path import host_wait_ps
 from explorer.display import format_bytes
 from explorer.plan.parallel import Candidate, room_bytes
 from explorer.plan.run import Run

@@ -8,14 +8,14 @@ from explorer.analysis.operators import mean_clock
 from explorer.analysis.result import Result
 from explorer.analysis.terms import Derivation, Term, inputs
 from explorer.analysis.why import list_uses, mean_clock_share
-from explorer.plan.run import Run
 
 _PARTS = dict(zip(POWER_ROWS, ("Static", *COMPONENTS), strict=True))
 
 
-def _clock(run: Run) -> Derivation:
-    uses, full_hz = list_uses(run, "run", 0), run.chip["clock"]
-    times_ps = [(use.runs * use.stage.duration_ps, use.stage.clock_share) for use in uses]
+def _clock(result: Result) -> Derivation:
+    run = result.run
+    uses, full_hz = list_uses(result, "run", 0), run.chip["clock"]
+    times_ps = [(use.time_ps, use.stage.clock_share) for use in uses]
     slowed = sum(time_ps for time_ps, share in times_ps if share < 1) / (sum(time_ps for time_ps, _ in times_ps) or 1)
     lowest = min(share for _, share in times_ps)
     terms = (
@@ -54,7 +54,7 @@ def derive_power(result: Result, summary: dict[str, Any], key: str, tail: str) -
     if key == "peak_power_window_s":
         return Derivation(window, "Peak power is the highest mean over this time. It is the same for all chips.")
     if key == "clock_hz":
-        return _clock(result.run)
+        return _clock(result)
     if key == "energy_by_component_j":
         parts = tuple(Term(_PARTS[row], joules, "J") for row, joules in summary[key].items() if joules)
         sentence = "Its events in the trace times their prices, on all chips. The terms add up to the run's energy."

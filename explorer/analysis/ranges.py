@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.analysis import curves
+from explorer.analysis.link_levels import uplink_titles
 from explorer.analysis.result import Result
 from explorer.analysis.wording import resource_names
 from explorer.display import counted, format_bytes, format_share, format_si, format_time
@@ -20,18 +21,30 @@ class RangeTotals(NamedTuple):
     amounts: Rows  # by Unit: FLOPs or bytes; the NoC's are counted at every hop
     busy: Rows  # by Unit: the mean share of its members
     energy_j: float
+    uplinks_busy: Rows  # for each level of links, its fullest one where that lies beyond the chip's ports
 
 
 def total_range(result: Result, from_ps: int, to_ps: int) -> RangeTotals:
     edges_ps, seconds = np.array([from_ps, to_ps]), (to_ps - from_ps) * 1e-12
-    machine, busy = result.run.machine, np.zeros(len(Unit))
+    machine = result.run.machine
+    busy = np.zeros(len(Unit) + len(machine.uplinks))
     rows = machine.resources["unit"].copy()
-    rows[machine.uplinks] = -1  # they stand for other chips' links
+    rows[machine.uplinks] = len(Unit) + np.arange(len(machine.uplinks))  # they stand for other chips' links
     shares = curves.busy_shares(result, rows, edges_ps)[:, 0]
     busy[: len(shares)] = shares
     amounts = curves.amounts_per_s(result, edges_ps)[:, 0] * seconds
     energy_j = float(curves.power_w(result, edges_ps).sum()) * seconds
-    return RangeTotals(to_ps - from_ps, len(result.slots_in(from_ps, to_ps)), amounts, busy, energy_j)
+    operators = len(result.slots_in(from_ps, to_ps))
+    return RangeTotals(to_ps - from_ps, operators, amounts, busy[: len(Unit)], energy_j, busy[len(Unit) :])
+
+
+def _level_facts(result: Result, totals: RangeTotals) -> list[tuple[str, str]]:
+    """The levels that hold messages up."""
+    chip = result.run.chip
+    shares = {chip["links.label"]: float(totals.busy[Unit.LINK_OUT])}
+    for title, share in zip(uplink_titles(chip), totals.uplinks_busy.tolist(), strict=True):
+        shares[title] = max(shares.get(title, 0.0), share)
+    return [(title, f"{format_share(min(share, 1))} busy") for title, share in shares.items() if share]
 
 
 def range_facts(result: Result, totals: RangeTotals) -> list[tuple[str, str]]:
@@ -47,6 +60,9 @@ def range_facts(result: Result, totals: RangeTotals) -> list[tuple[str, str]]:
             facts.append((names[bound], f"{format_si(amount / seconds, 'FLOP/s', lowest=0)}, {busy}"))
         elif bound == "vector":
             facts.append((names[bound], busy))
+        elif bound == "link" and totals.uplinks_busy.any():
+            facts.append(("Links", f"{format_bytes(amount)}, {format_si(amount / seconds, 'B/s')}"))
+            facts += _level_facts(result, totals)
         elif bound in names and amount >= 1:
             facts.append((names[bound], f"{format_bytes(amount)}, {format_si(amount / seconds, 'B/s')}, {busy}"))
     return facts

@@ -1,5 +1,6 @@
 """A run together with what is worked out from it, cached for as long as the run is kept."""
 
+from collections import Counter
 from functools import cached_property
 from threading import Lock
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from explorer.analysis.bounds import Totals, total_up
 from explorer.analysis.recording import Recording
+from explorer.analysis.run_path import RunPath, follow_path
 from explorer.engine.records import Rows
 from explorer.hardware.machine import Unit
 from explorer.plan.run import Run
@@ -57,7 +59,11 @@ class Result:
     def totals(self) -> dict[Stage, Totals]:
         """Of each distinct stage, in order of first use."""
         stages = dict.fromkeys(slot.stage for slot in self.run.slots)
-        return {stage: total_up(self.run.machine, stage) for stage in stages}
+        return {stage: total_up(self.run.engine, stage) for stage in stages}
+
+    @cached_property
+    def path(self) -> RunPath:
+        return follow_path(self.run)
 
     @cached_property
     def whole_layers(self) -> list[Layer]:
@@ -80,13 +86,13 @@ class Result:
         slots = self.run.layer_slots[layer]
         return self.run.slots[slots[0]].start_ps, self.run.slots[slots[-1]].end_ps
 
-    def layer_bound(self, layer: int) -> str:
-        """The bound under which most of the layer's time is spent."""
-        time_ps: dict[str, int] = {}
+    def layer_cause(self, layer: int) -> str:
+        """The limit of the operators that take most of the layer's time."""
+        time_ps = Counter[str]()
         for index in self.run.layer_slots[layer]:
             stage = self.run.slots[index].stage
-            time_ps[self.totals[stage].bound] = time_ps.get(self.totals[stage].bound, 0) + stage.duration_ps
-        return max(time_ps, key=lambda bound: time_ps[bound])
+            time_ps[self.totals[stage].cause] += stage.duration_ps
+        return time_ps.most_common(1)[0][0]
 
     def operator_name(self, index: int) -> str:
         """Unique enough for a table: the layer's name, then the operator's."""

@@ -12,6 +12,7 @@ from explorer.analysis.notes import list_notes, running_requests
 from explorer.analysis.operators import Figures, list_operators, repeats, slot_figures, times_run
 from explorer.analysis.plans import describe_split, divide_time, list_plans
 from explorer.analysis.result import Result
+from explorer.analysis.run_path import critical_path_s
 from explorer.analysis.trust import assess
 from explorer.engine.trace import PEAK_WINDOW_PS
 from explorer.hardware.machine import Unit
@@ -140,6 +141,7 @@ def summarise(result: Result) -> dict[str, Any]:
         "chips": split.chips,
         "plan": describe_split(split),
         **times,
+        "critical_path_s": critical_path_s(run, result.path),
         "trust": assess(result),
         "matrix_cycles": _matrix_cycles(run),
         "matrix_sram_elements": _matrix_traffic(run),

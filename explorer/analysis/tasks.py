@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.analysis.critical_path import critical_tasks
+from explorer.analysis.link_levels import uplink_titles
 from explorer.analysis.recording import Recording
 from explorer.analysis.result import Result
 from explorer.display import format_bytes, format_si, format_time
@@ -176,7 +177,7 @@ def resource_name(machine: Machine, resource: int) -> str:
     wires = [machine.floorplan.wires[at] for at in np.flatnonzero(machine.wire_resources == resource)]
     if unit in (Unit.LINK_OUT, Unit.LINK_IN):
         levels, way = (machine.uplinks, "out") if unit is Unit.LINK_OUT else (machine.downlinks, "in")
-        return f"{node} {way}" if wires else f"Level {levels.index(resource) + 1} {way}"
+        return f"{node} {way}" if wires else f"{uplink_titles(chip)[levels.index(resource)]} {way}"
     if unit is Unit.NOC:
         source, target = nodes[wires[0].source].name, nodes[wires[0].target].name
         return f"{source} → {target.removeprefix(re.split('[0-9]', source)[0]) or target}"

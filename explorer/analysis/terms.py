@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from explorer.analysis.chip_figures import figure_of
 from explorer.display import format_bytes, format_number, format_seconds, format_share, format_si
 from explorer.hardware.chip import Chip
 from explorer.hardware.figures import Figure
@@ -41,7 +42,8 @@ class Derivation(NamedTuple):
 
 def inputs(chip: Chip, *keys: str) -> tuple[Figure, ...]:
     """Those that the chip has."""
-    return tuple(chip.figures[key] for key in dict.fromkeys(keys) if key in chip)
+    figures = (figure_of(chip, key) for key in dict.fromkeys(keys))
+    return tuple(figure for figure in figures if figure)
 
 
 def largest_shares(amounts: Iterable[tuple[str, float]], unit: str) -> tuple[Term, ...]:

@@ -51,6 +51,11 @@ def list_members(result: Result) -> dict[str, Rows]:
     }
 
 
+def link_track_title(result: Result) -> str:
+    run = result.run
+    return "Busiest link level" if len(run.system.levels) > 1 else run.chip.get("links.label", "")
+
+
 def _folded_values(result: Result, edges_ps: Rows, even_ps: int) -> dict[str, Rows]:
     machine = result.run.machine
     by_tile = tile_rows(machine)
@@ -61,15 +66,21 @@ def _folded_values(result: Result, edges_ps: Rows, even_ps: int) -> dict[str, Ro
     for at, unit in enumerate(means.values()):
         rows[machine.of_unit(unit)] = first + at
     rows[machine.units[Unit.CONTROL]] = first + 3
-    hot_links = result.hottest_links[-_HOT_LINKS:]
-    rows[hot_links] = first + 4 + np.arange(len(hot_links))
+    levels = first + 4 + np.arange(len(machine.uplinks))
+    rows[machine.uplinks] = levels
+    hot_links, first_hot = result.hottest_links[-_HOT_LINKS:], first + 4 + len(levels)
+    rows[hot_links] = first_hot + np.arange(len(hot_links))
     shares = np.minimum(curves.busy_shares(result, rows, edges_ps, even_ps), 1)
-    return {name: shares[first + at, None] for at, name in enumerate((*means, "control"))} | {
-        "noc": shares[first + 4 :].max(axis=0, keepdims=True, initial=0),
-        "tiles": np.stack(np.broadcast_arrays(shares[:count], shares[count:first])),
-        "sram": curves.store_bytes(result, edges_ps, even_ps) + curves.buffer_bytes(result, edges_ps, even_ps),
-        "power": curves.power_w(result, edges_ps, even_ps),
-    }
+    return (
+        {name: shares[first + at, None] for at, name in enumerate((*means, "control"))}
+        | {
+            "link": shares[[first + 1, *levels]].max(axis=0, keepdims=True),  # the chip's ports, or a level beyond them
+            "noc": shares[first_hot:].max(axis=0, keepdims=True, initial=0),
+            "tiles": np.stack(np.broadcast_arrays(shares[:count], shares[count:first])),
+            "sram": curves.store_bytes(result, edges_ps, even_ps) + curves.buffer_bytes(result, edges_ps, even_ps),
+            "power": curves.power_w(result, edges_ps, even_ps),
+        }
+    )
 
 
 def _content(result: Result, edges_ps: Rows) -> object:

@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from explorer.analysis.bounds import total_up
 from explorer.analysis.levers import improved, levers_for, settings_for
-from explorer.analysis.recording import Recording
+from explorer.analysis.plans import divide_time
 from explorer.analysis.result import Result
-from explorer.analysis.why import Explanation, Use, explain, list_uses, mean_clock_share, scope_slots, weigh
+from explorer.analysis.why import Explanation, Use, explain, largest, list_uses, mean_clock_share, scope_slots, weigh
 from explorer.engine.engine import Cancellation, Engine
 from explorer.errors import InputError
 from explorer.hardware.chip import load_chip
@@ -21,14 +22,14 @@ from explorer.hardware.machine import Machine
 from explorer.hardware.system import with_card_memory
 from explorer.plan.options import Options
 from explorer.plan.run import Run, simulate
-from explorer.plan.stages import Stage, Stager
+from explorer.plan.stages import Stager
 
 MOST_CHANGES, _FEWEST_CAUSES = 5, 2
 _WORTH_CHANGING = 0.02  # of the time
 _FACTORS = (2, 8, 64)  # by which a figure is improved until the verdict flips
 _CLOSE_ENOUGH = 1.06
 _HELD_BACK = 0.95  # a change that the power cap slows to this share of the clock is tried again with a higher cap
-_BEYOND_THE_CHIP = ("links", "collectives", "host", "cards")
+_BEYOND_THE_CHIP = ("links", "scale_out", "collectives", "host", "cards")
 
 
 class Gain(NamedTuple):
@@ -41,7 +42,7 @@ class Gain(NamedTuple):
 class Flip(NamedTuple):
     key: str
     value: float  # at which the verdict changes or, if it never does, the best that was tried
-    limit: str | None  # from there on
+    limit: str | None  # the cause from there on
 
 
 class _Outcome(NamedTuple):
@@ -50,10 +51,12 @@ class _Outcome(NamedTuple):
     clock_share: float
 
 
-class _Trials:
+class Trials:
+    """Simulates a run, a layer or an operator again, with some figures changed."""
+
     def __init__(self, result: Result, scope: str, slot_index: int, cancellation: Cancellation | None) -> None:
         self.run, self.scope, self.slot_index, self.cancellation = result.run, scope, slot_index, cancellation
-        self.uses = list_uses(self.run, scope, slot_index)
+        self.uses = list_uses(result, scope, slot_index)
         self._correction: float | None = None
 
     def changed(self, keys: tuple[str, ...], factor: float) -> Options:
@@ -80,8 +83,9 @@ class _Trials:
             if not (slots := self._same_slots(run)):
                 return None
             time_ps, index = sum(run.slots[at].stage.duration_ps for at in slots), slots[0]
-        limit = explain(Result(run), self.scope, index, self.cancellation).limit if judges else ""
-        return _Outcome(time_ps, limit, mean_clock_share(list_uses(run, self.scope, index)))
+        result = Result(run)
+        limit = explain(result, self.scope, index, self.cancellation).cause if judges else ""
+        return _Outcome(time_ps, limit, mean_clock_share(list_uses(result, self.scope, index)))
 
     def _same_slots(self, run: Run) -> range:
         if run.split != self.run.split:
@@ -101,10 +105,7 @@ class _Trials:
         stager = Stager(Engine(machine, self.cancellation))
         stager.pins = {use.stage.work.name: use.stage.pin for use in self.uses if use.stage.pin}
         stages = [stager.stage(use.stage.request._replace(prefetch=None)) for use in self.uses]
-        return stager.engine, [
-            Use(stage, use.runs, use.exposed_ps * stage.duration_ps // max(use.stage.duration_ps, 1))
-            for stage, use in zip(stages, self.uses, strict=True)
-        ]
+        return stager.engine, [Use(stage, use.runs) for stage, use in zip(stages, self.uses, strict=True)]
 
     def _stage_anew(self, options: Options, judges: bool) -> _Outcome:
         chip = load_chip(options.chip, options.settings)
@@ -112,16 +113,10 @@ class _Trials:
             chip = with_card_memory(chip, self.run.split.chips)
         machine = Machine(chip)
         engine, uses = self._restaged(machine)
-
-        def record(stage: Stage) -> Recording:
-            return Recording(
-                machine, stage, engine.run(stage.totals.program, stage.window_turns, stage.clock_share, True)
-            )
-
         if judges:
-            return _Outcome(
-                _time_ps(uses), weigh(machine, uses, record, {}, self.cancellation)[0], mean_clock_share(uses)
-            )
+            totals = {use.stage: total_up(engine, use.stage) for use in uses}
+            limit = largest(weigh(uses, totals, None, self.cancellation))
+            return _Outcome(_time_ps(uses), limit, mean_clock_share(uses))
         if self._correction is None:
             # The unchanged chip goes the same way, so that only the change shows in the difference.
             self._correction = _time_ps(self.uses) / max(_time_ps(self._restaged(self.run.machine)[1]), 1)
@@ -129,33 +124,36 @@ class _Trials:
 
 
 def _time_ps(uses: list[Use]) -> float:
-    return sum(use.runs * use.stage.duration_ps for use in uses)
+    return sum(use.time_ps for use in uses)
 
 
-def _list_changes(trials: _Trials, found: Explanation) -> list[tuple[str, Options, tuple[str, ...]]]:
+def _list_changes(trials: Trials, found: Explanation) -> list[tuple[str, Options, tuple[str, ...]]]:
     run, changes = trials.run, {}
     causes = [part.cause for part in found.parts if part.time_ps >= _WORTH_CHANGING * found.total_ps]
     causes[1:1] = ["power"] * found.is_throttled
     causes += [part.cause for part in found.parts[1:_FEWEST_CAUSES] if part.cause not in causes]
     if "dram" in causes and trials.scope == "run":
         causes.insert(causes.index("dram") + 1, "capacity")
-    talks = any(use.stage.way for use in trials.uses)
     for cause in causes:
-        if cause == "bubble":
-            split = run.split
-            options = replace(run.options, chips=split.chips, pp=split.pp, micro_batches=2 * split.micro_batches)
-            changes["2 × micro-batches"] = options, tuple[str, ...]()
         for lever in levers_for(run, cause, found.stages):
-            if talks or section_of(lever.keys[0]) != "links":
-                changes[lever.name] = trials.changed(lever.keys, 2), lever.keys
-    return [(name, *change) for name, change in changes.items()][:MOST_CHANGES]
+            changes[lever.name] = trials.changed(lever.keys, 2), lever.keys
+    listed = [(name, *change) for name, change in changes.items()]
+    if trials.scope == "run" and _can_fill_bubbles(run):
+        split = run.split
+        options = replace(run.options, chips=split.chips, pp=split.pp, micro_batches=2 * split.micro_batches)
+        listed.insert(1, ("2 × micro-batches", options, ()))
+    return listed[:MOST_CHANGES]
+
+
+def _can_fill_bubbles(run: Run) -> bool:
+    return run.partition.sizes.batch > 1 and divide_time(run)["bubble_s"] >= _WORTH_CHANGING * run.latency_s
 
 
 def what_would_help(
     result: Result, scope: str = "run", slot_index: int = 0, cancellation: Cancellation | None = None
 ) -> Iterator[Gain]:
     """Each change as soon as it has been simulated, starting with those aimed at the largest parts of the time."""
-    trials, found = _Trials(result, scope, slot_index, cancellation), explain(result, scope, slot_index, cancellation)
+    trials, found = Trials(result, scope, slot_index, cancellation), explain(result, scope, slot_index, cancellation)
     for name, options, keys in _list_changes(trials, found):
         if not (outcome := trials.outcome(options, keys)):
             continue
@@ -170,8 +168,8 @@ def flip_point(
     result: Result, key: str, scope: str = "run", slot_index: int = 0, cancellation: Cancellation | None = None
 ) -> Flip:
     """Improve one figure until something else is the limit, and close in on that value to within 6 %."""
-    trials, chip = _Trials(result, scope, slot_index, cancellation), result.run.chip
-    limit = explain(result, scope, slot_index, cancellation).limit
+    trials, chip = Trials(result, scope, slot_index, cancellation), result.run.chip
+    limit = explain(result, scope, slot_index, cancellation).cause
     holds, flips, flipped_to = 1.0, math.inf, None
     factors = iter(_FACTORS)
     while flips / holds > _CLOSE_ENOUGH:

@@ -1,50 +1,49 @@
 """What limits the run, a layer or an operator: how its time divides along the critical path, and one sentence on it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
-from explorer.analysis.bounds import total_up
+from explorer.analysis.bounds import Totals
+from explorer.analysis.causes import bound_of
 from explorer.analysis.levers import setting_figures
-from explorer.analysis.operators import times_run
-from explorer.analysis.path_time import DELAYS, divide_path
-from explorer.analysis.plans import divide_time
 from explorer.analysis.recording import Recording
 from explorer.analysis.result import Result
-from explorer.analysis.wording import cause_names, limit_heading, limit_name, resource_names
+from explorer.analysis.run_path import critical_path_s
+from explorer.analysis.terms import inputs
+from explorer.analysis.wording import activity, cause_names, limit_heading
 from explorer.display import format_share, format_si, format_time
 from explorer.engine.engine import Cancellation, Cancelled
-from explorer.hardware.chip import Chip
 from explorer.hardware.figures import Figure
-from explorer.hardware.machine import Machine
 from explorer.plan.run import Run
 from explorer.plan.stages import Stage
 
 SCOPES = ("run", "layer", "operator")
-MOST_WALKED = 24  # distinct stages; the shorter ones beyond these count under their bounds
+MOST_WALKED = 24  # distinct stages; the shorter ones beyond these count whole under their limits
 _MOST_PARTS = 5
-_NEAR_TIE = 0.75  # the busiest kind of resource is named if it has this share of the path's largest part
-_PATHS: WeakKeyDictionary[Stage, dict[str, float]] = WeakKeyDictionary()
+_WORTH_TELLING = 0.05  # of the time
 
 
 class Use(NamedTuple):
-    """A stage in a scope: how often it counts, and how much of each time is exposed communication."""
+    """A stage in a scope, and how often it counts."""
 
     stage: Stage
     runs: float
-    exposed_ps: int = 0
+
+    @property
+    def time_ps(self) -> float:
+        return self.runs * self.stage.duration_ps
 
 
 class Part(NamedTuple):
-    cause: str  # one of path_time.CAUSES, or communication, bubble or host_wait
+    cause: str  # see causes.py
     name: str
     time_ps: float
 
 
 class Explanation(NamedTuple):
     title: str
-    limit: str  # a bound, or communication, bubble or host_wait
+    cause: str  # the limit, which is the largest part
     heading: str
     sentence: str
     total_ps: float
@@ -52,6 +51,11 @@ class Explanation(NamedTuple):
     estimates: tuple[Figure, ...]  # the estimated figures that set the limit
     is_throttled: bool
     stages: tuple[Stage, ...]
+
+    @property
+    def limit(self) -> str:
+        """The bound that the cause falls under."""
+        return bound_of(self.cause)
 
     @property
     def largest_parts(self) -> tuple[Part, ...]:
@@ -62,66 +66,69 @@ class Explanation(NamedTuple):
         return (*shown, Part("rest", "All else", sum(part.time_ps for part in rest)))
 
 
-def limit_of(cause: str) -> str:
-    return "latency" if cause in DELAYS else cause
-
-
 def scope_slots(run: Run, scope: str, slot_index: int) -> range:
     if scope == "run":
         return range(len(run.slots))
     return run.layer_slots[run.slots[slot_index].layer] if scope == "layer" else range(slot_index, slot_index + 1)
 
 
-def list_uses(run: Run, scope: str, slot_index: int) -> list[Use]:
-    """A run counts its mean pipeline stage. A collective is opened up only where it is all that is asked about."""
-    counts = defaultdict[tuple[Stage, int], float](float)
-    slots = scope_slots(run, scope, slot_index)
-    for slot in run.slots[slots.start : slots.stop]:
-        count = times_run(run, slot) / run.split.pp if scope == "run" else 1
-        counts[slot.stage, slot.exposed_ps * (len(slots) > 1)] += count
-    return [Use(stage, count, exposed_ps) for (stage, exposed_ps), count in counts.items()]
+def list_uses(result: Result, scope: str, slot_index: int) -> list[Use]:
+    """Longest first. A run counts the path of one token or step; a wait counts as the work that it waits for."""
+    run, counts = result.run, defaultdict[Stage, float](float)
+    runs = result.path.runs if scope == "run" else None
+    for index in scope_slots(run, scope, slot_index):
+        counts[run.slots[index].stage] += runs[index] if runs else 1
+    return sorted((Use(stage, count) for stage, count in counts.items() if count), key=lambda use: -use.time_ps)
 
 
 def mean_clock_share(uses: list[Use]) -> float:
-    times_ps = [use.runs * use.stage.duration_ps for use in uses]
-    return sum(time_ps * use.stage.clock_share for time_ps, use in zip(times_ps, uses, strict=True)) / (
-        sum(times_ps) or 1
-    )
-
-
-def longest_first(uses: list[Use]) -> list[Use]:
-    return sorted(uses, key=lambda use: use.runs * (use.exposed_ps - use.stage.duration_ps))
+    return sum(use.time_ps * use.stage.clock_share for use in uses) / (sum(use.time_ps for use in uses) or 1)
 
 
 def weigh(
-    machine: Machine,
     uses: list[Use],
-    record: Callable[[Stage], Recording],
-    waits_ps: Mapping[str, float],
+    totals: Mapping[Stage, Totals],
+    record: Callable[[Stage], Recording] | None = None,
     cancellation: Cancellation | None = None,
-) -> tuple[str, dict[str, float]]:
-    """The limit, and the time by cause."""
-    on_path, by_bound = defaultdict(float, waits_ps), defaultdict(float, waits_ps)
-    for rank, (stage, count, exposed_ps) in enumerate(longest_first(uses)):
+) -> dict[str, float]:
+    """The time by cause. `uses` come longest first."""
+    times_ps = defaultdict[str, float](float)
+    for rank, use in enumerate(uses):
         if cancellation and cancellation.is_set:
             raise Cancelled
-        for times_ps in (on_path, by_bound):
-            times_ps["communication"] += count * exposed_ps
-        if exposed_ps == stage.duration_ps:
-            continue
-        bound, own_ps = total_up(machine, stage).bound, count * (stage.duration_ps - exposed_ps)
-        by_bound[bound] += own_ps
-        if rank < MOST_WALKED and stage not in _PATHS:
-            _PATHS[stage] = divide_path(record(stage))
-        path = _PATHS[stage] if rank < MOST_WALKED else {"transit" if bound == "latency" else bound: 1.0}
-        for cause, time_ps in path.items():
-            on_path[cause] += own_ps * time_ps / sum(path.values())
-    by_limit = defaultdict[str, float](float)
-    for cause, time_ps in on_path.items():
-        by_limit[limit_of(cause)] += time_ps
-    longest, busiest = (max(times_ps, key=times_ps.__getitem__) for times_ps in (by_limit, by_bound))
-    limit = busiest if by_limit[busiest] >= _NEAR_TIE * max(on_path.values()) else longest
-    return limit, {cause: time_ps for cause, time_ps in on_path.items() if time_ps >= 0.5}
+        own = totals[use.stage]
+        if rank >= MOST_WALKED:
+            shares = {own.cause: 1.0}
+        else:
+            shares = own.shares(record(use.stage) if record and not own.is_divided else None)
+        for cause, share in shares.items():
+            times_ps[cause] += share * use.time_ps
+    return times_ps
+
+
+def largest(times_ps: Mapping[str, float]) -> str:
+    return max(times_ps, key=times_ps.__getitem__, default="launch")
+
+
+def run_cause(result: Result) -> str:
+    """The cause that `explain` gives the run, from only as many critical paths as it takes to be sure of it."""
+    uses = list_uses(result, "run", 0)
+    while True:
+        known_ps = Counter[str]({"host_wait": result.path.host_wait_ps})
+        open_ps = dict[Stage, float]()  # what a path that has not been walked may give to any cause
+        for rank, use in enumerate(uses):
+            own = result.totals[use.stage]
+            shares = {own.cause: 1.0}
+            if rank < MOST_WALKED and own.saturated and not own.is_divided:
+                shares = dict([own.saturated])
+                open_ps[use.stage] = (1 - own.saturated[1]) * use.time_ps
+            elif rank < MOST_WALKED:
+                shares = own.shares()
+            known_ps.update({cause: round(share * use.time_ps) for cause, share in shares.items()})
+        (cause, first_ps), *others = known_ps.most_common(2)
+        if not open_ps or first_ps - others[0][1] > sum(open_ps.values()):
+            return cause
+        result.totals[max(open_ps, key=open_ps.__getitem__)].shares()
 
 
 def explain(
@@ -129,64 +136,55 @@ def explain(
 ) -> Explanation:
     """`scope` is one of SCOPES; the layer and the operator are those of the slot."""
     run, slot = result.run, result.run.slots[slot_index]
-    uses, waits_ps = list_uses(run, scope, slot_index), {}
+    uses = list_uses(result, scope, slot_index)
+    times_ps = weigh(uses, result.totals, result.recording, cancellation)
     if scope == "run":
-        times = divide_time(run)
-        waits_ps = {"bubble": times["bubble_s"] * 1e12, "host_wait": times["host_wait_s"] * 1e12}
-    limit, times_ps = weigh(run.machine, uses, result.recording, waits_ps, cancellation)
-    names = cause_names(run.chip)
-    parts = sorted((Part(cause, names[cause], ps) for cause, ps in times_ps.items()), key=lambda part: -part.time_ps)
-    total_ps = sum(use.runs * use.stage.duration_ps for use in uses) + sum(waits_ps.values())
+        times_ps["host_wait"] = result.path.host_wait_ps
+    total_ps, cause, names = sum(times_ps.values()), largest(times_ps), cause_names(run.chip)
+    parts = [Part(own, names[own], time_ps) for own, time_ps in times_ps.items() if time_ps >= 0.5]
+    parts.sort(key=lambda part: -part.time_ps)
     clock_share = mean_clock_share(uses)
-    own = [part for part in parts if limit_of(part.cause) == limit]
     is_throttled = 0 < clock_share < 0.995
     stages = tuple(use.stage for use in uses)
-    keys = setting_figures(run, own[0].cause, stages) if own else []
+    figures = inputs(run.chip, *setting_figures(run, cause, stages))
     titles = {
         "run": f"{run.model.name} on {run.chip.name}",
         "layer": run.partition.layers[slot.layer].name,
         "operator": slot.stage.work.name,
     }
-    cap = f", at the {format_si(run.chip['clock'] * clock_share, 'Hz')} that the power cap allows" * is_throttled
-    bound = result.totals[slot.stage].bound if scope == "operator" else limit
-    aside = f"; the busiest resource, {limit_name(run.chip, bound)}, sets less of the time"
+    sentence = _describe(run, parts, total_ps)
+    if is_throttled:
+        sentence += f" The power cap holds the clock to {format_si(run.chip['clock'] * clock_share, 'Hz')}."
+    if scope == "run":
+        sentence += _describe_path(result)
     return Explanation(
         titles[scope],
-        limit,
-        limit_heading(run.chip, limit),
-        f"{_describe(run, own, total_ps)}{cap}{aside * (bound not in (limit, 'latency'))}.",
+        cause,
+        limit_heading(run.chip, cause),
+        sentence,
         total_ps,
         tuple(parts),
-        tuple(run.chip.figures[key] for key in keys if run.chip.figures[key].status == "estimated"),
+        tuple(figure for figure in figures if figure.status == "estimated"),
         is_throttled,
         stages,
     )
 
 
-def _activity(chip: Chip, cause: str) -> str:
-    names = resource_names(chip)
-    return {
-        "matrix": "multiplying in the matrix units",
-        "vector": "the vector units' arithmetic",
-        "sram": "reading and writing SRAM",
-        "noc": "moving blocks over the NoC",
-        "dram": f"moving data to and from {names.get('dram')}",
-        "link": f"moving data over {names.get('link')}",
-        "host": "moving data over the host link",
-        "launch": "launching kernels",
-        "commands": "issuing commands, and starting and joining blocks",
-        "reads": f"waiting for {names.get('dram')}, with as many reads in flight as a tile can have",
-        "transit": "waiting for blocks that are on their way",
-        "communication": "communication between chips that no computing hides",
-        "bubble": "pipeline bubbles, in which a stage has no micro-batch to work on",
-        "host_wait": "waiting for the hosts to load the next batch",
-    }[cause]
+def _describe(run: Run, parts: list[Part], total_ps: float) -> str:
+    if not parts:
+        return "It takes no time."
+    first = parts[0]
+    share = format_share(first.time_ps / total_ps)
+    return f"Of the {format_time(total_ps)}, {share} goes on {activity(run.chip, first.cause)}."
 
 
-def _describe(run: Run, own: list[Part], total_ps: float) -> str:
-    if not own:
-        return "It takes no time"
-    told = [part for part in own[:2] if 4 * part.time_ps > own[0].time_ps]
-    shares = [(format_share(part.time_ps / total_ps), _activity(run.chip, part.cause)) for part in told]
-    more = "".join(f", and {share} on {activity}" for share, activity in shares[1:])
-    return f"Of the {format_time(total_ps)}, {shares[0][0]} goes on {shares[0][1]}{more}"
+def _describe_path(result: Result) -> str:
+    """What the parts do not show: communication is spread over several, and waiting over all."""
+    run, text = result.run, ""
+    shares = {part: time_s / run.latency_s for part, time_s in critical_path_s(run, result.path).items()}
+    if shares["communication"] >= _WORTH_TELLING:
+        text += f" Communication between chips takes {format_share(shares['communication'])} in all."
+    if shares["waiting"] >= _WORTH_TELLING:
+        waiting = format_share(shares["waiting"])
+        text += f" For {waiting} a token waits behind other micro-batches, which counts as their work."
+    return text

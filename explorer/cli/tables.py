@@ -67,7 +67,7 @@ def _model(value: Value) -> None:
 
 def print_run(value: Value) -> None:
     from explorer.analysis.headline import headline, plan_outcome
-    from explorer.analysis.wording import TIME_PARTS
+    from explorer.analysis.wording import time_facts
 
     rows = [
         *headline(value),
@@ -76,7 +76,7 @@ def print_run(value: Value) -> None:
             if "tokens_per_s_per_user" in value
             else []
         ),
-        *((name, format_seconds(value[key])) for key, name in TIME_PARTS.items() if value[key] and value["chips"] > 1),
+        *((name, format_seconds(time_s)) for _, name, time_s in time_facts(value) if time_s and value["chips"] > 1),
         ("Energy", format_si(value["energy_j"], "J")),
         *((f"Energy a {unit}", format_si(value[key], "J")) for unit, key in _ENERGIES.items() if key in value),
         (
@@ -104,7 +104,10 @@ def _print_operators(value: Value) -> None:
     for operator in value["operators"]:
         name = re.sub(r" \d+ /", " /", operator["name"])
         name += f" ({operator['algorithm']})" if operator["exposed_communication_s"] == operator["duration_s"] else ""
-        groups.setdefault((name, operator["bound"]), []).append(operator)
+        bound, detail = operator["bound"], operator["bound_level"] or operator["bound_cause"]
+        if detail != bound:
+            bound += f" ({detail.replace('_', ' ')})"
+        groups.setdefault((name, bound), []).append(operator)
     operators = []
     for (name, bound), members in groups.items():
         durations_s = [member["duration_s"] for member in members]

@@ -51,7 +51,7 @@ def _run_facts(run: Run, stored: Sequence[str]) -> Facts:
         *given("  of them in hosts", needs["hosted_bytes"], format_bytes),
         *given("Cache", needs["cache_bytes"], format_bytes),
         *given("Between chips", run["link_traffic_bytes"], format_bytes),
-        *given("Exposed communication", run["exposed_communication_s"], format_seconds),
+        *given("Exposed communication", run["critical_path_s"]["communication"], format_seconds),
         ("Batch", f"{run['batch']:,}"),
         ("Format", " + ".join(run["formats"]["all_arithmetic"]).upper() + " 2:4" * run["is_sparse"]),
         *((f"  of {_TENSORS[name]}", run["formats"][name].upper()) for name in stored),

@@ -1,13 +1,15 @@
 """Line several runs up layer by layer, and name what makes the slowest slower than the fastest."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
-from explorer.analysis.operators import host_wait_ps, passes, repeats
+from explorer.analysis.causes import bound_of
+from explorer.analysis.operators import passes, repeats
 from explorer.analysis.result import Result
+from explorer.analysis.why import explain
 from explorer.analysis.wording import resource_names
 from explorer.display import format_seconds
 
@@ -37,7 +39,7 @@ def layer_times(result: Result) -> dict[str, LayerTime]:
                 causes[cause] = causes.get(cause, 0) + time_ps * weight
     rest_s = run.latency_s - sum(sum(layer.by_cause_s.values()) for layer in layers.values())
     if abs(rest_s) > 1e-6 * run.latency_s:
-        hosts_s = host_wait_ps(run) * 1e-12
+        hosts_s = result.path.host_wait_ps * 1e-12
         layers[WAITING] = LayerTime(None, {"host_wait": hosts_s, "bubble": rest_s - hosts_s})
     return layers
 
@@ -54,7 +56,12 @@ def merged_order(sides: Sequence[Mapping[str, object]]) -> list[str]:
 
 
 def _cause_name(result: Result, cause: str) -> str:
-    others = {"latency": "Latency", "communication": "Communication", "bubble": "Pipeline", "host_wait": "Hosts"}
+    others = {
+        "latency": "Latency",
+        "communication": "Communication",
+        "bubble": "Other micro-batches",
+        "host_wait": "Hosts",
+    }
     return (resource_names(result.run.chip) | others)[cause]
 
 
@@ -85,12 +92,20 @@ def layer_differences(results: Sequence[Result | None]) -> list[dict[str, Any]]:
     return rows
 
 
+def _path_causes(result: Result) -> dict[str, float]:
+    """The parts of the run's own verdict, in the wider terms that unlike chips have in common."""
+    times_s = defaultdict[str, float](float)
+    for part in explain(result).parts:
+        cause = part.cause if part.cause == "host_wait" else bound_of(part.cause)
+        if cause == "link" or part.cause == "link_latency":
+            cause = "communication"
+        times_s[cause] += part.time_ps * 1e-12
+    return times_s
+
+
 def main_cause(slower: Result, faster: Result) -> str:
     """Of the difference between two whole runs, in words."""
-    totals: list[Any] = [Counter(), Counter()]
-    for total, result in zip(totals, (slower, faster), strict=True):
-        for layer in layer_times(result).values():
-            total.update(layer.by_cause_s)
+    totals = [_path_causes(slower), _path_causes(faster)]
     row = _difference("", {0: slower, 1: faster}, dict(enumerate(totals)))
     if not row["cause"] or row["slowest"]:
         return ""

@@ -1,11 +1,12 @@
 """The figures of a run that a sweep can draw and tabulate."""
 
-from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from explorer.analysis.causes import bound_of
 from explorer.analysis.conditions import main_conditions
 from explorer.analysis.result import Result
+from explorer.analysis.why import run_cause
 from explorer.analysis.wording import limit_name
 from explorer.decisions.prices import format_dollars
 from explorer.decisions.silicon import estimate_silicon
@@ -50,8 +51,9 @@ METRICS = {
     "chips": Metric("Chips", format_number),
     "die_area_m2": Metric("Die area, estimated", lambda value: format_quantity(value, Dimension.AREA)),
     "matrix_utilisation": Metric("Matrix use", format_share, True),
-    "exposed_communication_s": Metric("Exposed communication", format_seconds),
-    "hidden_communication_s": Metric("Hidden communication", format_seconds),
+    "path_communication_s": Metric("Communication", format_seconds),
+    "exposed_communication_s": Metric("Exposed communication, a stage", format_seconds),
+    "hidden_communication_s": Metric("Hidden communication, a stage", format_seconds),
     "dram_traffic_bytes": Metric("DRAM traffic", format_bytes),
     "link_traffic_bytes": Metric("Link traffic", format_bytes),
     "fetched_parameters": Metric("Parameters touched", _count),
@@ -80,19 +82,18 @@ def describe_parameters(counts: dict[str, Any]) -> str:
 
 def measure(result: Result, summary: dict[str, Any]) -> tuple[dict[str, float], dict[str, str]]:
     """The figures and the words of a sweep's point."""
-    run, rate, by_bound = result.run, rate_key(summary), Counter[str]()
+    run, rate = result.run, rate_key(summary)
     counts = count_model(run.model, run.sizes)
     known = counts | summary | summary["memory"] | summary["cost"]
     known[f"{rate}_per_chip"] = summary[rate] / summary["chips"]
+    known["path_communication_s"] = summary["critical_path_s"]["communication"]
     known["held_bytes"] = sum(summary["memory"][key] for key in _HELD)
     known["die_area_m2"] = estimate_silicon(load_chip(run.options.chip), run.chip).area_m2
-    for operator in summary["operators"]:
-        by_bound[operator["bound"]] += operator["duration_s"] * operator["repeats"]
-    bound, time_s = by_bound.most_common(1)[0]
+    cause = run_cause(result)
     words = {
         "plan": summary["plan"]["text"],
-        "bound": bound,
-        "binds": f"{limit_name(run.chip, bound)}, {format_share(time_s / by_bound.total())} of the time",
+        "bound": bound_of(cause),
+        "binds": limit_name(run.chip, cause),
         "parameters": describe_parameters(counts),
     }
     words |= {CONDITION + name: text for name, text in main_conditions(run).items()}

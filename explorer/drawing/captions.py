@@ -2,15 +2,18 @@
 
 from PySide6.QtGui import QColor
 
+from explorer.analysis.causes import bound_of
 from explorer.analysis.curves import POWER_ROWS
-from explorer.analysis.why import limit_of
-from explorer.analysis.wording import resource_names
+from explorer.analysis.wording import links_name, resource_names
 from explorer.drawing import theme
 from explorer.hardware.chip import Chip
 
 
 def bound_names(chip: Chip) -> dict[str, str]:
-    return resource_names(chip) | {"latency": "Latency"}
+    names = resource_names(chip) | {"latency": "Latency"}
+    if "link" in names:
+        names["link"] = links_name(chip)
+    return names
 
 
 def power_names(chip: Chip) -> dict[str, str]:
@@ -21,5 +24,5 @@ def power_names(chip: Chip) -> dict[str, str]:
 
 
 def cause_colour(cause: str) -> QColor:
-    bound = {"communication": "link", "host_wait": "host"}.get(cause, limit_of(cause))
+    bound = "link" if cause in ("communication", "link_latency") else bound_of(cause)
     return theme.BOUND.get(bound, theme.BOUND["latency"])

@@ -11,7 +11,7 @@ from PySide6.QtGui import QFontMetricsF, QPainter, QPolygonF
 from explorer.analysis import curves
 from explorer.analysis.result import Result
 from explorer.analysis.tasks import PlacedTask, resource_name
-from explorer.analysis.tracks import GROUPS, Measured, list_members, measure, tile_rows
+from explorer.analysis.tracks import GROUPS, Measured, link_track_title, list_members, measure, tile_rows
 from explorer.drawing import theme
 from explorer.drawing.plots import TimeScale
 from explorer.drawing.shapes import draw_box, draw_text, fill_rectangles, font, text_width
@@ -43,7 +43,7 @@ class TrackLayout:
             *[("control", "Control", 0.6)] * (is_roomy and not chip.is_static),
             ("noc", "Busiest NoC link", 0.7),
             *[("dram", chip.get("dram.label"), 0.7)] * ("dram.label" in chip),
-            *[("link", chip.get("links.label"), 0.7)] * bool(len(self.members["link"])),
+            *[("link", link_track_title(result), 0.7)] * bool(len(self.members["link"])),
             *[("host", "Host link", 0.6)] * (len(self.members["host"]) > 0 and is_roomy),
             ("sram", "SRAM held", 1.7),
             ("power", "Power", 1.8),

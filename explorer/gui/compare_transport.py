@@ -4,6 +4,7 @@ from PySide6.QtCore import QElapsedTimer, QPointF, QRectF, QSizeF, Qt, QTimer
 from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QPixmap
 from PySide6.QtWidgets import QWidget
 
+from explorer.analysis.wording import limit_name
 from explorer.display import format_time
 from explorer.drawing import theme
 from explorer.drawing.lanes import LANE_PX, Lanes
@@ -55,7 +56,8 @@ class LanesView(Canvas):
         if not (leg and result) or (clock_ps := lanes.share_at(at.x()) * lanes.lap.length_ps) > leg.length_ps:
             return ""
         stage = result.run.slots[index := result.run.slot_at(leg.cursor_ps(clock_ps))].stage
-        facts = [("Time", format_time(stage.duration_ps)), ("Limited by", result.totals[stage].bound)]
+        limit = limit_name(result.run.chip, result.totals[stage].cause)
+        facts = [("Time", format_time(stage.duration_ps)), ("Limited by", limit)]
         return facts_html(result.operator_name(index), facts)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:

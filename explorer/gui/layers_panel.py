@@ -9,8 +9,10 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from explorer.analysis.causes import bound_of
 from explorer.analysis.operator_groups import total_group
 from explorer.analysis.result import Result
+from explorer.analysis.wording import limit_name
 from explorer.display import counted, format_share, format_time, unbroken
 from explorer.drawing import theme
 from explorer.drawing.captions import bound_names
@@ -122,10 +124,11 @@ class LayersPanel(QWidget):
             self.state.go_to_operator(first.data(0, ROW)[0])
         self.window().setFocus()
 
-    def _item(self, name: str, slot: int, time_ps: float, bound: str, count: int = 1) -> QTreeWidgetItem:
-        item = QTreeWidgetItem([name])
-        item.setData(0, ROW, (slot, float(time_ps), bound, min(time_ps / self._longest_ps, 1), count))
-        facts = [("Time" if count == 1 else f"Each of {count}", format_time(time_ps)), ("Limited by", bound)]
+    def _item(self, name: str, slot: int, time_ps: float, cause: str, count: int = 1) -> QTreeWidgetItem:
+        assert self.state.result
+        item, limit = QTreeWidgetItem([name]), limit_name(self.state.result.run.chip, cause)
+        item.setData(0, ROW, (slot, float(time_ps), bound_of(cause), min(time_ps / self._longest_ps, 1), count))
+        facts = [("Time" if count == 1 else f"Each of {count}", format_time(time_ps)), ("Limited by", limit)]
         item.setToolTip(0, facts_html(name, facts))
         return item
 
@@ -148,12 +151,12 @@ class LayersPanel(QWidget):
         for name, layers in self._rows(run, current, times_ps):
             mean_ps, slots = sum(times_ps[at] for at in layers) / len(layers), run.layer_slots[layers[0]]
             first = self._matches.get(layers[0], slots)[0]
-            item = self._item(name, first, mean_ps, result.layer_bound(layers[0]), len(layers))
+            item = self._item(name, first, mean_ps, result.layer_cause(layers[0]), len(layers))
             self.tree.addTopLevelItem(item)
             if current in layers:
                 for at in slots:
                     stage = run.slots[at].stage
-                    item.addChild(self._item(stage.work.name, at, stage.duration_ps, result.totals[stage].bound))
+                    item.addChild(self._item(stage.work.name, at, stage.duration_ps, result.totals[stage].cause))
                 item.setExpanded(True)
                 self._open = item
         self.tree.doItemsLayout()

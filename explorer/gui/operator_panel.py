@@ -6,10 +6,10 @@ from PySide6.QtWidgets import QGridLayout, QLabel, QWidget
 
 from explorer.analysis.derivations import Derivation, derive
 from explorer.analysis.operator_derivations import FIGURES
-from explorer.analysis.wording import resource_names, verdict
+from explorer.analysis.wording import busy_facts, verdict
 from explorer.analysis.work_words import describe_work
 from explorer.display import format_share, format_time, unbroken
-from explorer.drawing import theme
+from explorer.drawing.captions import cause_colour
 from explorer.drawing.chip_facts import node_facts
 from explorer.gui.bars import Bar, Bars
 from explorer.gui.derivation_popup import make_explainable, show_derivation
@@ -26,8 +26,9 @@ class OperatorPanel(ScrollingPanel):
         self.card, self.selection = VerdictCard(), label(role="muted", wraps=True)
         self.selection.setTextFormat(Qt.TextFormat.RichText)
         self.selection.hide()
-        self.bars = Bars(80, "How busy each kind of resource is", self._open_bar)
+        self.bars = Bars(100, "How busy each kind of resource is", self._open_bar)
         self.bars.setToolTip("The share of the operator's time that the busiest resource of each kind works")
+        self._causes: list[str] = []  # of the bars
         self.figures: dict[str, QLabel] = {}
         table = QWidget()
         grid = QGridLayout(table)
@@ -54,8 +55,7 @@ class OperatorPanel(ScrollingPanel):
         return derive(state.result, state.summary, f"operator.{key}", state.slot_index) if state.result else None
 
     def _open_bar(self, at: int) -> None:
-        assert self.state.result
-        if derivation := self._derive(f"busy.{list(resource_names(self.state.result.run.chip))[at]}"):
+        if derivation := self._derive(f"busy.{self._causes[at]}"):
             show_derivation(self.bars, derivation)
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -72,12 +72,11 @@ class OperatorPanel(ScrollingPanel):
             return
         totals = self.state.result.totals[stage]
         self.work.setText(unbroken(describe_work(run, stage)))
-        self.card.show_verdict(totals.bound, *verdict(run.chip, stage, totals))
+        self.card.show_verdict(totals.cause, *verdict(run.chip, stage, totals))
+        facts = busy_facts(run.system, totals)
+        self._causes = [cause for cause, _, _ in facts]
         self.bars.show_bars(
-            [
-                Bar(name, totals.busy[bound], theme.BOUND[bound], format_share(totals.busy[bound]))
-                for bound, name in resource_names(run.chip).items()
-            ]
+            [Bar(name, share, cause_colour(cause), format_share(share)) for cause, name, share in facts]
         )
         for key, figure in self.figures.items():
             # The time's own derivation walks the critical path, which can wait until it is opened.

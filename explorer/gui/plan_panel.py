@@ -1,4 +1,4 @@
-"""The parallel plan: where a chip's time goes, the parts that can be pinned, and the plans that lost."""
+"""The parallel plan: where a token's or a step's time goes, the parts that can be pinned, and the plans that lost."""
 
 import re
 from dataclasses import replace
@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QGridLayout, QHeaderView, QTreeWidget, QTreeWidget
 
 from explorer.analysis.derivations import derive
 from explorer.analysis.headline import plan_outcome
-from explorer.analysis.wording import TIME_PARTS
+from explorer.analysis.wording import time_facts
 from explorer.display import format_bytes, format_seconds, unbroken
 from explorer.drawing import theme
 from explorer.gui.bars import Bar, Bars
@@ -22,7 +22,13 @@ from explorer.hardware.keys import ALGORITHMS
 from explorer.workload.phases import forms_of
 
 _COUNTS = {"tp": "Tensor", "pp": "Pipeline", "dp": "Replicas", "ep": "Experts", "micro_batches": "Micro-batches"}
-_HUES = dict(zip(TIME_PARTS, ("matrix", "link", "noc", "latency", "host"), strict=True))
+_HUES = {
+    "critical_path_s.compute": "matrix",
+    "critical_path_s.communication": "link",
+    "critical_path_s.host": "host",
+    "critical_path_s.waiting": "latency",
+    "hidden_communication_s": "noc",
+}
 _PLAN = Qt.ItemDataRole.UserRole
 
 
@@ -32,7 +38,7 @@ class PlanPanel(QWidget):
         self.state = state
         self.title, self.notes = label(role="title", wraps=True), label(role="muted", wraps=True)
         self.times = Bars(150, "How the time divides", self._explain_time)
-        self.times.setToolTip("Of the mean pipeline stage. All but the hidden communication add up to the latency")
+        self.times.setToolTip("The path of one token or step. All but what is hidden add up to the latency")
         self.pins = {name: self._field(caption, name, True) for name, caption in _COUNTS.items()}
         self.pins |= {name: self._field(name.capitalize(), name, False) for name in ("sharding", "collective")}
         pins = QWidget()
@@ -72,7 +78,7 @@ class PlanPanel(QWidget):
 
     def _explain_time(self, at: int) -> None:
         assert self.state.result
-        key = self._time_keys()[at]
+        key = time_facts(self.state.summary)[at].key
         show_derivation(self.times, derive(self.state.result, self.state.summary, key))
 
     def _pin_plan(self, item: QTreeWidgetItem) -> None:
@@ -84,11 +90,6 @@ class PlanPanel(QWidget):
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
 
-    def _time_keys(self) -> list[str]:
-        """Between chips, it is news that no communication is hidden."""
-        summary = self.state.summary
-        return [key for key in TIME_PARTS if summary[key] or ("communication" in key and summary["chips"] > 1)]
-
     def _refresh(self) -> None:
         if not self.state.result or self.state.is_simulating or not self.isVisible():
             return
@@ -98,10 +99,8 @@ class PlanPanel(QWidget):
         self.notes.setVisible(bool(summary["notes"]))
         self.times.show_bars(
             [
-                Bar(
-                    TIME_PARTS[key], summary[key] / run.latency_s, theme.BOUND[_HUES[key]], format_seconds(summary[key])
-                )
-                for key in self._time_keys()
+                Bar(name, time_s / run.latency_s, theme.BOUND[_HUES[key]], format_seconds(time_s))
+                for key, name, time_s in time_facts(summary)
             ]
         )
         choices = {

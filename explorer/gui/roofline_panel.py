@@ -5,7 +5,7 @@ from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPixmap
 from PySide6.QtWidgets import QWidget
 
 from explorer.analysis.roofline import Point, Roofline, build_roofline
-from explorer.analysis.wording import resource_names
+from explorer.analysis.wording import limit_name
 from explorer.display import format_bytes, format_number, format_share, format_si, format_time, unbroken
 from explorer.drawing import theme
 from explorer.drawing.captions import bound_names
@@ -78,7 +78,7 @@ class RooflineView(Canvas):
         for roof, ((name, _), size_bytes) in enumerate(zip(self.roofline.roofs, point.moved_bytes, strict=True)):
             intensity = f", {format_number(point.intensity(roof))} FLOP/B" if size_bytes else ""
             facts.append((name, format_bytes(size_bytes) + intensity))
-        limit = resource_names(self.state.result.run.chip).get(point.bound, point.bound)
+        limit = limit_name(self.state.result.run.chip, self.state.result.totals[point.stage].cause)
         return facts_html(point.stage.work.name, [*facts, ("Limited by", limit)])
 
     def _select(self, point: Point) -> None:

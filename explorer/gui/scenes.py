@@ -5,7 +5,7 @@ from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QPainter
 
 from explorer.analysis.system_state import name_pieces
-from explorer.drawing.captions import bound_names
+from explorer.analysis.wording import limit_name
 from explorer.drawing.chip import ChipPainter, Look
 from explorer.drawing.chip_facts import Facts, file_facts, node_facts, part_at, wire_facts
 from explorer.drawing.chip_focus import Focus
@@ -140,4 +140,5 @@ class SystemScene:
         piece, count = name_pieces(split)
         facts.append(("Now", self.result.operator_name(stage.slot)))
         facts += [(piece.capitalize(), f"{stage.micro_batch + 1:,} of {count:,}")] * (count > 1)
-        return [*facts, ("Limited by", bound_names(self.result.run.chip)[stage.bound])]
+        run = self.result.run
+        return [*facts, ("Limited by", limit_name(run.chip, self.result.totals[run.slots[stage.slot].stage].cause))]

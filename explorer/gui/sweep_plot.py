@@ -81,7 +81,7 @@ class PointCard(QWidget):
             self.memory.show_bars([])
             return
         figures, words, size = point.figures, point.words, METRICS["held_bytes"].show
-        facts = _facts(point, "exposed_communication_s", "hidden_communication_s")
+        facts = _facts(point, "path_communication_s", "hidden_communication_s")
         facts += [("Bound by", words["binds"]), ("Plan", words["plan"]), ("Parameters", words["parameters"])]
         self.facts.setText("\n".join(f"{name}: {text}" for name, text in facts))
         parts = [

@@ -4,6 +4,7 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QPushButton, QWidget
 
+from explorer.analysis.chip_figures import kind_of
 from explorer.analysis.derivations import derive_gain, derive_part
 from explorer.analysis.levers import figure_name
 from explorer.analysis.what_if import Gain
@@ -19,7 +20,6 @@ from explorer.gui.style import ScrollingPanel, column, label, row
 from explorer.gui.switch import Switch
 from explorer.gui.verdict_card import VerdictCard
 from explorer.gui.why_worker import MOST_FLIPS, Findings, WhyWorker
-from explorer.hardware.keys import KEYS
 
 _PATIENCE_MS = 250  # stepping through operators starts no simulations
 _NO_CHANGE = 0.0005
@@ -92,7 +92,7 @@ class WhyPanel(ScrollingPanel):
         if not (state.result and self.isVisible()):
             return
         # Layers that repeat have the same stages, and so share what was found.
-        uses = () if self.scope == "run" else tuple(list_uses(state.result.run, self.scope, state.slot_index))
+        uses = () if self.scope == "run" else tuple(list_uses(state.result, self.scope, state.slot_index))
         findings = self._known.setdefault((self.scope, uses), Findings())
         if findings is not self.findings or not self._may_simulate:
             self.findings = findings
@@ -155,7 +155,7 @@ class WhyPanel(ScrollingPanel):
             self.card.show_verdict("latency", "Following the critical path…", "")
             self.parts.show_bars([])
             return
-        self.card.show_verdict(found.limit, found.heading, found.sentence)
+        self.card.show_verdict(found.cause, found.heading, found.sentence)
         self.parts.show_bars(
             [
                 Bar(
@@ -188,7 +188,7 @@ class WhyPanel(ScrollingPanel):
         for figure in found.estimates[:MOST_FLIPS]:
             line = f"Rests on an estimate of {figure.text} for “{figure_name(figure.key)}”."
             if flip := self.findings.flips.get(figure.key):
-                value = KEYS[figure.key].kind.show(flip.value)
+                value = kind_of(figure.key).show(flip.value)
                 if flip.limit:
                     line += f" At {value} the limit would be {limit_name(self.state.result.run.chip, flip.limit)}."
                 elif flip.value != figure.value:

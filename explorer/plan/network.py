@@ -5,6 +5,7 @@ its ports for as long as the fullest link anywhere is held, and its blocks take 
 """
 
 import math
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,17 @@ _MOST_PAIRS, _MOST_CHIPS_ROUTED, _FEWEST_PEERS, _MOST_PEERS = 30_000, 320, 8, 12
 _WORTH_TRYING = 1.1
 
 
+@dataclass(frozen=True)
+class LevelLoads:
+    """How long each level's fullest link is held, as a share of the longest. It explains a time, and never sets one."""
+
+    by_level: dict[int, float] = field(default_factory=dict, compare=False)
+
+    @property
+    def fullest(self) -> int:
+        return max(self.by_level, key=self.by_level.__getitem__)
+
+
 class Crossing(NamedTuple):
     """What a phase's traffic means for the busiest chip."""
 
@@ -32,6 +44,7 @@ class Crossing(NamedTuple):
     crossings: float  # bytes that leave any chip's port, relayed ones too: the mean chip's, for each byte that it sends
     level: int | None = None  # of the scale-out, if the fullest link lies beyond the ports, at a switch
     has_own_ports: bool = False  # and that level's links start at the chip, apart from those of the levels inside it
+    loads: LevelLoads = LevelLoads()
 
 
 class Way(NamedTuple):
@@ -174,6 +187,8 @@ class Network:
         ports = np.flatnonzero(by_port)
         fullest = links[used[held_s.argmax()]]
         load = held_s.max() * self.port_bytes_per_s / by_port.max()
+        levels = links["level"][used]
+        by_level = {level: float(held_s[levels == level].max() / held_s.max()) for level in set(levels.tolist())}
         return Crossing(
             tuple(ports.tolist()),
             tuple(by_port[ports].round(12).tolist()),
@@ -185,4 +200,5 @@ class Network:
             if load > 1.01 and max(fullest["source"], fullest["target"]) >= self.system.chips
             else None,
             bool((exits["level"] == fullest["level"]).all()),
+            LevelLoads(by_level),
         )

@@ -40,6 +40,10 @@ class Pipeline:
     passes: Rows  # by start. In a cycle, one that runs over the end is also listed as starting before the beginning
     spans_ps: list[tuple[int, int]]  # of each sample
     latency_ps: Fraction  # with each sample repeated
+    comes_round: bool  # each micro-batch enters again when it leaves, for its next token
+
+    def is_cyclic(self, segment: Segment) -> bool:
+        return _is_cyclic(segment, self.comes_round)
 
     @property
     def duration_ps(self) -> int:
@@ -77,11 +81,15 @@ class Pipeline:
         return None
 
 
+def _is_cyclic(segment: Segment, comes_round: bool) -> bool:
+    return comes_round and segment.chunks == 1
+
+
 def run_pipeline(segments: list[Segment], micro_batches: int, comes_round: bool, loading_ps: int) -> Pipeline:
     passes, spans_ps, latency_ps, now_ps = [], [], Fraction(0), 0
     for _, members in groupby(enumerate(segments), key=lambda entry: entry[1].sample):
         steps, here = zip(*members, strict=True)
-        is_cyclic, chunks = comes_round and here[0].chunks == 1, here[0].chunks
+        is_cyclic, chunks = _is_cyclic(here[0], comes_round), here[0].chunks
         found = _run(here, micro_batches * chunks, is_cyclic, loading_ps // chunks)
         found["step"] = np.where(found["step"] == HOSTS, HOSTS, found["step"] + steps[0])
         found, duration_ps = _steady(found, micro_batches) if is_cyclic else (found, int(found["end_ps"].max()))
@@ -90,7 +98,8 @@ def run_pipeline(segments: list[Segment], micro_batches: int, comes_round: bool,
         passes.append(found)
         spans_ps.append((now_ps, now_ps + duration_ps))
         now_ps, latency_ps = now_ps + duration_ps, latency_ps + here[0].repeats * duration_ps
-    return Pipeline(segments, np.sort(np.concatenate(passes), order="start_ps", kind="stable"), spans_ps, latency_ps)
+    by_start = np.sort(np.concatenate(passes), order="start_ps", kind="stable")
+    return Pipeline(segments, by_start, spans_ps, latency_ps, comes_round)
 
 
 def _run(segments: Sequence[Segment], micro_batches: int, is_cyclic: bool, loading_ps: int) -> Rows:

@@ -9,8 +9,8 @@ from explorer.analysis.headline import describe_plan, headline
 from explorer.analysis.ranges import range_facts, total_range
 from explorer.analysis.specs import chip_totals
 from explorer.analysis.summary import summarise
-from explorer.analysis.why import MOST_WALKED, Explanation, explain, list_uses, longest_first
-from explorer.analysis.wording import TIME_PARTS
+from explorer.analysis.why import MOST_WALKED, Explanation, explain, list_uses
+from explorer.analysis.wording import time_facts
 from explorer.display import format_seconds, format_si, format_time
 from explorer.drawing import theme
 from explorer.drawing.captions import cause_colour, power_names
@@ -93,10 +93,8 @@ def _plan(subject: Subject, summary: dict[str, Any], figures: Figures) -> list[B
     run = subject.result.run
     if run.split.chips == 1 and not PipelineChart(run).is_wanted:
         return [Text("One chip runs every operator in turn, so nothing is split between chips.")]
-    blocks: list[Block] = [Text(f"{describe_plan(summary)}. The mean pipeline stage spends its time like this:")]
-    blocks.append(
-        run_tables.facts_table((name, format_seconds(summary[key])) for key, name in TIME_PARTS.items() if summary[key])
-    )
+    blocks: list[Block] = [Text(f"{describe_plan(summary)}. The time of one token or step goes like this:")]
+    blocks.append(run_tables.facts_table((name, format_seconds(time_s)) for _, name, time_s in time_facts(summary)))
     if run.split.chips > 1:
         paint = partial(figures.hardware, "system", subject.cursor_ps)
         blocks.append(Figure("The system at the same moment as the chip above.", 420, paint))
@@ -118,8 +116,7 @@ def _inputs(subject: Subject) -> list[Block]:
 
 def _recorded(subject: Subject) -> Iterator[int]:
     """The critical paths that the verdict needs are walked on the way, which saves recording them twice."""
-    uses = longest_first(list_uses(subject.result.run, "run", 0))
-    walked = {use.stage for use in uses[:MOST_WALKED] if use.exposed_ps < use.stage.duration_ps}
+    walked = {use.stage for use in list_uses(subject.result, "run", 0)[:MOST_WALKED]}
     for index in subject.recorded(share_of(subject.report, 0, _RECORDING_SHARE)):
         if subject.result.run.slots[index].stage in walked:
             explain(subject.result, "operator", index)
@@ -129,7 +126,7 @@ def _recorded(subject: Subject) -> Iterator[int]:
 def run_document(subject: Subject, zoomable: dict[str, Any] | None = None) -> Document:
     summary, explanation, figures = summarise(subject.result), explain(subject.result), Figures(subject)
     counted = "A row counts all chips, micro-batches and repeats"
-    counted += "; its time is spread over the pipeline's stages." if summary["plan"]["pp"] > 1 else "."
+    counted += "; its time is that on the path of one token or step." if summary["plan"]["pp"] > 1 else "."
     roofline = "Each disc is a distinct operator, and its area is its share of the time. A roof is a bound."
     sections = [
         Section("Summary", _overview(subject, summary, explanation)),
@@ -150,7 +147,7 @@ def run_document(subject: Subject, zoomable: dict[str, Any] | None = None) -> Do
         ),
         Section("Inputs", _inputs(subject)),
     ]
-    verdict = Verdict(explanation.heading, explanation.sentence, cause_colour(explanation.limit))
+    verdict = Verdict(explanation.heading, explanation.sentence, cause_colour(explanation.cause))
     return Document(explanation.title, _conditions(summary), verdict, headline(summary), sections)
 
 

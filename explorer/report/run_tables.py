@@ -7,13 +7,13 @@ from typing import Any
 
 from explorer.analysis.facts import leading_plans, traffic_facts
 from explorer.analysis.headline import plan_outcome
-from explorer.analysis.operators import passes, repeats, slot_figures, times_run
-from explorer.analysis.plans import divide_time
+from explorer.analysis.operators import passes, repeats, slot_figures
+from explorer.analysis.run_path import PATH_PARTS, critical_path_s
 from explorer.analysis.specs import describe_chip
-from explorer.analysis.wording import TIME_PARTS
+from explorer.analysis.wording import STAGE_TIMES, cause_names
 from explorer.display import format_bytes, format_number, format_seconds, format_share, format_si, format_time
 from explorer.drawing import theme
-from explorer.drawing.captions import bound_names
+from explorer.drawing.captions import cause_colour
 from explorer.hardware.chip import Chip
 from explorer.report.document import Cell, Table
 from explorer.report.framing import Subject
@@ -44,24 +44,25 @@ def totals_table(summary: dict[str, Any]) -> Table:
 
 
 def _time_table(subject: Subject, heading: str, groups: list[tuple[str, list[int]]]) -> Table:
-    """A row adds up its operators, with all their repeats. Its time is a share of the mean pipeline stage's."""
+    """A row adds up its operators, with all their repeats. Its time is that on the path of one token or step."""
     result, run, figures = subject.result, subject.result.run, slot_figures(subject.result)
-    names, sums = bound_names(run.chip), []
+    names, sums = cause_names(run.chip), []
     for name, members in groups:
-        by_bound, flops, dram_bytes, energy_j = Counter[str](), 0.0, 0.0, 0.0
+        by_cause, time_ps, flops, dram_bytes, energy_j = Counter[str](), 0.0, 0.0, 0.0, 0.0
         for index in members:
             slot, own = run.slots[index], figures[index]
             count = float(repeats(run, slot))
-            by_bound[result.totals[slot.stage].bound] += round(slot.stage.duration_ps * count * passes(run, slot))
+            by_cause[result.totals[slot.stage].cause] += round(slot.stage.duration_ps * count * passes(run, slot))
+            time_ps += slot.stage.duration_ps * result.path.own_runs[index]
             flops, dram_bytes = flops + float(own.matmul_flops) * count, dram_bytes + own.dram_traffic_bytes * count
             energy_j += own.energy_j * count
-        sums.append(
-            (name, by_bound.most_common(1)[0][0], (by_bound.total() / run.split.pp, flops, dram_bytes, energy_j))
-        )
+        sums.append((name, by_cause.most_common(1)[0][0], (time_ps, flops, dram_bytes, energy_j)))
     if not subject.framing.range_ps:
-        waits_s = divide_time(run)
-        waits = (("bubble_s", "latency"), ("host_wait_s", "host"))
-        sums += [(TIME_PARTS[key], bound, (waits_s[key] * 1e12, 0, 0, 0)) for key, bound in waits if waits_s[key]]
+        waits = (
+            (PATH_PARTS["waiting"], "waiting", critical_path_s(run, result.path)["waiting"] * 1e12),
+            (STAGE_TIMES["host_wait_s"], "host_wait", result.path.host_wait_ps),
+        )
+        sums += [(name, cause, (wait_ps, 0, 0, 0)) for name, cause, wait_ps in waits if wait_ps]
     whole = [sum(column) for column in zip(*(amounts for *_, amounts in sums), strict=True)]
 
     def cells(time_ps: float, flops: float, dram_bytes: float, energy_j: float) -> list[Cell]:
@@ -76,8 +77,8 @@ def _time_table(subject: Subject, heading: str, groups: list[tuple[str, list[int
     return Table(
         [heading, "Limited by", "Time", "Share", "Matrix work", "DRAM traffic", "Energy"],
         [
-            [Cell(name), Cell(names.get(bound, bound), None, theme.BOUND[bound]), *cells(*row)]
-            for name, bound, row in sums
+            [Cell(name), Cell(names.get(cause, "Other micro-batches"), None, cause_colour(cause)), *cells(*row)]
+            for name, cause, row in sums
         ],
         [Cell("Total"), Cell(""), *cells(*whole)],
     )
@@ -106,8 +107,7 @@ def operator_table(subject: Subject, most: int = 16) -> Table:
         groups.setdefault(run.slots[index].stage.work.name, []).append(index)
 
     def time_ps(members: list[int]) -> float:
-        slots = [run.slots[index] for index in members]
-        return sum(slot.stage.duration_ps * times_run(run, slot) for slot in slots)
+        return sum(run.slots[index].stage.duration_ps * subject.result.path.own_runs[index] for index in members)
 
     rows = sorted(groups.items(), key=lambda group: -time_ps(group[1]))
     if len(rows) > most + 1:

@@ -7,12 +7,12 @@ import numpy as np
 from PySide6.QtGui import QColor
 
 from explorer.analysis import curves
-from explorer.analysis.tracks import measure
-from explorer.analysis.wording import resource_names
+from explorer.analysis.tracks import link_track_title, measure
+from explorer.analysis.wording import cause_names, resource_names
 from explorer.analysis.work_words import describe_work
 from explorer.display import printable
 from explorer.drawing import theme
-from explorer.drawing.captions import bound_names, power_names
+from explorer.drawing.captions import power_names
 from explorer.engine.records import Rows
 from explorer.plan.run import Slot
 from explorer.plan.stages import Stage
@@ -32,6 +32,7 @@ def _tracks(subject: Subject) -> list[dict[str, Any]]:
 
     titles = {"matrix": "Matrix units", "vector": "Vector units", "noc": "Busiest NoC link"}
     titles |= {bound: names.get(bound, "") for bound in ("dram", "link", "host")}
+    titles["link"] = link_track_title(subject.result)
     powers = power_names(chip)
     return [
         *(track(title, "%", 100, [(title, theme.BOUND[bound])]) for bound, title in titles.items()),
@@ -52,7 +53,7 @@ def timeline_data(subject: Subject, recorded: Iterable[int]) -> dict[str, Any]:
     for slot in run.slots[subject.slots.start : subject.slots.stop]:
         places.setdefault(slot.stage, {}).setdefault(id(slot.holdings), []).append(slot)
     most_bins = min(max(_ALL_BINS // sum(map(len, places.values())), _FEWEST_BINS), _MOST_BINS)
-    known, bounds, kinds, operators = dict[tuple[int, ...], int](), bound_names(chip), list[object](), []
+    known, names, kinds, operators = dict[tuple[int, ...], int](), cause_names(chip), list[object](), []
 
     def keep(shares: Rows) -> list[int]:
         rows = np.rint(shares * _FULL).astype(int).tolist()
@@ -73,7 +74,7 @@ def timeline_data(subject: Subject, recorded: Iterable[int]) -> dict[str, Any]:
                 {
                     "name": printable(stage.work.name),
                     "about": printable(describe_work(run, stage)) + " · drawn from its totals" * bool(is_even),
-                    "bound": printable(bounds.get(bound, bound)),
+                    "bound": printable(names[result.totals[stage].cause]),
                     "colour": theme.BOUND[bound].name(),
                     "duration_ps": stage.duration_ps,
                     "curves": [*busy, *keep(held / chip.sram_bytes), *power],

@@ -3,14 +3,15 @@
 import ast
 import operator
 import re
-from collections import Counter
 from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any
 
+from explorer.analysis.causes import bound_of
 from explorer.analysis.operators import list_operators
 from explorer.analysis.result import Result
 from explorer.analysis.summary import summarise
+from explorer.analysis.why import run_cause
 from explorer.decisions.cost import cost_of
 from explorer.decisions.prices import format_dollars
 from explorer.display import format_bytes, format_number, format_seconds, format_share, format_si
@@ -53,10 +54,8 @@ class Figures:
 
     def __init__(self, result: Result) -> None:
         self.result, self.summary = result, summarise(result)
-        run, time_ps = result.run, Counter[str]()
-        for slot in run.slots:
-            time_ps[result.totals[slot.stage].bound] += slot.stage.duration_ps
-        bound = time_ps.most_common(1)[0][0]
+        run = result.run
+        hidden_ps = sum(slot.hidden_ps * runs for slot, runs in zip(run.slots, result.path.own_runs, strict=True))
         tables_s = sum(
             row["duration_s"] * row["repeats"] - row["exposed_communication_s"] * row["repeats"]
             for row, slot in zip(list_operators(result, by_slot=True), run.slots, strict=True)
@@ -67,9 +66,9 @@ class Figures:
             **cost_of(run.system, self.summary, {}),
             **self.summary,
             **self.summary["memory"],
-            "bound": bound,  # under which most of the time is spent
+            "bound": bound_of(run_cause(result)),
             "tables_s": tables_s,
-            "communication_s": self.summary["exposed_communication_s"] + self.summary["hidden_communication_s"],
+            "communication_s": self.summary["critical_path_s"]["communication"] + hidden_ps * 1e-12,
             "memory_share": sum(held_bytes) / capacity_bytes,
             "hosts": run.system.hosts,
             "plane": next((run.system.planes[stage.way.plane] for stage in result.totals if stage.way), ""),
