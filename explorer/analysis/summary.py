@@ -153,7 +153,7 @@ def summarise(result: Result) -> dict[str, Any]:
         "plans": list_plans(run),
         "operators": list_operators(result),
         "simulate_s": run.simulate_s,
-        "uncosted": list(run.model.uncosted),
+        "uncosted": [str(node) for node in run.model.uncosted],
         "notes": [*checkpoint_notes(run), *list_notes(run, times)],
         "warnings": list(run.warnings),
     }
