@@ -62,7 +62,8 @@ def _model(value: Value) -> None:
         "matmul_flops": "Matrix FLOPs",
     }
     title = f"{value['name']}: {', '.join(size_words(value))}"
-    _print(title, [(name, f"{value[key]:,}") for key, name in names.items() if key in value])
+    counts = {name: value[key] for key, name in names.items() if key in value}
+    _print(title, [(name, "unknown" if count is None else f"{count:,}") for name, count in counts.items()])
 
 
 def print_run(value: Value) -> None:
