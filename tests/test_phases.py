@@ -226,7 +226,7 @@ def test_sizes_that_a_config_leaves_out_are_said_and_multi_query_is_read(command
     assert "assumed: num_key_value_heads = 8" in command.err
     shared = command.json(
         "model",
-        write("b.json", without | {"model_type": "novel", "architectures": ["XForCausalLM"], "multi_query": True}),
+        write("b.json", without | {"multi_query": True}),
     )
     assert 8 * shared["kv_elements"] == usual["kv_elements"]
     assert "num_key_value_heads" not in command.err

@@ -52,11 +52,13 @@ class SelfAttention:
     is_chunked: bool = False
     is_causal: bool = True  # only then is there a cache
     is_rotary: bool = True
-    qk_norm: str = "none"  # none, or its gains: one vector for each "head", for "all" together, or "plain" without
+    # Or its gains: a vector for each "head", that and a bias ("biased"), for "all" together, or "plain" without.
+    qk_norm: str = "none"
     qkv_bias: bool = False
     output_bias: bool = False
     has_sinks: bool = False  # a learned score for each head, which joins the softmax
     has_output_gate: bool = False
+    has_inner_norm: bool = False  # before the output projection
 
     def build(self, builder: Builder, source: Tensor) -> Tensor:
         sizes = builder.sizes
@@ -76,7 +78,7 @@ class SelfAttention:
         if self.is_causal:
             cached_tokens = min(self.window or sizes.tokens, sizes.tokens)
             outputs += builder.cache("KV cache", cached_tokens, 2 * kv_heads * self.head_dim)
-        gain_vectors = {"head": 2, "all": heads + kv_heads}.get(self.qk_norm, 0)
+        gain_vectors = {"head": 2, "biased": 4, "all": heads + kv_heads}.get(self.qk_norm, 0)
         builder.weight_elements += gain_vectors * self.head_dim + self.has_sinks * heads
         if steps := ["QK norm"] * (self.qk_norm != "none") + ["Rotary"] * self.is_rotary:
             ops = (3 * self.is_rotary + 4 * (self.qk_norm != "none")) * (heads + kv_heads) / all_heads
@@ -87,6 +89,8 @@ class SelfAttention:
         attended = attention.outputs[0]
         if self.has_output_gate:
             attended = builder.map("Output gate", (attended, gate), attended._replace(name="gated"), 2, 1)
+        if self.has_inner_norm:
+            attended = builder.norm(attended, "normed attended")
         return project_output(builder, attended, self.output_bias)
 
 

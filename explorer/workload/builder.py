@@ -10,7 +10,7 @@ from explorer.workload.graph import Collective, Elementwise, Kind, Layer, MatMul
 
 # Adds and multiplies, then non-linear functions, for each element.
 _NORM_COSTS = {"RMS norm": (4, 0), "Layer norm": (7, 0)}
-ACTIVATION_COSTS = {"SiLU": (2, 1), "GELU": (5, 1), "ReLU": (1, 0), "ReLU²": (2, 0), "Tanh": (0, 1)}
+ACTIVATION_COSTS = {"SiLU": (2, 1), "GELU": (5, 1), "ReLU": (1, 0), "ReLU²": (2, 0), "xIELU": (7, 1), "Tanh": (0, 1)}
 
 # A matrix's module, as a checkpoint names it. A fused product has several, each with its relative size.
 Modules = str | Mapping[str, int]

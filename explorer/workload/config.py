@@ -28,6 +28,7 @@ _LARGEST = {
     **dict.fromkeys(("num_experts", "num_local_experts", "n_routed_experts"), 2**16),
     "num_experts_per_tok": 2**10,
 }
+_LONGEST_CLASS_NAME = 200
 # Real files give these, and a default in place of one changes the counts a great deal.
 _WEIGHTY = (
     "num_key_value_heads",
@@ -40,13 +41,29 @@ _WEIGHTY = (
 )
 
 
+def first_class(values: Mapping[str, Any]) -> str:
+    classes = values.get("architectures")
+    first = classes[0] if isinstance(classes, list) and classes else classes
+    return first.strip()[:_LONGEST_CLASS_NAME] if isinstance(first, str) else ""
+
+
 class Config:
-    def __init__(self, values: Mapping[str, Any], origin: str, is_nested: bool = False) -> None:
-        self.values, self.origin, self.is_nested = values, origin, is_nested
+    def __init__(self, values: Mapping[str, Any], origin: str, outer: Mapping[str, Any] | None = None) -> None:
+        self.values, self.origin = values, origin
+        self.outer = outer or {}  # the whole file, where the values are its text_config
         self.sidecar: Path | None = None  # a file beside it that says how it is quantised
         self.defaults: Mapping[str, Any] = {}
         self.assumed: dict[str, int] = {}  # sizes that the file leaves out
         self.aliases: Mapping[str, str] = {}  # the family's own, which come before the common names
+
+    @property
+    def is_nested(self) -> bool:
+        return bool(self.outer)
+
+    @property
+    def class_name(self) -> str:
+        """Of the whole model, or nothing."""
+        return first_class(self.outer) or first_class(self.values)
 
     def error(self, key: str, cause: str, remedy: str) -> InputError:
         return InputError(cause, remedy, source=self.origin, key=key)
@@ -114,7 +131,7 @@ def read_config(path: Path) -> Config:
     values = plain_keys(values, path.name)
     if isinstance(text_config := values.get("text_config"), dict):
         outer = {key: values[key] for key in ("model_type", "tie_word_embeddings", *QUANTISATION_KEYS) if key in values}
-        config = Config(outer | plain_keys(text_config, path.name), path.name, is_nested=True)
+        config = Config(outer | plain_keys(text_config, path.name), path.name, values)
     else:
         config = Config(values, path.name)
     config.sidecar = find_sidecar(path)

@@ -1,5 +1,6 @@
 """Whole models: an embedding, one or two stacks of blocks, and a head."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from explorer.formats import Scheme
@@ -10,10 +11,12 @@ from explorer.workload.ends import Head, PatchEmbedding, TokenEmbedding
 from explorer.workload.graph import Layer, Sizes, divide_up
 from explorer.workload.quantisation import Quantisation
 
+GENERATING, ONE_PASS = ("prefill", "decode", "forward"), ("forward",)  # phases, the default first
+
 
 @dataclass(frozen=True)
 class Transformer:
-    """A decoder, or with the forward phase alone an encoder of text or images."""
+    """A decoder, or with the forward phase alone an encoder, a classifier or an embedding model."""
 
     name: str
     stream: Stream
@@ -22,9 +25,10 @@ class Transformer:
     head: Head
     most_shards: int
     token_limit: int | None
-    phases: tuple[str, ...] = ("prefill", "decode", "forward")
+    phases: tuple[str, ...] = GENERATING
     quantisation: Quantisation | None = None
     notes: tuple[str, ...] = ()
+    position_buckets: int = 0  # of a relative bias that all blocks of a stack share, for each head
     uncosted = ()
     fixed_batch = 1
 
@@ -39,10 +43,21 @@ class Transformer:
     def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:
         if isinstance(self.embedding, PatchEmbedding):
             sizes = sizes._replace(tokens=self.embedding.patches + 1)  # with the class token
-        first = Builder(self.stream, sizes, shards, self._end_formats)
-        self.embedding.build(first)
-        blocks = stack(self.blocks, self.stream, sizes, shards, self.quantisation)
-        return [first.layer("Embedding"), *blocks, *self._head_layers(sizes, shards)]
+        blocks = self._stack(self.blocks, sizes, shards, "Block")
+        return [self._embed(sizes, shards).layer("Embedding"), *blocks, *self._head_layers(sizes, shards)]
+
+    def _embed(self, sizes: Sizes, shards: int) -> Builder:
+        builder = Builder(self.stream, sizes, shards, self._end_formats)
+        self.embedding.build(builder)
+        builder.weight_elements += self.position_buckets * divide_up(self.most_shards, shards)
+        return builder
+
+    def _stack(self, blocks: Sequence[Block], sizes: Sizes, shards: int, title: str) -> list[Layer]:
+        layers = stack(blocks, self.stream, sizes, shards, self.quantisation, title)
+        if "decode" in self.phases:
+            return layers
+        # A cache and a recurrent state are kept only for later tokens.
+        return [layer.but(cache_elements=0, state_elements=0) for layer in layers]
 
     def _head_layers(self, sizes: Sizes, shards: int) -> list[Layer]:
         last = Builder(self.stream, sizes, shards, self._end_formats)
@@ -57,7 +72,6 @@ class EncoderDecoder(Transformer):
     embedding: TokenEmbedding
     encoder_blocks: tuple[Block, ...]
     cross_attention: CrossAttention
-    position_buckets: int = 0  # of a relative bias that all blocks of a stack share, for each head
 
     def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:
         encoder = self._encoder_layers(sizes._replace(phase="forward"), shards)
@@ -76,17 +90,11 @@ class EncoderDecoder(Transformer):
             start.shared_elements = self.embedding.table_elements(start)
             layers = [*encoder, start.layer("Decoder embedding")]
         blocks = [(attention, cross_attention, ffn) for attention, ffn in self.blocks]
-        layers += stack(blocks, self.stream, sizes, shards, self.quantisation, "Decoder block")
+        layers += self._stack(blocks, sizes, shards, "Decoder block")
         return layers + self._head_layers(sizes, shards)
-
-    def _embed(self, sizes: Sizes, shards: int) -> Builder:
-        builder = Builder(self.stream, sizes, shards, self._end_formats)
-        self.embedding.build(builder)
-        builder.weight_elements += self.position_buckets * divide_up(self.cross_attention.heads, shards)
-        return builder
 
     def _encoder_layers(self, sizes: Sizes, shards: int) -> list[Layer]:
         last = Builder(self.stream, sizes, shards)
         last.norm(last.tensor("hidden"), "encoded")
-        blocks = stack(self.encoder_blocks, self.stream, sizes, shards, self.quantisation, "Encoder block")
+        blocks = self._stack(self.encoder_blocks, sizes, shards, "Encoder block")
         return [self._embed(sizes, shards).layer("Embedding"), *blocks, last.layer("Encoder norm")]

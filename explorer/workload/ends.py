@@ -66,13 +66,21 @@ class Head:
     is_tied: bool = False
     head_bias: bool = False
     transform: str = ""  # the activation of a dense layer before the logits
+    output_width: int = 0  # to which the stream is projected first, if it has no logits
     pooled_width: int = 0
+    pooler_activation: str = "Tanh"
     labels: int = 0
+    label_bias: bool = True
     labels_each_token: bool = False
+    scores_each_token: bool = False  # though only one token's labels are kept
 
     @property
     def name(self) -> str:
-        return "LM head" if self.embedding else "Classifier" if self.labels else "Pooler"
+        if self.embedding:
+            return "LM head"
+        if self.labels:
+            return "Classifier"
+        return "Pooler" if self.pooled_width else "Output"
 
     def build(self, builder: Builder) -> None:
         if builder.sizes.phase == "prefill":
@@ -82,14 +90,17 @@ class Head:
             hidden = builder.norm(hidden, "normed")
         if self.embedding:
             self._predict(builder, hidden, self.embedding)
-        if not self.labels_each_token:
+        if self.output_width:
+            hidden = builder.project("Output projection", hidden, self.output_width, "projected")
+        if not (self.labels_each_token or self.scores_each_token):
             builder.rows = builder.sizes.batch
-            hidden = builder.tensor(hidden.name)
+            hidden = builder.tensor(hidden.name, self.output_width)
         if self.pooled_width:
             dense = builder.project("Pooler", hidden, self.pooled_width, "dense", bias=True)
-            hidden = builder.map("Tanh", (dense,), dense._replace(name="pooled"), *ACTIVATION_COSTS["Tanh"])
+            costs = ACTIVATION_COSTS[self.pooler_activation]
+            hidden = builder.map(self.pooler_activation, (dense,), dense._replace(name="pooled"), *costs)
         if self.labels:
-            builder.project("Classifier", hidden, self.labels, "class logits", bias=True)
+            builder.project("Classifier", hidden, self.labels, "class logits", self.label_bias)
 
     def _predict(self, builder: Builder, hidden: Tensor, embedding: TokenEmbedding) -> None:
         if self.transform:

@@ -13,6 +13,8 @@ class FeedForward:
     activation: str = "SiLU"
     is_gated: bool = True
     ffn_bias: bool = False
+    activation_weights: int = 0  # the coefficients that it learns
+    has_inner_norm: bool = False  # before the down projection
 
     def steps(self, owner: str = "") -> tuple[str, str, str]:
         """The names of its three operators."""
@@ -36,6 +38,9 @@ class FeedForward:
         result = "gate and up" if self.is_gated else "up"
         wide = builder.project(up, source, width * (1 + self.is_gated), result, self.ffn_bias, self.up_modules(module))
         activated = builder.map(activation, (wide,), builder.tensor("activated", width), *self.costs)
+        builder.weight_elements += self.activation_weights
+        if self.has_inner_norm:
+            activated = builder.norm(activated, "normed activated")
         return builder.project(
             down, activated, builder.stream.width, "FFN update", self.ffn_bias, f"{module}.down_proj"
         )

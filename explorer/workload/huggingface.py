@@ -3,16 +3,28 @@
 import math
 from dataclasses import replace
 
+from explorer.errors import InputError
 from explorer.workload.attention import CrossAttention
 from explorer.workload.block import Block
 from explorer.workload.builder import Stream
 from explorer.workload.config import Config
-from explorer.workload.decoder import EncoderDecoder, Transformer
-from explorer.workload.ends import Head, PatchEmbedding, TokenEmbedding
-from explorer.workload.families import Family, chosen, find_family
+from explorer.workload.decoder import GENERATING, ONE_PASS, EncoderDecoder, Transformer
+from explorer.workload.ends import PatchEmbedding, TokenEmbedding
+from explorer.workload.families import Family, UnknownFamilyError, chosen, find_family
+from explorer.workload.heads import (
+    ENCODER_ALONE,
+    GENERATION,
+    decoder_heads,
+    encoder_decoder_heads,
+    image_encoder_heads,
+    read_task,
+    text_encoder_heads,
+)
 from explorer.workload.layout import read_blocks
-from explorer.workload.parts import read_activation, read_attention, read_ffn
+from explorer.workload.parts import read_attention, read_ffn
 from explorer.workload.quantisation import read_quantisation
+
+_TOWER_KEYS = ("vision_config", "audio_config", "mm_vision_tower", "img_processor")
 
 
 def read_decoder(config: Config, name: str, follows: str | None = None) -> Transformer:
@@ -20,10 +32,18 @@ def read_decoder(config: Config, name: str, follows: str | None = None) -> Trans
     family, notes = find_family(config, follows)
     readers = {"decoder": _decoder, "encoder": _text_encoder, "vision": _image_encoder}
     reader = _encoder_decoder if "is_encoder_decoder" in family else readers[family.get("kind", "decoder")]
-    model = reader(config, family, name)
+    try:
+        model = reader(config, family, name, bool(follows))
+    except InputError as error:
+        if not follows:
+            raise
+        # The file may be sound, and have other keys than that family's.
+        raise UnknownFamilyError(f"the file cannot be read as {follows}", str(error), key="--family") from None
     quantisation = read_quantisation(config, family.get("modules", {}))
     if config.is_nested:
         notes.append(f"{config.origin}: only the language model, in text_config, is counted.")
+    elif any(config.get(key) for key in _TOWER_KEYS):
+        notes.append(f"{config.origin}: only the language model is counted.")
     if config.get("num_nextn_predict_layers") or config.get("mtp_num_hidden_layers"):
         notes.append(f"{config.origin}: its multi-token-prediction layers are left out.")
     if config.assumed and config.origin != name:  # a preset is its own origin
@@ -51,86 +71,79 @@ def _embedding(config: Config, family: Family) -> TokenEmbedding:
     return TokenEmbedding(config.size("vocab_size"), **choices)
 
 
-def _language_head(config: Config, family: Family, embedding: TokenEmbedding) -> Head:
-    return Head(embedding, is_tied=config.flag("tie_word_embeddings"), **chosen(config, family, Head))
-
-
-def _decoder(config: Config, family: Family, name: str) -> Transformer:
+def _decoder(config: Config, family: Family, name: str, is_followed: bool) -> Transformer:
     stream, blocks, embedding = _stream(config, family), read_blocks(config, family), _embedding(config, family)
-    heads = config.size("mamba_num_heads" if family.get("blocks") == "scan" else "num_attention_heads")
+    heads = decoder_heads(config, family, embedding)
+    task, notes = read_task(config, heads, is_followed)
+    phases = GENERATING if task == GENERATION and not _is_bidirectional(config) else ONE_PASS
+    most_shards = config.size("mamba_num_heads" if family.get("blocks") == "scan" else "num_attention_heads")
     token_limit = config.optional_size("max_position_embeddings")
-    return Transformer(name, stream, embedding, blocks, _language_head(config, family, embedding), heads, token_limit)
+    return Transformer(name, stream, embedding, blocks, heads[task], most_shards, token_limit, phases, notes=notes)
 
 
-def _encoder_blocks(config: Config, family: Family) -> tuple[Block, ...]:
-    block = (replace(read_attention(config, family), is_causal=False), read_ffn(config, family))
+def _is_bidirectional(config: Config) -> bool:
+    """Then no token can be made from those before it alone, and so there is no decoding."""
+    if config.is_nested and config.class_name.endswith("ForConditionalGeneration"):
+        return False  # as in PaliGemma, where only the prompt sees ahead
+    return config.flag("use_bidirectional_attention") or not config.flag("is_causal", otherwise=True)
+
+
+def _encoder_blocks(config: Config, family: Family, is_causal: bool = False) -> tuple[Block, ...]:
+    block = (replace(read_attention(config, family), is_causal=is_causal), read_ffn(config, family))
     return (block,) * config.size("num_hidden_layers")
 
 
-def _task(config: Config, known: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
-    """What follows "For" in the model's class, which sets its head; nothing for a bare model. With any note."""
-    classes = config.get("architectures")
-    given = str(classes[0]) if isinstance(classes, list) and classes else ""
-    task = given.partition("For")[2]
-    if task in known or (given.endswith("Model") and "Head" not in given and not task):
-        return task, ()
-    cause = f'the head of "{given[:60]}" is not known' if given else "it names no architecture"
-    return known[0], (f"{config.origin}: {cause}, so it is counted with a head for {known[0]}.",)
-
-
-def _labels(config: Config) -> int:
-    names = config.get("id2label")
-    return len(names) if isinstance(names, dict) and names else config.optional_size("num_labels") or 2
-
-
-def _text_encoder(config: Config, family: Family, name: str) -> Transformer:
-    if config.flag("is_decoder"):
-        raise config.error("is_decoder", "this encoder family cannot be read as a decoder", "Set it to false.")
-    if config.get("position_embedding_type") not in (None, "absolute"):
-        raise config.error("position_embedding_type", "only absolute positions can be counted", 'Use "absolute".')
+def _text_encoder(config: Config, family: Family, name: str, is_followed: bool) -> Transformer:
+    if (positions := config.get("position_embedding_type")) not in (None, "absolute"):
+        cause = f'encoders with "{str(positions)[:40]}" positions are not known yet'
+        raise config.error("position_embedding_type", cause, "Only those with absolute positions can be counted.")
     stream, embedding = _stream(config, family), _embedding(config, family)
-    masked = replace(_language_head(config, family, embedding), transform=read_activation(config))
-    bare = Head(has_final_norm=False)
-    heads = {
-        "MaskedLM": masked,
-        "PreTraining": replace(masked, pooled_width=stream.width, labels=2),
-        "SequenceClassification": replace(bare, pooled_width=stream.width, labels=_labels(config)),
-        "TokenClassification": replace(bare, labels=_labels(config), labels_each_token=True),
-        "QuestionAnswering": replace(bare, labels=_labels(config), labels_each_token=True),
-    }
-    task, notes = _task(config, tuple(heads))
-    head = heads[task] if task else replace(bare, pooled_width=stream.width * family.get("has_pooler", True))
+    heads = text_encoder_heads(config, family, embedding)
+    task, notes = read_task(config, heads, is_followed)
+    generates = config.flag("is_decoder") and (task == GENERATION or not config.class_name)
     token_limit = max(embedding.position_rows - family.get("reserved_positions", 0), 1)
-    blocks, most_shards = _encoder_blocks(config, family), config.size("num_attention_heads")
-    return Transformer(name, stream, embedding, blocks, head, most_shards, token_limit, ("forward",), notes=notes)
+    blocks, most_shards = _encoder_blocks(config, family, is_causal=generates), config.size("num_attention_heads")
+    phases = GENERATING if generates else ONE_PASS
+    return Transformer(name, stream, embedding, blocks, heads[task], most_shards, token_limit, phases, notes=notes)
 
 
-def _image_encoder(config: Config, family: Family, name: str) -> Transformer:
+def _image_encoder(config: Config, family: Family, name: str, is_followed: bool) -> Transformer:
     stream, image, patch = _stream(config, family), config.sides("image_size"), config.sides("patch_size")
     patches = (image[0] // patch[0]) * (image[1] // patch[1])
     if not patches:
         raise config.error("patch_size", "a patch is larger than the image", "Check it and image_size.")
     embedding = PatchEmbedding(patches, math.prod(patch) * config.size("num_channels"))
-    task, notes = _task(config, ("ImageClassification",))
-    pooled_width = config.optional_size("pooler_output_size") or stream.width
-    head = Head(labels=_labels(config)) if task else Head(pooled_width=pooled_width)
+    heads = image_encoder_heads(config)
+    task, notes = read_task(config, heads, is_followed)
     blocks, most_shards = _encoder_blocks(config, family), config.size("num_attention_heads")
-    return Transformer(name, stream, embedding, blocks, head, most_shards, None, ("forward",), notes=notes)
+    return Transformer(name, stream, embedding, blocks, heads[task], most_shards, None, ONE_PASS, notes=notes)
 
 
-def _encoder_decoder(config: Config, family: Family, name: str) -> Transformer:
+def _encoder_decoder(config: Config, family: Family, name: str, is_followed: bool) -> Transformer:
     attention, embedding = read_attention(config, family), _embedding(config, family)
-    depth = config.optional_size("num_decoder_layers") or config.size("num_hidden_layers")
-    return EncoderDecoder(
+    heads = encoder_decoder_heads(config, family, embedding)
+    task, notes = read_task(config, heads, is_followed)
+    if not config.class_name and not config.flag("is_encoder_decoder", otherwise=True):
+        task = ENCODER_ALONE
+    encoder = Transformer(
         name,
         _stream(config, family),
-        embedding=embedding,
-        blocks=((attention, read_ffn(config, family)),) * depth,
-        head=_language_head(config, family, embedding),
-        most_shards=attention.heads,
-        token_limit=config.optional_size("max_position_embeddings"),
-        phases=("forward", "prefill", "decode"),
-        encoder_blocks=_encoder_blocks(config, family),
-        cross_attention=CrossAttention(attention.heads, attention.head_dim, source_tokens=0),
+        embedding,
+        _encoder_blocks(config, family),
+        heads[task],
+        attention.heads,
+        config.optional_size("max_position_embeddings"),
+        ONE_PASS,
+        notes=notes,
         position_buckets=config.size("relative_attention_num_buckets"),
     )
+    if task in (ENCODER_ALONE, "TokenClassification"):
+        return encoder
+    depth = config.optional_size("num_decoder_layers") or config.size("num_hidden_layers")
+    decoder = replace(
+        encoder,
+        blocks=((attention, read_ffn(config, family)),) * depth,
+        phases=("forward", "prefill", "decode") if task == GENERATION else ONE_PASS,
+    )
+    cross_attention = CrossAttention(attention.heads, attention.head_dim, source_tokens=0)
+    return EncoderDecoder(**vars(decoder), encoder_blocks=encoder.blocks, cross_attention=cross_attention)

@@ -1,5 +1,6 @@
 """Read which parts each of a decoder's blocks has."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from explorer.workload.parts import read_attention, read_experts, read_ffn, read
 FULL, SLIDING, CHUNKED, LINEAR = "full_attention", "sliding_attention", "chunked_attention", "linear_attention"
 DENSE, SPARSE = "mlp", "moe"
 _LETTERS = {"M": LINEAR, "*": FULL, "-": DENSE, "E": SPARSE}
-_OLDER_NAMES = {"mamba": LINEAR, "attention": FULL}
+_OLDER_NAMES = {"mamba": LINEAR, "attention": FULL, "global": FULL, "local": SLIDING}
 
 
 def read_blocks(config: Config, family: Family) -> tuple[Block, ...]:
@@ -41,13 +42,18 @@ def _read_part(config: Config, family: Family, kind: str) -> Part:
         return replace(attention, window=config.size("attention_chunk_size"), is_chunked=True)
     if family.get("windows") == "chunked" and config.get("attention_chunk_size"):
         return replace(attention, is_rotary=False, qk_norm="none")  # its global blocks have no positions
+    if family.get("has_local_positions") and config.get("sliding_window"):
+        return replace(attention, is_rotary=False)
     return attention
 
 
 def _listed_kinds(config: Config, key: str, known: Collection[str], count: int | None) -> list[str]:
     given = config.get(key)
     kinds = [_OLDER_NAMES.get(str(kind), str(kind)) for kind in given] if isinstance(given, list) else []
-    if not 0 < len(kinds) <= MOST_LAYERS or count not in (None, len(kinds)) or not set(kinds) <= set(known):
+    if other := next((kind for kind in kinds if kind not in known), None):
+        cause = f'blocks of the kind "{other[:40]}" are not known yet in this family'
+        raise config.error(key, cause, f"It can be read with {' or '.join(known)}.")
+    if not 0 < len(kinds) <= MOST_LAYERS or count not in (None, len(kinds)):
         raise config.error(key, f"this is not {count or 'a list'} of {' or '.join(known)}", "Check the list.")
     return kinds
 
@@ -68,28 +74,40 @@ def _mixer_kinds(config: Config, family: Family, count: int) -> list[str]:
     rule = family.get("windows")
 
     def all_but_every(key: str, kind: str) -> list[str]:
-        period = config.size(key)
+        letters = config.get(key)  # EXAONE writes a period of four as "LLLG"
+        period = len(letters) if isinstance(letters, str) and re.fullmatch("L*G", letters) else config.size(key)
         return [kind if (at + 1) % period else FULL for at in range(count)]
 
-    if config.get("layer_types") is not None:
+    if config.get("layer_types") is not None or rule == "listed":
         local = [LINEAR] if "scan" in family else [CHUNKED] if rule == "chunked" else [SLIDING]
         return _listed_kinds(config, "layer_types", [FULL, *local * ("latent" not in family)], count)
     if "scan" in family:
         return all_but_every("full_attention_interval", LINEAR)
     if rule == "chunked" and config.optional_size("attention_chunk_size"):
-        if not (is_rotary := config.numbers("no_rope_layers")):
-            return all_but_every("no_rope_layer_interval", CHUNKED)
-        if len(is_rotary) < count:
-            raise config.error("no_rope_layers", f"this has fewer than {count} entries", "Check the list.")
-        return [CHUNKED if flag else FULL for flag in is_rotary[:count]]
+        return [CHUNKED if is_rotary else FULL for is_rotary in _rotary_blocks(config, count)]
     is_windowed = rule not in (None, "chunked") and config.flag("use_sliding_window", otherwise=rule != "late")
     if not is_windowed or not config.optional_size("sliding_window"):
         return [FULL] * count
     if rule == "pattern":
         return all_but_every("sliding_window_pattern", SLIDING)
+    if rule == "first":
+        period = config.size("sliding_window_pattern")
+        return [SLIDING if at % period else FULL for at in range(count)]
+    if rule == "unrotated":
+        return [FULL if is_rotary else SLIDING for is_rotary in _rotary_blocks(config, count)]
     edge = 0 if rule == "all" else config.optional_size("max_window_layers", lowest=0) or 0
     windowed = range(0, edge, 2) if rule == "early" else range(edge, count)
     return [SLIDING if at in windowed else FULL for at in range(count)]
+
+
+def _rotary_blocks(config: Config, count: int) -> list[bool]:
+    flags = config.numbers("no_rope_layers")
+    if not flags:
+        period = config.size("no_rope_layer_interval")
+        return [(at + 1) % period != 0 for at in range(count)]
+    if len(flags) < count:
+        raise config.error("no_rope_layers", f"this has fewer than {count} entries", "Check the list.")
+    return [bool(flag) for flag in flags[:count]]
 
 
 def _ffn_kinds(config: Config, family: Family, count: int) -> list[str]:

@@ -7,7 +7,7 @@ from explorer.workload.ffn import Experts, FeedForward
 from explorer.workload.latent import LatentAttention
 from explorer.workload.recurrent import GatedDeltaNet, Mamba2
 
-_ACTIVATIONS = {"gelu": "GELU", "relu2": "ReLU²", "relu": "ReLU"}
+_ACTIVATIONS = {"gelu": "GELU", "xielu": "xIELU", "relu2": "ReLU²", "relu": "ReLU"}
 
 
 def _check_groups(config: Config, key: str, heads: int, groups: int, names: tuple[str, str]) -> None:
@@ -28,10 +28,7 @@ def read_attention(config: Config, family: Family) -> SelfAttention:
     if head_dim is None and width % heads:
         cause = f"a width of {width} does not divide among {heads} heads"
         raise config.error("num_attention_heads", cause, "Check both, or add head_dim.")
-    choices = chosen(config, family, SelfAttention)
-    if "use_qk_norm" in config.defaults and not config.flag("use_qk_norm"):
-        choices["qk_norm"] = "none"
-    return SelfAttention(heads, kv_heads, head_dim or width // heads, **choices)
+    return SelfAttention(heads, kv_heads, head_dim or width // heads, **chosen(config, family, SelfAttention))
 
 
 def read_latent_attention(config: Config) -> LatentAttention:
