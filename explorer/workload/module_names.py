@@ -38,24 +38,32 @@ class Module:
                 self.names += [known.replace(usual, other) for known in self.names for other in others]
 
 
+def _compile(entries: list[str]) -> list[re.Pattern[str]]:
+    """The `re:` patterns, and one for all the wildcards."""
+    patterns = [re.compile(entry.removeprefix("re:")) for entry in entries if entry.startswith("re:")]
+    wildcards = [entry for entry in entries if not entry.startswith("re:")]
+    if wildcards:
+        either = "|".join(".*".join(map(re.escape, re.split(r"\*+", entry))) for entry in wildcards)
+        patterns.append(re.compile(rf"(?:{either})(?:\.|$)"))
+    return patterns
+
+
 class Names:
     """Modules picked by class, by whole parts of their names, by wildcards or by `re:` patterns."""
 
     def __init__(self, entries: Iterable[str]) -> None:
         """Raises `re.error` for a bad pattern."""
         self._plain: set[str] = set()
-        self._patterns: list[re.Pattern[str]] = []
-        wildcards = []
+        patterns = []
         for entry in entries:
-            if entry.startswith("re:"):
-                self._patterns.append(re.compile(entry.removeprefix("re:")))
-            elif "*" in entry:
-                wildcards.append(".*".join(map(re.escape, re.split(r"\*+", entry))))
+            if entry.startswith("re:") or "*" in entry:
+                patterns.append(entry)
             else:
                 self._plain.add(_PREFIX.sub("", entry, count=1).strip("."))
-        if wildcards:
-            self._patterns.append(re.compile(rf"(?:{'|'.join(wildcards)})(?:\.|$)"))
         self._lengths = {name.count(".") + 1 for name in self._plain}
+        self._patterns = _compile(patterns)
+        # Only these may pick a part by its fused name, or `*v_proj` would take the queries as `qkv_proj`.
+        self._fused_patterns = _compile([entry for entry in patterns if "qkv" in entry or "gate_up" in entry])
 
     @property
     def takes_every_matrix(self) -> bool:
@@ -70,4 +78,5 @@ class Names:
             for start in range(len(parts) - length + 1):
                 if ".".join(parts[start : start + length]) in self._plain:
                     return True
-        return any(pattern.match(prefix + name) for pattern in self._patterns for prefix in _PREFIXES)
+        patterns = self._fused_patterns if name.endswith((".qkv_proj", ".gate_up_proj")) else self._patterns
+        return any(pattern.match(prefix + name) for pattern in patterns for prefix in _PREFIXES)

@@ -117,6 +117,4 @@ def _method(settings: Settings) -> str:
         return "compressed-tensors"
     if "desc_act" in settings:
         return "gptq"
-    if "bits" in settings and "group_size" in settings:
-        return "mlx"
     return "unnamed"
