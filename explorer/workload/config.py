@@ -8,7 +8,7 @@ from typing import Any
 from explorer.errors import InputError
 from explorer.nested import plain_keys, read_json
 from explorer.workload.graph import LARGEST_SIZE, MOST_LAYERS
-from explorer.workload.sidecars import find_sidecar
+from explorer.workload.sidecars import SIDECARS, find_sidecar
 
 QUANTISATION_KEYS = ("quantization_config", "compression_config", "quantization")
 
@@ -123,6 +123,9 @@ class Config:
 
 
 def read_config(path: Path) -> Config:
+    if path.name.lower() in SIDECARS:
+        cause = "this says only how a model is quantised"
+        raise InputError(cause, "Choose the config.json beside it, or their folder.", source=path.name)
     is_json = path.suffix.lower() == ".json"
     remedy = "If it was cut short, download it again." if is_json else "If it is a layer list, end its name in .csv."
     values = read_json(path, "not valid JSON", remedy)
