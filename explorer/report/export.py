@@ -16,7 +16,7 @@ from explorer.report.operators_csv import operators_csv
 from explorer.report.perfetto import perfetto_trace
 from explorer.study.study_file import Study, study_bytes
 from explorer.study.words import STUDY_ENDING
-from explorer.workload.models import model_file
+from explorer.workload.models import model_files
 
 Writer = Callable[[Subject], bytes]
 
@@ -84,7 +84,7 @@ def files_of(runs: Iterable[Options], study_path: Path | None = None) -> Iterato
     yield from filter(None, [study_path])
     for chip, model in dict.fromkeys((options.chip, options.model) for options in runs):
         with suppress(InputError):
-            yield from filter(None, [model_file(model), named_path(chip)])
+            yield from [*model_files(model), named_path(chip)]
             yield from (layer.path for layer in read_layers(locate_chip(chip)) if layer.path)
 
 
