@@ -6,17 +6,20 @@ import random
 import numpy as np
 import onnx
 import pytest
+import test_onnx
 from conftest import shared_file
 from onnx import AttributeProto, TensorProto, helper
 from onnx.helper import make_node
-from test_onnx import ONE, absent, check_wiring, constant, make_model, operators, read  # noqa: F401
+from test_onnx import ONE, absent, check_wiring, constant, make_model, operators
 
+from explorer.decisions.sweep_axes import read_axis
 from explorer.errors import InputError
 from explorer.plan.options import Options
 from explorer.plan.run import simulate
 from explorer.study.bare_onnx import without_weights
 from explorer.workload.graph import Kind, MatMul, Sizes, count_flops, count_weights
 
+read = test_onnx.read
 NEWEST = onnx.defs.onnx_opset_version()
 needs_windows = pytest.mark.skipif(NEWEST < 25, reason="Attention's windows came with operator set 25")
 
@@ -112,6 +115,7 @@ def test_a_cache_stays_on_the_chip_in_its_own_format(command, write):
     )
     assert (short["memory"]["cache_bytes"], long["memory"]["cache_bytes"]) == (32, 32_000)
     assert short["host_traffic_bytes"] == long["host_traffic_bytes"] > 0
+    assert read_axis("dim.past_length=0..8:8").values == ("0", "8")
     assert command.json("run", "h100", path, "--tokens", 4, "--dim", "past_length=9", "--phase", "train")["latency_s"]
 
 

@@ -69,7 +69,7 @@ def test_a_product_after_a_harmless_node_matters(command, write):
 def test_no_command_gives_a_time(command, write, graph):
     for words in (
         ("run", "h100", graph),
-        ("compare", "h100", "a100", graph),
+        ("compare", graph, "h100", "a100"),
         ("sweep", "h100", graph, "--vary", "batch=1,2"),
     ):
         refusal = command.refusal(*words)
@@ -111,7 +111,7 @@ def test_the_window_offers_the_remainder_for_one_model(qtbot, graph, write):
     user.drop(graph)
     assert NAMED in user.state.message and user.run.options.model == "gemm:64x64x64"
     assert field.isVisible()
-    user.choose(field, "Time the remainder")
+    user.choose(field, "Time the rest")
     assert (user.run.model.name, user.state.summary["trust"]["is_remainder"]) == ("optimised", True)
 
     user.drop(write("other.onnx", after_a_product(custom("Odd", "h", "x"))))

@@ -15,7 +15,7 @@ from explorer.gui.style import row
 from explorer.workload.uncosted import ASK_FOR_REMAINDER, is_partial
 
 _OPTIMISERS = [("Adam", "adam"), ("Row-wise Adagrad", "adagrad"), ("Shampoo", "shampoo")]
-_REMAINDERS = [("Refuse to time it", ""), ("Time the remainder", "yes")]
+_REMAINDERS = [("Refuse", ""), ("Time the rest", "yes")]
 
 
 def _read_skew(text: str) -> float | None:
@@ -49,7 +49,7 @@ class MoreControls(QWidget):
         self.optimiser = field("Optimiser", 150, "optimiser", str)
         self.recompute = field("Activations in training", 140, "recompute", bool)
         self.dims = Field("Other ONNX sizes, as NAME=SIZE", 210, self._give_dims, editable=True)
-        self.remainder = Field("If nodes are uncosted", 150, self._ask_for_remainder)
+        self.remainder = Field("If nodes are uncosted", 135, self._ask_for_remainder)
         self.remainder.hide()
         fields = (
             self.weights,

@@ -82,6 +82,7 @@ def find_symbols(graph: Graph, dims: Mapping[str, int]) -> Symbols:
         raise InputError(cause, f"Give {options}.", source=graph.source)
     first = next((declared_sizes(entry.name, entry.type) for entry in graph.inputs), None) or [1]
     fixed_batch = 1 if batch else int(dims.get(str(first[0]), 1 if isinstance(first[0], str) else first[0]))
+    fixed_batch = max(fixed_batch, 1)  # the first input may be an empty past
     if fixed_batch != 1:
         notes.append(f"The first input's leading size, {first[0]}, is fixed; the batch counts copies of that input.")
     return Symbols(tuple(batch), tuple(tokens), dict(dims), tuple(notes), fixed_batch)
