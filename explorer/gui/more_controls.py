@@ -8,6 +8,7 @@ from typing import Any
 from PySide6.QtWidgets import QWidget
 
 from explorer.errors import InputError
+from explorer.gui.family_field import FamilyField
 from explorer.gui.fields import Field, count_items, read_count
 from explorer.gui.format_items import REMEDIES, format_items, stored_items
 from explorer.gui.state import ExplorerState
@@ -51,6 +52,7 @@ class MoreControls(QWidget):
         self.dims = Field("Other ONNX sizes, as NAME=SIZE", 210, self._give_dims, editable=True)
         self.remainder = Field("If nodes are uncosted", 135, self._ask_for_remainder)
         self.remainder.hide()
+        self.family = FamilyField(state)
         fields = (
             self.weights,
             self.activations,
@@ -60,7 +62,7 @@ class MoreControls(QWidget):
             self.optimiser,
             self.recompute,
         )
-        row(self, *fields, self.dims, self.remainder, None, spacing=7).setContentsMargins(12, 0, 12, 6)
+        row(self, *fields, self.dims, self.remainder, self.family, None, spacing=7).setContentsMargins(12, 0, 12, 6)
         self.hide()
         state.status_changed.connect(self._refresh)
 
@@ -107,6 +109,9 @@ class MoreControls(QWidget):
         return False
 
     def _refresh(self) -> None:
+        if self.family.is_wanted:
+            self.show()
+        self.family.refresh()
         if self._ask_for_format():
             return
         self._offer_remainder()
