@@ -140,9 +140,13 @@ def test_a_silent_hub_holds_up_neither_the_next_run_nor_closing(qtbot, mock, mon
 
 @pytest.mark.parametrize(
     ("name", "content", "title"),
-    [("config.json", CONFIG, "Owner/Name"), ("net.onnx", onnx_with_weights(), "net"), ("few.csv", "Layer,M,N,K\nOne,8,8,8", "few")],
+    [
+        ("config.json", CONFIG, "Owner/Name"),
+        ("net.onnx", onnx_with_weights(), "net"),
+        ("few.csv", "Layer,M,N,K\nOne,8,8,8", "few"),
+    ],
     ids=["config", "onnx", "list"],
-)  # fmt: skip
+)
 def test_a_link_to_a_blob_has_the_links_name_and_ending(qtbot, command, write, tmp_path, name, content, title):
     from explorer.gui.application import starting_window
 

@@ -49,13 +49,21 @@ def no_hub(monkeypatch):
         (None, "run", extending),
         (None, "run", lambda path: extending(path, key='"EXT\\u0065NDS"')),
         ("../../../../private.toml", "run", extending),
-        ("~/private.toml", "run", lambda path: study_of({"chip": "a.toml"}, files={"a.toml": [f'extends = "{path}"'], path: [""]})),
-        (None, "run", lambda path: study_of({"chip": "a"}, files={"a": ['extends = "b.txt"'], "b.txt": [f'extends = "{path}"']})),
+        (
+            "~/private.toml",
+            "run",
+            lambda path: study_of({"chip": "a.toml"}, files={"a.toml": [f'extends = "{path}"'], path: [""]}),
+        ),
+        (
+            None,
+            "run",
+            lambda path: study_of({"chip": "a"}, files={"a": ['extends = "b.txt"'], "b.txt": [f'extends = "{path}"']}),
+        ),
         (None, "compare", lambda path: study_of(compare={"sides": [{"options": PLAIN}, extending(path)]})),
         (None, "sweep", lambda path: study_of(sweep={"vary": [f"--CHIP=t4,{path}"]})),
         ("hf:owner/name", "sweep", lambda name: study_of(sweep={"vary": [f"model={GEMM},{name}"]})),
     ],
-)  # fmt: skip
+)
 def test_commands_refuse_what_lies_outside_and_name_it(
     command, write, private, tmp_path, monkeypatch, name, verb, make
 ):

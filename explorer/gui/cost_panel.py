@@ -60,7 +60,8 @@ class CostSheet(QWidget):
         return cells
 
     def _box(self, at: int, name: str) -> QLineEdit:
-        box = QLineEdit(acceptDrops=False)
+        box = QLineEdit()
+        box.setAcceptDrops(False)
         box.setObjectName("search")
         box.setAlignment(_RIGHT)
         box.setMinimumWidth(40)

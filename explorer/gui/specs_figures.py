@@ -69,7 +69,8 @@ class _Editing(QStyledItemDelegate):
         self._edit = edit
 
     def createEditor(self, parent: QWidget, option: QStyleOptionViewItem, index: Index) -> QWidget:
-        editor = QLineEdit(parent, placeholderText="as in its file", acceptDrops=False)
+        editor = QLineEdit(parent, placeholderText="as in its file")
+        editor.setAcceptDrops(False)
         editor.setAccessibleName(index.data(_KEY))
         return editor
 
