@@ -10,7 +10,7 @@ from pathlib import Path
 from explorer.analysis.result import Result
 from explorer.analysis.summary import summarise
 from explorer.cli.commands import run_and_export, study_of, study_path, warn
-from explorer.cli.display_check import why_no_window
+from explorer.cli.display_check import choose_display
 from explorer.errors import InputError
 from explorer.garbage import without_collecting
 from explorer.gui.choices import study_among, with_files
@@ -45,7 +45,7 @@ def _simulate(tour: Tour, names: list[str]) -> dict[str, Figures]:
 
 def open_files(files: list[str]) -> int:
     paths = [Path(file) for file in files]
-    if reason := why_no_window():
+    if reason := choose_display():
         path = study_among(paths)
         study = read_study(path) if path else Study(DEMONSTRATION)
         study = study.with_options(with_files(study.options, [other for other in paths if other != path]))
@@ -67,10 +67,10 @@ def _read_size(text: str | None) -> tuple[int, int] | None:
     return int(found[1]), int(found[2])
 
 
-def _why_no_window(screenshot: Path | None) -> str | None:
+def _choose_display(screenshot: Path | None) -> str | None:
     if screenshot:
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
-    if (reason := why_no_window()) and screenshot:
+    if (reason := choose_display()) and screenshot:
         raise InputError(reason)
     return reason
 
@@ -78,7 +78,7 @@ def _why_no_window(screenshot: Path | None) -> str | None:
 def open_run(arguments: Namespace) -> int:
     size, screenshot, study = _read_size(arguments.size), arguments.screenshot, study_of(arguments)
     document = Document.of(study, study_path(arguments))
-    if not (reason := _why_no_window(screenshot)) and arguments.export:
+    if not (reason := _choose_display(screenshot)) and arguments.export:
         from PySide6.QtWidgets import QApplication
 
         # An export would otherwise start Qt without the display.
@@ -103,7 +103,7 @@ def open_tour(arguments: Namespace) -> int:
     size, screenshot, tour = _read_size(arguments.size), arguments.screenshot, find_tour(arguments.tour)
     if (step := (arguments.step or 1) - 1) >= len(tour.steps):
         raise InputError(f"the tour has {len(tour.steps)} steps", "Choose one of them.", key="--step")
-    if reason := _why_no_window(screenshot):
+    if reason := _choose_display(screenshot):
         return _tour_in_terminal(reason, tour)
     from explorer.gui import application
 

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QApplication
 
 from explorer.analysis.result import Result
 from explorer.analysis.summary import summarise
+from explorer.drawing.fonts import provide_font
 from explorer.errors import InputError
 from explorer.files import protect_inputs, write_whole
 from explorer.gui.deferred import finish_painting
@@ -36,6 +37,7 @@ def new_window(theme: str | None = None, remembers: bool = True) -> MainWindow:
     """A window that does not remember neither reads nor writes the settings."""
     if not QApplication.instance():
         QApplication(["chip-explorer"]).setWindowIcon(QIcon(str(files("explorer") / "icon.svg")))
+    provide_font()
     state, kept = ExplorerState(), Settings(settings_file() if remembers else None).get("theme", "")
     state.set_theme(theme or (kept if kept in THEMES else THEMES[0]))
     return MainWindow(state, remembers)

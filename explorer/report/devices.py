@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QApplication
 
 from explorer.display import printable
 from explorer.drawing import theme
+from explorer.drawing.fonts import provide_font
 from explorer.report.document import Paint
 from explorer.report.framing import IN_USE
 from explorer.study.words import THEMES
@@ -22,7 +23,9 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
 def drawing(theme_name: str | None, usual_theme: str) -> Iterator[None]:
     """Start Qt without a display unless it is running, and lend the colours of a theme."""
     if not QApplication.instance():
-        QApplication(["chip-explorer", "-platform", "offscreen"])
+        # A desktop's theme, such as GTK's, would look for the display and end the process without it.
+        QApplication(["chip-explorer", "-platform", "offscreen", "-platformtheme", "generic"])
+    provide_font()
     if theme_name == IN_USE:
         yield
         return
