@@ -75,6 +75,12 @@ def test_a_runs_headings(command, chip, tiny_model, tmp_path):
     assert not missing(json.loads(paths[3].read_text())["traceEvents"][0]["args"]["name"])
 
 
+def test_a_heading_names_the_formats_that_a_checkpoint_brings(command, chip, write, tiny_model):
+    write("tiny/hf_quant_config.json", {"quantization": {"quant_algo": "FP8", "kv_cache_quant_algo": "FP8"}})
+    conditions = command.json("run", chip, tiny_model, "--tokens", 32)["conditions"]
+    assert conditions[-2:] == ["weights in FP8 + BF16", "KV cache in FP8"]
+
+
 @pytest.mark.parametrize("ending", ["png", "gif"])
 def test_a_picture_grows_to_hold_its_heading(command, chip, tmp_path, ending, monkeypatch):
     monkeypatch.setattr("explorer.report.animation._FRAMES", 2)
@@ -91,7 +97,7 @@ def test_a_comparisons_and_a_sweeps_headings(command, chip, tiny_model, tmp_path
     paths = [tmp_path / "report.html", tmp_path / "report.pdf"]
     for words, own in (
         (("compare", tiny_model, chip, f"{chip}@batch=4,kv_dtype=fp8"), ("batch 1", "batch 4", "kv cache in fp8")),
-        (("sweep", chip, tiny_model, "--vary", "batch=1,4", "--vary", "kv_dtype=fp8"), ("batch=1,4", "cache in fp8")),
+        (("sweep", chip, tiny_model, "--vary", "batch=1,4", "--vary", "kv_dtype=fp8"), ("batch: 1, 4", "cache in fp8")),
     ):
         assert command(*words, *FLAGS, "--export", paths[0], "--export", paths[1]) == 0
         printed = " ".join(command.out.partition("───")[0].split())

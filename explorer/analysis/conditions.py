@@ -5,7 +5,7 @@ from dataclasses import MISSING, fields
 from typing import NamedTuple
 
 from explorer.analysis.facts import size_words
-from explorer.analysis.formats_used import arithmetic_words
+from explorer.analysis.formats_used import arithmetic_words, describe_formats
 from explorer.analysis.headline import describe_plan
 from explorer.analysis.plans import describe_split
 from explorer.plan.options import Options
@@ -62,6 +62,17 @@ def changed_options(options: Options, stated: Collection[str] = ()) -> list[Chan
     return changed
 
 
+def _published_formats(run: Run) -> dict[str, str]:
+    """Those in which a quantised model's file stores its tensors, with no option to say so."""
+    formats, usual = describe_formats(run), run.formats.wide or run.formats.arithmetic
+    words = {}
+    if not run.options.weight_dtype and formats["all_weights"] != [usual]:
+        words["weight_dtype"] = _word("weight_dtype", " + ".join(formats["all_weights"]))
+    if not run.options.kv_dtype and formats["kv"] != usual:
+        words["kv_dtype"] = _word("kv_dtype", formats["kv"])
+    return words
+
+
 def main_conditions(run: Run) -> dict[str, str]:
     """What is stated whether or not it was chosen, under the name of the option that would choose it."""
     sizes = describe_sizes(run.model, run.sizes)
@@ -69,7 +80,7 @@ def main_conditions(run: Run) -> dict[str, str]:
     conditions = dict(zip(names, size_words(sizes), strict=True))
     conditions["dtype"] = arithmetic_words(run)
     conditions["chips"] = describe_plan({"chips": run.split.chips, "plan": describe_split(run.split)})
-    return conditions
+    return conditions | _published_formats(run)
 
 
 def list_conditions(run: Run) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from explorer.analysis.conditions import changed_options
 from explorer.decisions.sweep import Point, Sweep
+from explorer.decisions.sweep_axes import Axis
 from explorer.decisions.sweep_metrics import CONDITION
 from explorer.display import counted
 
@@ -12,6 +13,11 @@ def _describe_chips(ran: Sequence[Point]) -> str:
     counts = [int(point.figures["chips"]) for point in ran]
     most = counted(max(counts), "chip")
     return most if min(counts) == max(counts) else f"{min(counts):,} to {most}"
+
+
+def _describe_axis(axis: Axis) -> str:
+    """With a space after each comma, so that a long list wraps."""
+    return f"varying {axis.key}: {', '.join(part.strip() for part in axis.typed.split(','))}"
 
 
 def sweep_conditions(sweep: Sweep, points: Sequence[Point]) -> list[str]:
@@ -33,4 +39,4 @@ def sweep_conditions(sweep: Sweep, points: Sequence[Point]) -> list[str]:
     last = sweep.options_at((-1,) * len(sweep.axes))
     at_last = changed_options(last)
     held = [one.text for one in changed_options(first, stated) if one in at_last]
-    return [*stated.values(), *held, *(f"varying {axis.text}" for axis in varied)]
+    return [*stated.values(), *held, *map(_describe_axis, varied)]

@@ -29,6 +29,9 @@ class LocalPool:
         except BrokenProcessPool:
             self.close()
             return self.submit(task)
+        except OSError as error:
+            cause = f"worker processes cannot be started ({error.strerror})"
+            raise InputError(cause, "Use fewer workers, or free some memory or room on the disk.") from None
 
     def check(self) -> None:
         """There is nothing to watch: a process that dies fails its points at once."""

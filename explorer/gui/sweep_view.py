@@ -69,6 +69,7 @@ class SweepView(QDialog):
 
     def _make_left(self) -> QWidget:
         self.title, self.subject = label("Sweep", "title", wraps=True), label(role="muted", wraps=True)
+        self.subject.setMinimumWidth(1)  # or a long setting would widen the form beyond its panel
         self.starters = {name: _button(name, partial(self._start_from, name), "link") for name in STARTERS}
         self.form, self.card = SweepForm(self.state), PointCard()
         self.run, self.cancel = _button("Run", self.run_form, "primary"), _button("Cancel", self._cancel)
@@ -280,7 +281,8 @@ class SweepView(QDialog):
             self.verdict.setText("Click a point to open its run in the main window.")
         else:
             self.heading.setText(conclusion.heading)
-            self.verdict.setText(unbroken("\n".join([conclusion.sentence, *curve_sentences(sweep, points)])))
+            curves = [f"• {sentence}" for sentence in curve_sentences(sweep, points)]
+            self.verdict.setText(unbroken("\n".join([conclusion.sentence, *curves])))
         self.refine.setVisible(not is_running and refined(sweep, picks) is not None)
         chosen = next((point for point in points if point.place == self.plot.selected), None)
         shown = chosen or conclusion.best or next(iter(points), None)

@@ -8,7 +8,7 @@ from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QPainter
 
 WIDTH_PX = 820  # of every figure; a page scales it to fit
-SIMULATED = "Every figure here is simulated, not measured."
+SIMULATED = "These results are simulated, not measured."
 _FIGURE = re.compile(r"[≈$−-]? ?\d")
 Paint = Callable[[QPainter, QRectF], None]
 
