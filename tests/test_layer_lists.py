@@ -86,6 +86,7 @@ def test_lists_as_people_save_them(read, content):
         ("Layer,M,N,K,K\na,1,2,3,4\n", "two K columns"),
         (GEMMS + "a,1,2,3\nb,4,5", "line 3, K: the size is missing"),
         (GEMMS + "a,1,2,3\nb", "line 3"),
+        ("B,M,N,K\n#DIV/0!,1,2,3\n2,1,2,3", 'line 2, Batch Size: "#DIV/0!"'),
         (GEMMS + "a,0,2,3", 'line 2, M: "0"'),
         (GEMMS + "a,1,-2,3", 'line 2, N: "-2"'),
         (GEMMS + "a,1.024,2,3", '"1.024" is not a size'),

@@ -21,6 +21,7 @@ _POINTED = re.compile(r"[1-9][0-9]{0,2}(\.[0-9]{3}){2,9}")
 _EXPONENT = re.compile(r"[0-9](\.[0-9]{1,15})?[eE]\+?[0-9]{1,2}")
 _SIZES = re.compile(r"[,;\t| ][0-9]++([,;\t| ]++[0-9]++){2}")
 _COUNT = re.compile(r"[x×]? ?[0-9][0-9,. '’]*[x×]?", re.IGNORECASE)
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _MOST_NOTES = 20  # of each kind
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
 _SIZE_RULE = "As in SCALE-Sim, an output's size is ceil((input − filter) / stride) + 1, with no padding."
@@ -75,7 +76,7 @@ def read_layer_list(path: Path) -> Model:
     rows: list[_Row] = []
     records, left_out = [], []
     for record in _records(lines, header, path.name):
-        if lines[record.line - 1].lstrip().startswith("#"):
+        if _is_comment(lines[record.line - 1]):
             left_out.append(f"Line {record.line} starts with #, so it is taken for a comment, not a layer.")
         elif _TOTAL.fullmatch(record.cells.get("Name", "")):
             left_out.append(f"Line {record.line} is taken for a total, not a layer.")
@@ -123,15 +124,19 @@ def _check_unread(header: Header, records: list[_Record], source: str) -> None:
                 raise InputError(cause, remedy, source=source, line=header.line)
 
 
+def _is_comment(text: str) -> bool:
+    return text.lstrip().startswith("#") and not _SPREADSHEET_ERROR.match(text.lstrip())
+
+
 def _records(lines: list[str], header: Header, source: str) -> Iterator[_Record]:
     """The rows that hold sizes, each with its line. Titles, remarks and repeats of the header hold none."""
     # A comment may hold a lone quotation mark.
-    lines = [text.replace('"', "") if text.lstrip().startswith("#") else text for text in lines]
+    lines = [text.replace('"', "") if _is_comment(text) else text for text in lines]
     rows = read_rows(lines, header.line, header.delimiter, source)
     _, headings = next(rows)
     for line, cells in rows:
         text = lines[line - 1]
-        if text.lstrip().startswith("#"):
+        if _is_comment(text):
             if _SIZES.search(text):
                 yield _Record(line, {}, {})
             continue
