@@ -196,6 +196,6 @@ def test_a_thin_gemm_keeps_every_dram_channel_busy():
 
 
 def test_layers_still_repeat_when_their_activations_spill():
-    run = simulate(Options("maia-100", "gpt-oss-20b", batch=100))
+    run = simulate(Options("maia-100", "gpt-oss-20b", batch=100, weight_dtype="bf16"))
     early = {slot.stage for slot in run.slots if slot.layer <= 12}
     assert {slot.stage for slot in run.slots if 12 < slot.layer < 24} <= early
