@@ -52,8 +52,8 @@ class SelfAttention:
     is_chunked: bool = False
     is_causal: bool = True  # only then is there a cache
     is_rotary: bool = True
-    # Or its gains: a vector for each "head", that and a bias ("biased"), for "all" together, or "plain" without.
-    qk_norm: str = "none"
+    qk_norm: str = "none"  # none, or its gains: one vector for each "head", for "all" together, or "plain" without
+    qk_norm_bias: bool = False
     qkv_bias: bool = False
     output_bias: bool = False
     has_sinks: bool = False  # a learned score for each head, which joins the softmax
@@ -78,7 +78,9 @@ class SelfAttention:
         if self.is_causal:
             cached_tokens = min(self.window or sizes.tokens, sizes.tokens)
             outputs += builder.cache("KV cache", cached_tokens, 2 * kv_heads * self.head_dim)
-        gain_vectors = {"head": 2, "biased": 4, "all": heads + kv_heads}.get(self.qk_norm, 0)
+        gain_vectors = {"head": 2, "all": heads + kv_heads}.get(self.qk_norm, 0)
+        if self.qk_norm_bias:
+            gain_vectors *= 2
         builder.weight_elements += gain_vectors * self.head_dim + self.has_sinks * heads
         if steps := ["QK norm"] * (self.qk_norm != "none") + ["Rotary"] * self.is_rotary:
             ops = (3 * self.is_rotary + 4 * (self.qk_norm != "none")) * (heads + kv_heads) / all_heads

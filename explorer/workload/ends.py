@@ -14,6 +14,7 @@ class TokenEmbedding:
     position_rows: int = 0
     type_rows: int = 0
     has_embedding_norm: bool = False
+    input_only_rows: int = 0  # for tokens that are read but never predicted, such as an image's markers
 
     def table_elements(self, builder: Builder) -> int:
         return divide_up(self.vocabulary, builder.shards) * (self.embedding_width or builder.stream.width)
@@ -21,7 +22,7 @@ class TokenEmbedding:
     def build(self, builder: Builder) -> None:
         width = builder.stream.width
         row_width = self.embedding_width or width
-        builder.weight_elements += (self.position_rows + self.type_rows) * width
+        builder.weight_elements += (self.position_rows + self.type_rows + self.input_only_rows) * width
         table = builder.weight("embedding rows", self.table_elements(builder), EMBEDDING)
         rows_read = table._replace(elements=divide_up(builder.rows, builder.shards) * row_width)
         hidden = builder.all_reduce(builder.map("Embedding", (rows_read,), builder.tensor("embedded", row_width), 1))

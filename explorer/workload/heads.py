@@ -32,7 +32,7 @@ def _named_task(config: Config, class_name: str) -> str | None:
     # Reward models and drafts also end in "Model", so the start must be a family's name.
     starts = {*types_by_class(), *(squeezed(str(level.get("model_type"))) for level in (config.values, config.outer))}
     bare = _BARE.fullmatch(class_name)
-    if bare and squeezed(bare[1]) in starts:
+    if bare and not starts.isdisjoint((squeezed(bare[1]), squeezed(bare[1]) + "text")):
         return ENCODER_ALONE if bare[2] == "Encoder" else BARE
     # A wrapper with a name of its own is what its language model is.
     inner = first_class(config.values)

@@ -66,6 +66,8 @@ def _embedding(config: Config, family: Family) -> TokenEmbedding:
         choices["position_rows"] = config.size("max_position_embeddings") + family["extra_positions"]
     if "type_vocab_size" in config.defaults:
         choices["type_rows"] = config.optional_size("type_vocab_size", lowest=0) or 0
+    if "additional_vocab_size" in config.defaults:
+        choices["input_only_rows"] = config.optional_size("additional_vocab_size", lowest=0) or 0
     if (width := config.optional_size("word_embed_proj_dim")) not in (None, config.size("hidden_size")):
         choices["embedding_width"] = width
     return TokenEmbedding(config.size("vocab_size"), **choices)

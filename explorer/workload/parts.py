@@ -1,5 +1,7 @@
 """Read the dimensions of a block's parts from a config."""
 
+from dataclasses import replace
+
 from explorer.workload.attention import SelfAttention
 from explorer.workload.config import Config
 from explorer.workload.families import Family, chosen
@@ -28,7 +30,10 @@ def read_attention(config: Config, family: Family) -> SelfAttention:
     if head_dim is None and width % heads:
         cause = f"a width of {width} does not divide among {heads} heads"
         raise config.error("num_attention_heads", cause, "Check both, or add head_dim.")
-    return SelfAttention(heads, kv_heads, head_dim or width // heads, **chosen(config, family, SelfAttention))
+    choices = chosen(config, family, SelfAttention)
+    if "qk_norm_type" in config.defaults:  # Molmo names its norm after the family that it comes from
+        choices["qk_norm"] = "head" if config.get("qk_norm_type") == "qwen3" else "all"
+    return SelfAttention(heads, kv_heads, head_dim or width // heads, **choices)
 
 
 def read_latent_attention(config: Config) -> LatentAttention:
@@ -66,8 +71,9 @@ def read_experts(config: Config, family: Family) -> Experts:
     shared_width = config.optional_size(keys["shared_width"], lowest=0) if "shared_width" in keys else None
     if "shared_count" in keys:
         shared_width = width * (config.optional_size(keys["shared_count"], lowest=0) or 0)
+    expert = read_ffn(config, family, width)
     return Experts(
-        read_ffn(config, family, width),
+        replace(expert, ffn_bias=False) if keys.get("are_unbiased") else expert,
         count,
         per_token,
         read_ffn(config, family, shared_width) if shared_width else None,
