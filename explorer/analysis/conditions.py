@@ -77,7 +77,7 @@ def main_conditions(run: Run) -> dict[str, str]:
     """What is stated whether or not it was chosen, under the name of the option that would choose it."""
     sizes = describe_sizes(run.model, run.sizes)
     names = [name for name in ("phase", "batch", "tokens", "output_tokens") if name in sizes]
-    conditions = dict(zip(names, size_words(sizes), strict=True))
+    conditions: dict[str, str] = dict(zip(names, size_words(sizes), strict=True))
     conditions["dtype"] = arithmetic_words(run)
     conditions["chips"] = describe_plan({"chips": run.split.chips, "plan": describe_split(run.split)})
     return conditions | _published_formats(run)
