@@ -60,10 +60,14 @@ def rank(contenders: Sequence[Contender], basis: str) -> dict[str, Any]:
     }
 
 
-def _stored_otherwise(one: Contender) -> tuple[str, ...]:
-    """The formats of its tensors, but for that of its arithmetic."""
-    stored = (one.run["formats"][tensors] for tensors in ("weight", "activation", "kv"))
-    return tuple(name for name in stored if name != one.run["dtype"])
+def _store_differently(contenders: Sequence[Contender]) -> bool:
+    """By more than follows from each side's arithmetic."""
+    stored, beyond_arithmetic = set(), set()
+    for one in contenders:
+        names = tuple(one.run["formats"][tensors] for tensors in ("weight", "activation", "kv"))
+        stored.add(names)
+        beyond_arithmetic.add(tuple(name for name in names if name != one.run["dtype"]))
+    return len(stored) > 1 and len(beyond_arithmetic) > 1
 
 
 def unlike(contenders: Sequence[Contender]) -> list[str]:
@@ -74,7 +78,7 @@ def unlike(contenders: Sequence[Contender]) -> list[str]:
             notes.append(f"{one.label} has no {' or '.join(lacking)}, and runs {one.run['dtype'].upper()}.")
     if not notes and len(dtypes) > 1:
         notes.append("The sides compute in different formats.")
-    if len({_stored_otherwise(one) for one in contenders}) > 1:
+    if _store_differently(contenders):
         notes.append("The sides store their tensors in different formats.")
     for key in ("model", "phase", "tokens", "output_tokens"):
         if len({one.run.get(key) for one in contenders}) > 1:
