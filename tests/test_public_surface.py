@@ -94,7 +94,8 @@ def keys(value, path):
             yield from keys(item, f"{path}[]")
     elif isinstance(value, dict) and not path.endswith((".varied", ".peak_flops_per_s")):
         for key, item in value.items():
-            if not (path.endswith(".runs[]") and f"json run.{key}" in LISTED):
+            is_repeated = path.endswith(".runs[]") and f"json run.{key}" in LISTED
+            if not is_repeated or f"json {path}.{key}" in LISTED:
                 yield f"{path}.{key}"
                 yield from keys(item, f"{path}.{key}")
 
