@@ -159,7 +159,8 @@ def test_slow_links_limit_a_collective_and_the_run_round_it(plain, tiny_model):
     assert times_ps(found)[found.cause] == pytest.approx(128 * 512 * 2 / 2e9 * 1e12, rel=0.05)
     assert explain(result, "layer", at).cause == explain(result).cause == found.cause
     communication_ps = summarise(result)["critical_path_s"]["communication"] * 1e12
-    assert 0.9 * communication_ps < times_ps(explain(result))[found.cause] < communication_ps
+    parts_ps = times_ps(explain(result))
+    assert parts_ps[found.cause] + parts_ps["link_latency"] == pytest.approx(communication_ps, rel=0.02)
     for scope, all_reduces in (("operator", 1), ("layer", 2)):
         gains = {gain.name: gain for gain in what_would_help(result, scope, at)}
         link_ps = all_reduces * 128 * 512 * 2 / 2e9 * 1e12

@@ -5,6 +5,7 @@ half of the time, no change to anything else can save that much, so that share i
 passes through it. Such a stage needs no walk of its path to know its limit.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +18,9 @@ from explorer.analysis.recording import Recording
 from explorer.engine.engine import Engine
 from explorer.hardware.machine import Unit
 from explorer.plan.stages import Stage
+
+_NEARLY_AS_BUSY = 0.75  # of the limit's busy share; doubling the limit alone then saves under half of what it might
+_HARDLY_BUSY = 0.25
 
 
 @dataclass(eq=False)
@@ -42,8 +46,8 @@ class Totals:
         return {link_cause(levels[number].name): share for number, share in busy_by_level(chip, self.stage).items()}
 
     @cached_property
-    def saturated(self) -> tuple[str, float] | None:
-        """The cause that the stage's own work keeps busiest, and its share of the time, if that is over half."""
+    def own_busy(self) -> dict[str, float]:
+        """By cause, the share of the time that the stage's own work keeps its resource busy."""
         machine, request = self.engine.machine, self.stage.request
         busy = {cause: share for cause, share in self.busy.items() if cause != "link"}
         # A prefetch and a hidden collective are cut to fit the time that the stage takes without them.
@@ -51,9 +55,15 @@ class Totals:
             busy["dram"] -= request.prefetch.size_bytes / machine.dram.bytes_per_s * 1e12 / self.stage.duration_ps
         if not request.rider:
             busy |= self.link_busy
-        if busy["matrix"] > 0.5:
+        if busy["matrix"] >= _HARDLY_BUSY:
             busy["loading"] = busy["matrix"] * loading_share(machine.chip, self.stage)
             busy["matrix"] -= busy["loading"]
+        return busy
+
+    @cached_property
+    def saturated(self) -> tuple[str, float] | None:
+        """The busiest cause and its share of the time, if that is over half."""
+        busy = self.own_busy
         cause = max(busy, key=busy.__getitem__)
         return (cause, min(busy[cause], 1.0)) if busy[cause] > 0.5 else None
 
@@ -70,12 +80,15 @@ class Totals:
             self._shares = _at_least(shares, *self.saturated) if self.saturated else shares
         return self._shares
 
+    @property
+    def sure_shares(self) -> dict[str, float]:
+        """What is known of the shares without walking a path that the limit does not need."""
+        return dict([self.saturated]) if self.saturated else self.shares()
+
     @cached_property
     def cause(self) -> str:
         """The limit: the cause with the largest share."""
-        if self.saturated:
-            return self.saturated[0]
-        shares = self.shares()
+        shares = self.sure_shares
         return max(shares, key=shares.__getitem__, default="launch")
 
     @property
@@ -86,6 +99,15 @@ class Totals:
         stage = self.stage
         trace = self.engine.run(stage.totals.program, stage.window_turns, stage.clock_share, records=True)
         return Recording(self.engine.machine, stage, trace)
+
+
+def close_behind(cause: str, busy: Mapping[str, float]) -> tuple[str, ...]:
+    """The resources that work beside a limit for nearly as long, and would take over from it. The busiest is first."""
+    own = busy.get(cause, 0.0)
+    if own < _HARDLY_BUSY:
+        return ()
+    others = [other for other, share in busy.items() if other != cause and share >= _NEARLY_AS_BUSY * own]
+    return tuple(sorted(others, key=lambda other: -busy[other]))
 
 
 def _at_least(shares: dict[str, float], cause: str, least: float) -> dict[str, float]:

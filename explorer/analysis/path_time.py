@@ -57,6 +57,8 @@ def loading_share(chip: Chip, stage: Stage) -> float:
 
 def _span_causes(recording: Recording) -> Rows:
     causes = _resource_causes(recording)
+    if not recording.stage.senders:
+        return causes
     spans, machine = recording.trace.spans, recording.machine
     actors = recording.trace.task_instructions["actor"][spans["task"]]
     # The first sender also holds the launcher, for the pause in which each of its chunks leaves.

@@ -1,6 +1,7 @@
 """A run together with what is worked out from it, cached for as long as the run is kept."""
 
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 from threading import Lock
 
@@ -86,13 +87,13 @@ class Result:
         slots = self.run.layer_slots[layer]
         return self.run.slots[slots[0]].start_ps, self.run.slots[slots[-1]].end_ps
 
-    def layer_cause(self, layer: int) -> str:
-        """The limit of the operators that take most of the layer's time."""
-        time_ps = Counter[str]()
-        for index in self.run.layer_slots[layer]:
-            stage = self.run.slots[index].stage
-            time_ps[self.totals[stage].cause] += stage.duration_ps
-        return time_ps.most_common(1)[0][0]
+    def cause_of(self, slots: Iterable[int]) -> str:
+        """What most of these operators' time is known to go on, for a row of a table or a list."""
+        times_ps = defaultdict[str, float](float)
+        for stage in (self.run.slots[index].stage for index in slots):
+            for cause, share in self.totals[stage].sure_shares.items():
+                times_ps[cause] += share * stage.duration_ps
+        return max(times_ps, key=times_ps.__getitem__, default="launch")
 
     def operator_name(self, index: int) -> str:
         """Unique enough for a table: the layer's name, then the operator's."""

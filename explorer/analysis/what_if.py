@@ -138,11 +138,20 @@ def _list_changes(trials: Trials, found: Explanation) -> list[tuple[str, Options
         for lever in levers_for(run, cause, found.stages):
             changes[lever.name] = trials.changed(lever.keys, 2), lever.keys
     listed = [(name, *change) for name, change in changes.items()]
+    if found.close_behind:
+        keys = joint_keys(run, found)
+        listed.insert(1, ("2 × all the busiest", trials.changed(keys, 2), keys))
     if trials.scope == "run" and _can_fill_bubbles(run):
         split = run.split
         options = replace(run.options, chips=split.chips, pp=split.pp, micro_batches=2 * split.micro_batches)
         listed.insert(1, ("2 × micro-batches", options, ()))
     return listed[:MOST_CHANGES]
+
+
+def joint_keys(run: Run, found: Explanation) -> tuple[str, ...]:
+    """The figures of the limit, and of what is close behind it."""
+    levers = [lever for cause in (found.cause, *found.close_behind) for lever in levers_for(run, cause, found.stages)]
+    return tuple(dict.fromkeys(key for lever in levers for key in lever.keys))
 
 
 def _can_fill_bubbles(run: Run) -> bool:

@@ -4,14 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from explorer.analysis.bounds import Totals
+from explorer.analysis.bounds import Totals, close_behind
 from explorer.analysis.causes import bound_of
 from explorer.analysis.levers import setting_figures
 from explorer.analysis.recording import Recording
 from explorer.analysis.result import Result
 from explorer.analysis.run_path import critical_path_s
 from explorer.analysis.terms import inputs
-from explorer.analysis.wording import activity, cause_names, limit_heading
+from explorer.analysis.wording import activity, cause_names, describe_close_behind, limit_heading
 from explorer.display import format_share, format_si, format_time
 from explorer.engine.engine import Cancellation, Cancelled
 from explorer.hardware.figures import Figure
@@ -51,6 +51,7 @@ class Explanation(NamedTuple):
     estimates: tuple[Figure, ...]  # the estimated figures that set the limit
     is_throttled: bool
     stages: tuple[Stage, ...]
+    close_behind: tuple[str, ...]  # the causes that have to be relieved with the limit
 
     @property
     def limit(self) -> str:
@@ -118,12 +119,13 @@ def run_cause(result: Result) -> str:
         open_ps = dict[Stage, float]()  # what a path that has not been walked may give to any cause
         for rank, use in enumerate(uses):
             own = result.totals[use.stage]
-            shares = {own.cause: 1.0}
-            if rank < MOST_WALKED and own.saturated and not own.is_divided:
-                shares = dict([own.saturated])
-                open_ps[use.stage] = (1 - own.saturated[1]) * use.time_ps
-            elif rank < MOST_WALKED:
+            if rank >= MOST_WALKED:
+                shares = {own.cause: 1.0}
+            elif own.is_divided or not own.saturated:
                 shares = own.shares()
+            else:
+                shares = own.sure_shares
+                open_ps[use.stage] = (1 - sum(shares.values())) * use.time_ps
             known_ps.update({cause: round(share * use.time_ps) for cause, share in shares.items()})
         (cause, first_ps), *others = known_ps.most_common(2)
         if not open_ps or first_ps - others[0][1] > sum(open_ps.values()):
@@ -153,6 +155,8 @@ def explain(
         "operator": slot.stage.work.name,
     }
     sentence = _describe(run, parts, total_ps)
+    behind = close_behind(cause, _busy_under(cause, uses, result.totals))
+    sentence += describe_close_behind(run.chip, behind)
     if is_throttled:
         sentence += f" The power cap holds the clock to {format_si(run.chip['clock'] * clock_share, 'Hz')}."
     if scope == "run":
@@ -160,14 +164,26 @@ def explain(
     return Explanation(
         titles[scope],
         cause,
-        limit_heading(run.chip, cause),
+        limit_heading(run.chip, cause, clock_share),
         sentence,
         total_ps,
         tuple(parts),
         tuple(figure for figure in figures if figure.status == "estimated"),
         is_throttled,
         stages,
+        behind,
     )
+
+
+def _busy_under(cause: str, uses: list[Use], totals: Mapping[Stage, Totals]) -> dict[str, float]:
+    """How busy each resource is during the operators that this cause limits."""
+    limited = [use for use in uses if totals[use.stage].cause == cause]
+    total_ps = sum(use.time_ps for use in limited) or 1
+    busy = defaultdict[str, float](float)
+    for use in limited:
+        for other, share in totals[use.stage].own_busy.items():
+            busy[other] += share * use.time_ps / total_ps
+    return busy
 
 
 def _describe(run: Run, parts: list[Part], total_ps: float) -> str:

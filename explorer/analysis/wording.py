@@ -1,8 +1,9 @@
 """What limits a run, in words that are the same in the window and in the terminal."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from explorer.analysis.bounds import Totals
+from explorer.analysis.bounds import Totals, close_behind
 from explorer.analysis.causes import bound_of, level_of, link_cause
 from explorer.analysis.link_levels import link_levels
 from explorer.analysis.run_path import PATH_PARTS
@@ -15,6 +16,8 @@ from explorer.hardware.chip import Chip
 from explorer.hardware.system import System
 from explorer.plan.stages import Stage
 from explorer.quantities import Dimension
+
+_AT_THE_CAP = 0.95  # of the full clock; below this, the power cap is named beside the limit
 
 STAGE_TIMES = {  # of the mean pipeline stage
     "compute_s": "Computing",
@@ -98,8 +101,17 @@ def limit_name(chip: Chip, cause: str) -> str:
     return (resource_names(chip) | levels | others)[cause]
 
 
-def limit_heading(chip: Chip, cause: str) -> str:
+def limit_heading(chip: Chip, cause: str, clock_share: float) -> str:
+    if 0 < clock_share < _AT_THE_CAP and bound_of(cause) in ("matrix", "vector", "sram", "noc"):
+        return f"Limited by {limit_name(chip, cause)} and the power cap"
     return f"Limited by {limit_name(chip, cause)}"
+
+
+def describe_close_behind(chip: Chip, causes: Sequence[str]) -> str:
+    if not causes:
+        return ""
+    names = " and ".join(limit_name(chip, cause) for cause in causes)
+    return f" Relieving it alone gains little, with {names} close behind."
 
 
 def activity(chip: Chip, cause: str) -> str:
@@ -157,11 +169,11 @@ def _reason(chip: Chip, stage: Stage, totals: Totals) -> str:
 
 def verdict(chip: Chip, stage: Stage, totals: Totals) -> tuple[str, str]:
     """A heading and a sentence on what limits a stage."""
-    sentence = _reason(chip, stage, totals)
+    sentence = _reason(chip, stage, totals) + describe_close_behind(chip, close_behind(totals.cause, totals.own_busy))
     if totals.flops:
         peak = stage.work.formats.peak_flops_per_s(chip)
         sentence += f" Useful work is {format_share(totals.flops / stage.duration_ps * 1e12 / peak)} of the peak."
     if stage.clock_share < 1:
         clock = format_quantity(chip["clock"] * stage.clock_share, Dimension.FREQUENCY)
         sentence += f" The power cap holds the clock to {clock}."
-    return limit_heading(chip, totals.cause), sentence
+    return limit_heading(chip, totals.cause, stage.clock_share), sentence

@@ -24,5 +24,5 @@ def power_names(chip: Chip) -> dict[str, str]:
 
 
 def cause_colour(cause: str) -> QColor:
-    bound = "link" if cause in ("communication", "link_latency") else bound_of(cause)
+    bound = "link" if cause == "communication" else bound_of(cause)
     return theme.BOUND.get(bound, theme.BOUND["latency"])

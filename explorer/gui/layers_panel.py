@@ -151,7 +151,7 @@ class LayersPanel(QWidget):
         for name, layers in self._rows(run, current, times_ps):
             mean_ps, slots = sum(times_ps[at] for at in layers) / len(layers), run.layer_slots[layers[0]]
             first = self._matches.get(layers[0], slots)[0]
-            item = self._item(name, first, mean_ps, result.layer_cause(layers[0]), len(layers))
+            item = self._item(name, first, mean_ps, result.cause_of(slots), len(layers))
             self.tree.addTopLevelItem(item)
             if current in layers:
                 for at in slots:
