@@ -11,9 +11,10 @@ from scipy.optimize import least_squares
 
 from explorer.accuracy.chip_writer import extended_files, write_fitted_chip
 from explorer.accuracy.constants import CONSTANTS, SEEN_IN_TIMINGS, Constant
+from explorer.accuracy.record import record_accuracy
 from explorer.accuracy.sensitivity import Slopes, extrapolate, find_slopes
 from explorer.accuracy.table import POWER_KEYS, UNFITTED_KEYS, Measurement
-from explorer.accuracy.validation import list_unused, spread_evenly, validate
+from explorer.accuracy.validation import list_unused, predict_all, report_errors, spread_evenly
 from explorer.analysis.workers import map_in_processes
 from explorer.engine.records import Rows
 from explorer.errors import InputError
@@ -130,8 +131,9 @@ def calibrate(
         row._replace(options=replace(row.options, chip=reference, settings=settings + row.options.settings))
         for row in checking
     ]
-    checked = validate(held, lambda done: progress("Checking on the other rows", done)) if held else {}
-    write_fitted_chip(chip, texts, fit.fitted, checked.get("summary", []), output)
+    predictions = predict_all(held, lambda done: progress("Checking on the other rows", done))
+    checked = report_errors(held, predictions) if held else {}
+    write_fitted_chip(chip, texts, fit.fitted, record_accuracy(predictions), output)
     constants = [
         {"key": one.key, "value": fit.values[one], "text": text, "before": one.text(one.value(chip))}
         for one, text in texts.items()

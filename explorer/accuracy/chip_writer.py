@@ -7,8 +7,9 @@ from typing import Any
 import tomlkit
 
 from explorer.accuracy.constants import Constant
+from explorer.analysis.coverage import Entry
 from explorer.files import read_text, write_whole
-from explorer.hardware.chip import Chip
+from explorer.hardware.chip import Chip, load_chip
 from explorer.hardware.layers import name_as_parent
 from explorer.toml_files import plain_spaces
 
@@ -36,7 +37,7 @@ def extended_files(chip: Chip) -> tuple[Path, ...]:
 
 
 def write_fitted_chip(
-    chip: Chip, texts: dict[Constant, str], tables: dict[Constant, str], errors: Sequence[dict[str, Any]], output: Path
+    chip: Chip, texts: dict[Constant, str], tables: dict[Constant, str], errors: Sequence[Entry], output: Path
 ) -> None:
     is_toml = chip.files[-1].suffix.lower() != ".cfg"
     document = tomlkit.parse(plain_spaces(read_text(chip.files[-1])) if is_toml else "")
@@ -46,17 +47,26 @@ def write_fitted_chip(
         value, source = text if constant.unit else float(text), f"By calibrate, on {tables[constant]}"
         _put(document, constant.key, _inline(value=value, status="fitted", source=source))
     # New links leave the errors of the kernels as they were.
+    kept = []
     if all(constant.acts_on in ("collective", "server") for constant in texts):
-        checked = {group["work"] for group in errors}
-        kept = [
-            entry for entry in chip["accuracy"] if entry["work"] not in checked and not chip.is_changed_since_checked
-        ]
-        errors = sorted(
-            [*errors, *({"mean_error": entry["error"], **entry} for entry in kept)], key=lambda one: one["work"]
-        )
-    accuracy = tomlkit.array()
-    accuracy.extend(
-        _inline(work=group["work"], error=round(group["mean_error"], 3), rows=group["rows"]) for group in errors
-    )
-    _put(document, "accuracy", accuracy.multiline(True))
+        checked = {entry["work"] for entry in errors}
+        kept = [entry for entry in chip["accuracy"] if entry["work"] not in checked and _is_of(entry, chip)]
+    # The record names the figures as they read back, so those are written first.
     write_whole(output, tomlkit.dumps(document).encode())
+    write_accuracy(output, [*errors, *kept])
+
+
+def _is_of(entry: Entry, chip: Chip) -> bool:
+    return entry["fingerprint"] in (None, chip.fingerprint)
+
+
+def write_accuracy(path: Path, checked: Sequence[Entry], others: Sequence[Entry] = ()) -> None:
+    """`checked` is of the chip as its file now stands. `others` stay of whichever chip they were."""
+    stamp = {"fingerprint": load_chip(str(path)).fingerprint}
+    entries = [*({**entry, **stamp} if entry.get("covers") else entry for entry in checked), *others]
+    accuracy = tomlkit.array()
+    for entry in sorted(entries, key=lambda entry: entry["work"]):
+        accuracy.append(_inline(**{name: value for name, value in entry.items() if value not in (None, ())}))
+    document = tomlkit.parse(read_text(path))
+    _put(document, "accuracy", accuracy.multiline(True))
+    write_whole(path, tomlkit.dumps(document).encode())

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from explorer.accuracy.table import POWER_KEYS, SHIPPED, TIME_KEYS, UNFITTED_KEYS, Measurement, read_table
+from explorer.analysis.coverage import Piece, kind_of_work, whole_of
 from explorer.analysis.result import Result
 from explorer.analysis.summary import summarise, summarise_totals
-from explorer.analysis.trust import kind_of_work
 from explorer.analysis.workers import map_in_processes
 from explorer.display import format_si
 from explorer.engine.engine import Cancellation
@@ -20,6 +20,11 @@ from explorer.plan.run import Run, simulate
 
 _SAMPLED_EACH, _SAMPLED_MODELS = 8, 2
 _BY_WORK = (*TIME_KEYS, "embedding_hit_rate")  # errors of other figures are summed up apart
+
+
+class Prediction(NamedTuple):
+    row: dict[str, Any]  # one of the `rows` of `validate --json`
+    piece: Piece | None = None  # the work, if its time was measured
 
 
 def simulate_row(row: Measurement) -> Run:
@@ -40,6 +45,18 @@ def predicted_value(run: Run, row: Measurement) -> float:
 
 
 def predict(row: Measurement) -> dict[str, Any]:
+    return _predict(row).row
+
+
+def predict_all(
+    measurements: Sequence[Measurement],
+    progress: Callable[[float], None] | None = None,
+    cancellation: Cancellation | None = None,
+) -> list[Prediction]:
+    return map_in_processes(_predict, measurements, progress, cancellation)
+
+
+def _predict(row: Measurement) -> Prediction:
     defaults = asdict(Options("", ""))
     given = {name: value for name, value in asdict(row.options).items() if value != defaults[name]}
     described = given | {
@@ -54,11 +71,12 @@ def predict(row: Measurement) -> dict[str, Any]:
         run = simulate_row(row)
         predicted = predicted_value(run, row)
     except InputError as error:
-        return described | {"predicted": None, "error": str(error)}
+        return Prediction(described | {"predicted": None, "error": str(error)})
     ratio = {"at most": max(predicted / row.value, 1), "at least": min(predicted / row.value, 1)}
     work = "power" if row.key in POWER_KEYS else kind_of_work(run) if row.key in _BY_WORK else row.key
     deviation = ratio.get(row.relation, predicted / row.value) - 1
-    return described | {"work": work, "predicted": predicted, "relative_error": deviation}
+    described |= {"work": work, "predicted": predicted, "relative_error": deviation}
+    return Prediction(described, whole_of(run) if row.key in TIME_KEYS else None)
 
 
 def format_measured(value: float, key: str) -> str:
@@ -101,7 +119,11 @@ def validate(
     cancellation: Cancellation | None = None,
 ) -> dict[str, Any]:
     """Under the keys of `chip-explorer validate --json`."""
-    rows = map_in_processes(predict, measurements, progress, cancellation)
+    return report_errors(measurements, predict_all(measurements, progress, cancellation))
+
+
+def report_errors(measurements: Sequence[Measurement], predictions: Sequence[Prediction]) -> dict[str, Any]:
+    rows = [prediction.row for prediction in predictions]
     failed = [row for row in rows if row["predicted"] is None]
     if len(failed) == len(rows):
         raise InputError(failed[0]["error"], source=failed[0]["table"], line=failed[0]["line"])

@@ -2,15 +2,14 @@
 
 from typing import Any
 
+from explorer.analysis.coverage import kind_of_work
+from explorer.analysis.evidence import Evidence, find_evidence
 from explorer.analysis.operators import times_run
 from explorer.analysis.result import Result
 from explorer.display import format_seconds, format_share
-from explorer.formats import BITS
 from explorer.hardware.chip import Chip
 from explorer.plan.energy import Component
-from explorer.plan.run import Run
 from explorer.plan.stages import Stage
-from explorer.workload.single import SingleOperator, needs_group
 from explorer.workload.uncosted import describe_essential, is_partial
 
 # By kind of resource, each figure with how much faster and slower the measured chips' own lie than the typical one.
@@ -26,24 +25,15 @@ _SPREADS = {
     "power": {"energy.mac": (0.7, 1.5)},
 }
 _LEAST_DOUBT = 1.15  # even with its figures right, a measured chip is about this far off
+_MOST_GAPS_NAMED = 3
 
 
-def kind_of_work(run: Run) -> str:
-    if not isinstance(run.model, SingleOperator):
-        return "serving" if run.sizes.phase == "serve" else "whole model"
-    if needs_group(run.model):
-        return "collective"
-    if run.model.form == "attention":
-        return "attention"
-    is_from_sram = run.options.resident == "all"
-    return f"{BITS[run.formats.arithmetic]}-bit GEMM" + " in SRAM" * is_from_sram
-
-
-def _factors(chip: Chip, end: int) -> dict[str, float]:
+def _factors(chip: Chip, end: int, doubted: tuple[str, ...]) -> dict[str, float]:
     factors = dict.fromkeys(_SPREADS, 1.0)
     for kind, spreads in _SPREADS.items():
         for key, spread in spreads.items():
-            factors[kind] *= spread[end] if key in chip and chip.figures[key].status == "estimated" else 1
+            if key in chip and chip.figures[key].status in doubted:
+                factors[kind] *= spread[end]
     return factors
 
 
@@ -60,64 +50,74 @@ def _varied_share(result: Result, stage: Stage, factors: dict[str, float]) -> fl
     )
 
 
-def _varied_range(result: Result) -> tuple[float, float]:
+def _varied_range(result: Result, doubted: tuple[str, ...]) -> tuple[float, float]:
     run, weights = result.run, dict.fromkeys(result.totals, 0.0)
     for slot in run.slots:
         weights[slot.stage] += slot.stage.duration_ps * times_run(run, slot)
     low, high = (
         sum(weight * _varied_share(result, stage, factors) for stage, weight in weights.items()) / sum(weights.values())
-        for factors in (_factors(run.chip, 0), _factors(run.chip, 1))
+        for factors in (_factors(run.chip, 0, doubted), _factors(run.chip, 1, doubted))
     )
     return min(float(low), 1.0), max(float(high), 1.0)
 
 
-def _measured_error(run: Run, work: str) -> tuple[float, str, str] | None:
-    """With what it was measured on, and a sentence that says so."""
-    known = {entry["work"]: entry for entry in run.chip["accuracy"]}
-    if work in known:
-        error, rows = known[work]["error"], known[work]["rows"]
-        where = f"on {rows:,} {work} measurements that it was not fitted to"
-        return error, "such work", f"Checked against silicon: a mean error of {format_share(error)} {where}."
-    parts = [name for name in known if name != "power" and (name != "collective" or run.split.chips > 1)]
-    if work not in ("whole model", "serving") or not parts:
-        return None
-    error = max(known[name]["error"] for name in parts)
-    where = f"a mean error of {format_share(error)} or less on {', '.join(parts)}"
-    return error, "parts", f"Checked against silicon in parts: {where}. This run as a whole is unchecked."
+def _range(result: Result, evidence: Evidence, is_changed: bool) -> tuple[float, float]:
+    """As shares of the latency."""
+    if evidence.error is None:
+        # A constant that was fitted to other work is a guess for this, and the chip will do no better than on that.
+        low, high = _varied_range(result, ("estimated", "fitted"))
+        errors = [entry["error"] for entry in result.run.chip["accuracy"] if entry["work"] != "power"]
+        doubt = max([_LEAST_DOUBT, *(1 + error for error in errors)])
+    else:
+        low, high = _varied_range(result, ("estimated",)) if is_changed else (1.0, 1.0)
+        doubt = 1 + evidence.error
+    return min(low, 1 / doubt), max(high, doubt)
+
+
+def _unchecked_words(chip: Chip, evidence: Evidence) -> str:
+    if evidence.gaps:
+        named = "; ".join(evidence.gaps[:_MOST_GAPS_NAMED])
+        return f"{chip.name} is unchecked against silicon on such work. Its measurements do not cover: {named}."
+    if any(entry["work"] != "power" for entry in chip["accuracy"]):
+        return (
+            f"{chip.name} counts as unchecked: its file does not say which formats and sizes were measured. "
+            "Calibrate it again to record them."
+        )
+    return f"{chip.name} is unchecked against silicon."
+
+
+def _words(chip: Chip, evidence: Evidence, is_changed: bool, span: str) -> str:
+    if evidence.error is None:
+        return f"{_unchecked_words(chip, evidence)} Varying its uncertain figures gives {span}."
+    error = format_share(evidence.error)
+    if is_changed:
+        return f"This variant is unchecked: expect {span}. Unchanged, its mean error is {error}."
+    works = ", ".join(entry["work"] for entry in evidence.entries)
+    if evidence.checked_on == "parts":
+        where = f"a mean error of {error} or less on {works}"
+        return f"Checked against silicon in parts: {where}. This run as a whole is unchecked."
+    where = f"on {evidence.entries[0]['rows']:,} {works} measurements that it was not fitted to"
+    return f"Checked against silicon: a mean error of {error} {where}."
 
 
 def assess(result: Result) -> dict[str, Any]:
-    run, work = result.run, kind_of_work(result.run)
-    chip, measured = run.chip, _measured_error(run, work)
-    is_changed = (
-        any(not setting.startswith("price.") for setting in run.options.settings) or chip.is_changed_since_checked
-    )
-    low, high = _varied_range(result) if is_changed or not measured else (1.0, 1.0)
-    if not measured:
-        low, high = min(low, 1 / _LEAST_DOUBT), max(high, _LEAST_DOUBT)
-    else:
-        low, high = min(low, 1 / (1 + measured[0])), max(high, 1 + measured[0])
-    span = f"{format_seconds(low * run.latency_s)} to {format_seconds(high * run.latency_s)}"
-    if not measured:
-        text = f"{chip.name} is unchecked against silicon{' on such work' * bool(chip['accuracy'])}."
-        text += f" Varying its estimated figures gives {span}."
-    elif is_changed:
-        text = f"This variant is unchecked: expect {span}. Unchanged, its mean error is {format_share(measured[0])}."
-    else:
-        text = measured[2]
-    is_checked = bool(measured) and not (is_changed or run.model.uncosted)
+    run, evidence = result.run, find_evidence(result.run)
+    is_changed = any(entry["fingerprint"] != run.chip.fingerprint for entry in evidence.entries)
+    low_s, high_s = (share * run.latency_s for share in _range(result, evidence, is_changed))
+    text = _words(run.chip, evidence, is_changed, f"{format_seconds(low_s)} to {format_seconds(high_s)}")
+    is_checked = bool(evidence.entries) and not (is_changed or run.model.uncosted)
     is_remainder = is_partial(run.model.uncosted)
     if is_remainder:
         text = f"This is not the model's time: it leaves out {describe_essential(run.model.uncosted)}."
     elif run.model.uncosted:
         text += " It leaves out the uncosted nodes."
     return {
-        "work": work,
+        "work": kind_of_work(run),
         "is_checked": is_checked,
-        "checked_on": measured[1] if measured and is_checked else None,
-        "mean_error": measured[0] if measured else None,
-        "low_latency_s": low * run.latency_s,
-        "high_latency_s": high * run.latency_s,
+        "checked_on": evidence.checked_on if is_checked else None,
+        "mean_error": evidence.error,
+        "low_latency_s": low_s,
+        "high_latency_s": high_s,
         "is_remainder": is_remainder,
         "text": text,
     }

@@ -12,6 +12,7 @@ from explorer.hardware.defaults import assume_the_rest, reference_dtype
 from explorer.hardware.description import replace_description
 from explorer.hardware.entries import Layer
 from explorer.hardware.figures import Figure, Figures
+from explorer.hardware.fingerprint import fingerprint
 from explorer.hardware.keys import KEYS
 from explorer.hardware.layers import locate_chip, override_layer, read_layers
 from explorer.hardware.levels import Level, read_levels
@@ -31,7 +32,7 @@ class Chip:
     tiles: int
     warnings: tuple[str, ...]
     files: tuple[Path, ...]
-    is_changed_since_checked: bool = False  # it extends the file that states its accuracy, and changes a figure
+    fingerprint: str  # of the stated figures; a record of accuracy with another is of another chip
 
     def __contains__(self, key: str) -> bool:
         return key in self.figures
@@ -117,7 +118,6 @@ def load_chip(reference: str, settings: Sequence[str] = ()) -> Chip:
         figures.by_key.setdefault(key, original.by_key[key])
     assume_the_rest(figures)
     check(figures)
-    checked = max((at for at, layer in enumerate(layers) if "accuracy" in layer.entries), default=len(layers))
     return Chip(
         figures.by_key,
         tuple(figures.dtypes),
@@ -125,9 +125,5 @@ def load_chip(reference: str, settings: Sequence[str] = ()) -> Chip:
         figures.tiles,
         tuple(figures.warnings),
         tuple(layer.path for layer in layers if layer.path),
-        any(
-            KEYS[key].is_figure and not key.startswith("price.")
-            for layer in layers[checked + 1 :]
-            for key in layer.entries
-        ),
+        fingerprint(figures),
     )

@@ -58,7 +58,14 @@ LEVEL = Record(
     dict.fromkeys(("links", "shape", "bandwidth", "latency", "uplink")) | {"switches": 1, "label": "Switch"},
 )
 _BLOCK = Record({"name": _TEXT, "side": _PLACE, "count": Number(1, 64), "about": _TEXT}, {"count": 1, "about": ""})
-_ACCURACY = Record({"work": _TEXT, "error": Number(0, 1000, whole=False), "rows": Number(1, 10**7)})
+# The least and the most of each, in the rows that were checked.
+_MEASURED_SIZES = ("chips", "m", "n", "k", "batch", "tokens", "output_tokens", "head_dim", "bytes", "weights", "flops")
+_ACCURACY = Record(
+    {"work": _TEXT, "error": Number(0, 1000, whole=False), "rows": Number(1, 10**7), "covers": Several(_TEXT)}
+    | dict.fromkeys(_MEASURED_SIZES, Pair(Number(0, 1e30)))
+    | {"fingerprint": _TEXT},
+    {"covers": (), "fingerprint": None} | dict.fromkeys(_MEASURED_SIZES),
+)
 _UNIT = Record({"name": _TEXT, "about": _TEXT}, {"about": ""})
 
 
@@ -285,7 +292,7 @@ KEYS: dict[str, Key] = {
     "accuracy": Key(
         "Accuracy",
         Several(_ACCURACY),
-        "The mean error against silicon by kind of work, as `calibrate` found it.",
+        "The mean error against silicon by kind of work, and what was measured, as `calibrate` found them.",
         False,
     ),
     "blocks": Key("Blocks", Several(_BLOCK), "Blocks on the die's edge that are drawn but not timed.", False),

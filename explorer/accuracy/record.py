@@ -1,0 +1,34 @@
+"""A chip's record of what was checked: for each kind of work its error, and the formats and sizes of its rows."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from explorer.accuracy.validation import Prediction
+from explorer.analysis.coverage import Piece
+
+
+def record_accuracy(predictions: Sequence[Prediction]) -> list[dict[str, Any]]:
+    """The entries of `accuracy`. A row that gives only a bound shows no error, so it is left out."""
+    groups = defaultdict(list)
+    for prediction in predictions:
+        if prediction.row["predicted"] is not None and "relation" not in prediction.row:
+            groups[prediction.row["work"]].append(prediction)
+    entries = []
+    for work, own in sorted(groups.items()):
+        error = statistics.fmean(abs(prediction.row["relative_error"]) for prediction in own)
+        timed = [prediction.piece for prediction in own if prediction.piece]
+        entries.append({"work": work, "error": round(error, 3), "rows": len(own)} | _coverage(timed))
+    return entries
+
+
+def _coverage(pieces: list[Piece]) -> dict[str, Any]:
+    if not pieces:
+        return {}
+    sizes = defaultdict(list)
+    for piece in pieces:
+        for name, size in piece.sizes.items():
+            sizes[name].append(size)
+    spans = {name: [min(own), max(own)] for name, own in sizes.items()}
+    return {"covers": sorted({trait for piece in pieces for trait in piece.traits})} | spans
