@@ -280,6 +280,12 @@ def test_the_users_choice_wins_and_the_result_says_what_ran(
     assert note in run["notes"][0]
 
 
+def test_a_comparison_names_the_quantised_weights_however_few_they_are(command, checkpoint):
+    compared = command.json("compare", checkpoint(W8A8_KV8, LLAMA | {"vocab_size": 8192}), "h100", "a100")
+    assert [run["formats"]["all_weights"] for run in compared["runs"]] == [["fp8", "bf16"]] * 2
+    assert compared["notes"] == ["A100 SXM has no FP8, and runs BF16."]
+
+
 def test_matrix_use_is_against_the_peak_of_each_product(command, checkpoint):
     run, chip = command.json("run", "h100", checkpoint(W8A8_KV8)), load_chip("h100")
     narrow_flops = 2 * 128 * BLOCKS

@@ -11,7 +11,7 @@ from explorer.workload.graph import weight
 
 
 def weight_schemes(run: Run) -> list[Scheme]:
-    """First the one that holds most weights."""
+    """Those that the model's file quantises come first, in order of the weights that they hold."""
     elements: Counter[Scheme] = Counter()
     usual = run.formats.scheme(weight("", 0))
     for layer in run.partition.layers:
@@ -19,7 +19,8 @@ def weight_schemes(run: Run) -> list[Scheme]:
         for stored_as, count in layer.quantised:
             elements[usual] -= count
             elements[run.formats.scheme(weight("", 0, stored_as))] += count
-    return [scheme for scheme, count in elements.most_common() if count > 0] or [usual]
+    used = [scheme for scheme, count in elements.most_common() if count > 0]
+    return sorted(used, key=lambda scheme: scheme == usual) or [usual]
 
 
 def arithmetic_shares(run: Run) -> dict[str, float]:
