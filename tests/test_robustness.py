@@ -23,8 +23,9 @@ from explorer.errors import InputError
 from explorer.hardware import checks, keys, kinds, layers
 from explorer.hardware.chip import load_chip
 from explorer.plan import parallel, run, split, stages
+from explorer.study import unpacking
 from explorer.study.study_file import read_study
-from explorer.workload import graph, layer_list, onnx_file, phases, single
+from explorer.workload import graph, hub, layer_list, onnx_file, phases, single
 from explorer.workload.models import count_model, load_model
 
 SMALL_CHIP = SHORT_CHIP.replace("[8, 8]", "[2, 2]").replace("00 TFLOP", " TFLOP")
@@ -210,10 +211,13 @@ def test_a_fault_of_the_programs_own_is_one_line(monkeypatch, capsys):
 def test_the_manual_states_the_limits_that_hold():
     page = (Path(__file__).parents[1] / "docs/limits.md").read_text("utf-8")
     stated = re.findall(r"^\| (.+) \| ([\d,]+) ?(\w*) \|$", page, re.MULTILINE)
-    scales = {"": 1, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
+    scales = {"": 1, "s": 1, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
     assert [int(number.replace(",", "")) * scales[unit] for _, number, unit in stated] == [
         files.LARGEST_TEXT_BYTES,
         onnx_file._LARGEST_FILE_BYTES,
+        unpacking.LARGEST_UNPACKED_BYTES,
+        unpacking.MOST_FILES,
+        hub.DEADLINE_S,
         nested.DEEPEST_NESTING,
         layers.DEEPEST_EXTENDS,
         kinds.LONGEST_LIST,

@@ -132,7 +132,7 @@ def test_an_edit_reruns_against_the_baseline_and_saves(user, tmp_path):
     variant, rows = user.run, difference_rows(user)
     user.qtbot.mouseClick(specs.save, LEFT)
     user.answer_dialog(path := tmp_path / "next.toml")
-    user.qtbot.waitUntil(path.exists, timeout=30_000)
+    user.qtbot.waitUntil(lambda: user.state.message.startswith("Saved"), timeout=30_000)
     assert len(path.read_text().splitlines()) == 6
     user.drop(path)
     assert user.run.chip.files[-1] == Path(path) and user.run.latency_s == variant.latency_s

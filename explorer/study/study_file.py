@@ -27,7 +27,7 @@ class Study:
     view: View = field(default_factory=View)
     sections: Mapping[str, Any] = field(default_factory=dict)  # any others, kept as they are
     records: Mapping[str, Record] = field(default_factory=dict)  # of its `run`, its `compare` and its `sweep`
-    digest: str = ""  # of the file that it was read from
+    digest: str = field(default="", compare=False)  # of the file that it was read from
 
     def with_options(self, options: Options) -> "Study":
         """What was recorded of other options says nothing about these. A comparison's sides have their own."""
