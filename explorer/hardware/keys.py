@@ -61,9 +61,14 @@ _BLOCK = Record({"name": _TEXT, "side": _PLACE, "count": Number(1, 64), "about":
 # The least and the most of each, in the rows that were checked.
 _MEASURED_SIZES = ("chips", "m", "n", "k", "batch", "tokens", "output_tokens", "head_dim", "bytes", "weights", "flops")
 _ACCURACY = Record(
-    {"work": _TEXT, "error": Number(0, 1000, whole=False), "rows": Number(1, 10**7), "covers": Several(_TEXT)}
-    | dict.fromkeys(_MEASURED_SIZES, Pair(Number(0, 1e30)))
-    | {"fingerprint": _TEXT},
+    {
+        "work": _TEXT,
+        "error": Number(0, 1000, whole=False),
+        "rows": Number(1, 10**7),
+        "covers": Several(_TEXT),
+        **dict.fromkeys(_MEASURED_SIZES, Pair(Number(0, 1e30))),
+        "fingerprint": _TEXT,
+    },
     {"covers": (), "fingerprint": None} | dict.fromkeys(_MEASURED_SIZES),
 )
 _UNIT = Record({"name": _TEXT, "about": _TEXT}, {"about": ""})
