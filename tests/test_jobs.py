@@ -333,7 +333,8 @@ def test_a_mixture_of_experts_is_laid_out_on_more_and_more_chips(qtbot, write):
         assert plan["tp"] * plan["pp"] * plan["dp"] == count and plan["text"] in user.read(plans, f"5-plan-{count}")
         shown = [plans.pins[name].box.currentText() for name in ("tp", "pp", "ep")]
         assert shown == [f"Auto: {plan[name]}" for name in ("tp", "pp", "ep")]
-        assert {"Exposed communication", "Hidden communication"} <= set(figures(plans.times))
+        hidden = "Hidden communication" if plan["pp"] == 1 else "Hidden in a mean stage"
+        assert {"Communication", hidden} <= set(figures(plans.times))
         weights_bytes.append(user.state.summary["memory"]["weight_bytes"])
         outcomes += [outcome for (outcome,) in cells(plans.plans).values()]
     assert weights_bytes[-1] < weights_bytes[0] and any(re.fullmatch(r"needs ≥ .*B", one) for one in outcomes)

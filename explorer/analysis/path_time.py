@@ -45,7 +45,8 @@ def loading_share(chip: Chip, stage: Stage) -> float:
     blocks = Blocks(chip, work, stage.tiling)
 
     def cycles() -> float:
-        return float(sum(blocks.matrix_costs(product)[0] @ blocks.repeats for product in work.products).max())
+        by_product = [blocks.matrix_costs(product)[0] @ blocks.repeats for product in work.products]
+        return float(np.sum(by_product, axis=0).max())
 
     as_it_is = cycles()
     blocks.unit = blocks.unit._replace(macs_per_cycle=2 * blocks.unit.macs_per_cycle)
