@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from explorer.analysis.formats_used import arithmetic_shares, mean_peak_flops_per_s
 from explorer.analysis.levers import figure_name, setting_figures
 from explorer.analysis.operator_derivations import derive_operator, energy_inputs
 from explorer.analysis.operators import mean_clock, repeats, slot_figures, times_run
@@ -167,7 +168,7 @@ def _rate(result: Result, summary: dict[str, Any], key: str, _: str) -> Derivati
         terms = (
             Term("Matrix work", summary["matmul_flops"], "FLOP"),
             latency,
-            Term("Peak of a chip", run.formats.peak_flops_per_s(run.chip), "FLOP/s"),
+            Term("Peak of a chip", mean_peak_flops_per_s(run), "FLOP/s"),
             Term("Chips", summary["chips"], "chips"),
         )
         sentence = "Useful matrix work, divided by latency × peak × chips. Padding and repeated work are not useful."
@@ -175,7 +176,7 @@ def _rate(result: Result, summary: dict[str, Any], key: str, _: str) -> Derivati
             Term("Matrix use", summary[key], "%"),
             sentence,
             terms,
-            inputs(run.chip, f"peak.{run.formats.arithmetic}", "matrix.efficiency"),
+            inputs(run.chip, *(f"peak.{name}" for name in arithmetic_shares(run)), "matrix.efficiency"),
         )
     if key == "embedding_hit_rate":
         skew = f"{run.partition.tables.skew:g}" if run.partition.tables else "0"
