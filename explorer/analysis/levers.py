@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from explorer.analysis.causes import level_of
 from explorer.analysis.chip_figures import LEVELS, kind_of, level_and_field, value_of
+from explorer.analysis.formats_used import arithmetic_shares
 from explorer.analysis.link_levels import link_levels, rate_keys
 from explorer.engine.tiling import K
 from explorer.hardware.chip import Chip
@@ -100,7 +101,7 @@ def _levers(run: Run, cause: str) -> list[Lever]:
     access_keys = ("noc.hop_latency", "shared_sram.latency", "cards.latency" if on_cards else "dram.latency")
     host_link = Lever("2 × host link rate", ("host.bandwidth",))
     return {
-        "matrix": [Lever("2 × matrix rate", (f"matrix.macs_per_cycle.{run.formats.arithmetic}",))],
+        "matrix": [Lever("2 × matrix rate", tuple(f"matrix.macs_per_cycle.{name}" for name in arithmetic_shares(run)))],
         "loading": [Lever("½ array load time", ("matrix.load_cycles",))],
         "vector": [Lever("2 × vector rate", (*vector_keys, "collectives.reduce_bandwidth"))],
         "sram": [Lever("2 × SRAM rate", ("tiles.sram_bandwidth", "shared_sram.bandwidth", "clusters.sram_bandwidth"))],
