@@ -89,6 +89,19 @@ def test_one_row_on_groq_is_limited_by_loading_weights_and_not_by_macs():
     assert explain(run("groq-lpu", "gemm:2048x2048x2048")).cause == "matrix"
 
 
+def test_ports_that_wait_for_their_reads_outrank_less_busy_matrix_units():
+    result = run("mtia-v1", "gemm:2048x8192x4096")
+    assert result.totals[result.run.slots[0].stage].busy["matrix"] > 0.5
+    assert (explain(result).cause, best_gain(result).name) == ("reads", "2 × reads in flight")
+
+
+def test_a_collective_is_tried_with_faster_links_even_if_they_would_change_the_plan():
+    result = run("l40s", "dlrm", phase="train", batch=1024)
+    at = next(at for at, slot in enumerate(result.run.slots) if slot.stage.work.name == "All-reduce gradients")
+    gain = next(what_would_help(result, "operator", at))
+    assert gain.options.settings[0].startswith("links.bandwidth") and gain.saved > 0.3
+
+
 def test_several_small_delays_do_not_outvote_the_largest_part():
     found = explain(run("tpu-v5e", "gemm:1x1024x1024"))
     delays_ps = sum(part.time_ps for part in found.parts if part.cause in ("launch", "commands", "transit", "reads"))

@@ -21,6 +21,7 @@ from explorer.plan.stages import Stage
 
 _NEARLY_AS_BUSY = 0.75  # of the limit's busy share; doubling the limit alone then saves under half of what it might
 _HARDLY_BUSY = 0.25
+_HELD_BACK = 1.5  # a port that is held this many times as long as its bytes need is waiting for its reads
 
 
 @dataclass(eq=False)
@@ -30,6 +31,7 @@ class Totals:
     engine: Engine
     stage: Stage
     busy: dict[str, float]  # the share of the time that the busiest of each kind works
+    reads_busy: float  # the same for a tile's port that `dram.in_flight` holds below its rate
     flops: int
     dram_bytes: int
     noc_bytes: int
@@ -50,6 +52,7 @@ class Totals:
         """By cause, the share of the time that the stage's own work keeps its resource busy."""
         machine, request = self.engine.machine, self.stage.request
         busy = {cause: share for cause, share in self.busy.items() if cause != "link"}
+        busy["reads"] = self.reads_busy
         # A prefetch and a hidden collective are cut to fit the time that the stage takes without them.
         if request.prefetch and machine.dram:
             busy["dram"] -= request.prefetch.size_bytes / machine.dram.bytes_per_s * 1e12 / self.stage.duration_ps
@@ -126,6 +129,7 @@ def total_up(engine: Engine, stage: Stage) -> Totals:
     # A port that waits for its tile's few outstanding reads is held up by latency, not by its width.
     is_noc = machine.of_unit(Unit.NOC)
     carrying_ps = usage["amount"][is_noc] / machine.resources["rate"][is_noc] / stage.clock_share * 1e12
+    held_ps = working_ps[is_noc][working_ps[is_noc] > _HELD_BACK * carrying_ps]
     working_ps[is_noc] = np.minimum(working_ps[is_noc], np.ceil(carrying_ps))
     busy = {
         name: int(working_ps[machine.of_unit(*units)].max(initial=0)) / duration_ps for name, units in UNITS.items()
@@ -146,6 +150,7 @@ def total_up(engine: Engine, stage: Stage) -> Totals:
         engine,
         stage,
         busy,
+        int(held_ps.max(initial=0)) / duration_ps,
         total("work", Unit.MATRIX),
         total("amount", Unit.DRAM),
         total("amount", Unit.NOC),

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from explorer.analysis.bounds import total_up
 from explorer.analysis.levers import improved, levers_for, settings_for
-from explorer.analysis.plans import divide_time
+from explorer.analysis.plans import describe_split, divide_time
 from explorer.analysis.result import Result
 from explorer.analysis.why import Explanation, Use, explain, largest, list_uses, mean_clock_share, scope_slots, weigh
 from explorer.engine.engine import Cancellation, Engine
@@ -77,7 +77,7 @@ class Trials:
             return None
 
     def _run_anew(self, options: Options, judges: bool) -> _Outcome | None:
-        run = simulate(options, self.cancellation)
+        run = simulate(options if self.scope == "run" else self._in_the_same_plan(options), self.cancellation)
         time_ps, index = run.latency_s * 1e12, 0
         if self.scope != "run":
             if not (slots := self._same_slots(run)):
@@ -86,6 +86,12 @@ class Trials:
         result = Result(run)
         limit = explain(result, self.scope, index, self.cancellation).cause if judges else ""
         return _Outcome(time_ps, limit, mean_clock_share(list_uses(result, self.scope, index)))
+
+    def _in_the_same_plan(self, options: Options) -> Options:
+        """Another plan would have other layers and operators."""
+        split = self.run.split
+        pins = {name: getattr(split, name) for name in ("chips", "tp", "pp", "dp", "ep", "micro_batches")}
+        return replace(options, **pins, sharding=describe_split(split)["sharding"] if split.tp > 1 else None)
 
     def _same_slots(self, run: Run) -> range:
         if run.split != self.run.split:

@@ -110,7 +110,8 @@ def limit_heading(chip: Chip, cause: str, clock_share: float) -> str:
 def describe_close_behind(chip: Chip, causes: Sequence[str]) -> str:
     if not causes:
         return ""
-    names = " and ".join(limit_name(chip, cause) for cause in causes)
+    *first, last = (limit_name(chip, cause) for cause in causes)
+    names = f"{', '.join(first)} and {last}" if first else last
     return f" Relieving it alone gains little, with {names} close behind."
 
 
@@ -154,7 +155,7 @@ def busy_facts(system: System, totals: Totals) -> list[tuple[str, str, float]]:
 
 def _reason(chip: Chip, stage: Stage, totals: Totals) -> str:
     duration = format_time(stage.duration_ps)
-    if totals.saturated and totals.cause != "loading":
+    if totals.saturated and totals.cause not in ("loading", "reads"):
         members = {"sram": "port", "noc": "link", "dram": "channel", "link": "link", "host": "direction"}
         share = format_share(min((totals.busy | totals.link_busy)[totals.cause], 1))
         return f"The busiest {members.get(bound_of(totals.cause), 'one')} works for {share} of the {duration}."
