@@ -1,7 +1,7 @@
 """How often the named limit is the one whose relief helps most: `.venv/bin/python benchmarks/verdicts.py [--all]`.
 
 Each run, and each of its three longest operators, is simulated again with every resource that it uses made twice as
-good in turn. Each shipped chip gets every fourth kind of work, or with --all every kind. Misses are listed.
+good in turn. Each shipped chip gets every second kind of work, or with --all every kind. Misses are listed.
 """
 
 import sys
@@ -108,7 +108,7 @@ def list_runs(step: int) -> Iterator[Options]:
 def main() -> None:
     findings: list[Finding] = []
     with ProcessPoolExecutor() as pool:
-        for found in pool.map(survey, list_runs(1 if "--all" in sys.argv else 4)):
+        for found in pool.map(survey, list_runs(1 if "--all" in sys.argv else 2)):
             findings += found
             if found:
                 print(
