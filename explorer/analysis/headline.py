@@ -47,7 +47,8 @@ def brief_trust(summary: dict[str, Any]) -> tuple[str, str]:
     if trust["is_checked"]:
         return "Parts checked" if trust["checked_on"] == "parts" else "Checked", f"±{format_share(trust['mean_error'])}"
     low, high = (trust[end] / summary["latency_s"] for end in ("low_latency_s", "high_latency_s"))
-    return "Unchecked", f"{low:.1f}–{high:.1f} ×"
+    # With one decimal, 0.87 to 1.15 would read as ±10 %, which is less than a checked chip's error.
+    return "Unchecked", f"{low:.2f}–{high:.2f} ×"
 
 
 def headline(summary: dict[str, Any]) -> list[tuple[str, str]]:

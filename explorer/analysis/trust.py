@@ -90,9 +90,10 @@ def _words(chip: Chip, evidence: Evidence, is_changed: bool, span: str) -> str:
     if evidence.error is None:
         return f"{_unchecked_words(chip, evidence)} Varying its uncertain figures gives {span}."
     error = format_share(evidence.error)
-    if is_changed:
-        return f"This variant is unchecked: expect {span}. Unchanged, its mean error is {error}."
     works = ", ".join(entry["work"] for entry in evidence.entries)
+    if is_changed:
+        where = f" or less on parts of such a run: {works}" if evidence.checked_on == "parts" else ""
+        return f"This variant is unchecked: expect {span}. Unchanged, its mean error is {error}{where}."
     if evidence.checked_on == "parts":
         where = f"a mean error of {error} or less on {works}"
         return f"Checked against silicon in parts: {where}. This run as a whole is unchecked."

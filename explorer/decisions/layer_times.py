@@ -7,8 +7,8 @@ from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
 from explorer.analysis.causes import bound_of
-from explorer.analysis.operators import passes, repeats
 from explorer.analysis.result import Result
+from explorer.analysis.run_path import critical_path_s
 from explorer.analysis.why import explain
 from explorer.analysis.wording import resource_names
 from explorer.display import format_seconds
@@ -23,7 +23,7 @@ class LayerTime(NamedTuple):
 
 
 def layer_times(result: Result) -> dict[str, LayerTime]:
-    """They add up to the latency. In a pipeline they are one micro-batch's, and the rest is its waiting."""
+    """Along the path of one token or step, so they add up to the latency though stages work side by side."""
     run, layers = result.run, dict[str, LayerTime]()
     for at, layer in enumerate(run.partition.layers):
         if not run.layer_slots[at]:
@@ -32,15 +32,15 @@ def layer_times(result: Result) -> dict[str, LayerTime]:
         is_sampled = run.sizes.phase == "serve"
         name = f"{layer.step.capitalize()} · {layer.name.partition(' · ')[2]}" if is_sampled else layer.name
         causes = layers.setdefault(name, LayerTime(result.layer_span_ps(at), {})).by_cause_s
-        for slot in (run.slots[index] for index in run.layer_slots[at]):
-            weight = float(repeats(run, slot)) * (passes(run, slot) if run.split.pp == 1 else 1) * 1e-12
+        for index in run.layer_slots[at]:
+            slot = run.slots[index]
+            weight = result.path.own_runs[index] * 1e-12
             own_ps = slot.stage.duration_ps - slot.exposed_ps
             for cause, time_ps in ((result.totals[slot.stage].bound, own_ps), ("communication", slot.exposed_ps)):
                 causes[cause] = causes.get(cause, 0) + time_ps * weight
-    rest_s = run.latency_s - sum(sum(layer.by_cause_s.values()) for layer in layers.values())
-    if abs(rest_s) > 1e-6 * run.latency_s:
-        hosts_s = result.path.host_wait_ps * 1e-12
-        layers[WAITING] = LayerTime(None, {"host_wait": hosts_s, "bubble": rest_s - hosts_s})
+    waits_s = {"host_wait": result.path.host_wait_ps * 1e-12, "bubble": critical_path_s(run, result.path)["waiting"]}
+    if sum(waits_s.values()) > 1e-6 * run.latency_s:
+        layers[WAITING] = LayerTime(None, waits_s)
     return layers
 
 

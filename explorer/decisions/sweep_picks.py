@@ -153,9 +153,8 @@ def settle_look(sweep: Sweep, points: Sequence[Point], look: Look) -> Look:
     return Look(chart, figure, look.against if look.against in figures else "avg_power_w")
 
 
-def figure_columns(sweep: Sweep, points: Sequence[Point]) -> list[str]:
-    """With the count of chips, unless the user has chosen it."""
-    figures = next((point.figures for point in points if not point.error), {})
+def figure_columns(sweep: Sweep, figures: dict[str, float]) -> list[str]:
+    """Of one point, since phases and models differ in what they count. With its chips, unless the user chose them."""
     keys = [time_key(figures), f"{rate_key(figures)}_per_chip", "avg_power_w", "held_bytes"]
     counts = [sweep.options.chips]
     for axis in sweep.axes:
@@ -164,15 +163,23 @@ def figure_columns(sweep: Sweep, points: Sequence[Point]) -> list[str]:
     return keys if all(counts) else ["chips", *keys]
 
 
+def _column_titles(sweep: Sweep, points: Sequence[Point]) -> list[str]:
+    ran = [point.figures for point in points if not point.error] or [{}]
+    titles = []
+    for keys in zip(*(figure_columns(sweep, figures) for figures in ran), strict=True):
+        first, *others = (METRICS[key].title for key in dict.fromkeys(keys))
+        titles.append(" or ".join([first, *map(str.lower, others)]))
+    return [*titles[:-1], "Memory"]
+
+
 def tabulate(sweep: Sweep, points: Sequence[Point], first: int = 0) -> tuple[list[str], list[list[str]]]:
     """Headers and rows. A point that cannot run has its reason in the last column."""
-    keys = figure_columns(sweep, points)
-    titles = [*(METRICS[key].title for key in keys[:-1]), "Memory"]
-    headers = [*(sweep.axes[at].key for at in sweep.moving), *titles, "Plan and bound, or why it cannot run"]
+    axes = [sweep.axes[at].key for at in sweep.moving]
+    headers = [*axes, *_column_titles(sweep, points), "Plan and bound, or why it cannot run"]
     rows = [
         [
             *(sweep.axes[at].label(point.place[at]) for at in sweep.moving),
-            *(_show(point, key) if key in point.figures else "" for key in keys),
+            *(_show(point, key) if key in point.figures else "" for key in figure_columns(sweep, point.figures)),
             point.error or f"{point.words['plan']}; {point.words['binds']}",
         ]
         for point in points[first:]

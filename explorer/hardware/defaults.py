@@ -119,7 +119,7 @@ def assume_dram(figures: Figures) -> None:
 def _assume_memories(figures: Figures) -> None:
     _, rows = figures["tiles.grid"]
     if figures.has_section("dram"):
-        figures.require("dram.capacity", 'capacity = "96 GB" under [dram]')
+        figures.require("dram.capacity", 'capacity = "96 GiB" under [dram]')
         figures.require("dram.bandwidth", 'bandwidth = "3 TB/s" under [dram]')
         assume_dram(figures)
     if figures.has_section("shared_sram") and "clusters.sram" not in figures:

@@ -65,7 +65,7 @@ def _assume_host(figures: Figures) -> None:
 
 def _assume_cards(figures: Figures) -> None:
     figures.require("links.count", "a [links] table, which cards need")
-    figures.require("cards.capacity", 'capacity = "32 GB" under [cards]')
+    figures.require("cards.capacity", 'capacity = "32 GiB" under [cards]')
     figures.require("cards.bandwidth", 'bandwidth = "800 GB/s" under [cards]')
     if not figures["scale_out"]:
         raise figures.error("scale_out", "cards need a level to lie along; add one")

@@ -71,7 +71,7 @@ def comparison_document(compared: Compared) -> Document:
     summary: list[Block] = [
         *(Text(text, "warning") for text in (*failures(value), *value["warnings"])),
         _table(["", *labels], figure_rows(value)),
-        *(Text(run["trust"]["text"], "note") for run, _ in sides),
+        *(Text(f"{run['label']}: {run['trust']['text']}", "note") for run, _ in sides),
     ]
     pictures = [
         Figure(f"{run['label']}, in its longest product.", 380, partial(_paint_side, one)) for run, one in sides

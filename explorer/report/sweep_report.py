@@ -35,8 +35,10 @@ def _figures(sweep: Sweep, points: Sequence[Point], look: Look) -> list[Figure]:
 
 
 def _table(sweep: Sweep, points: Sequence[Point]) -> Table:
-    (headers, rows), keys, cells = tabulate(sweep, points), figure_columns(sweep, points), []
+    headers, rows = tabulate(sweep, points)
+    cells = []
     for point, row in zip(points, rows, strict=True):
+        keys = figure_columns(sweep, point.figures)
         values = [*(sweep.axes[at].size(point.place[at]) for at in sweep.moving), *map(point.figures.get, keys)]
         last = Cell(why_not(point), None, theme.ERROR) if point.error else Cell(row[-1])
         cells.append([*map(Cell, row, values), last])
