@@ -152,8 +152,8 @@ def test_a_layer_that_is_taken_for_a_comment_is_named(write):
     assert "Line 2 starts with #" in load_model(write("list.csv", GEMMS.replace("first", "#1"))).notes[-1]
 
 
-def test_a_column_that_would_change_the_work_is_named(write):
-    notes = load_model(write("list.csv", "Layer,M,N,K,Groups,Notes\na,8,8,8,12,twelve of them")).notes
+def test_a_column_that_is_not_read_is_named(write):
+    notes = load_model(write("list.csv", "Layer,M,N,K,Groups,Notes\na,8,8,8,1,one of them")).notes
     assert [note for note in notes if "column" in note] == ['The column "Groups" is not read.']
 
 

@@ -22,10 +22,12 @@ _OPTIONAL_COLUMNS = {
     "Batch Size": "batch(es|size|count)?|b|bs|bsz",
     "Count": "(layer)?counts?|(num)?repeats?|repetitions?|reps|copies|instances|occurrences|qty|quantity",
     "Stride Width": "strides?w(idth)?",
+    "Output Height": "(ofmap|out|output)h(eight)?",
+    "Output Width": "(ofmap|out|output)w(idth)?",
     "Sparsity": "sparsity(ratio)?",
 }
 # Of a first column whose numbers only label the rows.
-_LABELS = re.compile("(layer|op)?(s?no|nr|id|idx|index)|layer(num|number)?|name|line|row")
+LABELS = re.compile("(layer|op)?(s?no|nr|id|idx|index)|layer(num|number)?|name|line|row")
 
 
 @dataclass(frozen=True)
@@ -43,15 +45,11 @@ class Header:
     @property
     def may_count_first(self) -> bool:
         """Whether numbers in the column that is taken for names could be counts of something."""
-        word = _letters(self.headings[0])
-        return self.columns.get("Name") == 0 and not _LABELS.fullmatch(word)
-
-    def is_foreign(self, at: int) -> bool:
-        """Its heading is in another script, so it may well mean one of the columns that are read."""
-        return bool(re.search(r"[^\x00-\u024f]", _letters(self.headings[at])))  # beyond the Latin blocks
+        word = letters(self.headings[0])
+        return self.columns.get("Name") == 0 and not LABELS.fullmatch(word)
 
 
-def _letters(heading: str) -> str:
+def letters(heading: str) -> str:
     return "".join(filter(str.isalpha, heading.lower()))
 
 
@@ -92,6 +90,6 @@ def _complete(line: int, delimiter: str, headings: list[str], columns: dict[str,
     if 0 not in columns.values():
         columns.setdefault("Name", 0)
     headings = headings[: max(at for at, heading in enumerate(headings) if heading) + 1]
-    remarks = [at for at, heading in enumerate(headings) if REMARK.fullmatch(_letters(heading))]
+    remarks = [at for at, heading in enumerate(headings) if REMARK.fullmatch(letters(heading))]
     unread = [at for at in range(len(headings)) if at not in (*columns.values(), *remarks)]
     return Header(line, delimiter, headings, columns, remarks, unread)

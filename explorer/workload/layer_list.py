@@ -13,6 +13,7 @@ from explorer.files import read_text
 from explorer.sheets import check_remarks, read_rows
 from explorer.workload.convolution import Convolution, ForwardOnly
 from explorer.workload.graph import MOST_LAYERS, Layer, MatMul, Model, Sizes, Tensor, divide_up, weight
+from explorer.workload.layer_extras import NAME_THE_COLUMN, objection
 from explorer.workload.layer_header import CONVOLUTION_COLUMNS, GEMM_COLUMNS, Header, find_header
 
 LARGEST_CELL, LARGEST_TENSOR = 2**31, 2**44
@@ -26,7 +27,6 @@ _MOST_NOTES = 20  # of each kind
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
 _SIZE_RULE = "As in SCALE-Sim, an output's size is ceil((input − filter) / stride) + 1, with no padding."
 _DEPTHWISE_RULE = "As in SCALE-Sim, a row with DP in its name runs as one layer for each channel."
-_NAME_THE_COLUMN = "Head it Batch Size if it multiplies the rows of a layer, Count if it repeats the layer"
 
 
 class _Row(NamedTuple):
@@ -110,18 +110,16 @@ def _check_names(header: Header, records: list[_Record], source: str) -> None:
     numbers_the_rows = any(names == [str(first + at) for at in range(len(names))] for first in (0, 1))
     if not (numbers_the_rows and header.headings[0] in ("", "#")):
         cause = f"the {header.describe(0)} holds numbers, which could be counts or names"
-        raise InputError(cause, f"{_NAME_THE_COLUMN}, or Layer if it names it.", source=source, line=header.line)
+        raise InputError(cause, f"{NAME_THE_COLUMN}, or Layer if it names it.", source=source, line=header.line)
 
 
 def _check_unread(header: Header, records: list[_Record], source: str) -> None:
-    """Nothing tells whether the numbers under a heading in another script change the work."""
-    foreign = set(filter(header.is_foreign, header.unread))
+    """A column may go unread only if it cannot change the work."""
     for record in records:
         for at, cell in record.unread.items():
-            if at in foreign and _whole_number(cell) > 1:
-                cause = f"the {header.describe(at)} holds numbers, and its heading is not known"
-                remedy = f"{_NAME_THE_COLUMN}, or Notes if it changes nothing."
-                raise InputError(cause, remedy, source=source, line=header.line)
+            if found := objection(header.headings[at], cell):
+                cause, remedy = found
+                raise InputError(f"the {header.describe(at)} {cause}", remedy, source=source, line=header.line)
 
 
 def _is_comment(text: str) -> bool:
@@ -222,6 +220,8 @@ def _read_row(cells: dict[str, str], source: str, line: int, room: int) -> list[
             parts, channels = channels, 1
         down = divide_up(height - filter_height, stride) + 1
         across = divide_up(width - filter_width, size("Stride Width", stride)) + 1
+        for heading, made in (("Output Height", down), ("Output Width", across)):
+            _check_output(heading, _whole_number(cells.get(heading, "")), made, source, line)
         shape = Convolution(channels, filters, filter_height * filter_width, batch * down * across)
         input_elements = batch * height * width * channels
     if (largest := max(input_elements, shape.weight_elements, shape.output_elements)) > LARGEST_TENSOR:
@@ -236,6 +236,13 @@ def _read_row(cells: dict[str, str], source: str, line: int, room: int) -> list[
     if parts > 1:
         names = [f"{name}, channel {channel}" for name in names for channel in range(parts)]
     return [_Row(name, shape, input_elements) for name in names]
+
+
+def _check_output(heading: str, stated: int, made: int, source: str, line: int) -> None:
+    """Other tools round down where SCALE-Sim rounds up, so one less is no disagreement."""
+    if stated and stated not in (made - 1, made):
+        cause = f"it says {stated:,}, but the input, filter and stride give {made:,}"
+        raise InputError(cause, "Include the padding in the input's size.", source=source, line=line, key=heading)
 
 
 def _is_depthwise(cells: dict[str, str]) -> bool:
