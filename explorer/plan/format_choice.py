@@ -7,6 +7,7 @@ from explorer.formats import BITS, STORED_BITS, Scheme
 from explorer.hardware.chip import Chip
 from explorer.plan.options import Formats, Options
 from explorer.workload.decoder import Transformer
+from explorer.workload.ffn import Experts
 from explorer.workload.graph import Layer, MatMul, Model, Sizes
 from explorer.workload.quantisation import Quantisation
 
@@ -30,6 +31,7 @@ def choose_formats(chip: Chip, model: Model, phase: str, options: Options) -> Fo
         formats = formats._replace(cache=quantisation.cache, state=formats.cache)
     if options.weight_dtype:
         return formats
+    _refuse_uneven_experts(model, quantisation)
     layers = model.layers(Sizes("forward", 1, 1))
     if quantisation.picks_by_name and not any(layer.quantised for layer in layers):
         cause = "none of the modules that it quantises is known in this model"
@@ -60,6 +62,20 @@ def _refuse_the_unknown(quantisation: Quantisation, options: Options) -> None:
     if quantisation.unknown_cache and not (options.kv_dtype or options.dtype):
         cause = f"the format of its cache is not known ({quantisation.unknown_cache})"
         raise InputError(cause, CACHE_REMEDY, source=quantisation.origin)
+
+
+def _refuse_uneven_experts(model: Model, quantisation: Quantisation) -> None:
+    """A block's experts run as one grouped product, which has one format."""
+    blocks = model.blocks if isinstance(model, Transformer) else ()
+    sparse = {at: part for at, block in enumerate(blocks) for part in block if isinstance(part, Experts)}
+    if not sparse:
+        return
+    experts = next(iter(sparse.values()))
+    matrices = ("gate_proj", "up_proj", "down_proj") if experts.expert.is_gated else ("up_proj", "down_proj")
+    at = quantisation.first_uneven_block(tuple(sparse), experts.count, matrices)
+    if at is not None:
+        cause = f"the experts of layers.{at} are stored in different formats, which cannot be simulated yet"
+        raise InputError(cause, WEIGHTS_REMEDY, source=quantisation.origin)
 
 
 def _with_narrow_products(formats: Formats, layers: list[Layer], chip: Chip) -> Formats:

@@ -96,8 +96,10 @@ class SelfAttention:
         return project_output(builder, attended, self.output_bias)
 
 
-def project_output(builder: Builder, attended: Tensor, bias: bool, name: str = "Output projection") -> Tensor:
-    return builder.project(name, attended, builder.stream.width, "attention update", bias, "self_attn.o_proj")
+def project_output(
+    builder: Builder, attended: Tensor, bias: bool, name: str = "Output projection", owner: str = "self_attn"
+) -> Tensor:
+    return builder.project(name, attended, builder.stream.width, "attention update", bias, f"{owner}.o_proj")
 
 
 @dataclass(frozen=True)
@@ -112,10 +114,9 @@ class CrossAttention:
     def build(self, builder: Builder, source: Tensor) -> Tensor:
         sizes, heads, k = builder.sizes, divide_up(self.heads, builder.shards), builder.stream.width
         width, source_rows = heads * self.head_dim, sizes.batch * self.source_tokens
-        query = builder.project("Cross Q projection", source, width, "queries", self.bias, "self_attn.q_proj")
-        weights = builder.weight(
-            "Cross KV projection weights", 2 * width * k, "self_attn.k_proj", self.bias * 2 * width
-        )
+        query = builder.project("Cross Q projection", source, width, "queries", self.bias, "cross_attn.q_proj")
+        fused = {"cross_attn.k_proj": 1, "cross_attn.v_proj": 1}
+        weights = builder.weight("Cross KV projection weights", 2 * width * k, fused, self.bias * 2 * width)
         memory = cached = Tensor("cross KV cache", source_rows * 2 * width, Kind.CACHE, is_stored=True)
         builder.cache_elements += cached.elements
         if sizes.phase != "decode":
@@ -131,4 +132,4 @@ class CrossAttention:
             inputs=(query, memory),
         )
         builder.operators.append(attention)
-        return project_output(builder, attention.outputs[0], self.bias, "Cross output projection")
+        return project_output(builder, attention.outputs[0], self.bias, "Cross output projection", "cross_attn")

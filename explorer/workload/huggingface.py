@@ -39,7 +39,7 @@ def read_decoder(config: Config, name: str, follows: str | None = None) -> Trans
             raise
         # The file may be sound, and have other keys than that family's.
         raise UnknownFamilyError(f"the file cannot be read as {follows}", str(error), key="--family") from None
-    quantisation = read_quantisation(config, family.get("modules", {}))
+    quantisation = read_quantisation(config, family)
     if config.is_nested:
         notes.append(f"{config.origin}: only the language model, in text_config, is counted.")
     elif any(config.get(key) for key in _TOWER_KEYS):

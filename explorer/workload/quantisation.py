@@ -1,7 +1,7 @@
 """How a checkpoint is quantised: the scheme of each of its matrices, and the format of its cache."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -9,7 +9,8 @@ from explorer.errors import InputError
 from explorer.formats import Scheme
 from explorer.nested import plain_keys, read_json
 from explorer.workload.config import QUANTISATION_KEYS, Config
-from explorer.workload.module_names import EMBEDDING, HEAD, Module, Names
+from explorer.workload.families import Family
+from explorer.workload.module_names import EMBEDDING, HEAD, Module, Names, Spellings
 from explorer.workload.quantisation_methods import NotUnderstood, Settings, cache_format, weight_rules
 from explorer.workload.sidecars import SIDECARS
 
@@ -19,12 +20,13 @@ BlockFormats = tuple[tuple[str, Scheme], ...]
 class Quantisation:
     """What is not understood is kept in words. It stops a run, but not a count of the model."""
 
-    def __init__(self, method: str, settings: Settings, origin: str, spellings: Mapping[str, str]) -> None:
-        self.origin, self._spellings = origin, spellings
+    def __init__(self, method: str, settings: Settings, origin: str, family: Family) -> None:
+        self.origin, self._family = origin, family
         self.unknown_weights = self.unknown_cache = ""
         self.cache: str | None = None
         self._rules: Sequence[tuple[Names, Scheme | None]] = ()
         self._blocks: dict[tuple[int, tuple[str, ...]], BlockFormats] = {}
+        self._uneven: dict[tuple[tuple[int, ...], int], int | None] = {}
         try:
             self._rules = [(Names(rule.modules), rule.scheme) for rule in weight_rules(method, settings)]
         except NotUnderstood as setting:
@@ -40,14 +42,32 @@ class Quantisation:
         picked = [names for names, scheme in self._rules if scheme]
         return bool(picked) and not any(names.takes_every_matrix for names in picked)
 
+    def _spellings(self, modules: Sequence[str]) -> list[Spellings]:
+        usual = self._family.get("modules", {})
+        if any(name.startswith("cross_attn.") for name in modules):
+            usual = usual | self._family.get("decoder_modules", {})
+        return [usual, usual | self._family.get("other_modules", {})]
+
     def _schemes(self, prefix: str, modules: Sequence[str]) -> BlockFormats:
         found = []
+        spellings = self._spellings(modules)
         for name in modules:
-            module = Module(prefix + name, self._spellings)
+            module = Module(prefix + name, spellings)
             scheme = next((scheme for names, scheme in self._rules if module in names), None)
             if scheme:
                 found.append((name, scheme))
         return tuple(found)
+
+    def first_uneven_block(self, blocks: tuple[int, ...], count: int, matrices: Sequence[str]) -> int | None:
+        """The first of `blocks` whose `count` experts, each of these `matrices`, are not all stored alike."""
+        if (blocks, count) not in self._uneven:
+            may_differ = any(names.may_part_experts(count) for names, _ in self._rules)
+            uneven = (at for at in blocks if may_differ and self._experts_differ(at, count, matrices))
+            self._uneven[blocks, count] = next(uneven, None)
+        return self._uneven[blocks, count]
+
+    def _experts_differ(self, at: int, count: int, matrices: Sequence[str]) -> bool:
+        return len({self._schemes(f"layers.{at}.mlp.experts.{expert}.", matrices) for expert in range(count)}) > 1
 
     def block_formats(self, at: int, modules: tuple[str, ...]) -> BlockFormats:
         if (at, modules) not in self._blocks:
@@ -60,7 +80,7 @@ class Quantisation:
         return dict(self._schemes("", (EMBEDDING, HEAD)))
 
 
-def read_quantisation(config: Config, spellings: Mapping[str, str]) -> Quantisation | None:
+def read_quantisation(config: Config, family: Family) -> Quantisation | None:
     settings, origin = _own_settings(config), config.origin
     # The config speaks first. Only ModelOpt's may leave a part to its sidecar.
     if config.sidecar and (not settings or _method(settings).startswith("modelopt")):
@@ -72,7 +92,7 @@ def read_quantisation(config: Config, spellings: Mapping[str, str]) -> Quantisat
     if "expert_dtype" in config.values:
         settings = settings | {"expert_dtype": config.get("expert_dtype")}
     try:
-        return Quantisation(_method(settings), settings, origin, spellings)
+        return Quantisation(_method(settings), settings, origin, family)
     except re.error as error:
         cause = f"{error.pattern!r} is not a valid pattern"
         raise InputError(cause, "Correct or remove it.", source=origin, key="quantization_config") from None

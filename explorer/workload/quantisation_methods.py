@@ -288,8 +288,10 @@ def _modelopt_scheme(settings: Settings) -> Scheme | None:
 
 def _modelopt(settings: Settings) -> list[Rule]:
     if layers := _tables(settings, "quantized_layers"):
-        # Only the first expert is looked up, and the lists of all are long.
-        return _by_scheme({module: _modelopt_scheme(own) for module, own in layers.items() if _is_first(module)})
+        # Tens of thousands of modules share a few tables, each of which is read once.
+        tables = {str(own): own for own in layers.values()}
+        schemes = {text: _modelopt_scheme(own) for text, own in tables.items()}
+        return _by_scheme({module: schemes[str(own)] for module, own in layers.items()})
     # It lists all that it leaves alone. Its first versions listed nothing, and left the head.
     has_list = settings.get("exclude_modules") or settings.get("ignore")
     head = [] if has_list else _head_rules(settings)
@@ -298,11 +300,6 @@ def _modelopt(settings: Settings) -> list[Rule]:
     if "quant_algo" not in settings and not cache_format(settings):
         raise NotUnderstood("quant_algo", None)
     return [*head, Rule(_MATRICES, _modelopt_scheme(settings))]
-
-
-def _is_first(module: str) -> bool:
-    number = module.partition(".experts.")[2].partition(".")[0]
-    return number == "0" or not number.isdigit()
 
 
 def _quark_tensor(tensor: object) -> Scheme | None:

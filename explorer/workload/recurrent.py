@@ -29,12 +29,20 @@ class _Scan:
     def by_head(self, name: str, width: int) -> Tensor:
         return self.builder.tensor(name, self.heads * width)
 
-    def enter(self, source: Tensor, rates: int, taps: int, bias: bool, conv_bias: bool, module: str) -> None:
-        """Project, then convolve queries, keys and values along the sequence. A head has `rates` scalars a token."""
+    def enter(
+        self, source: Tensor, rates: int, taps: int, bias: bool, conv_bias: bool, modules: tuple[str, str]
+    ) -> None:
+        """Project, then convolve queries, keys and values along the sequence. A head has `rates` scalars a token.
+
+        `modules` name the projection, and its part that makes the output gate.
+        """
         builder, phase = self.builder, self.builder.sizes.phase
         channels = 2 * self.key_heads * self.key_dim + self.heads * self.value_dim
         width = channels + self.heads * (self.value_dim + rates)
-        builder.project("Input projection", source, width, "projected", bias, module)
+        main, gate = modules
+        gate_width = self.heads * self.value_dim
+        parts = main if main == gate else {main: width - gate_width, gate: gate_width}
+        builder.project("Input projection", source, width, "projected", bias, parts)
         mixed, raw_rates = builder.tensor("mixed", channels), self.by_head("raw rates", rates)
         builder.redirect(mixed, self.by_head("output gate", self.value_dim), raw_rates)
 
@@ -113,7 +121,7 @@ class Mamba2:
 
     def build(self, builder: Builder, source: Tensor) -> Tensor:
         scan = _Scan(builder, self.heads, self.groups, self.state_dim, self.head_dim, self.chunk)
-        scan.enter(source, 1, self.taps, self.bias, self.conv_bias, "mixer.in_proj")
+        scan.enter(source, 1, self.taps, self.bias, self.conv_bias, ("mixer.in_proj", "mixer.in_proj"))
         if builder.sizes.phase == "decode":
             scanned = scan.step(ops=5)  # decay, write and read
         else:
@@ -138,7 +146,7 @@ class GatedDeltaNet:
 
     def build(self, builder: Builder, source: Tensor) -> Tensor:
         scan = _Scan(builder, self.heads, self.key_heads, self.key_dim, self.value_dim, self.chunk)
-        scan.enter(source, 2, self.taps, False, False, "linear_attn.in_proj_qkv")
+        scan.enter(source, 2, self.taps, False, False, ("linear_attn.in_proj_qkv", "linear_attn.in_proj_z"))
         if builder.sizes.phase == "decode":
             scanned = scan.step(ops=7)  # decay, recall, write and read
         else:
