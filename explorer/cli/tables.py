@@ -115,7 +115,9 @@ def _print_operators(value: Value) -> None:
         share = sum(member["duration_s"] * member["repeats"] for member in members) / total_s
         each = format_seconds(sum(durations_s) / len(durations_s))
         operators.append((name, f"{len(durations_s)}", each, bound, format_share(share), "█" * round(24 * share)))
-    _print("", operators, ("Operator", "Count>", "Each>", "Bound", "Share>", ""))
+    # Stages work side by side, so in a pipeline this is not the share of the latency that a report gives.
+    share_title = "Share of work" if value["plan"]["pp"] > 1 else "Share"
+    _print("", operators, ("Operator", "Count>", "Each>", "Bound", f"{share_title}>", ""))
 
 
 def _compare(value: Value) -> None:
