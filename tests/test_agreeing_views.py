@@ -67,5 +67,5 @@ def test_a_comparisons_layers_are_those_on_the_path_through_a_pipeline(command, 
 
 
 def test_a_pipelines_operator_table_does_not_pass_its_shares_off_as_the_latencys(command):
-    assert command("run", "t4", "gpt-2", *"--phase train --tokens 64 --chips 4 --pp 4".split()) == 0
+    assert command("run", "t4", "gpt-2", "--phase=train", "--tokens=64", "--chips=4", "--pp=4") == 0
     assert "Share of work" in command.out
