@@ -15,6 +15,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_WRITE_BITS = 0o222
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods; .xls
 
 
@@ -66,6 +67,8 @@ def write_whole(path: Path, content: bytes) -> None:
     target = Path(os.path.realpath(path))  # a link stays one
     draft = target.parent / f".{target.name[:50]}.{os.getpid()}.part"
     try:
+        if target.is_file() and not target.stat().st_mode & _WRITE_BITS:  # a rename would pass over this
+            raise InputError("this file is read-only", "Choose another name.", source=str(path))
         try:
             with draft.open("wb") as file:
                 file.write(content)

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from explorer.analysis.result import Result
@@ -77,7 +78,9 @@ def _choose_display(screenshot: Path | None) -> str | None:
 
 def open_run(arguments: Namespace) -> int:
     size, screenshot, study = _read_size(arguments.size), arguments.screenshot, study_of(arguments)
-    document = Document.of(study, study_path(arguments))
+    path = study_path(arguments)
+    # What flags have changed is not in the file.
+    document = replace(Document.of(read_study(path) if path else study, path), study=study, digest=study.digest)
     if not (reason := _choose_display(screenshot)) and arguments.export:
         from PySide6.QtWidgets import QApplication
 

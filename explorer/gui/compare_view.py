@@ -207,12 +207,21 @@ class CompareView(QWidget):
 
     def enter(self, at: int) -> None:
         assert self.sides.compared
-        if result := self.sides.compared.results[at]:
-            cursor_ps = self.cards[at].picture.cursor_ps
-            self._leave()
+        if not (result := self.sides.compared.results[at]):
+            return
+        summary = self.sides.compared.value["runs"][at]
+        cursor_ps = self.cards[at].picture.cursor_ps
+
+        def show() -> None:
             self.state.cancel()
-            self.state.show(result, self.sides.compared.value["runs"][at])
+            self.state.show(result, summary)
             self.state.seek(cursor_ps)
+
+        self._leave()
+        if self.sides.has_the_run:
+            show()
+        else:
+            self.state.give_way(result.run.options, show)
 
     def _arrange(self, count: int) -> None:
         """In a row, or four in a square."""

@@ -7,6 +7,7 @@ from explorer.analysis.result import Result
 from explorer.decisions.comparison import Compared
 from explorer.decisions.prices import Prices
 from explorer.decisions.sides import Runs
+from explorer.decisions.study_sections import prices_in
 from explorer.gui.compare_state import Left
 from explorer.gui.cost_panel import CostPanel
 from explorer.gui.document import Document, Work
@@ -17,7 +18,7 @@ from explorer.study.tables import View
 
 if TYPE_CHECKING:  # these are loaded when they are first opened
     from explorer.gui.compare_view import CompareView
-    from explorer.gui.sweep_view import SweepView
+    from explorer.gui.sweep_view import LeftSweep, SweepView
 
 
 class Views(Protocol):
@@ -49,6 +50,7 @@ class Screen:
     steps: Steps
     comparison: Left | None
     is_comparing: bool
+    sweep: "LeftSweep | None"
 
 
 class Desk:
@@ -74,8 +76,8 @@ class Desk:
             if comparison or is_in_front_of_study or self.views.comparison.sides.holds_work:
                 comparison = compared.comparison
         sweep = document.kept.sweep
-        if sweep and self.sweep_view and self.sweep_view.sweep:
-            sweep = self.sweep_view.sweep
+        if self.sweep_view and (sweep or self.sweep_view.holds_work):
+            sweep = self.sweep_view.latest or sweep
         return Work(result.run.options, dict(self.views.cost.prices), comparison, sweep)
 
     def clear(self) -> None:
@@ -93,7 +95,7 @@ class Desk:
         state, views, study, kept = self.state, self.views, document.study, document.kept
         assert state.result
         self.clear()
-        views.cost.set_prices(kept.prices)
+        views.cost.set_prices(prices_in(study, "") if study else kept.prices)
         if not study:
             return
         state.set_playing(False)
@@ -106,7 +108,11 @@ class Desk:
             runs.add(state.result, state.summary)
             views.comparison.sides.expect(kept.comparison, study.records.get("compare"))
             views.comparison.open(kept.comparison, runs, at_once=views.is_for_picture)
-        if kept.sweep and not (views.is_comparing or views.is_for_picture):
+        if not kept.sweep or views.is_for_picture:
+            return
+        if views.is_comparing:
+            views.sweep.hold(kept.sweep, document.look)
+        else:
             record = study.records.get("sweep") if study.options == state.options else None
             views.sweep.open_saved(kept.sweep, document.look, record)
 
@@ -123,6 +129,7 @@ class Desk:
                 views.history.steps,
                 views.comparison.sides.left if views.has_opened("comparison") else None,
                 views.is_comparing,
+                self.sweep_view.left if self.sweep_view else None,
             )
         self.clear()
         return screen
@@ -139,3 +146,5 @@ class Desk:
         if screen.comparison:
             views.show_comparison(screen.is_comparing)
             views.comparison.sides.resume(screen.comparison)
+        if screen.sweep:
+            views.sweep.resume(screen.sweep)

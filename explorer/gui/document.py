@@ -59,7 +59,9 @@ class Document:
             parts.append("prices")
         if work.comparison and work.comparison != self.kept.comparison:
             parts.append("a comparison")
-        if work.sweep and self.kept.sweep and _varied(work.sweep) != _varied(self.kept.sweep):
+        if work.sweep and not self.kept.sweep:
+            parts.append("a sweep")
+        elif work.sweep and self.kept.sweep and _varied(work.sweep) != _varied(self.kept.sweep):
             parts.append("changes to the sweep")
         return parts
 

@@ -38,15 +38,41 @@ class Documents:
         self.document = Document()
         self.is_set_aside = False
         self.brought_back = Event()
+        self.held = Event()  # nothing that is on its way may replace the document now
         self._desk = desk
         self._background = background
         self._remembered = remembered
         self._parent = parent
         self._aside: tuple[Document, Screen | None] = (self.document, None)
+        self._is_replacing = False  # the run being simulated is another document's
+        self._waiting_saves: list[Action] = []
+        self.state.status_changed.connect(self._follow_simulation)
 
     @property
     def unsaved(self) -> list[str]:
-        return self.document.unsaved(self._desk.work(self.document))
+        return self.document.unsaved(self._latest_work)
+
+    @property
+    def _is_changing(self) -> bool:
+        return self.state.is_simulating and self.state.result is not None and not self._is_replacing
+
+    @property
+    def _latest_work(self) -> Work:
+        """With a change that is still being simulated."""
+        work = self._desk.work(self.document)
+        return replace(work, options=self.state.options) if self._is_changing else work
+
+    def _follow_simulation(self) -> None:
+        if not self.state.is_simulating:
+            self._is_replacing = False
+            while self._waiting_saves:
+                self._waiting_saves.pop(0)()
+
+    def _hold(self) -> None:
+        """An answer about this document must not fall on one that has come up behind the dialog."""
+        self.held.emit()
+        if self._is_replacing:
+            self.state.cancel()
 
     # Opening
 
@@ -99,8 +125,12 @@ class Documents:
             self.adopt(document)
             then()
 
+        def request() -> None:
+            self._is_replacing = True
+            self.state.request(options, shown)
+
         self.bring_back(restores_last=False)
-        self._settle(self.unsaved, partial(self.state.request, options, shown))
+        self._settle(self.unsaved, request)
 
     def adopt(self, document: Document) -> None:
         """Once its run is on screen."""
@@ -147,15 +177,20 @@ class Documents:
         self.bring_back(restores_last=False)
         if not has_only_toured:
             self._remembered.keep_last_state()
-        work = self._desk.work(self.document)
+        work = self._latest_work
         if not self.document.path:  # the next start brings back the run and its prices
             work = replace(work, options=None, prices=self.document.kept.prices)
         self._settle(self.document.unsaved(work), go_on)
 
-    def _settle(self, unsaved: list[str], go_on: Action) -> None:
+    def _settle(self, unsaved: list[str], then: Action) -> None:
+        def go_on() -> None:
+            self.state.cancel()  # so that a save which waits for this document's run gets no other's
+            then()
+
         if not unsaved:
             go_on()
             return
+        self._hold()
         path = self.document.path
         title = f"Save the changes to {path.name}?" if path else "Save your work as a study?"
         answers: dict[str, Action] = {"Save": partial(self.save, go_on, saves_all=True), "Don't save": go_on}
@@ -171,6 +206,7 @@ class Documents:
 
     def ask_to_save(self, then: Action = _nothing, saves_all: bool = False) -> None:
         if self.state.result:
+            self._hold()
             kind = ("Study", STUDY_ENDING, partial(self.save_as, then=then, saves_all=saves_all))
             ask_to_write(self._parent, "Save the study", subject_of(self.state.result.run), [kind])
 
@@ -178,7 +214,18 @@ class Documents:
         """The file dialog has asked already, if the file exists."""
         self._write(path, then, saves_all, may_replace=True)
 
+    def save_if_open(self, path: Path) -> bool:
+        """For the sweep's window, whose sweep then joins the open study instead of replacing it."""
+        own = self.document.path
+        if not (own and own.resolve() == path.resolve()):
+            return False
+        self.save_as(path, saves_all=True)
+        return True
+
     def _write(self, path: Path, then: Action, saves_all: bool, may_replace: bool) -> None:
+        if self._is_changing:
+            self._waiting_saves.append(partial(self._write, path, then, saves_all, may_replace))
+            return
         if not (result := self.state.result):
             return
         document = self.document  # another may have taken its place by the time that it is written
@@ -196,7 +243,10 @@ class Documents:
         def done(is_written: bool) -> None:
             if is_written:
                 self._remembered.add_recent([path])
-                self.state.tell(f"Saved {path}")
+                if self.state.refused:  # why the last change is not in the file must stay in sight
+                    self.state.add_warnings([f"Saved {path}"])
+                else:
+                    self.state.tell(f"Saved {path}")
                 self.state.status_changed.emit()
                 then()
             elif document is self.document:
@@ -207,6 +257,7 @@ class Documents:
         self._background.start("Saving", write, done, is_writing=True)
 
     def _ask_about_conflict(self, path: Path, then: Action, saves_all: bool) -> None:
+        self._hold()
         text = "Another window or program has written it since you opened or saved it. Replacing it drops that work."
         answers: dict[str, Action] = {
             "Save as…": partial(self.ask_to_save, then, saves_all),
@@ -218,12 +269,15 @@ class Documents:
         """What is out of sight stays out, unless the file has it already: it may name a private chip."""
         document, compared = self.document, self._desk.compared
         work = self._desk.work(document)
+        sweep_view = self._desk.sweep_view
+        if not (saves_all or document.kept.sweep or (sweep_view and sweep_view.isVisible())):
+            work = replace(work, sweep=None)
         if not (compared and self._desk.views.is_comparing):
             return work if saves_all or document.kept.comparison else replace(work, comparison=None)
         is_a_side = any(side.options == work.options for side in compared.comparison.sides)
         is_in_file = document.path and document.kept.options
         has_edits = document.unsaved(replace(work, comparison=None))
-        if is_a_side or is_in_file or (saves_all and has_edits):
+        if is_a_side or is_in_file or work.sweep or (saves_all and has_edits):
             return replace(work, comparison=compared.comparison)
         return Work(comparison=compared.comparison)
 
@@ -241,9 +295,9 @@ class Documents:
         study = replace(study, view=current_view(self.state), sections=sections)
         study = study.with_record("run", [self.state.summary])
         look, points = self.document.look, []
-        if sweep_view and sweep_view.sweep:
+        if sweep_view and sweep_view.latest:
             look = sweep_view.look
-            points = list(sweep_view.points) if sweep_view.sweep.options == work.options else []
+            points = list(sweep_view.points) if sweep_view.latest.options == work.options else []
 
         def make() -> Study:
             made = study

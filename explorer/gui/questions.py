@@ -27,6 +27,11 @@ def dropped_edits(old: Options, new: Options) -> list[str]:
     """Those that go as a side effect of changing the chip or the model."""
     if (old.chip, old.model) == (new.chip, new.model):
         return []
+    return missing_edits(old, new)
+
+
+def missing_edits(old: Options, new: Options) -> list[str]:
+    """Those of figures and operators for which the new run has none."""
     kept = {setting_key(edit) for edit in edits_of(new)}
     return [edit for edit in edits_of(old) if setting_key(edit) not in kept]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from explorer.analysis.result import Result
 from explorer.errors import InputError
-from explorer.gui.questions import Question, about_dropping, dropped_edits
+from explorer.gui.questions import Question, about_dropping, dropped_edits, missing_edits
 from explorer.plan.options import Options
 
 Action = Callable[[], object] | None
@@ -79,10 +79,20 @@ class RunState:
         else:
             go_on()
 
+    def give_way(self, other: Options, go_on: Callable[[], object]) -> None:
+        """To a run that was not made from this one, such as a comparison's side or an earlier sweep's point."""
+        if edits := self._unsaved_among(missing_edits(self.options, other), self.options):
+            self.ask(about_dropping(edits, go_on, self.status_changed.emit))
+        else:
+            go_on()
+
     def unsaved_edits(self, old: Options, new: Options) -> list[str]:
         """Those that the change would drop."""
+        return self._unsaved_among(dropped_edits(old, new), old)
+
+    def _unsaved_among(self, edits: list[str], old: Options) -> list[str]:
         saved = self.saved_variant.settings if self.saved_variant and self.saved_variant.chip == old.chip else ()
-        return [edit for edit in dropped_edits(old, new) if edit not in saved]
+        return [edit for edit in edits if edit not in saved]
 
     def ask(self, question: Question) -> None:
         self.question = question

@@ -1,7 +1,7 @@
 """The sweep's window. Charts and the table fill in as points arrive; a click on a point opens its run."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -33,6 +33,7 @@ from explorer.report.framing import IN_USE
 from explorer.report.sweep_export import export_sweep, sweep_title
 from explorer.study.records import Record, describe_changes
 from explorer.study.study_file import Study
+from explorer.study.words import STUDY_ENDING
 
 _VERDICT_PX = 104  # the curves' picks scroll in this, however many they are
 _STARTING_CHARTS = dict(zip(STARTERS, ("Serving curve", "Lines", "Heat map"), strict=True))
@@ -44,10 +45,27 @@ def _button(text: str, action: Callable[[], object], role: str = "", tip: str = 
     return made
 
 
+@dataclass(frozen=True)
+class LeftSweep:
+    """A sweep as it was left, to come back to."""
+
+    sweep: Sweep
+    look: Look
+    offered: list[tuple[str, str]]
+    holds_work: bool
+    is_shown: bool
+
+
 class SweepView(QDialog):
     def __init__(
-        self, state: ExplorerState, background: Background, parent: QWidget, prices: Callable[[], Prices]
+        self,
+        state: ExplorerState,
+        background: Background,
+        parent: QWidget,
+        prices: Callable[[], Prices],
+        save_if_open: Callable[[Path], bool],
     ) -> None:
+        """`save_if_open` saves the main window's study, if this is its file."""
         super().__init__(parent)
         self.state, self._background = state, background
         self._current_prices, self._prices = prices, dict[str, float]()
@@ -57,6 +75,9 @@ class SweepView(QDialog):
         self._starter, self._offered = STARTERS[0], list[tuple[str, str]]()  # and the rows that it filled in
         self._offered_limit = ""
         self._awaits_run = False
+        self._save_if_open = save_if_open
+        self.latest: Sweep | None = None  # of this document, even while its points are forgotten
+        self.holds_work = False  # the user has typed it, and has not saved it as a study of its own
         self._record: Record | None = None  # what its study says that this sweep gave
         self.stream = PointStream(background, self, self._take_points)
         self.setWindowTitle("Sweep")
@@ -122,11 +143,32 @@ class SweepView(QDialog):
         self.look = look
         self._offered, self._awaits_run = [], False
         self._start(replace(sweep, options=self.state.options), fills_form=True, record=record)
+        self.holds_work = False
 
     def put_away(self) -> None:
-        """The window has another document now."""
+        """The window has another document now. The rows go too, as they may name a private file."""
         self.hide()
         self._forget()
+        self.form.fill([], "none")
+        self.latest, self.holds_work = None, False
+
+    def hold(self, sweep: Sweep, look: Look) -> None:
+        """Out of sight, to be run when this window is next opened."""
+        self.latest, self.look, self._offered = sweep, look, []
+        self._fill_form(sweep)
+
+    @property
+    def left(self) -> LeftSweep | None:
+        if not self.latest:
+            return None
+        return LeftSweep(self.latest, self.look, self._offered, self.holds_work, self.isVisible())
+
+    def resume(self, left: LeftSweep) -> None:
+        self.hold(left.sweep, left.look)
+        if left.is_shown:
+            self.show()
+            self._start(left.sweep)
+        self._offered, self.holds_work = left.offered, left.holds_work
 
     def show_sweep(self) -> None:
         was_open = self.isVisible()
@@ -209,11 +251,19 @@ class SweepView(QDialog):
         if self.sweep and (finer := refined(self.sweep, pick_best(self.sweep, self.points))):
             self._start(finer, fills_form=True)
 
+    def _fill_form(self, sweep: Sweep) -> None:
+        limit = to_section(sweep, self.look).get("latency_limit", "none")
+        self.form.fill([(axis.key, axis.typed) for axis in sweep.axes], limit)
+
     def _start(self, sweep: Sweep, fills_form: bool = False, record: Record | None = None) -> None:
         self._record = record
         if fills_form:
-            limit = to_section(sweep, self.look).get("latency_limit", "none")
-            self.form.fill([(axis.key, axis.typed) for axis in sweep.axes], limit)
+            self._fill_form(sweep)
+        if self.form.axes == self._offered:
+            self.holds_work = False
+        elif not self.latest or sweep.axes != self.latest.axes:
+            self.holds_work = True
+        self.latest = sweep
         if not self.sweep or sweep.options != self.sweep.options:
             self._opened = None
         self.sweep, self.points, self.plot.selected, self._places = sweep, [], None, sweep.places()
@@ -294,15 +344,24 @@ class SweepView(QDialog):
         if item := self.table.topLevelItem(self.points.index(point)):
             self.table.setCurrentItem(item)
         self._show_points()
-        if not point.error and self.sweep.options_at(point.place) != self.state.options:
-            options = self._opened = self.sweep.options_at(point.place)
-            self.state.change(lambda _: options)
+        options = self.sweep.options_at(point.place)
+        if point.error or options == self.state.options:
+            return
+
+        def show() -> None:
+            self._opened = options
+            self.state.amend(options)
+
+        self.state.give_way(options, show)
 
     def _ask_to_export(self) -> None:
         ask_to_write(self, "Save or export the sweep", "sweep", kinds_of(SUMMARY_FORMATS, self.export_to))
 
     def export_to(self, path: Path) -> None:
         assert self.sweep
+        if self._save_if_open(path):  # or its comparison, its view and its other sections would be lost
+            return
+        saved = self.sweep
         study = Study(self.sweep.options, sections={"prices": self._prices} if self._prices else {})
         write = partial(export_sweep, path, self.sweep, list(self.points), self.look, study, IN_USE)
 
@@ -311,6 +370,11 @@ class SweepView(QDialog):
                 write()
             except InputError as error:
                 return str(error)  # the main window's banner may be out of sight
-            return f"Saved {path}"
+            return ""
 
-        self._background.start("Exporting", work, self._complain, is_writing=True)
+        def done(failure: str) -> None:
+            if not failure and path.suffix.lower() == STUDY_ENDING and self.latest is saved:
+                self.holds_work = False
+            self._complain(failure or f"Saved {path}")
+
+        self._background.start("Exporting", work, done, is_writing=True)

@@ -37,7 +37,9 @@ class TourBar(QFrame):
         layout.setStretchFactor(self.caption, 1)
         layout.insertSpacing(1, 12)
         self.hide()
-        state.requested.connect(lambda: background.cancel(self._job))
+        # A step that came up behind a question would take the place of what the question is about.
+        for event in (state.requested, state.asked, documents.held):
+            event.connect(lambda: background.cancel(self._job))
         state.result_changed.connect(self._show_place)
         documents.brought_back.connect(self._put_away)
 

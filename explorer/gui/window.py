@@ -112,7 +112,7 @@ class MainWindow(QMainWindow):
     def sweep(self) -> "SweepView":
         from explorer.gui.sweep_view import SweepView
 
-        return SweepView(self.state, self.background, self, lambda: self.cost.prices)
+        return SweepView(self.state, self.background, self, lambda: self.cost.prices, self.documents.save_if_open)
 
     @cached_property
     def comparison(self) -> "CompareView":
