@@ -40,6 +40,8 @@ def one_node(kind, shape, weights):
 
 READERS_FILES = {
     "config.json": TINY_MODEL | {"num_hidden_layers": 1, "max_position_embeddings": 64},
+    "my-model/config.json": TINY_MODEL | {"model_type": "mine"},
+    "optimised.onnx": one_node("MatMul", ["batch", 8], [8, 8]),
     "shop.toml": SHOP,
     "alexnet.csv": CONVOLUTIONS + "c,9,9,3,3,4,8,2\n",
     "encoder.onnx": one_node("MatMul", ["batch", "tokens", 8], [8, 8]),
