@@ -51,7 +51,7 @@ def draw(name: str, rows: list[dict[str, Any]]) -> None:
     from PySide6.QtCore import QRectF
     from PySide6.QtGui import QGuiApplication, QImage, QPainter
 
-    from explorer.drawing.scatter import Scatter
+    from explorer.drawing.charts.scatter import Scatter
 
     _ = QGuiApplication.instance() or QGuiApplication([])
     image = QImage(560, 500, QImage.Format.Format_RGB32)

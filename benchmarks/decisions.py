@@ -23,9 +23,9 @@ def time_what_ifs() -> bool:
     from PySide6.QtWidgets import QApplication
 
     from explorer.analysis.result import Result
-    from explorer.gui.application import show, window_on
+    from explorer.gui.shell.application import show, window_on
     from explorer.plan.options import Options
-    from explorer.plan.run import simulate
+    from explorer.simulation.run import simulate
 
     window, walls_s = window_on(Result(simulate(baseline := Options("maia-100", MODEL)))), []
     window.state.show_panel("Specs")

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from explorer.analysis.result import Result
 from explorer.plan.options import Options
-from explorer.plan.run import simulate
 from explorer.report.export import FORMATS, export
+from explorer.simulation.run import simulate
 
 RUNS = {
     "DeepSeek-V3 on 64 H100": Options("h100", "deepseek-v3", chips=64),

@@ -16,10 +16,10 @@ from PySide6.QtCore import QPointF
 from PySide6.QtWidgets import QApplication
 
 from explorer.analysis.result import Result
-from explorer.gui.application import window_on
-from explorer.hardware.layers import shipped_chips
+from explorer.gui.shell.application import window_on
+from explorer.hardware.spec.layers import shipped_chips
 from explorer.plan.options import Options
-from explorer.plan.run import simulate
+from explorer.simulation.run import simulate
 
 FRAME_TARGET_MS, STEP_TARGET_MS = 16, 100
 MODEL, DOJO_TILE = "llama-3.2-1b", "dojo-tile"

@@ -3,7 +3,7 @@
     python benchmarks/record_families.py [MODEL_TYPE…]
 
 It needs torch and transformers, which nothing else does. A family's config is shrunk, and then varied: each key is
-left out, each switch is flipped, and each of its classes is named. tests/test_families.py compares the reader.
+left out, each switch is flipped, and each of its classes is named. tests/workload/test_families.py compares the reader.
 """
 
 import copy

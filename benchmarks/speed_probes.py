@@ -31,11 +31,11 @@ def _peak_mb() -> float:
 
 def simulation(**options: Any) -> Reading:
     """From reading the files to having the summary."""
+    from explorer.analysis.metrics.summary import summarise
     from explorer.analysis.result import Result
-    from explorer.analysis.summary import summarise
     from explorer.errors import InputError
     from explorer.plan.options import Options
-    from explorer.plan.run import simulate
+    from explorer.simulation.run import simulate
 
     watch = Stopwatch()
     try:
@@ -82,7 +82,7 @@ def first_picture() -> Reading:
     from PySide6.QtCore import QEvent, QObject, QTimer
 
     from explorer.cli.main import main
-    from explorer.gui import application
+    from explorer.gui.shell import application
 
     show, cursors = application.show, set()
 
@@ -111,7 +111,7 @@ def long_use(rounds: int, chips: list[str], model: str) -> Reading:
     from PySide6.QtCore import QEvent
     from PySide6.QtWidgets import QApplication
 
-    from explorer.gui import application
+    from explorer.gui.shell import application
     from explorer.plan.options import Options
 
     window, watch, peaks_mb = application.new_window(remembers=False), Stopwatch(), []

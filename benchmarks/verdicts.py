@@ -10,14 +10,14 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 
-from explorer.analysis.levers import levers_for
+from explorer.analysis.bottleneck.levers import levers_for
+from explorer.analysis.bottleneck.what_if import Trials, joint_keys
+from explorer.analysis.bottleneck.why import explain, list_uses
 from explorer.analysis.result import Result
-from explorer.analysis.what_if import Trials, joint_keys
-from explorer.analysis.why import explain, list_uses
 from explorer.errors import InputError
-from explorer.hardware.layers import shipped_chips
+from explorer.hardware.spec.layers import shipped_chips
 from explorer.plan.options import Options
-from explorer.plan.run import simulate
+from explorer.simulation.run import simulate
 
 WORK = (
     Options("", "llama-3.2-1b", phase="prefill", tokens=1024),

@@ -10,14 +10,14 @@ from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QApplication
 
 from explorer.analysis.result import Result
-from explorer.gui.application import save_screenshot, window_on
-from explorer.gui.deferred import finish_painting
-from explorer.gui.state import DEMONSTRATION
-from explorer.gui.window import MainWindow
-from explorer.hardware.layers import shipped_chips
+from explorer.gui.jobs.deferred import finish_painting
+from explorer.gui.shell.application import save_screenshot, window_on
+from explorer.gui.shell.window import MainWindow
+from explorer.gui.state.explorer_state import DEMONSTRATION
+from explorer.hardware.spec.layers import shipped_chips
 from explorer.plan.options import Options
-from explorer.plan.run import simulate
 from explorer.report.export import export
+from explorer.simulation.run import simulate
 from explorer.study.study_file import Study
 from explorer.study.tables import View
 

@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-from explorer.formats import BITS
-from explorer.hardware.keys import KEYS, SECTION_TITLES, section_of
-from explorer.hardware.kinds import Choice, Flag, Kind, Number, Pair, Quantity, Record, Several
-from explorer.hardware.schema import chip_schema
+from explorer.hardware.spec.keys import KEYS, SECTION_TITLES, section_of
+from explorer.hardware.spec.kinds import Choice, Flag, Kind, Number, Pair, Quantity, Record, Several
+from explorer.hardware.spec.schema import chip_schema
+from explorer.units.formats import BITS
 
 
 def describe(kind: Kind) -> str:

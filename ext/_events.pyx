@@ -1,7 +1,7 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
 """The event loop: actors run their instructions once a turn, and wait for each other on semaphores.
 
-traffic.pxi times the tasks that they start. tests/oracle.py is the same loop in Python.
+traffic.pxi times the tasks that they start. tests/support/oracle.py is the same loop in Python.
 """
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t

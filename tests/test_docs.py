@@ -7,14 +7,14 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from conftest import SHOP, SHORT_CHIP, TINY_MODEL
 from onnx.helper import make_node
-from test_layer_lists import CONVOLUTIONS
-from test_onnx import absent, make_model
 
-from explorer.hardware.layers import locate_chip, shipped_chips
-from explorer.hardware.schema import chip_schema
+from explorer.hardware.spec.layers import locate_chip, shipped_chips
+from explorer.hardware.spec.schema import chip_schema
 from explorer.workload.presets import presets
+from tests.conftest import SHOP, SHORT_CHIP, TINY_MODEL
+from tests.workload.test_layer_lists import CONVOLUTIONS
+from tests.workload.test_onnx import absent, make_model
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/chip-files.md").read_text("utf-8"), re.DOTALL)
@@ -67,8 +67,8 @@ def test_the_manuals_commands_work(command, line, write, tmp_path, monkeypatch, 
     """Small models stand in for the presets and the Hub, and an animation has few frames."""
     assert all(found[0] in presets() for found in DECODERS.finditer(line))
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("explorer.workload.hub.fetch_config", lambda _: Path("config.json"))
-    monkeypatch.setattr("explorer.report.animation._FRAMES", 2)
+    monkeypatch.setattr("explorer.workload.readers.huggingface.hub.fetch_config", lambda _: Path("config.json"))
+    monkeypatch.setattr("explorer.report.writers.animation._FRAMES", 2)
     for name, content in READERS_FILES.items():
         write(name, content)
     for heavy, light in STAND_INS.items():

@@ -9,23 +9,23 @@ from dataclasses import fields
 from pathlib import Path
 
 import pytest
-from conftest import SHOP
 
 import explorer
 from explorer.accuracy.table import COLUMNS
 from explorer.api.keywords import RunKeywords
 from explorer.cli.arguments import build_parser
-from explorer.decisions.prices import PRICES
-from explorer.formats import BITS
+from explorer.decisions.cost.prices import PRICES
 from explorer.hardware.chip import load_chip
-from explorer.hardware.keys import KEYS
+from explorer.hardware.spec.keys import KEYS
 from explorer.plan.options import Options
 from explorer.report.export import FORMATS
 from explorer.report.panels import PICTURED
 from explorer.study.study_file import read_study
 from explorer.study.tables import View, to_table
 from explorer.study.words import CHOICES
-from explorer.workload import recommender_file
+from explorer.units.formats import BITS
+from explorer.workload.readers import recommender_file
+from tests.conftest import SHOP
 
 DATA = Path(__file__).parent / "data"
 FORMAT_1 = DATA / "format-1"

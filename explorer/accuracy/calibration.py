@@ -15,11 +15,11 @@ from explorer.accuracy.record import record_accuracy
 from explorer.accuracy.sensitivity import Slopes, extrapolate, find_slopes
 from explorer.accuracy.table import POWER_KEYS, UNFITTED_KEYS, Measurement
 from explorer.accuracy.validation import list_unused, predict_all, report_errors, spread_evenly
-from explorer.analysis.workers import map_in_processes
 from explorer.engine.records import Rows
 from explorer.errors import InputError
-from explorer.files import check_output
+from explorer.files.text import check_output
 from explorer.hardware.chip import Chip, load_chip
+from explorer.runtime.workers import map_in_processes
 from explorer.workload.models import model_files
 from explorer.workload.single import FORMS, is_collective
 

@@ -7,11 +7,11 @@ from typing import Any
 import tomlkit
 
 from explorer.accuracy.constants import Constant
-from explorer.analysis.coverage import Entry
-from explorer.files import read_text, write_whole
+from explorer.analysis.trust.coverage import Entry
+from explorer.files.text import read_text, write_whole
+from explorer.files.toml_files import plain_spaces
 from explorer.hardware.chip import Chip, load_chip
-from explorer.hardware.layers import name_as_parent
-from explorer.toml_files import plain_spaces
+from explorer.hardware.spec.layers import name_as_parent
 
 
 def _inline(**fields: Any) -> Any:

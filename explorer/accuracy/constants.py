@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from explorer.hardware.chip import Chip
-from explorer.hardware.keys import KEYS
-from explorer.plan.energy import flop_joules
+from explorer.hardware.spec.keys import KEYS
+from explorer.plan.lowering.energy import flop_joules
 
 
 class Constant(NamedTuple):

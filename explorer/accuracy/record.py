@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from explorer.accuracy.validation import Prediction
-from explorer.analysis.coverage import Piece
+from explorer.analysis.trust.coverage import Piece
 
 
 def record_accuracy(predictions: Sequence[Prediction]) -> list[dict[str, Any]]:

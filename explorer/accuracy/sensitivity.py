@@ -9,17 +9,17 @@ import numpy as np
 from explorer.accuracy.constants import Constant
 from explorer.accuracy.table import Measurement
 from explorer.accuracy.validation import predicted_value, simulate_row
-from explorer.analysis.operators import times_run
+from explorer.analysis.metrics.operators import times_run
 from explorer.engine.engine import FIRST_WINDOW_TURNS, Engine
 from explorer.engine.records import Rows
 from explorer.errors import InputError
 from explorer.hardware.chip import load_chip
 from explorer.hardware.machine import Machine
-from explorer.plan.energy import Prices
 from explorer.plan.kernels import Kernel
-from explorer.plan.lowering import lower_kernel
-from explorer.plan.run import Run, simulate
-from explorer.plan.stages import Stage
+from explorer.plan.lowering.energy import Prices
+from explorer.plan.lowering.kernel import lower_kernel
+from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.run import Run, simulate
 
 STEP = 0.15  # each constant is made this much slower, or costlier
 _MOST_STAGES_RETIMED = 4  # a whole model moves only with the constants that act on it as a whole

@@ -8,13 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from explorer.errors import InputError, refusal, suggestion
-from explorer.files import named_path, read_text
-from explorer.hardware.keys import KEYS
-from explorer.hardware.kinds import Choice
-from explorer.hardware.layers import shipped_chips
-from explorer.plan.options import Options
-from explorer.quantities import Dimension, parse_quantity
-from explorer.sheets import (
+from explorer.files.sheets import (
     DELIMITERS,
     MOST_TITLE_LINES,
     REMARK,
@@ -24,8 +18,14 @@ from explorer.sheets import (
     read_rows,
     split_line,
 )
+from explorer.files.text import named_path, read_text
+from explorer.hardware.spec.keys import KEYS
+from explorer.hardware.spec.kinds import Choice
+from explorer.hardware.spec.layers import shipped_chips
+from explorer.plan.options import Options
 from explorer.study.option_words import OPTION_TYPES, option_name, read_option
 from explorer.study.words import REPEATED
+from explorer.units.quantities import Dimension, parse_quantity
 from explorer.workload.models import model_file
 
 SHIPPED = Path(str(files("explorer.accuracy") / "measured"))

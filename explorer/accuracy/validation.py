@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from explorer.accuracy.table import POWER_KEYS, SHIPPED, TIME_KEYS, UNFITTED_KEYS, Measurement, read_table
-from explorer.analysis.coverage import Piece, kind_of_work, whole_of
+from explorer.analysis.metrics.summary import summarise, summarise_totals
 from explorer.analysis.result import Result
-from explorer.analysis.summary import summarise, summarise_totals
-from explorer.analysis.workers import map_in_processes
-from explorer.display import format_si
+from explorer.analysis.trust.coverage import Piece, kind_of_work, whole_of
 from explorer.engine.engine import Cancellation
 from explorer.errors import InputError
 from explorer.plan.options import Options
-from explorer.plan.run import Run, simulate
+from explorer.runtime.workers import map_in_processes
+from explorer.simulation.run import Run, simulate
+from explorer.units.display import format_si
 
 _SAMPLED_EACH, _SAMPLED_MODELS = 8, 2
 _BY_WORK = (*TIME_KEYS, "embedding_hit_rate")  # errors of other figures are summed up apart

@@ -1,1 +1,1 @@
-"""Read a run's traces: totals, bottlenecks, curves over time, and the state at an instant."""
+"""What is worked out from a run. Numbers only: their sentences are in `explorer.wording`."""

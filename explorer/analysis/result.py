@@ -7,13 +7,13 @@ from threading import Lock
 
 import numpy as np
 
-from explorer.analysis.bounds import Totals, total_up
-from explorer.analysis.recording import Recording
-from explorer.analysis.run_path import RunPath, follow_path
+from explorer.analysis.bottleneck.bounds import Totals, total_up
+from explorer.analysis.metrics.run_path import RunPath, follow_path
+from explorer.analysis.trace.recording import Recording
 from explorer.engine.records import Rows
 from explorer.hardware.machine import Unit
-from explorer.plan.run import Run
-from explorer.plan.stages import Stage
+from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.run import Run
 from explorer.workload.graph import Layer, Sharing
 from explorer.workload.phases import build_layers
 

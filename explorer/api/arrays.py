@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from explorer.analysis.operators import list_operators
+from explorer.analysis.metrics.operators import list_operators
 from explorer.analysis.result import Result
-from explorer.analysis.tasks import resource_name
+from explorer.analysis.trace.tasks import resource_name
 from explorer.engine.records import Op, Rows, Wait
 from explorer.hardware.machine import Unit
 

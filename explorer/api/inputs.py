@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
-from explorer.analysis.counts import describe_model
-from explorer.analysis.specs import describe_chip
+from explorer.analysis.metrics.counts import describe_model
+from explorer.analysis.metrics.specs import describe_chip
 from explorer.api.keywords import Location, Pairs, SizeKeywords, read_location, with_keywords
 from explorer.hardware import chip as chips
 from explorer.plan.options import Options

@@ -7,10 +7,10 @@ from numbers import Integral, Real
 from typing import Any, TypedDict
 
 from explorer.errors import InputError, refusal, suggestion
+from explorer.files.toml_files import toml_text
 from explorer.plan.options import Options
 from explorer.study.option_words import OPTION_TYPES, read_option
 from explorer.study.words import REPEATED
-from explorer.toml_files import toml_text
 
 Count = int | str  # 8192 or "8k"
 Pairs = Mapping[str, Any] | Sequence[str]  # {"clock": "2 GHz"}, or ["clock=2 GHz"] as after the flag

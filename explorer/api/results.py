@@ -13,14 +13,14 @@ from explorer.analysis import result as analysis
 from explorer.api.arrays import operator_array, span_array
 from explorer.api.inputs import Chip, Model, options_of
 from explorer.api.keywords import Location, RunKeywords, read_location, read_pairs, with_keywords, wrong_type
-from explorer.decisions.cost import summarise_with_cost
+from explorer.decisions.cost.estimate import summarise_with_cost
 from explorer.decisions.study_sections import with_prices
-from explorer.display import format_seconds
 from explorer.errors import InputError, suggestion
-from explorer.files import protect_inputs
-from explorer.plan.run import simulate
+from explorer.files.text import protect_inputs
+from explorer.simulation.run import simulate
 from explorer.study.study_file import Study, read_study
 from explorer.study.words import STUDY_ENDING, THEMES
+from explorer.units.display import format_seconds
 
 
 def _read_range(shares: tuple[float, float]) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from explorer.accuracy.validation import read_tables, validate
 from explorer.cli.progress import progress_bar
-from explorer.display import counted
+from explorer.units.display import counted
 
 
 def run_validate(arguments: Namespace) -> dict[str, Any]:

@@ -8,9 +8,9 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from explorer.display import printable
 from explorer.errors import InputError
-from explorer.files import check_output
+from explorer.files.text import check_output
+from explorer.units.display import printable
 
 if TYPE_CHECKING:
     from explorer.analysis.result import Result
@@ -86,8 +86,8 @@ def check_drawing(path: Path) -> None:
 
 def run_and_export(study: "Study", arguments: Namespace) -> "Result":
     from explorer.analysis.result import Result
-    from explorer.plan.run import simulate
     from explorer.report.export import FORMATS, export, files_of
+    from explorer.simulation.run import simulate
 
     for path in arguments.export:
         check_output(path, FORMATS, files_of([study.options], study_path(arguments)))
@@ -109,7 +109,7 @@ def _framing(arguments: Namespace, result: "Result") -> "Framing":
 
 
 def _list(arguments: Namespace) -> dict[str, Any]:
-    from explorer.hardware.layers import shipped_chips
+    from explorer.hardware.spec.layers import shipped_chips
     from explorer.tours.shipped import tour_tables
     from explorer.workload.presets import presets
 
@@ -117,21 +117,21 @@ def _list(arguments: Namespace) -> dict[str, Any]:
 
 
 def _spec(arguments: Namespace) -> dict[str, Any]:
-    from explorer.analysis.specs import describe_chip
+    from explorer.analysis.metrics.specs import describe_chip
     from explorer.hardware.chip import load_chip
 
     return describe_chip(load_chip(arguments.chip, getattr(arguments, "settings", ())))
 
 
 def _model(arguments: Namespace) -> dict[str, Any]:
-    from explorer.analysis.counts import describe_model
+    from explorer.analysis.metrics.counts import describe_model
     from explorer.plan.options import Options
 
     return describe_model(with_flags(Options("", arguments.model), arguments))
 
 
 def _run(arguments: Namespace) -> dict[str, Any]:
-    from explorer.decisions.cost import summarise_with_cost
+    from explorer.decisions.cost.estimate import summarise_with_cost
 
     study = study_of(arguments)
     summary = summarise_with_cost(run_and_export(study, arguments), study.sections.get("prices", {}))

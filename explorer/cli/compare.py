@@ -7,14 +7,14 @@ from typing import Any
 
 from explorer.cli.commands import check_drawing, with_flags
 from explorer.cli.progress import progress_bar
-from explorer.decisions.comparison import compare
-from explorer.decisions.prices import read_prices
-from explorer.decisions.side_words import read_side
-from explorer.decisions.sides import Comparison, Side
+from explorer.decisions.compare.comparison import compare
+from explorer.decisions.compare.side_words import read_side
+from explorer.decisions.compare.sides import Comparison, Side
+from explorer.decisions.cost.prices import read_prices
 from explorer.decisions.study_sections import comparison_in
-from explorer.decisions.sweep import read_latency_limit
+from explorer.decisions.sweep.definition import read_latency_limit
 from explorer.errors import InputError
-from explorer.files import check_output
+from explorer.files.text import check_output
 from explorer.plan.options import Options
 from explorer.report.comparison_export import export_comparison
 from explorer.report.export import SUMMARY_FORMATS, files_of

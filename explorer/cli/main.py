@@ -5,8 +5,8 @@ import os
 import sys
 
 from explorer.cli.arguments import COMMANDS, parse
-from explorer.display import printable
 from explorer.errors import InputError, describe_fault
+from explorer.units.display import printable
 
 
 def main(argv: list[str] | None = None) -> int:

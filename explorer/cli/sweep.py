@@ -10,17 +10,17 @@ from typing import Any
 from explorer.cli.commands import check_drawing, study_of, study_path
 from explorer.cli.progress import progress_bar
 from explorer.decisions.study_sections import sweep_in
-from explorer.decisions.sweep import Look, Point, Sweep, read_latency_limit
-from explorer.decisions.sweep_axes import read_axis
-from explorer.decisions.sweep_heading import sweep_conditions
-from explorer.decisions.sweep_picks import pick_best, tabulate
-from explorer.decisions.sweep_runner import Runner, check_inputs
-from explorer.decisions.sweep_task import Outcome
-from explorer.decisions.sweep_verdict import conclude, curve_sentences
-from explorer.display import counted
+from explorer.decisions.sweep.axes import read_axis
+from explorer.decisions.sweep.definition import Look, Point, Sweep, read_latency_limit
+from explorer.decisions.sweep.heading import sweep_conditions
+from explorer.decisions.sweep.picks import pick_best, tabulate
+from explorer.decisions.sweep.runner import Runner, check_inputs
+from explorer.decisions.sweep.task import Outcome
+from explorer.decisions.sweep.verdict import conclude, curve_sentences
 from explorer.errors import InputError
 from explorer.report.sweep_export import check_target, export_sweep, sweep_title
 from explorer.study.study_file import Study
+from explorer.units.display import counted
 
 _HELD_BYTES = 2**24  # of results in memory, so that most sweeps need no room on a disk
 

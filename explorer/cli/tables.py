@@ -8,8 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from explorer.analysis.facts import leading_plans, size_words, traffic_facts
-from explorer.display import (
+from explorer.units.display import (
     format_change,
     format_number,
     format_seconds,
@@ -17,6 +16,7 @@ from explorer.display import (
     format_si,
     printable,
 )
+from explorer.wording.facts import leading_plans, size_words, traffic_facts
 
 Value = dict[str, Any]
 _ENERGIES = {"token": "energy_per_token_j", "sample": "energy_per_sample_j"}
@@ -67,8 +67,8 @@ def _model(value: Value) -> None:
 
 
 def print_run(value: Value) -> None:
-    from explorer.analysis.headline import headline, plan_outcome
-    from explorer.analysis.wording import time_facts
+    from explorer.wording.headline import headline, plan_outcome
+    from explorer.wording.limits import time_facts
 
     rows = [
         *headline(value),
@@ -90,7 +90,7 @@ def print_run(value: Value) -> None:
     _print(f"{value['model']} on {value['chip']}: {', '.join(value['conditions'])}", rows)
     _print("", [(note,) for note in (*value["notes"], value["trust"]["text"])])
     if "cost" in value:
-        from explorer.decisions.cost import cost_facts
+        from explorer.decisions.cost.estimate import cost_facts
 
         _print("Estimated cost; --price changes it", cost_facts(value["cost"]))
     if len(value["plans"]) > 1:
@@ -121,8 +121,8 @@ def _print_operators(value: Value) -> None:
 
 
 def _compare(value: Value) -> None:
-    from explorer.decisions.comparison_rows import cost_rows, failures, figure_rows, layer_rows, remarks, side_lines
-    from explorer.decisions.layer_times import fold_repeats
+    from explorer.decisions.compare.layer_times import fold_repeats
+    from explorer.decisions.compare.rows import cost_rows, failures, figure_rows, layer_rows, remarks, side_lines
 
     columns = tuple(f"{run['label']}>" for run in value["runs"])
     _print(f"{value['model']}, simulated", [(line,) for line in side_lines(value, ", ")])

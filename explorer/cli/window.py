@@ -8,16 +8,16 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
+from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
-from explorer.analysis.summary import summarise
 from explorer.cli.commands import run_and_export, study_of, study_path, warn
 from explorer.cli.display_check import choose_display
 from explorer.errors import InputError
-from explorer.garbage import without_collecting
-from explorer.gui.choices import study_among, with_files
-from explorer.gui.document import Document
-from explorer.gui.state import DEMONSTRATION
-from explorer.plan.run import simulate
+from explorer.gui.state.choices import study_among, with_files
+from explorer.gui.state.document import Document
+from explorer.gui.state.explorer_state import DEMONSTRATION
+from explorer.runtime.garbage import without_collecting
+from explorer.simulation.run import simulate
 from explorer.study.study_file import Study, read_study
 from explorer.tours.figures import Figures
 from explorer.tours.tour import Tour, find_tour
@@ -52,7 +52,7 @@ def open_files(files: list[str]) -> int:
         study = study.with_options(with_files(study.options, [other for other in paths if other != path]))
         return _run_in_terminal(reason, Result(simulate(study.options)), study)
     with without_collecting():
-        from explorer.gui import application
+        from explorer.gui.shell import application
 
         application.show(_window := application.starting_window(paths), None)
         gc.freeze()  # Qt and the window last to the end, so no later frame need wait for a look at them
@@ -89,7 +89,7 @@ def open_run(arguments: Namespace) -> int:
     result = run_and_export(study, arguments)
     if reason:
         return _run_in_terminal(reason, result, study)
-    from explorer.gui import application
+    from explorer.gui.shell import application
 
     warn(result.run.warnings)
     window = application.window_on(result, arguments.theme, remembers=not screenshot)
@@ -108,7 +108,7 @@ def open_tour(arguments: Namespace) -> int:
         raise InputError(f"the tour has {len(tour.steps)} steps", "Choose one of them.", key="--step")
     if reason := _choose_display(screenshot):
         return _tour_in_terminal(reason, tour)
-    from explorer.gui import application
+    from explorer.gui.shell import application
 
     window = application.new_window(arguments.theme, remembers=not screenshot)
     application.show(window, size, is_for_picture=bool(screenshot))

@@ -1,1 +1,1 @@
-"""Decisions: compare runs, change a chip, sweep, and price."""
+"""Help to choose: compare chips, sweep a run, change a chip and price it."""

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from explorer.hardware.kinds import Flag, Kind, Number, Pair, Quantity, Record, Several
-from explorer.quantities import Dimension, parse_quantity
-from explorer.toml_files import toml_text
+from explorer.files.toml_files import toml_text
+from explorer.hardware.spec.kinds import Flag, Kind, Number, Pair, Quantity, Record, Several
+from explorer.units.quantities import Dimension, parse_quantity
 
 _EXACT_DIGITS = 12
 

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from explorer.decisions.basis import BASES
-from explorer.decisions.comparison import Compared
-from explorer.decisions.prices import read_price, read_prices
-from explorer.decisions.sides import MOST_SIDES, Comparison, Side
-from explorer.decisions.sweep import Look, Point, Sweep, from_section, to_section
-from explorer.decisions.sweep_axes import Axis
+from explorer.decisions.compare.basis import BASES
+from explorer.decisions.compare.comparison import Compared
+from explorer.decisions.compare.sides import MOST_SIDES, Comparison, Side
+from explorer.decisions.cost.prices import read_price, read_prices
+from explorer.decisions.sweep.axes import Axis
+from explorer.decisions.sweep.definition import Look, Point, Sweep, from_section, to_section
 from explorer.errors import InputError
 from explorer.plan.options import Options
 from explorer.study.confinement import Gate, OwnFiles, unpack

@@ -1,1 +1,1 @@
-"""Paint a chip, a timeline or a tiling at a given time, on any QPainter."""
+"""Paint on a QPainter, for the window and for reports alike."""

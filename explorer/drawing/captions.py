@@ -2,11 +2,11 @@
 
 from PySide6.QtGui import QColor
 
-from explorer.analysis.causes import bound_of
-from explorer.analysis.curves import POWER_ROWS
-from explorer.analysis.wording import links_name, resource_names
+from explorer.analysis.bottleneck.causes import bound_of
+from explorer.analysis.trace.curves import POWER_ROWS
 from explorer.drawing import theme
 from explorer.hardware.chip import Chip
+from explorer.wording.limits import links_name, resource_names
 
 
 def bound_names(chip: Chip) -> dict[str, str]:

@@ -3,19 +3,19 @@
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QPainter
 
-from explorer.analysis.instant import look_up
 from explorer.analysis.result import Result
-from explorer.analysis.system_state import look_up_system
-from explorer.display import format_time
+from explorer.analysis.trace.instant import look_up
+from explorer.analysis.trace.system_state import look_up_system
 from explorer.drawing import theme
-from explorer.drawing.chip import ChipPainter, Look
-from explorer.drawing.chip_geometry import Camera
-from explorer.drawing.chip_legend import MARGIN_PX, STRIP_PX, paint_legend
-from explorer.drawing.chip_levels import LEVELS, level_camera
+from explorer.drawing.chip.geometry import Camera
+from explorer.drawing.chip.legend import MARGIN_PX, STRIP_PX, paint_legend
+from explorer.drawing.chip.levels import LEVELS, level_camera
+from explorer.drawing.chip.painter import ChipPainter, Look
 from explorer.drawing.shapes import draw_text
-from explorer.drawing.system import SystemPainter, system_entries
+from explorer.drawing.system.painter import SystemPainter, system_entries
 from explorer.errors import InputError
-from explorer.hardware.floorplan import Box
+from explorer.hardware.floorplan.graph import Box
+from explorer.units.display import format_time
 
 
 def picture_area(view: QRectF) -> Box:

@@ -6,7 +6,7 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QColor, QPainter
 
-from explorer.analysis.tiling_blocks import DONE, IN_FLIGHT, NEEDED_AGAIN, STATE_NAMES, TO_DO, BlockMap, Cell
+from explorer.analysis.trace.tiling_blocks import DONE, IN_FLIGHT, NEEDED_AGAIN, STATE_NAMES, TO_DO, BlockMap, Cell
 from explorer.drawing import theme
 from explorer.drawing.shapes import CENTRE, draw_box, draw_legend, draw_text, fill_rectangles, text_width
 from explorer.engine.records import Rows

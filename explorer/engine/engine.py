@@ -12,7 +12,7 @@ from explorer.engine.folding import Unfolding, fold_loops, list_turns
 from explorer.engine.program import Program
 from explorer.engine.records import BIN, BIN_PS, FILL, HOP, RESOURCE, SPAN, TASK, USAGE, Rows
 from explorer.engine.trace import PEAK_WINDOW_PS, Trace
-from explorer.hardware.floorplan import FORWARDING
+from explorer.hardware.floorplan.graph import FORWARDING
 from explorer.hardware.machine import Machine, Unit
 
 FIRST_WINDOW_TURNS = 4

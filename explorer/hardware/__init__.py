@@ -1,1 +1,1 @@
-"""Read and check a chip file; lay the chip out as nodes, links and resources."""
+"""A chip: its description, its floorplan and resources, and the system that many of them make."""

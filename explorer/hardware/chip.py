@@ -7,15 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from explorer.hardware.checks import check
-from explorer.hardware.defaults import assume_the_rest, reference_dtype
-from explorer.hardware.description import replace_description
-from explorer.hardware.entries import Layer
-from explorer.hardware.figures import Figure, Figures
-from explorer.hardware.fingerprint import fingerprint
-from explorer.hardware.keys import KEYS
-from explorer.hardware.layers import locate_chip, override_layer, read_layers
-from explorer.hardware.levels import Level, read_levels
+from explorer.hardware.spec.checks import check
+from explorer.hardware.spec.defaults import assume_the_rest, reference_dtype
+from explorer.hardware.spec.description import replace_description
+from explorer.hardware.spec.entries import Layer
+from explorer.hardware.spec.figures import Figure, Figures
+from explorer.hardware.spec.fingerprint import fingerprint
+from explorer.hardware.spec.keys import KEYS
+from explorer.hardware.spec.layers import locate_chip, override_layer, read_layers
+from explorer.hardware.spec.levels import Level, read_levels
 
 # A what-if that adds tiles must not make each MAC cheaper, so these are estimated for the first file alone.
 _KEPT_FROM_THE_ORIGINAL = ("energy.mac",)

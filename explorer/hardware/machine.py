@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from explorer.hardware.chip import Chip
 from explorer.hardware.dram_split import Operand, channel_name, operand_shares
-from explorer.hardware.fabrics import FABRICS, add_reduction_network
-from explorer.hardware.floorplan import Floorplan, Role, Wire
-from explorer.hardware.grid import Grid
-from explorer.hardware.periphery import Periphery
-from explorer.hardware.streams import lay_out_slices
+from explorer.hardware.floorplan.fabrics import FABRICS, add_reduction_network
+from explorer.hardware.floorplan.graph import Floorplan, Role, Wire
+from explorer.hardware.floorplan.grid import Grid
+from explorer.hardware.floorplan.periphery import Periphery
+from explorer.hardware.floorplan.streams import lay_out_slices
 
 Indices = NDArray[np.int64]
 

@@ -1,1 +1,1 @@
-"""Decide parallelism, placement and tilings; lower them to programs; try them on the engine."""
+"""Decide how a model runs on chips: the parallel plan, where tensors lie, and each kernel's tiling and program."""

@@ -3,13 +3,13 @@
 from collections import Counter
 
 from explorer.errors import InputError
-from explorer.formats import BITS, STORED_BITS, Scheme
 from explorer.hardware.chip import Chip
 from explorer.plan.options import Formats, Options
-from explorer.workload.decoder import Transformer
-from explorer.workload.ffn import Experts
+from explorer.units.formats import BITS, STORED_BITS, Scheme
 from explorer.workload.graph import Layer, MatMul, Model, Sizes
-from explorer.workload.quantisation import Quantisation
+from explorer.workload.transformer.decoder import Transformer
+from explorer.workload.transformer.ffn import Experts
+from explorer.workload.transformer.quantisation import Quantisation
 
 WEIGHTS_REMEDY = "Choose the weights' format with --weight-dtype."
 CACHE_REMEDY = "Choose the cache's format with --kv-dtype."

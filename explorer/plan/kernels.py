@@ -8,10 +8,10 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from explorer.engine.tiling import G, K, M, N, mask
-from explorer.formats import BITS, element_of
 from explorer.hardware.machine import Unit
-from explorer.plan.network import Way
+from explorer.plan.collectives.network import Way
 from explorer.plan.options import Formats
+from explorer.units.formats import BITS, element_of
 from explorer.workload.graph import Attention, Collective, Elementwise, Kind, MatMul, Operator, Tensor, divide_up
 
 SHARES = 16  # a collective is hidden in sixteenths, so that repeated layers stay identical

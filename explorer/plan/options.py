@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from explorer.formats import STORED_BITS, Scheme
 from explorer.hardware.chip import Chip
+from explorer.units.formats import STORED_BITS, Scheme
 from explorer.workload.graph import Kind, MatMul, Operator, Tensor, divide_up
 
 RESIDENT = ("none", "activations", "all")

@@ -1,1 +1,1 @@
-"""One writer for each export format."""
+"""Exports: choose a writer by a file's ending, and frame what it shows."""

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from explorer.decisions.comparison import Compared
+from explorer.decisions.compare.comparison import Compared
 from explorer.decisions.study_sections import comparison_study
-from explorer.files import check_output, write_whole
-from explorer.report.csv_table import csv_bytes
+from explorer.files.text import check_output, write_whole
 from explorer.report.export import SUMMARY_FORMATS, files_of
+from explorer.report.writers.csv_table import csv_bytes
 from explorer.study.study_file import Study, study_bytes
 from explorer.study.words import STUDY_ENDING
 
@@ -39,7 +39,7 @@ def export_comparison(compared: Compared, path: Path, theme: str | None = None, 
     elif ending == ".csv":
         content = comparison_csv(compared.value)
     else:
-        from explorer.report.comparison_report import comparison_report
+        from explorer.report.content.comparison_report import comparison_report
 
         content = comparison_report(compared, ending, theme)
     write_whole(path, content)

@@ -5,15 +5,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from explorer.analysis.metrics.summary import summarise_totals
 from explorer.analysis.result import Result
-from explorer.analysis.summary import summarise_totals
 from explorer.errors import InputError
-from explorer.files import check_output, named_path, write_whole
-from explorer.hardware.layers import locate_chip, read_layers
+from explorer.files.text import check_output, named_path, write_whole
+from explorer.hardware.spec.layers import locate_chip, read_layers
 from explorer.plan.options import Options
 from explorer.report.framing import Framing, Progress, Subject
-from explorer.report.operators_csv import operators_csv
-from explorer.report.perfetto import perfetto_trace
+from explorer.report.writers.operators_csv import operators_csv
+from explorer.report.writers.perfetto import perfetto_trace
 from explorer.study.study_file import Study, study_bytes
 from explorer.study.words import STUDY_ENDING
 from explorer.workload.models import model_files
@@ -28,31 +28,31 @@ class Format(NamedTuple):
 
 
 def _html(subject: Subject) -> bytes:
-    from explorer.report.run_report import html_report
+    from explorer.report.content.run_report import html_report
 
     return html_report(subject)
 
 
 def _pdf(subject: Subject) -> bytes:
-    from explorer.report.run_report import pdf_report
+    from explorer.report.content.run_report import pdf_report
 
     return pdf_report(subject)
 
 
 def _png(subject: Subject) -> bytes:
-    from explorer.report.pictures import png_picture
+    from explorer.report.writers.pictures import png_picture
 
     return png_picture(subject)
 
 
 def _svg(subject: Subject) -> bytes:
-    from explorer.report.pictures import svg_picture
+    from explorer.report.writers.pictures import svg_picture
 
     return svg_picture(subject)
 
 
 def _gif(subject: Subject) -> bytes:
-    from explorer.report.animation import gif_animation
+    from explorer.report.writers.animation import gif_animation
 
     return gif_animation(subject)
 
@@ -91,7 +91,7 @@ def files_of(runs: Iterable[Options], study_path: Path | None = None) -> Iterato
 def render(chosen: Format, subject: Subject) -> bytes:
     if not chosen.usual_theme:
         return chosen.write(subject)
-    from explorer.report.devices import drawing
+    from explorer.report.writers.devices import drawing
 
     with drawing(subject.framing.theme, chosen.usual_theme):
         return chosen.write(subject)

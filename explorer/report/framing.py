@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from explorer.analysis.pacing import pace
 from explorer.analysis.result import Result
-from explorer.plan.stages import Stage
+from explorer.analysis.trace.pacing import pace
+from explorer.simulation.kernel_runs import Stage
 from explorer.study.study_file import Study
 
 Progress = Callable[[float], None]  # hears the share done, and may raise to stop the work

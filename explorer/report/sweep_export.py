@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from explorer.decisions.study_sections import with_sweep
-from explorer.decisions.sweep import Look, Point, Sweep
-from explorer.decisions.sweep_metrics import METRICS
-from explorer.files import check_output, write_whole
-from explorer.report.csv_table import csv_bytes
+from explorer.decisions.sweep.definition import Look, Point, Sweep
+from explorer.decisions.sweep.metrics import METRICS
+from explorer.files.text import check_output, write_whole
 from explorer.report.export import SUMMARY_FORMATS, files_of
+from explorer.report.writers.csv_table import csv_bytes
 from explorer.study.study_file import Study, study_bytes
 from explorer.study.words import STUDY_ENDING
 from explorer.workload.models import model_name
@@ -47,7 +47,7 @@ def export_sweep(
     elif ending == ".csv":
         content = _table(sweep, points)
     else:
-        from explorer.report.sweep_report import sweep_report
+        from explorer.report.content.sweep_report import sweep_report
 
         content = sweep_report(ending, sweep_title(sweep), sweep, points, look, theme)
     write_whole(path, content)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import onnx
 
-from explorer.workload.onnx_constants import LARGEST_KEPT
-from explorer.workload.onnx_file import graphs_in, parse_graph
+from explorer.workload.readers.onnx.constants import LARGEST_KEPT
+from explorer.workload.readers.onnx.file import graphs_in, parse_graph
 
 _VALUES = ("raw_data", "float_data", "int32_data", "int64_data", "double_data", "uint64_data", "string_data")
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from explorer.errors import InputError
-from explorer.hardware.layers import DEEPEST_EXTENDS, extended_by, is_shipped_chip
+from explorer.hardware.spec.layers import DEEPEST_EXTENDS, extended_by, is_shipped_chip
 from explorer.plan.options import Options
 from explorer.study.unpacking import Files, lay_out
 from explorer.workload.models import is_built_in

@@ -5,12 +5,12 @@ import zlib
 from dataclasses import replace
 from pathlib import Path
 
-from explorer.files import read_text
+from explorer.files.text import read_text
+from explorer.files.toml_files import key_lines, toml_text
 from explorer.hardware.chip import load_chip
-from explorer.hardware.layers import locate_chip, read_layers, shipped_chips
+from explorer.hardware.spec.layers import locate_chip, read_layers, shipped_chips
 from explorer.plan.options import Options
 from explorer.study.unpacking import Files, portable_name, restore_files
-from explorer.toml_files import key_lines, toml_text
 from explorer.workload.models import hub_repository, load_model, model_files, model_name
 
 
@@ -49,7 +49,7 @@ def pack_chip(reference: str, prefix: str = "") -> tuple[str, Files]:
 def pack_model(reference: str, prefix: str = "") -> tuple[str, Files]:
     """With any sidecar. `prefix` keeps them apart from those of another model."""
     if (repository := hub_repository(reference)) is not None:
-        from explorer.workload.hub import fetch_config
+        from explorer.workload.readers.huggingface.hub import fetch_config
 
         paths, title = model_files(str(fetch_config(repository))), repository
     elif paths := model_files(reference):

@@ -3,11 +3,11 @@
 import re
 from typing import Any, get_args, get_origin, get_type_hints
 
-from explorer.hardware.kinds import Choice, Flag, Number
+from explorer.hardware.spec.kinds import Choice, Flag, Number
 from explorer.plan.options import Options
-from explorer.quantities import parse_count
 from explorer.study.words import CHOICES
-from explorer.workload.recommender_file import LARGEST_SKEW
+from explorer.units.quantities import parse_count
+from explorer.workload.readers.recommender_file import LARGEST_SKEW
 
 OPTION_TYPES: dict[str, type] = {  # of those that take one value
     name: (get_args(hint) or [hint])[0]

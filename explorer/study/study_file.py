@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from explorer.errors import InputError
-from explorer.files import LARGEST_TEXT_BYTES, read_text
-from explorer.nested import plain_keys, read_json
+from explorer.files.json_files import plain_keys, read_json
+from explorer.files.text import LARGEST_TEXT_BYTES, read_text
 from explorer.plan.options import Options
 from explorer.study.confinement import Gate, unpack
 from explorer.study.embedding import pack

@@ -6,10 +6,10 @@ from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from explorer.errors import InputError, suggestion
-from explorer.nested import plain_keys
+from explorer.files.json_files import plain_keys
 from explorer.plan.options import Options
-from explorer.quantities import parse_count
 from explorer.study.words import CHOICES, COLOURINGS
+from explorer.units.quantities import parse_count
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from explorer.errors import InputError
-from explorer.files import write_whole
+from explorer.files.text import write_whole
 from explorer.plan.options import Options
 
 Files = dict[str, Any]  # by relative path: a text file's lines, or a binary one's bytes, deflated and in base 64

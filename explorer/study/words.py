@@ -1,6 +1,6 @@
 """The words that options and views may take, the same in flags and in files. It is light, so `--help` is quick."""
 
-from explorer.formats import BITS, STORED_BITS
+from explorer.units.formats import BITS, STORED_BITS
 
 STUDY_ENDING = ".study"
 ZOOMS = ("system", "chip", "cluster", "tile", "unit")

@@ -7,16 +7,16 @@ from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any
 
-from explorer.analysis.causes import bound_of
-from explorer.analysis.operators import list_operators
+from explorer.analysis.bottleneck.causes import bound_of
+from explorer.analysis.bottleneck.why import run_cause
+from explorer.analysis.metrics.operators import list_operators
+from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
-from explorer.analysis.summary import summarise
-from explorer.analysis.why import run_cause
-from explorer.decisions.cost import cost_of
-from explorer.decisions.prices import format_dollars
-from explorer.display import format_bytes, format_number, format_seconds, format_share, format_si
+from explorer.decisions.cost.estimate import cost_of
+from explorer.decisions.cost.prices import format_dollars
 from explorer.plan.kernels import Kernel
-from explorer.plan.run import Slot
+from explorer.simulation.run import Slot
+from explorer.units.display import format_bytes, format_number, format_seconds, format_share, format_si
 
 _OPERATIONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,

@@ -1,1 +1,1 @@
-"""Models as graphs of operators: presets, single operators, and a reader for each file format."""
+"""A model as a graph of operators, and how to find one by name."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from explorer.formats import Scheme
+from explorer.units.formats import Scheme
 from explorer.workload.graph import Collective, Elementwise, Kind, Layer, MatMul, Operator, Sizes, Tensor, weight
 
 # Adds and multiplies, then non-linear functions, for each element.

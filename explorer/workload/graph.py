@@ -5,8 +5,8 @@ from enum import IntEnum
 from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
 
-from explorer.formats import Scheme
-from explorer.workload.tables import Tables
+from explorer.units.formats import Scheme
+from explorer.workload.recommender.tables import Tables
 from explorer.workload.uncosted import Uncosted
 
 MOST_LAYERS, LARGEST_SIZE = 10_000, 2**24

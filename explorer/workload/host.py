@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from explorer.workload.builder import new_tokens
-from explorer.workload.convnets import Convnet
-from explorer.workload.decoder import EncoderDecoder, Transformer
 from explorer.workload.graph import Layer, Model, Sizes, Tensor
-from explorer.workload.layer_list import LayerList
+from explorer.workload.readers.layer_list.reader import LayerList
 from explorer.workload.single import SingleOperator
+from explorer.workload.transformer.decoder import EncoderDecoder, Transformer
+from explorer.workload.vision.convnets import Convnet
 
 
 class HostTraffic(NamedTuple):

@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from explorer.errors import InputError, refusal, suggestion
-from explorer.files import named_path, read_text
-from explorer.quantities import parse_count
-from explorer.workload.config import Config, read_config
-from explorer.workload.convnets import CONVNETS
+from explorer.files.text import named_path, read_text
+from explorer.units.quantities import parse_count
 from explorer.workload.graph import Kind, Layer, Model, Sizes, count_flops, count_weights
-from explorer.workload.huggingface import read_decoder
 from explorer.workload.phases import build_layers
 from explorer.workload.presets import config_presets, presets, recommender_presets
-from explorer.workload.recommender_file import is_recommender_file, read_recommender, read_recommender_file
-from explorer.workload.sidecars import find_sidecar
+from explorer.workload.readers.huggingface.config import Config, read_config
+from explorer.workload.readers.huggingface.reader import read_decoder
+from explorer.workload.readers.huggingface.sidecars import find_sidecar
+from explorer.workload.readers.recommender_file import is_recommender_file, read_recommender, read_recommender_file
 from explorer.workload.single import FORMS, read_single_operator
+from explorer.workload.vision.convnets import CONVNETS
 
 MODEL_ENDINGS = (".json", ".onnx", ".csv", ".tsv", ".txt", ".toml")
 _NO_CONFIG_ENDINGS = (".onnx", ".csv", ".tsv", ".toml")
@@ -76,7 +76,7 @@ def load_model(reference: str, dims: Sequence[str] = (), family: str | None = No
     if name in recommender_presets():
         return read_recommender(recommender_presets()[name], name)
     if (repository := hub_repository(reference)) is not None:
-        from explorer.workload.hub import fetch_config
+        from explorer.workload.readers.huggingface.hub import fetch_config
 
         return read_decoder(read_config(fetch_config(repository)), repository, family)
     if path is None:
@@ -90,13 +90,13 @@ def load_model(reference: str, dims: Sequence[str] = (), family: str | None = No
 def _read_file(path: Path, dims: tuple[str, ...], family: str | None) -> Model:
     ending = path.suffix.lower()
     if ending == ".onnx":
-        from explorer.workload.onnx_costing import OnnxModel
-        from explorer.workload.onnx_file import read_graph
+        from explorer.workload.readers.onnx.costing import OnnxModel
+        from explorer.workload.readers.onnx.file import read_graph
 
         return OnnxModel(path.stem, read_graph(path), dict(map(_read_dim, dims)))
     # Excel saves a sheet in UTF-16 as .txt, and a browser may add that ending to a config.
     if ending in (".csv", ".tsv") or (ending == ".txt" and not read_text(path).lstrip().startswith("{")):
-        from explorer.workload.layer_list import read_layer_list
+        from explorer.workload.readers.layer_list.reader import read_layer_list
 
         return read_layer_list(path)
     if ending == ".cfg" or (ending == ".toml" and not is_recommender_file(path)):

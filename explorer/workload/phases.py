@@ -1,17 +1,17 @@
 """The phases that a model can run, and its layers in each. Serving and training are built on the others."""
 
 from explorer.errors import InputError
-from explorer.workload.chunks import step_layers
-from explorer.workload.decoder import EncoderDecoder, Transformer
-from explorer.workload.ffn import Experts
-from explorer.workload.gather import slice_stream
 from explorer.workload.graph import Layer, Model, Sizes
-from explorer.workload.optimiser import OPTIMISERS
-from explorer.workload.recommender import Recommender
-from explorer.workload.recommender_file import LARGEST_SKEW
-from explorer.workload.serving import serving_layers
+from explorer.workload.passes.chunks import step_layers
+from explorer.workload.passes.gather import slice_stream
+from explorer.workload.passes.optimiser import OPTIMISERS
+from explorer.workload.passes.serving import serving_layers
+from explorer.workload.passes.training import training_layers
+from explorer.workload.readers.recommender_file import LARGEST_SKEW
+from explorer.workload.recommender.model import Recommender
 from explorer.workload.single import SingleOperator, needs_group
-from explorer.workload.training import training_layers
+from explorer.workload.transformer.decoder import EncoderDecoder, Transformer
+from explorer.workload.transformer.ffn import Experts
 from explorer.workload.uncosted import warn_of_uncosted
 
 DEFAULT_TOKENS, DEFAULT_OUTPUT_TOKENS = 2048, 256

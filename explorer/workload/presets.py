@@ -5,7 +5,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from explorer.workload.convnets import CONVNETS
+from explorer.workload.vision.convnets import CONVNETS
 
 
 @cache

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, replace
 
 from explorer.errors import InputError
-from explorer.quantities import Dimension, parse_quantity
-from explorer.workload.attention import attend, shard_heads
+from explorer.units.quantities import Dimension, parse_quantity
 from explorer.workload.graph import LARGEST_SIZE, Collective, Layer, MatMul, Model, Sizes, Tensor, divide_up, weight
+from explorer.workload.transformer.attention import attend, shard_heads
 
 COLLECTIVES = {
     "all_reduce": "All-reduce",

@@ -1,0 +1,1 @@
+"""What limits a run, and what would help most."""

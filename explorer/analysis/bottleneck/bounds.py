@@ -1,0 +1,160 @@
+"""What limits a stage. This is the one verdict: the bar, the sentence, the bound and the levers all follow from it.
+
+A stage's time is divided along its critical path, and the largest part is its limit. Where a resource works for over
+half of the time, no change to anything else can save that much, so that share is its own even if the path seldom
+passes through it. Such a stage needs no walk of its path to know its limit.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from explorer.analysis.bottleneck.causes import UNITS, bound_of, link_cause
+from explorer.analysis.bottleneck.link_levels import busy_by_level, link_levels
+from explorer.analysis.bottleneck.path_time import divide_path, loading_share
+from explorer.analysis.trace.recording import Recording
+from explorer.engine.engine import Engine
+from explorer.hardware.machine import Unit
+from explorer.simulation.kernel_runs import Stage
+
+_NEARLY_AS_BUSY = 0.75  # of the limit's busy share; doubling the limit alone then saves under half of what it might
+_HARDLY_BUSY = 0.25
+_HELD_BACK = 1.5  # a port that is held this many times as long as its bytes need is waiting for its reads
+
+
+@dataclass(eq=False)
+class Totals:
+    """Of one stage on one chip."""
+
+    engine: Engine
+    stage: Stage
+    busy: dict[str, float]  # the share of the time that the busiest of each kind works
+    reads_busy: float  # the same for a tile's port that `dram.in_flight` holds below its rate
+    flops: int
+    dram_bytes: int
+    noc_bytes: int
+    link_bytes: float  # that leave the mean chip's ports, with what it passes on for others
+    host_bytes: int
+    energy_j: float  # with static power
+    _shares: dict[str, float] | None = None
+
+    @cached_property
+    def link_busy(self) -> dict[str, float]:
+        """By the cause of each level of links that the stage crosses: the share of the time that its fullest works."""
+        chip = self.engine.machine.chip
+        levels = link_levels(chip)
+        return {link_cause(levels[number].name): share for number, share in busy_by_level(chip, self.stage).items()}
+
+    @cached_property
+    def own_busy(self) -> dict[str, float]:
+        """By cause, the share of the time that the stage's own work keeps its resource busy."""
+        machine, request = self.engine.machine, self.stage.request
+        busy = {cause: share for cause, share in self.busy.items() if cause != "link"}
+        busy["reads"] = self.reads_busy
+        # A prefetch and a hidden collective are cut to fit the time that the stage takes without them.
+        if request.prefetch and machine.dram:
+            busy["dram"] -= request.prefetch.size_bytes / machine.dram.bytes_per_s * 1e12 / self.stage.duration_ps
+        if not request.rider:
+            busy |= self.link_busy
+        if busy["matrix"] >= _HARDLY_BUSY:
+            busy["loading"] = busy["matrix"] * loading_share(machine.chip, self.stage)
+            busy["matrix"] -= busy["loading"]
+        return busy
+
+    @cached_property
+    def saturated(self) -> tuple[str, float] | None:
+        """The busiest cause and its share of the time, if that is over half."""
+        busy = self.own_busy
+        cause = max(busy, key=busy.__getitem__)
+        return (cause, min(busy[cause], 1.0)) if busy[cause] > 0.5 else None
+
+    @property
+    def is_divided(self) -> bool:
+        return self._shares is not None
+
+    def shares(self, recording: Recording | None = None) -> dict[str, float]:
+        """Of the time, by cause. The stage is recorded for this once, unless its recording is at hand."""
+        if self._shares is None:
+            times_ps = divide_path(recording or self._record())
+            total_ps = sum(times_ps.values())
+            shares = {cause: time_ps / total_ps for cause, time_ps in times_ps.items()}
+            self._shares = _at_least(shares, *self.saturated) if self.saturated else shares
+        return self._shares
+
+    @property
+    def sure_shares(self) -> dict[str, float]:
+        """What is known of the shares without walking a path that the limit does not need."""
+        return dict([self.saturated]) if self.saturated else self.shares()
+
+    @cached_property
+    def cause(self) -> str:
+        """The limit: the cause with the largest share."""
+        shares = self.sure_shares
+        return max(shares, key=shares.__getitem__, default="launch")
+
+    @property
+    def bound(self) -> str:
+        return bound_of(self.cause)
+
+    def _record(self) -> Recording:
+        stage = self.stage
+        trace = self.engine.run(stage.totals.program, stage.window_turns, stage.clock_share, records=True)
+        return Recording(self.engine.machine, stage, trace)
+
+
+def close_behind(cause: str, busy: Mapping[str, float]) -> tuple[str, ...]:
+    """The resources that work beside a limit for nearly as long, and would take over from it. The busiest is first."""
+    own = busy.get(cause, 0.0)
+    if own < _HARDLY_BUSY:
+        return ()
+    others = [other for other, share in busy.items() if other != cause and share >= _NEARLY_AS_BUSY * own]
+    return tuple(sorted(others, key=lambda other: -busy[other]))
+
+
+def _at_least(shares: dict[str, float], cause: str, least: float) -> dict[str, float]:
+    """The other causes give way in proportion."""
+    on_path = shares.get(cause, 0.0)
+    if on_path >= least:
+        return shares
+    kept = (1 - least) / (1 - on_path)
+    return {other: share * kept for other, share in shares.items()} | {cause: least}
+
+
+def total_up(engine: Engine, stage: Stage) -> Totals:
+    machine = engine.machine
+    usage, duration_ps = stage.totals.usage, max(stage.duration_ps, 1)
+    working_ps = usage["busy_ps"] - usage["starved_ps"]
+    # A port that waits for its tile's few outstanding reads is held up by latency, not by its width.
+    is_noc = machine.of_unit(Unit.NOC)
+    carrying_ps = usage["amount"][is_noc] / machine.resources["rate"][is_noc] / stage.clock_share * 1e12
+    held_ps = working_ps[is_noc][working_ps[is_noc] > _HELD_BACK * carrying_ps]
+    working_ps[is_noc] = np.minimum(working_ps[is_noc], np.ceil(carrying_ps))
+    busy = {
+        name: int(working_ps[machine.of_unit(*units)].max(initial=0)) / duration_ps for name, units in UNITS.items()
+    }
+    fed_bytes = usage["fed_bytes"][np.isin(machine.resources["node"], machine.tiles)]
+    feeding_ps = int(fed_bytes.max()) / (machine.chip["tiles.sram_bandwidth"] * stage.clock_share) * 1e12
+    busy["sram"] = max(busy["sram"], feeding_ps / duration_ps)
+
+    def total(field: str, unit: Unit) -> int:
+        return sum(usage[field][machine.of_unit(unit)].tolist())
+
+    link_bytes = float(total("amount", Unit.LINK_OUT))
+    if stage.way and stage.exchange:
+        link_bytes *= (
+            stage.exchange.senders * stage.way.link_bytes / sum(phase.sent_bytes for phase in stage.way.phases)
+        )
+    return Totals(
+        engine,
+        stage,
+        busy,
+        int(held_ps.max(initial=0)) / duration_ps,
+        total("work", Unit.MATRIX),
+        total("amount", Unit.DRAM),
+        total("amount", Unit.NOC),
+        link_bytes,
+        total("amount", Unit.HOST),
+        float(stage.energy_j.sum()) + machine.chip["energy.static"] * stage.duration_ps * 1e-12,
+    )

@@ -1,0 +1,165 @@
+"""The chip figures behind each cause of time, and how to change one through a run's settings."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from explorer.analysis.bottleneck.causes import level_of
+from explorer.analysis.bottleneck.link_levels import link_levels, rate_keys
+from explorer.analysis.metrics.chip_figures import LEVELS, kind_of, level_and_field, value_of
+from explorer.analysis.metrics.formats_used import arithmetic_shares
+from explorer.engine.tiling import K
+from explorer.hardware.chip import Chip
+from explorer.hardware.spec.keys import KEYS, SECTION_TITLES, section_of
+from explorer.hardware.spec.kinds import Number, Quantity
+from explorer.plan.kernels import Kernel
+from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.run import Run
+from explorer.units.quantities import Dimension
+from explorer.workload.graph import Kind
+
+_UNITS = {
+    Dimension.BYTES: "B",
+    Dimension.BYTE_RATE: "B/s",
+    Dimension.POWER: "W",
+    Dimension.TIME: "s",
+}
+_COUNTED_COSTS = ("matrix.load_cycles",)  # like times, they are better when smaller
+_CARD_KEYS = ("cards.bandwidth", "cards.link_bandwidth")
+
+
+class Lever(NamedTuple):
+    """Figures that are made twice as good together."""
+
+    name: str
+    keys: tuple[str, ...]
+
+
+def _streams_from_cards(run: Run) -> bool:
+    return "cards.capacity" in run.chip and run.machine.dram is not None
+
+
+def _paid_by(stage: Stage) -> dict[str, bool]:
+    """The figures that only some kinds of work feel, and whether this does."""
+    work, way = stage.work, stage.way
+    kernel = work if isinstance(work, Kernel) else None
+    is_attention = bool(kernel and len(kernel.products) > 1)
+    waits_for_server = not isinstance(work, Kernel) and work.host_s > 0
+    tensors = [access.tensor for access in work.inputs]
+    return {
+        "control.launch": bool(kernel or not way),
+        "collectives.launch": bool(way),
+        "collectives.all_to_all_launch": bool(stage.exchange and stage.exchange.pattern == "all_to_all"),
+        "collectives.reduce_bandwidth": bool(way),
+        "host.latency": bool(stage.exchange and stage.exchange.pattern == "host"),
+        "links.latency": bool(way),
+        "collectives.handshake": bool(way and not way.is_eager),
+        "collectives.eager_efficiency": bool(way and way.is_eager),
+        "control.attention_launch": is_attention,
+        "control.attention_block_start": is_attention,
+        "control.split_sum": bool(stage.tiling and stage.tiling.splits[K] > 1),
+        "vector.row_scan": bool(kernel and kernel.scans_rows),
+        "host.step": waits_for_server,
+        "host.request": waits_for_server,
+        "dram.scattered_efficiency": any(
+            tensor.is_gathered or (tensor.kind is Kind.CACHE and tensor.is_stored) for tensor in tensors
+        ),
+    }
+
+
+def _unfelt(run: Run, stages: Iterable[Stage] | None) -> set[str]:
+    paid = [_paid_by(stage) for stage in dict.fromkeys(stages or (slot.stage for slot in run.slots))]
+    return {key for key in paid[0] if not any(own[key] for own in paid)}
+
+
+def _link_levers(run: Run, level_name: str) -> list[Lever]:
+    """For one level of links or, without a name, for the chip's own ports."""
+    levels = [(number, level) for number, level in link_levels(run.chip).items() if level.name == level_name]
+    ports = Lever(f"2 × {run.chip.get('links.label')} rate", ("links.bandwidth",))
+    if not levels:
+        return [ports]
+    number, level = levels[0]
+    keys = rate_keys(run.system, number)
+    return [ports if keys == ports.keys else Lever(f"2 × {level.phrase.removeprefix('the ')}", keys)]
+
+
+def _link_latency_keys(run: Run) -> tuple[str, ...]:
+    if run.split.chips == 1:
+        return ()
+    keys = ["links.latency", "collectives.launch", "collectives.handshake", "collectives.all_to_all_launch"]
+    keys += [f"scale_out.{level.name}.latency" for level in run.system.levels]
+    if len(run.system.planes) > 1:
+        keys += ["cards.latency", "cards.network_latency"]
+    return tuple(keys)
+
+
+def _levers(run: Run, cause: str) -> list[Lever]:
+    chip, on_cards = run.chip, _streams_from_cards(run)
+    if cause.partition(".")[0] == "link":
+        return _link_levers(run, level_of(cause))
+    store = next((key for key in ("shared_sram.capacity", "clusters.sram") if key in chip), "tiles.sram")
+    vector_keys = ("vector.ops_per_cycle", "vector.nonlinear_per_cycle", "vector.sorted_per_cycle", "layout.bandwidth")
+    access_keys = ("noc.hop_latency", "shared_sram.latency", "cards.latency" if on_cards else "dram.latency")
+    host_link = Lever("2 × host link rate", ("host.bandwidth",))
+    return {
+        "matrix": [Lever("2 × matrix rate", tuple(f"matrix.macs_per_cycle.{name}" for name in arithmetic_shares(run)))],
+        "loading": [Lever("½ array load time", ("matrix.load_cycles",))],
+        "vector": [Lever("2 × vector rate", (*vector_keys, "collectives.reduce_bandwidth"))],
+        "sram": [Lever("2 × SRAM rate", ("tiles.sram_bandwidth", "shared_sram.bandwidth", "clusters.sram_bandwidth"))],
+        "noc": [Lever("2 × NoC rate", ("noc.link_bandwidth", "noc.port_bandwidth"))],
+        "dram": [Lever(f"2 × {chip.get('dram.label')} rate", _CARD_KEYS if on_cards else ("dram.bandwidth",))],
+        "link_latency": [Lever("½ link latency", _link_latency_keys(run))],
+        "host": [host_link],
+        "host_wait": [Lever("2 × host cores", ("host.cores",)), host_link],
+        "launch": [Lever("½ launch time", ("control.launch", "control.attention_launch", "vector.row_scan"))],
+        "server": [Lever("½ server overhead", ("host.step", "host.request"))],
+        "commands": [Lever("½ command time", ("control.attention_block_start", "control.split_sum", "control.issue"))],
+        "reads": [Lever("2 × reads in flight", ("dram.in_flight",))],
+        "transit": [Lever("½ access latency", (*access_keys, "host.latency"))],
+        "power": [Lever("2 × power cap", ("power_cap",))],
+        "capacity": [Lever("2 × SRAM capacity", (store,))] if run.machine.dram else [],
+    }[cause]
+
+
+def levers_for(run: Run, cause: str, stages: Iterable[Stage] | None = None) -> list[Lever]:
+    """For some of the run's stages, or all. `power` and `capacity` are not causes of time, but have levers too."""
+    unfelt, levers = _unfelt(run, stages), []
+    for lever in _levers(run, cause):
+        keys = tuple(key for key in lever.keys if value_of(run.chip, key) and key not in unfelt)
+        if keys:
+            levers.append(lever._replace(keys=keys))
+    return levers
+
+
+def setting_figures(run: Run, cause: str, stages: Sequence[Stage] | None = None) -> list[str]:
+    """The keys of the figures that set the time of a cause."""
+    keys, unfelt = [key for lever in levers_for(run, cause, stages) for key in lever.keys], _unfelt(run, stages)
+    others = {
+        "matrix": ["matrix.efficiency"],
+        "vector": ["vector.efficiency"],
+        "dram": ["dram.efficiency", "dram.scattered_efficiency"] * (not _streams_from_cards(run)),
+        "reads": ["dram.latency"],
+        "link": ["links.efficiency", "collectives.eager_efficiency"],
+    }.get(cause.partition(".")[0], [])
+    return list(dict.fromkeys(keys + [key for key in others if key in run.chip and key not in unfelt]))
+
+
+def figure_name(key: str) -> str:
+    if key.startswith(LEVELS):
+        name, field = level_and_field(key)
+        return f"{SECTION_TITLES['scale_out']}: the {name}'s {field}"
+    section = section_of(key)
+    return f"{SECTION_TITLES[section]}: {KEYS[key].title}" if section else KEYS[key].title
+
+
+def improved(chip: Chip, key: str, factor: float) -> float:
+    """A figure made so many times better, as far as its range goes: a time falls, all else rises."""
+    kind, value = kind_of(key), value_of(chip, key)
+    assert isinstance(kind, Quantity | Number)
+    is_cost = key in _COUNTED_COSTS or (isinstance(kind, Quantity) and kind.dimension is Dimension.TIME)
+    value = min(max(value / factor if is_cost else value * factor, kind.lowest), kind.highest)
+    return round(value) if isinstance(kind, Number) and kind.whole else value
+
+
+def settings_for(chip: Chip, keys: Sequence[str], factor: float) -> tuple[str, ...]:
+    units = (_UNITS[kind.dimension] if isinstance(kind := kind_of(key), Quantity) else "" for key in keys)
+    return tuple(f"{key}={improved(chip, key, factor):.10g}{unit}" for key, unit in zip(keys, units, strict=True))

@@ -1,0 +1,206 @@
+"""What limits the run, a layer or an operator: how its time divides along the critical path, and one sentence on it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from explorer.analysis.bottleneck.bounds import Totals, close_behind
+from explorer.analysis.bottleneck.causes import bound_of
+from explorer.analysis.bottleneck.levers import setting_figures
+from explorer.analysis.derivations.terms import inputs
+from explorer.analysis.metrics.run_path import critical_path_s
+from explorer.analysis.result import Result
+from explorer.analysis.trace.recording import Recording
+from explorer.engine.engine import Cancellation, Cancelled
+from explorer.hardware.spec.figures import Figure
+from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.run import Run
+from explorer.units.display import format_share, format_si, format_time
+from explorer.wording.limits import activity, cause_names, describe_close_behind, limit_heading
+
+SCOPES = ("run", "layer", "operator")
+MOST_WALKED = 24  # distinct stages; the shorter ones beyond these count whole under their limits
+_MOST_PARTS = 5
+_WORTH_TELLING = 0.05  # of the time
+
+
+class Use(NamedTuple):
+    """A stage in a scope, and how often it counts."""
+
+    stage: Stage
+    runs: float
+
+    @property
+    def time_ps(self) -> float:
+        return self.runs * self.stage.duration_ps
+
+
+class Part(NamedTuple):
+    cause: str  # see causes.py
+    name: str
+    time_ps: float
+
+
+class Explanation(NamedTuple):
+    title: str
+    cause: str  # the limit, which is the largest part
+    heading: str
+    sentence: str
+    total_ps: float
+    parts: tuple[Part, ...]  # largest first; they add up to the total
+    estimates: tuple[Figure, ...]  # the estimated figures that set the limit
+    is_throttled: bool
+    stages: tuple[Stage, ...]
+    close_behind: tuple[str, ...]  # the causes that have to be relieved with the limit
+
+    @property
+    def limit(self) -> str:
+        """The bound that the cause falls under."""
+        return bound_of(self.cause)
+
+    @property
+    def largest_parts(self) -> tuple[Part, ...]:
+        """With the smallest together, so that they still add up."""
+        if len(self.parts) <= _MOST_PARTS:
+            return self.parts
+        shown, rest = self.parts[: _MOST_PARTS - 1], self.parts[_MOST_PARTS - 1 :]
+        return (*shown, Part("rest", "All else", sum(part.time_ps for part in rest)))
+
+
+def scope_slots(run: Run, scope: str, slot_index: int) -> range:
+    if scope == "run":
+        return range(len(run.slots))
+    return run.layer_slots[run.slots[slot_index].layer] if scope == "layer" else range(slot_index, slot_index + 1)
+
+
+def list_uses(result: Result, scope: str, slot_index: int) -> list[Use]:
+    """Longest first. A run counts the path of one token or step; a wait counts as the work that it waits for."""
+    run, counts = result.run, defaultdict[Stage, float](float)
+    runs = result.path.runs if scope == "run" else None
+    for index in scope_slots(run, scope, slot_index):
+        counts[run.slots[index].stage] += runs[index] if runs else 1
+    return sorted((Use(stage, count) for stage, count in counts.items() if count), key=lambda use: -use.time_ps)
+
+
+def mean_clock_share(uses: list[Use]) -> float:
+    return sum(use.time_ps * use.stage.clock_share for use in uses) / (sum(use.time_ps for use in uses) or 1)
+
+
+def weigh(
+    uses: list[Use],
+    totals: Mapping[Stage, Totals],
+    record: Callable[[Stage], Recording] | None = None,
+    cancellation: Cancellation | None = None,
+) -> dict[str, float]:
+    """The time by cause. `uses` come longest first."""
+    times_ps = defaultdict[str, float](float)
+    for rank, use in enumerate(uses):
+        if cancellation and cancellation.is_set:
+            raise Cancelled
+        own = totals[use.stage]
+        if rank >= MOST_WALKED:
+            shares = {own.cause: 1.0}
+        else:
+            shares = own.shares(record(use.stage) if record and not own.is_divided else None)
+        for cause, share in shares.items():
+            times_ps[cause] += share * use.time_ps
+    return times_ps
+
+
+def largest(times_ps: Mapping[str, float]) -> str:
+    return max(times_ps, key=times_ps.__getitem__, default="launch")
+
+
+def run_cause(result: Result) -> str:
+    """The cause that `explain` gives the run, from only as many critical paths as it takes to be sure of it."""
+    uses = list_uses(result, "run", 0)
+    while True:
+        known_ps = Counter[str]({"host_wait": result.path.host_wait_ps})
+        open_ps = dict[Stage, float]()  # what a path that has not been walked may give to any cause
+        for rank, use in enumerate(uses):
+            own = result.totals[use.stage]
+            if rank >= MOST_WALKED:
+                shares = {own.cause: 1.0}
+            elif own.is_divided or not own.saturated:
+                shares = own.shares()
+            else:
+                shares = own.sure_shares
+                open_ps[use.stage] = (1 - sum(shares.values())) * use.time_ps
+            known_ps.update({cause: round(share * use.time_ps) for cause, share in shares.items()})
+        (cause, first_ps), *others = known_ps.most_common(2)
+        if not open_ps or first_ps - others[0][1] > sum(open_ps.values()):
+            return cause
+        result.totals[max(open_ps, key=open_ps.__getitem__)].shares()
+
+
+def explain(
+    result: Result, scope: str = "run", slot_index: int = 0, cancellation: Cancellation | None = None
+) -> Explanation:
+    """`scope` is one of SCOPES; the layer and the operator are those of the slot."""
+    run, slot = result.run, result.run.slots[slot_index]
+    uses = list_uses(result, scope, slot_index)
+    times_ps = weigh(uses, result.totals, result.recording, cancellation)
+    if scope == "run":
+        times_ps["host_wait"] = result.path.host_wait_ps
+    total_ps, cause, names = sum(times_ps.values()), largest(times_ps), cause_names(run.chip)
+    parts = [Part(own, names[own], time_ps) for own, time_ps in times_ps.items() if time_ps >= 0.5]
+    parts.sort(key=lambda part: -part.time_ps)
+    clock_share = mean_clock_share(uses)
+    is_throttled = 0 < clock_share < 0.995
+    stages = tuple(use.stage for use in uses)
+    figures = inputs(run.chip, *setting_figures(run, cause, stages))
+    titles = {
+        "run": f"{run.model.name} on {run.chip.name}",
+        "layer": run.partition.layers[slot.layer].name,
+        "operator": slot.stage.work.name,
+    }
+    sentence = _describe(run, parts, total_ps)
+    behind = close_behind(cause, _busy_under(cause, uses, result.totals))
+    sentence += describe_close_behind(run.chip, behind)
+    if is_throttled:
+        sentence += f" The power cap holds the clock to {format_si(run.chip['clock'] * clock_share, 'Hz')}."
+    if scope == "run":
+        sentence += _describe_path(result)
+    return Explanation(
+        titles[scope],
+        cause,
+        limit_heading(run.chip, cause, clock_share),
+        sentence,
+        total_ps,
+        tuple(parts),
+        tuple(figure for figure in figures if figure.status == "estimated"),
+        is_throttled,
+        stages,
+        behind,
+    )
+
+
+def _busy_under(cause: str, uses: list[Use], totals: Mapping[Stage, Totals]) -> dict[str, float]:
+    """How busy each resource is during the operators that this cause limits."""
+    limited = [use for use in uses if totals[use.stage].cause == cause]
+    total_ps = sum(use.time_ps for use in limited) or 1
+    busy = defaultdict[str, float](float)
+    for use in limited:
+        for other, share in totals[use.stage].own_busy.items():
+            busy[other] += share * use.time_ps / total_ps
+    return busy
+
+
+def _describe(run: Run, parts: list[Part], total_ps: float) -> str:
+    if not parts:
+        return "It takes no time."
+    first = parts[0]
+    share = format_share(first.time_ps / total_ps)
+    return f"Of the {format_time(total_ps)}, {share} goes on {activity(run.chip, first.cause)}."
+
+
+def _describe_path(result: Result) -> str:
+    """What the parts do not show: communication is spread over several, and waiting over all."""
+    run, text = result.run, ""
+    shares = {part: time_s / run.latency_s for part, time_s in critical_path_s(run, result.path).items()}
+    if shares["communication"] >= _WORTH_TELLING:
+        text += f" Communication between chips takes {format_share(shares['communication'])} in all."
+    if shares["waiting"] >= _WORTH_TELLING:
+        waiting = format_share(shares["waiting"])
+        text += f" For {waiting} a token waits behind other micro-batches, which counts as their work."
+    return text

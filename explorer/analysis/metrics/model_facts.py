@@ -1,0 +1,102 @@
+"""What a model asks of any chip: its counts, where its tables lie, how its cache grows and the experts it touches."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+from explorer.plan.parallel.footprint import footprint
+from explorer.plan.parallel.hosts import hosted_share
+from explorer.simulation.run import Run
+from explorer.units.display import format_bytes, format_share, format_si
+from explorer.workload.graph import Model, Sizes, weight
+from explorer.workload.transformer.attention import SelfAttention
+from explorer.workload.transformer.decoder import Transformer
+from explorer.workload.transformer.ffn import Experts
+from explorer.workload.transformer.latent import LatentAttention
+from explorer.workload.transformer.routing import busiest_loads
+
+_CONTEXTS, _BATCHES = (1024, 4096, 32_768, 131_072), (1, 8, 64, 512)
+
+
+class Share(NamedTuple):
+    name: str
+    share: float
+    text: str
+
+
+class Topic(NamedTuple):
+    title: str
+    sentence: str
+    shares: list[Share]
+
+
+def _parts(model: Model) -> list[object]:
+    return [part for block in model.blocks for part in block] if isinstance(model, Transformer) else []
+
+
+def table_size(run: Run, dtype: str) -> str:
+    """Of all embedding tables, if they were stored in this format."""
+    tables = run.partition.tables
+    assert tables
+    rows = weight("", sum(tables.rows) * tables.width)._replace(is_gathered=True)
+    return format_si(run.formats._replace(weight=dtype).size_bytes(rows), "B", 4, lowest=0)
+
+
+def describe_tables(run: Run) -> Topic | None:
+    if not (tables := run.partition.tables):
+        return None
+    memory, chips = run.chip.get("dram.label", "SRAM"), run.split.tp
+    place = f"the {memory} of {'one chip' if chips == 1 else f'{chips:,} chips'}"
+    if hosted_bytes := run.partition.hosted_bytes:
+        place += f", but for {format_bytes(hosted_bytes)} a chip in the host"
+    hosted = hosted_share(run.partition, run.formats)
+    sources = Counter({"SRAM": run.hit_rate})
+    sources.update({memory: max(1 - run.hit_rate - hosted, 0), "Host": hosted})
+    return Topic(
+        "Embedding tables",
+        f"They take {table_size(run, run.formats.weight)} in {run.formats.weight.upper()}, in {place}. "
+        f"With an assumed skew of {tables.skew:g}, lookups hit:",
+        [Share(name, share, format_share(share)) for name, share in sources.items() if share],
+    )
+
+
+def _without_windows(model: Transformer) -> Transformer:
+    def opened(part: object) -> object:
+        return replace(part, window=None) if isinstance(part, SelfAttention) else part
+
+    return replace(model, blocks=tuple(tuple(map(opened, block)) for block in model.blocks))  # type: ignore[arg-type]
+
+
+def describe_cache(run: Run) -> Topic | None:
+    model, parts, own_tokens = run.model, _parts(run.model), run.sizes.tokens
+    if not (isinstance(model, Transformer) and run.sizes.phase in ("prefill", "decode", "serve")):
+        return None
+
+    def size_bytes(of: Model, tokens: int) -> int:
+        return footprint(of.layers(Sizes("decode", 1, tokens)), run.formats).cache_bytes
+
+    contexts = sorted({own_tokens, *(tokens for tokens in _CONTEXTS if tokens <= (model.token_limit or tokens))})
+    sizes = {f"{tokens:,} tokens": size_bytes(model, tokens) for tokens in contexts}
+    sentence = f"Of one user, in {run.formats.cache.upper()}."
+    if any(layer.state_elements for layer in run.partition.layers):
+        sentence += " It includes recurrent state, which does not grow."
+    if latent := next((part for part in parts if isinstance(part, LatentAttention)), None):
+        sentence += f" It is latent: {latent.kv_rank + latent.rotary_dim:,} values a token and layer, for all heads."
+    if windows := [part.window for part in parts if isinstance(part, SelfAttention) and part.window]:
+        sentence += f" {len(windows):,} of {len(model.blocks):,} layers keep a window of {max(windows):,} tokens."
+        sizes["  with no windows"] = size_bytes(_without_windows(model), contexts[-1])
+    largest = max(*sizes.values(), 1)
+    return Topic("Cache", sentence, [Share(name, size / largest, format_bytes(size)) for name, size in sizes.items()])
+
+
+def describe_experts(run: Run) -> Topic | None:
+    if not (experts := next((part for part in _parts(run.model) if isinstance(part, Experts)), None)):
+        return None
+
+    def touched(batch: int) -> Share:
+        loads = busiest_loads(experts.count, experts.chosen, batch, 1, run.sizes.skew or 0)
+        count = sum(load.touched for load in loads)
+        return Share(f"Batch {batch:,}", count / experts.count, f"{count:,}")
+
+    sentence = f"A token chooses {experts.chosen:,} of a layer's {experts.count:,}. A step of decoding touches:"
+    return Topic("Experts", sentence, [touched(batch) for batch in sorted({run.sizes.batch, *_BATCHES})])

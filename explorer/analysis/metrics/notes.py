@@ -1,0 +1,41 @@
+"""Notes on a run, for what would otherwise make its figures look wrong."""
+
+from explorer.analysis.metrics.operators import mean_clock
+from explorer.plan.parallel.hosts import hosted_share
+from explorer.simulation.run import Run
+from explorer.units.display import counted, format_bytes, format_share, format_si
+
+
+def running_requests(run: Run) -> int:
+    sizes = run.partition.sizes
+    return min((sizes.running or sizes.batch) * run.split.dp * run.split.micro_batches, run.sizes.batch)
+
+
+def list_notes(run: Run, times: dict[str, float]) -> list[str]:
+    """`times` is as `plans.divide_time` gives it."""
+    notes, pp = [], run.split.pp
+    if (mean_share := mean_clock(run)) < 0.995:
+        cap, clock = run.chip.figures["power_cap"].text, format_si(run.chip["clock"] * mean_share, "Hz")
+        full = run.chip.figures["clock"].text
+        notes.append(f"The {cap} cap holds the clock to a mean of {clock}, of {full}. --set power_cap=… moves it.")
+    if run.split.chunks > 1:
+        notes.append(f"A prompt passes through the pipeline in {run.split.chunks:,} chunks, which follow each other.")
+    if pp > 1:
+        flying = f"{run.split.micro_batches:,} micro-batches are" if run.split.micro_batches > 1 else "One batch is"
+        idle = format_share(times["bubble_s"] / run.latency_s)
+        notes.append(f"{flying} in flight, and the mean of the {pp} pipeline stages is idle for {idle} of the time.")
+    if times["host_wait_s"]:
+        waiting, hosts = format_share(times["host_wait_s"] / run.latency_s), counted(run.system.hosts, "host")
+        notes.append(f"The chips wait {waiting} of the time for data from {hosts}. --set host.count=… adds more.")
+    if "cards.capacity" in run.chip and run.machine.dram:
+        notes.append(f"SRAM is too small, so tensors stream from the memory of {run.system.cards:,} interface cards.")
+    if run.partition.hosted_bytes:
+        hosted, share = format_bytes(run.partition.hosted_bytes), format_share(hosted_share(run.partition, run.formats))
+        notes.append(f"{hosted} of each chip's tables lie in the host, and {share} of the lookups cross its link.")
+    if run.partition.sizes.running:
+        notes.append(f"The caches of {running_requests(run):,} requests fit at once; the others wait.")
+    if tables := run.partition.tables:
+        notes.append(
+            f"With an assumed skew of {tables.skew:g}, SRAM serves {format_share(run.hit_rate)} of the lookups."
+        )
+    return notes

@@ -1,0 +1,53 @@
+"""Several operators taken together: those of one kind, or those that a search finds."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.analysis.metrics.operators import times_run
+from explorer.hardware.machine import Unit
+from explorer.plan.kernels import Exchange, Work
+from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.run import Run
+
+
+class Group(NamedTuple):
+    operators: int
+    time_ps: float  # in the mean pipeline stage
+    idle_share: float  # of that time, in which the mean tile does not compute
+    link_share: float  # of that time, in which the busiest NoC link carries
+
+
+def total_group(run: Run, slots: Iterable[int]) -> Group:
+    machine, chosen, counts = run.machine, [run.slots[at] for at in slots], defaultdict[Stage, float](float)
+    for slot in chosen:
+        counts[slot.stage] += times_run(run, slot) / run.split.pp
+    time_ps, working_ps, busy_ps = 0.0, 0.0, np.zeros(len(machine.resources))
+    for stage, count in counts.items():
+        own_ps = stage.totals.usage["busy_ps"] * count
+        working_ps += max(own_ps[machine.units[unit]].mean() for unit in (Unit.MATRIX, Unit.VECTOR))
+        time_ps, busy_ps = time_ps + stage.duration_ps * count, busy_ps + own_ps
+    link_ps, whole_ps = busy_ps[machine.of_unit(Unit.NOC)].max(initial=0), time_ps or 1
+    return Group(len(chosen), time_ps, max(1 - working_ps / whole_ps, 0), min(link_ps / whole_ps, 1))
+
+
+def _kind(work: Work) -> str:
+    if isinstance(work, Exchange):
+        return {"host": "Host link", "evict": "Eviction"}.get(work.pattern, "Between chips")
+    if any(access.tensor.is_gathered for access in work.inputs):
+        return "Table lookups"
+    # A product's shape begins with its form, such as "Convolution"; that of attention with its number of heads.
+    return re.split(r" ?\d", work.shape)[0] or "Attention" if work.products else "Vector work"
+
+
+def group_by_kind(run: Run) -> dict[str, Group]:
+    """The longest first."""
+    kinds = {stage: _kind(stage.work) for stage in {slot.stage for slot in run.slots}}
+    members = defaultdict[str, list[int]](list)
+    for at, slot in enumerate(run.slots):
+        members[kinds[slot.stage]].append(at)
+    groups = {kind: total_group(run, slots) for kind, slots in members.items()}
+    return dict(sorted(groups.items(), key=lambda pair: -pair[1].time_ps))

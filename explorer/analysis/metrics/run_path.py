@@ -1,0 +1,116 @@
+"""The path of one token or one step through the system: which operators lie on it, and what it waits for.
+
+A token passes each pipeline stage once, and waits where a stage is still busy with other micro-batches. A step that
+passes only once, such as a prefill or a training step, ends with its last pass. Its path is the chain of passes that
+each had to end before the next could start, whichever micro-batch they belong to.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from explorer.engine.records import Rows
+from explorer.plan.kernels import Exchange
+from explorer.simulation.pipeline import HOSTS, Segment
+from explorer.simulation.run import Run, Slot
+
+PATH_PARTS = {
+    "compute": "Computing",
+    "communication": "Communication",
+    "host": "Hosts",
+    "waiting": "Waiting for a busy stage",
+}
+
+
+@dataclass(frozen=True)
+class RunPath:
+    own_runs: list[float]  # by slot: how often it lies on the path
+    waited_runs: list[float]  # by slot: how often the path waits while another micro-batch runs it
+    host_wait_ps: int
+
+    @property
+    def runs(self) -> list[float]:
+        return [own + waited for own, waited in zip(self.own_runs, self.waited_runs, strict=True)]
+
+
+def _length_ps(segment: Segment) -> int:
+    return segment.end_ps - segment.start_ps
+
+
+def _chain(passes: Rows) -> list[int]:
+    """The segment of each pass on the longest chain, from the last back to the first."""
+    passes = passes[passes["start_ps"] < passes["end_ps"]]
+    passes = passes[np.argsort(passes["end_ps"], kind="stable")]
+    ends_ps, steps = passes["end_ps"].copy(), []
+    ended = passes[-1:]
+    micro_batch = stage = -1
+    while len(ended):
+        # Of several that end together, a pass waits for its own micro-batch or for its own stage.
+        closeness = 2 * (ended["micro_batch"] == micro_batch) + (ended["stage"] == stage)
+        stage, micro_batch, step, start_ps, _ = ended[closeness.argmax()].tolist()
+        steps.append(step)
+        ended = passes[ends_ps.searchsorted(start_ps) : ends_ps.searchsorted(start_ps, side="right")]
+    return steps
+
+
+def _waited_share(segments: dict[int, Segment], period_ps: int) -> dict[int, float]:
+    """By segment. The busiest stage sets the period of a cycle, so all waiting is for its work."""
+    by_stage_ps = defaultdict[int, int](int)
+    for segment in segments.values():
+        by_stage_ps[segment.stage] += _length_ps(segment)
+    busiest = max(by_stage_ps, key=by_stage_ps.__getitem__)
+    waiting_ps = period_ps - sum(by_stage_ps.values())
+    share = waiting_ps / max(by_stage_ps[busiest], 1)
+    return {step: share for step, segment in segments.items() if segment.stage == busiest}
+
+
+def host_wait_ps(run: Run) -> int:
+    """How long the chips stand still at the end, until the hosts have loaded the next batch."""
+    found = run.pipeline.passes
+    return max(run.pipeline.duration_ps - int(found["end_ps"][found["stage"] != HOSTS].max()), 0)
+
+
+def follow_path(run: Run) -> RunPath:
+    pipeline = run.pipeline
+    own_runs, waited_runs = np.zeros(len(run.slots)), np.zeros(len(run.slots))
+    chips_passes = pipeline.passes[pipeline.passes["step"] != HOSTS]
+    for sample, members in groupby(enumerate(pipeline.segments), key=lambda entry: entry[1].sample):
+        segments = dict(members)
+        first = segments[min(segments)]
+        repeats = float(first.repeats)
+        if pipeline.is_cyclic(first):
+            from_ps, to_ps = pipeline.spans_ps[sample]
+            steps, waited = list(segments), _waited_share(segments, to_ps - from_ps)
+        else:
+            steps, waited = _chain(chips_passes[np.isin(chips_passes["step"], list(segments))]), {}
+        for step in steps:
+            slots = segments[step].slots
+            own_runs[slots.start : slots.stop] += repeats
+        for step, share in waited.items():
+            slots = segments[step].slots
+            waited_runs[slots.start : slots.stop] = repeats * share
+    return RunPath(own_runs.tolist(), waited_runs.tolist(), host_wait_ps(run))
+
+
+def _part_ps(slot: Slot, part: str) -> int:
+    """How much of one operator's time is `compute`, `communication` or `host`."""
+    work = slot.stage.work
+    if isinstance(work, Exchange) and work.pattern == "host":
+        return slot.stage.duration_ps if part == "host" else 0
+    return {"compute": slot.stage.duration_ps - slot.exposed_ps, "communication": slot.exposed_ps, "host": 0}[part]
+
+
+def part_times_s(run: Run, path: RunPath, part: str) -> list[float]:
+    """By slot, its time in one of PATH_PARTS. The wait for the hosts belongs to no slot."""
+    if part == "waiting":
+        return [slot.stage.duration_ps * runs * 1e-12 for slot, runs in zip(run.slots, path.waited_runs, strict=True)]
+    return [_part_ps(slot, part) * runs * 1e-12 for slot, runs in zip(run.slots, path.own_runs, strict=True)]
+
+
+def critical_path_s(run: Run, path: RunPath) -> dict[str, float]:
+    """By PATH_PARTS. They add up to the latency."""
+    times_s = {part: sum(part_times_s(run, path, part)) for part in PATH_PARTS}
+    times_s["host"] += path.host_wait_ps * 1e-12
+    return times_s

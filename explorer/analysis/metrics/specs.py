@@ -1,0 +1,64 @@
+"""A chip's totals and figures, under the keys of `chip-explorer spec --json`."""
+
+from typing import Any, NamedTuple
+
+from explorer.hardware.chip import Chip
+from explorer.units.display import format_bytes, format_number, format_si
+
+
+class Total(NamedTuple):
+    name: str
+    text: str
+    status: str
+    source: str
+
+
+def describe_chip(chip: Chip) -> dict[str, Any]:
+    return {
+        "name": chip.name,
+        "about": chip["about"],
+        "tiles": chip.tiles,
+        "clock_hz": chip["clock"],
+        "peak_flops_per_s": chip.peak_flops_per_s,
+        "vector_ops_per_s": chip.vector_ops_per_s,
+        "sram_bytes": chip.sram_bytes,
+        "dram_bytes": chip.get("dram.capacity"),
+        "dram_bytes_per_s": chip.get("dram.bandwidth"),
+        "link_bytes_per_s": chip.link_bytes_per_s,
+        "tdp_w": chip["tdp"],
+        "power_cap_w": chip["power_cap"],
+        "caution": chip["caution"],
+        "totals": [total._asdict() for total in chip_totals(chip)],
+        "figures": [
+            {
+                "key": figure.key,
+                "value": figure.value,
+                "text": figure.text,
+                "status": figure.status,
+                "source": figure.source,
+            }
+            for figure in chip.listed_figures()
+        ],
+        "warnings": list(chip.warnings),
+    }
+
+
+def chip_totals(chip: Chip) -> list[Total]:
+    peak = f"peak.{chip.default_dtype}"
+    totals = [
+        ("Tiles", f"{chip.tiles:,}", ("tiles.count" if "tiles.count" in chip else "tiles.grid",)),
+        ("SRAM", format_bytes(chip.sram_bytes), ("tiles.sram", "clusters.sram", "shared_sram.capacity")),
+        (
+            "Matrix : vector rate",
+            f"{format_number(chip[peak] / chip.vector_ops_per_s)} : 1",
+            (peak, "vector.ops_per_cycle"),
+        ),
+    ]
+    if "links.count" in chip:
+        totals.append(("All links", format_si(chip.link_bytes_per_s, "B/s"), ("links.count", "links.bandwidth")))
+    return [_total(chip, name, text, [key for key in keys if key in chip]) for name, text, keys in totals]
+
+
+def _total(chip: Chip, name: str, text: str, keys: list[str]) -> Total:
+    is_guess = any(chip.figures[key].status == "estimated" for key in keys)
+    return Total(name, text, "estimated" if is_guess else "derived", f"From {', '.join(keys)}")

@@ -1,0 +1,43 @@
+"""Which routes of a stage carry a tensor, or serve some tiles."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from explorer.analysis.trace.recording import Recording
+from explorer.engine.records import Rows
+
+
+@lru_cache(maxsize=4)
+def _hops(recording: Recording) -> tuple[Rows, Rows]:
+    """Each hop's two ends, and whether each flow ever takes it."""
+    trace, flights = recording.trace, recording.flights
+    ends = np.array([wire[:2] for wire in recording.machine.floorplan.wires])[trace.program.hops["link"]]
+    takes = np.zeros((len(recording.stage.flows), len(ends)), bool)
+    takes[trace.task_instructions["flow"][flights.task], flights.hop] = True
+    return ends, takes
+
+
+def flows_named(recording: Recording, tensor: str) -> Rows:
+    """By flow; all of them if there is no name."""
+    return np.array([tensor in ("", flow.name) for flow in recording.stage.flows], bool)
+
+
+@lru_cache(maxsize=4)
+def carrying_hops(recording: Recording, nodes: tuple[int, ...], tensor: str) -> Rows:
+    """By hop. Of a multicast, only the branches that lead to the nodes count."""
+    (ends, takes), parents = _hops(recording), recording.trace.program.hops["parent"]
+    carries = np.asarray(takes[flows_named(recording, tensor)].any(axis=0))
+    if not nodes:
+        return carries
+    serves, climbing = np.isin(ends[recording.hop_roots, 0], nodes), np.flatnonzero(np.isin(ends[:, 1], nodes))
+    while len(climbing):
+        serves[climbing] = True
+        climbing = np.unique(parents[climbing])
+        climbing = climbing[climbing >= 0]
+    return carries & serves
+
+
+def ends_of(recording: Recording, hops: Rows) -> Rows:
+    """The nodes that some hops join."""
+    return np.unique(_hops(recording)[0][hops])

@@ -1,0 +1,83 @@
+"""What one chip does in a range of time, and where in the run a name occurs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.analysis.bottleneck.link_levels import uplink_titles
+from explorer.analysis.result import Result
+from explorer.analysis.trace import curves
+from explorer.engine.records import Rows
+from explorer.hardware.machine import Unit
+from explorer.units.display import counted, format_bytes, format_share, format_si, format_time
+from explorer.wording.limits import resource_names
+
+_UNITS = {"matrix": Unit.MATRIX, "vector": Unit.VECTOR, "dram": Unit.DRAM, "noc": Unit.NOC, "link": Unit.LINK_OUT}
+
+
+class RangeTotals(NamedTuple):
+    duration_ps: int
+    operators: int
+    amounts: Rows  # by Unit: FLOPs or bytes; the NoC's are counted at every hop
+    busy: Rows  # by Unit: the mean share of its members
+    energy_j: float
+    uplinks_busy: Rows  # for each level of links, its fullest one where that lies beyond the chip's ports
+
+
+def total_range(result: Result, from_ps: int, to_ps: int) -> RangeTotals:
+    edges_ps, seconds = np.array([from_ps, to_ps]), (to_ps - from_ps) * 1e-12
+    machine = result.run.machine
+    busy = np.zeros(len(Unit) + len(machine.uplinks))
+    rows = machine.resources["unit"].copy()
+    rows[machine.uplinks] = len(Unit) + np.arange(len(machine.uplinks))  # they stand for other chips' links
+    shares = curves.busy_shares(result, rows, edges_ps)[:, 0]
+    busy[: len(shares)] = shares
+    amounts = curves.amounts_per_s(result, edges_ps)[:, 0] * seconds
+    energy_j = float(curves.power_w(result, edges_ps).sum()) * seconds
+    operators = len(result.slots_in(from_ps, to_ps))
+    return RangeTotals(to_ps - from_ps, operators, amounts, busy[: len(Unit)], energy_j, busy[len(Unit) :])
+
+
+def _level_facts(result: Result, totals: RangeTotals) -> list[tuple[str, str]]:
+    """The levels that hold messages up."""
+    chip = result.run.chip
+    shares = {chip["links.label"]: float(totals.busy[Unit.LINK_OUT])}
+    for title, share in zip(uplink_titles(chip), totals.uplinks_busy.tolist(), strict=True):
+        shares[title] = max(shares.get(title, 0.0), share)
+    return [(title, f"{format_share(min(share, 1))} busy") for title, share in shares.items() if share]
+
+
+def range_facts(result: Result, totals: RangeTotals) -> list[tuple[str, str]]:
+    names, seconds = resource_names(result.run.chip), totals.duration_ps * 1e-12
+    facts = [
+        ("", format_time(totals.duration_ps)),
+        ("", counted(totals.operators, "operator")),
+        ("Energy", f"{format_si(totals.energy_j, 'J')}, {format_si(totals.energy_j / seconds, 'W')}"),
+    ]
+    for bound, unit in _UNITS.items():
+        amount, busy = float(totals.amounts[unit]), f"{format_share(min(totals.busy[unit], 1))} busy"
+        if bound == "matrix":
+            facts.append((names[bound], f"{format_si(amount / seconds, 'FLOP/s', lowest=0)}, {busy}"))
+        elif bound == "vector":
+            facts.append((names[bound], busy))
+        elif bound == "link" and totals.uplinks_busy.any():
+            facts.append(("Links", f"{format_bytes(amount)}, {format_si(amount / seconds, 'B/s')}"))
+            facts += _level_facts(result, totals)
+        elif bound in names and amount >= 1:
+            facts.append((names[bound], f"{format_bytes(amount)}, {format_si(amount / seconds, 'B/s')}, {busy}"))
+    return facts
+
+
+def search_slots(result: Result, text: str) -> Rows:
+    """The operators whose name, or the name of a tensor that they touch, contains the text."""
+    wanted, run = text.strip().casefold(), result.run
+    if not wanted:
+        return np.zeros(0, np.int64)
+    stages = {
+        stage
+        for stage in result.totals
+        if any(wanted in flow.name.casefold() for flow in stage.flows if flow.action != "work")
+    }
+    return np.flatnonzero(
+        [slot.stage in stages or wanted in result.operator_name(at).casefold() for at, slot in enumerate(run.slots)]
+    )

@@ -1,0 +1,186 @@
+"""What a run does, in the terms in which a chip's file records what was measured: kinds, formats and sizes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from explorer.plan.options import Formats
+from explorer.simulation.run import Run
+from explorer.units.formats import BITS
+from explorer.workload.graph import Attention, Collective, Kind, MatMul, Operator, Sizes, count_weights
+from explorer.workload.single import SingleOperator, needs_group
+
+Entry = Mapping[str, Any]  # of a chip's `accuracy`
+
+REACH = 4  # a measurement vouches for sizes within this factor of those measured, but for no other count of chips
+_NARROWEST = 32  # a product's N or K below this fills no block of a matrix unit, so all such take about as long
+_SIZE_WORDS = {
+    "m": "a product with M = {:,}",
+    "n": "a product with N = {:,}",
+    "k": "a product with K = {:,}",
+    "flops": "an operator of {:.2g} FLOPs",
+    "batch": "a batch of {:,}",
+    "tokens": "a length of {:,} tokens",
+    "output_tokens": "an output of {:,} tokens",
+    "head_dim": "heads {:,} wide",
+    "bytes": "a collective of {:,} bytes",
+    "weights": "a model of {:,} weights",
+    "chips": "{:,} chips",
+}
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A run, or one of its operators. Chip files store the words of `traits`, so those must never change."""
+
+    work: str
+    traits: frozenset[str]
+    sizes: Mapping[str, int]
+
+
+def kind_of_work(run: Run) -> str:
+    if not isinstance(run.model, SingleOperator):
+        return "serving" if run.sizes.phase == "serve" else "whole model"
+    if needs_group(run.model):
+        return "collective"
+    if run.model.form == "attention":
+        return "attention"
+    return _product_work(run, run.formats)
+
+
+def parts_of(run: Run) -> list[Piece]:
+    """Its distinct products, attentions and collectives. Vector work is measured only within whole models."""
+    # Repeated layers share their operators, and hashing each of them again would take longer than all the rest.
+    shared_lists = {id(layer.operators): layer.operators for layer in run.partition.layers}.values()
+    operators = dict.fromkeys(operator for own in shared_lists for operator in own)
+    shared = _traits_of_the_run(run)
+    pieces = filter(None, (_piece(run, operator) for operator in operators))
+    return [Piece(piece.work, piece.traits | shared, piece.sizes) for piece in pieces]
+
+
+def whole_of(run: Run) -> Piece:
+    work, parts = kind_of_work(run), parts_of(run)
+    traits = _traits_of_the_run(run).union(*(part.traits for part in parts))
+    if isinstance(run.model, SingleOperator):
+        sizes = next((dict(part.sizes) for part in parts if part.work == work), {})
+    else:
+        sizes = _model_sizes(run)
+        traits |= {f"the {run.sizes.phase} phase"}
+    return Piece(work, traits, sizes | {"chips": run.split.chips})
+
+
+def unmeasured(piece: Piece, entry: Entry) -> list[str]:
+    """What the piece has that the entry's measurements had not, in words."""
+    if lacking := piece.traits - set(entry["covers"]):
+        return sorted(lacking)
+    outside = [name for name, size in piece.sizes.items() if not _is_near(name, size, entry[name])]
+    return [size_words(name, piece.sizes[name]) for name in outside]
+
+
+def size_words(name: str, size: int) -> str:
+    return "one chip" if (name, size) == ("chips", 1) else _SIZE_WORDS[name].format(size)
+
+
+def _is_near(name: str, size: int, measured: tuple[int, int] | None) -> bool:
+    if measured is None:
+        return False
+    least, most = measured
+    if name == "chips":
+        return least <= size <= most
+    if name == "flops":  # it only keeps the other sizes from all being at their largest at once
+        return size <= REACH * most
+    return least <= REACH * size and size <= REACH * most
+
+
+def _model_sizes(run: Run) -> dict[str, int]:
+    # Serving and training repeat the model's layers, so its weights are counted in the phase that they are built on.
+    phase = {"serve": "decode", "train": "forward"}.get(run.sizes.phase, run.sizes.phase)
+    layers = run.model.layers(Sizes(phase, run.sizes.batch, run.sizes.tokens))
+    sizes = {"batch": run.sizes.batch, "weights": count_weights(layers)}
+    if run.model.takes_tokens:
+        sizes["tokens"] = run.sizes.tokens
+    if run.sizes.phase == "serve":
+        sizes["output_tokens"] = run.sizes.output_tokens
+    return sizes
+
+
+def _traits_of_the_run(run: Run) -> frozenset[str]:
+    options, layers = run.options, run.partition.layers
+    is_single = isinstance(run.model, SingleOperator)
+    holds = {
+        "training": run.sizes.phase == "train",
+        "a pipeline": run.split.pp > 1,
+        "table lookups": any(layer.tables for layer in layers),
+        "recurrences": any(layer.state_elements for layer in layers),
+        "unfused kernels": not options.fusion and "GEMM" not in kind_of_work(run),
+        "a pinned tiling": bool(options.tilings),
+        f"{options.collective} collectives": bool(options.collective) and run.split.chips > 1,
+        "activations kept in SRAM": options.resident == "activations",
+        "all data kept in SRAM": options.resident == "all",
+        "a product beside a collective": isinstance(run.model, SingleOperator) and run.model.beside is not None,
+        "a skewed exchange": is_single and needs_group(run.model) and bool(run.sizes.skew),
+    }
+    return frozenset(trait for trait, is_so in holds.items() if is_so)
+
+
+def _piece(run: Run, operator: Operator) -> Piece | None:
+    formats = run.formats.of_operator(operator)
+    if isinstance(operator, MatMul):
+        return _product(_product_work(run, formats), operator, formats)
+    if isinstance(operator, Attention):
+        return _attention(operator, formats)
+    if isinstance(operator, Collective) and operator.chips > 1:
+        return _collective(operator, formats)
+    return None
+
+
+def _product_work(run: Run, formats: Formats) -> str:
+    work = f"{BITS[formats.arithmetic]}-bit GEMM"
+    return f"{work} in SRAM" if run.options.resident == "all" else work
+
+
+def _conversions(operator: MatMul | Attention, formats: Formats, name: str) -> set[str]:
+    """Operands that are stored in another format than the arithmetic's take other kernels."""
+    nouns = {Kind.WEIGHT: "weights", Kind.CACHE: "keys and values"}
+    traits = set()
+    for tensor in operator.inputs:
+        stored = formats.scheme(tensor).name
+        if stored != formats.arithmetic:
+            traits.add(f"{name} on {stored.upper()} {nouns.get(tensor.kind, 'activations')}")
+    return traits
+
+
+def _product(work: str, operator: MatMul, formats: Formats) -> Piece:
+    name = f"{formats.arithmetic.upper()} products"
+    traits = {name} | _conversions(operator, formats, name)
+    if formats.is_sparse and operator.inputs[1].kind is Kind.WEIGHT:
+        traits.add(f"{name} with 2:4 sparsity")
+    if operator.is_routed:
+        traits.add("experts")
+    elif "convolution" in operator.form.lower():
+        traits.add("convolutions")
+    elif operator.groups > 1:
+        traits.add("batched products")
+    sizes = {"m": operator.m, "n": max(operator.n, _NARROWEST), "k": max(operator.k, _NARROWEST)}
+    return Piece(work, frozenset(traits), sizes | {"flops": operator.flops})
+
+
+def _attention(operator: Attention, formats: Formats) -> Piece:
+    name = f"{formats.arithmetic.upper()} attention"
+    traits = _conversions(operator, formats, name)
+    # A prompt and a step of decoding take different kernels.
+    traits.add(f"{name} of one query" if operator.queries == 1 else name)
+    if operator.value_dim not in (None, operator.head_dim):
+        traits.add("latent attention")
+    sizes = {"batch": operator.batch, "tokens": operator.keys, "head_dim": operator.head_dim, "flops": operator.flops}
+    return Piece("attention", frozenset(traits), sizes)
+
+
+def _collective(operator: Collective, formats: Formats) -> Piece:
+    """The links move bytes, so formats of one width count as one."""
+    source, result = operator.inputs[0], operator.outputs[0]
+    traits = {f"{formats.scheme(source).bits:g}-bit {operator.pattern.replace('_', '-')}"}
+    if operator.feeds_next:
+        traits.add("a product beside a collective")
+    size_bytes = max(formats.size_bytes(source), formats.size_bytes(result))
+    return Piece("collective", frozenset(traits), {"bytes": size_bytes, "chips": operator.chips})

@@ -1,0 +1,70 @@
+"""Stretches that the sides of a comparison start together: the whole run for a race, or each layer in turn."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.analysis.metrics.operators import repeats
+from explorer.analysis.result import Result
+from explorer.decisions.compare.layer_times import layer_times
+from explorer.simulation.run import Run
+
+
+class Leg(NamedTuple):
+    """One side's part of a lap: times of its own cursor, and when each comes on the shared clock."""
+
+    cursors_ps: tuple[int, ...]
+    clocks_ps: tuple[float, ...]
+
+    @property
+    def from_ps(self) -> int:
+        return self.cursors_ps[0]
+
+    @property
+    def to_ps(self) -> int:
+        return self.cursors_ps[-1]
+
+    @property
+    def length_ps(self) -> float:
+        return self.clocks_ps[-1]
+
+    def cursor_ps(self, clock_ps: float) -> int:
+        return min(int(np.interp(clock_ps, self.clocks_ps, self.cursors_ps)), max(self.to_ps - 1, 0))
+
+    def clock_ps(self, cursor_ps: int) -> float:
+        return float(np.interp(cursor_ps, self.cursors_ps, self.clocks_ps))
+
+
+class Lap(NamedTuple):
+    name: str
+    legs: list[Leg | None]  # None for a side that does not run, or lacks the layer
+
+    @property
+    def length_ps(self) -> float:
+        return max((leg.length_ps for leg in self.legs if leg), default=0) or 1
+
+
+def _whole_run(run: Run) -> Leg:
+    """A sampled step of serving lasts as long as all those that it stands for."""
+    cursors_ps, clocks_ps = [0], [0.0]
+    for sample, segments in groupby(run.pipeline.segments, key=lambda segment: segment.sample):
+        last, (from_ps, to_ps) = list(segments)[-1], run.pipeline.spans_ps[sample]
+        cursors_ps.append(last.end_ps)
+        clocks_ps.append(clocks_ps[-1] + (to_ps - from_ps) * float(repeats(run, run.slots[last.slots[0]])))
+    return Leg(tuple(cursors_ps), tuple(one / (clocks_ps[-1] or 1) * run.latency_s * 1e12 for one in clocks_ps))
+
+
+def race(results: Sequence[Result | None]) -> Lap:
+    """Each side ends at its latency. Waits and repeats that the cursor skips are spread evenly over their step."""
+    return Lap("Whole run", [_whole_run(result.run) if result else None for result in results])
+
+
+def laps_by_layer(results: Sequence[Result | None], names: Sequence[str]) -> list[Lap]:
+    sides, laps = [layer_times(result) if result else {} for result in results], []
+    for name in names:
+        spans = [side[name].span_ps if name in side else None for side in sides]
+        if any(spans):
+            laps.append(Lap(name, [span and Leg(span, (0, span[1] - span[0])) for span in spans]))
+    return laps

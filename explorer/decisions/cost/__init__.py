@@ -1,0 +1,1 @@
+"""What a system costs to buy and to run."""

@@ -1,0 +1,86 @@
+"""The prices and terms that a cost rests on: the chip file's, the usual terms, and the user's changes to either."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from explorer.errors import InputError, suggestion
+from explorer.hardware.chip import Chip
+from explorer.units.display import format_number
+from explorer.units.quantities import parse_number
+
+Prices = Mapping[str, float]  # changes, by a name of PRICES
+
+
+class Price(NamedTuple):
+    title: str
+    unit: str
+    lowest: float
+    highest: float
+    usual: float | None = None  # None for those that are the chip's figure `price.NAME`
+
+
+PRICES = {
+    "chip": Price("Chip", "$", 0, 1e9),
+    "lifetime": Price("Lifetime", "years", 0.01, 100, 4),
+    "utilisation": Price("Utilisation", "%", 1, 100, 60),
+    "electricity": Price("Electricity", "$/kWh", 0, 100, 0.1),
+    "cooling": Price("Cooling", "%", 0, 1000, 30),
+    "host": Price("Host", "$", 0, 1e9),
+    "host_power": Price("Host power", "W", 0, 1e6),
+    "switch": Price("Switch", "$ a TB/s", 0, 1e9),
+    "switch_power": Price("Switch power", "W a TB/s", 0, 1e6),
+    "card": Price("Card", "$", 0, 1e9),
+    "card_power": Price("Card power", "W", 0, 1e6),
+    "rack_chips": Price("Rack", "chips", 1, 1e6),
+}
+
+
+class Quote(NamedTuple):
+    value: float
+    source: str
+
+
+def read_price(name: str, raw: object, source: str = "") -> float:
+    if name not in PRICES:
+        remedy = suggestion(name, PRICES) or f"Use {', '.join(PRICES)}."
+        raise InputError("there is no such price", remedy, source=source, key=f"price.{name}")
+    price, text = PRICES[name], str(raw).strip().removesuffix(PRICES[name].unit).removeprefix("$").strip()
+    try:
+        # Nobody prices a chip to a thousandth of a dollar, so 25,000 has one reading.
+        if price.lowest <= (value := parse_number(text, is_whole=price.highest >= 1e6)) <= price.highest:
+            return value
+    except ValueError:
+        pass
+    remedy = f"Give a number from {price.lowest:g} to {price.highest:,.0f}, in {price.unit}."
+    raise InputError(f'"{str(raw)[:40]}" is not allowed', remedy, source=source, key=f"price.{name}")
+
+
+def read_prices(words: Iterable[str]) -> dict[str, float]:
+    """Each is NAME=VALUE."""
+    pairs = ((name.strip().lower().removeprefix("price."), text) for name, _, text in (w.partition("=") for w in words))
+    return {name: read_price(name, text) for name, text in pairs}
+
+
+def terms_of(changes: Prices) -> dict[str, float]:
+    """Those of the data centre, which hold for another chip too."""
+    return {name: value for name, value in changes.items() if PRICES[name].usual is not None}
+
+
+def quote(chip: Chip, changes: Prices) -> dict[str, Quote]:
+    """Those that apply to this chip."""
+    quotes = {}
+    for name, price in PRICES.items():
+        if price.usual is not None:
+            quotes[name] = Quote(price.usual, "Default: a guess at a usual data centre")
+        elif figure := chip.figures.get(f"price.{name}"):
+            quotes[name] = Quote(figure.value, figure.source)
+    return quotes | {name: Quote(value, "Your own figure") for name, value in changes.items() if name in quotes}
+
+
+def format_dollars(usd: float) -> str:
+    if usd >= 1e6:
+        return f"${format_number(usd / 1e6)} M"
+    if usd >= 100 or not usd:
+        return f"${usd:,.0f}"
+    decimals = max(2, 2 - int(f"{usd:e}".partition("e")[2]))
+    return f"${usd:.{decimals}f}"

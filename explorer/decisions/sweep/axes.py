@@ -1,0 +1,160 @@
+"""What a sweep varies: `KEY=V1,V2,…`, where a value may be a range such as `1..256:x2`."""
+
+import math
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from explorer.errors import InputError, refusal, suggestion
+from explorer.hardware.spec.keys import KEYS, LEVEL
+from explorer.hardware.spec.kinds import Kind, Number, Pair, Quantity
+from explorer.hardware.spec.layers import override_layer
+from explorer.plan.options import Options
+from explorer.study.option_words import OPTION_TYPES, option_name, read_option
+from explorer.study.unpacking import unpacked_folder
+from explorer.units.quantities import parse_count, parse_quantity
+from explorer.workload.models import model_name
+
+MOST_POINTS = 100_000
+_ANY_CLOCK_HZ = 1e9  # only to check and to order values that are given in cycles
+_RANGE = re.compile(r"(\d.*?)\.\.(.+?)(?::\s*([x×*+]?)(.+))?")
+
+
+class Axis(NamedTuple):
+    key: str
+    values: tuple[str, ...]
+    typed: str  # the values as they were given
+
+    @property
+    def text(self) -> str:
+        return f"{self.key}={self.typed}"
+
+    @property
+    def numbers(self) -> list[float] | None:
+        """The values' places on a scale, if they have one."""
+        try:
+            return [_number(self.key, value) for value in self.values]
+        except ValueError:
+            return None
+
+    def size(self, at: int) -> float | None:
+        """What a table sorts a value by, if not as a name. A grid counts by its area."""
+        try:
+            if isinstance(kind := _kind(self.key), Pair):
+                return math.prod(kind.read(self.values[at], None))
+            return _number(self.key, self.values[at])
+        except ValueError:
+            return None
+
+    def label(self, at: int) -> str:
+        """A file that came in a study goes by its name and its place in the list, not by its path in the cache."""
+        path = Path(self.values[at])
+        if self.key not in ("chip", "model") or not path.is_relative_to(unpacked_folder()):
+            return self.values[at]
+        return f"{model_name(path)} ({at + 1})"
+
+    def value(self, at: int) -> Any:
+        """For JSON: an option in its own type, a chip's figure as `--set` takes it."""
+        return read_option(self.key, self.values[at]) if self.key in OPTION_TYPES else self.values[at]
+
+    def apply(self, options: Options, at: int) -> Options:
+        if self.key in OPTION_TYPES:
+            return replace(options, **{self.key: self.value(at)})
+        if self.key.startswith("dim."):
+            return replace(options, dims=with_setting(options.dims, self.key[4:], self.values[at]))
+        return replace(options, settings=with_setting(options.settings, self.key, self.values[at]))
+
+
+def setting_key(setting: str) -> str:
+    return setting.partition("=")[0].strip().lower()
+
+
+def with_setting(settings: tuple[str, ...], key: str, text: str) -> tuple[str, ...]:
+    """In place of any earlier one. A peak and the MACs behind it are one figure."""
+    same = {key.lower(), key.replace("peak.", "matrix.macs_per_cycle."), key.replace("matrix.macs_per_cycle.", "peak.")}
+    return (*(setting for setting in settings if setting_key(setting) not in same), f"{key}={text}")
+
+
+def _kind(key: str) -> Kind | None:
+    if key.startswith("scale_out."):
+        return LEVEL.fields.get(key.rpartition(".")[2])
+    return KEYS[key].kind if key in KEYS else None
+
+
+def _is_count(key: str) -> bool:
+    return OPTION_TYPES.get(key) is int or key.startswith("dim.")
+
+
+def _number(key: str, text: str) -> float:
+    if _is_count(key):
+        return _read_count(key, text)
+    if isinstance(kind := _kind(key), Quantity):
+        return parse_quantity(text, kind.dimension, _ANY_CLOCK_HZ)
+    if isinstance(kind, Number) or OPTION_TYPES.get(key) is float:
+        return Number(0, 1e12, whole=False).read(text, None)
+    raise ValueError("this has no ranges; list its values, with commas between")
+
+
+def _expand(key: str, text: str) -> list[str]:
+    if key in ("chip", "model") or not (found := _RANGE.fullmatch(text)):
+        return [text]
+    first, last, how, by = (part.strip() for part in found.groups(""))
+    low, high, kind = _number(key, first), _number(key, last), _kind(key)
+    unit = re.sub(r"^[\d.]+(e[-+]?\d+)?\s*", "", first if low else last) * isinstance(kind, Quantity)
+    scale, multiplies = _number(key, f"1{unit}"), how not in ("", "+")
+    step = Number(0, 1e12, whole=False).read(by, None) if multiplies else _number(key, by) if by else scale
+    if high < low or (step <= 1 or low <= 0 if multiplies else step <= 0):
+        raise ValueError(f"{text} does not rise to its end; write it like 1..256:x2 or 8..64:8")
+    steps = math.log(high / low, step) if multiplies else (high - low) / step
+    if steps >= MOST_POINTS:
+        raise ValueError(f"{text} has over {MOST_POINTS:,} values; take larger steps")
+    values = (low * step**at if multiplies else low + step * at for at in range(int(steps + 1e-9) + 1))
+    is_whole = _is_count(key) or (isinstance(kind, Number) and kind.whole)
+    return [str(round(value)) if is_whole else f"{value / scale:.8g}{unit}" for value in values]
+
+
+def _read_count(key: str, text: str) -> int:
+    """An ONNX graph's size may be 0, as the length of a past is at the first step."""
+    return 0 if key.startswith("dim.") and text.strip() == "0" else parse_count(text)
+
+
+def _check(key: str, text: str) -> None:
+    if key in OPTION_TYPES:
+        read_option(key, text)
+    elif _is_count(key):
+        _read_count(key, text)
+    elif (kind := _kind(key)) and text.lower() != "none":
+        layer = override_layer([f"{key}={text}"])
+        kind.read((layer.entries | layer.level_edits)[key].raw, _ANY_CLOCK_HZ)
+
+
+def _split(text: str) -> list[str]:
+    """At the commas outside brackets."""
+    values, depth = [""], 0
+    for letter in text:
+        depth += (letter in "[{") - (letter in "]}")
+        if letter == "," and not depth:
+            values.append("")
+        else:
+            values[-1] += letter
+    return [value.strip() for value in values if value.strip()]
+
+
+def read_axis(text: str) -> Axis:
+    name, _, typed = (part.strip() for part in text.partition("="))
+    key = name if name.startswith("dim.") else option_name(name)
+    if not (key in OPTION_TYPES or key.startswith("dim.") or _kind(key)):
+        remedy = suggestion(key, [*OPTION_TYPES, *KEYS]) or "Name an option of `run`, or a key from `spec`."
+        raise InputError("there is no such option or figure", remedy, source="--vary", key=name)
+    try:
+        if split_number := re.search(r"(?<![\w.])[0-9]{1,3},0[0-9]{2}\b", typed):
+            raise ValueError(f"{split_number[0]} would be two values; write numbers with no commas in them")
+        values = tuple(dict.fromkeys(value for item in _split(typed) for value in _expand(key, item)))
+        if not values:
+            raise ValueError("there are no values; write KEY=V1,V2,…, such as batch=1,8,64")
+        for value in values:
+            _check(key, value)
+    except ValueError as error:
+        raise refusal(error, source="--vary", key=key) from None
+    return Axis(key, values, typed)

@@ -1,0 +1,100 @@
+"""The figures of a run that a sweep can draw and tabulate."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from explorer.analysis.bottleneck.causes import bound_of
+from explorer.analysis.bottleneck.why import run_cause
+from explorer.analysis.result import Result
+from explorer.decisions.cost.prices import format_dollars
+from explorer.hardware.chip import load_chip
+from explorer.hardware.silicon import estimate_silicon
+from explorer.units.display import (
+    format_bytes,
+    format_number,
+    format_quantity,
+    format_rate,
+    format_seconds,
+    format_share,
+    format_si,
+)
+from explorer.units.quantities import Dimension
+from explorer.wording.conditions import main_conditions
+from explorer.wording.limits import limit_name
+from explorer.workload.models import count_model
+
+
+class Metric(NamedTuple):
+    title: str
+    show: Callable[[float], str]
+    is_better_high: bool = False
+
+
+def _count(value: float) -> str:
+    return format_si(value, "").replace("G", "B")
+
+
+METRICS = {
+    "time_per_token_s": Metric("Time per token", format_seconds),
+    "time_to_first_token_s": Metric("Time to first token", format_seconds),
+    "latency_s": Metric("Latency", format_seconds),
+    "tokens_per_s": Metric("Tokens/s", format_rate, True),
+    "tokens_per_s_per_user": Metric("Tokens/s per user", format_rate, True),
+    "tokens_per_s_per_chip": Metric("Tokens/s per chip", format_rate, True),
+    "tokens_per_s_per_w": Metric("Tokens/s per watt", format_rate, True),
+    "samples_per_s": Metric("Samples/s", format_rate, True),
+    "samples_per_s_per_chip": Metric("Samples/s per chip", format_rate, True),
+    "samples_per_s_per_w": Metric("Samples/s per watt", format_rate, True),
+    "avg_power_w": Metric("Power", lambda value: format_si(value, "W")),
+    "energy_j": Metric("Energy", lambda value: format_si(value, "J")),
+    "usd_per_million": Metric("Cost of a million, estimated", format_dollars),
+    "chips": Metric("Chips", format_number),
+    "die_area_m2": Metric("Die area, estimated", lambda value: format_quantity(value, Dimension.AREA)),
+    "matrix_utilisation": Metric("Matrix use", format_share, True),
+    "path_communication_s": Metric("Communication", format_seconds),
+    "exposed_communication_s": Metric("Exposed communication, a stage", format_seconds),
+    "hidden_communication_s": Metric("Hidden communication, a stage", format_seconds),
+    "dram_traffic_bytes": Metric("DRAM traffic", format_bytes),
+    "link_traffic_bytes": Metric("Link traffic", format_bytes),
+    "fetched_parameters": Metric("Parameters touched", _count),
+    "held_bytes": Metric("Memory used, a chip", format_bytes),
+    "weight_bytes": Metric("Weights, a chip", format_bytes),
+    "cache_bytes": Metric("KV cache, a chip", format_bytes),
+    "capacity_bytes": Metric("Memory capacity, a chip", format_bytes, True),
+}
+CONDITION = "condition."  # starts the keys of those words of a point that say what it ran with
+_HELD = ("weight_bytes", "cache_bytes", "activation_bytes", "training_bytes")
+
+
+def time_key(figures: dict[str, Any]) -> str:
+    """The time that a latency limit applies to."""
+    return "time_per_token_s" if "time_per_token_s" in figures else "latency_s"
+
+
+def rate_key(figures: dict[str, Any]) -> str:
+    return "tokens_per_s" if "tokens_per_s" in figures else "samples_per_s"
+
+
+def describe_parameters(counts: dict[str, Any]) -> str:
+    names = {"parameters": "stored", "active_parameters": "active", "fetched_parameters": "touched"}
+    return ", ".join(f"{_count(counts[key])} {name}" for key, name in names.items() if counts.get(key))
+
+
+def measure(result: Result, summary: dict[str, Any]) -> tuple[dict[str, float], dict[str, str]]:
+    """The figures and the words of a sweep's point."""
+    run, rate = result.run, rate_key(summary)
+    counts = count_model(run.model, run.sizes)
+    known = counts | summary | summary["memory"] | summary["cost"]
+    known[f"{rate}_per_chip"] = summary[rate] / summary["chips"]
+    known["path_communication_s"] = summary["critical_path_s"]["communication"]
+    known["held_bytes"] = sum(summary["memory"][key] for key in _HELD)
+    known["die_area_m2"] = estimate_silicon(load_chip(run.options.chip), run.chip).area_m2
+    cause = run_cause(result)
+    words = {
+        "plan": summary["plan"]["text"],
+        "bound": bound_of(cause),
+        "binds": limit_name(run.chip, cause),
+        "parameters": describe_parameters(counts),
+    }
+    words |= {CONDITION + name: text for name, text in main_conditions(run).items()}
+    return {key: known[key] for key in METRICS if known.get(key) is not None}, words

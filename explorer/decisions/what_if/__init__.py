@@ -1,0 +1,1 @@
+"""A variant of a chip, held against its baseline."""

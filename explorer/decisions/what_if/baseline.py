@@ -1,0 +1,101 @@
+"""The run that a variant is held against, and the difference from it."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from explorer.analysis.result import Result
+from explorer.decisions.compare.layer_times import layer_times, numbered_alike
+from explorer.decisions.sweep.metrics import METRICS, rate_key, time_key
+from explorer.hardware.chip import Chip
+from explorer.hardware.spec.layers import locate_chip, shipped_chips
+from explorer.plan.options import Options
+from explorer.simulation.run import Run
+from explorer.units.display import format_change
+
+_REMEMBERED = 12
+_NO_CHANGE = 0.0005
+
+
+class Snapshot(NamedTuple):
+    options: Options
+    chip: Chip
+    figures: dict[str, float]
+    layers_s: dict[str, float]
+
+    @classmethod
+    def of(cls, result: Result, summary: dict[str, Any]) -> "Snapshot":
+        layers_s = {name: sum(layer.by_cause_s.values()) for name, layer in layer_times(result).items()}
+        figures = {key: summary[key] for key in METRICS if key in summary}
+        return cls(result.run.options, result.run.chip, figures, layers_s)
+
+
+class Difference(NamedTuple):
+    name: str
+    key: str  # of METRICS
+    before: float
+    after: float
+
+    @property
+    def share(self) -> float:
+        share = self.after / self.before - 1 if self.before else float(self.after > 0)
+        return share if abs(share) >= _NO_CHANGE else 0
+
+    @property
+    def is_better(self) -> bool:
+        return (self.share > 0) == METRICS[self.key].is_better_high
+
+    @property
+    def change(self) -> str:
+        return format_change(self.share) if self.share else "same"
+
+
+class Baselines:
+    """The baseline is a chip. Whatever work is on screen, it does the same."""
+
+    def __init__(self) -> None:
+        self.pinned: Snapshot | None = None
+        self._runs: dict[Options, Snapshot] = {}
+
+    def remember(self, snapshot: Snapshot) -> None:
+        earlier = self._runs.pop(snapshot.options, None)
+        if earlier and earlier.chip.figures != snapshot.chip.figures:
+            self._runs.clear()  # its file was saved again
+        self._runs = dict([*self._runs.items(), (snapshot.options, snapshot)][-_REMEMBERED:])
+
+    def wanted(self, run: Run) -> Options | None:
+        """The pinned chip; else the chip without its edits; else the one that a user's file extends."""
+        options, shipped = run.options, {locate_chip(name): name for name in shipped_chips()}
+        if self.pinned:
+            return replace(options, chip=self.pinned.options.chip, settings=self.pinned.options.settings)
+        if options.settings:
+            return replace(options, settings=())
+        if len(files := run.chip.files) > 1 and files[-1] not in shipped:
+            return replace(options, chip=shipped.get(files[-2], str(files[-2])))
+        return None
+
+    def known(self, options: Options) -> Snapshot | None:
+        return self.pinned if self.pinned and self.pinned.options == options else self._runs.get(options)
+
+
+def headline_differences(baseline: Snapshot, variant: Snapshot) -> list[Difference]:
+    before, after = baseline.figures, variant.figures
+    keys = [
+        time_key(after),
+        rate_key(after),
+        "avg_power_w",
+        "energy_j",
+        *["chips"] * (before["chips"] != after["chips"]),
+    ]
+    return [Difference(METRICS[key].title, key, before[key], after[key]) for key in keys if key in before]
+
+
+def differences_by_layer(baseline: Snapshot, variant: Snapshot) -> list[Difference]:
+    """Neighbours that differ only in their number, and change alike, become one row of their sums."""
+    rows = [
+        Difference(name, "latency_s", baseline.layers_s.get(name, 0), variant.layers_s.get(name, 0))
+        for name in variant.layers_s | baseline.layers_s
+    ]
+    return [
+        Difference(name, "latency_s", sum(row.before for row in members), sum(row.after for row in members))
+        for name, members in numbered_alike((row.name, round(row.share, 2), row) for row in rows)
+    ]

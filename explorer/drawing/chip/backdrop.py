@@ -1,0 +1,294 @@
+"""The parts of a chip's picture that do not change with the cursor."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from PySide6.QtCore import QRectF, QSizeF
+from PySide6.QtGui import QColor, QPainter, QPixmap
+
+from explorer.drawing import theme
+from explorer.drawing.chip.geometry import Camera, ChipGeometry, TilePart, portions
+from explorer.drawing.shapes import (
+    draw_box,
+    draw_copies,
+    draw_label,
+    fill_rectangles,
+    fill_segments,
+    fitting_size,
+    is_vector,
+    paint_layer,
+    segment_rectangles,
+    stamp_boxes,
+    text_width,
+)
+from explorer.engine.records import Rows
+from explorer.hardware.floorplan.graph import Box, Role
+from explorer.hardware.machine import Memory, Unit
+from explorer.units.display import format_capacity
+
+_ROUNDED_FROM_PX = 18  # smaller tiles are plain rectangles, drawn all at once
+_CAPTION_PX = 13
+_UPRIGHT_SLICES = (Role.VECTOR, Role.LAYOUT)
+
+
+def _backing() -> QColor:
+    return theme.faded(theme.DIE, 0.8)
+
+
+def visible(boxes: Rows, view: QRectF) -> Rows:
+    left, top, width, height = boxes.T
+    return (left < view.right()) & (left + width > view.left()) & (top < view.bottom()) & (top + height > view.top())
+
+
+class Backdrop:
+    def __init__(self, geometry: ChipGeometry, camera: Camera, view: QRectF) -> None:
+        self.geometry, self.camera, self.view = geometry, camera, view
+        self.machine, self.chip = geometry.machine, geometry.machine.chip
+        self.floorplan = geometry.machine.floorplan
+        self.boxes = camera.boxes(geometry.boxes)
+        self.is_shown = visible(self.boxes, view.adjusted(-_CAPTION_PX, -_CAPTION_PX, _CAPTION_PX, _CAPTION_PX))
+        self._stamps: dict[object, QPixmap] = {}
+
+    def _rectangle(self, box: Box) -> QRectF:
+        return QRectF(*self.camera.box(box))
+
+    def _shown(self, *roles: Role) -> list[int]:
+        nodes = np.concatenate([self.geometry.nodes_of[role] for role in roles])
+        return nodes[self.is_shown[nodes]].tolist()
+
+    def paint_under_wires(self, painter: QPainter) -> None:
+        scale = self.camera.scale
+        draw_box(painter, self._rectangle(self.floorplan.package), theme.PACKAGE, min(14, 20 * scale), theme.BORDER)
+        for die in (self.floorplan.die, *self.floorplan.chiplets):
+            draw_box(painter, self._rectangle(die), theme.DIE, min(9, 12 * scale), theme.BORDER)
+        for cluster in self.floorplan.clusters:
+            if (box := self._rectangle(cluster)).intersects(self.view):
+                draw_box(painter, box, theme.CLUSTER, min(7, 8 * scale), theme.BORDER)
+        for node in self._shown(Role.CROSSBAR):
+            draw_box(painter, QRectF(*self.boxes[node]), theme.mix(theme.DIE, theme.BOUND["noc"], 0.2), 4, theme.WIRE)
+        shown = self.shown_segments
+        fill_segments(painter, self.segments[shown], theme.WIRE, self.wire_widths_px()[shown])
+
+    @cached_property
+    def segments(self) -> Rows:
+        return self.camera.points(self.geometry.segments)
+
+    @cached_property
+    def shown_segments(self) -> Rows:
+        return visible(segment_rectangles(self.segments, self.wire_widths_px() * 2)[0], self.view)
+
+    @cached_property
+    def shown_tiles(self) -> Rows:
+        return self.machine.tiles[visible(self.boxes[self.machine.tiles], self.view)]
+
+    def wire_widths_px(self) -> Rows:
+        return self.geometry.segment_widths * min(self.camera.scale, 1.8)
+
+    def paint_over_wires(self, painter: QPainter) -> None:
+        self._paint_tiles(painter)
+        self._paint_memories(painter)
+        self._paint_edge(painter)
+        for node in self._shown(*_UPRIGHT_SLICES):
+            draw_box(painter, QRectF(*self.boxes[node]), theme.IDLE_UNIT, 4, theme.BORDER)
+        self._paint_lanes(painter)
+
+    def title_box(self, box: QRectF) -> QRectF:
+        """Where a unit's name goes: at its top, if streams cross it."""
+        is_crossed = len(self.lane_offsets_px) > 1
+        return QRectF(box.x(), box.y(), box.width(), min(box.height(), 24)) if is_crossed else box
+
+    def paint_over_all(self, painter: QPainter) -> None:
+        self._paint_routers(painter)
+        self._paint_names(painter)
+
+    def _paint_routers(self, painter: QPainter) -> None:
+        if self.floorplan.hubs:
+            for node in self._shown(Role.CROSSBAR):
+                draw_label(painter, QRectF(*self.boxes[node]), "Crossbar", theme.TEXT, 11)
+            return
+        for node in self._shown(Role.ROUTER):
+            box = QRectF(*self.boxes[node])
+            if box.width() >= 4:
+                draw_box(painter, box, theme.WIRE, box.width() / 4, theme.mix(theme.WIRE, theme.BOUND["noc"], 0.8))
+            if box.width() >= 11 and self.floorplan.nodes[node].box.width > 20:
+                draw_label(painter, box, self.floorplan.nodes[node].name.split()[0], theme.TEXT, 14, True)
+
+    def fill_parts(
+        self, painter: QPainter, part: TilePart, boxes: Rows, colour: QColor, label: str, ink: QColor = theme.MUTED
+    ) -> None:
+        """One part of several tiles, rounded and labelled as far as there is room."""
+        if not len(boxes):
+            return
+        width, height = boxes[0, 2:].tolist()
+        if min(width, height) < 9:
+            fill_rectangles(painter, boxes, colour)
+            return
+        size_px = fitting_size(label, 0.88 * width, 0.85 * height, 15, True)
+        shows_cells = part.unit is Unit.MATRIX and min(width, height) > 44 and len(self.lane_offsets_px) == 1
+
+        def paint(on: QPainter, box: list[float]) -> None:
+            draw_box(on, QRectF(*box), colour, min(4, height / 6))
+            if shows_cells:
+                self._rule_cells(on, box)
+            if size_px:
+                draw_label(on, self.title_box(QRectF(*box)), label, ink, size_px, ink is not theme.MUTED)
+
+        if len(boxes) < 4 or is_vector(painter) or width * height > 40_000:
+            for box in boxes.tolist():
+                paint(painter, box)
+            return
+        size, ratio = QSizeF(round(width), round(height)), painter.device().devicePixelRatioF()
+        if (key := (part.portion, colour.rgba(), label, ratio)) not in self._stamps:
+            self._stamps[key] = paint_layer(size, ratio, lambda on: paint(on, [0, 0, size.width(), size.height()]))
+        draw_copies(painter, boxes[:, :2], self._stamps[key])
+
+    def _rule_cells(self, painter: QPainter, box: list[float]) -> None:
+        """The array's rows and columns; where they are too many to see, groups of them."""
+        x, y, width, height = box
+        rows, columns = self.chip["matrix.array"]
+        group = 2 ** max(0, math.ceil(math.log2(7 * max(rows / height, columns / width))))
+        rules: list[tuple[float, ...]] = [(x, y + height * row / rows, width, 1) for row in range(group, rows, group)]
+        rules += [(x + width * column / columns, y, 1, height) for column in range(group, columns, group)]
+        fill_rectangles(painter, np.array(rules), theme.faded(theme.ON_COLOUR, 0.16))
+
+    def _paint_tiles(self, painter: QPainter) -> None:
+        tiles = self.boxes[self._shown(Role.TILE)]
+        if len(tiles) and tiles[0, 3] >= _ROUNDED_FROM_PX:
+            stamp_boxes(painter, tiles, theme.TILE, theme.BORDER, min(6, tiles[0, 3] / 9))
+        else:
+            fill_rectangles(painter, tiles, theme.TILE)
+        for part in self.geometry.parts[:-1]:
+            self.fill_parts(painter, part, portions(tiles, part.portion), theme.IDLE_UNIT, part.label)
+        fill_rectangles(painter, portions(tiles, self.geometry.parts[-1].portion), theme.EMPTY_MEMORY)
+        for role, colour in ((Role.SPARE, theme.FAINT), (Role.UNUSED, theme.BORDER), (Role.FAULTY, theme.ERROR)):
+            for node in self._shown(role):
+                box = QRectF(*self.boxes[node])
+                draw_box(painter, box, theme.faded(colour, 0.12), min(6, box.height() / 9), colour)
+                draw_label(painter, box, role.name.lower(), theme.FAINT if role is Role.UNUSED else colour, 12)
+
+    def _paint_memories(self, painter: QPainter) -> None:
+        for memory, box, meter, has_title in self._memories():
+            if self._is_in_cluster(memory):
+                draw_box(painter, box, theme.TILE, 3, theme.BORDER)
+                aside = QRectF(box.x(), box.y() - 2, meter.x() - box.x(), box.height() + 4)
+                draw_label(painter, aside, memory.name, theme.MUTED, 12)
+            else:
+                draw_box(painter, box, theme.RAISED, min(7, box.width() / 8, box.height() / 6), theme.BORDER)
+            if has_title:
+                self._title_memory(painter, QRectF(box.x(), box.y(), box.width(), meter.y() - box.y()), memory)
+            fill_rectangles(painter, np.array([meter.getRect()]), theme.EMPTY_MEMORY)
+
+    def _title_memory(self, painter: QPainter, box: QRectF, memory: Memory) -> None:
+        line = QRectF(box.x() + 2, box.center().y() - 16, box.width() - 4, 18)
+        if box.height() >= 30:
+            draw_label(painter, line, memory.name, theme.TEXT, 14, True)
+            draw_label(painter, line.translated(0, 16), format_capacity(memory.bytes_each), theme.MUTED, 12)
+        else:
+            draw_label(painter, box, memory.name, theme.TEXT, 12)
+
+    def _paint_names(self, painter: QPainter) -> None:
+        """Those that lie over fill levels, lit units and blocks."""
+        self._captions: list[Rows] = []
+        for memory in (self.machine.store, self.machine.dram):
+            if memory and memory is not self.machine.tile_sram and not self._is_in_cluster(memory):
+                nodes = memory.nodes[~self.geometry.has_title(memory.nodes)].tolist()
+                self._name_by_side(painter, nodes, memory.name, format_capacity(memory.bytes_each))
+        for node in self._shown(*_UPRIGHT_SLICES):
+            box, name = self.title_box(QRectF(*self.boxes[node])), self.floorplan.nodes[node].name
+            draw_label(painter, box, name, theme.TEXT, 13, True, _backing())
+        for meter in portions(self.boxes[self._shown(Role.TILE)], self.geometry.parts[-1].portion).tolist():
+            if meter[3] < 18:
+                break
+            draw_label(painter, QRectF(*meter), self.chip["tiles.sram_label"], theme.TEXT, 11, backing=_backing())
+        for node in self._shown(Role.ENGINE, Role.HOST):
+            is_host = self.floorplan.nodes[node].role is Role.HOST
+            ink = theme.TEXT if is_host or len(self.machine.engines) else theme.FAINT
+            draw_label(
+                painter, QRectF(*self.boxes[node]), self.chip["host.label" if is_host else "collectives.label"], ink, 12
+            )
+        if "links.count" in self.chip:
+            rate, chiplet = self.chip.figures["links.bandwidth"].text, self.chip.get("links.chiplet", "")
+            self._name_by_side(
+                painter, self.geometry.nodes_of[Role.PORT].tolist(), self.chip["links.label"], rate, chiplet
+            )
+
+    def _name_by_side(self, painter: QPainter, nodes: list[int], label: str, each: str, heading: str = "") -> None:
+        """In each box where a side has few; otherwise once, beside them, where it hides nothing."""
+        if not self.is_shown[nodes].any():
+            return
+        sides: dict[object, list[int]] = {}
+        for node in nodes:
+            place, (x, y) = self.floorplan.nodes[node], self.floorplan.centre(node)
+            half = x < self.floorplan.die.centre[0] if len(self.lane_offsets_px) > 1 else round(y)
+            sides.setdefault(half if place.side == "centre" else place.side, []).append(node)
+        for here in sides.values():
+            boxes = [QRectF(*self.boxes[node]).adjusted(1, 1, -1, -1) for node in here]
+            if len(here) < 5 and not heading and all(draw_label(painter, box, label, theme.TEXT, 12) for box in boxes):
+                continue
+            strip = self._rectangle(Box.around([self.floorplan.nodes[node].box for node in here]))
+            texts = (f"{heading}{': ' * bool(heading)}{len(here)} × {each} {label}", f"{len(here)} × {label}")
+            places = ((text, place) for text in texts for place in self._clear_places(strip, text))
+            if found := next(places, None):
+                self._captions.append(np.array(found[1].getRect()))
+                draw_label(painter, found[1], found[0], theme.TEXT, 11, backing=_backing())
+            else:
+                for box in boxes:
+                    draw_label(painter, self.title_box(box), label, theme.TEXT, 12)
+
+    def _clear_places(self, strip: QRectF, text: str) -> Iterator[QRectF]:
+        """Along a strip's long sides, the outer one first, clear of every node and caption."""
+        length, middle, package = text_width(text, 11) + 10, strip.center(), self._rectangle(self.floorplan.package)
+        taken = np.vstack([self.boxes[self.boxes[:, 2:].min(axis=1) > 0], *self._captions])
+        is_level = strip.width() >= strip.height() or len(self.lane_offsets_px) > 1
+        is_first_outer = middle.y() < package.center().y() if is_level else middle.x() < package.center().x()
+        for is_first in (is_first_outer, not is_first_outer):
+            for gap in (1, 6, 12):
+                if is_level:
+                    y = strip.top() - gap - _CAPTION_PX if is_first else strip.bottom() + gap
+                    place = QRectF(middle.x() - length / 2, y, length, _CAPTION_PX)
+                else:
+                    x = strip.left() - gap - _CAPTION_PX if is_first else strip.right() + gap
+                    place = QRectF(x, middle.y() - length / 2, _CAPTION_PX, length)
+                if package.adjusted(-9, -9, 9, 9).contains(place) and not visible(taken, place).any():
+                    yield place
+
+    def _memories(self) -> Iterator[tuple[Memory, QRectF, QRectF, bool]]:
+        """Each visible bank or channel: its level, its box, its meter, and whether it has a title."""
+        for memory in (self.machine.store, self.machine.dram):
+            if memory and memory is not self.machine.tile_sram:
+                nodes = memory.nodes
+                meters, titled = self.camera.boxes(self.geometry.memory_meters(memory)), self.geometry.has_title(nodes)
+                for at in np.flatnonzero(visible(self.boxes[nodes], self.view)):
+                    yield memory, QRectF(*self.boxes[nodes[at]]), QRectF(*meters[at]), bool(titled[at])
+
+    def _is_in_cluster(self, memory: Memory) -> bool:
+        return self.floorplan.nodes[memory.nodes[0]].role is Role.CLUSTER_SRAM
+
+    def _paint_edge(self, painter: QPainter) -> None:
+        for node in self._shown(Role.BLOCK):
+            box = QRectF(*self.boxes[node])
+            draw_box(painter, box, theme.RAISED, 4, theme.BORDER)
+            draw_label(painter, box, self.floorplan.nodes[node].name, theme.MUTED, 12)
+        for node in self._shown(Role.ENGINE, Role.HOST):
+            draw_box(painter, QRectF(*self.boxes[node]), theme.IDLE_UNIT, 4, theme.BORDER)
+        for node in self._shown(Role.PORT):
+            draw_box(painter, QRectF(*self.boxes[node]), theme.mix(theme.DIE, theme.BOUND["link"], 0.22), 4)
+
+    @cached_property
+    def lane_offsets_px(self) -> Rows:
+        """Streams carry each vector across all their lanes at once; other fabrics have the one wire."""
+        if self.chip["noc.topology"] != "streams":
+            return np.zeros(1)
+        height = Box.around([self.floorplan.nodes[tile].box for tile in self.floorplan.tiles]).height
+        return np.linspace(-0.42, 0.385, self.chip["noc.lanes"]) * height * self.camera.scale
+
+    def _paint_lanes(self, painter: QPainter) -> None:
+        offsets = self.lane_offsets_px
+        if len(offsets) > 1:
+            (left, y), (right, _) = self.camera.points(
+                np.array([self.floorplan.centre(self.floorplan.gates[at]) for at in (0, -1)])
+            )
+            lines = np.array([(left, y + offset, right - left, 1) for offset in offsets])
+            fill_rectangles(painter, lines, theme.faded(theme.BOUND["noc"], 0.22))

@@ -1,0 +1,150 @@
+"""What a part of the chip says about itself at an instant: its figures, and what it is doing."""
+
+import numpy as np
+
+from explorer.analysis.trace.instant import Instant, fill_levels
+from explorer.analysis.trace.tile_state import tile_record
+from explorer.drawing import theme
+from explorer.drawing.chip.geometry import TilePart, tile_parts
+from explorer.engine.records import Wait
+from explorer.hardware.floorplan.graph import Role
+from explorer.hardware.machine import Unit
+from explorer.hardware.spec.keys import KEYS
+from explorer.simulation.run import Run
+from explorer.units.display import format_bytes, format_number, format_share, format_si
+from explorer.workload.graph import Kind
+
+Facts = list[tuple[str, str]]
+
+WAITS = {
+    Wait.DATA: "waiting for data",
+    Wait.SPACE: "waiting for buffer space",
+    Wait.COMMAND: "waiting for a command",
+    Wait.PACE: "waiting for slower tiles",
+    Wait.QUEUE: "queued for the unit",
+    Wait.SCHEDULE: "waiting for its slot in the schedule",
+}
+_ROLES = {
+    Role.SPARE: "Stands in for a faulty tile of its column.",
+    Role.FAULTY: "Marked faulty: a spare does its work.",
+    Role.UNUSED: "A site with no working tile. Which sites these are is not known.",
+    Role.LAYOUT: "Transposes, for the matrix units on its side.",
+    Role.ENGINE: "Message engine: runs collectives beside the memory, and reaches the ports round the die's edge.",
+    Role.HOST: "The link to the host, for inputs, outputs and tables that do not fit.",
+}
+_FIGURES: dict[object, str] = {  # the keys of the chip file that describe each role and each unit of a tile
+    Role.TILE: "clock tiles.sram noc.port_bandwidth",
+    Role.SPARE: "tiles.spare_rows",
+    Role.FAULTY: "tiles.spare_rows",
+    Role.UNUSED: "tiles.grid tiles.count",
+    Role.CLUSTER_SRAM: "clusters.sram clusters.sram_bandwidth shared_sram.latency",
+    Role.BANK: "shared_sram.capacity shared_sram.banks shared_sram.bandwidth shared_sram.latency shared_sram.mode",
+    Role.DRAM: "dram.capacity dram.channels dram.bandwidth dram.efficiency dram.latency dram.in_flight",
+    Role.PORT: "links.count links.bandwidth links.efficiency links.latency",
+    Role.ENGINE: "collectives.engines collectives.engine_sram collectives.reduce_bandwidth",
+    Role.HOST: "host.bandwidth host.latency host.capacity",
+    **dict.fromkeys(
+        (Role.ROUTER, Role.CROSSBAR, Role.LANE), "noc.topology noc.link_bandwidth noc.hop_latency noc.multicast"
+    ),
+    **dict.fromkeys((Role.VECTOR, Unit.VECTOR), "vector.ops_per_cycle vector.nonlinear_per_cycle vector.efficiency"),
+    **dict.fromkeys((Role.LAYOUT, Unit.LAYOUT), "layout.bandwidth"),
+    Unit.MATRIX: (
+        "matrix.structure matrix.array matrix.depth matrix.dataflow matrix.load_cycles matrix.overlap matrix.efficiency"
+    ),
+    Unit.CONTROL: "control.schedule control.issue control.queue_depth",
+    Unit.NOC: "noc.port_bandwidth",
+    Unit.SRAM: "tiles.sram tiles.sram_bandwidth",
+}
+
+
+def unit_state(instant: Instant, resource: int) -> str:
+    unit, node = instant.recording.machine.resources[["unit", "node"]][resource].tolist()
+    if (task := instant.task[resource]) >= 0:
+        return f"on a block of {instant.recording.trace.tasks['amount'][task]:,} cycles"
+    is_main = (unit == Unit.MATRIX) == bool(instant.slot.stage.work.flops)
+    return WAITS.get(Wait(instant.wait[node]), "idle") if is_main else "idle"
+
+
+def _carrying(instant: Instant, resource: int) -> str:
+    trace, task = instant.recording.trace, int(instant.task[resource])
+    if task < 0:
+        return "idle"
+    flow = instant.slot.stage.flows[trace.task_instructions["flow"][task]]
+    return f"a block of {flow.name}, {format_bytes(trace.tasks['amount'][task])}"
+
+
+def wire_facts(run: Run, instant: Instant, number: int) -> tuple[str, Facts]:
+    machine, wires = run.machine, run.machine.floorplan.wires
+    wire, nodes = wires[number], machine.floorplan.nodes
+    facts = [("Bandwidth", f"{format_si(wire.bytes_per_s, 'B/s')} each way")]
+    for other in range(max(number - 1, 0), min(number + 2, len(wires))):
+        if {wires[other].source, wires[other].target} == {wire.source, wire.target}:
+            resource = machine.wire_resources[other]
+            load = format_share(instant.load[resource])
+            facts.append(
+                (f"To {nodes[wires[other].target].name}", f"{load} of this turn; now {_carrying(instant, resource)}")
+            )
+    return f"{nodes[wire.source].name} ↔ {nodes[wire.target].name}", facts
+
+
+def _unit_facts(run: Run, instant: Instant, node: int) -> Facts:
+    machine, chip, facts = run.machine, run.machine.chip, []
+    dtype = instant.slot.stage.work.formats.arithmetic
+    for unit, label, rate in (
+        (
+            Unit.MATRIX,
+            chip["matrix.label"],
+            f"{format_si(chip[f'peak.{dtype}'] / chip.tiles, 'FLOP/s')} {dtype.upper()}",
+        ),
+        (Unit.VECTOR, chip["vector.label"], f"{format_number(chip['vector.ops_per_cycle'])} operations a cycle"),
+    ):
+        for resource in np.flatnonzero(machine.of_unit(unit) & (machine.resources["node"] == node)):
+            facts.append((label, f"{rate}; {unit_state(instant, int(resource))}"))
+    return facts
+
+
+def node_facts(run: Run, instant: Instant, number: int) -> tuple[str, Facts]:
+    machine, node = run.machine, run.machine.floorplan.nodes[number]
+    facts = [("", about)] if (about := node.about or _ROLES.get(node.role)) else []
+    facts += _unit_facts(run, instant, number)
+    if node.role is Role.ENGINE:
+        reducers, rate = machine.reducers[machine.engines == number], machine.chip["collectives.reduce_bandwidth"]
+        state = (
+            "off: the tiles run the collectives"
+            if not len(reducers)
+            else "adding"
+            if instant.task[reducers[0]] >= 0
+            else "idle"
+        )
+        facts.append(("Reducer", f"{format_si(rate, 'B/s')}; {state}"))
+    for memory, held_bytes in fill_levels(run, instant):
+        for row in held_bytes[memory.nodes == number]:
+            facts.append((memory.name, f"{format_bytes(row.sum())} of {format_bytes(memory.bytes_each)}"))
+            facts += [("", f"{format_bytes(row[kind])} {theme.TENSOR_NAMES[kind]}") for kind in Kind if row[kind] >= 1]
+    joined = [
+        at for at, wire in enumerate(machine.floorplan.wires) if (wire.source == number) != (wire.target == number)
+    ]
+    if joined:
+        resources = machine.wire_resources[joined]
+        busiest = int(resources[instant.load[resources].argmax()])
+        rate, load = format_si(machine.resources["rate"][busiest], "B/s"), format_share(instant.load[busiest])
+        facts.append(("Busiest link", f"{rate}, {load} of this turn; now {_carrying(instant, busiest)}"))
+    return node.name, facts
+
+
+def part_at(run: Run, number: int, x: float, y: float) -> TilePart | None:
+    """The unit of a tile at a point of the floorplan."""
+    node = run.machine.floorplan.nodes[number]
+    parts = tile_parts(run.machine) if node.role is Role.TILE else []
+    return next((part for part in parts if node.box.portion(*part.portion).closest_to((x, y)) == (x, y)), None)
+
+
+def file_facts(run: Run, instant: Instant, number: int, part: TilePart | None) -> Facts:
+    """What the chip file says of a node, or of a unit in it, with each figure's status."""
+    facts = [("Here", f"{part.label} · {part.about}" if part.about else part.label)] if part else []
+    if part and part.unit is Unit.SRAM:
+        for buffer in tile_record(instant.recording, number).buffers(instant.simulated_ps):
+            facts.append((buffer.flow.name, f"{format_bytes(buffer.held_bytes)} of {format_bytes(buffer.size_bytes)}"))
+    keys = _FIGURES.get(part.unit if part else run.machine.floorplan.nodes[number].role, "").split()
+    figures = [run.chip.figures[key] for key in keys if key in run.chip]
+    return facts + [(KEYS[figure.key].title, f"{figure.text} ({figure.status})") for figure in figures]

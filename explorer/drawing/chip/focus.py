@@ -1,0 +1,97 @@
+"""What lies over a chip's picture: the parts that another view points at, and figures as shades."""
+
+from typing import NamedTuple
+
+import numpy as np
+from PySide6.QtCore import QRectF
+from PySide6.QtGui import QPainter
+
+from explorer.analysis.trace.carriers import carrying_hops, ends_of, flows_named
+from explorer.analysis.trace.colouring import Shades
+from explorer.analysis.trace.instant import Instant
+from explorer.drawing import theme
+from explorer.drawing.chip.backdrop import Backdrop, visible
+from explorer.drawing.chip.geometry import portions
+from explorer.drawing.chip.legend import ink_on, ramp, ramp_steps
+from explorer.drawing.shapes import draw_label, fill_rectangles, stamp_boxes
+from explorer.engine.records import Rows
+from explorer.hardware.floorplan.graph import FORWARDING
+from explorer.hardware.machine import Unit
+
+_DIMMING = 0.68
+
+
+class Focus(NamedTuple):
+    nodes: tuple[int, ...] = ()
+    tensor: str = ""  # alone, it stands for its blocks and its homes
+    task: int | None = None
+
+
+class Lit(NamedTuple):
+    hops: Rows
+    flights: Rows  # whether each is
+    nodes: Rows | None = None  # if the rest are dimmed
+    unit: Unit | None = None  # in those nodes
+
+
+def light_up(instant: Instant, focus: Focus, selected: int | None) -> Lit:
+    recording, flights = instant.recording, instant.flights
+    trace, machine = recording.trace, recording.machine
+    if focus.task is not None:
+        spans = trace.spans[trace.spans["task"] == focus.task]
+        hops, units = spans["hop"][spans["hop"] >= 0], machine.resources[spans["resource"][spans["hop"] < 0]]
+        nodes = np.append(ends_of(recording, hops), units["node"][units["node"] >= 0])
+        return Lit(hops, flights.task == focus.task, nodes, Unit(units["unit"][0]) if len(units) else None)
+    if focus.nodes or focus.tensor:
+        carries = carrying_hops(recording, focus.nodes, focus.tensor)
+        hops = np.flatnonzero(carries)
+        is_named = flows_named(recording, focus.tensor)[trace.task_instructions["flow"][flights.task]]
+        nodes = np.append(ends_of(recording, hops), np.array(focus.nodes, np.int64))
+        if not focus.nodes and any(holding.name == focus.tensor for holding in instant.slot.holdings):
+            nodes = np.append(nodes, machine.store.nodes)
+        return Lit(hops, carries[flights.hop] & is_named, nodes)
+    if selected is None:
+        return Lit(flights.hop[:0], np.ones(len(flights.hop), bool))
+    is_related = carrying_hops(recording, (selected,), "")[flights.hop]
+    if machine.floorplan.nodes[selected].role in FORWARDING:  # all that passes it, to its end
+        routes = recording.hop_roots[flights.hop]
+        is_related = np.isin(routes, routes[is_related])
+    return Lit(flights.hop[is_related], is_related)
+
+
+def paint_focus(painter: QPainter, backdrop: Backdrop, lit: Lit) -> None:
+    if lit.nodes is None:
+        return
+    is_dimmed = visible(backdrop.boxes, backdrop.view)
+    is_dimmed &= [node.role not in FORWARDING for node in backdrop.floorplan.nodes]
+    is_dimmed[lit.nodes] = False
+    boxes = [backdrop.boxes[is_dimmed]]
+    if lit.unit is not None:
+        tiles = backdrop.boxes[np.intersect1d(lit.nodes, backdrop.machine.tiles)]
+        boxes += [portions(tiles, part.portion) for part in backdrop.geometry.parts if part.unit is not lit.unit]
+    fill_rectangles(painter, np.vstack(boxes), theme.faded(theme.DIE, _DIMMING))
+    tiles = np.intersect1d(lit.nodes, backdrop.machine.tiles)
+    outlined = backdrop.boxes[tiles[backdrop.is_shown[tiles]]] + (-1, -1, 2, 2)
+    stamp_boxes(painter, outlined, theme.faded(theme.ACCENT, 0), theme.ACCENT, 6)
+
+
+def paint_shades(painter: QPainter, backdrop: Backdrop, shades: Shades, is_detailed: bool) -> None:
+    """A tile that shows its detail is shaded behind its units. A memory keeps its title."""
+    machine, geometry, boxes = backdrop.machine, backdrop.geometry, backdrop.boxes.copy()
+    is_tile = np.isin(np.arange(len(boxes)), machine.tiles)
+    for memory in (machine.store, machine.dram):
+        if memory and memory is not machine.tile_sram:
+            boxes[memory.nodes] = backdrop.camera.boxes(geometry.meters(memory.nodes))
+    nodes = np.flatnonzero(~np.isnan(shades.values) & visible(boxes, backdrop.view))
+    steps = ramp_steps(shades.values[nodes] / shades.top)
+    for step in np.unique(steps).tolist():
+        here, colour = nodes[steps == step], ramp(step)
+        fill_rectangles(painter, boxes[here], colour)
+        tiles = here[is_tile[here]]
+        if is_detailed:
+            for part in geometry.parts[:-1]:
+                backdrop.fill_parts(painter, part, portions(boxes[tiles], part.portion), theme.IDLE_UNIT, part.label)
+        elif len(tiles) and boxes[tiles[0], 2] >= 40:
+            for node, (x, y, width, height) in zip(tiles.tolist(), boxes[tiles].tolist(), strict=True):
+                box = QRectF(x, y, width, min(height * (0.7 if height > 80 else 1), width))
+                draw_label(painter, box, shades.text(shades.values[node]), ink_on(colour), 14)

@@ -1,0 +1,55 @@
+"""The camera that frames each level of a chip: the whole, a cluster, a tile, and its matrix unit."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from explorer.drawing.chip.geometry import Camera, ChipGeometry
+from explorer.hardware.floorplan.graph import Box
+
+LEVELS = ("chip", "cluster", "tile", "unit")
+_CAPTION_ROOM_PX = 6
+_TALLEST = 1.25  # of a taller tile, such as a slice, only the end with its SRAM is framed
+
+
+def _foot(box: Box, tallest: float) -> Box:
+    height = min(box.height, tallest * box.width)
+    return Box(box.x, box.bottom - height, box.width, height)
+
+
+def cluster_of(geometry: ChipGeometry, tile: int) -> int | None:
+    floorplan = geometry.machine.floorplan
+    centre = floorplan.centre(tile)
+    return next((at for at, box in enumerate(floorplan.clusters) if box.closest_to(centre) == centre), None)
+
+
+def nearest_tile(geometry: ChipGeometry, x: float, y: float) -> int:
+    tiles = geometry.machine.tiles
+    low = geometry.boxes[tiles, :2]
+    return int(tiles[abs(np.clip((x, y), low, low + geometry.boxes[tiles, 2:]) - (x, y)).sum(axis=1).argmin()])
+
+
+@lru_cache(maxsize=8)
+def level_camera(geometry: ChipGeometry, level: str, tile: int, area: Box) -> Camera:
+    floorplan = geometry.machine.floorplan
+    box = floorplan.nodes[tile].box
+    if level == "chip":
+        return Camera.framing(floorplan.package, area.grown(-_CAPTION_ROOM_PX))
+    if level == "tile":
+        return Camera.framing(_foot(box, _TALLEST).grown(3), area)
+    if level == "cluster":
+        cluster = cluster_of(geometry, tile)
+        around = (
+            _foot(box, _TALLEST).grown(1.1 * box.width) if cluster is None else floorplan.clusters[cluster].grown(14)
+        )
+        return max(Camera.framing(around, area), Camera.framing(floorplan.package, area.grown(-_CAPTION_ROOM_PX)))
+    # The unit covers the area, and its picture takes whatever part of it is in view.
+    unit = _foot(box.portion(*geometry.parts[0].portion), area.height / max(area.width, 1))
+    width = min(unit.width, unit.height * area.width / max(area.height, 1))
+    return Camera.framing(Box(unit.x, unit.y, width, unit.height).grown(-0.4), area)
+
+
+def level_at(geometry: ChipGeometry, scale: float, tile: int, area: Box) -> str:
+    """The level whose own scale is nearest."""
+    return min(LEVELS, key=lambda level: abs(math.log(level_camera(geometry, level, tile, area).scale / scale)))

@@ -1,0 +1,257 @@
+"""Paint a chip at an instant. Every lit unit, fill level and moving block comes from that Instant."""
+
+from typing import NamedTuple
+
+import numpy as np
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QPainter, QPen
+
+from explorer.analysis.result import Result
+from explorer.analysis.trace.colouring import Shader, Shades
+from explorer.analysis.trace.instant import Instant, fill_levels
+from explorer.drawing import theme
+from explorer.drawing.chip.backdrop import Backdrop, visible
+from explorer.drawing.chip.focus import Focus, light_up, paint_focus, paint_shades
+from explorer.drawing.chip.geometry import Camera, ChipGeometry, portions
+from explorer.drawing.chip.layers import Layers
+from explorer.drawing.chip.legend import chip_entries, paint_legend, paint_ramp, ramp, ramp_steps
+from explorer.drawing.chip.tile import DETAILED_FROM_PX, paint_tile
+from explorer.drawing.chip.unit import SMALLEST_UNIT_PX, paint_unit, stage_dataflow, unit_entries
+from explorer.drawing.chip.unit_array import ArrayPicture
+from explorer.drawing.shapes import (
+    draw_box,
+    draw_dots,
+    fill_rectangles,
+    fill_segments,
+    segment_rectangles,
+    stroke_segments,
+)
+from explorer.engine.records import Rows, Wait
+from explorer.hardware.floorplan.graph import Box, Role
+from explorer.hardware.machine import Unit
+from explorer.workload.graph import Kind
+
+_FEW_NODES = 14  # these are painted afresh while the camera moves
+_FEW_TILES = 2  # and these keep their detail
+_LOAD_STEPS = 6
+_HOT_SHARE = 0.9  # of the busiest link's load, above which a link is outlined
+_UNIT_COLOURS = {
+    Unit.MATRIX: theme.BOUND["matrix"],
+    Unit.VECTOR: theme.BOUND["vector"],
+    Unit.LAYOUT: theme.BOUND["sram"],
+    Unit.CONTROL: theme.CONTROL,
+    Unit.NOC: theme.BOUND["noc"],
+    Unit.SRAM: theme.BOUND["noc"],
+    Unit.DRAM: theme.BOUND["dram"],
+    Unit.LINK_OUT: theme.BOUND["link"],
+    Unit.LINK_IN: theme.BOUND["link"],
+    Unit.HOST: theme.BOUND["host"],
+    Unit.REDUCE: theme.BOUND["vector"],
+}
+
+
+class Look(NamedTuple):
+    """How an instant is to be shown."""
+
+    selected: int | None = None
+    focus: Focus = Focus()
+    colouring: str = "activity"
+    range_ps: tuple[int, int] | None = None
+    unit_area: QRectF | None = None  # where matrix units are opened up, if they are
+    is_moving: bool = False
+
+
+class ChipPainter:
+    def __init__(self, result: Result) -> None:
+        self.result, self.run, self.machine = result, result.run, result.run.machine
+        self.geometry, self.shader = ChipGeometry(self.machine), Shader(result)
+        self.array: ArrayPicture | None = None  # the matrix unit last painted
+        self._layers = Layers(self.machine.floorplan.package)
+        self._backdrop: Backdrop | None = None
+        self._shades: tuple[object, Shades | None] = (None, None)
+
+    def shades(self, instant: Instant, look: Look) -> Shades | None:
+        if (key := (instant, look.colouring, look.range_ps)) != self._shades[0]:
+            self._shades = key, self.shader.shades(look.colouring, instant, look.range_ps)
+        return self._shades[1]
+
+    def paint(self, painter: QPainter, view: QRectF, camera: Camera, instant: Instant, look: Look) -> None:
+        if not self._backdrop or (self._backdrop.camera, self._backdrop.view) != (camera, view):
+            self._backdrop = Backdrop(self.geometry, camera, QRectF(view))
+        backdrop = self._backdrop
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        units = self._open_units(backdrop, look.unit_area) if look.unit_area else {}
+        if look.unit_area and any(box.adjusted(-1, -1, 1, 1).contains(look.unit_area) for box in units.values()):
+            painter.fillRect(view, theme.CANVAS)
+        else:
+            self._paint_floorplan(painter, backdrop, instant, look, backdrop.shown_tiles)
+        for node, box in units.items():
+            self.array = paint_unit(painter, box, self.run, instant, node)
+
+    def paint_legend(self, painter: QPainter, strip: QRectF, instant: Instant, look: Look) -> None:
+        if look.unit_area:
+            paint_legend(painter, strip, unit_entries(self.run, stage_dataflow(self.run, instant.slot.stage)))
+        elif shades := self.shades(instant, look):
+            busiest = shades.values[self.geometry.segment_resources].max(initial=0) if shades.is_of_links else 0
+            paint_ramp(painter, strip, shades, [(f"busiest, {shades.text(busiest)}", theme.WARNING)] * bool(busiest))
+        else:
+            paint_legend(painter, strip, chip_entries(), note="Link brightness shows load")
+
+    def _open_units(self, backdrop: Backdrop, area: QRectF) -> dict[int, QRectF]:
+        """By tile, the part of its matrix unit that is in view, if that has room for the array."""
+        tiles = self.machine.tiles[visible(backdrop.boxes[self.machine.tiles], area)]
+        boxes = portions(backdrop.boxes[tiles], self.geometry.parts[0].portion).tolist()
+        seen = {node: QRectF(*box).intersected(area) for node, box in zip(tiles.tolist(), boxes, strict=True)}
+        width, height = SMALLEST_UNIT_PX
+        return {node: box for node, box in seen.items() if box.width() >= width and box.height() >= height}
+
+    def _paint_floorplan(
+        self, painter: QPainter, backdrop: Backdrop, instant: Instant, look: Look, tiles: Rows
+    ) -> None:
+        layers, view, shades = self._layers, backdrop.view, self.shades(instant, look)
+        passes = (backdrop.paint_under_wires, backdrop.paint_over_wires, backdrop.paint_over_all)
+        is_light = backdrop.is_shown.sum() <= _FEW_NODES
+        is_detailed = backdrop.boxes[self.machine.tiles[0], 2] >= DETAILED_FROM_PX
+        layers.prepare(painter, view, backdrop.camera, passes, look.is_moving, is_light)
+        lit = light_up(instant, look.focus, look.selected)
+        layers.draw(painter, 0)
+        if not shades:
+            self._paint_loads(painter, backdrop, instant)
+        elif shades.is_of_links:
+            self._paint_link_shades(painter, backdrop, shades)
+        self._paint_routes(painter, backdrop, lit.hops, instant)
+        layers.draw(painter, 1)
+        if shades and not shades.is_of_links:
+            paint_shades(painter, backdrop, shades, is_detailed)
+        if is_detailed or not shades:
+            self._paint_units(painter, backdrop, instant)
+        if not shades:
+            self._paint_fills(painter, backdrop, instant)
+            self._paint_blocks(painter, backdrop, instant, lit.flights)
+        layers.draw(painter, 2)
+        for node in tiles.tolist() if is_detailed and (len(tiles) <= _FEW_TILES or not look.is_moving) else ():
+            paint_tile(painter, self.geometry, Box(*backdrop.boxes[node]), instant, node, view)
+        paint_focus(painter, backdrop, lit)
+        if look.selected is not None:
+            painter.setPen(QPen(theme.ACCENT, 2))
+            painter.setBrush(Qt.BrushStyle.NoBrush)
+            painter.drawRoundedRect(QRectF(*backdrop.boxes[look.selected]).adjusted(-2, -2, 2, 2), 5, 5)
+
+    def _paint_link_shades(self, painter: QPainter, backdrop: Backdrop, shades: Shades) -> None:
+        """By the root of the load, so that a light one still shows. The busier direction lies on top."""
+        loads = shades.values[self.geometry.segment_resources].clip(0)
+        steps, segments, widths = ramp_steps(np.sqrt(loads)), backdrop.segments, backdrop.wire_widths_px() + 2
+        is_hot = loads > _HOT_SHARE * loads.max(initial=0)
+        fill_segments(painter, segments[is_hot], theme.WARNING, widths[is_hot] + 2)
+        for step in np.unique(steps).tolist():
+            fill_segments(painter, segments[steps == step], ramp(step), widths[steps == step])
+
+    def _paint_loads(self, painter: QPainter, backdrop: Backdrop, instant: Instant) -> None:
+        geometry = self.geometry
+        steps = np.ceil(np.sqrt(instant.load[geometry.segment_resources]) * _LOAD_STEPS).astype(np.int64)
+        lit = np.flatnonzero(steps * geometry.used_segments(instant.recording.trace.program) * backdrop.shown_segments)
+        groups, shares = steps[lit] * len(Unit) + geometry.segment_units[lit], np.minimum(steps[lit] / _LOAD_STEPS, 1)
+        if not len(lit):
+            return
+        segments = backdrop.segments[lit]
+        rectangles, is_slanted = segment_rectangles(segments, backdrop.wire_widths_px()[lit] * (1 + 0.5 * shares))
+        slanted_groups = set(groups[is_slanted].tolist())
+        for group in sorted(set(groups.tolist())):
+            step, unit = divmod(group, len(Unit))
+            colour = theme.mix(theme.WIRE, _UNIT_COLOURS[Unit(unit)], min(step / _LOAD_STEPS, 1))
+            fill_rectangles(painter, rectangles[(groups == group) & ~is_slanted], colour)
+            if group in slanted_groups:
+                stroke_segments(painter, segments[(groups == group) & is_slanted], colour)
+
+    def _paint_routes(self, painter: QPainter, backdrop: Backdrop, hops: Rows, instant: Instant) -> None:
+        if not len(hops):
+            return
+        on_route = np.isin(self.geometry.segment_wires, instant.recording.trace.program.hops["link"][hops])
+        segments = backdrop.camera.points(self.geometry.segments[on_route])
+        fill_segments(painter, segments, theme.ROUTE, backdrop.wire_widths_px()[on_route] + 2)
+
+    def busy_nodes(self, instant: Instant, *units: Unit) -> Rows:
+        return (
+            instant.busy_units[units[0]] if len(units) == 1 else np.logical_or.reduce(instant.busy_units[list(units)])
+        )
+
+    def _paint_units(self, painter: QPainter, backdrop: Backdrop, instant: Instant) -> None:
+        tiles = backdrop.shown_tiles
+        is_sliced = self.machine.chip["noc.topology"] == "streams"
+        main_unit = Unit.MATRIX if instant.slot.stage.work.flops else Unit.VECTOR
+        for part in self.geometry.parts[:-1]:
+            if part.unit is None or not (part.unit is main_unit or self.busy_nodes(instant, part.unit).any()):
+                continue
+            boxes, is_busy = portions(backdrop.boxes[tiles], part.portion), self.busy_nodes(instant, part.unit)[tiles]
+            backdrop.fill_parts(painter, part, boxes[is_busy], _UNIT_COLOURS[part.unit], part.label, theme.ON_COLOUR)
+            if part.unit is main_unit:
+                is_waiting = ~is_busy & (instant.wait[tiles] != Wait.NOTHING)
+                backdrop.fill_parts(painter, part, boxes[is_waiting], theme.WAITING, "wait", theme.TEXT)
+        if (
+            not is_sliced
+            and self.busy_nodes(instant, Unit.LAYOUT).any()
+            and all(part.unit is not Unit.LAYOUT for part in self.geometry.parts)
+        ):
+            # With no layout unit to light, the tile's last computing unit stands in.
+            part = self.geometry.parts[self.machine.vector_nodes is self.machine.tiles]
+            boxes = portions(backdrop.boxes[tiles[self.busy_nodes(instant, Unit.LAYOUT)[tiles]]], part.portion)
+            backdrop.fill_parts(painter, part, boxes, _UNIT_COLOURS[Unit.LAYOUT], "transpose", theme.ON_COLOUR)
+
+        lit = [
+            (node, Unit.VECTOR)
+            for node in self.geometry.nodes_of[Role.VECTOR]
+            if self.busy_nodes(instant, Unit.VECTOR)[node]
+        ]
+        if is_sliced and self.busy_nodes(instant, Unit.LAYOUT).any():
+            lit += [(node, Unit.LAYOUT) for node in self.geometry.nodes_of[Role.LAYOUT]]
+        for node, unit in lit:
+            draw_box(painter, QRectF(*backdrop.boxes[node]), theme.faded(_UNIT_COLOURS[unit], 0.85), 4)
+        for units in ((Unit.LINK_OUT, Unit.LINK_IN), (Unit.HOST,), (Unit.REDUCE,)):
+            for box in backdrop.boxes[self.busy_nodes(instant, *units) & backdrop.is_shown].tolist():
+                draw_box(painter, QRectF(*box), theme.mix(theme.DIE, _UNIT_COLOURS[units[0]], 0.65), 4)
+        for box in backdrop.boxes[self.busy_nodes(instant, Unit.DRAM) & backdrop.is_shown].tolist():
+            draw_box(painter, QRectF(*box), None, min(7, box[2] / 8, box[3] / 6), theme.BOUND["dram"])
+
+    def _paint_fills(self, painter: QPainter, backdrop: Backdrop, instant: Instant) -> None:
+        for memory, held_bytes in fill_levels(self.run, instant):
+            if not (is_shown := backdrop.is_shown[memory.nodes]).any():
+                continue
+            held_bytes = held_bytes[is_shown]
+            kinds = np.flatnonzero(held_bytes.any(axis=0))
+            shares = held_bytes.T[kinds] / memory.bytes_each  # by kind and node
+            ends, meters = shares.cumsum(axis=0), backdrop.camera.boxes(self.geometry.memory_meters(memory)[is_shown])
+            bars, (width, height) = np.repeat(meters[None], len(kinds), axis=0), meters.T[2:]
+            rises = height > 0.6 * width
+            bars[..., 0] += width * ~rises * (ends - shares)
+            bars[..., 1] += height * rises * (1 - ends)
+            bars[..., 2] *= np.where(rises, 1, shares)
+            bars[..., 3] *= np.where(rises, shares, 1)
+            is_seen = shares * np.maximum(width, height) > 0.2
+            # Large areas are kept dim, so that names and blocks stand out against them.
+            strength = 0.55 if self.machine.floorplan.nodes[memory.nodes[0]].role in (Role.BANK, Role.DRAM) else 0.92
+            for kind, own, is_own_seen in zip(kinds.tolist(), bars, is_seen, strict=True):
+                fill_rectangles(
+                    painter, own[is_own_seen], theme.mix(theme.EMPTY_MEMORY, theme.TENSOR[Kind(kind)], strength)
+                )
+
+    def _paint_blocks(self, painter: QPainter, backdrop: Backdrop, instant: Instant, is_related: Rows) -> None:
+        if not len(instant.progress):
+            return
+        points, flight = self.geometry.dots(instant)
+        points, offsets = backdrop.camera.points(points), backdrop.lane_offsets_px
+        kinds, is_related = instant.flights.kind[flight], is_related[flight]
+        if len(offsets) > 1:
+            # Blocks on the streams show in every lane; those on their way to a port do not.
+            links = instant.recording.trace.program.hops["link"][instant.flights.hop[flight]]
+            counts = np.where(
+                self.machine.resources["unit"][self.machine.wire_resources[links]] == Unit.NOC, len(offsets), 1
+            )
+            lane = np.concatenate([offsets if count > 1 else [0] for count in counts.tolist()] + [[]])
+            points, kinds, is_related = (np.repeat(column, counts, axis=0) for column in (points, kinds, is_related))
+            points[:, 1] += lane
+        is_seen = ((points > -10) & (points < (backdrop.view.width() + 10, backdrop.view.height() + 10))).all(axis=1)
+        radius_px = min(3.6 * backdrop.camera.scale, 6) * (0.7 if len(offsets) > 1 else 1)
+        for opacity, chosen in ((0.2, is_seen & ~is_related), (1.0, is_seen & is_related)):
+            painter.setOpacity(opacity)
+            for kind in np.flatnonzero(np.bincount(kinds[chosen]))[::-1].tolist():
+                draw_dots(painter, points[chosen & (kinds == kind)], theme.TENSOR[Kind(kind)], radius_px)

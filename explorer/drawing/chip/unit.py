@@ -1,0 +1,180 @@
+"""A matrix unit at the cursor, like a slide: the array, the counts to check by hand, and the block's phases."""
+
+from functools import lru_cache
+
+import numpy as np
+from PySide6.QtCore import QRectF
+from PySide6.QtGui import QColor, QPainter
+
+from explorer.analysis.trace.instant import Instant
+from explorer.analysis.trace.matrix_cycles import OUTPUT_STATIONARY, BlockCycles
+from explorer.analysis.trace.tile_state import UnitTask, tile_record
+from explorer.drawing import theme
+from explorer.drawing.chip.facts import Facts, unit_state
+from explorer.drawing.chip.legend import Entries, ink_on
+from explorer.drawing.chip.unit_array import ArrayPicture, held_colour, operand_colour, padding_colour, tree_leaves
+from explorer.drawing.shapes import CENTRE, RIGHT, draw_box, draw_text, fill_rectangles, fitting_size, text_width
+from explorer.engine.records import Rows
+from explorer.engine.tiling import DATAFLOWS, MatrixUnit
+from explorer.hardware.machine import Unit
+from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.run import Run
+from explorer.units.display import format_number, format_share
+
+SMALLEST_UNIT_PX = (330, 170)
+_BAR_PX, _BAR_SAMPLES = 18, 300
+
+
+def stage_dataflow(run: Run, stage: Stage) -> str:
+    return (stage.tiling and stage.tiling.dataflow) or run.chip["matrix.dataflow"]
+
+
+def unit_entries(run: Run, dataflow: str = "") -> Entries:
+    held = "BAC"[DATAFLOWS.index(dataflow or run.chip["matrix.dataflow"])]
+    operands = [(name, operand_colour(name)) for name in "ABC"]
+    return [
+        *operands,
+        (f"holds {held}", held_colour(held)),
+        ("multiplies", theme.BOUND["matrix"]),
+        ("padding", padding_colour()),
+    ]
+
+
+def _phase_colour(phase: str) -> QColor:
+    if phase == "load":
+        return operand_colour("B")
+    return theme.mix(theme.IDLE_UNIT, theme.BOUND["matrix"], {"stream": 1, "fill": 0.6, "drain": 0.3}[phase])
+
+
+def _title(block: BlockCycles, label: str) -> str:
+    unit, leaves = block.unit, tree_leaves(block)
+    is_deep = unit.dataflow == OUTPUT_STATIONARY and leaves > 1
+    shape = " × ".join(map(str, (unit.rows, *[leaves] * is_deep, unit.columns)))
+    structure = "systolic array" if block.is_systolic else "dot-product engine"
+    return f"{label}: " * (label != shape) + f"{shape} {structure}, {DATAFLOWS[unit.dataflow]}"
+
+
+def _sum_in_words(block: BlockCycles) -> Facts:
+    """How the block's cycles add up."""
+    unit, stream = block.unit, format_number(block.stream_cycles, 4)
+    skew = "Fill and drain" if block.is_systolic else "Adder trees"
+    if not unit.overlaps:
+        parts = [("Load", f"{unit.load_cycles:,}"), ("+ Stream", stream), (f"+ {skew}", f"{unit.skew_cycles:,}")]
+        return [*parts, ("× Folds", f"{block.folds:,}"), ("= Cycles", f"{block.cycles:,}")]
+    each = (
+        ("Stream", stream)
+        if block.stream_cycles >= unit.load_cycles
+        else ("Load, hiding the stream", f"{unit.load_cycles:,}")
+    )
+    once = [("+ First load", f"{unit.load_cycles:,}"), (f"+ {skew}", f"{unit.skew_cycles:,}")]
+    once = once if block.drains else [(f"+ {skew}", "hidden")]
+    return [each, ("× Folds", f"{block.folds:,}"), *once, ("= Cycles", f"{block.cycles:,}")]
+
+
+def count_facts(task: UnitTask, cycle: int | None, clock_hz: float, efficiency: float = 1.0) -> list[Facts]:
+    """In groups. The unit advances in `efficiency` of the clock's cycles."""
+    block, now = task.block, list[tuple[str, str]]()
+    if cycle is not None:
+        useful, padded = block.macs_done(cycle)
+        now = [
+            ("Cycle", f"{cycle + 1:,} of {block.cycles:,}"),
+            ("Fold", f"{block.fold_at(cycle) + 1:,} of {block.folds:,}"),
+            ("Phase", block.phase_at(cycle)),
+            ("MACs done", f"{useful:,}"),
+            ("Padding done", f"{padded:,}"),
+        ]
+    whole = [
+        ("m × n × k", " × ".join(f"{size:,}" for size in block.real_sizes)),
+        ("MACs", f"{block.useful_macs:,}"),
+        ("Padding", f"{block.padded_macs:,}"),
+        ("Use of the array", format_share(block.useful_macs / block.cycles / block.unit.macs_per_cycle)),
+    ]
+    if efficiency < 1:
+        whole.append(("Runs at", f"{format_share(efficiency)} of the clock"))
+    if (stretch := (task.end_ps - task.start_ps) * clock_hz * efficiency / 1e12 / block.cycles) > 1.02:
+        whole.append(("Slowed by SRAM", f"{stretch:.2f} ×"))
+    return [group for group in (now, whole, _sum_in_words(block)) if group]
+
+
+def _paint_counts(painter: QPainter, box: QRectF, groups: list[Facts], size_px: int) -> None:
+    while len(groups) > 1 and sum(len(group) + 0.8 for group in groups) * 13 > box.height():
+        groups = groups[:-1]
+    lines = sum(len(group) + 0.8 for group in groups) - 0.3
+    pitch = min(box.height() / lines, 1.9 * size_px)
+    size_px, y = int(min(size_px, pitch / 1.25)), box.center().y() - lines * pitch / 2
+    for group in groups:
+        draw_box(painter, QRectF(box.x(), y, box.width(), (len(group) + 0.5) * pitch), theme.RAISED, 6)
+        for at, (name, text) in enumerate(group):
+            line, is_bold = (
+                QRectF(box.x() + 9, y + (at + 0.25) * pitch, box.width() - 18, pitch),
+                name in ("Cycle", "= Cycles"),
+            )
+            own_px = fitting_size(f"{name}   {text}", line.width(), 99, size_px, is_bold) or 8
+            draw_text(painter, line, text, theme.TEXT, own_px, RIGHT, is_bold)
+            draw_text(
+                painter, line.adjusted(0, 0, -text_width(text, own_px, is_bold) - 3, 0), name, theme.MUTED, own_px
+            )
+        y += (len(group) + 0.8) * pitch
+
+
+@lru_cache(maxsize=16)
+def _phases(block: BlockCycles) -> list[tuple[str, Rows]]:
+    """Each phase's stretches, as starts and lengths in shares of the block."""
+    count = min(block.cycles, _BAR_SAMPLES)
+    phases = np.array([block.phase_at(at * block.cycles // count) for at in range(count)])
+    starts = np.flatnonzero(np.append(True, phases[1:] != phases[:-1]))
+    stretches = np.column_stack([starts, np.diff(starts, append=count)]) / count
+    return [(phase, stretches[phases[starts] == phase]) for phase in np.unique(phases).tolist()]
+
+
+def _paint_phases(painter: QPainter, bar: QRectF, block: BlockCycles, cycle: int | None) -> None:
+    for phase, stretches in _phases(block):
+        boxes = np.tile(np.array(bar.getRect()), (len(stretches), 1))
+        boxes[:, 0], boxes[:, 2] = bar.x() + stretches[:, 0] * bar.width(), stretches[:, 1] * bar.width()
+        fill_rectangles(painter, boxes, colour := _phase_colour(phase))
+        for box in boxes[boxes[:, 2] > text_width(phase, 11) + 4].tolist():
+            draw_text(painter, QRectF(*box), phase, ink_on(colour), 11, CENTRE)
+    if 1 < block.folds < bar.width() / 6:
+        starts = np.arange(1, block.folds) * block.fold_cycles + block.lead_cycles * block.unit.overlaps
+        ticks = [(bar.x() + bar.width() * start / block.cycles, bar.bottom(), 1, 4) for start in starts]
+        fill_rectangles(painter, np.array(ticks), theme.MUTED)
+    if cycle is not None:
+        x = bar.x() + bar.width() * (cycle + 0.5) / block.cycles
+        fill_rectangles(painter, np.array([(x - 1, bar.y() - 4, 2, bar.height() + 8)]), theme.TEXT)
+
+
+def paint_unit(painter: QPainter, box: QRectF, run: Run, instant: Instant, node: int) -> ArrayPicture:
+    chip, task = run.chip, tile_record(instant.recording, node).unit_task(instant.simulated_ps)
+    is_systolic, name = chip["matrix.structure"] == "systolic", instant.slot.stage.work.name
+    idle_unit = MatrixUnit.of(chip, instant.slot.stage.work.formats.arithmetic, stage_dataflow(run, instant.slot.stage))
+    block = task.block if task else BlockCycles(idle_unit, is_systolic, (1,) * 3, (1,) * 3)
+    cycle = (
+        task.cycle_at(instant.simulated_ps) if task and task.start_ps <= instant.simulated_ps < task.end_ps else None
+    )
+    if not task:
+        about = f"{name} gives this unit nothing to do"
+    elif cycle is None:
+        state = unit_state(instant, run.machine.units[Unit.MATRIX][run.machine.tiles == node][0])
+        about = (
+            f"{name}: {state}; the counts are of its {'next' if task.start_ps > instant.simulated_ps else 'last'} block"
+        )
+    else:
+        about = f"{name}: one block of C[m, n] += A[m, k] × B[k, n]"
+    draw_box(painter, box, theme.PANEL, 6, theme.BORDER)
+    size_px = int(min(max(min(box.width() / 62, box.height() / 36), 11), 20))
+    inner, title = box.adjusted(12, 6, -12, -10), _title(block, chip["matrix.label"])
+    line = QRectF(inner.x(), inner.y(), inner.width(), 1.7 * size_px)
+    draw_text(
+        painter, line, title, theme.TEXT, fitting_size(title, line.width(), 99, size_px + 3, True) or 8, bold=True
+    )
+    draw_text(painter, line.translated(0, 1.5 * size_px), about, theme.MUTED, size_px - 1)
+    body = inner.adjusted(0, 3.4 * size_px, 0, -_BAR_PX - 8)
+    if task:
+        width = min(15.5 * size_px, 0.42 * body.width())
+        counts = count_facts(task, cycle, chip["clock"] * instant.slot.stage.clock_share, chip["matrix.efficiency"])
+        _paint_counts(painter, QRectF(body.right() - width, body.y(), width, body.height()), counts, size_px)
+        _paint_phases(painter, QRectF(inner.x(), inner.bottom() - _BAR_PX, inner.width(), _BAR_PX), block, cycle)
+        body.setRight(body.right() - width - 10)
+    picture = ArrayPicture(block, body)
+    picture.paint(painter, cycle)
+    return picture

@@ -1,0 +1,1 @@
+"""A system of chips at an instant."""

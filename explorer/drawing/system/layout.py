@@ -1,0 +1,154 @@
+"""Where the chips, frames, switches, cards and hosts of a system lie. No painting here."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.drawing.system.arrangement import Arrangement, arrange
+from explorer.engine.records import Rows
+from explorer.hardware.floorplan.graph import Box
+from explorer.hardware.spec.levels import Level
+from explorer.hardware.system.network import CARD_NETWORK, NodeKind
+from explorer.hardware.system.system import System
+
+_HOST_WIDTH, _HOST_GAP, _CARD_HEIGHT, _CARD_STRIP = 0.42, 0.36, 0.75, 2.6
+_INNER_ASPECTS = (1.4, 0.7, 3.0)  # tried for the members of the outermost level
+
+
+class Cell(NamedTuple):
+    """One member of the next level out: a frame round an arrangement."""
+
+    level: Level
+    arrangement: Arrangement
+    inset: Rows  # of the arrangement
+    size: Rows
+    title_height: float
+
+
+def share_out(keys: Rows) -> tuple[Rows, Rows]:
+    """Each item's rank among those of the same key, and their number."""
+    order = keys.argsort(kind="stable")
+    _, firsts, groups, counts = np.unique(keys[order], return_index=True, return_inverse=True, return_counts=True)
+    back = order.argsort()
+    return (np.arange(len(keys)) - firsts[groups])[back], counts[groups][back]
+
+
+class SystemLayout:
+    def __init__(self, system: System, aspect: float) -> None:
+        self.system, self.kinds = system, system.nodes["kind"]
+        self.hosts = np.flatnonzero(self.kinds == NodeKind.HOST)
+        top = len(system.levels) - 1
+        # The cells that hold the cards and the hosts. Hosts lie beyond the cards, or else west of their chips.
+        self.card_depth = min(int(system.nodes["level"][system.hosted[0]]), top) if system.cards else None
+        self.host_depth = None
+        if system.hosts and not system.cards:
+            served = -(-system.chips // system.hosts)
+            self.host_depth = min(sum(size < served for size in (1, *(lv.chips for lv in system.levels))) - 1, top)
+        chip_size = np.array([1 + (self.host_depth == -1) * (_HOST_WIDTH + 0.16), 1.0])
+        self.cells = self._lay_cells(chip_size, _INNER_ASPECTS[0], aspect)
+        for inner_aspect in _INNER_ASPECTS[1:] if top > 0 else ():
+            other = self._lay_cells(chip_size, inner_aspect, aspect)
+            if max(other[-1].size / (aspect, 1)) < 0.88 * max(self.cells[-1].size / (aspect, 1)):
+                self.cells = other
+        self.members = [chip_size, *(cell.size for cell in self.cells)]  # sizes, from a chip's outward
+
+        # By depth + 1 and chip: the corner of the member that holds it.
+        self.corners = np.zeros((top + 2, system.chips, 2))
+        for depth, cell in reversed(list(enumerate(self.cells))):
+            place = np.arange(system.chips) // cell.level.member_chips % cell.level.count
+            self.corners[depth] = self.corners[depth + 1] + cell.inset + cell.arrangement.corners[place]
+        self.boxes = np.ones((len(system.nodes), 4))
+        self.boxes[: system.chips, :2] = self.corners[0] + self.members[0] - 1
+        self._place_switches()
+        if system.cards:
+            self._place_cards()
+        elif system.hosts:
+            self._place_hosts()
+        nics = self.kinds == NodeKind.NIC
+        self.boxes[nics] = self.boxes[system.nodes["first_chip"][nics]] * (1, 1, 0, 0) + (0.72, -0.1, 0.38, 0.2)
+        low = np.minimum(self.boxes[:, :2].min(axis=0), 0)
+        high = np.maximum((self.boxes[:, :2] + self.boxes[:, 2:]).max(axis=0), self.members[-1])
+        self.bounds = Box.between(*low, *high).grown(0.1 + 0.6 * (top < 0))
+
+    def _lay_cells(self, chip_size: Rows, inner_aspect: float, aspect: float) -> list[Cell]:
+        levels, cells = self.system.levels, list[Cell]()
+        aspects = [*_INNER_ASPECTS[:1] * len(levels), inner_aspect, aspect]
+        for depth, level in enumerate(levels):
+            count = min(level.count, -(-self.system.chips // level.member_chips))
+            member, is_outermost = cells[-1].size if cells else chip_size, level is levels[-1]
+            arrangement = arrange(level, count, member, aspects[depth - len(levels)], is_outermost)
+            cells.append(self._frame(depth, level, arrangement))
+        return cells
+
+    def _frame(self, depth: int, level: Level, arrangement: Arrangement) -> Cell:
+        width, height = arrangement.size.tolist()
+        has_lanes = not depth and not self.system.cards
+        margin = 0.42 if has_lanes else 0.2 + 0.012 * min(width, height)
+        is_outermost = level is self.system.levels[-1]
+        title = (
+            0.2 + 0.018 * max(width, height) if is_outermost else 0.3 + 0.045 * min(max(width, height), 1.5 * height)
+        )
+        west = self._host_width(arrangement) + _HOST_GAP if depth == self.host_depth else 0
+        strip = _CARD_STRIP * (depth == self.card_depth)
+        inset = np.array([margin + west * 0.9, margin + title + strip])
+        return Cell(level, arrangement, inset, inset + arrangement.size + (margin, margin + strip), title)
+
+    @staticmethod
+    def _host_width(arrangement: Arrangement) -> float:
+        return _HOST_WIDTH + 0.035 * float(arrangement.size.max())
+
+    def frames(self, depth: int) -> Rows:
+        corners = self.corners[depth + 1, :: self.cells[depth].level.chips]
+        return np.hstack([corners, np.broadcast_to(self.cells[depth].size, corners.shape)])
+
+    def contents(self, depth: int, chips: Rows) -> Rows:
+        """The box of the arrangement that holds each chip, or at depth −1 of the chip."""
+        if depth < 0:
+            return self.boxes[chips]
+        corners = self.corners[depth + 1, chips] + self.cells[depth].inset
+        return np.hstack([corners, np.broadcast_to(self.cells[depth].arrangement.size, corners.shape)])
+
+    def _place_switches(self) -> None:
+        nodes, is_switch = self.system.nodes, self.kinds == NodeKind.SWITCH
+        for depth, cell in enumerate(self.cells):
+            if cell.arrangement.switch:
+                here = is_switch & (nodes["level"] == depth)
+                self.boxes[here] = (
+                    self.contents(depth, nodes["first_chip"][here]) * (1, 1, 0, 0) + cell.arrangement.switch
+                )
+        width, height = self.members[-1]
+        self.boxes[is_switch & (nodes["level"] == CARD_NETWORK)] = (0, height + 0.5, width, 0.6 + 0.018 * width)
+
+    def _place_hosts(self) -> None:
+        assert self.host_depth is not None
+        depth, chips = self.host_depth, self.system.nodes["first_chip"][self.hosts]
+        x, y, _, height = self.contents(depth, chips).T
+        width = self._host_width(self.cells[depth].arrangement) if depth >= 0 else _HOST_WIDTH
+        rank, count = share_out(chips // (self.cells[depth].level.chips if depth >= 0 else 1))
+        pitch = height / count
+        length = np.minimum(pitch * np.where(count > 1, 0.86, 1), 4 * width)
+        left = x - width - (_HOST_GAP if depth >= 0 else 0.16)
+        self.boxes[self.hosts] = np.column_stack([left, y + (rank + 0.5) * pitch - length / 2, 0 * x + width, length])
+
+    def _place_cards(self) -> None:
+        system, cards = self.system, self.system.card_places
+        assert cards
+        assert self.card_depth is not None
+        x, y, width, height = self.contents(self.card_depth, cards.chips).T
+        edge, outward = np.where(cards.is_south, y + height, y), np.where(cards.is_south, 1, -1)
+        rank, count = share_out(cards.chips * 2 + cards.is_south)
+        left = self.boxes[cards.chips, 0] - 0.2 + 1.4 * (rank + 0.05) / count
+        top = edge + outward * 0.85 - _CARD_HEIGHT / 2
+        self.boxes[cards.nodes] = np.column_stack([left, top, 1.26 / count, 0 * top + _CARD_HEIGHT])
+        first = system.first_hosted
+        rank, count = share_out(cards.chips[first] // cards.group_chips * 2 + cards.is_south[first])
+        pitch, top = width[first] / count, (edge + outward * 2.15)[first] - _CARD_HEIGHT / 2
+        self.boxes[self.hosts] = np.column_stack(
+            [x[first] + (rank + 0.03) * pitch, top, 0.94 * pitch, 0 * top + _CARD_HEIGHT]
+        )
+
+    def node_at(self, x: float, y: float, slack: float) -> int | None:
+        """The nearest node within `slack`; of those under the point, the last drawn."""
+        outside = (abs((x, y) - self.boxes[:, :2] - self.boxes[:, 2:] / 2) - self.boxes[:, 2:] / 2).clip(0).max(axis=1)
+        node = len(outside) - 1 - int(outside[::-1].argmin())
+        return node if outside[node] <= slack else None

@@ -1,0 +1,54 @@
+"""A lap of a comparison: a lane of operators for each side, on one time scale, coloured by what limits them."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QRectF
+from PySide6.QtGui import QPainter
+
+from explorer.analysis.result import Result
+from explorer.decisions.compare.laps import Lap
+from explorer.drawing import theme
+from explorer.drawing.shapes import RIGHT, draw_box, draw_legend, draw_text, text_width
+from explorer.units.display import format_time
+
+LANE_PX, _KEY_PX, _TIME_PX = 21, 20, 62
+_BOUND_NAMES = {"sram": "SRAM", "noc": "NoC", "dram": "DRAM", "link": "Links"}
+
+
+class Lanes:
+    def __init__(self, lap: Lap, results: Sequence[Result | None], labels: Sequence[str], box: QRectF) -> None:
+        self.lap, self._results, self._labels, self._box = lap, results, labels, box
+        names_px = min(max(text_width(label, 12) for label in labels) + 12, 150)
+        self.track = QRectF(box.left() + names_px, box.top(), box.width() - names_px - _TIME_PX, LANE_PX * len(labels))
+
+    @staticmethod
+    def height_px(sides: int) -> int:
+        return LANE_PX * sides + _KEY_PX
+
+    def x_at(self, clock_ps: float) -> float:
+        return self.track.left() + clock_ps / self.lap.length_ps * self.track.width()
+
+    def share_at(self, x: float) -> float:
+        return min(max((x - self.track.left()) / self.track.width(), 0), 1)
+
+    def paint(self, painter: QPainter) -> None:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        used = set()
+        for at, (leg, result) in enumerate(zip(self.lap.legs, self._results, strict=True)):
+            line = QRectF(self._box.left(), self._box.top() + at * LANE_PX, self._box.width(), LANE_PX - 3)
+            draw_text(painter, line.adjusted(0, 0, self.track.left() - line.right(), 0), self._labels[at], theme.MUTED)
+            draw_box(painter, QRectF(self.track.left(), line.top(), self.track.width(), line.height()), theme.RAISED, 2)
+            draw_text(painter, line, format_time(leg.length_ps) if leg else "–", theme.TEXT, 12, RIGHT)
+            if not (leg and result):
+                continue
+            for slot in (result.run.slots[index] for index in result.slots_in(leg.from_ps, leg.to_ps)):
+                left, right = (self.x_at(leg.clock_ps(time_ps)) for time_ps in (slot.start_ps, slot.end_ps))
+                used.add(bound := result.totals[slot.stage].bound)
+                bar = QRectF(left, line.top(), right - left - (right - left > 4), line.height())
+                draw_box(painter, bar, theme.BOUND[bound])
+                if bar.width() > 44:
+                    draw_text(painter, bar.adjusted(4, 0, -2, 0), slot.stage.work.name, theme.ON_COLOUR, 11)
+        key = QRectF(self._box.left(), self.track.bottom(), self._box.width(), _KEY_PX)
+        entries = [(_BOUND_NAMES.get(one, one.capitalize()), hue) for one, hue in theme.BOUND.items() if one in used]
+        draw_text(painter, key, "Limited by", theme.MUTED, 11)
+        draw_legend(painter, key.adjusted(max(self.track.left() - key.left(), 66), 0, 0, 0), entries)

@@ -1,0 +1,1 @@
+"""Read users' files as people save them, and write files whole or not at all."""

@@ -1,0 +1,1 @@
+"""The view of the chip, and of the system round it."""

@@ -1,0 +1,204 @@
+"""The picture of the chip, or of the system round it, and the camera that zooms from one to the other."""
+
+import numpy as np
+from PySide6.QtCore import QPointF, QRectF, QTimer
+from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtWidgets import QToolTip
+
+from explorer.analysis.trace.tile_state import tile_records
+from explorer.drawing import theme
+from explorer.drawing.chip.geometry import Camera
+from explorer.drawing.chip.legend import STRIP_PX
+from explorer.drawing.chip.levels import level_at, level_camera, nearest_tile
+from explorer.drawing.chip.painter import ChipPainter
+from explorer.drawing.picture import picture_area
+from explorer.drawing.shapes import CENTRE, draw_text
+from explorer.drawing.timeline.pipeline_chart import PipelineChart
+from explorer.gui.chip.breadcrumb import Crumb, lay_crumbs, paint_breadcrumb
+from explorer.gui.chip.scenes import ChipScene, SystemScene
+from explorer.gui.state.explorer_state import ExplorerState, Pointed
+from explorer.gui.widgets.canvas import Canvas
+from explorer.hardware.floorplan.graph import Box
+
+_SETTLE_MS = 120  # after this long without moving, the picture is painted sharp again
+
+
+class ChipCanvas(Canvas):
+    def __init__(self, state: ExplorerState) -> None:
+        super().__init__(state, "Chip")
+        self.chip_painter: ChipPainter | None = None
+        self.chart: PipelineChart | None = None
+        self._scenes: tuple[ChipScene, SystemScene] | None = None
+        self._moved: Camera | None = None  # without it, the camera frames the level
+        self._subjects: tuple[object, ...] = (None, None)
+        self._strips_for: tuple[object, ...] = ()
+        self._settling = QTimer(self, singleShot=True, interval=_SETTLE_MS)
+        self._settling.timeout.connect(self.update)
+        self.setMinimumSize(360, 240)
+        state.result_changed.connect(self._show_run)
+        state.theme_changed.connect(self._show_run)
+        state.level_changed.connect(self._follow_level)
+        state.zoom_requested.connect(self._frame_level)
+        state.cursor_moved.connect(self._update_picture)
+        for event in (state.selection_changed, state.status_changed):
+            event.connect(self.update)
+        for event in (state.range_changed, state.pointed_changed, state.colouring_changed):
+            event.connect(self.update)
+
+    def _show_run(self) -> None:
+        """With new painters, so that no picture of another run or theme is kept."""
+        if result := self.state.result:
+            for cached in (tile_records, level_camera):  # they would keep the last run alive
+                cached.cache_clear()
+            if self._scenes and self._scenes[0].own_pointed != Pointed():
+                self.state.point_at(Pointed())  # the new scene would take it for another view's, and dim the chip
+            run, level = result.run, self.state.shows_system
+            subjects = (run.machine.floorplan.package, (run.chip.levels, run.system.nodes.tobytes()))
+            if subjects[level] != self._subjects[level]:
+                self._moved = None
+            if subjects[0] != self._subjects[0] or self.state.tile not in run.machine.tiles:
+                self.state.tile = self.state.instant.telling_tile()
+            self.chip_painter, self.chart, self._subjects = ChipPainter(result), PipelineChart(run), subjects
+            self._scenes = ChipScene(self.state, self.chip_painter), SystemScene(self.state, self.chip_painter)
+        self.update()
+
+    @property
+    def scene(self) -> ChipScene | SystemScene:
+        assert self._scenes
+        return self._scenes[self.state.shows_system]
+
+    @property
+    def chart_box(self) -> QRectF:
+        """Under the system's picture; of no height where there is no schedule to show."""
+        chart = self.chart
+        height = chart.height_px(self.height()) if chart and chart.is_wanted and self.state.shows_system else 0
+        return QRectF(0, self.height() - height, self.width(), height)
+
+    @property
+    def _area(self) -> Box:
+        return picture_area(QRectF(0, 0, self.width(), self.chart_box.y()))
+
+    def _framing(self, level: str) -> Camera:
+        assert self._scenes
+        if level == "system":
+            return Camera.framing(self._scenes[1].bounds(self._area), self._area)
+        return level_camera(self._scenes[0].painter.geometry, level, self.state.tile, picture_area(QRectF(self.rect())))
+
+    @property
+    def camera(self) -> Camera:
+        framing = self._framing(self.state.zoom)
+        return self._moved or framing
+
+    def _follow_level(self) -> None:
+        if self.state.shows_system != (self.state.zoom == "system"):
+            self.state.zoom, self._moved = "system" if self.state.shows_system else "chip", None
+        self.update()
+
+    def _frame_level(self) -> None:
+        state, self._moved = self.state, None
+        QToolTip.hideText()
+        if state.result and state.selected_node is not None and state.selected_node in state.result.run.machine.tiles:
+            self.state.tile = state.selected_node
+        state.show_system(state.zoom == "system")
+
+    def fit(self) -> None:
+        self.state.zoom_to("system" if self.state.shows_system else "chip")
+
+    def frame_node(self, node: int, level: str = "tile") -> None:
+        self.state.zoom_to(level)
+        self.state.tile = node
+
+    def _move(self, camera: Camera, towards: QPointF) -> None:
+        assert self.chip_painter
+        self._moved, geometry = camera, self.chip_painter.geometry
+        if not self.state.shows_system:
+            self.state.tile = nearest_tile(geometry, *camera.plan_point(towards.x(), towards.y()))
+            if (level := level_at(geometry, camera.scale, self.state.tile, self._area)) != self.state.zoom:
+                self.state.zoom = level
+                self.state.level_changed.emit()
+        self._settling.start()
+        self.state.camera_moved.emit()
+        self._update_picture()
+
+    @property
+    def _place(self) -> tuple[object, ...]:
+        """What the strips above and below depend on, of all that a moving cursor or camera changes."""
+        state = self.state
+        return state.slot_index, state.micro_batch, state.shown_chip, state.zoom, self.state.tile
+
+    def _update_picture(self) -> None:
+        is_alone = self._place == self._strips_for and not self.chart_box.height()
+        self.update(self.rect().adjusted(0, STRIP_PX * is_alone, 0, -STRIP_PX * is_alone))
+
+    def zoom(self, factor: float, at: QPointF) -> None:
+        """Rests once at the whole chip on the way out, and passes between chip and system with the chip in place."""
+        if not self._scenes:
+            return
+        state, before, whole = self.state, self.camera, self._framing("chip")
+        camera = before.zoomed(factor, at.x(), at.y())
+        if state.shows_system:
+            self._zoom_system(camera, at, may_enter=factor > 1)
+        elif factor > 1 and camera.scale >= self._framing("unit").scale:
+            self._move(camera, at)
+            self.frame_node(self.state.tile, "unit")
+        elif factor > 1 or camera.scale > whole.scale:
+            self._move(camera, at)
+        elif before.scale > 1.001 * whole.scale:
+            self.fit()
+        else:
+            state.show_system(True)
+            self._framing("system")
+            inner = self._inner_camera(state.shown_chip)
+            scale = camera.scale / inner.scale
+            outer = Camera(scale, camera.x_px - inner.x_px * scale, camera.y_px - inner.y_px * scale)
+            self._zoom_system(outer, at, may_enter=False)
+
+    def _inner_camera(self, chip: int) -> Camera:
+        """From a chip's floorplan to the system's plan."""
+        assert self._scenes
+        painter, magnified = self._scenes[1].painter, 1e3  # a camera has a least scale
+        return Camera(*np.array(painter.dies.camera(painter.layout.boxes[chip] * magnified)) / magnified)
+
+    def _zoom_system(self, camera: Camera, at: QPointF, may_enter: bool) -> None:
+        assert self._scenes
+        boxes = self._scenes[1].painter.layout.boxes[: self._scenes[1].system.chips]
+        chip = int(abs(boxes[:, :2] + 0.5 - camera.plan_point(at.x(), at.y())).sum(axis=1).argmin())
+        inner = self._inner_camera(chip)
+        if may_enter and camera.scale * inner.scale >= 0.9 * self._framing("chip").scale:
+            self.state.follow_chip(chip)
+            self.state.show_system(False)
+            self._move(Camera(camera.scale * inner.scale, *camera.box(Box(inner.x_px, inner.y_px, 0, 0))[:2]), at)
+        elif camera.scale <= self._framing("system").scale:
+            self.fit()
+        else:
+            self._move(camera, at)
+
+    def pan(self, x_px: float, y_px: float, start: Camera | None = None) -> None:
+        if self.chip_painter:
+            camera = start or self.camera
+            self._move(camera._replace(x_px=camera.x_px + x_px, y_px=camera.y_px + y_px), QPointF(*self._area.centre))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        state, view = self.state, QRectF(self.rect())
+        with QPainter(self) as painter:
+            if not self.chip_painter:
+                painter.fillRect(view, theme.CANVAS)
+                text = "Simulating…" if state.is_simulating else "Drop a chip file or a Hugging Face config.json here"
+                draw_text(painter, view, text, theme.MUTED, 15, CENTRE)
+                return
+            chart_box, scene = self.chart_box, self.scene
+            view.setBottom(chart_box.y())
+            unit_area = QRectF(*self._area) if state.zoom == "unit" else None
+            look = scene.look()._replace(unit_area=unit_area, is_moving=self._settling.isActive())
+            strip = QRectF(0, view.bottom() - STRIP_PX, view.width(), STRIP_PX)
+            scene.paint(painter, view, strip if strip.intersects(event.rect()) else QRectF(), self.camera, look)
+            if event.rect().top() < STRIP_PX:
+                paint_breadcrumb(painter, QRectF(0, 0, view.width(), STRIP_PX), state, self.crumbs)
+                self._strips_for = self._place
+            if self.chart and chart_box.height():
+                self.chart.paint(painter, chart_box, state.micro_batch, state.system_instant.system_ps)
+
+    @property
+    def crumbs(self) -> list[Crumb]:
+        state, painter = self.state, self.chip_painter
+        return lay_crumbs(state, painter.geometry, self.width()) if painter else []

@@ -1,0 +1,144 @@
+"""The two levels that the chip view shows: one chip, and the system round it. Each paints, explains and selects."""
+
+import numpy as np
+from PySide6.QtCore import QPointF, QRectF
+from PySide6.QtGui import QPainter
+
+from explorer.analysis.trace.system_state import name_pieces
+from explorer.drawing.chip.facts import Facts, file_facts, node_facts, part_at, wire_facts
+from explorer.drawing.chip.focus import Focus
+from explorer.drawing.chip.geometry import Camera
+from explorer.drawing.chip.legend import paint_legend
+from explorer.drawing.chip.painter import ChipPainter, Look
+from explorer.drawing.system.cables import nearest_segment
+from explorer.drawing.system.facts import device_facts, host_link_facts, link_facts, node_name, place_of
+from explorer.drawing.system.painter import SystemPainter, system_entries
+from explorer.gui.state.explorer_state import ExplorerState, Pointed
+from explorer.gui.widgets.style import facts_html
+from explorer.hardware.floorplan.graph import Box, Role
+from explorer.wording.limits import limit_name
+
+_SLACK_PX, _BLOCK_SLACK_PX = 3, 6
+
+
+class ChipScene:
+    def __init__(self, state: ExplorerState, painter: ChipPainter) -> None:
+        self.state, self.painter = state, painter
+        self.own_pointed = Pointed()  # what the pointer is over here dims nothing here
+
+    def look(self) -> Look:
+        state, focus = self.state, Focus()
+        if state.pointed not in (Pointed(), self.own_pointed):
+            focus = Focus(*state.pointed)
+        elif state.selected_task and self._shows(state.selected_task[0]):
+            focus = Focus(task=state.selected_task[1])
+        elif state.selected_tensor:
+            focus = Focus(tensor=state.selected_tensor[1])
+        return Look(state.selected_node, focus, state.colouring, state.range_ps)
+
+    def _shows(self, slot: int) -> bool:
+        return self.painter.run.slots[slot].stage is self.state.instant.slot.stage
+
+    def bounds(self, area: Box) -> Box:
+        return self.painter.machine.floorplan.package
+
+    def paint(self, painter: QPainter, view: QRectF, strip: QRectF, camera: Camera, look: Look) -> None:
+        self.painter.paint(painter, view, camera, self.state.instant, look)
+        self.painter.paint_legend(painter, strip, self.state.instant, look)
+
+    def pointed_at(self, camera: Camera, at: QPointF) -> Pointed:
+        """A moving block's tensor and the tiles at its ends, or else a tile."""
+        instant, floorplan = self.state.instant, self.painter.machine.floorplan
+        points, flights = self.painter.geometry.dots(instant)
+        distances = abs(camera.points(points) - (at.x(), at.y())).max(axis=1)
+        if len(distances) and distances.min() <= _BLOCK_SLACK_PX:
+            trace, task = instant.recording.trace, instant.flights.task[flights[distances.argmin()]]
+            links = trace.program.hops["link"][instant.flights.hop[instant.flights.task == task]].tolist()
+            ends = np.intersect1d([floorplan.wires[link][:2] for link in links], self.painter.machine.tiles)
+            return Pointed(tuple(ends.tolist()), instant.slot.stage.flows[trace.task_instructions["flow"][task]].name)
+        node = self.node_at(camera, at)
+        return Pointed((node,)) if node is not None and floorplan.nodes[node].role is Role.TILE else Pointed()
+
+    def node_at(self, camera: Camera, at: QPointF) -> int | None:
+        return self.painter.geometry.node_at(*camera.plan_point(at.x(), at.y()), 1 / camera.scale)
+
+    def select(self, node: int | None) -> None:
+        self.state.select_node(node)
+
+    def tooltip_at(self, camera: Camera, at: QPointF) -> str:
+        run, instant, (x, y) = self.painter.run, self.state.instant, camera.plan_point(at.x(), at.y())
+        shades = self.painter.shades(instant, self.look())
+        if (node := self.node_at(camera, at)) is not None:
+            title, facts = node_facts(run, instant, node)
+            facts += file_facts(run, instant, node, part_at(run, node, x, y))
+            value = shades.values[node] if shades and not shades.is_of_links else np.nan
+        elif (wire := self.painter.geometry.wire_at(x, y, _SLACK_PX / camera.scale)) is not None:
+            title, facts = wire_facts(run, instant, wire)
+            wires = run.machine.floorplan.wires
+            both = [at for at, other in enumerate(wires) if {*other[:2]} == {*wires[wire][:2]}]
+            value = shades.values[run.machine.wire_resources[both]].max() if shades and shades.is_of_links else np.nan
+        else:
+            return ""
+        return facts_html(title, [(shades.title, shades.text(value)), *facts] if shades and value >= 0 else facts)
+
+
+class SystemScene:
+    def __init__(self, state: ExplorerState, chip_painter: ChipPainter) -> None:
+        assert state.result
+        self._chip_painter, self._legend = chip_painter, system_entries(state.result)
+        self.state, self.result, self.system = state, state.result, state.result.run.system
+        self._painter: SystemPainter | None = None
+
+    @property
+    def painter(self) -> SystemPainter:
+        assert self._painter, "bounds() lays it out"
+        return self._painter
+
+    def look(self) -> Look:
+        return Look(self.state.shown_chip, colouring=self.state.colouring, range_ps=self.state.range_ps)
+
+    def bounds(self, area: Box) -> Box:
+        """The system is laid out to fill the area, and again if its shape changes much."""
+        aspect = max(area.width, 1) / max(area.height, 1)
+        if not self._painter or not 0.8 < aspect / self._painter.aspect < 1.25:
+            self._painter = SystemPainter(self._chip_painter, aspect)
+        return self._painter.layout.bounds
+
+    def paint(self, painter: QPainter, view: QRectF, strip: QRectF, camera: Camera, look: Look) -> None:
+        self.painter.paint(painter, view, camera, self.state.system_instant, look)
+        paint_legend(painter, strip, self._legend, "Chips limited by", "Link brightness shows load")
+
+    def node_at(self, camera: Camera, at: QPointF) -> int | None:
+        return self.painter.layout.node_at(*camera.plan_point(at.x(), at.y()), 1 / camera.scale)
+
+    def select(self, node: int | None) -> None:
+        if node is not None and node < self.system.chips:
+            self.state.follow_chip(node)
+
+    def tooltip_at(self, camera: Camera, at: QPointF) -> str:
+        system, now, cables = self.system, self.state.system_instant, self.painter.cables
+        if (node := self.node_at(camera, at)) is not None:
+            facts = self._chip_facts(node) if node < system.chips else []
+            return facts_html(
+                node_name(system, node), facts + device_facts(system, node, now.link_load, now.is_loading)
+            )
+        place = (*camera.plan_point(at.x(), at.y()), _SLACK_PX / camera.scale)
+        if (link := cables.link_at(*place)) is not None:
+            return facts_html(*link_facts(system, link, now.link_load))
+        is_on_host_link = nearest_segment(cables.host_segments, *place) is not None
+        return facts_html("To the host", host_link_facts(system, now.is_loading)) if is_on_host_link else ""
+
+    def _chip_facts(self, chip: int) -> Facts:
+        now, split = self.state.system_instant, self.result.run.split
+        stage = now.stages[now.stage_of_chip[chip]]
+        facts = [("In", ", ".join(place))] if (place := place_of(self.system, chip)) else []
+        facts.append(("Role", split.describe_chip(chip)))
+        if stage.slot < 0:
+            return [*facts, ("Now", "idle: no micro-batch is ready for its stage")]
+        if now.ends and chip not in now.ends:
+            return [*facts, ("Now", "idle: it neither sends nor receives the message")]
+        piece, count = name_pieces(split)
+        facts.append(("Now", self.result.operator_name(stage.slot)))
+        facts += [(piece.capitalize(), f"{stage.micro_batch + 1:,} of {count:,}")] * (count > 1)
+        run = self.result.run
+        return [*facts, ("Limited by", limit_name(run.chip, self.result.totals[run.slots[stage.slot].stage].cause))]

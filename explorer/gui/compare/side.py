@@ -1,0 +1,196 @@
+"""One side of a comparison: its own controls, over its chip or system at the shared clock."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtWidgets import QGridLayout, QSizePolicy, QWidget
+
+from explorer.analysis.result import Result
+from explorer.analysis.trace.instant import look_up
+from explorer.analysis.trace.system_state import look_up_system
+from explorer.decisions.compare.side_words import with_words
+from explorer.decisions.compare.sides import Side
+from explorer.decisions.cost.prices import terms_of
+from explorer.drawing import theme
+from explorer.drawing.chip.geometry import Camera
+from explorer.drawing.chip.levels import level_camera
+from explorer.drawing.chip.painter import ChipPainter, Look
+from explorer.drawing.shapes import RIGHT, draw_text, font, text_width
+from explorer.drawing.system.painter import SystemPainter
+from explorer.gui.state.choices import with_chip, with_chips
+from explorer.gui.state.compare_state import CompareState
+from explorer.gui.widgets.canvas import Canvas
+from explorer.gui.widgets.chip_list import ChipList
+from explorer.gui.widgets.fields import Field, count_items, read_chips
+from explorer.gui.widgets.format_items import arithmetic_items
+from explorer.gui.widgets.style import button, column, facts_html
+from explorer.hardware.chip import load_chip
+from explorer.hardware.floorplan.graph import Box
+from explorer.wording.headline import describe_plan
+
+_TITLE_PX = 22
+_PLAN_KEYS = ("tp", "pp", "dp", "ep", "micro_batches")
+# The line, first column and columns of: chip, plan, chips, batch, format and the button.
+_ONE_LINE = ((0, 0, 3), (0, 9, 3), (0, 3, 2), (0, 5, 2), (0, 7, 2), (0, 12, 1))
+_TWO_LINES = ((0, 0, 6), (0, 6, 6), (1, 0, 4), (1, 4, 4), (1, 8, 4), (0, 12, 1))
+_PLAN_TIP = "Choose a plan, or type options and figures, as in weight_dtype=int8, tp=8, clock=1GHz"
+
+
+class SidePicture(Canvas):
+    def __init__(self, sides: CompareState, at: int, enter: Callable[[int], None]) -> None:
+        super().__init__(sides.explorer, f"Side {at + 1}")
+        self._sides, self._at, self._enter = sides, at, enter
+        self._chip: ChipPainter | None = None
+        self._system: SystemPainter | None = None
+        self.setMinimumSize(200, 90)
+        sides.moved.connect(self.update)
+        sides.changed.connect(self.update)
+        self.state.theme_changed.connect(lambda: setattr(self, "_chip", None))
+
+    @property
+    def result(self) -> Result | None:
+        results = self._sides.compared.results if self._sides.compared else []
+        return results[self._at] if self._at < len(results) else None
+
+    @property
+    def cursor_ps(self) -> int:
+        leg = self._sides.lap.legs[self._at] if self._sides.lap else None
+        return leg.cursor_ps(self._sides.clock_ps) if leg else 0
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        sides, view = self._sides, QRectF(self.rect())
+        with QPainter(self) as painter:
+            painter.fillRect(view, theme.CANVAS)
+            if not sides.compared or self._at >= len(sides.compared.results):
+                return
+            if not ((result := self.result) and sides.lap):
+                painter.setFont(font(13))
+                painter.setPen(theme.ERROR)
+                flags = int(Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap)
+                painter.drawText(view.adjusted(18, 0, -18, 0), flags, sides.compared.value["runs"][self._at]["error"])
+                return
+            self._paint_hardware(painter, view, result)
+            leg, title = sides.lap.legs[self._at], QRectF(10, 2, view.width() - 20, _TITLE_PX)
+            if not leg or sides.clock_ps > leg.length_ps:
+                painter.fillRect(view, theme.faded(theme.CANVAS, 0.6))
+                doing = "Finished, and waiting" if leg else "It has no such layer"
+            else:
+                doing = result.operator_name(result.run.slot_at(self.cursor_ps))
+            name = f"{result.run.split.chips:,} × {sides.compared.value['runs'][self._at]['label']}"
+            draw_text(painter, title, name, theme.TEXT, 12, bold=True)
+            draw_text(painter, title.adjusted(text_width(name, 12, True) + 12, 0, 0, 0), doing, theme.MUTED, 12, RIGHT)
+
+    def _paint_hardware(self, painter: QPainter, view: QRectF, result: Result) -> None:
+        area = Box(6, _TITLE_PX + 2, view.width() - 12, view.height() - _TITLE_PX - 6)
+        if not self._chip or self._chip.result is not result:
+            self._chip, self._system = ChipPainter(result), None
+        painter.save()
+        if self._sides.shows_system:
+            if not self._system or self._system.aspect != area.width / area.height:
+                self._system = SystemPainter(self._chip, area.width / area.height)
+            camera = Camera.framing(self._system.layout.bounds, area)
+            self._system.paint(painter, view, camera, look_up_system(result, self.cursor_ps, 0), Look())
+        else:
+            camera = level_camera(self._chip.geometry, "chip", int(result.run.machine.tiles[0]), area)
+            self._chip.paint(painter, view, camera, look_up(result, self.cursor_ps), Look())
+        painter.restore()
+
+    def tooltip_at(self, at: QPointF) -> str:
+        return "Double-click to explore this run" if self.result else ""
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        if self.result:
+            self._enter(self._at)
+
+
+class SideCard(QWidget):
+    def __init__(self, sides: CompareState, at: int, chips: ChipList, enter: Callable[[int], None]) -> None:
+        super().__init__()
+        self._sides, self._at, self._chip_list = sides, at, chips
+
+        def field(caption: str, width_px: int, alter: Callable[[Side, str], Side], editable: bool = True) -> Field:
+            made = Field(caption, width_px, lambda text: sides.change_sides(lambda old: alter(old, text), at), editable)
+            made.box.setAccessibleName(f"{caption} of side {at + 1}")
+            return made
+
+        self.chip = field("Chip", 100, self._with_chip, editable=False)
+        self.chips = field("Chips", 70, self._with_chips)
+        self.batch = field("Batch", 70, lambda old, text: with_words(old, f"batch={text}"))
+        self.dtype = field("Format", 78, lambda old, text: with_words(old, f"dtype={text or 'auto'}"), editable=False)
+        self.plan = field("Plan, more", 90, with_words)
+        self.remove = button("×", self._leave, "quiet", "Remove this side")
+        self.picture, bar = SidePicture(sides, at, enter), QWidget()
+        self._fields, self._grid = (self.chip, self.plan, self.chips, self.batch, self.dtype), QGridLayout(bar)
+        self._grid.setContentsMargins(3, 3, 3, 3)
+        self._grid.setSpacing(3)
+        self.remove.setFixedWidth(18)
+        self.remove.setStyleSheet("padding: 0;")
+        for one in self._fields:
+            one.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+            one.setMinimumWidth(40)
+            if layout := one.layout():
+                layout.setContentsMargins(6, 2, 3, 2)
+        column(self, bar, self.picture).setStretchFactor(self.picture, 1)
+        sides.changed.connect(self._refresh)
+
+    def arrange(self, is_low: bool) -> None:
+        """The controls take one line in a card that is low, and two otherwise."""
+        places = _ONE_LINE if is_low else _TWO_LINES
+        for part, (line, first, columns) in zip((*self._fields, self.remove), places, strict=True):
+            self._grid.addWidget(part, line, first, 1, columns)
+        for at in range(self._grid.columnCount()):
+            self._grid.setColumnStretch(at, at < places[-1][1])
+        self.setStyleSheet(f"QComboBox, QLineEdit {{ font-size: {11 if is_low else 13}px; }}")
+
+    @staticmethod
+    def _with_chip(side: Side, reference: str) -> Side:
+        return (
+            side if reference == side.options.chip else Side(with_chip(side.options, reference), terms_of(side.prices))
+        )
+
+    @staticmethod
+    def _with_chips(side: Side, text: str) -> Side:
+        return replace(side, options=with_chips(side.options, read_chips(text)))
+
+    def _leave(self) -> None:
+        self._sides.change(lambda old: replace(old, sides=old.sides[: self._at] + old.sides[self._at + 1 :]))
+
+    def _refresh(self) -> None:
+        compared = self._sides.compared
+        if not compared or self._at >= len(compared.results):
+            return
+        options, run = compared.comparison.sides[self._at].options, compared.value["runs"][self._at]
+        result = compared.results[self._at]
+        chip = result.run.chip if result else load_chip(options.chip, options.settings)
+        self.remove.setEnabled(len(compared.results) > 1)
+        entries = [
+            (chip.name if key == options.chip else name, key) for name, key in self._chip_list.entries(options.chip)
+        ]
+        self.chip.offer(entries, options.chip)
+        counts = count_items(*(count for count in (1, 2, 4, 8, 16, 32, 64) if count <= chip.most_chips))
+        self.chips.offer(
+            [("Fewest that fit", "auto"), *counts], str(options.chips or "auto"), f"{options.chips or 'Auto'}"
+        )
+        self.batch.offer(count_items(1, 8, 32, 128, 512, 2048, 8192), str(options.batch), f"{options.batch:,}")
+        dtype = options.dtype or chip.default_dtype
+        if result and result.run.options.dtype == options.dtype:
+            self.dtype.offer(*arithmetic_items(result.run))
+        else:
+            self.dtype.offer([(name.upper(), name) for name in dict.fromkeys((*chip.dtypes, dtype))], dtype)
+        # A basis may have multiplied the chips, and then the plans on offer are not this side's own.
+        is_own = result is not None and result.run.options == options
+        plans = [("Best plan", ",".join(f"{key}=auto" for key in (*_PLAN_KEYS, "sharding")))] + [
+            (plan["text"], ",".join([f"chips={run['chips']}", *(f"{key}={plan[key]}" for key in _PLAN_KEYS)]))
+            for plan in (run["plans"] if is_own else ())
+            if plan["status"] != "rejected"
+        ]
+        stored = ("int8", "fp8", "auto")
+        plans += [
+            (f"{name} in {one}", f"{key}_dtype={one}")
+            for key, name in (("weight", "Weights"), ("kv", "Cache"))
+            for one in stored
+        ]
+        self.plan.offer(plans, "", (describe_plan(run).partition(" · ")[2] or "One chip") if result else "–")
+        self.plan.setToolTip(facts_html(self.plan.box.currentText(), [("", _PLAN_TIP)]))

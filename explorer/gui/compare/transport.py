@@ -1,0 +1,115 @@
+"""Play a comparison: the buttons, and the sides' timelines under one cursor."""
+
+from PySide6.QtCore import QElapsedTimer, QPointF, QRectF, QSizeF, Qt, QTimer
+from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QPixmap
+from PySide6.QtWidgets import QWidget
+
+from explorer.drawing import theme
+from explorer.drawing.shapes import draw_box, paint_layer
+from explorer.drawing.timeline.lanes import LANE_PX, Lanes
+from explorer.gui.controls.transport import SymbolButton
+from explorer.gui.state.compare_state import CompareState
+from explorer.gui.widgets.canvas import Canvas
+from explorer.gui.widgets.fields import Dropdown
+from explorer.gui.widgets.style import button, column, facts_html, label, row
+from explorer.units.display import format_time
+from explorer.wording.limits import limit_name
+
+_FRAME_MS, _LONGEST_FRAME_S = 16, 0.1
+
+
+class LanesView(Canvas):
+    def __init__(self, sides: CompareState) -> None:
+        super().__init__(sides.explorer, "Timelines of the sides")
+        self._sides = sides
+        self._painted: tuple[object, QPixmap] | None = None
+        sides.moved.connect(self.update)
+        sides.changed.connect(self._fit)
+
+    def _fit(self) -> None:
+        self._painted = None
+        self.setFixedHeight(Lanes.height_px(len(self._sides.compared.results) if self._sides.compared else 0) + 6)
+
+    @property
+    def lanes(self) -> Lanes | None:
+        if not ((compared := self._sides.compared) and (lap := self._sides.lap)):
+            return None
+        labels = [run["label"] for run in compared.value["runs"]]
+        return Lanes(lap, compared.results, labels, QRectF(self.rect()).adjusted(12, 3, -12, 0))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), theme.PANEL)
+            if not (lanes := self.lanes):
+                return
+            if not self._painted or self._painted[0] != (lanes.lap, self.size(), self.state.theme):
+                layer = paint_layer(QSizeF(self.size()), self.devicePixelRatioF(), lanes.paint, fill=theme.PANEL)
+                self._painted = (lanes.lap, self.size(), self.state.theme), layer
+            painter.drawPixmap(0, 0, self._painted[1])
+            draw_box(painter, QRectF(lanes.x_at(self._sides.clock_ps) - 1, 0, 2, lanes.track.bottom()), theme.TEXT)
+
+    def tooltip_at(self, at: QPointF) -> str:
+        if not ((lanes := self.lanes) and self._sides.compared and lanes.track.contains(at)):
+            return ""
+        side = min(int(at.y() - lanes.track.top()) // LANE_PX, len(lanes.lap.legs) - 1)
+        leg, result = lanes.lap.legs[side], self._sides.compared.results[side]
+        if not (leg and result) or (clock_ps := lanes.share_at(at.x()) * lanes.lap.length_ps) > leg.length_ps:
+            return ""
+        stage = result.run.slots[index := result.run.slot_at(leg.cursor_ps(clock_ps))].stage
+        limit = limit_name(result.run.chip, result.totals[stage].cause)
+        facts = [("Time", format_time(stage.duration_ps)), ("Limited by", limit)]
+        return facts_html(result.operator_name(index), facts)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if (lanes := self.lanes) and event.buttons() & Qt.MouseButton.LeftButton:
+            self._sides.seek(lanes.share_at(event.position().x()))
+
+    mouseMoveEvent = mousePressEvent
+
+
+class CompareTransport(QWidget):
+    def __init__(self, sides: CompareState, progress: QWidget) -> None:
+        super().__init__()
+        self._sides, self.lanes, bar = sides, LanesView(sides), QWidget()
+        self.play = SymbolButton("play", 1, "Play or pause (Space)", lambda: sides.set_playing(not sides.is_playing))
+        self.play.setProperty("role", "primary")
+        back = SymbolButton("layer", -1, "Previous layer (↑)", lambda: sides.step_layer(-1))
+        on = SymbolButton("layer", 1, "Next layer (↓)", lambda: sides.step_layer(1))
+        self.mode, self.clock = Dropdown(), label(role="muted")
+        self.mode.setAccessibleName("How the sides play")
+        self.mode.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.mode.addItems(["In step by layer", "Race on one clock"])
+        self.mode.setMinimumWidth(140)
+        self.mode.activated.connect(lambda index: sides.set_racing(bool(index)))
+        self.level = button("", lambda: sides.show_system(not sides.shows_system), "quiet", "Chip or system (U)")
+        self.clock.setMinimumWidth(1)
+        layout = row(bar, back, self.play, on, self.mode, self.level, self.clock, progress, margins=(12, 4), spacing=5)
+        layout.setStretchFactor(self.clock, 1)
+        layout.insertSpacing(3, 8)
+        self.clock.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        column(self, bar, self.lanes)
+        self._since, self._frames = QElapsedTimer(), QTimer(self, interval=_FRAME_MS)
+        self._frames.timeout.connect(lambda: sides.advance(min(self._since.restart() / 1000, _LONGEST_FRAME_S)))
+        sides.playback_changed.connect(self._refresh)
+        sides.moved.connect(self._show_clock)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        sides = self._sides
+        self.play.symbol = "pause" if sides.is_playing else "play"
+        self.play.update()
+        self.mode.setCurrentIndex(sides.is_racing)
+        self.level.setText("Show a chip" if sides.shows_system else "Show the systems")
+        self._since.start()
+        if sides.is_playing:
+            self._frames.start()
+        else:
+            self._frames.stop()
+
+    def _show_clock(self) -> None:
+        if not (lap := self._sides.lap):
+            self.clock.clear()
+            return
+        is_spread = any(leg and leg.length_ps > 1.01 * (leg.to_ps - leg.from_ps) for leg in lap.legs)
+        name = lap.name + ", waits and repeats spread evenly" * is_spread
+        self.clock.setText(f"{name} · {format_time(self._sides.clock_ps)} of {format_time(lap.length_ps)}")

@@ -1,0 +1,259 @@
+"""Two to four runs side by side, in place of the single run's views."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtGui import QHideEvent
+from PySide6.QtWidgets import QGridLayout, QWidget
+
+from explorer.decisions.compare.basis import BASES
+from explorer.decisions.compare.comparison import Compared, compare
+from explorer.decisions.compare.rows import remarks
+from explorer.decisions.compare.side_words import with_words
+from explorer.decisions.compare.sides import MOST_SIDES, Comparison, Runs, Side
+from explorer.decisions.cost.prices import Prices, terms_of
+from explorer.decisions.sweep.definition import read_latency_limit
+from explorer.errors import InputError
+from explorer.gui.compare.side import SideCard
+from explorer.gui.compare.tables import CompareTables
+from explorer.gui.compare.transport import CompareTransport
+from explorer.gui.jobs.background import Background, Job
+from explorer.gui.state.choices import with_chip, with_files, with_model
+from explorer.gui.state.compare_state import CompareState
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.widgets.changed_bar import ChangedBar, Tag, without
+from explorer.gui.widgets.chip_list import ChipList
+from explorer.gui.widgets.fields import Field, count_items
+from explorer.gui.widgets.progress import Progress
+from explorer.gui.widgets.style import button, column, label, row
+from explorer.hardware.spec.layers import shipped_chips
+from explorer.units.display import format_seconds
+from explorer.wording.conditions import ChangedOption, changed_options
+from explorer.workload.phases import phases_of
+from explorer.workload.presets import presets
+
+_RIVALS = ("h100", "h200", "maia-100", "mtia-300")  # a new side starts as the first that is not there yet
+
+
+class CompareView(QWidget):
+    def __init__(
+        self,
+        state: ExplorerState,
+        background: Background,
+        chips: ChipList,
+        export: Callable[[], None],
+        leave: Callable[[], None],
+    ) -> None:
+        super().__init__()
+        self.state, self._background, self._leave, self._runs = state, background, leave, Runs()
+        self.sides = sides = CompareState(state)
+        self._job: Job | None = None
+        self.bar = self._make_bar(export)
+        self.verdict, self.remarks = label(role="heading", wraps=True), label(role="muted", wraps=True)
+        self.cards = [SideCard(sides, at, chips, self.enter) for at in range(MOST_SIDES)]
+        self.transport, self.tables = CompareTransport(sides, Progress(background)), CompareTables(sides)
+        head, pictures, left = QWidget(), QWidget(), QWidget()
+        self._grid = QGridLayout(pictures)
+        self._grid.setContentsMargins(8, 0, 0, 0)
+        self._grid.setSpacing(3)
+        self._arrange(0)
+        column(head, self.verdict, self.remarks, margins=(14, 4))
+        column(left, head, pictures, self.transport).setStretchFactor(pictures, 1)
+        halves = row(self, left, self.tables, spacing=6)
+        halves.setContentsMargins(0, 0, 6, 0)
+        halves.setStretchFactor(left, 13)
+        halves.setStretchFactor(self.tables, 7)
+        self.tables.setMinimumWidth(380)
+        sides.requested.connect(self._compare)
+        sides.changed.connect(self._refresh)
+        background.jobs_changed.connect(self._follow_jobs)
+
+    def _make_bar(self, export: Callable[[], None]) -> QWidget:
+        sides, bar = self.sides, QWidget()
+
+        def shared(caption: str, width_px: int, key: str, editable: bool = True) -> Field:
+            def chosen(text: str) -> None:
+                sides.change_sides(lambda side: with_words(side, f"{key}={text}"))
+
+            return Field(caption, width_px, chosen, editable)
+
+        self.model = Field("Model", 150, self._choose_model, editable=True)
+        self.phase, self.tokens = shared("Phase", 88, "phase", editable=False), shared("Tokens", 88, "tokens")
+        self.output_tokens = shared("Output tokens", 92, "output_tokens")
+        self.basis = Field("Basis", 130, lambda basis: sides.change(lambda old: replace(old, basis=basis)))
+        self.limit = Field("Latency limit", 120, self._choose_limit, editable=True)
+        self.add = button("Add a side", lambda: sides.change(self._with_another))
+        self.back = button("Back to one run", self._leave, "quiet", "Ctrl+K")
+        fields = (self.model, self.phase, self.tokens, self.output_tokens, self.basis, self.limit)
+        row(bar, *fields, self.add, None, self.back, button("Export", export, "primary"), margins=(12, 6), spacing=7)
+        self.changed, both = ChangedBar(), QWidget()
+        column(both, bar, self.changed)
+        sides.changed.connect(self._show_changed)
+        return both
+
+    def _show_changed(self) -> None:
+        """Every option of a side that the fields do not show for it."""
+        if not (compared := self.sides.compared):
+            return
+        tags, first = [], compared.comparison.sides[0].options
+        for at, (side, run) in enumerate(zip(compared.comparison.sides, compared.value["runs"], strict=True)):
+            shared = [
+                name
+                for name in ("phase", "tokens", "output_tokens")
+                if name in run and getattr(side.options, name) == getattr(first, name)
+            ]
+            for one in changed_options(side.options, ["chips", "batch", "dtype", *shared]):
+                tags.append(Tag(f"{run['label']}: {one.text}", partial(self._clear, at, one)))
+        self.changed.show_tags(tags)
+
+    def _clear(self, at: int, changed: ChangedOption) -> None:
+        self.sides.change_sides(lambda side: replace(side, options=without(side.options, changed)), at)
+
+    @property
+    def is_busy(self) -> bool:
+        return self._job in self._background.jobs
+
+    def start_from_the_run(self, prices: Prices) -> None:
+        if result := self.state.result:
+            self._runs = Runs()
+            self.sides.is_edited = False
+            self._runs.add(result, self.state.summary)
+            self.sides.request(self._with_another(Comparison((Side(result.run.options, prices),))))
+
+    def clear(self) -> None:
+        self._background.cancel(self._job)
+        self._runs = Runs()
+        self.sides.clear()
+        self._arrange(0)
+
+    def open(self, comparison: Comparison, runs: Runs, at_once: bool) -> None:
+        """`runs` are those already made."""
+        self._background.cancel(self._job)
+        self._runs = runs
+        if at_once:
+            self.sides.show(compare(comparison, runs))
+        else:
+            self.sides.request(comparison)
+
+    def take_files(self, paths: Sequence[Path]) -> None:
+        """A chip becomes another side, and a model that of all."""
+
+        def alter(old: Comparison) -> Comparison:
+            for path in paths:
+                first = old.sides[0]
+                if (options := with_files(first.options, [path])).model != first.options.model:
+                    old = replace(old, sides=tuple(self._with_model(side, options.model) for side in old.sides))
+                else:
+                    old = replace(old, sides=(*old.sides, Side(options, terms_of(first.prices))))
+            return old
+
+        self._runs = Runs()  # a file may have changed since it was last run
+        self.sides.change(alter)
+
+    @staticmethod
+    def _with_another(old: Comparison) -> Comparison:
+        first, taken = old.sides[0], [side.options.chip for side in old.sides]
+        chip = next(name for name in (*_RIVALS, *shipped_chips()) if name not in taken)
+        return replace(old, sides=(*old.sides, Side(with_chip(first.options, chip), terms_of(first.prices))))
+
+    @staticmethod
+    def _with_model(side: Side, reference: str) -> Side:
+        return replace(side, options=with_model(side.options, reference))
+
+    def _choose_model(self, reference: str) -> None:
+        self.sides.change_sides(lambda side: self._with_model(side, reference))
+
+    def _choose_limit(self, text: str) -> None:
+        is_auto = not text or text.lower().startswith(("auto", "the slowest"))
+        self.sides.change(lambda old: replace(old, limit_s=None if is_auto else read_latency_limit(text)))
+
+    def _compare(self) -> None:
+        asked, known = self.sides.asked, self._runs
+        assert asked
+
+        def work(job: Job) -> tuple[Compared, Runs] | str:
+            try:
+                return compare(asked, runs := Runs(job.cancellation, known), job.report), runs
+            except InputError as error:
+                return str(error)
+
+        def done(outcome: tuple[Compared, Runs] | str) -> None:
+            if isinstance(outcome, str):
+                self.sides.fail(outcome)
+            else:
+                self._runs = outcome[1]
+                self.sides.show(outcome[0])
+
+        self._background.cancel(self._job)
+        self._job = self._background.start("Comparing", work, done)
+        if not self.sides.compared:
+            chips = " and ".join(Path(side.options.chip).name for side in asked.sides)
+            self.remarks.setText(f"{Path(asked.sides[0].options.model).name} on {chips}")
+        self._follow_jobs()
+
+    def _follow_jobs(self) -> None:
+        for part in (self.tables.figures, self.tables.layers):
+            part.setEnabled(not self.is_busy)
+        for piece in (self.tables, self.model, self.phase, self.basis, self.add):
+            piece.setVisible(bool(self.sides.compared))
+        if compared := self.sides.compared:
+            self.verdict.setText("Comparing…" if self.is_busy else compared.value["verdict"]["text"])
+        else:
+            for field in (self.tokens, self.output_tokens, self.limit):
+                field.hide()
+            self.verdict.setText("Comparing…" if self.is_busy else "Nothing is compared. Go back, and start again.")
+
+    def enter(self, at: int) -> None:
+        assert self.sides.compared
+        if not (result := self.sides.compared.results[at]):
+            return
+        summary = self.sides.compared.value["runs"][at]
+        cursor_ps = self.cards[at].picture.cursor_ps
+
+        def show() -> None:
+            self.state.cancel()
+            self.state.show(result, summary)
+            self.state.seek(cursor_ps)
+
+        self._leave()
+        if self.sides.has_the_run:
+            show()
+        else:
+            self.state.give_way(result.run.options, show)
+
+    def _arrange(self, count: int) -> None:
+        """In a row, or four in a square."""
+        is_square = count == MOST_SIDES
+        for at, card in enumerate(self.cards):
+            card.arrange(is_low=is_square)
+            self._grid.addWidget(card, *(divmod(at, 2) if is_square else (0, at)))
+            self._grid.setColumnStretch(at, at < (2 if is_square else count))
+            card.setVisible(at < count)
+        self._grid.setRowStretch(0, 1)
+        self._grid.setRowStretch(1, is_square)
+
+    def _refresh(self) -> None:
+        self._follow_jobs()
+        if not (compared := self.sides.compared):
+            return
+        comparison, count, options = compared.comparison, len(compared.results), compared.comparison.sides[0].options
+        self.remarks.setText(" ".join(remarks(compared.value)))
+        if count != sum(not card.isHidden() for card in self.cards):
+            self._arrange(count)
+        self.add.setEnabled(count < MOST_SIDES)
+        self.model.offer([(name, name) for name in presets()], options.model, compared.value["model"])
+        self.basis.offer([(basis.title, key) for key, basis in BASES.items()], comparison.basis)
+        limit = format_seconds(comparison.limit_s) if comparison.limit_s else "The slowest's"
+        self.limit.offer([("The slowest's", "auto"), *((f"{ms} ms",) * 2 for ms in (10, 30, 100))], "", limit)
+        self.limit.setVisible(comparison.basis == "latency")
+        if run := next((result.run for result in compared.results if result), None):
+            self.phase.offer([(phase.capitalize(), phase) for phase in phases_of(run.model)], run.sizes.phase)
+            for field, value in ((self.tokens, run.sizes.tokens), (self.output_tokens, run.sizes.output_tokens)):
+                field.offer(count_items(128, 256, 512, 1024, 2048, 4096, 8192), str(value), f"{value:,}")
+            self.tokens.setVisible(run.model.takes_tokens)
+            self.output_tokens.setVisible(run.sizes.phase == "serve")
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self.sides.set_playing(False)

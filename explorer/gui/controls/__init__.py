@@ -1,0 +1,1 @@
+"""The bars that choose the run, and the transport that plays it."""

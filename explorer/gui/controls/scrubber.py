@@ -1,0 +1,91 @@
+"""The whole run in one strip, with the clock beside it."""
+
+import numpy as np
+from PySide6.QtCore import QRectF, QTimer
+from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QPixmap
+from PySide6.QtWidgets import QSizePolicy, QWidget
+
+from explorer.analysis.trace.curves import slots_at
+from explorer.drawing import theme
+from explorer.drawing.shapes import RIGHT, draw_box, draw_text, fill_rectangles
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.units.display import format_time
+
+_CLOCK_PX = 165
+_READABLE_MS = 66  # nobody reads a clock that changes more often
+
+
+class Scrubber(QWidget):
+    """The whole run, coloured by bound, with the stretch that the timeline shows."""
+
+    def __init__(self, state: ExplorerState) -> None:
+        super().__init__()
+        self.state = state
+        self._strip: QPixmap | None = None
+        self.setAccessibleName("Position in the run")
+        self.setMinimumSize(_CLOCK_PX + 80, 24)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        for event in (state.result_changed, state.theme_changed):
+            event.connect(lambda: setattr(self, "_strip", None))
+        self._due = QTimer(self, singleShot=True, interval=_READABLE_MS)
+        self._due.timeout.connect(self.update)
+        state.cursor_moved.connect(self._follow_cursor)
+        state.view_changed.connect(self.update)
+
+    def _follow_cursor(self) -> None:
+        if not self.state.is_playing:
+            self.update()
+        elif not self._due.isActive():
+            self._due.start()
+
+    @property
+    def _length_px(self) -> int:
+        return self.width() - _CLOCK_PX
+
+    @property
+    def _strip_px(self) -> int:
+        """In the screen's own pixels."""
+        return round(self._length_px * self.devicePixelRatioF())
+
+    def _paint_strip(self) -> QPixmap:
+        assert self.state.result
+        result, length = self.state.result, self._strip_px
+        strip = QPixmap(length, 10)
+        times_ps = (np.arange(length) + 0.5) * (result.run.duration_ps / length)
+        slots = slots_at(result, times_ps)
+        bounds = np.array([result.totals[result.run.slots[at].stage].bound for at in slots.tolist()])
+        columns = np.tile([0.0, 0, 1, 10], (length, 1))
+        columns[:, 0] = np.arange(length)
+        with QPainter(strip) as painter:
+            for bound, colour in theme.BOUND.items():
+                fill_rectangles(painter, columns[bounds == bound], theme.mix(theme.PANEL, colour, 0.5))
+        return strip
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if not self.state.result:
+            return
+        if self._strip is None or self._strip.width() != self._strip_px:
+            self._strip = self._paint_strip()
+        state, duration_ps, middle = self.state, self.state.result.run.duration_ps, self.height() // 2
+        left, right, x = (time_ps / duration_ps * self._length_px for time_ps in (*state.view_ps, state.cursor_ps))
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.drawPixmap(0, middle - 5, self._length_px, 10, self._strip)
+            draw_box(
+                painter,
+                QRectF(left + 0.5, middle - 7.5, max(right - left - 1, 3), 15),
+                theme.faded(theme.ACCENT, 0.25),
+                3,
+                theme.ACCENT,
+            )
+            draw_box(painter, QRectF(max(x - 1, 0), middle - 10, 2, 20), theme.TEXT, 1)
+            clock = f"{format_time(state.cursor_ps, 5)} of {format_time(duration_ps)}"
+            draw_text(painter, QRectF(self._length_px, 0, _CLOCK_PX, self.height()), clock, theme.MUTED, 12, RIGHT)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self.mouseMoveEvent(event)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if self.state.result:
+            self.state.set_playing(False)
+            self.state.seek(int(event.position().x() / self._length_px * self.state.result.run.duration_ps))

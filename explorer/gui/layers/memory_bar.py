@@ -1,0 +1,55 @@
+"""How the fullest chip's memory divides into weights, cache, activations and training state."""
+
+from PySide6.QtCore import QRectF
+from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtWidgets import QWidget
+
+from explorer.drawing import theme
+from explorer.drawing.shapes import RIGHT, draw_box, draw_legend, draw_text
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.widgets.style import facts_html
+from explorer.units.display import format_bytes
+from explorer.workload.graph import Kind
+
+_PARTS = (
+    ("weight_bytes", "Weights", Kind.WEIGHT),
+    ("cache_bytes", "Cache", Kind.CACHE),
+    ("activation_bytes", "Activations", Kind.ACTIVATION),
+    ("training_bytes", "Training", Kind.OUTPUT),
+)
+
+
+class MemoryBar(QWidget):
+    def __init__(self, state: ExplorerState) -> None:
+        super().__init__()
+        self.state = state
+        self.setAccessibleName("Memory of a chip")
+        self.setFixedHeight(56)
+        state.result_changed.connect(self._refresh)
+        state.theme_changed.connect(self._refresh)
+
+    def _refresh(self) -> None:
+        if not self.state.result:
+            return
+        memory = self.state.summary["memory"]
+        self.setToolTip(facts_html("The fullest chip", [(name, format_bytes(memory[key])) for key, name, _ in _PARTS]))
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if not self.state.result:
+            return
+        memory, line = self.state.summary["memory"], QRectF(14, 4, self.width() - 26, 16)
+        parts = [(memory[key], name, theme.TENSOR[kind]) for key, name, kind in _PARTS if memory[key]]
+        used = f"{format_bytes(sum(size for size, *_ in parts))} of {format_bytes(memory['capacity_bytes'])}"
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            dram = self.state.result.run.chip.get("dram.label")
+            draw_text(painter, line, f"{dram} of a chip" if dram else "SRAM for tensors", theme.MUTED, 11)
+            draw_text(painter, line, used, theme.TEXT, 11, RIGHT)
+            bar, x = QRectF(line.x(), 23, line.width(), 9), line.x()
+            draw_box(painter, bar, theme.EMPTY_MEMORY, 2, theme.BORDER)
+            for size_bytes, _, colour in parts:
+                width = max(bar.width() * size_bytes / memory["capacity_bytes"], 1)
+                draw_box(painter, QRectF(x, bar.y(), width, bar.height()), colour)
+                x += width
+            draw_legend(painter, QRectF(14, 36, self.width(), 18), [(name, colour) for _, name, colour in parts], 10)

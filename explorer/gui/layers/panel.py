@@ -1,0 +1,176 @@
+"""The model's layers and operators, each with its time and what limits it."""
+
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtWidgets import (
+    QLineEdit,
+    QTreeWidget,
+    QTreeWidgetItem,
+    QWidget,
+)
+
+from explorer.analysis.bottleneck.causes import bound_of
+from explorer.analysis.metrics.operator_groups import total_group
+from explorer.analysis.result import Result
+from explorer.drawing import theme
+from explorer.drawing.captions import bound_names
+from explorer.drawing.shapes import draw_legend, draw_text
+from explorer.gui.layers.delegate import ROW, RowDelegate
+from explorer.gui.layers.memory_bar import MemoryBar
+from explorer.gui.layers.rows import Row, list_rows, search_slots
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.widgets.style import button, column, facts_html, label, row
+from explorer.simulation.run import Run
+from explorer.units.display import counted, format_share, format_time, unbroken
+from explorer.wording.limits import limit_name
+
+
+class _Legend(QWidget):
+    def __init__(self, state: ExplorerState) -> None:
+        super().__init__()
+        self.state = state
+        self.setFixedHeight(60)
+        state.result_changed.connect(self.update)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self.state.result:
+            names = bound_names(self.state.result.run.chip)
+            with QPainter(self) as painter:
+                painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+                line = QRectF(14, 4, self.width() - 20, 18)
+                draw_text(painter, line, "Bar length is time. Limited by:", theme.MUTED, 11)
+                draw_legend(
+                    painter, line.translated(0, 19), [(name, theme.BOUND[bound]) for bound, name in names.items()], 10
+                )
+
+
+class LayersPanel(QWidget):
+    def __init__(self, state: ExplorerState) -> None:
+        super().__init__()
+        self.state = state
+        self.tree = QTreeWidget()
+        self.tree.setAccessibleName("Layers")
+        self.tree.setHeaderHidden(True)
+        self.tree.setIndentation(0)
+        self.tree.setUniformRowHeights(True)
+        self.tree.setExpandsOnDoubleClick(False)
+        self.tree.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.tree.setItemDelegate(RowDelegate(self.tree))
+        self.tree.itemClicked.connect(lambda item: state.go_to_operator(item.data(0, ROW)[0]))
+        self.search = QLineEdit(placeholderText="Search  Ctrl+F", clearButtonEnabled=True)
+        self.search.setObjectName("search")
+        self.search.setAccessibleName("Search the layers")
+        self.search.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.search.textChanged.connect(self._rearrange)
+        self.search.returnPressed.connect(self._go_to_first_match)
+        self.slowest = button("Slowest first", self._rearrange, "quiet", "Sort the layers by their time")
+        self.slowest.setCheckable(True)
+        self.slowest.setStyleSheet("QPushButton { padding: 2px 5px; font-size: 12px; }")
+        self.found = label(role="muted", wraps=True)
+        self.found.setContentsMargins(14, 0, 10, 3)
+        self.found.hide()
+        self._matches: dict[int, list[int]] = {}  # by layer, the operators that the search finds
+        self._model = ""
+        self._listed_for: int | None = None  # the layer at the cursor
+        self._open: QTreeWidgetItem | None = None
+        self._longest_ps = 1
+        heading = QWidget()
+        row(heading, self.search, self.slowest, margins=(10, 5), spacing=4)
+        column(self, heading, self.found, self.tree, _Legend(state), MemoryBar(state))
+        self.setMinimumWidth(264)
+        state.result_changed.connect(self._follow_run)
+        state.theme_changed.connect(self._list_layers)
+        state.operator_changed.connect(self._follow_cursor)
+
+    def _follow_run(self) -> None:
+        """Words that were typed for one model would hide the layers of the next."""
+        if self._model != self.state.options.model and self.search.text():
+            self.search.clear()
+        else:
+            self._search()
+        self._model = self.state.options.model
+
+    def _rearrange(self) -> None:
+        self._search()
+        if self.slowest.isChecked() or self._matches:
+            self.tree.scrollToTop()
+
+    def _search(self) -> None:
+        if not self.state.result:
+            return
+        run = self.state.result.run
+        self._matches = search_slots(run, self.search.text())
+        group = total_group(run, [at for slots in self._matches.values() for at in slots])
+        count = len(set(run.partition.shard.loads.homes[list(self._matches)].tolist()))
+        scope = ", over all steps" * (run.sizes.phase == "serve") + ", in the mean stage" * (run.split.pp > 1)
+        words = (
+            f"{format_time(group.time_ps)} in {counted(count, 'layer')}{scope}. Tiles idle "
+            f"{format_share(group.idle_share)}, hottest link {format_share(group.link_share)} busy."
+        )
+        self.found.setText(unbroken(words) if count else "No layer or operator has these words.")
+        self.found.setVisible(bool(self.search.text().strip()))
+        self._list_layers()
+
+    def _rows(self, run: Run, current: int, times_ps: list[int]) -> list[Row]:
+        is_sorted = self.slowest.isChecked()
+        if self.search.text().strip():
+            rows = [Row(run.partition.layers[at].name, range(at, at + 1)) for at in self._matches]
+        else:
+            rows = list_rows(run, current, times_ps if is_sorted else None)
+        return sorted(rows, key=lambda one: -times_ps[one.layers[0]]) if is_sorted else rows
+
+    def _go_to_first_match(self) -> None:
+        if first := self.tree.topLevelItem(0):
+            self.state.go_to_operator(first.data(0, ROW)[0])
+        self.window().setFocus()
+
+    def _item(self, name: str, slot: int, time_ps: float, cause: str, count: int = 1) -> QTreeWidgetItem:
+        assert self.state.result
+        item, limit = QTreeWidgetItem([name]), limit_name(self.state.result.run.chip, cause)
+        item.setData(0, ROW, (slot, float(time_ps), bound_of(cause), min(time_ps / self._longest_ps, 1), count))
+        facts = [("Time" if count == 1 else f"Each of {count}", format_time(time_ps)), ("Limited by", limit)]
+        item.setToolTip(0, facts_html(name, facts))
+        return item
+
+    def _layer_times_ps(self, result: Result) -> list[int]:
+        """During a search, those of the operators that match."""
+        run, layers = result.run, range(len(result.run.layer_slots))
+        if self._matches:
+            return [sum(run.slots[at].stage.duration_ps for at in self._matches.get(layer, ())) for layer in layers]
+        return [end - start for start, end in map(result.layer_span_ps, layers)]
+
+    def _list_layers(self) -> None:
+        """Only the layer at the cursor is open."""
+        if not self.state.result:
+            return
+        result, run = self.state.result, self.state.result.run
+        times_ps = self._layer_times_ps(result)
+        self._listed_for = current = run.slots[self.state.slot_index].layer
+        self._longest_ps, self._open, scrolled = max(*times_ps, 1), None, self.tree.verticalScrollBar().value()
+        self.tree.clear()
+        for name, layers in self._rows(run, current, times_ps):
+            mean_ps, slots = sum(times_ps[at] for at in layers) / len(layers), run.layer_slots[layers[0]]
+            first = self._matches.get(layers[0], slots)[0]
+            item = self._item(name, first, mean_ps, result.cause_of(slots), len(layers))
+            self.tree.addTopLevelItem(item)
+            if current in layers:
+                for at in slots:
+                    stage = run.slots[at].stage
+                    item.addChild(self._item(stage.work.name, at, stage.duration_ps, result.totals[stage].cause))
+                item.setExpanded(True)
+                self._open = item
+        self.tree.doItemsLayout()
+        self.tree.verticalScrollBar().setValue(scrolled)
+        if self._open:
+            self.tree.scrollToItem(self._open.child(self._open.childCount() - 1) or self._open)
+            self.tree.scrollToItem(self._open)
+        self._follow_cursor()
+
+    def _follow_cursor(self) -> None:
+        assert self.state.result
+        run, index = self.state.result.run, self.state.slot_index
+        layer = run.slots[index].layer
+        if layer != self._listed_for:
+            self._list_layers()
+        elif self._open:
+            self.tree.setCurrentItem(self._open.child(index - run.layer_slots[layer][0]) or self._open)

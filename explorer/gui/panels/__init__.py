@@ -1,0 +1,1 @@
+"""The panels that need one file each."""

@@ -1,0 +1,144 @@
+"""Predicted against measured, by chip and kind of work. A click on a row plays it."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QCloseEvent, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtWidgets import QDialog, QFileDialog, QHeaderView, QPushButton, QTreeWidget, QTreeWidgetItem, QWidget
+
+from explorer.accuracy.validation import describe_row, format_measured, read_tables, validate
+from explorer.drawing.charts.scatter import Scatter
+from explorer.gui.jobs.background import Background
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.widgets.canvas import Canvas
+from explorer.gui.widgets.style import column, facts_html, label, row
+from explorer.plan.options import Options
+from explorer.units.display import format_change, format_share
+
+Row = dict[str, Any]
+Play = Callable[[Options], object]
+_DATA, _WORST_LISTED = Qt.ItemDataRole.UserRole, 40
+
+
+def _cells(one: Row) -> list[str]:
+    values = (format_measured(one[name], one["key"]) for name in ("measured", "predicted"))
+    return [describe_row(one), *values, format_change(one["relative_error"])]
+
+
+def _options(one: Row) -> Options:
+    return Options(**{field.name: one[field.name] for field in fields(Options) if field.name in one})
+
+
+class _Plot(Canvas):
+    def __init__(self, state: ExplorerState, play: Play) -> None:
+        super().__init__(state, "Predicted against measured")
+        self._play = play
+        self.rows: list[Row] = []
+        self.setMinimumSize(420, 380)
+
+    @property
+    def scatter(self) -> Scatter:
+        return Scatter(self.rows, QRectF(self.rect()))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            self.scatter.paint(painter)
+
+    def tooltip_at(self, at: QPointF) -> str:
+        if not (one := self.scatter.row_at(at)):
+            return ""
+        title, *figures = _cells(one)
+        facts = list(zip(("Measured", "Predicted", "Error"), figures, strict=True))
+        return facts_html(title, [*facts, ("", one["note"])] if "note" in one else facts)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if one := self.scatter.row_at(event.position()):
+            self._play(_options(one))
+
+
+def _table(name: str, *headers: str) -> QTreeWidget:
+    table = QTreeWidget()
+    table.setAccessibleName(name)
+    table.setHeaderLabels(headers)
+    table.setIndentation(0)
+    table.header().setStretchLastSection(False)
+    table.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+    table.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+    return table
+
+
+class AccuracyView(QDialog):
+    def __init__(self, state: ExplorerState, background: Background, parent: QWidget, play: Play) -> None:
+        super().__init__(parent)
+        self.state, self._background, self._rows = state, background, list[Row]()
+        self.setWindowTitle("Accuracy against silicon")
+        self.status, self.plot = label(role="muted", wraps=True), _Plot(state, play)
+        self.groups = _table("Errors by chip and work", "Chip and work", "Rows", "Mean error")
+        self.worst = _table("Worst cases", "Worst cases; click one to play it", "Measured", "Predicted", "Error")
+        self.groups.currentItemChanged.connect(self._show_group)
+        for signal in (self.worst.itemClicked, self.worst.itemActivated):
+            signal.connect(lambda item: play(_options(self._shown[item.data(0, _DATA)])))
+        self._shown: list[Row] = []
+        choose = QPushButton("Check my own table…", autoDefault=False)
+        choose.clicked.connect(self._ask_for_tables)
+        head, tables, body = QWidget(), QWidget(), QWidget()
+        row(head, self.status, choose, spacing=12).setStretchFactor(self.status, 1)
+        column(tables, self.groups, self.worst, spacing=8)
+        halves = row(body, self.plot, tables, spacing=12)
+        halves.setStretchFactor(self.plot, 1)
+        halves.setStretchFactor(tables, 1)
+        column(self, head, body, margins=(14, 10), spacing=8).setStretchFactor(body, 1)
+        self.resize(1120, 620)
+
+    def show_tables(self, paths: list[Path]) -> None:
+        """With none, the shipped sample; that is simulated only once."""
+        self.show()
+        self.raise_()
+        if paths or not self.status.text():
+            name = (
+                ", ".join(path.name for path in paths) or "A sample of the shipped measurements, and published results"
+            )
+            self.status.setText(f"{name}: simulating…")
+            self._background.start(
+                "Checking against silicon",
+                lambda job: validate(read_tables(paths), job.report, job.cancellation),
+                lambda found: self._show_found(name, found),
+            )
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        if not self._rows:
+            self.status.clear()  # so that a check that was cancelled, or failed, starts again
+
+    def _ask_for_tables(self) -> None:
+        dialog = QFileDialog(self, "Open tables of measurements", "", "Tables (*.csv *.tsv *.txt);;All files (*)")
+        dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
+        dialog.filesSelected.connect(lambda names: self.show_tables([Path(name) for name in names]))
+        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        dialog.open()
+
+    def _show_found(self, name: str, found: dict[str, Any]) -> None:
+        self._rows = [one for one in found["rows"] if one["predicted"] is not None]
+        failed = f" {len(found['warnings']):,} cannot run: {found['warnings'][0]}" if found["warnings"] else ""
+        self.status.setText(f"{name}: {len(self._rows):,} rows.{failed}")
+        self.groups.clear()
+        mean = sum(abs(one["relative_error"]) for one in self._rows) / len(self._rows)
+        everything = QTreeWidgetItem(self.groups, ["All", f"{len(self._rows):,}", format_share(mean)])
+        for group in found["summary"]:
+            title = " · ".join(filter(None, (Path(group["chip"]).stem, group["work"], group["split"])))
+            item = QTreeWidgetItem(self.groups, [title, f"{group['rows']:,}", format_share(group["mean_error"])])
+            item.setData(0, _DATA, {key: group[key] for key in ("chip", "work", "split")})
+        self.groups.setCurrentItem(everything)
+
+    def _show_group(self, item: QTreeWidgetItem | None) -> None:
+        wanted = (item.data(0, _DATA) if item else None) or {}
+        self.plot.rows = [one for one in self._rows if all(one[key] == value for key, value in wanted.items())]
+        self.plot.update()
+        self.worst.clear()
+        self._shown = sorted(self.plot.rows, key=lambda one: -abs(one["relative_error"]))[:_WORST_LISTED]
+        for at, one in enumerate(self._shown):
+            line = QTreeWidgetItem(self.worst, _cells(one))
+            line.setData(0, _DATA, at)
+            line.setToolTip(0, facts_html(describe_row(one), [("", one.get("note", ""))]))

@@ -1,0 +1,126 @@
+"""What the run on screen costs, and the prices behind that, to edit. The comparison uses the same sheet."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QGridLayout, QLabel, QLineEdit, QWidget
+
+from explorer.decisions.compare.rows import cost_rows
+from explorer.decisions.cost.estimate import cost_of
+from explorer.decisions.cost.prices import PRICES, Prices, read_price, terms_of
+from explorer.errors import InputError
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.widgets.style import ScrollingPanel, column, facts_html, label, panel
+
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+_FIRST_FIGURES, _MOST_FIGURES = 7, 19  # the prices stand between the totals and the items
+
+
+def with_price(prices: Prices, name: str, text: str) -> dict[str, float]:
+    """No text gives the estimate back."""
+    others = {key: value for key, value in prices.items() if key != name}
+    return others | ({name: read_price(name, text)} if text.strip() else {})
+
+
+class CostSheet(QWidget):
+    """A column for each run. `edited` gets its place, a price's name and what was typed."""
+
+    def __init__(self, columns: int, edited: Callable[[int, str, str], None]) -> None:
+        super().__init__()
+        self._edited, body = edited, panel()
+        self._grid = grid = QGridLayout(body)
+        grid.setContentsMargins(12, 6, 10, 8)
+        grid.setSpacing(3)
+        self._heads = self._line(0, columns, "muted")
+        self.figures = [
+            self._line(1 + at + (at >= _FIRST_FIGURES) * (len(PRICES) + 2), columns) for at in range(_MOST_FIGURES)
+        ]
+        grid.addWidget(label("Prices: estimates, to edit", "warning"), _FIRST_FIGURES + 1, 0, 1, columns + 1)
+        grid.addWidget(label("Items", "heading"), _FIRST_FIGURES + len(PRICES) + 2, 0, 1, columns + 1)
+        self._names = {name: label(f"{price.title}, {price.unit}", "muted") for name, price in PRICES.items()}
+        self.boxes = {(at, name): self._box(at, name) for name in PRICES for at in range(columns)}
+        for line, name in enumerate(PRICES, start=_FIRST_FIGURES + 2):
+            grid.addWidget(self._names[name], line, 0)
+            for at in range(columns):
+                grid.addWidget(self.boxes[at, name], line, at + 1)
+        for line in (_FIRST_FIGURES + 1, _FIRST_FIGURES + len(PRICES) + 2):
+            grid.setRowMinimumHeight(line, 26)
+        grid.setRowStretch(grid.rowCount(), 1)
+        column(self, ScrollingPanel(body=body))
+
+    def _line(self, line: int, columns: int, role: str = "") -> list[QLabel]:
+        cells = [label(role="muted"), *(label(role=role, wraps=bool(role)) for _ in range(columns))]
+        for at, cell in enumerate(cells):
+            self._grid.addWidget(cell, line, at)
+            if at:
+                cell.setAlignment(_RIGHT)
+                cell.setMinimumWidth(1)
+        return cells
+
+    def _box(self, at: int, name: str) -> QLineEdit:
+        box = QLineEdit()
+        box.setAcceptDrops(False)
+        box.setObjectName("search")
+        box.setAlignment(_RIGHT)
+        box.setMinimumWidth(40)
+        box.setAccessibleName(self._names[name].text())
+        box.editingFinished.connect(partial(self._commit, at, name))
+        return box
+
+    def _commit(self, at: int, name: str) -> None:
+        if (box := self.boxes[at, name]).isModified():
+            box.setModified(False)
+            self._edited(at, name, box.text())
+
+    def show_runs(self, runs: Sequence[Mapping[str, Any]]) -> None:
+        rows, heads = cost_rows(runs), ["", *(run.get("label", "") for run in runs)]
+        for cells, texts in zip((self._heads, *self.figures), (heads, *rows, *[[]] * _MOST_FIGURES), strict=False):
+            for at, cell in enumerate(cells):
+                cell.setText(texts[at] if at < len(texts) else "")
+                cell.setVisible(bool(cell.text()))
+        quotes = [run.get("cost", {}).get("prices", {}) for run in runs]
+        for (at, name), box in self.boxes.items():
+            self._grid.setColumnStretch(at + 1, at < len(runs))
+            self._names[name].setVisible(any(name in one for one in quotes))
+            box.setVisible(is_quoted := at < len(runs) and name in quotes[at])
+            if is_quoted and not box.isModified():
+                box.setText(f"{quotes[at][name]['value']:,.10g}")
+                box.setToolTip(facts_html(PRICES[name].title, [("", quotes[at][name]["source"])]))
+
+
+class CostPanel(QWidget):
+    def __init__(self, state: ExplorerState) -> None:
+        super().__init__()
+        self.state, self.sheet = state, CostSheet(1, self._edit)
+        self.prices: Prices = {}
+        self._priced_chip = ""
+        self._of_other_chips: dict[str, Prices] = {}  # so that going back to a chip finds its prices again
+        column(self, self.sheet)
+        state.result_changed.connect(self._refresh)
+
+    def set_prices(self, prices: Prices) -> None:
+        self.prices = prices
+        self._of_other_chips.clear()
+        self._refresh()
+
+    def _edit(self, _: int, name: str, text: str) -> None:
+        try:
+            self.prices = with_price(self.prices, name, text)
+        except InputError as error:
+            self.state.tell(str(error), is_error=True)
+        self._refresh()
+        self.state.status_changed.emit()
+
+    def _price(self, chip: str) -> None:
+        terms = terms_of(self.prices)
+        self._of_other_chips[self._priced_chip] = {name: one for name, one in self.prices.items() if name not in terms}
+        self._priced_chip = chip
+        self.prices = {**self._of_other_chips.get(chip, {}), **terms}
+
+    def _refresh(self) -> None:
+        if result := self.state.result:
+            if self._priced_chip != result.run.options.chip:
+                self._price(result.run.options.chip)
+            self.sheet.show_runs([{"cost": cost_of(result.run.system, self.state.summary, self.prices)}])

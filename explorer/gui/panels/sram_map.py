@@ -1,0 +1,127 @@
+"""The SRAM map, over a list of what the store holds now or of the selected tensor's life."""
+
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QMouseEvent, QPainter, QShowEvent
+from PySide6.QtWidgets import QHeaderView, QPushButton, QTreeWidget, QTreeWidgetItem, QWidget
+
+from explorer.analysis.trace.occupancy import Happening, Occupancy, life_of, occupy
+from explorer.drawing import theme
+from explorer.drawing.timeline.sram_map import SramMap
+from explorer.engine.records import Rows
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.timeline.time_plot import TimePlot
+from explorer.gui.widgets.style import column, facts_html, label, row
+from explorer.units.display import format_bytes, format_time
+
+_WORDS = {
+    "made": "Made by",
+    "prefetched": "Prefetched during",
+    "read": "Read by",
+    "spilled": "Spilled by",
+    "evicted": "Evicted by",
+    "freed": "Freed after",
+    "pinned": "Held for good from",
+}
+
+
+class SramMapView(TimePlot[Occupancy]):
+    def __init__(self, state: ExplorerState) -> None:
+        super().__init__(state, "SRAM map", occupy)
+        self.life: list[Happening] = []
+        self.map: SramMap | None = None
+        self.setMinimumHeight(180)
+
+    def paint_data(self, painter: QPainter, edges_ps: Rows, data: Occupancy) -> None:
+        self.map = SramMap(data, QRectF(self.rect()))
+        self.map.paint(painter, self.life)
+
+    def cursor_spans_px(self) -> list[tuple[float, float]]:
+        return [(pane.area.top(), pane.area.bottom()) for pane in self.map.panes] if self.map else []
+
+    def _move_at(self, at: QPointF) -> Happening | None:
+        marks = self.map.marks() if self.map else []
+        return next((move for place, move in marks if QLineF(place, at).length() < 6), None)
+
+    def tooltip_at(self, at: QPointF) -> str:
+        if not (self.shown and self.map):
+            return ""
+        result = self.map.occupancy.result
+        if move := self._move_at(at):
+            facts = [(_WORDS[move.what], result.operator_name(move.slot)), ("Size", format_bytes(move.size_bytes))]
+            return facts_html(move.name, facts)
+        if not (found := self.map.band_at(at)):
+            return ""
+        (pane, band, size_bytes), time_ps = found, self.scale.time_ps(at.x())
+        facts = [(pane.title, format_bytes(size_bytes)), ("Kind", theme.TENSOR_NAMES[band.kind])]
+        facts += [("At", format_time(time_ps, 5)), ("During", result.operator_name(result.run.slot_at(time_ps)))]
+        return facts_html(band.name, facts)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if self.shown and self.map:
+            move, found = self._move_at(event.position()), self.map.band_at(event.position())
+            tensor = move or (found[1] if found else None)
+            self.state.select_tensor((tensor.slot, tensor.name) if tensor else None)
+        super().mousePressEvent(event)
+
+
+class SramMapPanel(QWidget):
+    def __init__(self, state: ExplorerState) -> None:
+        super().__init__()
+        self.state, self.view, self.title = state, SramMapView(state), label(role="heading", wraps=True)
+        self.setAccessibleName("SRAM panel")
+        self._listed: object = None
+        self.back = QPushButton("All tensors")
+        self.back.setProperty("role", "quiet")
+        self.back.clicked.connect(lambda: state.select_tensor(None))
+        self.list = QTreeWidget(columnCount=2)
+        self.list.setHeaderHidden(True)
+        self.list.setRootIsDecorated(False)
+        self.list.setAccessibleName("Tensors in the store, or the selected tensor's life")
+        self.list.header().setStretchLastSection(False)
+        self.list.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        self.list.header().setSectionResizeMode(1, QHeaderView.ResizeMode.ResizeToContents)
+        self.list.setMinimumHeight(48)
+        self.list.itemClicked.connect(self._choose)
+        self.list.itemActivated.connect(self._choose)
+        heading = QWidget()
+        heading.setMinimumHeight(26)
+        row(heading, self.title, self.back).setStretchFactor(self.title, 1)
+        layout = column(self, self.view, heading, self.list, margins=(12, 6))
+        layout.setStretchFactor(self.view, 11)
+        layout.setStretchFactor(self.list, 4)
+        state.operator_changed.connect(self._refresh)
+        state.selection_changed.connect(self._refresh)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._refresh()
+
+    def _choose(self, item: QTreeWidgetItem) -> None:
+        at = self.list.indexOfTopLevelItem(item)
+        if self.view.life:
+            self.state.go_to_operator(self.view.life[at].slot)
+        elif self.state.result:
+            index = self.state.slot_index
+            self.state.select_tensor((index, self.state.result.run.slots[index].holdings[at].name))
+
+    def _refresh(self) -> None:
+        result, tensor = self.state.result, self.state.selected_tensor
+        listed = (result, tensor or self.state.slot_index)
+        if not (result and self.isVisible()) or listed == self._listed:
+            return
+        life, self._listed = life_of(result, *tensor) if tensor else [], listed
+        if life != self.view.life:
+            self.view.life = life
+            self.view.forget()
+        slot = result.run.slots[self.state.slot_index]
+        if life:
+            self.title.setText(f"The life of {life[0].name}")
+            rows = [(f"{_WORDS[step.what]} {result.operator_name(step.slot)}", step.size_bytes) for step in life]
+        else:
+            self.title.setText("Held at the cursor" if slot.holdings else "Nothing is held at the cursor")
+            rows = [(f"{held.name} · {held.note}", max(held.start_bytes, held.end_bytes)) for held in slot.holdings]
+        self.back.setVisible(bool(life))
+        self.list.clear()
+        for text, size_bytes in rows:
+            item = QTreeWidgetItem(self.list, [text, format_bytes(size_bytes) if size_bytes else ""])
+            item.setTextAlignment(1, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+            item.setToolTip(0, facts_html(text, []))

@@ -1,0 +1,104 @@
+"""Start Qt and the window."""
+
+import signal
+import sys
+import time
+from importlib.resources import files
+from pathlib import Path
+
+from PySide6.QtCore import QBuffer, QSize, qInstallMessageHandler
+from PySide6.QtGui import QIcon
+from PySide6.QtWidgets import QApplication
+
+from explorer.analysis.metrics.summary import summarise
+from explorer.analysis.result import Result
+from explorer.drawing.fonts import provide_font
+from explorer.errors import InputError
+from explorer.files.text import protect_inputs, write_whole
+from explorer.gui.jobs.deferred import finish_painting
+from explorer.gui.shell.faults import Faults
+from explorer.gui.shell.window import MainWindow
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.state.settings import Settings, settings_file
+from explorer.study.words import THEMES
+
+_PREFERRED_SIZE = QSize(1600, 1000)
+_PICTURE_ENDINGS = (".png", ".jpg", ".jpeg")
+_LONGEST_WAIT_S = 20
+Size = tuple[int, int] | None
+
+
+def _drop_offscreen_chatter(_kind: object, _context: object, message: str) -> None:
+    if "This plugin does not support" not in message:
+        print(message, file=sys.stderr)
+
+
+def new_window(theme: str | None = None, remembers: bool = True) -> MainWindow:
+    """A window that does not remember neither reads nor writes the settings."""
+    if not QApplication.instance():
+        QApplication(["chip-explorer"]).setWindowIcon(QIcon(str(files("explorer") / "icon.svg")))
+    provide_font()
+    state, kept = ExplorerState(), Settings(settings_file() if remembers else None).get("theme", "")
+    state.set_theme(theme or (kept if kept in THEMES else THEMES[0]))
+    return MainWindow(state, remembers)
+
+
+def window_on(result: Result, theme: str | None = None, remembers: bool = False) -> MainWindow:
+    window = new_window(theme, remembers)
+    window.state.show(result, summarise(result))
+    return window
+
+
+def starting_window(paths: list[Path]) -> MainWindow:
+    """On the files, or else on the last state."""
+    window = new_window()
+    window.offer_tours_once()
+    if paths:
+        window.state.set_playing(True)
+        window.documents.open(paths)
+    else:
+        window.remembered.restore_last_state()
+    return window
+
+
+def show(window: MainWindow, size: Size, is_for_picture: bool = False) -> None:
+    if is_for_picture:
+        qInstallMessageHandler(_drop_offscreen_chatter)
+    else:
+        Faults(window.state, window)
+    usual = _PREFERRED_SIZE if is_for_picture else _PREFERRED_SIZE.boundedTo(window.screen().availableSize())
+    window.resize(QSize(*size) if size else usual)
+    window.show()
+    QApplication.processEvents()
+
+
+def run_until_closed() -> int:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Qt's loop would swallow Ctrl+C
+    return QApplication.exec()
+
+
+def save_screenshot(window: MainWindow, path: Path) -> int:
+    """Closes the window."""
+    try:
+        write_whole(path, _picture(window, path))
+    finally:
+        window.close()
+    return 0
+
+
+def _picture(window: MainWindow, path: Path) -> bytes:
+    assert window.state.result
+    if path.suffix.lower() not in _PICTURE_ENDINGS:
+        raise InputError("a screenshot cannot have this ending", "Use .png or .jpg.", source=str(path))
+    protect_inputs(path, window.state.result.run.input_files)
+    QApplication.processEvents()
+    deadline_s, why = time.monotonic() + _LONGEST_WAIT_S, window.why
+    while why.isVisible() and not why.findings.is_complete and time.monotonic() < deadline_s:
+        time.sleep(0.02)
+        QApplication.processEvents()
+    for _ in range(5):  # each pass may start another layout
+        QApplication.processEvents()
+    finish_painting(window)
+    picture = QBuffer()
+    window.grab().save(picture, path.suffix[1:].upper())
+    return bytes(picture.data().data())

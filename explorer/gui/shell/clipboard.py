@@ -1,0 +1,48 @@
+"""Copy a picture of a panel: as it looks, and as SVG too where there is one."""
+
+import atexit
+
+from PySide6.QtCore import QMimeData
+from PySide6.QtWidgets import QApplication, QDockWidget, QWidget
+
+from explorer.gui.jobs.background import Background
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.state.views import current_framing, current_view
+from explorer.report.export import FORMATS, render
+from explorer.report.framing import Subject
+from explorer.report.panels import PICTURED
+from explorer.study.study_file import Study
+
+
+def _leave_plain_image(data: QMimeData) -> None:
+    """Qt frees the clipboard's data after Python has ended, which crashes if Python made it."""
+    if QApplication.instance() and QApplication.clipboard().mimeData() is data:
+        QApplication.clipboard().setImage(data.imageData())
+
+
+def copy_picture(state: ExplorerState, background: Background, centre: QWidget, is_comparison: bool) -> None:
+    """Of the panel under the pointer, or else of `centre`."""
+    if not (result := state.result):
+        return
+    docks = centre.window().findChildren(QDockWidget)
+    dock = next((dock for dock in docks if dock.isVisible() and dock.underMouse()), None)
+    panel, image = dock.objectName() if dock else None, ((dock and dock.widget()) or centre).grab().toImage()
+    study, framing = Study(result.run.options, current_view(state)), current_framing(state, panel)
+    lacks_tiling = panel == "Tiling" and not result.run.slots[state.slot_index].stage.work.flops
+    has_vectors = panel in (None, *PICTURED) and not (is_comparison or lacks_tiling)
+    name = f"{panel} panel" if panel else "comparison" if is_comparison else "chip view"
+
+    def done(svg: bytes) -> None:
+        (data := QMimeData()).setImageData(image)
+        if svg:
+            data.setData("image/svg+xml", svg)
+        QApplication.clipboard().setMimeData(data)
+        atexit.unregister(_leave_plain_image)
+        atexit.register(_leave_plain_image, data)
+        state.tell(f"Copied a picture of the {name}")
+
+    background.start(
+        "Copying",
+        lambda job: render(FORMATS[".svg"], Subject(result, study, framing, job.report)) if has_vectors else b"",
+        done,
+    )

@@ -1,0 +1,150 @@
+"""Take what is on screen from the window's views, and put it there: for opening and saving a study, and for tours."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+from explorer.analysis.result import Result
+from explorer.decisions.compare.comparison import Compared
+from explorer.decisions.compare.sides import Runs
+from explorer.decisions.cost.prices import Prices
+from explorer.decisions.study_sections import prices_in
+from explorer.gui.panels.cost import CostPanel
+from explorer.gui.state.compare_state import Left
+from explorer.gui.state.document import Document, Work
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.state.history import History, Steps
+from explorer.gui.state.views import current_view, restore_view
+from explorer.study.tables import View
+
+if TYPE_CHECKING:  # these are loaded when they are first opened
+    from explorer.gui.compare.view import CompareView
+    from explorer.gui.sweep.view import LeftSweep, SweepView
+
+
+class Views(Protocol):
+    """The window, as far as documents need it."""
+
+    state: ExplorerState
+    history: History
+    cost: CostPanel
+    is_comparing: bool
+    is_for_picture: bool
+
+    @property
+    def comparison(self) -> "CompareView": ...
+    @property
+    def sweep(self) -> "SweepView": ...
+    def has_opened(self, view: str) -> bool: ...
+    def show_comparison(self, is_shown: bool) -> None: ...
+
+
+@dataclass(frozen=True)
+class Screen:
+    """All that a tour takes the place of."""
+
+    result: Result
+    summary: dict[str, Any]
+    view: View
+    is_playing: bool
+    prices: Prices
+    steps: Steps
+    comparison: Left | None
+    is_comparing: bool
+    sweep: "LeftSweep | None"
+
+
+class Desk:
+    def __init__(self, views: Views) -> None:
+        self.views = views
+        self.state = views.state
+
+    @property
+    def compared(self) -> Compared | None:
+        return self.views.comparison.sides.compared if self.views.has_opened("comparison") else None
+
+    @property
+    def sweep_view(self) -> "SweepView | None":
+        return self.views.sweep if self.views.has_opened("sweep") else None
+
+    def work(self, document: Document) -> Work:
+        """A comparison counts once it is more than a glance: it has been edited, or is in front of a study."""
+        if not (result := self.state.result):
+            return document.kept
+        comparison = document.kept.comparison
+        if compared := self.compared:
+            is_in_front_of_study = self.views.is_comparing and document.path
+            if comparison or is_in_front_of_study or self.views.comparison.sides.holds_work:
+                comparison = compared.comparison
+        sweep = document.kept.sweep
+        if self.sweep_view and (sweep or self.sweep_view.holds_work):
+            sweep = self.sweep_view.latest or sweep
+        return Work(result.run.options, dict(self.views.cost.prices), comparison, sweep)
+
+    def clear(self) -> None:
+        """So that nothing of one document can come back in the next, through Undo or another view."""
+        self.views.history.restart()
+        self.views.cost.set_prices({})
+        self.views.show_comparison(False)
+        if self.views.has_opened("comparison"):
+            self.views.comparison.clear()
+        if self.sweep_view:
+            self.sweep_view.put_away()
+
+    def lay_out(self, document: Document) -> None:
+        """Once its run is on screen."""
+        state, views, study, kept = self.state, self.views, document.study, document.kept
+        assert state.result
+        self.clear()
+        views.cost.set_prices(prices_in(study, "") if study else kept.prices)
+        if not study:
+            return
+        state.set_playing(False)
+        restore_view(state, study.view)
+        if study.options == state.options:
+            state.add_warnings(study.changes("run", [state.summary]))
+        if kept.comparison:
+            views.show_comparison(study.sections["compare"].get("is_in_front") is not False)
+            runs = Runs()
+            runs.add(state.result, state.summary)
+            views.comparison.sides.expect(kept.comparison, study.records.get("compare"))
+            views.comparison.open(kept.comparison, runs, at_once=views.is_for_picture)
+        if not kept.sweep or views.is_for_picture:
+            return
+        if views.is_comparing:
+            views.sweep.hold(kept.sweep, document.look)
+        else:
+            record = study.records.get("sweep") if study.options == state.options else None
+            views.sweep.open_saved(kept.sweep, document.look, record)
+
+    def take_screen(self) -> Screen | None:
+        """Leaves the desk clear."""
+        state, views, screen = self.state, self.views, None
+        if state.result:
+            screen = Screen(
+                state.result,
+                state.summary,
+                current_view(state),
+                state.is_playing,
+                views.cost.prices,
+                views.history.steps,
+                views.comparison.sides.left if views.has_opened("comparison") else None,
+                views.is_comparing,
+                self.sweep_view.left if self.sweep_view else None,
+            )
+        self.clear()
+        return screen
+
+    def put_back(self, screen: Screen) -> None:
+        state, views = self.state, self.views
+        state.cancel()
+        state.show(screen.result, screen.summary)
+        self.clear()
+        restore_view(state, screen.view)
+        views.history.resume(screen.steps)
+        views.cost.set_prices(screen.prices)
+        state.set_playing(screen.is_playing)
+        if screen.comparison:
+            views.show_comparison(screen.is_comparing)
+            views.comparison.sides.resume(screen.comparison)
+        if screen.sweep:
+            views.sweep.resume(screen.sweep)

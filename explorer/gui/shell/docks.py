@@ -1,0 +1,113 @@
+"""The panels round the chip view, which can be moved, floated and closed."""
+
+from PySide6.QtCore import QByteArray, QSize, Qt
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabBar, QTabWidget, QWidget
+
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.widgets.style import column, panel
+
+_LAYOUT_VERSION = 3  # raise it when a panel comes or goes
+_SMALLEST_PAGE = QSize(300, 215)  # the same for all, so that choosing a tab moves nothing
+_AREA = Qt.DockWidgetArea
+Pages = dict[str, QWidget]
+
+
+class Docks(QMainWindow):
+    def __init__(self, state: ExplorerState, centre: QWidget, left: Pages, right: Pages, bottom: Pages) -> None:
+        super().__init__()
+        self.state = state
+        self.setWindowFlags(Qt.WindowType.Widget)
+        self.setDockOptions(self.DockOption.AllowTabbedDocks | self.DockOption.AllowNestedDocks)
+        self.setTabPosition(_AREA.AllDockWidgetAreas, QTabWidget.TabPosition.North)
+        self.setDocumentMode(True)
+        self.setCentralWidget(centre)
+        self.is_arranging, self._is_sized = False, False
+        self._right = right
+        self.docks = {title: self._dock(title, page) for title, page in (left | right | bottom).items()}
+        self._homes = {_AREA.LeftDockWidgetArea: left, _AREA.RightDockWidgetArea: right}
+        self._homes[_AREA.BottomDockWidgetArea] = bottom
+        self.reset()
+        state.panel_requested.connect(lambda: self.bring_up(state.panel))
+
+    def _dock(self, title: str, page: QWidget) -> QDockWidget:
+        dock, holder = QDockWidget(title, self), panel()
+        dock.setObjectName(title)
+        dock.setAccessibleName(title)
+        column(holder, page)
+        holder.setMinimumSize(_SMALLEST_PAGE if title in self._right else page.minimumSize())
+        dock.setWidget(holder)
+        page.hide()
+        dock.visibilityChanged.connect(lambda is_in_front: self._follow_front(title, page, is_in_front))
+        dock.topLevelChanged.connect(self._dress)
+        dock.dockLocationChanged.connect(self._dress)
+        return dock
+
+    def _follow_front(self, title: str, page: QWidget, is_in_front: bool) -> None:
+        """Qt only moves a tab's dock out of sight, where its page would go on working."""
+        page.setVisible(is_in_front)
+        if is_in_front and title in self._right:
+            self.state.panel = title
+
+    def _dress(self) -> None:
+        """Title bars take room, so a docked panel has one only while panels are being arranged."""
+        for dock in self.findChildren(QDockWidget):
+            blank, has_title = dock.titleBarWidget(), self.is_arranging or dock.isFloating()
+            if blank and has_title:
+                dock.setTitleBarWidget(None)  # type: ignore[arg-type]
+                blank.deleteLater()
+            elif not blank and not has_title:
+                column(blank := QWidget())  # without a layout its size hint is negative, of which Qt 6.8 warns
+                dock.setTitleBarWidget(blank)
+        for tabs in self.findChildren(QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly):
+            tabs.setAccessibleName("Panels")
+            tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+            tabs.setElideMode(Qt.TextElideMode.ElideNone)
+            tabs.setDrawBase(False)
+
+    def toggle_arranging(self) -> None:
+        self.is_arranging = not self.is_arranging
+        self._dress()
+
+    def bring_up(self, title: str) -> None:
+        self.docks[title].show()
+        self.docks[title].raise_()
+
+    def reset(self) -> None:
+        # Hidden until they are tabs again: stacked, they would make the window grow.
+        for dock in self.docks.values():
+            dock.setFloating(False)
+            self.removeDockWidget(dock)
+        for area, pages in self._homes.items():
+            first, *others = (self.docks[title] for title in pages)
+            self.addDockWidget(area, first)
+            for dock in others:
+                self.addDockWidget(area, dock)
+                self.tabifyDockWidget(first, dock)
+            for dock in (first, *others):
+                dock.show()
+            first.raise_()
+        self.is_arranging = False
+        self._dress()
+        self._share_room()
+
+    def _share_room(self) -> None:
+        left, right, bottom = (self.docks[next(iter(pages))] for pages in self._homes.values())
+        widths_px = [min(max(self.width() * 18 // 100, 264), 340), min(max(self.width() * 24 // 100, 384), 560)]
+        self.resizeDocks([left, right], widths_px, Qt.Orientation.Horizontal)
+        self.resizeDocks([bottom], [self.height() * 30 // 100], Qt.Orientation.Vertical)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        if not self._is_sized:
+            self._is_sized = True
+            self._share_room()
+        self._dress()
+
+    def layout_text(self) -> str:
+        return bytes(self.saveState(_LAYOUT_VERSION).toBase64().data()).decode()
+
+    def restore_layout(self, text: str) -> None:
+        if text and self.restoreState(QByteArray.fromBase64(text.encode("ascii", "ignore")), _LAYOUT_VERSION):
+            self._is_sized = True
+            self._dress()

@@ -1,0 +1,310 @@
+"""Open, replace and save the window's document, and ask before any work is dropped or overwritten."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtWidgets import QWidget
+
+from explorer.analysis.result import Result
+from explorer.decisions.study_sections import comparison_study, with_comparison, with_sweep
+from explorer.errors import InputError
+from explorer.files.text import check_output
+from explorer.gui.jobs.background import Background
+from explorer.gui.shell.desk import Desk, Screen
+from explorer.gui.shell.remembered import Remembered
+from explorer.gui.state.choices import study_among, with_files
+from explorer.gui.state.document import ChangedOnDisk, Document, Work
+from explorer.gui.state.questions import Question, listed
+from explorer.gui.state.run_state import Event
+from explorer.gui.state.views import current_view
+from explorer.gui.widgets.file_dialogs import ask_to_read, ask_to_write, subject_of
+from explorer.plan.options import Options
+from explorer.study.study_file import Study, read_study
+from explorer.study.words import STUDY_ENDING
+
+Action = Callable[[], object]
+
+
+def _nothing() -> None:
+    pass
+
+
+class Documents:
+    def __init__(self, desk: Desk, background: Background, remembered: Remembered, parent: QWidget) -> None:
+        self.state = desk.state
+        self.document = Document()
+        self.is_set_aside = False
+        self.brought_back = Event()
+        self.held = Event()  # nothing that is on its way may replace the document now
+        self._desk = desk
+        self._background = background
+        self._remembered = remembered
+        self._parent = parent
+        self._aside: tuple[Document, Screen | None] = (self.document, None)
+        self._is_replacing = False  # the run being simulated is another document's
+        self._waiting_saves: list[Action] = []
+        self.state.status_changed.connect(self._follow_simulation)
+
+    @property
+    def unsaved(self) -> list[str]:
+        return self.document.unsaved(self._latest_work)
+
+    @property
+    def _is_changing(self) -> bool:
+        return self.state.is_simulating and self.state.result is not None and not self._is_replacing
+
+    @property
+    def _latest_work(self) -> Work:
+        """With a change that is still being simulated."""
+        work = self._desk.work(self.document)
+        return replace(work, options=self.state.options) if self._is_changing else work
+
+    def _follow_simulation(self) -> None:
+        if not self.state.is_simulating:
+            self._is_replacing = False
+            while self._waiting_saves:
+                self._waiting_saves.pop(0)()
+
+    def _hold(self) -> None:
+        """An answer about this document must not fall on one that has come up behind the dialog."""
+        self.held.emit()
+        if self._is_replacing:
+            self.state.cancel()
+
+    # Opening
+
+    def ask_to_open(self) -> None:
+        ask_to_read(self._parent, self.open)
+
+    def open(self, paths: Sequence[Path]) -> None:
+        """A study replaces the document. A chip or a model changes it, or the study that comes with it."""
+        try:
+            if study_path := study_among(paths):
+                self._open_study(study_path, paths)
+            elif self._desk.views.is_comparing:
+                self._desk.views.comparison.take_files(paths)
+            else:
+                self._open_parts(paths)
+        except InputError as error:
+            self.state.tell(str(error), is_error=True)
+
+    def _open_parts(self, paths: Sequence[Path]) -> None:
+        old, new = self.state.options, with_files(self.state.options, paths)
+        opened = partial(self._remembered.add_recent, paths)
+        if self.document.path and new.chip != old.chip and new.model != old.model:
+            self._replace(Document(), new, opened)  # nothing of the study is left
+        else:
+            self.state.change(lambda _: new, opened)
+
+    def _open_study(self, path: Path, paths: Sequence[Path]) -> None:
+        outside: list[str] = []
+        study = read_study(path, outside.append)
+        document = Document.of(study, path, outside.append)
+        options = with_files(study.options, [other for other in paths if other != path])
+        go_on = partial(self._replace, document, options, partial(self._remembered.add_recent, paths))
+        if not outside:
+            go_on()
+            return
+        text = (
+            f"{path.name} names what is neither in it nor shipped with Chip Explorer:\n\n"
+            f"{listed(list(dict.fromkeys(outside)))}\n\n"
+            "Opening it reads these from your computer, or fetches them from the Hub. Saving it then puts copies "
+            "of them in the study, for whoever you send it to. Go on only if you trust it."
+        )
+        self.state.ask(Question("Let this study read other files?", text, {"Read them": go_on}))
+
+    def start_on(self, options: Options) -> None:
+        """A run that has nothing to do with the document on screen."""
+        self._replace(Document(kept=Work(options)), options, partial(self.state.set_playing, True))
+
+    def _replace(self, document: Document, options: Options, then: Action) -> None:
+        def shown() -> None:
+            self.adopt(document)
+            then()
+
+        def request() -> None:
+            self._is_replacing = True
+            self.state.request(options, shown)
+
+        self.bring_back(restores_last=False)
+        self._settle(self.unsaved, request)
+
+    def adopt(self, document: Document) -> None:
+        """Once its run is on screen."""
+        self.document = document
+        self._desk.lay_out(document)
+        if document.path:
+            self._remembered.add_recent([document.path])
+        self.state.status_changed.emit()
+
+    # Tours
+
+    def show_in_tour(self, result: Result, summary: dict[str, Any]) -> None:
+        """The user's document is set aside. Each step of a tour is one of its own, with no file."""
+        if not self.is_set_aside:
+            self._aside = (self.document, self._desk.take_screen())
+            self.is_set_aside = True
+        self.document = Document(kept=Work(result.run.options))
+        self.state.set_playing(False)
+        self.state.show(result, summary)
+        self._desk.clear()
+
+    def bring_back(self, restores_last: bool = True) -> None:
+        """If the window began with the tour, what was there is the last state."""
+        if not self.is_set_aside:
+            return
+        self.is_set_aside = False
+        self.document, screen = self._aside
+        self._aside = (self.document, None)
+        self.brought_back.emit()
+        if screen:
+            self._desk.put_back(screen)
+        else:
+            self._desk.clear()
+            self.document = Document(kept=self._desk.work(Document()))
+            if restores_last:
+                self._remembered.restore_last_state()
+        self.state.status_changed.emit()
+
+    # Closing
+
+    def close(self, go_on: Action) -> None:
+        """Calls `go_on` at once, or when the user has settled what is unsaved, or never."""
+        has_only_toured = self.is_set_aside and not self._aside[1]
+        self.bring_back(restores_last=False)
+        if not has_only_toured:
+            self._remembered.keep_last_state()
+        work = self._latest_work
+        if not self.document.path:  # the next start brings back the run and its prices
+            work = replace(work, options=None, prices=self.document.kept.prices)
+        self._settle(self.document.unsaved(work), go_on)
+
+    def _settle(self, unsaved: list[str], then: Action) -> None:
+        def go_on() -> None:
+            self.state.cancel()  # so that a save which waits for this document's run gets no other's
+            then()
+
+        if not unsaved:
+            go_on()
+            return
+        self._hold()
+        path = self.document.path
+        title = f"Save the changes to {path.name}?" if path else "Save your work as a study?"
+        answers: dict[str, Action] = {"Save": partial(self.save, go_on, saves_all=True), "Don't save": go_on}
+        self.state.ask(Question(title, f"This is not saved yet:\n\n{listed(unsaved)}", answers, default="Save"))
+
+    # Saving
+
+    def save(self, then: Action = _nothing, saves_all: bool = False) -> None:
+        if self.document.path:
+            self._write(self.document.path, then, saves_all, may_replace=False)
+        else:
+            self.ask_to_save(then, saves_all)
+
+    def ask_to_save(self, then: Action = _nothing, saves_all: bool = False) -> None:
+        if self.state.result:
+            self._hold()
+            kind = ("Study", STUDY_ENDING, partial(self.save_as, then=then, saves_all=saves_all))
+            ask_to_write(self._parent, "Save the study", subject_of(self.state.result.run), [kind])
+
+    def save_as(self, path: Path, then: Action = _nothing, saves_all: bool = False) -> None:
+        """The file dialog has asked already, if the file exists."""
+        self._write(path, then, saves_all, may_replace=True)
+
+    def save_if_open(self, path: Path) -> bool:
+        """For the sweep's window, whose sweep then joins the open study instead of replacing it."""
+        own = self.document.path
+        if not (own and own.resolve() == path.resolve()):
+            return False
+        self.save_as(path, saves_all=True)
+        return True
+
+    def _write(self, path: Path, then: Action, saves_all: bool, may_replace: bool) -> None:
+        if self._is_changing:
+            self._waiting_saves.append(partial(self._write, path, then, saves_all, may_replace))
+            return
+        if not (result := self.state.result):
+            return
+        document = self.document  # another may have taken its place by the time that it is written
+        work = self._work_to_save(saves_all)
+        make_study = self._study_maker(work)
+
+        def write(_: object) -> bool:
+            check_output(path, [STUDY_ENDING], result.run.input_files)
+            try:
+                document.write(make_study(), work, path, may_replace)
+            except ChangedOnDisk:
+                return False
+            return True
+
+        def done(is_written: bool) -> None:
+            if is_written:
+                self._remembered.add_recent([path])
+                if self.state.refused:  # why the last change is not in the file must stay in sight
+                    self.state.add_warnings([f"Saved {path}"])
+                else:
+                    self.state.tell(f"Saved {path}")
+                self.state.status_changed.emit()
+                then()
+            elif document is self.document:
+                self._ask_about_conflict(path, then, saves_all)
+            else:
+                self.state.tell(f"{path.name} is not saved, as it has changed on disk.", is_error=True)
+
+        self._background.start("Saving", write, done, is_writing=True)
+
+    def _ask_about_conflict(self, path: Path, then: Action, saves_all: bool) -> None:
+        self._hold()
+        text = "Another window or program has written it since you opened or saved it. Replacing it drops that work."
+        answers: dict[str, Action] = {
+            "Save as…": partial(self.ask_to_save, then, saves_all),
+            "Replace": partial(self.save_as, path, then, saves_all),
+        }
+        self.state.ask(Question(f"{path.name} has changed on disk", text, answers, default="Save as…"))
+
+    def _work_to_save(self, saves_all: bool) -> Work:
+        """What is out of sight stays out, unless the file has it already: it may name a private chip."""
+        document, compared = self.document, self._desk.compared
+        work = self._desk.work(document)
+        sweep_view = self._desk.sweep_view
+        if not (saves_all or document.kept.sweep or (sweep_view and sweep_view.isVisible())):
+            work = replace(work, sweep=None)
+        if not (compared and self._desk.views.is_comparing):
+            return work if saves_all or document.kept.comparison else replace(work, comparison=None)
+        is_a_side = any(side.options == work.options for side in compared.comparison.sides)
+        is_in_file = document.path and document.kept.options
+        has_edits = document.unsaved(replace(work, comparison=None))
+        if is_a_side or is_in_file or work.sweep or (saves_all and has_edits):
+            return replace(work, comparison=compared.comparison)
+        return Work(comparison=compared.comparison)
+
+    def _study_maker(self, work: Work) -> Callable[[], Study]:
+        """Takes all from the screen now, and leaves the reading of files to another thread."""
+        earlier, compared, sweep_view = self.document.study, self._desk.compared, self._desk.sweep_view
+        is_in_front = self._desk.views.is_comparing
+        if not work.options:
+            assert compared
+            return partial(comparison_study, compared)
+        study = earlier.with_options(work.options) if earlier else Study(work.options)
+        sections = {key: value for key, value in study.sections.items() if key != "prices"}
+        if work.prices:
+            sections["prices"] = dict(work.prices)
+        study = replace(study, view=current_view(self.state), sections=sections)
+        study = study.with_record("run", [self.state.summary])
+        look, points = self.document.look, []
+        if sweep_view and sweep_view.latest:
+            look = sweep_view.look
+            points = list(sweep_view.points) if sweep_view.latest.options == work.options else []
+
+        def make() -> Study:
+            made = study
+            if work.comparison and compared:
+                made = with_comparison(made, compared, is_in_front)
+            if work.sweep:
+                made = with_sweep(made, work.sweep, look, points)
+            return made
+
+        return make

@@ -1,0 +1,99 @@
+"""Lead through a tour: simulate what a step needs, show its view, and caption it."""
+
+from collections.abc import Callable
+
+from PySide6.QtWidgets import QFrame, QWidget
+
+from explorer.analysis.result import Result
+from explorer.gui.jobs.background import Background, Job
+from explorer.gui.shell.documents import Documents
+from explorer.gui.state.views import restore_view
+from explorer.gui.widgets.style import button, column, label, row
+from explorer.simulation.run import simulate
+from explorer.tours.figures import Figures
+from explorer.tours.tour import Step, Tour
+
+
+class TourBar(QFrame):
+    def __init__(
+        self, documents: Documents, background: Background, compare: Callable[[Step, list[Figures]], None]
+    ) -> None:
+        super().__init__()
+        self.state = state = documents.state
+        self._documents, self._background, self._compare = documents, background, compare
+        self.setObjectName("tour")
+        self.tour: Tour | None = None
+        self.step = 0
+        self._runs: dict[str, Figures] = {}
+        self._job: Job | None = None
+        self.title, self.place, self.caption = label(role="heading"), label(role="muted"), label(wraps=True)
+        self.caption.setMinimumWidth(1)
+        self.back = button("Back", lambda: self.move_on(-1), "quiet", "Previous step (B)")
+        self.next = button("Next", lambda: self.move_on(1), "primary", "Next step (N)")
+        self.leave = button("Close", self.end, "quiet", "Close the tour (X)")
+        column(heading := QWidget(), None, self.title, self.place, None)
+        parts = (heading, self.caption, self.back, self.next, self.leave)
+        layout = row(self, *parts, margins=(14, 5), spacing=6)
+        layout.setStretchFactor(self.caption, 1)
+        layout.insertSpacing(1, 12)
+        self.hide()
+        # A step that came up behind a question would take the place of what the question is about.
+        for event in (state.requested, state.asked, documents.held):
+            event.connect(lambda: background.cancel(self._job))
+        state.result_changed.connect(self._show_place)
+        documents.brought_back.connect(self._put_away)
+
+    def start(self, tour: Tour, step: int = 0, runs: dict[str, Figures] | None = None) -> None:
+        """`runs` are those already simulated."""
+        self._go_to(tour, step, runs or {})
+
+    def move_on(self, steps: int) -> None:
+        if self.tour and self.step + steps == len(self.tour.steps):
+            self.end()
+        elif self.tour and self.step + steps >= 0:
+            self._go_to(self.tour, self.step + steps, self._runs)
+
+    def end(self) -> None:
+        """Brings back what was on screen before the tour."""
+        self._put_away()
+        self._documents.bring_back()
+
+    def _put_away(self) -> None:
+        self._background.cancel(self._job)
+        self.tour, self._runs = None, {}
+        self.hide()
+
+    def _go_to(self, tour: Tour, step: int, runs: dict[str, Figures]) -> None:
+        self._background.cancel(self._job)
+        missing = [name for name in tour.steps[step].needed_runs if name not in runs]
+
+        def work(job: Job) -> dict[str, Figures]:
+            made = dict(runs)
+            for at, name in enumerate(missing):
+                job.report(at / len(missing) or None)
+                made[name] = Figures(Result(simulate(tour.runs[name], job.cancellation)))
+            return made
+
+        if missing:
+            self._job = self._background.start("Preparing the tour", work, lambda made: self._show(tour, step, made))
+        else:
+            self._show(tour, step, runs)
+
+    def _show(self, tour: Tour, at: int, runs: dict[str, Figures]) -> None:
+        self.tour, self.step, self._runs = tour, at, runs
+        step = tour.steps[at]
+        self.title.setText(tour.title)
+        self.caption.setText(step.text(runs))
+        self.back.setEnabled(at > 0)
+        self.next.setText("Next" if at + 1 < len(tour.steps) else "Done")
+        self.show()
+        self.state.cancel()
+        self._documents.show_in_tour(runs[step.runs[0]].result, runs[step.runs[0]].summary)
+        restore_view(self.state, step.view)
+        self._compare(step, [runs[name] for name in step.runs])
+
+    def _show_place(self) -> None:
+        if self.tour:
+            is_own = self.state.options == self.tour.runs[self.tour.steps[self.step].runs[0]]
+            note = "" if is_own else " · not the run on screen"
+            self.place.setText(f"Step {self.step + 1} of {len(self.tour.steps)}{note}")

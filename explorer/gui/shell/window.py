@@ -1,0 +1,310 @@
+"""The main window: puts the views together, and passes keys and drops on."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtGui import QCloseEvent, QCursor, QDragEnterEvent, QDragMoveEvent, QDropEvent
+from PySide6.QtWidgets import QApplication, QMainWindow, QMenu, QWidget
+
+from explorer.decisions.compare.sides import Comparison, Runs, Side
+from explorer.gui.chip.view import ChipView
+from explorer.gui.controls.main_bar import Controls
+from explorer.gui.controls.more_bar import MoreControls
+from explorer.gui.controls.transport import Transport
+from explorer.gui.jobs.background import Background
+from explorer.gui.layers.panel import LayersPanel
+from explorer.gui.panels.cost import CostPanel
+from explorer.gui.panels.model import ModelPanel
+from explorer.gui.panels.operator import OperatorPanel
+from explorer.gui.panels.plan import PlanPanel
+from explorer.gui.panels.power import PowerPanel
+from explorer.gui.panels.roofline import RooflinePanel
+from explorer.gui.panels.sram_map import SramMapPanel
+from explorer.gui.panels.why import WhyPanel
+from explorer.gui.shell.banner import Banner
+from explorer.gui.shell.clipboard import copy_picture
+from explorer.gui.shell.commands import add_menus
+from explorer.gui.shell.desk import Desk
+from explorer.gui.shell.docks import Docks
+from explorer.gui.shell.documents import Documents
+from explorer.gui.shell.exporting import Exporter
+from explorer.gui.shell.question_dialog import QuestionDialog
+from explorer.gui.shell.remembered import Remembered
+from explorer.gui.shell.tab_keys import TabKeys
+from explorer.gui.shell.tour_bar import TourBar
+from explorer.gui.shell.tours_panel import TourOffer, ToursPanel
+from explorer.gui.specs.panel import SpecsPanel
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.state.history import History
+from explorer.gui.state.questions import Question
+from explorer.gui.state.settings import Settings, settings_file
+from explorer.gui.tiling.panel import TilingPanel
+from explorer.gui.timeline.view import TimelineView
+from explorer.gui.widgets.chip_list import ChipList
+from explorer.gui.widgets.progress import Progress
+from explorer.gui.widgets.style import apply_style, column, panel
+from explorer.study.words import PANELS
+from explorer.tours.figures import Figures
+from explorer.tours.tour import Step
+
+if TYPE_CHECKING:  # these are loaded when they are first opened
+    from explorer.gui.compare.view import CompareView
+    from explorer.gui.panels.accuracy import AccuracyView
+    from explorer.gui.sweep.view import SweepView
+
+
+def _accept_as_copy(event: QDropEvent) -> list[Path]:
+    """The files, if it is accepted. After a move, a file manager may delete them."""
+    paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
+    if not (paths and event.possibleActions() & Qt.DropAction.CopyAction):
+        event.ignore()
+        return []
+    event.setDropAction(Qt.DropAction.CopyAction)
+    event.accept()
+    return paths
+
+
+class MainWindow(QMainWindow):
+    def __init__(self, state: ExplorerState, remembers: bool = True) -> None:
+        super().__init__()
+        self.state, self.settings = state, Settings(settings_file() if remembers else None)
+        apply_style(self, state.theme)
+        # First of the listeners, so that the others find the new colours.
+        state.theme_changed.connect(lambda: apply_style(self, state.theme))
+        self.setWindowTitle("Chip Explorer")
+        self.background, self.history, self._tab_keys = Background(state, self), History(state), TabKeys(self)
+        self.is_comparing, self.is_for_picture = False, not remembers
+        self._may_close = False
+        self.cost = CostPanel(state)
+        self.remembered = Remembered(state, self.settings, self.cost)
+        desk = Desk(self)
+        self.documents = Documents(desk, self.background, self.remembered, self)
+        self.exporter = Exporter(desk, self.documents, self.background, self)
+        self.recent_menu = QMenu("Open recent", self)
+        self._lay_out(self._make_bars(), self._make_docks())
+        add_menus(self)
+        self._refuse_drops()
+        self.setAcceptDrops(True)
+        self.chip_view.setFocus()
+        self.docks.restore_layout(self.settings.get("layout", ""))
+        state.status_changed.connect(self._show_title)
+        state.requested.connect(lambda: self.show_comparison(False))
+        state.asked.connect(self._ask)
+
+    def _ask(self) -> None:
+        assert self.state.question
+        QuestionDialog(self.state.question, self).open()
+
+    def has_opened(self, view: str) -> bool:
+        """Of those that are made when they are first asked for."""
+        return view in vars(self)
+
+    @cached_property
+    def accuracy(self) -> "AccuracyView":
+        from explorer.gui.panels.accuracy import AccuracyView
+
+        return AccuracyView(self.state, self.background, self, self.documents.start_on)
+
+    @cached_property
+    def sweep(self) -> "SweepView":
+        from explorer.gui.sweep.view import SweepView
+
+        return SweepView(self.state, self.background, self, lambda: self.cost.prices, self.documents.save_if_open)
+
+    @cached_property
+    def comparison(self) -> "CompareView":
+        from explorer.gui.compare.view import CompareView
+
+        view = CompareView(self.state, self.background, self._chips, self.exporter.ask, self.toggle_comparison)
+        self._column.insertWidget(0, view.bar)
+        self._column.addWidget(view, 1)
+        self._refuse_drops()
+        view.sides.changed.connect(self._show_title)
+        return view
+
+    def show_comparison(self, is_shown: bool) -> None:
+        if is_shown != self.is_comparing:
+            self.is_comparing = is_shown
+            # What goes is hidden first, or the window would grow to hold both.
+            parts = [(self.controls, not is_shown), (self.docks, not is_shown), (self.more, False)]
+            for part, shows in sorted(
+                [*parts, (self.comparison.bar, is_shown), (self.comparison, is_shown)], key=lambda pair: pair[1]
+            ):
+                part.setVisible(shows)
+            self.state.set_playing(False)
+            (self.comparison.transport.lanes if is_shown else self.chip_view).setFocus()
+            self._show_title()
+
+    def toggle_comparison(self) -> None:
+        if self.is_comparing or not self.state.result:
+            self.show_comparison(False)
+        elif self.comparison.sides.has_the_run:
+            self.show_comparison(True)
+        elif self.comparison.sides.holds_work or self.documents.document.kept.comparison:
+            answers: dict[str, Callable[[], object]] = {
+                "Go back to it": partial(self.show_comparison, True),
+                "Start a new one": self._start_comparison,
+            }
+            text = "The run on screen is none of its sides. A new comparison starts from this run, and replaces it."
+            self.state.ask(Question("You have a comparison already", text, answers, default="Go back to it"))
+        else:
+            self._start_comparison()
+
+    def _start_comparison(self) -> None:
+        self.show_comparison(True)
+        self.comparison.start_from_the_run(self.cost.prices)
+
+    def edit_chip(self) -> None:
+        """In a comparison, that of the first side."""
+        if self.is_comparing and self.comparison.sides.compared:
+            self.comparison.enter(0)
+        self.show_comparison(False)
+        self.state.show_panel("Specs")
+
+    def _compare_in_tour(self, step: Step, shown: list[Figures]) -> None:
+        self.show_comparison(bool(step.compare))
+        if step.compare:
+            runs = Runs()
+            for figures in shown:
+                runs.add(figures.result, figures.summary)
+            sides = tuple(Side(figures.result.run.options) for figures in shown)
+            self.comparison.open(Comparison(sides, step.basis), runs, at_once=True)
+            self.comparison.tables.bring_up(step.compare)
+
+    def bring_up(self, title: str) -> None:
+        self.show_comparison(False)
+        self.docks.bring_up(title)
+
+    def _refuse_drops(self) -> None:
+        """Text fields would take a dropped file's name for themselves."""
+        for child in self.findChildren(QWidget):
+            child.setAcceptDrops(False)
+
+    def _make_bars(self) -> tuple[QWidget, ...]:
+        state, rule = self.state, QWidget()
+        self._chips = ChipList(state, self.settings, self)
+        self.controls = Controls(state, self._chips, self.exporter.ask)
+        self.more, self.banner = MoreControls(state), Banner(state)
+        self.controls.more.clicked.connect(lambda: self.more.setVisible(self.more.isHidden()))
+        self.tour_bar = TourBar(self.documents, self.background, self._compare_in_tour)
+        self.offer = TourOffer(lambda: self.bring_up("Tours"))
+        rule.setObjectName("rule")
+        rule.setFixedHeight(1)
+        return self.controls, self.more, rule, self.banner, self.offer, self.tour_bar
+
+    def _make_docks(self) -> Docks:
+        state, lower = self.state, panel()
+        self.layers, self.tours, self.chip_view = LayersPanel(state), ToursPanel(self.tour_bar.start), ChipView(state)
+        for start in self.tours.buttons.values():
+            start.clicked.connect(self.offer.hide)
+        self.progress, self.timeline_view = Progress(self.background), TimelineView(state)
+        self.transport = Transport(state, self.progress)
+        column(lower, self.transport, self.timeline_view).setStretchFactor(self.timeline_view, 1)
+        self.why, self.operator, self.tiling = WhyPanel(state), OperatorPanel(state), TilingPanel(state)
+        self.sram, self.roofline, self.power = SramMapPanel(state), RooflinePanel(state), PowerPanel(state)
+        self.plan, self.specs = PlanPanel(state), SpecsPanel(state, self.background)
+        pages = (self.why, self.operator, self.tiling, self.sram, self.roofline, self.power, self.plan, self.specs)
+        self.model = ModelPanel(state)
+        left: dict[str, QWidget] = {"Layers": self.layers, "Model": self.model, "Cost": self.cost, "Tours": self.tours}
+        return Docks(state, self.chip_view, left, dict(zip(PANELS, pages, strict=True)), {"Timeline": lower})
+
+    def _lay_out(self, bars: tuple[QWidget, ...], docks: Docks) -> None:
+        self.docks, centre = docks, panel()
+        self._column = column(centre, *bars, docks)
+        self._column.setStretchFactor(docks, 1)
+        self.setCentralWidget(centre)
+
+    def _show_title(self) -> None:
+        if self.state.result:
+            path, summary = self.documents.document.path, self.state.summary
+            study = f" – {path.name}" if path else ""
+            if path and self.documents.unsaved:
+                study += " (changed)"
+            self.setWindowTitle(f"{summary['model']} on {summary['chip']}{study} – Chip Explorer")
+
+    def offer_tours_once(self) -> None:
+        self.offer.setVisible(not self.settings.get("has_offered_tours", False))
+        self.settings.keep(has_offered_tours=True)
+
+    def choose_theme(self, name: str) -> None:
+        self.state.set_theme(name)
+        self.settings.keep(theme=name)
+
+    def _pointer_in(self, view: QWidget) -> QPointF | None:
+        return QPointF(view.mapFromGlobal(QCursor.pos())) if view.underMouse() else None
+
+    def zoom(self, factor: float) -> None:
+        """The chip if the pointer is over it; otherwise the timeline."""
+        if at := self._pointer_in(self.chip_view):
+            self.chip_view.zoom(factor, at)
+        else:
+            self.timeline_view.zoom(factor, self._pointer_in(self.timeline_view))
+
+    def pan(self, direction: int) -> None:
+        if self.chip_view.underMouse():
+            self.chip_view.pan(-40 * direction, 0)
+        else:
+            self.state.pan_view(direction / 10)
+
+    def frame(self) -> None:
+        has_selection = self.state.range_ps or self.state.selected_task
+        if self.timeline_view.underMouse() or (has_selection and not self.chip_view.underMouse()):
+            self.timeline_view.frame_selection()
+        else:
+            self.chip_view.fit()
+
+    def copy_picture(self) -> None:
+        centre = self.comparison if self.is_comparing else self.chip_view
+        copy_picture(self.state, self.background, centre, self.is_comparing)
+
+    def search_timeline(self) -> None:
+        self.bring_up("Timeline")
+        self.timeline_view.start_search()
+
+    def search_layers(self) -> None:
+        self.bring_up("Layers")
+        self.layers.show()
+        self.layers.search.setFocus()
+
+    def clear_selection(self) -> None:
+        self.state.clear_selection()
+        (self.comparison.transport.lanes if self.is_comparing else self.chip_view).setFocus()
+
+    def focus_controls(self) -> None:
+        box = (self.comparison.model if self.is_comparing else self.controls.chip).box
+        box.setFocus(Qt.FocusReason.TabFocusReason)
+        self._tab_keys.lend_to(box)
+
+    def focusNextPrevChild(self, is_forward: bool) -> bool:
+        has_moved = super().focusNextPrevChild(is_forward)
+        self._tab_keys.lend_to(QApplication.focusWidget())
+        return has_moved
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        _accept_as_copy(event)
+
+    def dragMoveEvent(self, event: QDragMoveEvent) -> None:
+        _accept_as_copy(event)
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        if paths := _accept_as_copy(event):
+            self.documents.open(paths)
+
+    def _close_for_good(self) -> None:
+        self._may_close = True
+        self.close()  # Qt passes over this while it is closing already
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        if self.isVisible() and not (self._may_close or self.is_for_picture):
+            self.settings.keep(layout=self.docks.layout_text())
+            self.documents.close(self._close_for_good)
+            if not self._may_close:
+                event.ignore()
+                return
+        self.hide()  # at once, though work may take a moment to stop
+        self.state.set_playing(False)
+        self.background.shut_down()
+        super().closeEvent(event)

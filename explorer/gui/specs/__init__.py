@@ -1,0 +1,1 @@
+"""The Specs panel, where a chip is edited and held against its baseline."""

@@ -1,0 +1,1 @@
+"""What the views share and listen to. Knows no Qt."""

@@ -1,0 +1,79 @@
+"""How a user's choice of chip, model or file changes the options. Knows no Qt."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from explorer.errors import InputError
+from explorer.hardware.chip import load_chip
+from explorer.plan.options import Options
+from explorer.study.words import STUDY_ENDING
+from explorer.workload.models import MODEL_ENDINGS, load_model, model_file
+from explorer.workload.phases import phases_of
+from explorer.workload.readers.recommender_file import is_recommender_file
+from explorer.workload.single import is_collective
+
+OPENABLE = (STUDY_ENDING, ".cfg", *MODEL_ENDINGS)
+
+
+def with_chips(options: Options, chips: int | None) -> Options:
+    """Leaves the whole plan to the search."""
+    return replace(options, chips=chips, tp=None, pp=None, dp=None, ep=None, micro_batches=None, sharding=None)
+
+
+def with_chip(options: Options, reference: str) -> Options:
+    """Keep the choices that the other chip can honour."""
+    if reference == options.chip:
+        return options
+    chip = load_chip(reference)
+    dtype = options.dtype if options.dtype in chip.dtypes else None
+    sparsity = options.sparsity if options.sparsity == chip["matrix.sparsity"] else None
+    chips = options.chips if is_collective(options.model) else None
+    return replace(with_chips(options, chips), chip=reference, dtype=dtype, sparsity=sparsity, settings=(), tilings=())
+
+
+def with_model(options: Options, reference: str) -> Options:
+    if reference == options.model:
+        return options
+    chips = (options.chips or 2) if is_collective(reference) else None
+    changed = replace(with_chips(options, chips), model=reference, resident=None, copies=None, skew=None, tilings=())
+    changed = replace(changed, dims=(), family=None, remainder=False)  # these say how to read one file
+    path = model_file(reference)
+    if reference.lower().startswith("hf:") or (path and path.suffix.lower() == ".onnx"):
+        # These are slow to read, so the simulation's thread is the first to look at them.
+        return replace(changed, phase=None, tokens=None)
+    try:
+        model = load_model(reference)
+    except InputError:
+        # The request is refused in its turn, and can then be given what it lacks, such as a family.
+        return replace(changed, phase=None, tokens=None)
+    phase = options.phase if options.phase in phases_of(model) else None
+    return replace(
+        changed, phase=phase, tokens=options.tokens if (options.tokens or 0) <= (model.token_limit or 0) else None
+    )
+
+
+def with_faults(options: Options, sites: set[tuple[int, int]]) -> Options:
+    others = tuple(setting for setting in options.settings if not setting.startswith("tiles.faulty="))
+    return replace(options, settings=(*others, f"tiles.faulty={[list(site) for site in sorted(sites)]}"))
+
+
+def study_among(paths: Sequence[Path]) -> Path | None:
+    studies = [path for path in paths if path.suffix.lower() == STUDY_ENDING]
+    if len(studies) > 1:
+        raise InputError("a window shows one study", "Open one at a time.", source=studies[1].name)
+    return studies[0] if studies else None
+
+
+def with_files(options: Options, paths: Sequence[Path]) -> Options:
+    """Links are not followed, as the name and the ending are the link's."""
+    for path in paths:
+        ending = path.suffix.lower()
+        if ending == ".cfg" or (ending == ".toml" and not is_recommender_file(path)):
+            options = with_chip(options, str(path.absolute()))
+        elif ending in MODEL_ENDINGS or path.is_dir():
+            options = with_model(options, str(path.absolute()))
+        else:
+            remedy = "Open a .study, a chip (.toml, .cfg) or a model (config.json or its folder, .onnx, .csv, .toml)."
+            raise InputError("this kind of file cannot be opened", remedy, source=path.name)
+    return options

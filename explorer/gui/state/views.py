@@ -1,0 +1,55 @@
+"""Take the view from the state, for a study or an export; and bring one back, from a study or a tour. Knows no Qt."""
+
+from explorer.analysis.trace.system_state import name_pieces
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.report.framing import IN_USE, Framing
+from explorer.study.tables import View
+
+
+def current_view(state: ExplorerState) -> View:
+    assert state.result
+    return View(
+        zoom="system" if state.shows_system else state.zoom.replace("system", "chip"),
+        colouring=state.colouring,
+        panel=state.panel,
+        operator=state.result.operator_name(state.slot_index),
+        duration_ps=state.result.run.duration_ps,
+        cursor_ps=int(state.cursor_ps),
+        micro_batch=int(state.micro_batch),
+        timeline_ps=None if state.follows_layer else _plain(state.view_ps),
+        range_ps=state.range_ps and _plain(state.range_ps),
+        selected_node=None if state.selected_node is None else int(state.selected_node),
+    )
+
+
+def current_framing(state: ExplorerState, panel: str | None) -> Framing:
+    """With no range selected, a plot over time shows what it does in the window."""
+    span_ps = state.range_ps or (state.view_ps if panel in ("Timeline", "Power", "SRAM") else None)
+    return Framing(span_ps and _plain(span_ps), panel, IN_USE)
+
+
+def _plain(span_ps: tuple[int, int]) -> tuple[int, int]:
+    return int(span_ps[0]), int(span_ps[1])
+
+
+def restore_view(state: ExplorerState, view: View) -> None:
+    """What does not apply to this run is left out."""
+    assert state.result
+    result, run = state.result, state.result.run
+    is_same_run = view.duration_ps == run.duration_ps
+    if view.at is not None:
+        state.seek(round(min(view.at, 1) * run.duration_ps))
+    elif is_same_run and view.cursor_ps is not None:
+        state.seek(view.cursor_ps, min(view.micro_batch, name_pieces(run.split)[1] - 1))
+    elif view.operator in (names := [result.operator_name(at) for at in range(len(run.slots))]):
+        state.go_to_operator(names.index(view.operator))
+    if is_same_run and view.timeline_ps:
+        state.set_view(view.timeline_ps[0], view.timeline_ps[1] - view.timeline_ps[0])
+    if is_same_run and view.range_ps and view.range_ps[0] < view.range_ps[1] <= run.duration_ps:
+        state.select_range(view.range_ps)
+    node = view.selected_node
+    state.select_node(node if is_same_run and node is not None and node < len(run.machine.floorplan.nodes) else None)
+    state.colour_by(view.colouring)
+    state.zoom_to(view.zoom)
+    if view.panel:
+        state.show_panel(view.panel)

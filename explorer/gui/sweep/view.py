@@ -1,0 +1,380 @@
+"""The sweep's window. Charts and the table fill in as points arrive; a click on a point opens its run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtGui import QHideEvent
+from PySide6.QtWidgets import QDialog, QHeaderView, QPushButton, QTreeWidget, QTreeWidgetItem, QWidget
+
+from explorer.decisions.cost.prices import Prices
+from explorer.decisions.sweep.definition import CHARTS, Look, Point, Sweep, to_section
+from explorer.decisions.sweep.heading import sweep_conditions
+from explorer.decisions.sweep.metrics import METRICS
+from explorer.decisions.sweep.picks import pick_best, refined, settle_look, tabulate
+from explorer.decisions.sweep.starters import STARTERS, starter
+from explorer.decisions.sweep.verdict import conclude, curve_sentences
+from explorer.drawing import theme
+from explorer.errors import InputError
+from explorer.gui.jobs.background import Background, Job
+from explorer.gui.jobs.point_stream import PointStream
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.sweep.form import SweepForm
+from explorer.gui.sweep.plot import PointCard, SweepPlot
+from explorer.gui.widgets.fields import Field
+from explorer.gui.widgets.file_dialogs import ask_to_write, kinds_of
+from explorer.gui.widgets.style import ScrollingPanel, button, column, facts_html, label, panel, row
+from explorer.gui.widgets.switch import Switch
+from explorer.plan.options import Options
+from explorer.report.export import SUMMARY_FORMATS
+from explorer.report.framing import IN_USE
+from explorer.report.sweep_export import export_sweep, sweep_title
+from explorer.study.records import Record, describe_changes
+from explorer.study.study_file import Study
+from explorer.study.words import STUDY_ENDING
+from explorer.units.display import unbroken
+
+_VERDICT_PX = 104  # the curves' picks scroll in this, however many they are
+_STARTING_CHARTS = dict(zip(STARTERS, ("Serving curve", "Lines", "Heat map"), strict=True))
+
+
+def _button(text: str, action: Callable[[], object], role: str = "", tip: str = "") -> QPushButton:
+    made = button(text, action, role, tip)
+    made.setAutoDefault(False)
+    return made
+
+
+@dataclass(frozen=True)
+class LeftSweep:
+    """A sweep as it was left, to come back to."""
+
+    sweep: Sweep
+    look: Look
+    offered: list[tuple[str, str]]
+    holds_work: bool
+    is_shown: bool
+
+
+class SweepView(QDialog):
+    def __init__(
+        self,
+        state: ExplorerState,
+        background: Background,
+        parent: QWidget,
+        prices: Callable[[], Prices],
+        save_if_open: Callable[[Path], bool],
+    ) -> None:
+        """`save_if_open` saves the main window's study, if this is its file."""
+        super().__init__(parent)
+        self.state, self._background = state, background
+        self._current_prices, self._prices = prices, dict[str, float]()
+        self.sweep: Sweep | None = None
+        self.points, self.look = list[Point](), Look()
+        self._opened: Options | None = None
+        self._starter, self._offered = STARTERS[0], list[tuple[str, str]]()  # and the rows that it filled in
+        self._offered_limit = ""
+        self._awaits_run = False
+        self._save_if_open = save_if_open
+        self.latest: Sweep | None = None  # of this document, even while its points are forgotten
+        self.holds_work = False  # the user has typed it, and has not saved it as a study of its own
+        self._record: Record | None = None  # what its study says that this sweep gave
+        self.stream = PointStream(background, self, self._take_points)
+        self.setWindowTitle("Sweep")
+        row(self, self._make_left(), self._make_right(), margins=(14, 10), spacing=14).setStretch(1, 1)
+        self.resize(1200, 660)
+        self.plot.setFocus()
+        state.status_changed.connect(self._take_run)
+        state.theme_changed.connect(self._show_table)
+        state.theme_changed.connect(self._show_points)
+
+    def _make_left(self) -> QWidget:
+        self.title, self.subject = label("Sweep", "title", wraps=True), label(role="muted", wraps=True)
+        self.subject.setMinimumWidth(1)  # or a long setting would widen the form beyond its panel
+        self.starters = {name: _button(name, partial(self._start_from, name), "link") for name in STARTERS}
+        self.form, self.card = SweepForm(self.state), PointCard()
+        self.run, self.cancel = _button("Run", self.run_form, "primary"), _button("Cancel", self._cancel)
+        self.run.setDefault(True)
+        self.export = _button("Save or export…", self._ask_to_export)
+        self.status, self.problem = label(role="muted"), label(role="warning", wraps=True)
+        starters, actions, body = QWidget(), QWidget(), panel()
+        row(starters, label("Start from", "muted"), *self.starters.values(), None, spacing=8)
+        row(actions, self.run, self.cancel, self.status, None, self.export, spacing=6)
+        column(body, self.title, self.subject, starters, self.form, actions, self.problem, self.card, None, spacing=5)
+        self.cancel.hide()
+        self.export.setEnabled(False)
+        (left := ScrollingPanel(body=body)).setFixedWidth(350)
+        return left
+
+    def _make_right(self) -> QWidget:
+        self.charts, self.plot = Switch("Chart", CHARTS), SweepPlot(self.state, self.open_point)
+        self.charts.currentChanged.connect(lambda at: self._look_at(chart=CHARTS[at]))
+        self.figure = Field("Figure", 170, lambda key: self._look_at(figure=key))
+        self.against = Field("Against", 170, lambda key: self._look_at(against=key))
+        self.verdict, self.table = label(wraps=True), QTreeWidget()
+        self.refine = _button("Refine", self._refine, tip="Try the batches between each best one and the next")
+        self.table.setAccessibleName("Points")
+        self.table.setRootIsDecorated(False)
+        self.table.setUniformRowHeights(True)
+        self.table.setHeaderHidden(True)
+        self.table.setStyleSheet("* { font-size: 12px; } QTreeView::item { padding: 3px 8px 3px 0; }")
+        self.table.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        for signal in (self.table.itemClicked, self.table.itemActivated):
+            signal.connect(lambda item: self.open_point(self.points[self.table.indexOfTopLevelItem(item)]))
+        head, found, right = QWidget(), QWidget(), QWidget()
+        row(head, self.charts, None, self.figure, self.against, spacing=6)
+        head.setFixedHeight(self.figure.sizeHint().height())
+        self.heading, words = label(role="heading", wraps=True), panel()
+        column(words, self.heading, self.verdict, None, spacing=2)
+        self._findings = ScrollingPanel("Verdict", words)
+        self._findings.setFixedHeight(_VERDICT_PX)
+        row(found, self._findings, self.refine, spacing=10).setStretch(0, 1)
+        parts = column(right, head, self.plot, found, self.table, spacing=4)
+        parts.setStretchFactor(self.plot, 5)
+        parts.setStretchFactor(self.table, 2)
+        for part in (self.figure, self.against, self.refine):
+            part.hide()
+        return right
+
+    def open_saved(self, sweep: Sweep, look: Look, record: Record | None) -> None:
+        """A study's sweep is run at once, on the window's options."""
+        self.show()
+        self.raise_()
+        self.look = look
+        self._offered, self._awaits_run = [], False
+        self._start(replace(sweep, options=self.state.options), fills_form=True, record=record)
+        self.holds_work = False
+
+    def put_away(self) -> None:
+        """The window has another document now. The rows go too, as they may name a private file."""
+        self.hide()
+        self._forget()
+        self.form.fill([], "none")
+        self.latest, self.holds_work = None, False
+
+    def hold(self, sweep: Sweep, look: Look) -> None:
+        """Out of sight, to be run when this window is next opened."""
+        self.latest, self.look, self._offered = sweep, look, []
+        self._fill_form(sweep)
+
+    @property
+    def left(self) -> LeftSweep | None:
+        if not self.latest:
+            return None
+        return LeftSweep(self.latest, self.look, self._offered, self.holds_work, self.isVisible())
+
+    def resume(self, left: LeftSweep) -> None:
+        self.hold(left.sweep, left.look)
+        if left.is_shown:
+            self.show()
+            self._start(left.sweep)
+        self._offered, self.holds_work = left.offered, left.holds_work
+
+    def show_sweep(self) -> None:
+        was_open = self.isVisible()
+        self.show()
+        self.raise_()
+        if not was_open or not self._is_of_run_on_screen:
+            # Even for the same options, as files and prices may have changed. Unchanged points come from the cache.
+            self._awaits_run = True
+            if not self._is_of_run_on_screen:
+                self._forget()
+            self._take_run()
+
+    @property
+    def _is_of_run_on_screen(self) -> bool:
+        return self.sweep is not None and self.state.options in (self.sweep.options, self._opened)
+
+    def _take_run(self) -> None:
+        """Sweep the main window's run, once it is there. Rows that the user typed stay; the others are fitted to it."""
+        result = self.state.result
+        if not (self._awaits_run and result) or self.state.is_simulating:
+            return
+        self._awaits_run = False
+        rows = self.form.axes
+        if self._is_of_run_on_screen:
+            self.run_form()
+        elif not rows or (rows == self._offered and self.form.limit_text == self._offered_limit):
+            self._start_from(self._starter)
+        else:
+            fitted = dict(starter(result.run, self._starter))
+            typed = [one for one in rows if one not in self._offered]
+            kept = [one if one in typed else (one[0], fitted.get(one[0], "")) for one in rows]
+            kept = [(key, values) for key, values in kept if values]
+            self._offered = [one for one in kept if one not in typed]
+            self.form.fill(kept, self.form.limit_text)
+            self.run_form()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        if not event.spontaneous():  # a minimised window goes on
+            self._awaits_run = False
+            self._cancel()
+
+    def _complain(self, message: str) -> None:
+        self.problem.setText(message)
+        self.problem.setVisible(bool(message))
+
+    def _start_from(self, name: str) -> None:
+        if self.state.result:
+            has_limit = name == STARTERS[0] and self.state.result.run.model.takes_tokens
+            self._starter, self._offered = name, starter(self.state.result.run, name)
+            self._offered_limit = "30 ms" if has_limit else "none"
+            self.form.fill(self._offered, self._offered_limit)
+            self.look = Look(_STARTING_CHARTS[name])
+            self.run_form()
+
+    def run_form(self) -> None:
+        """A point that was opened from here does not become the next sweep's base."""
+        options = self.sweep.options if self.sweep and self.state.options == self._opened else self.state.options
+        try:
+            self._start(self.form.read(options))
+        except InputError as error:
+            if not self._is_of_run_on_screen:
+                self._forget()
+            self._complain(str(error).replace("--vary, ", "").replace("--latency-limit", "Latency limit"))
+
+    def _forget(self) -> None:
+        """The points of another run must not stand in for this one's."""
+        self.stream.stop()
+        self.sweep, self.points = None, []
+        self.title.setText("Sweep")
+        for text in (self.subject, self.status, self.heading, self.verdict):
+            text.clear()
+        for part in (self.figure, self.against, self.refine, self.cancel):
+            part.hide()
+        self.export.setEnabled(False)
+        self.table.clear()
+        self.plot.clear()
+        self.card.show_point("", None)
+
+    def _refine(self) -> None:
+        if self.sweep and (finer := refined(self.sweep, pick_best(self.sweep, self.points))):
+            self._start(finer, fills_form=True)
+
+    def _fill_form(self, sweep: Sweep) -> None:
+        limit = to_section(sweep, self.look).get("latency_limit", "none")
+        self.form.fill([(axis.key, axis.typed) for axis in sweep.axes], limit)
+
+    def _start(self, sweep: Sweep, fills_form: bool = False, record: Record | None = None) -> None:
+        self._record = record
+        if fills_form:
+            self._fill_form(sweep)
+        if self.form.axes == self._offered:
+            self.holds_work = False
+        elif not self.latest or sweep.axes != self.latest.axes:
+            self.holds_work = True
+        self.latest = sweep
+        if not self.sweep or sweep.options != self.sweep.options:
+            self._opened = None
+        self.sweep, self.points, self.plot.selected, self._places = sweep, [], None, sweep.places()
+        self.title.setText(sweep_title(sweep))
+        self._prices = dict(self._current_prices())
+        self.stream.start("Sweeping", map(sweep.options_at, sweep.places()), sweep.count, self._prices)
+        self.table.clear()
+        self._take_points()
+
+    def _cancel(self) -> None:
+        self.stream.stop()
+        self._show_points()
+
+    def _take_points(self) -> None:
+        self.points += [Point(next(self._places), *one) for one in self.stream.arrived[len(self.points) :]]
+        changes = [] if self.stream.is_running else describe_changes(self._record, [one.figures for one in self.points])
+        self._complain("\n".join([self.stream.failure, *changes]).strip())
+        self._show_table(self.table.topLevelItemCount())
+        self._show_points()
+
+    def _look_at(self, **choice: str) -> None:
+        self.look = self.look._replace(**choice)
+        self._show_points()
+
+    def _show_table(self, first: int = 0) -> None:
+        if not self.sweep:
+            return
+        if not first:
+            self.table.clear()
+        headers, rows = tabulate(self.sweep, self.points, first)
+        self.table.setColumnCount(len(headers))
+        self.table.setHeaderLabels(headers)
+        self.table.setHeaderHidden(False)
+        self.table.header().setSectionResizeMode(len(headers) - 1, QHeaderView.ResizeMode.Stretch)
+        for at in range(len(headers) - 1):
+            self.table.header().setSectionResizeMode(at, QHeaderView.ResizeMode.ResizeToContents)
+        for point, cells in zip(self.points[first:], rows, strict=True):
+            item = QTreeWidgetItem(self.table, cells)
+            item.setForeground(len(cells) - 1, theme.ERROR if point.error else theme.MUTED)
+            item.setToolTip(len(cells) - 1, facts_html(self.sweep.describe(point.place), [("", cells[-1])]))
+
+    def _show_points(self) -> None:
+        if not (sweep := self.sweep):
+            return
+        points, is_running = self.points, self.stream.is_running
+        look, picks = settle_look(sweep, points, self.look), pick_best(sweep, points)
+        self.subject.setText(" · ".join(sweep_conditions(sweep, points)))
+        self.plot.show_points(sweep, points, self.look)
+        self.charts.blockSignals(True)
+        self.charts.setCurrentIndex(CHARTS.index(look.chart))
+        self.charts.blockSignals(False)
+        figures = next((point.figures for point in points if not point.error), {})
+        for field, key in ((self.figure, look.figure), (self.against, look.against)):
+            if not field.box.view().isVisible():
+                field.offer([(METRICS[one].title, one) for one in figures], key)
+        self.figure.setVisible(bool(figures) and look.chart != "Serving curve")
+        self.against.setVisible(bool(figures) and look.chart == "Pareto front")
+        is_whole = len(points) == sweep.count
+        self.status.setText(f"{sweep.count:,} points" if is_whole else f"{len(points):,} of {sweep.count:,}")
+        self.cancel.setVisible(is_running)
+        self.export.setEnabled(True)
+        conclusion = conclude(sweep, points)
+        if is_running:
+            self.heading.clear()
+            self.verdict.setText("Click a point to open its run in the main window.")
+        else:
+            self.heading.setText(conclusion.heading)
+            curves = [f"• {sentence}" for sentence in curve_sentences(sweep, points)]
+            self.verdict.setText(unbroken("\n".join([conclusion.sentence, *curves])))
+        self.refine.setVisible(not is_running and refined(sweep, picks) is not None)
+        chosen = next((point for point in points if point.place == self.plot.selected), None)
+        shown = chosen or conclusion.best or next(iter(points), None)
+        self.card.show_point(sweep.describe(shown.place) if shown else "", shown)
+
+    def open_point(self, point: Point) -> None:
+        assert self.sweep
+        self.plot.selected = point.place
+        if item := self.table.topLevelItem(self.points.index(point)):
+            self.table.setCurrentItem(item)
+        self._show_points()
+        options = self.sweep.options_at(point.place)
+        if point.error or options == self.state.options:
+            return
+
+        def show() -> None:
+            self._opened = options
+            self.state.amend(options)
+
+        self.state.give_way(options, show)
+
+    def _ask_to_export(self) -> None:
+        ask_to_write(self, "Save or export the sweep", "sweep", kinds_of(SUMMARY_FORMATS, self.export_to))
+
+    def export_to(self, path: Path) -> None:
+        assert self.sweep
+        if self._save_if_open(path):  # or its comparison, its view and its other sections would be lost
+            return
+        saved = self.sweep
+        study = Study(self.sweep.options, sections={"prices": self._prices} if self._prices else {})
+        write = partial(export_sweep, path, self.sweep, list(self.points), self.look, study, IN_USE)
+
+        def work(job: Job) -> str:
+            try:
+                write()
+            except InputError as error:
+                return str(error)  # the main window's banner may be out of sight
+            return ""
+
+        def done(failure: str) -> None:
+            if not failure and path.suffix.lower() == STUDY_ENDING and self.latest is saved:
+                self.holds_work = False
+            self._complain(failure or f"Saved {path}")
+
+        self._background.start("Exporting", work, done, is_writing=True)

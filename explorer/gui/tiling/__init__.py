@@ -1,0 +1,1 @@
+"""The Tiling panel."""

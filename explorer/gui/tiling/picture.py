@@ -1,0 +1,156 @@
+"""A, B and C at the cursor. Pointing at a block lights its tiles on the chip, and the other way round."""
+
+import numpy as np
+from PySide6.QtCore import QEvent, QPointF, QRectF, QSize, Qt
+from PySide6.QtGui import QFocusEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
+
+from explorer.analysis.trace.tiling_blocks import AXES, STATE_NAMES, BlockMap, Cell
+from explorer.drawing import theme
+from explorer.drawing.tiling import cell_at, most_cells, paint_tiling
+from explorer.engine.records import Rows
+from explorer.engine.tiling import G
+from explorer.gui.state.explorer_state import ExplorerState, Pointed
+from explorer.gui.widgets.canvas import Canvas
+from explorer.gui.widgets.derivation_popup import OPENING_KEYS
+from explorer.gui.widgets.style import facts_html
+from explorer.simulation.kernel_runs import Stage
+
+_MOVES: dict[int, tuple[int, int, int]] = {  # to another matrix, down, across
+    Qt.Key.Key_Left: (0, 0, -1),
+    Qt.Key.Key_Right: (0, 0, 1),
+    Qt.Key.Key_Up: (0, -1, 0),
+    Qt.Key.Key_Down: (0, 1, 0),
+    Qt.Key.Key_PageUp: (-1, 0, 0),
+    Qt.Key.Key_PageDown: (1, 0, 0),
+}
+
+
+class TilingPicture(Canvas):
+    def __init__(self, state: ExplorerState) -> None:
+        super().__init__(state, "Blocks of A, B and C")
+        self.setAccessibleDescription("Arrows move among the blocks, Page Up and Down among A, B and C; Enter selects")
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.setMouseTracking(True)
+        self.setMinimumHeight(176)
+        self.marked: Cell | None = None
+        self._mapped: tuple[tuple[Stage, QSize], BlockMap] | None = None
+        self._group = 0
+        self._states: tuple[object, dict[str, Rows]] | None = None
+        state.cursor_moved.connect(self._follow_cursor)
+        for event in (state.operator_changed, state.pointed_changed, state.selection_changed, state.theme_changed):
+            event.connect(self.update)
+        state.operator_changed.connect(lambda: self._mark(None))
+
+    @property
+    def box(self) -> QRectF:
+        return QRectF(self.rect()).adjusted(1, 1, 0, 0)
+
+    @property
+    def blocks(self) -> BlockMap | None:
+        if not self.state.result or not (stage := self.state.result.run.slots[self.state.slot_index].stage).work.flops:
+            return None
+        if not self._mapped or self._mapped[0] != (stage, self.size()):
+            self._mark(None)
+            blocks = BlockMap(self.state.result.run.machine, stage, most_cells(self.box))
+            self._mapped, self._group = ((stage, self.size()), blocks), 0
+        return self._mapped[1]
+
+    def _follow_cursor(self) -> None:
+        if self.isVisible() and (blocks := self.blocks) and self._states:
+            before = self._states[1]
+            if not all(map(np.array_equal, before.values(), self.states(blocks).values())):
+                self.update()
+
+    def _lit_nodes(self) -> tuple[int, ...]:
+        selected = self.state.selected_node
+        return self.state.pointed.nodes or (() if selected is None else (selected,))
+
+    def group(self, blocks: BlockMap) -> int:
+        """That of the tile last pointed at."""
+        if (group := blocks.group_of(self._lit_nodes())) is not None:
+            self._group = group
+        return self._group
+
+    def states(self, blocks: BlockMap) -> dict[str, Rows]:
+        key = (blocks, self.state.cursor_ps, group := self.group(blocks))
+        if not self._states or self._states[0] != key:
+            progress = blocks.progress(self.state.instant)
+            self._states = key, {matrix: blocks.states(matrix, progress, group) for matrix in AXES}
+        return self._states[1]
+
+    def lit(self, blocks: BlockMap) -> dict[str, Rows] | None:
+        """The cells of the tiles that another view points at."""
+        if self.marked or blocks.group_of(nodes := self._lit_nodes()) is None:
+            return None
+        return {matrix: blocks.cells_of(matrix, nodes, self.group(blocks)) for matrix in AXES}
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), theme.PANEL)
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            if blocks := self.blocks:
+                paint_tiling(painter, self.box, blocks, self.states(blocks), self.lit(blocks), self.marked)
+
+    def tooltip_at(self, at: QPointF) -> str:
+        if not (self.state.result and (blocks := self.blocks) and (cell := cell_at(self.box, blocks, at))):
+            return ""
+        group, facts, count = self.group(blocks), [], 1
+        for dim, index in zip(AXES[cell.matrix], cell[1:], strict=True):
+            elements = blocks.elements(dim, index)
+            facts.append(("GMNK"[dim], f"{elements.start:,} to {elements.stop - 1:,}"))
+            count *= int(blocks.edges[dim][index + 1] - blocks.edges[dim][index])
+        if blocks.kernel.sizes[G] > 1:
+            turn = blocks.group_turn(blocks.progress(self.state.instant), group)
+            facts.append(("Group", f"{turn * blocks.tiling.splits[G] + group + 1:,} of {blocks.kernel.sizes[G]:,}"))
+        tiles = len(blocks.nodes_of(cell, group))
+        facts.append(("On", f"{tiles:,} {self.state.result.run.chip['tiles.label']}{'s' * (tiles > 1)}"))
+        facts.append(("State", STATE_NAMES[self.states(blocks)[cell.matrix][cell[1:]]]))
+        amount = "A block" if count == 1 else f"{count:,} blocks"
+        return facts_html(f"{amount} of {cell.matrix}, {blocks.tensor(cell.matrix)[0]}", facts)
+
+    def _mark(self, cell: Cell | None) -> None:
+        if cell == self.marked:
+            return
+        self.marked, pointed = cell, Pointed()
+        if cell and (blocks := self.blocks):
+            pointed = Pointed(blocks.nodes_of(cell, self._group), blocks.tensor(cell.matrix)[0])
+        self.state.point_at(pointed)
+        self.update()
+
+    def _select(self) -> None:
+        self.state.select_node(self.state.pointed.nodes[0] if self.marked else None)
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.ShortcutOverride:
+            event.setAccepted(event.key() in (*_MOVES, *OPENING_KEYS))
+            return True
+        if event.type() in (QEvent.Type.Leave, QEvent.Type.Hide):
+            self._mark(None)
+        return super().event(event)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if blocks := self.blocks:
+            self._mark(cell_at(self.box, blocks, event.position()))
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self.mouseMoveEvent(event)
+        self._select()
+
+    def focusInEvent(self, event: QFocusEvent) -> None:
+        if event.reason() in (Qt.FocusReason.TabFocusReason, Qt.FocusReason.BacktabFocusReason) and self.blocks:
+            self._mark(Cell("A", 0, 0))
+
+    def focusOutEvent(self, event: QFocusEvent) -> None:
+        self._mark(None)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() in OPENING_KEYS:
+            self._select()
+        elif event.key() in _MOVES and (blocks := self.blocks):
+            (onward, down, across), cell = _MOVES[event.key()], self.marked or Cell("A", 0, 0)
+            matrix = "ABC"[("ABC".index(cell.matrix) + onward) % 3]
+            rows, columns = blocks.shape(matrix)
+            row, column = min(max(cell.row + down, 0), rows - 1), min(max(cell.column + across, 0), columns - 1)
+            self._mark(Cell(matrix, row, column))
+        else:
+            super().keyPressEvent(event)

@@ -1,0 +1,1 @@
+"""The timeline, and the plots that follow it."""

@@ -1,0 +1,208 @@
+"""The timeline's picture. Tracks are measured on another thread; meanwhile the last ones stretch to the view."""
+
+from collections.abc import Callable
+
+import numpy as np
+from PySide6.QtCore import QPointF, QRectF, QSizeF
+from PySide6.QtGui import QPainter, QPaintEvent, QPixmap, QResizeEvent
+
+from explorer.analysis.trace import curves
+from explorer.analysis.trace.ranges import range_facts, total_range
+from explorer.analysis.trace.tasks import PlacedTask, dependencies, place_task, task_facts, task_title
+from explorer.analysis.trace.tracks import Measured
+from explorer.drawing import theme
+from explorer.drawing.shapes import CENTRE, draw_box, draw_text, paint_layer
+from explorer.drawing.timeline.marks import paint_facts, paint_key, paint_matches, paint_range, paint_task
+from explorer.drawing.timeline.painter import Timeline, TrackLayout
+from explorer.gui.jobs.deferred import Deferred
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.widgets.canvas import Canvas
+from explorer.hardware.machine import Unit
+
+FOOTER_PX = 19
+Facts = list[tuple[str, str]]
+_HINTS = [
+    ("Drag", "measures a range"),
+    ("Click", "selects a task"),
+    ("Shift+drag", "pans"),
+    ("Ctrl+wheel", "zooms"),
+    ("Click a title", "to unfold it"),
+]
+
+
+class TimelineCanvas(Canvas):
+    def __init__(self, state: ExplorerState) -> None:
+        super().__init__(state, "Timeline")
+        self.unfolded: frozenset[str] = frozenset()
+        self.marks_ps: list[tuple[int, int]] = []
+        self.matches = np.zeros(0, np.int64)
+        self.placed: PlacedTask | None = None
+        self.resource: int | None = None  # on which the task was selected
+        self.dependencies: tuple[list[PlacedTask], list[PlacedTask]] = ([], [])
+        self.focused: tuple[str, int | None] | None = None  # the track that keys act on
+        self._tracks, self._range = Deferred[Measured](self), Deferred[Facts](self)
+        self._layout: TrackLayout | None = None
+        self._timeline: Timeline | None = None
+        self._layers: dict[str, tuple[object, QPixmap]] = {}
+        self._scroll_px = self._cursor_px = self._edition = 0
+        self.setMinimumHeight(176)
+        state.result_changed.connect(self._start_again)
+        state.view_changed.connect(self._forget_view)
+        state.theme_changed.connect(self.lay_out_again)
+        state.cursor_moved.connect(self._move_cursor)
+        state.selection_changed.connect(self._follow_selection)
+        state.operator_changed.connect(self.update)
+        state.range_changed.connect(self.update)
+
+    def _start_again(self) -> None:
+        self.marks_ps, self.focused = [], None
+        self.place(None)
+        self.lay_out_again()
+
+    def lay_out_again(self) -> None:
+        self._layout, self._layers = None, {}
+        self._forget_view()
+
+    def _forget_view(self) -> None:
+        self._timeline = None
+        self.update()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.lay_out_again()
+
+    def scroll_to(self, scroll_px: int) -> None:
+        self.timeline.layout.scroll_to(scroll_px)
+        self._scroll_px = self.timeline.layout.scroll_px
+        self._forget_view()
+
+    def _move_cursor(self) -> None:
+        if self._timeline:
+            for x_px in (self._cursor_px, self._cursor_at(self._timeline)):
+                self.update(x_px - 7, 0, 14, self.height() - FOOTER_PX)
+
+    def _cursor_at(self, timeline: Timeline) -> int:
+        return round(min(max(timeline.x_px(self.state.cursor_ps), -99), self.width() + 99))
+
+    def _follow_selection(self) -> None:
+        result, task = self.state.result, self.state.selected_task
+        if task != (self.placed[:2] if self.placed else None):
+            self.place(place_task(result, *task, self.state.cursor_ps) if result and task else None)
+        self.update()
+
+    def place(self, placed: PlacedTask | None, resource: int | None = None) -> None:
+        self.placed, self.resource, self._edition = placed, resource, self._edition + 1
+        self.dependencies = dependencies(self.state.result, placed) if placed and self.state.result else ([], [])
+
+    @property
+    def timeline(self) -> Timeline:
+        assert self.state.result
+        if not self._layout:
+            box = QRectF(0, 0, self.width(), self.height() - FOOTER_PX)
+            self._layout = TrackLayout(self.state.result, box, self.unfolded, self._scroll_px)
+        if not self._timeline:
+            self._timeline = Timeline(self._layout, *self.state.view_ps)
+        return self._timeline
+
+    @property
+    def measured(self) -> Measured | None:
+        """The latest, if it has any of the view."""
+        measured, (from_ps, to_ps) = self._tracks.value, self.state.view_ps
+        if measured and measured.result is self.state.result:
+            return measured if measured.edges_ps[0] < to_ps and from_ps < measured.edges_ps[-1] else None
+        return None
+
+    def _ask(self, timeline: Timeline) -> None:
+        result, placed, view_ps = timeline.result, self.placed, self.state.view_ps
+
+        def work(is_wanted: Callable[[], bool]) -> Measured | None:
+            return (
+                timeline.measure(placed, self._tracks.value) if curves.record_all(result, *view_ps, is_wanted) else None
+            )
+
+        key = (result, view_ps, self.width(), timeline.layout.resources, self._edition)
+        self._tracks.get(key, work, is_urgent=not self.measured)
+
+    @property
+    def report(self) -> tuple[str, Facts]:
+        """Of the selected task or range."""
+        result, range_ps = self.state.result, self.state.range_ps
+        if result and self.placed:
+            return task_title(result, *self.placed[:2]), task_facts(result, self.placed)
+        if result and range_ps:
+            facts = self._range.get((result, range_ps), lambda _: range_facts(result, total_range(result, *range_ps)))
+            return "Range", facts or []
+        return "", _HINTS
+
+    def _layer(self, name: str, key: object, paint: Callable[[QPainter], None], is_opaque: bool = False) -> QPixmap:
+        ratio, kept = self.devicePixelRatioF(), self._layers.get(name)
+        if not kept or kept[0] != (key, ratio):
+            pixmap = paint_layer(QSizeF(self.size()), ratio, paint, fill=theme.PANEL if is_opaque else None)
+            kept = self._layers[name] = (key, ratio), pixmap
+        return kept[1]
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            if not self.state.result:
+                painter.fillRect(self.rect(), theme.PANEL)
+                return
+            timeline = self.timeline
+            self._ask(timeline)
+            marks = (self._edition, self.matches.tobytes(), self.state.selected_node, self.focused)
+            painter.drawPixmap(0, 0, self._layer("all", (timeline, self.measured, marks), self._paint_all, True))
+            if event.rect().bottom() > timeline.area.bottom():
+                title, facts = self.report
+                key_px = paint_key(painter, self.footer) if self.placed else 0
+                paint_facts(painter, self.footer.adjusted(0, 0, -key_px, 0), title, facts, is_quiet=not title)
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setClipRect(timeline.area.adjusted(-6, 0, 6, 0))
+            for range_ps in self.marks_ps:
+                paint_range(painter, timeline, range_ps, theme.MUTED, 0.08)
+            if self.state.range_ps:
+                paint_range(painter, timeline, self.state.range_ps, theme.ACCENT, 0.16)
+            slot, box = timeline.run.slots[self.state.slot_index], timeline.tracks[0].box
+            left, right = np.round(timeline.scale.xs_px(np.array([slot.start_ps, slot.end_ps]))).tolist()
+            if left < right:
+                draw_box(
+                    painter, QRectF(left - 0.5, box.top() - 0.5, right - left, box.height() + 1), None, 3, theme.TEXT
+                )
+            x = self._cursor_px = self._cursor_at(timeline)
+            draw_box(painter, QRectF(x - 1, 14, 2, timeline.area.height() - 16), theme.TEXT)
+            draw_box(painter, QRectF(x - 5, 13, 10, 6), theme.TEXT, 2)
+
+    @property
+    def footer(self) -> QRectF:
+        return QRectF(8, self.height() - FOOTER_PX, self.width() - 16, FOOTER_PX - 2)
+
+    def _paint_all(self, painter: QPainter) -> None:
+        timeline, measured = self.timeline, self.measured
+        layout, area = timeline.layout, timeline.area
+        titles = self._layer("titles", layout.scroll_px, layout.paint_titles, True)
+        painter.drawPixmap(QPointF(), titles, QRectF(0, 0, area.left() * titles.devicePixelRatio(), titles.height()))
+        timeline.paint_frame(painter)
+        if measured:
+            tracks = self._layer("tracks", (measured, layout.scroll_px), lambda on: layout.paint_tracks(on, measured))
+            (first_ps, last_ps), ratio = measured.edges_ps[[0, -1]].tolist(), tracks.devicePixelRatio()
+            shared_ps = np.clip(self.state.view_ps, first_ps, last_ps)
+            left, right = timeline.scale.xs_px(shared_ps).tolist()
+            start, end = (area.left() + (shared_ps - first_ps) / (last_ps - first_ps) * area.width()).tolist()
+            source = QRectF(start * ratio, 0, (end - start) * ratio, tracks.height())
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+            painter.drawPixmap(QRectF(left, 0, right - left, self.height()), tracks, source)
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        else:
+            draw_text(painter, layout.body & area, "Reading the trace…", theme.MUTED, 12, CENTRE)
+        if len(self.matches):
+            paint_matches(painter, timeline, self.matches)
+        if self.placed:
+            is_ready = measured is not None and measured.placed is self.placed
+            critical = measured.critical if measured and is_ready else np.zeros(0)
+            paint_task(painter, timeline, self.placed, self.resource, self.dependencies, critical)
+        painter.setClipRect(layout.body)
+        machine = timeline.run.machine
+        for resource in machine.units[Unit.MATRIX][machine.tiles == self.state.selected_node].tolist():
+            top, height = layout.row_of(resource)
+            draw_box(painter, QRectF(area.left(), top - 1, area.width(), height + 2), None, 0, theme.ACCENT)
+        for track in layout.tracks:
+            if (track.name, track.resource) == self.focused:
+                title = QRectF(3.5, track.box.top() - 0.5, area.left() - 6, track.box.height() + 1)
+                draw_box(painter, title, None, 3, theme.ACCENT)

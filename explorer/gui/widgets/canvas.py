@@ -1,0 +1,25 @@
+"""A view that paints all of itself, and explains whatever is under the pointer."""
+
+from PySide6.QtCore import QEvent, QPointF, Qt
+from PySide6.QtGui import QHelpEvent
+from PySide6.QtWidgets import QToolTip, QWidget
+
+from explorer.gui.state.explorer_state import ExplorerState
+
+
+class Canvas(QWidget):
+    def __init__(self, state: ExplorerState, name: str) -> None:
+        super().__init__()
+        self.state = state
+        self.setAccessibleName(name)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+
+    def tooltip_at(self, at: QPointF) -> str:
+        raise NotImplementedError
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.ToolTip and isinstance(event, QHelpEvent):
+            QToolTip.showText(event.globalPos(), self.tooltip_at(QPointF(event.pos())), self)
+            return True
+        return super().event(event)

@@ -1,0 +1,78 @@
+"""Under a toolbar, a tag for each option that is not at its default. A click puts it back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QPushButton, QWidget
+
+from explorer.decisions.sweep.axes import setting_key
+from explorer.decisions.what_if.variant import edited, own_settings
+from explorer.gui.widgets.style import button, facts_html
+from explorer.plan.options import Options
+from explorer.units.display import printable
+from explorer.wording.conditions import ChangedOption
+
+_MARGIN_PX, _GAP_PX = 12, 5
+_WIDEST_TEXT_PX = 420  # a list of faulty tiles can be very long; the tooltip has all of it
+
+
+class Tag(NamedTuple):
+    text: str
+    clear: Callable[[], object]
+
+
+def without(options: Options, changed: ChangedOption) -> Options:
+    """The area and static power that follow from a what-if are estimated again for the edits that remain."""
+    if changed.name == "settings":
+        own = own_settings(options)
+        if own != options.settings and changed.value in own:
+            return edited(options, {setting_key(str(changed.value)): ""})
+    value: Any = getattr(Options, changed.name)
+    if isinstance(value, tuple):
+        value = tuple(one for one in getattr(options, changed.name) if one != changed.value)
+    return replace(options, **{changed.name: value})
+
+
+class ChangedBar(QWidget):
+    """The tags wrap, so that a narrow window hides none. Without tags it takes no room."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setAccessibleName("Options that are not at their defaults")
+        self.buttons: list[QPushButton] = []
+        self.setFixedHeight(0)
+
+    def show_tags(self, tags: Sequence[Tag]) -> None:
+        for old in self.buttons:
+            old.hide()
+            old.deleteLater()
+        self.buttons = [self._make_button(tag) for tag in tags]
+        self._arrange()
+
+    def _make_button(self, tag: Tag) -> QPushButton:
+        text = printable(tag.text)
+        made = button("", tag.clear, "tag", facts_html(text, [("", "Click to go back to the default.")]))
+        made.setParent(self)
+        made.ensurePolished()
+        short = made.fontMetrics().elidedText(text, Qt.TextElideMode.ElideMiddle, _WIDEST_TEXT_PX)
+        made.setText(f"{short.replace('&', '&&')}  ×")
+        made.setAccessibleName(f"Clear {text}")
+        made.show()
+        return made
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._arrange()
+
+    def _arrange(self) -> None:
+        left, top, bottom = _MARGIN_PX, 0, 0
+        for one in self.buttons:
+            one.adjustSize()
+            if left > _MARGIN_PX and left + one.width() > self.width() - _MARGIN_PX:
+                left, top = _MARGIN_PX, bottom
+            one.move(left, top)
+            left += one.width() + _GAP_PX
+            bottom = top + one.height() + _GAP_PX
+        self.setFixedHeight(bottom)

@@ -1,0 +1,86 @@
+"""The chips on offer: those shipped, and files opened before. The file on screen is watched for saves."""
+
+import re
+import tomllib
+from functools import cache
+from pathlib import Path
+
+from PySide6.QtCore import QFileSystemWatcher, QObject, QTimer
+
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.state.settings import Settings
+from explorer.hardware.spec.layers import locate_chip, shipped_chips
+from explorer.study.unpacking import unpacked_folder
+
+_NAME = re.compile(r"name *=")
+_MOST_REMEMBERED = 12
+_SETTLE_MS = 120  # editors save in several steps
+
+
+@cache
+def _shipped() -> list[tuple[str, str]]:
+    """Reading them whole would hold up the start, and the name is one of the first lines."""
+    lines = {name: locate_chip(name).read_text("utf-8").splitlines() for name in shipped_chips()}
+    return [(tomllib.loads(next(filter(_NAME.match, own)))["name"], name) for name, own in lines.items()]
+
+
+class ChipList(QObject):
+    def __init__(self, state: ExplorerState, settings: Settings, parent: QObject) -> None:
+        super().__init__(parent)
+        self.state, self._settings = state, settings
+        self._names = {path: str(name) for path, name in settings.get("chip_files", dict[str, object]()).items()}
+        self._stamps: dict[Path, tuple[int, int] | None] = {}
+        self._watcher, self._settling = QFileSystemWatcher(self), QTimer(self, singleShot=True, interval=_SETTLE_MS)
+        self._watcher.fileChanged.connect(self._wait_for_quiet)
+        self._watcher.directoryChanged.connect(self._wait_for_quiet)
+        self._settling.timeout.connect(self._reload_if_saved)
+        state.result_changed.connect(self._follow_run)
+
+    def entries(self, current: str) -> list[tuple[str, str]]:
+        """(Title, reference), with the current chip among them."""
+        entries = _shipped() + [(f"{name} ({Path(path).name})", path) for path, name in self._names.items()]
+        return (
+            entries
+            if any(reference == current for _, reference in entries)
+            else [*entries, (Path(current).name, current)]
+        )
+
+    def _follow_run(self) -> None:
+        assert self.state.result
+        run = self.state.result.run
+        shipped = {locate_chip(name) for name in shipped_chips()}
+        self._stamps = {path: self._stamp(path) for path in run.chip.files if path not in shipped}
+        self._watch()
+        if run.chip.files[-1] not in shipped and not run.chip.files[-1].is_relative_to(unpacked_folder()):
+            self._remember(str(run.chip.files[-1].absolute()), run.chip.name)
+
+    def _remember(self, path: str, name: str) -> None:
+        if self._names.get(path) == name:
+            return
+        self._names = dict(list((self._names | {path: name}).items())[-_MOST_REMEMBERED:])
+        self._settings.keep(chip_files=self._names)
+
+    @staticmethod
+    def _stamp(path: Path) -> tuple[int, int] | None:
+        try:
+            status = path.stat()
+        except OSError:
+            return None
+        return status.st_mtime_ns, status.st_size
+
+    def _watch(self) -> None:
+        """Folders too, because many editors save by replacing the file."""
+        if watched := self._watcher.files() + self._watcher.directories():
+            self._watcher.removePaths(watched)
+        if paths := {str(place) for path in self._stamps for place in (path, path.resolve().parent) if place.exists()}:
+            self._watcher.addPaths(sorted(paths))
+
+    def _wait_for_quiet(self) -> None:
+        self._settling.start()
+
+    def _reload_if_saved(self) -> None:
+        stamps = {path: self._stamp(path) for path in self._stamps}
+        self._watch()
+        if stamps != self._stamps:
+            self._stamps = stamps
+            self.state.amend(self.state.options)

@@ -1,0 +1,165 @@
+"""Lay tiles out in a grid of clusters, with channels between them for the fabric."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+
+from explorer.hardware.chip import Chip
+from explorer.hardware.floorplan.graph import Box, Floorplan, Point, Role
+
+_TILE_WIDTH, _LOWEST_TILE, _TALLEST_TILE = 86.0, 56.0, 104.0
+_GAP, _CLUSTER_GAP, _ROUTER_GAP, _SRAM_BAND = 14.0, 22.0, 48.0, 30.0
+Site = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Cluster:
+    column: int
+    row: int
+    tiles: dict[Site, int]
+    box: Box
+    hub_at: Point
+
+
+class Axis:
+    """Where tiles and the gaps before them lie along one direction."""
+
+    def __init__(self, tile_size: float, gaps: list[float]) -> None:
+        self.tile_size, self.gaps = tile_size, gaps
+        self.starts = [sum(gaps[: index + 1]) + index * tile_size for index in range(len(gaps))]
+
+    @property
+    def size(self) -> float:
+        return self.starts[-1]
+
+    def gap(self, index: int) -> float:
+        return self.starts[index] - self.gaps[index] / 2
+
+
+def _choose_unused(chip: Chip, order: list[Site]) -> set[Site]:
+    """Nobody publishes which sites are unused. They come off each cluster in turn, or else off the corners."""
+    (columns, rows), (wide, high) = chip["tiles.grid"], chip["clusters.shape"]
+    if wide * high > 1:
+        ranked = sorted(order, key=lambda at: (-(at[1] % high), -(at[0] % wide)))
+    else:
+        ranked = sorted(order, key=lambda at: min(at[0], columns - 1 - at[0]) + min(at[1], rows - 1 - at[1]))
+    return set(ranked[: len(order) - chip.tiles])
+
+
+def place_tiles(chip: Chip, floorplan: Floorplan, boxes: dict[Site, Box]) -> dict[Site, int]:
+    """Add a node for every site; return the working tiles by the site where each really lies."""
+    (columns, rows), (wide, high) = chip["tiles.grid"], chip["clusters.shape"]
+    order = sorted(product(range(columns), range(rows)), key=lambda at: (at[1] // high, at[0] // wide, at[::-1]))
+    unused = _choose_unused(chip, order)
+    faulty = set(chip.get("tiles.faulty", ()))
+    spares = [site for site in boxes if site[1] >= rows and site not in faulty]
+    working: dict[Site, int] = {}
+    for site in order:
+        if site in unused:
+            continue
+        if site in faulty:
+            site = next(spare for spare in spares if spare[0] == site[0] and spare not in working)
+        working[site] = floorplan.add(Role.TILE, f"{chip['tiles.label']} {site[0]}, {site[1]}", boxes[site])
+    floorplan.tiles, floorplan.sites = list(working.values()), {node: site for site, node in working.items()}
+    for site in sorted(boxes.keys() - working.keys()):
+        role = Role.FAULTY if site in faulty else Role.UNUSED if site in unused else Role.SPARE
+        name = f"{chip['tiles.label']} {site[0]}, {site[1]} ({role.name.lower()})"
+        floorplan.sites[floorplan.add(role, name, boxes[site])] = site
+    return working
+
+
+class Grid:
+    def __init__(self, chip: Chip, floorplan: Floorplan) -> None:
+        self.chip, self.floorplan = chip, floorplan
+        self.is_clustered = math.prod(chip["clusters.shape"]) > 1 or "clusters.sram" in chip
+        # The first site of each cluster along each axis, then the end.
+        self.cuts = [
+            [index * chip["clusters.shape"][axis] for index in range(chip.cluster_grid[axis])] + [chip.site_grid[axis]]
+            for axis in (0, 1)
+        ]
+        # A wide grid, or a very small one, gets taller tiles, so that the chip fills a window.
+        columns, rows = chip.site_grid
+        tile_height = min(max(62.0 * columns / rows - 8, 200 / rows - 10, _LOWEST_TILE), _TALLEST_TILE)
+        row_gaps = self._gaps(1)
+        self.band_row = self._open_band(row_gaps)
+        self.across, self.down = Axis(_TILE_WIDTH, self._gaps(0)), Axis(tile_height, row_gaps)
+        self.box = Box(0, 0, self.across.size, self.down.size)
+        sites = product(*map(range, chip.site_grid))
+        self.boxes = {
+            (x, y): Box(self.across.starts[x], self.down.starts[y], _TILE_WIDTH, tile_height) for x, y in sites
+        }
+        self.tiles = place_tiles(chip, floorplan, self.boxes)
+        self.clusters = [self._cluster(x, y) for y, x in product(*map(range, chip.cluster_grid[::-1]))]
+        if self.is_clustered:
+            floorplan.clusters = [cluster.box for cluster in self.clusters]
+
+    @property
+    def band(self) -> Box:
+        """The strip across the middle, for a crossbar, central banks or a central vector unit."""
+        height = self.down.gaps[self.band_row] - 2 * _CLUSTER_GAP
+        left = self.across.starts[0]
+        return Box(left, self.down.gap(self.band_row) - height / 2, self.box.width - 2 * left, height)
+
+    def channel(self, axis: int, fraction: float) -> int:
+        """The gap between clusters that lies nearest to a fraction of the grid."""
+        return self.cuts[axis][round(fraction * (len(self.cuts[axis]) - 1))]
+
+    def _hub_gap(self, axis: int, index: int) -> int:
+        first, end = self.cuts[axis][index : index + 2]
+        return first + min(end - first, self.chip["clusters.shape"][axis]) // 2
+
+    def _gaps(self, axis: int) -> list[float]:
+        gaps = [_GAP] * (self.chip.site_grid[axis] + 1)
+        if self.is_clustered:
+            for cut in self.cuts[axis]:
+                gaps[cut] = _CLUSTER_GAP
+        if self.chip["noc.topology"] == "graph":
+            for router in self.chip["noc.routers"]:
+                gaps[self.channel(axis, router["at"][axis])] = _ROUTER_GAP
+        if axis == 1 and "clusters.sram" in self.chip:
+            for index, first in enumerate(self.cuts[1][:-1]):
+                gap = self._hub_gap(1, index)
+                gaps[gap] = _SRAM_BAND + (gaps[gap] if gap == first else 0)
+        return gaps
+
+    def _open_band(self, row_gaps: list[float]) -> int:
+        row = self.channel(1, 0.5)
+        holds_parts = "centre" in self.chip.get("shared_sram.sides", ()) or self.chip["vector.place"] == "centre"
+        if holds_parts or self.chip["noc.topology"] == "crossbar":
+            row_gaps[row] = 2 * _CLUSTER_GAP + (max(64, 9 * len(row_gaps)) if holds_parts else 14)
+        return row
+
+    def _cluster(self, column: int, row: int) -> Cluster:
+        columns, rows = range(*self.cuts[0][column : column + 2]), range(*self.cuts[1][row : row + 2])
+        hub_column, hub_row = self._hub_gap(0, column), self._hub_gap(1, row)
+        has_sram = "clusters.sram" in self.chip
+        hub_at = (
+            self.across.starts[hub_column] - _GAP / 2,
+            self.down.starts[hub_row] - (_SRAM_BAND if has_sram else _GAP) / 2,
+        )
+        box = Box.around([self.boxes[columns[0], rows[0]], self.boxes[columns[-1], rows[-1]]])
+        if has_sram:
+            box = Box.between(box.x, min(box.y, hub_at[1] - 9), box.right, box.bottom)
+        tiles = {site: self.tiles[site] for site in product(columns, rows) if site in self.tiles}
+        return Cluster(column, row, tiles, box.grown(6), hub_at)
+
+    def add_hub(self, cluster: Cluster) -> int:
+        """Add a cluster's router, and wire its tiles and its SRAM to it."""
+        chip, floorplan, (hub_x, hub_y) = self.chip, self.floorplan, cluster.hub_at
+        place = f"{cluster.column}, {cluster.row}"
+        if "clusters.sram" in chip:
+            box = Box(cluster.box.x + 6, hub_y - 9, cluster.box.width - 12, 18)
+            name = f"{chip['clusters.sram_label']} of {chip['clusters.label'].lower()} {place}"
+            sram = floorplan.add(Role.CLUSTER_SRAM, name, box)
+        size = 18 if self.is_clustered and "clusters.sram" not in chip else 7
+        hub = floorplan.add_router(f"Router {place}", cluster.hub_at, size)
+        if "clusters.sram" in chip:
+            floorplan.connect(sram, hub, chip["clusters.sram_bandwidth"], (cluster.hub_at, cluster.hub_at))
+        for site, tile in cluster.tiles.items():
+            box = self.boxes[site]
+            path: tuple[Point, ...] = ((box.x + 2, box.y + 2), cluster.hub_at)
+            if self.is_clustered or site[1] >= chip["tiles.grid"][1]:
+                edge, gutter = (box.right, box.right + _GAP / 2) if box.x < hub_x else (box.x, box.x - _GAP / 2)
+                path = ((edge, box.centre[1]), (gutter, box.centre[1]), (gutter, hub_y), cluster.hub_at)
+            floorplan.connect(tile, hub, chip["noc.port_bandwidth"], path)
+        return hub

@@ -1,0 +1,51 @@
+"""Lay a chip out as upright slices, crossed by streams that run east and west."""
+
+from itertools import pairwise, product
+
+from explorer.hardware.chip import Chip
+from explorer.hardware.floorplan.graph import Box, Floorplan, Role
+from explorer.hardware.floorplan.grid import place_tiles
+
+_WIDTHS = {Role.TILE: 92.0, Role.LAYOUT: 46.0, Role.BANK: 24.0, Role.VECTOR: 72.0}
+_GAP = 5.0
+
+
+def lay_out_slices(chip: Chip, floorplan: Floorplan) -> Box:
+    """From west to east: tiles, layout unit, banks, vector unit, banks, layout unit, tiles."""
+    (columns, rows), banks = chip.site_grid, chip.get("shared_sram.banks")
+    height = max(680.0, 64.0 * rows)
+    west, east = [Role.TILE] * ((columns + 1) // 2), [Role.TILE] * (columns // 2)
+    middle = [Role.VECTOR] if chip["vector.place"] == "centre" else []
+    slices = [*west, Role.LAYOUT, *[Role.BANK] * (banks // 2), *middle, *[Role.BANK] * (banks - banks // 2)]
+    slices += [Role.LAYOUT, *east] if east else []
+
+    boxes, x = [], 0.0
+    for role in slices:
+        boxes.append(Box(x, 0, _WIDTHS[role], height))
+        x += _WIDTHS[role] + _GAP
+    registers = [floorplan.add_router(f"Stream register {at}", box.centre, 0) for at, box in enumerate(boxes)]
+    for one, other in pairwise(registers):
+        floorplan.connect(one, other, chip["noc.link_bandwidth"])
+    floorplan.gates = registers
+
+    tile_slices = [at for at, role in enumerate(slices) if role is Role.TILE]
+    pitch = (height + _GAP) / rows
+    sites = {
+        (column, row): Box(boxes[tile_slices[column]].x, row * pitch, _WIDTHS[Role.TILE], pitch - _GAP)
+        for column, row in product(range(columns), range(rows))
+    }
+    joined = [
+        (tile, tile_slices[site[0]], chip["noc.port_bandwidth"])
+        for site, tile in place_tiles(chip, floorplan, sites).items()
+    ]
+    for at, role in enumerate(slices):
+        if role is Role.BANK:
+            name = f"{chip['shared_sram.label']} {slices[:at].count(role)}"
+            joined.append((floorplan.add(role, name, boxes[at], "centre"), at, chip["shared_sram.bandwidth"] / banks))
+        elif role is Role.VECTOR:
+            joined.append((floorplan.add(role, chip["vector.label"], boxes[at]), at, chip["noc.link_bandwidth"]))
+        elif role is Role.LAYOUT:
+            floorplan.add(role, chip["layout.label"], boxes[at])
+    for node, at, rate in joined:
+        floorplan.connect(node, registers[at], rate, (boxes[at].centre, boxes[at].centre))
+    return Box.around(boxes).grown(8)

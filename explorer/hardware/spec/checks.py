@@ -1,0 +1,152 @@
+"""Refuse figures that contradict each other, and warn of those that are implausible."""
+
+import math
+from collections import Counter
+
+from explorer.errors import suggestion
+from explorer.hardware.dram_split import Operand
+from explorer.hardware.spec.defaults import reference_dtype
+from explorer.hardware.spec.figures import PEAK_TOLERANCE, Figures
+from explorer.hardware.spec.levels import read_levels
+from explorer.units.display import format_quantity
+from explorer.units.formats import BITS
+from explorer.units.quantities import Dimension
+
+MOST_TILES = 4096
+MOST_LEVELS = 8
+
+
+def check(figures: Figures) -> None:
+    if math.prod(figures["tiles.grid"]) > MOST_TILES:
+        raise figures.error("tiles.grid", f"a chip may have {MOST_TILES:,} tiles; use fewer, larger ones")
+    if "clusters.sram" in figures and "shared_sram.capacity" in figures:
+        problem = "a chip may have cluster SRAM or shared SRAM, not both; add one's size to the other"
+        raise figures.error("shared_sram.capacity", problem)
+    if figures.get("shared_sram.mode", "scratchpad") != "scratchpad":
+        if "dram.capacity" not in figures:
+            raise figures.error("shared_sram.mode", "a cache needs DRAM behind it; use scratchpad, or add [dram]")
+        if "shared_sram.capacity" not in figures:
+            raise figures.error("shared_sram.mode", "cluster SRAM is a scratchpad; give the chip shared SRAM")
+    if "dram.reserved" in figures and figures["dram.reserved"] >= figures["dram.capacity"]:
+        capacity = figures.by_key["dram.capacity"].text
+        raise figures.error("dram.reserved", f"this leaves none of the {capacity} of DRAM; reserve less")
+    _check_split(figures)
+    if figures["power_cap"] <= figures["energy.static"]:
+        static = figures.by_key["energy.static"].text
+        raise figures.error("power_cap", f"the chip draws {static} when idle; set a higher cap")
+    _check_faults(figures)
+    _check_fabric(figures)
+    _check_system(figures)
+    _warn_of_the_implausible(figures)
+
+
+def _check_split(figures: Figures) -> None:
+    if not (parts := figures.get("dram.split", ())):
+        return
+    if len(parts) != len(Operand):
+        raise figures.error("dram.split", "this needs three numbers; give those of inputs, weights and results")
+    if figures["dram.channels"] != len(Operand):
+        figures.warn("dram.split", "this is for three channels, so here every channel carries all operands")
+
+
+def _check_faults(figures: Figures) -> None:
+    columns, rows = figures["tiles.grid"]
+    faulty, spares = set(figures.get("tiles.faulty", ())), figures.get("tiles.spare_rows", 0)
+    for column, row in sorted(faulty):
+        if column >= columns or row >= rows + spares:
+            problem = f"there is no tile at [{column}, {row}]; count columns and rows from 0"
+            raise figures.error("tiles.faulty", problem)
+    for column, count in sorted(Counter(column for column, _ in faulty).items()):
+        if count > spares:
+            problem = f"column {column} has {count} faulty and {spares} spare; mark fewer, or add a spare row"
+            raise figures.error("tiles.faulty", problem)
+
+
+def _check_fabric(figures: Figures) -> None:
+    topology = figures["noc.topology"]
+    if topology == "streams" and "clusters.sram" in figures:
+        raise figures.error("noc.topology", "streams have no clusters to hold SRAM; use shared SRAM")
+    if topology != "graph":
+        return
+    figures.require("noc.routers", 'routers = [{ name = "a", at = [0.5, 0.5], serves_tiles = true }]')
+    names = [router["name"] for router in figures["noc.routers"]]
+    if len(set(names)) < len(names):
+        raise figures.error("noc.routers", "two routers share a name; rename one")
+    if not any(router["serves_tiles"] for router in figures["noc.routers"]):
+        raise figures.error("noc.routers", "no router reaches the tiles; give one serves_tiles = true")
+    chains = [set(wire["through"]) for wire in figures.get("noc.wires", ())]
+    if unknown := sorted(set().union(*chains) - set(names)):
+        hint = suggestion(unknown[0], names) or "add it to noc.routers"
+        raise figures.error("noc.wires", f'there is no router "{unknown[0]}"; {hint}')
+    reached = {names[0]}
+    while joining := [chain for chain in chains if chain & reached and chain - reached]:
+        reached = reached.union(*joining)
+    if cut_off := [name for name in names if name not in reached]:
+        raise figures.error("noc.wires", f'router "{cut_off[0]}" cannot reach "{names[0]}"; add a wire')
+
+
+def _check_system(figures: Figures) -> None:
+    if entries := figures.get("scale_out", ()):
+        figures.require("links.count", "a [links] table, which scale_out needs")
+        if len(entries) > MOST_LEVELS:
+            raise figures.error("scale_out", f"a system may have {MOST_LEVELS} levels; merge some")
+        try:
+            read_levels(entries, figures["links.count"])
+        except ValueError as error:
+            raise figures.error("scale_out", str(error)) from None
+    if figures["collectives.offload"] and "collectives.engines" not in figures:
+        raise figures.error("collectives.offload", "there is nothing to offload to; set collectives.engines too")
+    if figures.get("links.behind_host") and "host.bandwidth" not in figures:
+        raise figures.error("links.behind_host", "the chip has no host link; add a [host] table")
+    if "cards.capacity" in figures:
+        if "dram.capacity" in figures:
+            problem = "a chip may have DRAM or interface cards, not both; set dram or cards to none"
+            raise figures.error("cards.capacity", problem)
+        if figures["cards.level"] not in (names := [entry["name"] for entry in entries]):
+            raise figures.error("cards.level", f"scale_out has no such level; use {' or '.join(names)}")
+
+
+def _warn_of_the_implausible(figures: Figures) -> None:
+    for key, lowest, highest, dimension in (
+        ("clock", 1e8, 6e9, Dimension.FREQUENCY),
+        ("tdp", 0.5, 3e4, Dimension.POWER),
+        ("dram.bandwidth", 1e9, 1e14, Dimension.BYTE_RATE),
+        ("dram.capacity", 1e8, 1e13, Dimension.BYTES),
+        ("tiles.sram", 1024, 1e9, Dimension.BYTES),
+    ):
+        if key in figures and not lowest <= figures[key] <= highest:
+            usual = f"{format_quantity(lowest, dimension)} to {format_quantity(highest, dimension)}"
+            figures.warn(key, f"{figures.by_key[key].text} is outside the usual {usual}; check its unit")
+    if figures["power_cap"] > figures["tdp"]:
+        figures.warn("power_cap", f"this is above the rating of {figures.by_key['tdp'].text}; check both")
+    _warn_of_odd_peaks(figures)
+    _warn_of_odd_rates(figures)
+
+
+def _warn_of_odd_peaks(figures: Figures) -> None:
+    # Bits a second, so that formats can be compared: real chips' lie within a factor of 20.
+    rates = {dtype: figures[f"peak.{dtype}"] * BITS[dtype] for dtype in figures.dtypes}
+    slowest, fastest = (pick(rates, key=lambda dtype: rates[dtype]) for pick in (min, max))
+    if rates[fastest] / 16 / figures["tdp"] > 5e13:
+        figures.warn(f"peak.{fastest}", "no chip does so much for each watt of its rating; check both units")
+    elif rates[fastest] > 100 * rates[slowest]:
+        figures.warn(f"peak.{slowest}", f"this is far below what peak.{fastest} suggests; check both units")
+    dtype = reference_dtype(figures)
+    cells = math.prod(figures.get(f"matrix.arrays.{dtype}", figures["matrix.array"])) * figures["matrix.depth"]
+    is_fixed = figures.is_stated("matrix.array") and figures["matrix.structure"] == "systolic"
+    if is_fixed and figures[f"matrix.macs_per_cycle.{dtype}"] > (1 + PEAK_TOLERANCE) * cells:
+        reached = format_quantity(2 * cells * figures.tiles * figures.clock_hz, Dimension.FLOP_RATE)
+        problem = f"one such array in each tile reaches only {reached}, but the peak is what runs"
+        figures.warn("matrix.array", f"{problem}; check it, or give matrix.depth")
+
+
+def _warn_of_odd_rates(figures: Figures) -> None:
+    dtype = reference_dtype(figures)
+    peak, dram_rate = figures[f"peak.{dtype}"], figures.get("dram.bandwidth")
+    if dram_rate and dram_rate > figures["noc.port_bandwidth"] * figures.tiles:
+        figures.warn("dram.bandwidth", "the tiles' ports cannot take this much; raise noc.port_bandwidth too")
+    if dram_rate and peak > 30_000 * dram_rate:
+        figures.warn("dram.bandwidth", "this is under a byte for every 30,000 FLOPs of the peak; check its unit")
+    streamed_bytes_per_s = peak / 2 / figures.tiles / max(figures["matrix.array"]) * BITS[dtype] / 8
+    if figures["tiles.sram_bandwidth"] < streamed_bytes_per_s / 2:
+        figures.warn("tiles.sram_bandwidth", "this cannot feed the matrix unit at even half of its peak; check it")

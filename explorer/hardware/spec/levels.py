@@ -1,0 +1,114 @@
+"""The levels of `scale_out`, with the chip's link ports dealt among them."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from explorer.errors import suggestion
+from explorer.hardware.spec.keys import LEVEL
+
+GRIDS = ("mesh", "torus")
+
+
+@dataclass(frozen=True)
+class Level:
+    name: str
+    count: int  # members: chips, or whole levels of the kind before
+    topology: str
+    member_chips: int
+    shape: tuple[int, int]  # columns and rows of members
+    ports: range
+    bandwidth: float | None
+    latency: float | None
+    switches: int
+    uplink: float | None
+    label: str  # of its switches
+    continues: bool  # its members are meshes, whose edges join
+
+    @property
+    def chips(self) -> int:
+        return self.member_chips * self.count
+
+
+def edit_level(entries: Sequence[Mapping[str, Any]], key: str, raw: Any, clock_hz: float) -> tuple[Any, ...]:
+    """Change the field that a key such as scale_out.rack.links names. Raises ValueError("cause; remedy")."""
+    name, _, field = key.removeprefix("scale_out.").rpartition(".")
+    names = [re.sub(r"[ -]", "_", entry["name"].lower()) for entry in entries]
+    if not names:
+        raise ValueError("this chip states no levels; give it a whole scale_out")
+    if (name := re.sub(r"[ -]", "_", name)) not in names:
+        raise ValueError(f"this names no level; write scale_out.LEVEL.FIELD, where LEVEL is {' or '.join(names)}")
+    if field not in LEVEL.fields:
+        hint = suggestion(field, LEVEL.fields) or f"Use {', '.join(LEVEL.fields)}."
+        raise ValueError(f'"{field}" is not a field of a level; {hint}')
+    is_reset = str(raw).lower() == "none" and field in LEVEL.defaults
+    value = LEVEL.defaults[field] if is_reset else LEVEL.fields[field].read(raw, clock_hz)
+    changes = {field: value}
+    if field == "count":
+        changes["shape"] = None
+    elif field == "shape" and value:
+        changes["count"] = LEVEL.fields["count"].read(math.prod(value), None)
+    return tuple({**entry, **changes} if own == name else entry for own, entry in zip(names, entries, strict=True))
+
+
+def _shape(entry: Mapping[str, Any]) -> tuple[int, int]:
+    count = entry["count"]
+    if entry["topology"] not in GRIDS:
+        return count, 1
+    rows = max(rows for rows in range(1, math.isqrt(count) + 1) if not count % rows)
+    return entry["shape"] or (count // rows, rows)
+
+
+def read_levels(entries: Sequence[Mapping[str, Any]], link_count: int) -> list[Level]:
+    """Levels that name their links take them in order. The others share what is left, or else all of them.
+
+    Raises ValueError("cause; remedy")."""
+    named = {entry["name"]: entry["links"] for entry in entries if entry["links"]}
+    if len({entry["name"].lower() for entry in entries}) < len(entries):
+        raise ValueError("two levels share a name; rename one")
+    if (wanted := sum(named.values())) > link_count:
+        shares = " and ".join(f"{links} for the {name}" for name, links in named.items())
+        raise ValueError(f"the levels take {wanted} links ({shares}), and a chip has {link_count}; give a level fewer")
+    levels: list[Level] = []
+    taken = 0
+    for entry in entries:
+        inner = levels[-1] if levels else None
+        continues = inner is not None and inner.topology == "mesh" and entry["topology"] in GRIDS
+        if entry["links"]:
+            ports, taken = range(taken, taken + entry["links"]), taken + entry["links"]
+        elif inner and (continues or entry["uplink"]):
+            ports = inner.ports
+        else:
+            ports = range(wanted % link_count, link_count)
+        level = Level(
+            member_chips=inner.chips if inner else 1,
+            shape=_shape(entry),
+            ports=ports,
+            continues=continues,
+            **{
+                field: entry[field]
+                for field in ("name", "count", "topology", "bandwidth", "latency", "switches", "uplink", "label")
+            },
+        )
+        _check(level, inner, bool(entry["links"]))
+        levels.append(level)
+    return levels
+
+
+def _check(level: Level, inner: Level | None, names_links: bool) -> None:
+    name, links, (columns, rows) = level.name, len(level.ports), level.shape
+    if columns * rows != level.count:
+        raise ValueError(f"the {name}'s shape of {columns} × {rows} does not hold {level.count}; change one of them")
+    if level.uplink and not (inner and inner.topology == level.topology == "switch"):
+        raise ValueError(f"the {name}'s uplink needs a switch at both ends; remove it, or use two levels of switches")
+    if inner and names_links and (level.uplink or level.continues):
+        raise ValueError(f"the {name} is reached by the {inner.name}'s links; remove its own, and give its rate")
+    reach = links * level.member_chips if level.topology == "dragonfly" else links
+    if level.topology in ("full", "dragonfly") and reach < level.count - 1:
+        problem = f"{reach} links cannot join each of a {name}'s {level.count} to every other"
+        raise ValueError(f'{problem}; add links, or use topology = "switch"')
+    neighbours = 4 if min(level.shape) > 1 or level.continues else 2
+    if level.topology in ("ring", *GRIDS) and links < neighbours:
+        raise ValueError(f"a chip of the {name} has {neighbours} neighbours and {links} links for them; add links")

@@ -1,0 +1,1 @@
+"""Wire chips into a system, with its switches, interface cards and hosts."""

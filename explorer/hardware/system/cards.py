@@ -1,0 +1,123 @@
+"""Interface cards: memory beside the chips, the way to the hosts, and a network that bypasses the chips' own."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from explorer.hardware.chip import Chip
+from explorer.hardware.spec.defaults import assume_dram
+from explorer.hardware.spec.figures import Figure, Figures
+from explorer.hardware.system.mesh import Mesh
+from explorer.hardware.system.network import CARD_NETWORK, TO_CARD, Indices, Legs, Network, NodeKind, ranks_within
+from explorer.hardware.system.wirings import Wiring
+
+_HBM_LATENCY_S = 400e-9
+
+
+def count_cards(chip: Chip, chips: int) -> int:
+    if "cards.capacity" not in chip:
+        return 0
+    return chip.get("cards.count", math.ceil(chips / chip["cards.chips"]) if chips >= chip.levels[0].chips else 0)
+
+
+def card_share(chip: Chip, chips: int) -> tuple[int, float]:
+    """One chip's share of the cards' memory: bytes, and bytes a second."""
+    if not (cards := count_cards(chip, chips)):
+        return 0, 0.0
+    rate = cards * min(chip["cards.bandwidth"], chip["cards.link_bandwidth"]) / chips
+    return cards * chip["cards.capacity"] // chips, min(rate, chip.link_bytes_per_s)
+
+
+def with_card_memory(chip: Chip, chips: int) -> Chip:
+    """The same chip, with its share of the cards' memory as its DRAM."""
+    size_bytes, rate = card_share(chip, chips)
+    if not size_bytes:
+        return chip
+    share = f"One chip's share of {count_cards(chip, chips):,} cards among {chips:,} chips"
+    each_side = min(max(2, math.ceil(rate / chip["noc.link_bandwidth"])), chip.cluster_grid[0])
+    figures = Figures()
+    figures.by_key = dict(chip.figures)
+    for key, value, status, source in (
+        ("dram.capacity", size_bytes, "derived", share),
+        ("dram.bandwidth", rate, "derived", share),
+        ("dram.latency", _HBM_LATENCY_S + 2 * chip["cards.latency"], "estimated", "400 ns, and to a card and back"),
+        ("dram.channels", 2 * each_side, "estimated", "The places at which the cards' data enters the chip"),
+        ("dram.sides", ("north", "south"), "estimated", ""),
+        ("dram.label", f"{chip['cards.label']} {chip['cards.memory_label']}", "derived", ""),
+    ):
+        figures.by_key[key] = Figure(key, value, status, source)
+    assume_dram(figures)
+    return replace(chip, figures=figures.by_key)
+
+
+class Cards:
+    """Each group of chips has its share of the cards: on a mesh, half along its north edge and half along its south."""
+
+    def __init__(self, network: Network, count: int, wirings: list[Wiring]) -> None:
+        chip, chips = network.chip, network.chips
+        level = next(level for level in chip.levels if level.name == chip["cards.level"])
+        self.group_chips = size = level.chips
+        firsts = np.arange(0, chips, size)
+        sizes = np.minimum(chips - firsts, size)
+        counts = np.diff(np.append(firsts, chips) * count // chips)
+        group, rank = np.repeat(np.arange(len(firsts)), counts), ranks_within(counts)
+        mesh = wirings[0] if wirings and isinstance(wirings[0], Mesh) else None
+        self.is_south = rank >= (counts[group] + 1) // 2
+        first_ports, ports = np.zeros(count, np.int64), chip["links.count"]
+        places = network.everyone[None]
+        if mesh and len(mesh.ports) == 4 and mesh.sheets[:size].max() == 0:
+            places, ports = mesh.places, len(mesh.ports["north"])
+            first_ports = np.where(self.is_south, mesh.ports["south"].start, mesh.ports["north"].start)
+            in_row = np.where(self.is_south, counts[group] // 2, (counts[group] + 1) // 2)
+            along = (rank - self.is_south * (counts[group] - in_row) + 0.5) / in_row
+            self.chips = self._on_edges(mesh, firsts, group, along)
+        else:
+            self.chips = firsts[group] + (2 * rank + 1) * sizes[group] // (2 * counts[group])
+        self.nodes = network.add_nodes(NodeKind.CARD, chip.levels.index(level), self.chips)
+        self.up, self.down = network.add_cables(
+            self.chips,
+            self.nodes,
+            (first_ports, ports),
+            bytes_per_s=min(chip["cards.link_bandwidth"], ports * chip["links.bandwidth"]) * chip["links.efficiency"],
+            latency_s=chip["cards.latency"],
+            level=TO_CARD,
+        )
+        self.has_network = "cards.network_bandwidth" in chip and np.count_nonzero(counts) > 1
+        if self.has_network:
+            self._add_network(network)
+            home = network.everyone // size
+            choices = np.minimum((np.cumsum(counts) - counts)[home, None] + np.arange(counts.max()), count - 1)
+            distance = abs(places[:, self.chips[choices]] - places[:, :, None]).sum(axis=0)
+            distance = np.where(group[choices] == home[:, None], distance, chips)
+            self.nearest = np.where(counts[home] > 0, choices[network.everyone, distance.argmin(axis=1)], -1)
+
+    def _on_edges(self, mesh: Mesh, firsts: Indices, group: Indices, along: np.ndarray) -> Indices:
+        (x, y), home = mesh.places, np.arange(mesh.chips) // self.group_chips
+        column = x - x[firsts][home]
+        bottoms = np.full((len(firsts), column.max() + 1), -1)
+        np.maximum.at(bottoms, (home, column), y)
+        chosen, corner = (along * (bottoms >= 0).sum(axis=1)[group]).astype(np.int64), firsts[group]
+        row = np.where(self.is_south, bottoms[group, chosen], y[corner])
+        return mesh.chip_at[mesh.sheets[corner], x[corner] + chosen, row]
+
+    def _add_network(self, network: Network) -> None:
+        chip = network.chip
+        self.out, self.back = network.add_cables(
+            self.nodes,
+            network.add_nodes(NodeKind.SWITCH, CARD_NETWORK, np.zeros(1, np.int64)),
+            (0, 0),
+            bytes_per_s=chip["cards.network_bandwidth"] * chip["links.efficiency"],
+            latency_s=chip["cards.network_latency"],
+            level=CARD_NETWORK,
+        )
+
+    def route(self, wiring: Wiring, pairs: Indices, sources: Indices, targets: Indices) -> Legs:
+        """By the cards' network between groups, and by `wiring` otherwise."""
+        near, far = self.nearest[sources], self.nearest[targets]
+        goes = (sources // self.group_chips != targets // self.group_chips) & (near >= 0) & (far >= 0)
+        legs = wiring.route(pairs[~goes], sources[~goes], targets[~goes])
+        pairs, sources, targets, near, far = (column[goes] for column in (pairs, sources, targets, near, far))
+        legs += wiring.route(pairs, sources, self.chips[near])
+        legs += [(pairs, links) for links in (self.up[near], self.out[near], self.back[far], self.down[far])]
+        return legs + wiring.route(pairs, self.chips[far], targets)

@@ -1,0 +1,95 @@
+"""Rings, meshes and tori of chips. A mesh of meshes is one grid, in which each level has its own rate."""
+
+import numpy as np
+
+from explorer.hardware.spec.keys import SIDES
+from explorer.hardware.spec.levels import Level
+from explorer.hardware.system.network import Indices, Legs, Network
+from explorer.hardware.system.wirings import Wiring
+
+_HEADINGS = (("west", "east"), ("north", "south"))  # by axis: backward, forward
+
+
+class Mesh(Wiring):
+    """Routes go along X and then Y, or Y first where a partly filled grid lacks the corner."""
+
+    def __init__(self, network: Network, levels: list[Level], inner: Wiring | None) -> None:
+        super().__init__(network, levels[0].member_chips, inner)
+        everyone, size = network.everyone, self.member_chips
+        self.places, extents = np.zeros((2, network.chips), np.int64), np.ones(2, np.int64)
+        for level in levels:
+            row, column = np.divmod(everyone // level.member_chips % level.count, level.shape[0])
+            self.places += np.stack([column, row]) * extents[:, None]
+            extents *= level.shape
+        self.sheets = everyone // levels[-1].chips * size + everyone % size  # chips that are cabled together
+        self.chip_at = np.full((self.sheets.max() + 1, *(self.places.max(axis=1) + 1)), -1)
+        self.chip_at[self.sheets, *self.places] = everyone
+        self.strides = (self.chip_at.shape[2], 1)
+        self.cells = np.ravel_multi_index((self.sheets, *self.places), self.chip_at.shape)
+        is_there = self.chip_at >= 0
+        self.lengths = np.stack([is_there.sum(axis=1 + axis)[self.sheets, self.places[1 - axis]] for axis in range(2)])
+        topology = levels[-1].topology
+        # A ring is closed round those that are there; a torus wraps only where it is complete.
+        is_closed = (self.lengths == extents[:, None]) & (topology == "torus") | (topology == "ring")
+        self.wraps = is_closed & (self.lengths > 2)
+        self.ports = self._deal_ports(network, levels[0], extents)
+        self.links = np.full((2, 2, self.chip_at.size), -1)
+        for axis in np.flatnonzero(extents > 1).tolist():
+            for is_forward in range(2):
+                self._add_links(network, levels, axis, is_forward)
+
+    @staticmethod
+    def _deal_ports(network: Network, level: Level, extents: Indices) -> dict[str, range]:
+        sides = network.chip["links.sides"]
+        used = {side for axis in range(2) if extents[axis] > 1 for side in _HEADINGS[axis]}
+        order = [side for side in dict.fromkeys((*sides, *SIDES)) if side in used]
+        each = len(level.ports) // len(order)
+        return {side: level.ports[number * each : (number + 1) * each] for number, side in enumerate(order)}
+
+    def _add_links(self, network: Network, levels: list[Level], axis: int, is_forward: int) -> None:
+        place, length = self.places[axis], self.lengths[axis]
+        ahead = place + (1 if is_forward else -1)
+        sources = np.flatnonzero(self.wraps[axis] | (ahead >= 0) & (ahead < length))
+        targets = self.chip_at.ravel()[(self.cells + (ahead % length - place) * self.strides[axis])[sources]]
+        out, back = self.ports[_HEADINGS[axis][is_forward]], self.ports[_HEADINGS[axis][1 - is_forward]]
+        depth = sum(sources // level.chips != targets // level.chips for level in levels)
+        # Both cables of a ring of two lead to the same chip.
+        is_doubled = (length[sources] == 2) & (levels[0].topology == "ring")
+        for number, level in enumerate(levels):
+            here = depth == number
+            ports = len(out) * (1 + is_doubled[here])
+            self.links[axis, is_forward, self.cells[sources[here]]] = network.add_links(
+                source=sources[here],
+                target=targets[here],
+                first_port=np.where(is_doubled[here], level.ports.start, out.start),
+                ports=ports,
+                first_arrival_port=np.where(is_doubled[here], level.ports.start, back.start),
+                arrival_ports=ports,
+                **network.figures_of(level, ports),
+            )
+
+    def cross(self, pairs: Indices, exits: Indices, entries: Indices) -> Legs:
+        (x, y), sheets = self.places, self.sheets[exits]
+        corners = self.chip_at[sheets, x[entries], y[exits]]
+        y_first = np.where(corners < 0, self.chip_at[sheets, x[exits], y[entries]], exits)
+        corners = np.where(corners < 0, entries, corners)
+        stops = ((1, exits, y_first), (0, y_first, corners), (1, corners, entries))
+        return [self._along(axis, pairs, start, end) for axis, start, end in stops if (start != end).any()]
+
+    def _along(self, axis: int, pairs: Indices, starts: Indices, ends: Indices) -> tuple[Indices, Indices]:
+        place, length = self.places[axis, starts], self.lengths[axis, starts]
+        shift = self.places[axis, ends] - place
+        # Half-way round, every other chip goes the other way.
+        goes_round = self.wraps[axis, starts] & (2 * abs(shift) + place % 2 > length)
+        shift = np.where(goes_round, shift - np.sign(shift) * length, shift)
+        hops, stride, heading = abs(shift), self.strides[axis], np.sign(shift)
+        firsts = self.cells[starts] + (shift > 0) * self.chip_at.size
+        # Each hop's cell is a running sum of steps, which jumps where one route ends and the next begins.
+        cells, moves = np.repeat(heading * stride, hops), hops > 0
+        lasts = (firsts + (shift - heading) * stride)[moves]
+        cells[(np.cumsum(hops) - hops)[moves]] = firsts[moves] - np.concatenate([[0], lasts[:-1]])
+        np.cumsum(cells, out=cells)
+        if goes_round.any():
+            edges = np.repeat(firsts - place * stride, hops)
+            cells = edges + (cells - edges) % np.repeat(length * stride, hops)
+        return np.repeat(pairs, hops), self.links[axis].ravel()[cells]

@@ -1,0 +1,106 @@
+"""Many chips, with their switches, interface cards and hosts: the links between them, and the routes over those."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from explorer.errors import InputError
+from explorer.hardware.chip import Chip
+from explorer.hardware.system.cards import Cards, card_share, count_cards, with_card_memory
+from explorer.hardware.system.dragonfly import Dragonfly
+from explorer.hardware.system.mesh import Mesh
+from explorer.hardware.system.network import TO_NIC, Indices, Network, NodeKind
+from explorer.hardware.system.wirings import Full, Switched, Wiring
+
+__all__ = ["System", "card_share", "with_card_memory"]
+
+
+class System:
+    """Chips fill the levels in order. Nodes 0 to `chips` − 1 are the chips; switches, cards and hosts follow.
+
+    `links` are one-way `network.LINK` rows, with parallel cables and switches merged. Host links are not among them.
+    """
+
+    def __init__(self, chip: Chip, chips: int) -> None:
+        if not 1 <= chips <= chip.most_chips:
+            raise InputError(f"{chip.name} cannot be joined into {chips:,}", f"Use 1 to {chip.most_chips:,} chips.")
+        self.chip, self.chips = chip, chips
+        self.levels = [level for level in chip.levels if level.member_chips < chips]  # those in use
+        rows = {level.member_chips * level.shape[0] for level in chip.levels}
+        self.spans = tuple(sorted(rows - {1} | {level.chips for level in chip.levels}))
+        network = Network(chip, chips)
+        self.wirings = self._wire(network)
+        self.cards = count_cards(chip, chips)
+        self.card_places = Cards(network, self.cards, self.wirings) if self.cards else None
+        has_network = self.card_places and self.card_places.has_network
+        self.planes: tuple[str, ...] = ("", chip["cards.network_label"]) if has_network else ("",)
+        self._nic_links = self._put_behind_hosts(network) if self.wirings and chip["links.behind_host"] else None
+        self._add_hosts(network)
+        self.nodes, self.links = network.nodes, network.links
+
+    def route(self, sources: ArrayLike, targets: ArrayLike, plane: int = 0) -> tuple[Indices, Indices]:
+        """The pair and the link for every link that is crossed, sorted by pair and in order of travel."""
+        pair, link = self.crossed(sources, targets, plane)
+        order = pair.argsort(kind="stable")
+        return pair[order], link[order]
+
+    def crossed(self, sources: ArrayLike, targets: ArrayLike, plane: int = 0) -> tuple[Indices, Indices]:
+        """The same, not sorted by pair."""
+        starts, ends = np.broadcast_arrays(*(np.asarray(chips, np.int64).ravel() for chips in (sources, targets)))
+        pairs = np.arange(len(starts))
+        if not len(pairs):
+            return pairs, pairs
+        if plane and self.card_places:
+            legs = self.card_places.route(self.wirings[-1], pairs, starts, ends)
+        else:
+            legs = self.wirings[-1].route(pairs, starts, ends)
+        if self._nic_links:
+            legs = [(pairs, self._nic_links[0][starts]), *legs, (pairs, self._nic_links[1][ends])]
+        pair, link = (np.concatenate(column) for column in zip(*legs, strict=True))
+        return pair, link
+
+    def _wire(self, network: Network) -> list[Wiring]:
+        wirings: list[Wiring] = []
+        for number, level in enumerate(self.levels):
+            inner, outer = wirings[-1] if wirings else None, self.chip.levels[number + 1 :]
+            if level.topology == "switch":
+                wirings.append(Switched(network, level, inner))
+            elif level.topology == "full":
+                wirings.append(Full(network, level, inner))
+            elif level.topology == "dragonfly":
+                ports = level.ports
+                for unused in outer if level is self.levels[-1] else ():
+                    if unused.topology == "dragonfly" and unused.ports.start == ports.stop:
+                        ports = range(ports.start, unused.ports.stop)
+                wirings.append(Dragonfly(network, level, ports, inner))
+            elif not level.continues:
+                joined = next((count for count, other in enumerate(outer) if not other.continues), len(outer))
+                wirings.append(Mesh(network, [level, *outer[:joined]], inner))
+        return wirings
+
+    def _put_behind_hosts(self, network: Network) -> list[Indices]:
+        """The cables end at NICs of their own, which each chip reaches by one host link."""
+        chip, links = self.chip, network.links
+        nics = network.add_nodes(NodeKind.NIC, TO_NIC, network.everyone)
+        for end, first, count in (("source", "first_port", "ports"), ("target", "first_arrival_port", "arrival_ports")):
+            links[end] += np.where(links[end] < self.chips, nics[0], 0)
+            links[first] = links[count] = 0
+        figures = {"bytes_per_s": chip["host.bandwidth"], "latency_s": chip["host.latency"], "level": TO_NIC}
+        return network.add_cables(network.everyone, nics, (0, chip["links.count"]), **figures)
+
+    def _add_hosts(self, network: Network) -> None:
+        chip = self.chip
+        self.hosts: int = chip.get("host.count", math.ceil(self.chips / chip.get("host.chips", math.inf)))
+        self.host_cores: int = self.hosts * chip.get("host.cores")
+        self.host_memory_bytes: int = self.hosts * chip.get("host.capacity")
+        # Hosts are cabled to the cards where there are any, and have only so many slots.
+        self.hosted = self.card_places.nodes if self.card_places else network.everyone
+        slots = math.ceil(chip.get("host.chips") / (chip["cards.chips"] if self.cards else 1))
+        self.host_bytes_per_s: float = min(len(self.hosted), self.hosts * slots) * chip.get("host.bandwidth", 0.0)
+        if self.hosts == math.ceil(len(self.hosted) / max(slots, 1)):
+            firsts = np.arange(self.hosts) * slots
+        else:
+            firsts = np.arange(self.hosts) * len(self.hosted) // max(self.hosts, 1)
+        self.first_hosted = firsts  # by host: an index into `hosted`
+        network.add_nodes(NodeKind.HOST, 0, network.nodes["first_chip"][self.hosted[firsts]])

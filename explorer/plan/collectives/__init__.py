@@ -1,0 +1,1 @@
+"""Collective algorithms, and their traffic over the links between chips."""

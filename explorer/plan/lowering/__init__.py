@@ -1,0 +1,1 @@
+"""Turn a tiled kernel or an exchange into a program for the engine."""

@@ -1,0 +1,360 @@
+"""Lower a tiled kernel to a program.
+
+Loaders fill circular buffers in the tiles. In each tile a chain of actors, one for each step, works
+through the blocks and hands them on by semaphores. After the last turn of K, partial sums are reduced,
+the epilogue runs and a writer sends the block home. Every actor blocks only on its own semaphores, so
+loading, computing and writing overlap as far as the buffers allow.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.engine.engine import Engine
+from explorer.engine.program import ALWAYS, ZERO, When
+from explorer.engine.records import Rows, Wait
+from explorer.engine.tiling import G, K, M, N, Tiling, mask
+from explorer.hardware.dram_split import Operand
+from explorer.hardware.machine import Machine, Unit
+from explorer.plan.kernels import SUM_BYTES, Access, Kernel, Step
+from explorer.plan.lowering.blocks import Blocks, block_start_s, launch_s, result_bytes
+from explorer.plan.lowering.draft import Draft, Homes, Lowered, Prefetch, Rider, step_cycles, vector_cycles
+from explorer.plan.lowering.energy import flop_joules
+from explorer.plan.lowering.exchanges import add_exchange, adding_tiles
+from explorer.units.formats import BITS
+from explorer.workload.graph import Kind
+
+_RESULT = mask(G, M, N)
+
+
+class _Buffer(NamedTuple):
+    """By tile, as in `_Signal`."""
+
+    space: Rows
+    size_bytes: Rows
+    filled: Rows
+    kept: int
+
+
+class _Signal(NamedTuple):
+    """Semaphores, one for each tile, that say a block is ready; when chained, also that its head is."""
+
+    done: Rows
+    nodes: Rows
+    head: Rows | None = None
+
+
+def worker_nodes(machine: Machine, kernel: Kernel) -> Rows:
+    return machine.vector_nodes if kernel.steps[-1].unit is Unit.VECTOR else machine.tiles
+
+
+def free_tiles(machine: Machine, rider: Rider | None) -> Rows:
+    """By their place in `machine.tiles`. Those that add for a collective are lost to the kernel beside it."""
+    everyone = np.arange(len(machine.tiles))
+    if rider is None or machine.vector_nodes is not machine.tiles:
+        return everyone
+    return np.delete(everyone, adding_tiles(machine, rider.exchange, rider.exchange.ways[0]))
+
+
+def lower_kernel(
+    engine: Engine,
+    kernel: Kernel,
+    tiling: Tiling,
+    homes: Homes,
+    prefetch: Prefetch | None,
+    rider: Rider | None = None,
+) -> Lowered:
+    lowering = _Lowering(engine, kernel, tiling, homes, free_tiles(engine.machine, rider))
+    if rider:
+        add_exchange(lowering.draft, rider.exchange, rider.exchange.ways[0], rider.homes)
+    return lowering.lower(prefetch)
+
+
+class _Lowering:
+    def __init__(self, engine: Engine, kernel: Kernel, tiling: Tiling, homes: Homes, seats: Rows) -> None:
+        self.kernel, self.tiling, self.homes = kernel, tiling, homes
+        self.machine, self.chip = engine.machine, engine.machine.chip
+        self.blocks = Blocks(self.chip, kernel, tiling)
+        self.draft = Draft(engine, self.blocks.loop_counts)
+        self.builder, self.placer = self.draft.builder, self.draft.placer
+        self.everyone = np.arange(self.blocks.count)
+        self.nodes = worker_nodes(self.machine, kernel)[seats[self.everyone]]
+        self.units = {unit: resources[seats] for unit, resources in self.machine.units.items()}
+        self.at_first_k, self.at_last_k = When(first=self.blocks.loop(K)), When(last=self.blocks.loop(K))
+        self.result_flow = self.draft.flow("partial sums" if kernel.products else "results", Kind.OUTPUT, "partial")
+        self.result_bytes = self.builder.amounts(self.blocks.size_bytes(_RESULT, result_bytes(self.chip, kernel)))
+        depth = min(tiling.result_depth, math.prod(self.blocks.turns[:K]))
+        self.full_result_bytes = self.blocks.full_bytes(_RESULT, result_bytes(self.chip, kernel))
+        self.results = self.builder.buffers(self.nodes, depth * self.full_result_bytes, self.result_flow)
+
+    def lower(self, prefetch: Prefetch | None) -> Lowered:
+        buffers = [(access, self._load(number, access)) for number, access in enumerate(self.kernel.inputs)]
+        ready = self._run_steps([buffer for access, buffer in buffers if not access.in_epilogue], prefetch)
+        if self.tiling.splits[K] > 1:
+            ready = self._reduce(ready)
+        if self.kernel.epilogue:
+            ready = self._finish(
+                self.kernel.epilogue, ready, [buffer for access, buffer in buffers if access.in_epilogue]
+            )
+        self._write(ready)
+        # Steps in a chain work on different turns at once, so the lead grows with their number.
+        lead = max(4, len(self.kernel.steps) + 2)
+        flop_j = flop_joules(self.chip, self.kernel.formats.arithmetic, self.kernel.is_sparse)
+        return self.draft.finish(
+            launch_s(self.chip, self.kernel), lead, self.blocks.loop(K) * self.tiling.holds, flop_j=flop_j
+        )
+
+    def _load(self, number: int, access: Access) -> _Buffer:
+        builder, blocks, share = self.builder, self.blocks, self.homes.inputs[number]
+        groups, reuse = blocks.groups(access), blocks.reuse(access)
+        is_staged = bool(self.tiling.staged >> number & 1)
+        through_store = is_staged
+        is_scattered = access.tensor.is_gathered or (access.tensor.kind is Kind.CACHE and access.tensor.is_stored)
+        if not self.chip["noc.multicast"]:
+            if self.machine.store is not self.machine.tile_sram and groups.shape[1] > 1:
+                # The first tile to ask brings the block into the store, where the others find it.
+                share, through_store = 1 - (1 - share) / groups.shape[1], True
+            groups = groups.reshape(-1, 1)
+        tiles, width = groups.reshape(-1), groups.shape[1]
+        flow = self.draft.flow(access.tensor.name, access.tensor.kind, "read")
+        bytes_per_point = self.kernel.bytes_per_point(access)
+        size_bytes = builder.amounts(blocks.size_bytes(access.dims, bytes_per_point))
+        block_bytes = blocks.full_bytes(access.dims, bytes_per_point)
+        space = builder.buffers(self.nodes[tiles], reuse.buffered_blocks * block_bytes, flow)
+        filled = builder.semaphores(len(tiles))
+
+        when = When(first=reuse.kept)
+        if access.in_epilogue:
+            when = When(first=reuse.kept & ~blocks.loop(K), last=blocks.loop(K))
+        operand = Operand.WEIGHTS if access.tensor.kind is Kind.WEIGHT else Operand.INPUTS
+        passes = [(when, share)]
+        if is_staged and reuse.reread_by is not None:
+            again = blocks.loop(reuse.reread_by)
+            passes = [(when._replace(first=when.first | again), share), (when._replace(not_first=again), 1.0)]
+        loaders, sizes = self.draft.launched_actors(len(groups)), size_bytes[groups[:, 0]]
+        builder.acquire(loaders, space[::width], sizes, when, count=width)
+        for guard, store_share in passes:
+            readers = self.nodes[groups]
+            routes = self.placer.read(readers, block_bytes, store_share, through_store, is_scattered, operand)
+            builder.move(loaders, routes, sizes, guard, signal=filled[::width], signal_count=width, flow=flow)
+        by_tile = np.argsort(tiles)
+        return _Buffer(space[by_tile], size_bytes[tiles[by_tile]], filled[by_tile], reuse.kept)
+
+    def _run_steps(self, buffers: list[_Buffer], prefetch: Prefetch | None) -> _Signal:
+        builder, blocks, kernel = self.builder, self.blocks, self.kernel
+        steps = [*self._conversions(), *kernel.steps]
+        chain = [builder.actors(blocks.count, paces=step is steps[-1]) for step in steps]
+        queue = self._issue_commands(chain[0], len(buffers) + len(steps))
+        for buffer in buffers:
+            builder.acquire(chain[0], buffer.filled, when=When(first=buffer.kept))
+        self.draft.add_prefetch(prefetch, behind=chain[0][:1] if min(self.homes.inputs) < 1 else None)
+        if kernel.scratch_bytes:
+            scores = (mask(G, M, K), kernel.scratch_bytes)
+            size = min(2, math.prod(blocks.turns)) * blocks.full_bytes(*scores)
+            scratch = builder.buffers(self.nodes, size, self.draft.flow("scores", Kind.OUTPUT, "partial"))
+            scratch_bytes = builder.amounts(blocks.size_bytes(*scores))
+            builder.acquire(chain[steps.index(kernel.products[0])], scratch, scratch_bytes)
+        builder.acquire(chain[-1], self.results, self.result_bytes, self.at_first_k)
+        if start_s := block_start_s(self.chip, kernel):
+            self._stall(chain[-1], self.everyone, start_s * (blocks.points(_RESULT) > 0), self.at_first_k)
+
+        ready = None
+        for at, (actors, step) in enumerate(zip(chain, steps, strict=True)):
+            is_last = at == len(steps) - 1
+            follower = kernel.epilogue if is_last else steps[at + 1]
+            chains = step.unit is Unit.MATRIX and follower is not None and not (is_last and self.tiling.splits[K] > 1)
+            ready = self._work(
+                actors, self.everyone, step, ready, ALWAYS, self.at_last_k if is_last else ALWAYS, chains
+            )
+        assert ready
+        for buffer in buffers:
+            builder.release(chain[-1], buffer.space, buffer.size_bytes, When(last=buffer.kept))
+        if kernel.scratch_bytes:
+            builder.release(chain[-1], scratch, scratch_bytes)
+        if queue is not None:
+            builder.release(chain[0], queue)
+        return ready
+
+    def _stall(self, actors: Rows, tiles: Rows, seconds: Rows | float, when: When) -> None:
+        cycles = self.builder.amounts(np.round(seconds * self.chip["clock"]))
+        flow = self.draft.flow("commands", Kind.ACTIVATION, "work")
+        self.builder.compute(actors, self.units[Unit.CONTROL][tiles], cycles, when, flow=flow)
+
+    def _conversions(self) -> list[Step]:
+        value_bytes = BITS[self.kernel.formats.arithmetic] / 8
+        return [
+            Step(
+                Unit.VECTOR,
+                access.dims,
+                ops=ops,
+                fed_bytes=self.kernel.bytes_per_point(access) + ops * value_bytes,
+                is_local=True,
+            )
+            for access in self.kernel.inputs
+            if (ops := access.converted_elements / self.kernel.points(access.dims))
+        ]
+
+    def _issue_commands(self, first_step: Rows, commands: int) -> Rows | None:
+        """Each tile's control processor queues a turn's commands ahead of its units."""
+        if self.chip.is_static:
+            return None
+        builder, count = self.builder, self.blocks.count
+        controllers = self.draft.launched_actors(count)
+        queue = builder.semaphores(count, Wait.SPACE, self.chip["control.queue_depth"])
+        issued = builder.semaphores(count, Wait.COMMAND)
+        cycles = builder.amounts(round(commands * self.chip["control.issue"] * self.chip["clock"]))
+        flow = self.draft.flow("commands", Kind.ACTIVATION, "work")
+        builder.acquire(controllers, queue)
+        builder.compute(controllers, self.units[Unit.CONTROL][:count], cycles, flow=flow)
+        builder.release(controllers, issued)
+        builder.acquire(first_step, issued)
+        return queue
+
+    def _work(
+        self,
+        actors: Rows,
+        tiles: Rows,
+        step: Step,
+        ready: _Signal | None,
+        when: When,
+        hands_on: When,
+        chains: bool = False,
+    ) -> _Signal:
+        """Wait for a block, run one step on it, and signal in the turns of `hands_on`."""
+        builder, units = self.builder, self.units[step.unit][tiles]
+        nodes = (
+            self.machine.resources["node"][units] if self.kernel.products and not step.is_local else self.nodes[tiles]
+        )
+        if ready and (ready.nodes != nodes).any():
+            ready = self._pass_on(ready, nodes, tiles, when)
+        if ready:
+            builder.acquire(actors, ready.done if ready.head is None else ready.head, when=when)
+        cycles, work, fed_bytes = self._costs(step, is_chained=bool(ready and ready.head is not None))
+        fields = {
+            "work": builder.amounts(work[tiles]),
+            "feed": builder.amounts(fed_bytes[tiles]),
+            "flow": self.result_flow,
+        }
+        cycle_rows = builder.amounts(cycles[tiles])
+        done, head = builder.semaphores(len(tiles)), None
+        if chains and self.chip["control.chaining"]:
+            head = builder.semaphores(len(tiles))
+            if hands_on != when:
+                builder.compute(actors, units, cycle_rows, When(not_last=hands_on.last), **fields)
+            builder.compute(actors, units, cycle_rows, hands_on, head_signal=head, **fields)
+        else:
+            builder.compute(actors, units, cycle_rows, when, **fields)
+        if ready and ready.head is not None:
+            builder.acquire(actors, ready.done, when=when)
+        builder.release(actors, done, when=hands_on)
+        return _Signal(done, nodes, head)
+
+    def _pass_on(self, ready: _Signal, nodes: Rows, tiles: Rows, when: When) -> _Signal:
+        """Carry a block between a tile and a central vector unit: straight if chained, else by the store."""
+        builder, count = self.builder, len(tiles)
+        is_scores = when == ALWAYS
+        sizes = self.blocks.size_bytes(mask(G, M, K) if is_scores else _RESULT, SUM_BYTES)[tiles]
+        movers, arrived = builder.actors(count), builder.semaphores(count)
+        flow = self.draft.flow("scores" if is_scores else "results", Kind.OUTPUT, "pass")
+        fields = {"signal": arrived, "flow": flow}
+        vias = None
+        if not self.chip["control.chaining"]:
+            homes = self.machine.store.nodes
+            vias = homes[np.arange(count) * len(homes) // count]
+        routes = self.placer.direct(ready.nodes, nodes, vias)
+        if ready.head is None:
+            builder.acquire(movers, ready.done, when=when)
+            builder.move(movers, routes, builder.amounts(sizes), when, **fields)
+            return _Signal(arrived, nodes)
+        head, done = builder.semaphores(count), builder.semaphores(count)
+        builder.acquire(movers, ready.head, when=when)
+        builder.move(movers, routes, builder.amounts(sizes), when, head_signal=head, **fields)
+        builder.acquire(movers, ready.done, when=when)
+        builder.acquire(movers, arrived, when=when)
+        builder.release(movers, done, when=when)
+        return _Signal(done, nodes, head)
+
+    def _costs(self, step: Step, is_chained: bool) -> tuple[Rows, Rows, Rows]:
+        """Cycles, useful work and bytes of SRAM traffic."""
+        if step.unit is Unit.MATRIX:
+            return self._matrix_costs(step)
+        points = self.blocks.points(step.dims)
+        fed_bytes = np.ceil(points * (step.fed_bytes - SUM_BYTES * is_chained))
+        cycles = np.maximum(np.ceil(points * step_cycles(self.chip, step)), points > 0)
+        return cycles, np.ceil(points * (step.ops + step.nonlinear)), fed_bytes
+
+    def _matrix_costs(self, step: Step) -> tuple[Rows, Rows, Rows]:
+        blocks, kernel = self.blocks, self.kernel
+        cycles, a_read, b_read, _ = blocks.matrix_costs(step)
+        work = 2 * blocks.points(step.dims)
+        if kernel.unmasked != 1:
+            work = np.floor(work * float(kernel.unmasked)).astype(np.int64)
+            # What rounding down left over goes to the first tile's last turn.
+            work[0, -1] += kernel.flops // len(kernel.products) - sum((work @ blocks.repeats).tolist())
+        return cycles, work, np.ceil((a_read + b_read) * BITS[kernel.formats.arithmetic] / 8)
+
+    def _reduce(self, ready: _Signal) -> _Signal:
+        """Sum over the tiles that split K: along the reduction network, or up a binary tree on the NoC."""
+        builder, when = self.builder, self.at_last_k
+        position = self.tiling.splits[K] - 1 - self.blocks.coordinates[K]
+        fan_in = 1 if self.chip["noc.reduction"] else 2
+        senders = np.flatnonzero(position > 0)
+        parents = senders + position[senders] - (position[senders] - 1) // fan_in
+        reducers = builder.actors(self.blocks.count)
+        landing = builder.buffers(self.nodes[parents], self.full_result_bytes, self.result_flow)
+        arrived, sent = builder.semaphores(len(senders)), builder.semaphores(len(senders))
+        builder.acquire(reducers, ready.done, when=when)
+        points = self.blocks.points(_RESULT)[parents]
+        # A reduction network adds as the sums pass; elsewhere a vector unit has to.
+        cycles = (
+            ZERO if self.chip["noc.reduction"] else builder.amounts(np.ceil(points * vector_cycles(self.chip, 1, 0)))
+        )
+        builder.acquire(reducers[parents], arrived, when=when)
+        units = self.units[Unit.VECTOR][parents]
+        work, fed_bytes = builder.amounts(points), builder.amounts(3 * SUM_BYTES * points)
+        builder.compute(reducers[parents], units, cycles, when, work=work, feed=fed_bytes, flow=self.result_flow)
+        builder.release(reducers[parents], landing, self.result_bytes[parents], when)
+
+        actors, sizes = reducers[senders], self.result_bytes[senders]
+        builder.acquire(actors, landing, sizes, when)
+        routes = self.placer.direct(self.nodes[senders], self.nodes[parents])
+        builder.move(actors, routes, sizes, when, signal=sent, flow=self.result_flow)
+        builder.acquire(actors, sent, when=when)
+        builder.release(actors, arrived, when=when)
+        builder.release(actors, self.results[senders], sizes, when)
+        roots = self.blocks.roots
+        done = builder.semaphores(len(roots))
+        if "control.split_sum" in self.chip:
+            self._stall(reducers[roots], roots, self.chip["control.split_sum"], when)
+        builder.release(reducers[roots], done, when=when)
+        return _Signal(done, self.nodes[roots])
+
+    def _finish(self, epilogue: Step, ready: _Signal, buffers: list[_Buffer]) -> _Signal:
+        builder, roots, last_k = self.builder, self.blocks.roots, self.blocks.loop(K)
+        actors = builder.actors(len(roots))
+        for buffer in buffers:
+            builder.acquire(actors, buffer.filled, when=When(first=buffer.kept & ~last_k, last=last_k))
+        ready = self._work(actors, roots, epilogue, ready, self.at_last_k, self.at_last_k)
+        for buffer in buffers:
+            builder.release(actors, buffer.space, buffer.size_bytes, When(last=buffer.kept))
+        return ready
+
+    def _write(self, ready: _Signal) -> None:
+        builder, roots = self.builder, self.blocks.roots
+        writers = builder.actors(len(roots))
+        builder.acquire(writers, ready.done, when=self.at_last_k)
+        for number, (access, share) in enumerate(zip(self.kernel.outputs, self.homes.outputs, strict=True), start=1):
+            table = self.blocks.size_bytes(access.dims, self.kernel.bytes_per_point(access))[roots]
+            # Moves signal in order, so the last one frees the block.
+            frees = {"signal": self.results[roots], "signal_amount": self.result_bytes[roots]}
+            fields = frees if number == len(self.kernel.outputs) else {}
+            routes = self.placer.write(ready.nodes, int(table.max()), share)
+            builder.move(
+                writers,
+                routes,
+                builder.amounts(table),
+                self.at_last_k,
+                flow=self.draft.output_flow(access.tensor),
+                **fields,
+            )

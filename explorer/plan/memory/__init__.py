@@ -1,0 +1,1 @@
+"""Decide which tensors stay in SRAM, and where in it they lie."""

@@ -1,0 +1,73 @@
+"""Decide what stays in the store for the whole run."""
+
+from explorer.errors import InputError
+from explorer.hardware.machine import Machine
+from explorer.plan.memory.residency import Holding, Lifetimes, Residency, store_room_bytes
+from explorer.plan.options import RESIDENT, Formats, Options
+from explorer.plan.parallel.partition import Partition
+from explorer.units.display import format_bytes
+from explorer.workload.graph import Kind, Model, weight
+from explorer.workload.single import SingleOperator
+
+_UNEVENNESS = 0.5  # from the first set that overflows to the last, as a share of the usable capacity
+_TABLE_SHARE = 3 / 4  # of the store, for activations and table rows; dense weights pass through the rest
+_LEAST_TABLE_SHARE = 1 / 4  # large activations spill rather than drive out the hottest rows
+
+
+def choose_residency(
+    machine: Machine, model: Model, partition: Partition, lifetimes: Lifetimes, formats: Formats, options: Options
+) -> Residency:
+    """A model's weights and cache stay in SRAM from step to step if all of them fit beside its activations."""
+    room_bytes, is_single = store_room_bytes(machine), isinstance(model, SingleOperator)
+    if not is_single and (options.resident or options.copies):
+        key = "--resident" if options.resident else "--copies"
+        raise InputError("this is for a single operator, such as gemm:512x2048x1024", "Leave it out.", key=key)
+    if options.resident not in (None, *RESIDENT) or (options.copies is not None and options.copies < 1):
+        raise InputError("--resident or --copies is out of range", f"Use {', '.join(RESIDENT)}, and 1 copy or more.")
+    if not machine.dram or options.resident == "all":
+        ends_share, stored_share = 1.0, 1.0
+    elif options.resident == "activations":
+        ends_share, stored_share = 1.0, 0.0
+    elif options.copies and not options.resident:
+        result_bytes = sum(access.size_bytes for access in lifetimes.work[-1].outputs)
+        rotating_bytes = options.copies * max(partition.needed_bytes - result_bytes, 0) + result_bytes
+        ends_share = stored_share = _kept_share(machine, max(rotating_bytes, partition.needed_bytes))
+    else:
+        ends_share = stored_share = float(not is_single and partition.needed_bytes <= room_bytes)
+
+    passing_bytes, footprint = lifetimes.peak_bytes(), partition.footprint
+    stored = (
+        ("all weights", Kind.WEIGHT, footprint.weight_bytes),
+        ("whole KV cache", Kind.CACHE, footprint.cache_bytes),
+        ("training state", Kind.OUTPUT, footprint.training_bytes + max(footprint.activation_bytes - passing_bytes, 0)),
+    )
+    pinned = tuple(_pin(name, kind, size * stored_share) for name, kind, size in stored if size * stored_share)
+    wanted_bytes = sum(holding.start_bytes for holding in pinned) + int(passing_bytes * ends_share)
+    if wanted_bytes > room_bytes:
+        wanted, room = format_bytes(wanted_bytes), format_bytes(room_bytes)
+        cause = f"that takes {wanted} of SRAM, and {machine.chip.name} has {room} for tensors"
+        raise InputError(cause, "Use a smaller operator, or keep less resident.", key="--resident")
+
+    hit_rate, tables = stored_share, partition.tables
+    if tables and not stored_share:
+        row_bytes = formats.size_bytes(weight("", tables.width)._replace(is_gathered=True))
+        rows = min(
+            int(max(room_bytes * _TABLE_SHARE - passing_bytes, room_bytes * _LEAST_TABLE_SHARE)) // row_bytes,
+            sum(tables.rows) // partition.split.tp,
+        )
+        hit_rate = tables.hit_rate(rows * partition.split.tp)
+        pinned = (_pin("most used table rows", Kind.WEIGHT, rows * row_bytes),) * bool(rows)
+    return Residency(machine, lifetimes, pinned, ends_share, stored_share, hit_rate)
+
+
+def _kept_share(machine: Machine, rotating_bytes: int) -> float:
+    """Rotating through more than a cache holds evicts each block just before it is wanted. Its sets fill unevenly."""
+    fitting = store_room_bytes(machine) / rotating_bytes
+    if machine.store_mode == "scratchpad":
+        return min(fitting, 1.0)
+    fullness = 1 / (fitting * machine.chip["shared_sram.usable"])
+    return round(max(min(0.5 + (1 - fullness) / _UNEVENNESS, 0.99 * fitting, 1.0), 0.0), 6)
+
+
+def _pin(name: str, kind: Kind, size_bytes: float) -> Holding:
+    return Holding(name, kind, int(size_bytes), int(size_bytes), is_pinned=True)

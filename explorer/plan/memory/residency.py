@@ -1,0 +1,210 @@
+"""Decide, operator by operator, which activations stay in the store and which go to DRAM.
+
+A tensor may be resident in part. In a scratchpad, a new result displaces what is needed much later.
+In a cache, a result stays as far as it survives the traffic between now and its next use.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from explorer.hardware.machine import Machine
+from explorer.plan.kernels import Access, Exchange, Work
+from explorer.plan.lowering.draft import Homes
+from explorer.workload.graph import Kind, Tensor, divide_up
+
+# Where tiles have the only SRAM, this much of it may hold tensors; the rest is for buffers.
+_TILE_SHARE_WITH_DRAM, _TILE_SHARE_ALONE = 1 / 2, 15 / 16
+_SETTLING_VISITS = 4
+_STAGING_SHARE = 1 / 8  # of a scratchpad, kept for reread operands when activations overflow anyway
+
+
+class Holding(NamedTuple):
+    """A tensor's bytes in the store when an operator starts and when it ends."""
+
+    name: str
+    kind: Kind
+    start_bytes: int
+    end_bytes: int
+    note: str = "stays"
+    is_pinned: bool = False  # for good, so that it has no home in DRAM
+
+
+def most_held_bytes(holdings: Sequence[Holding]) -> int:
+    return sum(max(holding.start_bytes, holding.end_bytes) for holding in holdings)
+
+
+class Placed(NamedTuple):
+    number: int  # of the work that it is, or that it makes room for
+    work: Work
+    homes: Homes
+    holdings: tuple[Holding, ...]
+
+    @property
+    def held_bytes(self) -> int:
+        return most_held_bytes(self.holdings)
+
+
+def store_room_bytes(machine: Machine) -> int:
+    if machine.store is not machine.tile_sram:
+        return machine.store.capacity_bytes
+    share = _TILE_SHARE_WITH_DRAM if machine.dram else _TILE_SHARE_ALONE
+    return int(machine.store.bytes_each * share) * len(machine.tiles)
+
+
+def _passing(accesses: Sequence[Access]) -> list[Access]:
+    return [access for access in accesses if not access.tensor.is_stored]
+
+
+class Lifetimes:
+    def __init__(self, work: Sequence[Work]) -> None:
+        self.work = work
+        self.sources: dict[str, tuple[Tensor, int]] = {}  # read before anything writes them
+        self.next_use: list[dict[str, int]] = []  # of each tensor that is alive after each step
+        uses: dict[str, int] = {}
+        for at in reversed(range(len(work))):
+            self.next_use.append(dict(uses))
+            for access in work[at].outputs:
+                uses.pop(access.tensor.name, None)
+                self.sources.pop(access.tensor.name, None)
+            for access in _passing(work[at].inputs):
+                uses[access.tensor.name] = at
+                self.sources[access.tensor.name] = (access.tensor, work[at].formats.size_bytes(access.tensor))
+        self.next_use.reverse()
+
+    def peak_bytes(self) -> int:
+        """Of all activations alive at once."""
+        alive = {name: size for name, (_, size) in self.sources.items()}
+        peak = 0
+        for work, uses in zip(self.work, self.next_use, strict=True):
+            made = {access.tensor.name: access.size_bytes for access in _passing(work.outputs)}
+            peak = max(peak, sum(alive.values()) + sum(made.values()))
+            alive = {name: size for name, size in (alive | made).items() if name in uses}
+        return peak
+
+
+class _Resident(NamedTuple):
+    tensor: Tensor
+    size_bytes: int
+    held_bytes: int
+
+
+class Residency:
+    def __init__(
+        self,
+        machine: Machine,
+        lifetimes: Lifetimes,
+        pinned: tuple[Holding, ...],
+        ends_share: float,
+        stored_share: float,
+        hit_rate: float,
+    ) -> None:
+        """`ends_share` of the run's inputs and results, and `stored_share` of weights and cache, are in the store.
+
+        So is `hit_rate` of what is read from embedding tables.
+        """
+        self.machine, self.lifetimes, self.pinned = machine, lifetimes, pinned
+        self.ends_share, self.stored_share, self.hit_rate = ends_share, stored_share, hit_rate
+        self.room_bytes = store_room_bytes(machine)
+        free = self.room_bytes - sum(holding.start_bytes for holding in pinned)
+        wanted = lifetimes.peak_bytes()
+        self.scratch_bytes = 0  # what a split store sets aside
+        if machine.store_mode == "split" and not pinned:
+            step = machine.chip["shared_sram.split_step"]
+            must_fit = ends_share == 1 and wanted <= free
+            free = min(divide_up(wanted, step) * step, free if must_fit else max(free - step, 0))
+            self.scratch_bytes = free
+        elif machine.store_mode == "scratchpad" and machine.store is not machine.tile_sram and wanted > free:
+            free -= int(free * _STAGING_SHARE * (1 - ends_share))
+        self.activation_bytes = free
+        self._leftovers: dict[tuple[object, ...], list[int]] = {}  # what each result that spills got, visit by visit
+        self._alive = {
+            name: _Resident(tensor, size, int(size * ends_share)) for name, (tensor, size) in lifetimes.sources.items()
+        }
+
+    def place(self) -> Iterator[Placed]:
+        for at, work in enumerate(self.lifetimes.work):
+            uses = self.lifetimes.next_use[at]
+            wanted = [self._wanted_bytes(at, access, uses) for access in work.outputs]
+            if self.machine.store_mode != "cache":
+                yield from self._make_room(at, work, sum(wanted), uses)
+            free = self._free_bytes()
+            made = {}
+            for access, size in zip(work.outputs, wanted, strict=True):
+                if not access.tensor.is_stored:
+                    held_bytes = size if size <= free else self._leftover_bytes(work, access, free)
+                    made[access.tensor.name] = _Resident(access.tensor, access.size_bytes, held_bytes)
+                    free -= held_bytes
+            homes = Homes(self._shares(work.inputs, self._alive), self._shares(work.outputs, made))
+            holdings = self._holdings(
+                {name: "stays" if name in uses and name not in made else "last use" for name in self._alive}
+            )
+            holdings += tuple(
+                Holding(
+                    name,
+                    Kind.CACHE if new.tensor.kind is Kind.CACHE else Kind.OUTPUT,
+                    0,
+                    new.held_bytes,
+                    "written" if new.held_bytes == new.size_bytes else "written; the rest spills to DRAM",
+                )
+                for name, new in made.items()
+                if new.held_bytes
+            )
+            yield Placed(at, work, homes, holdings)
+            self._alive = {name: resident for name, resident in (self._alive | made).items() if name in uses}
+
+    def _leftover_bytes(self, work: Work, output: Access, free_bytes: int) -> int:
+        """What is left over can creep from layer to layer, so that no two are alike. Alternating is still allowed."""
+        earlier = self._leftovers.setdefault((work, output.tensor.name, *self._alive), [])
+        earlier.append(min(free_bytes, earlier[-2]) if len(earlier) >= _SETTLING_VISITS else free_bytes)
+        return earlier[-1]
+
+    def _free_bytes(self) -> int:
+        return max(self.activation_bytes - sum(resident.held_bytes for resident in self._alive.values()), 0)
+
+    def _shares(self, accesses: Sequence[Access], residents: dict[str, _Resident]) -> tuple[float, ...]:
+        return tuple(
+            (self.hit_rate if access.tensor.is_gathered else self.stored_share)
+            if access.tensor.is_stored
+            else residents[access.tensor.name].held_bytes / residents[access.tensor.name].size_bytes
+            for access in accesses
+        )
+
+    def _holdings(self, notes: dict[str, str]) -> tuple[Holding, ...]:
+        return self.pinned + tuple(
+            Holding(name, resident.tensor.kind, resident.held_bytes, resident.held_bytes, notes.get(name, "stays"))
+            for name, resident in self._alive.items()
+            if resident.held_bytes
+        )
+
+    def _wanted_bytes(self, at: int, output: Access, uses: dict[str, int]) -> int:
+        if output.tensor.is_stored:
+            return 0
+        if output.tensor.name not in uses:
+            return int(output.size_bytes * self.ends_share)
+        if self.machine.store_mode != "cache" or self.stored_share == 1:
+            return output.size_bytes
+        between = self.lifetimes.work[at + 1 : uses[output.tensor.name]]
+        touched = {access.tensor.name: access.size_bytes for work in between for access in work.inputs + work.outputs}
+        return max(0, min(output.size_bytes, self.activation_bytes - sum(touched.values())))
+
+    def _make_room(self, at: int, work: Work, wanted_bytes: int, uses: dict[str, int]) -> Iterator[Placed]:
+        """Evicting costs as much as spilling the result would, so it pays only if the room serves again."""
+        read = {access.tensor.name for access in work.inputs}
+        needed_at = min(
+            (uses[access.tensor.name] for access in work.outputs if access.tensor.name in uses), default=None
+        )
+        for name in sorted(self._alive.keys() - read, key=lambda name: (-uses.get(name, 0), name)):
+            resident, shortfall = self._alive[name], wanted_bytes - self._free_bytes()
+            if shortfall <= 0 or needed_at is None or uses.get(name, 0) <= needed_at or not resident.held_bytes:
+                continue
+            evicted = min(shortfall, resident.held_bytes)
+            left = resident.held_bytes - evicted
+            holdings = tuple(
+                holding._replace(end_bytes=left, note="evicted") if holding.name == name else holding
+                for holding in self._holdings({})
+            )
+            moved = (Access(resident.tensor, evicted, 0),)
+            yield Placed(
+                at, Exchange(f"Evict {name}", "evict", 1, moved, moved, work.formats), Homes((1.0,), (0.0,)), holdings
+            )
+            self._alive[name] = resident._replace(held_bytes=left)

@@ -1,0 +1,60 @@
+"""A formula for the time of a parallel plan. It only ranks the plans that the engine then runs."""
+
+import numpy as np
+
+from explorer.engine.records import Rows
+from explorer.engine.tiling import G
+from explorer.hardware.machine import Machine, Unit
+from explorer.plan.kernels import Kernel, Work
+from explorer.plan.lowering.blocks import matrix_unit
+from explorer.plan.lowering.draft import step_cycles, vector_cycles
+from explorer.plan.memory.residency import store_room_bytes
+
+_START_UP_S = 1e-6  # the first blocks' way in and the last ones' way out
+
+
+class Estimator:
+    def __init__(self, machine: Machine, is_resident: bool = False) -> None:
+        self.machine, self.chip, self._dram = machine, machine.chip, None if is_resident else machine.dram
+        self._room_bytes = store_room_bytes(machine)
+        self._start_s = _START_UP_S * bool(self._dram) + self.chip.get("control.launch") + 100 / self.chip["clock"]
+        self._known: dict[Kernel, float] = {}
+
+    def layer_s(self, work: list[Work]) -> float:
+        seconds = [self._seconds(piece) for piece in work]
+        for at, piece in enumerate(work[:-1]):
+            if not isinstance(piece, Kernel) and piece.feeds_next:
+                seconds[at] = max(seconds[at] - seconds[at + 1] * (1 - 1 / piece.chips), 0)
+        return sum(seconds)
+
+    def _seconds(self, work: Work) -> float:
+        if not isinstance(work, Kernel):
+            return self._start_s + work.ways[0].estimate_s
+        if work not in self._known:
+            self._known[work] = self._start_s + max(self._computing_s(work), self._moving_s(work))
+        return self._known[work]
+
+    def _computing_s(self, kernel: Kernel) -> float:
+        chip, tiles = self.chip, len(self.machine.tiles)
+        matrix = 0.0
+        for product in kernel.products:
+            m, n, k = (np.array(kernel.sizes[dim]) for dim in product.axes)
+            matrix += float(matrix_unit(chip, kernel).costs(m, n, k, np.array(1))[0]) * kernel.sizes[G]
+        others = [step for step in (*kernel.steps, kernel.epilogue) if step and step.unit is not Unit.MATRIX]
+        vector = sum(kernel.points(step.dims) * step_cycles(chip, step) for step in others)
+        vector += vector_cycles(chip, sum(access.converted_elements for access in kernel.inputs), 0)
+        return max(matrix / tiles / chip["matrix.efficiency"], vector / len(self.machine.vector_nodes)) / chip["clock"]
+
+    def _moving_s(self, kernel: Kernel) -> float:
+        accesses, dram = kernel.inputs + kernel.outputs, self._dram
+        stored = sum(access.size_bytes for access in accesses if access.tensor.is_stored)
+        passing = sum(access.size_bytes for access in accesses) - stored
+        in_store_s = (stored + passing) / min(self.machine.store.bytes_per_s, self.machine.tile_sram.bytes_per_s)
+        return max(in_store_s, (stored + max(passing - self._room_bytes, 0)) / dram.bytes_per_s if dram else 0)
+
+
+def pipeline_s(stage_s: Rows, micro_batches: int, is_cyclic: bool) -> float:
+    """Micro-batches either pass once, or come round again for their next token."""
+    if is_cyclic:
+        return float(max(stage_s.sum(), micro_batches * stage_s.max()))
+    return float(stage_s.sum() + (micro_batches - 1) * stage_s.max())

@@ -1,0 +1,1 @@
+"""Cut a kernel into blocks: the space to search, and the user's pins."""

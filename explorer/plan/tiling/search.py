@@ -1,0 +1,158 @@
+"""Describe a kernel and a machine to the tiling search."""
+
+import math
+
+from explorer.engine.tiling import G, K, M, N, Operand, Problem, Product, Target, Tiling, mask, rank_tilings
+from explorer.hardware.floorplan.graph import FORWARDING
+from explorer.hardware.machine import Machine, Unit
+from explorer.plan.kernels import SUM_BYTES, Kernel
+from explorer.plan.lowering.blocks import block_start_s, granules, matrix_unit, result_bytes
+from explorer.plan.lowering.draft import Homes, step_cycles, vector_cycles
+from explorer.plan.lowering.kernel import worker_nodes
+from explorer.plan.tiling.pins import ORDERS, Pin, refuse
+from explorer.units.display import format_bytes
+from explorer.units.formats import BITS
+
+CANDIDATES = 6
+_UNPINNED = Pin()
+
+
+class TilingSearch:
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self.chip = machine, machine.chip
+        nodes = machine.floorplan.nodes
+        trunks = [
+            wire.bytes_per_s
+            for wire in machine.floorplan.wires
+            if nodes[wire.source].role in FORWARDING and nodes[wire.target].role in FORWARDING
+        ]
+        # Only a rough figure: the engine finds the real contention.
+        self._fabric_bytes_per_s = sum(trunks) / 4 if trunks else math.inf
+        self._mean_hops = max(1.0, math.sqrt(math.prod(self.chip.cluster_grid)) / 2)
+
+    def rank(
+        self,
+        kernel: Kernel,
+        homes: Homes,
+        buffer_bytes: int,
+        staging_bytes: int,
+        tiles: int,
+        pin: Pin = _UNPINNED,
+        queueing: float = 1,
+    ) -> list[Tiling]:
+        """Fastest first. A pin that cannot be kept is refused."""
+        chip, value_bytes = self.chip, BITS[kernel.formats.arithmetic] / 8
+        operands = [
+            Operand(
+                access.dims,
+                access.in_epilogue,
+                kernel.bytes_per_point(access),
+                1 - share,
+                vector_cycles(chip, access.converted_elements / kernel.points(access.dims), 0),
+            )
+            for access, share in zip(kernel.inputs, homes.inputs, strict=True)
+        ]
+        products = [Product(step.axes, value_bytes, value_bytes) for step in kernel.products]
+        target = self._target(kernel, buffer_bytes, staging_bytes)
+        target = target._replace(
+            tiles=min(target.tiles, tiles),
+            dram_latency=queueing * target.dram_latency,
+            store_latency=queueing * target.store_latency,
+        )
+        problem, unit = self._problem(kernel, homes, pin), matrix_unit(chip, kernel, pin.dataflow)
+        unit = unit._replace(macs_per_cycle=unit.macs_per_cycle * chip["matrix.efficiency"])
+        _check_pin(pin, problem, target)
+        ranked: list[Tiling] = []
+        if kernel.is_scaled and pin == _UNPINNED and (side := chip.get("matrix.scaled_block")):
+            blocks = (0, side, side, 0) if kernel.sizes[M] > side else (0, 0, 0, 0)
+            coarse = problem._replace(pinned_blocks=blocks, splittable=mask(G, M, N))
+            ranked, _ = rank_tilings(coarse, operands, products, unit, target, CANDIDATES)
+        if not ranked:
+            ranked, least_bytes = rank_tilings(problem, operands, products, unit, target, CANDIDATES)
+        if not ranked and pin != _UNPINNED:
+            raise refuse(
+                f"the pinned tiling of {kernel.name} needs {format_bytes(least_bytes)} of buffers in a tile, which is "
+                f"{format_bytes(least_bytes - buffer_bytes)} more than the {format_bytes(buffer_bytes)} free",
+                "Pin smaller blocks, or give the tiles more SRAM.",
+            )
+        dataflow = pin.dataflow * (pin.dataflow != chip["matrix.dataflow"])
+        return [tiling._replace(dataflow=dataflow) for tiling in ranked]
+
+    def _problem(self, kernel: Kernel, homes: Homes, pin: Pin) -> Problem:
+        written = sum(access.size_bytes for access in kernel.outputs)
+        in_store = sum(access.size_bytes * share for access, share in zip(kernel.outputs, homes.outputs, strict=True))
+        other = next((step for step in reversed(kernel.steps) if step.unit is not Unit.MATRIX), None)
+        # One name can stand for products of several sizes, so a block is cut down to the matrix that it meets.
+        rounds_up = self.chip["control.schedule"] == "waves"
+        largest = [
+            1 << (size - 1).bit_length() if rounds_up and kernel.blockable >> dim & 1 else size
+            for dim, size in enumerate(kernel.sizes)
+        ]
+        return Problem(
+            kernel.sizes,
+            granules(self.chip, kernel, pin.dataflow),
+            kernel.splittable,
+            kernel.blockable,
+            result_bytes(self.chip, kernel),
+            written / kernel.points(mask(G, M, N)),
+            1 - in_store / written,
+            kernel.scratch_bytes,
+            step_cycles(self.chip, other) / self.chip["vector.efficiency"] if other else 0.0,
+            step_cycles(self.chip, kernel.epilogue) if kernel.epilogue else 0.0,
+            other.dims if other else mask(M, N, K),
+            tuple(map(min, pin.blocks, largest)),
+            tuple(map(min, pin.splits, kernel.sizes)),
+            ORDERS.index(pin.order) if pin.order else -1,
+        )
+
+    def _target(self, kernel: Kernel, buffer_bytes: int, staging_bytes: int) -> Target:
+        machine, chip, clock_hz = self.machine, self.chip, self.chip["clock"]
+        workers = worker_nodes(machine, kernel)
+        hops_s = chip["noc.hop_latency"] * (2 + self._mean_hops)
+        commands = 0 if chip.is_static else len(kernel.inputs) + len(kernel.steps)
+        port_key = "noc.port_bandwidth" if workers is machine.tiles else "noc.link_bandwidth"
+        return Target(
+            tiles=len(workers),
+            multicasts=chip["noc.multicast"],
+            in_waves=chip["control.schedule"] == "waves",
+            reduces_in_chain=chip["noc.reduction"],
+            has_store=machine.store is not machine.tile_sram,
+            store_is_cache=machine.store_mode != "scratchpad",
+            shares_vector_unit=machine.vector_nodes is not machine.tiles,
+            buffer_bytes=buffer_bytes,
+            staging_bytes=staging_bytes,
+            most_sums=chip.get("matrix.accumulators", math.inf) / SUM_BYTES / len(kernel.products)
+            if kernel.products
+            else math.inf,
+            dram_rate=machine.dram.bytes_per_s / clock_hz if machine.dram else 1.0,
+            store_rate=machine.store.bytes_per_s / clock_hz,
+            port_rate=chip[port_key] / clock_hz,
+            fabric_rate=self._fabric_bytes_per_s / clock_hz,
+            feed_rate=chip["tiles.sram_bandwidth"] / clock_hz,
+            vector_rate=chip["vector.ops_per_cycle"],
+            dram_latency=(chip.get("dram.latency") + hops_s) * clock_hz,
+            store_latency=(machine.store.latency_s + hops_s) * clock_hz,
+            issue_cycles=commands * chip.get("control.issue") * clock_hz,
+            block_cycles=block_start_s(chip, kernel) * clock_hz,
+            split_cycles=chip.get("control.split_sum") * clock_hz,
+            reading_rate=chip.get("dram.in_flight", 1) / max(chip.get("dram.latency") * clock_hz, 1e-9),
+            mean_hops=self._mean_hops,
+            hops_per_reader=1 / math.sqrt(math.prod(chip["clusters.shape"])),
+        )
+
+
+def _check_pin(pin: Pin, problem: Problem, target: Target) -> None:
+    subject, blocks = f"the pinned tiling of {pin.operator}", problem.pinned_blocks
+    if pin.tiles > target.tiles:
+        cause = f"{subject} needs {pin.tiles:,} tiles, which is {pin.tiles - target.tiles:,} more than the chip has"
+        raise refuse(cause, f"Keep the product of the splits to {target.tiles:,}.")
+    for dim, size in enumerate(problem.sizes):
+        is_split = pin.splits[dim] > 1 and not problem.splittable >> dim & 1
+        if is_split or (0 < blocks[dim] < size and not problem.blockable >> dim & 1):
+            cause = f"{pin.operator} needs all {size:,} of {'GMNK'[dim]} in one block"
+            raise refuse(cause, "Leave that dimension to the search, with *.")
+    sums = (blocks[M] or 1) * (blocks[N] or 1)
+    if any(blocks) and sums > target.most_sums:
+        most = int(target.most_sums)
+        cause = f"{subject} has {sums:,} sums in a block, which is {sums - most:,} more than the accumulators hold"
+        raise refuse(cause, f"Keep the block's M × N to {most:,}.")

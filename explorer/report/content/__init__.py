@@ -1,0 +1,1 @@
+"""What the reports say, apart from how they are laid out."""

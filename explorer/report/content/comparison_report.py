@@ -1,0 +1,105 @@
+"""The report on a comparison, for HTML and PDF alike."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from PySide6.QtCore import QRectF
+from PySide6.QtGui import QPainter
+
+from explorer.analysis.result import Result
+from explorer.decisions.compare.comparison import Compared
+from explorer.decisions.compare.laps import Lap, laps_by_layer, race
+from explorer.decisions.compare.layer_times import fold_repeats
+from explorer.decisions.compare.rows import Rows, cost_rows, failures, figure_rows, layer_rows, remarks, side_lines
+from explorer.decisions.cost.prices import PRICES, format_dollars
+from explorer.drawing import theme
+from explorer.drawing.picture import paint_picture
+from explorer.drawing.timeline.lanes import Lanes
+from explorer.report.content.document import SIMULATED, Block, Cell, Document, Figure, Section, Table, Text, Verdict
+from explorer.report.provenance import reproducing_command, version
+from explorer.report.writers.devices import drawing
+from explorer.report.writers.html_page import html_page
+from explorer.report.writers.pdf_pages import pdf_pages
+from explorer.units.display import format_number
+
+
+def _table(headers: Sequence[str], rows: Rows) -> Table:
+    return Table(headers, [[Cell(text) for text in row] for row in rows])
+
+
+def _lanes(compared: Compared, lap: Lap, caption: str) -> Figure:
+    labels = [run["label"] for run in compared.value["runs"]]
+
+    def paint(painter: QPainter, box: QRectF) -> None:
+        Lanes(lap, compared.results, labels, box.adjusted(12, 10, -12, -4)).paint(painter)
+
+    return Figure(caption, Lanes.height_px(len(labels)) + 16, paint)
+
+
+def _paint_side(result: Result, painter: QPainter, box: QRectF) -> None:
+    slot = max(result.run.slots, key=lambda slot: slot.stage.duration_ps * bool(slot.stage.work.flops))
+    paint_picture(painter, box, result, slot.start_ps + slot.stage.duration_ps // 2)
+
+
+def _layers(compared: Compared, labels: list[str]) -> list[Block]:
+    value = compared.value
+    if not (laps := laps_by_layer(compared.results, [layer["name"] for layer in value["layers"]])):
+        return [Text("No side runs.")]
+    layers, lap, rows = fold_repeats(value["layers"]), laps[min(1, len(laps) - 1)], []
+    for layer, (name, *times, cause) in zip(layers, layer_rows(value, layers), strict=True):
+        rows.append([Cell(name), *map(Cell, times, [*layer["durations_s"], layer["difference_s"]]), Cell(cause)])
+    return [
+        _lanes(compared, race(compared.results), "The whole run, on one clock."),
+        _lanes(compared, lap, f"{lap.name}, started together."),
+        Table(["Layer", *labels, "Difference", "Main cause"], rows),
+    ]
+
+
+def _prices(compared: Compared) -> Table:
+    rows = [
+        [f"{run['label']}: {PRICES[name].title}", f"{format_number(price['value'])} {price['unit']}", price["source"]]
+        for run in compared.value["runs"]
+        for name, price in run.get("cost", {}).get("prices", {}).items()
+    ]
+    return _table(["Estimate", "Value", "Source"], rows)
+
+
+def comparison_document(compared: Compared) -> Document:
+    value = compared.value
+    labels, verdict = [run["label"] for run in value["runs"]], value["verdict"]
+    sides = [(run, result) for run, result in zip(value["runs"], compared.results, strict=True) if result]
+    summary: list[Block] = [
+        *(Text(text, "warning") for text in (*failures(value), *value["warnings"])),
+        _table(["", *labels], figure_rows(value)),
+        *(Text(f"{run['label']}: {run['trust']['text']}", "note") for run, _ in sides),
+    ]
+    pictures = [
+        Figure(f"{run['label']}, in its longest product.", 380, partial(_paint_side, one)) for run, one in sides
+    ]
+    commands = [Text(reproducing_command(result.run.options, width=90), "code") for _, result in sides]
+    sections = [
+        Section("Figures", summary),
+        Section("Layers", _layers(compared, labels)),
+        Section(
+            "Cost",
+            [Text("Every price is an estimate."), _table(["", *labels], cost_rows(value["runs"])), _prices(compared)],
+        ),
+        Section("Chips", pictures),
+        Section("Reproduce", [Text(f"These are simulated figures, from {version()}. Each side alone:"), *commands]),
+    ]
+    headline = [
+        (f"{run['label']}, a million {run['cost']['unit']}s", format_dollars(run["cost"]["usd_per_million"]))
+        for run, _ in sides
+    ]
+    is_open = verdict["ahead"] is None
+    heading = "No clear winner" if is_open else f"{labels[verdict['ahead']]} is ahead"
+    sentence = " ".join([verdict["text"], *remarks(value)])
+    colour = theme.WARNING if is_open else theme.ACCENT
+    title = f"{value['model']}: {' against '.join(labels)}"
+    conditions = [*side_lines(value, " · "), SIMULATED]
+    return Document(title, conditions, Verdict(heading, sentence, colour), headline, sections)
+
+
+def comparison_report(compared: Compared, ending: str, theme_name: str | None) -> bytes:
+    with drawing(theme_name, "light"):
+        return (pdf_pages if ending == ".pdf" else html_page)(comparison_document(compared))

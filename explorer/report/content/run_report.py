@@ -1,0 +1,161 @@
+"""The report on one run, for HTML and PDF alike."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from explorer.analysis.bottleneck.why import MOST_WALKED, Explanation, explain, list_uses
+from explorer.analysis.metrics.specs import chip_totals
+from explorer.analysis.metrics.summary import summarise
+from explorer.analysis.trace.ranges import range_facts, total_range
+from explorer.drawing import theme
+from explorer.drawing.captions import cause_colour, power_names
+from explorer.drawing.timeline.pipeline_chart import PipelineChart
+from explorer.report.content import run_tables
+from explorer.report.content.document import SIMULATED, Block, Document, Figure, Section, Text, Verdict
+from explorer.report.content.figures import Figures, paint_parts
+from explorer.report.content.timeline_data import timeline_data
+from explorer.report.framing import Subject, share_of
+from explorer.report.provenance import reproducing_command, version
+from explorer.report.writers.html_page import html_page
+from explorer.report.writers.pdf_pages import pdf_pages
+from explorer.units.display import format_seconds, format_si, format_time
+from explorer.wording.headline import describe_plan, headline
+from explorer.wording.limits import time_facts
+
+_RECORDING_SHARE = 0.7  # of the progress
+_MOST_EVENTS_CLOSE_UP = 2_000_000  # a layer with more would be recorded again for each of its tracks
+
+
+def _conditions(summary: dict[str, Any]) -> list[str]:
+    phase, *others = summary["conditions"]
+    return [" · ".join([phase.capitalize(), *others]), SIMULATED]
+
+
+def _overview(subject: Subject, summary: dict[str, Any], explanation: Explanation) -> list[Block]:
+    blocks: list[Block] = [
+        Figure("How the time divides along the critical path.", 62, partial(paint_parts, explanation)),
+        run_tables.totals_table(summary),
+        *(Text(warning, "warning") for warning in summary["warnings"]),
+        *(Text(note) for note in summary["notes"]),
+    ]
+    if estimates := ", ".join(f"{figure.key} ({figure.text})" for figure in explanation.estimates):
+        blocks.append(Text(f"The verdict rests on estimated figures: {estimates}."))
+    blocks.append(Text(summary["trust"]["text"]))
+    if span_ps := subject.framing.range_ps:
+        start, end = (format_time(time_ps, 4) for time_ps in span_ps)
+        (_, length), (_, operators), *facts = range_facts(subject.result, total_range(subject.result, *span_ps))
+        words = (
+            f"The figures above are the whole run's. The plots and tables below show the range from {start} to {end}"
+        )
+        blocks += [Text(f"{words}: {length} and {operators}. On one chip, it has:"), run_tables.facts_table(facts)]
+    return blocks
+
+
+def _hardware(subject: Subject, figures: Figures) -> list[Block]:
+    run, zoom, time_ps = subject.result.run, subject.study.view.zoom, subject.cursor_ps
+    zoom = zoom.replace("system", "chip")
+    return [
+        *[Text(run.chip["about"])] * bool(run.chip["about"]),
+        run_tables.facts_table((f"{total.name} ({total.status})", total.text) for total in chip_totals(run.chip)),
+        Figure("One moment of the run, read from the trace.", 450, partial(figures.hardware, zoom, time_ps)),
+    ]
+
+
+def _timeline(subject: Subject, figures: Figures, zoomable: dict[str, Any] | None) -> list[Block]:
+    result, run = subject.result, subject.result.run
+    caption = "One chip's operators and the load on its parts."
+    if run.split.pp * run.split.micro_batches > 1:
+        caption += " It follows one micro-batch through the stages, without its waits."
+    if any(layer.repeats != 1 for layer in run.partition.layers):
+        caption += " Only sampled steps are drawn; the totals count them as often as they repeat."
+    blocks: list[Block] = [Figure(caption, 350, figures.timeline, zoomable)]
+    layer = run.slots[run.slot_at(subject.cursor_ps)].layer
+    (from_ps, to_ps), whole_ps = result.layer_span_ps(layer), subject.span_ps[1] - subject.span_ps[0]
+    events = sum(stage.totals.events for stage in {run.slots[index].stage for index in run.layer_slots[layer]})
+    if not zoomable and 2 * (to_ps - from_ps) < whole_ps and events <= _MOST_EVENTS_CLOSE_UP:
+        paint = partial(figures.timeline, span_ps=(from_ps, to_ps))
+        blocks.append(Figure(f"{run.partition.layers[layer].name}, close up.", 350, paint))
+    return blocks
+
+
+def _power(subject: Subject, summary: dict[str, Any], figures: Figures) -> list[Block]:
+    chip = subject.result.run.chip
+    caption = f"One chip's power, by component. Energies are {chip.figures['energy.mac'].status}."
+    names, energies_j = power_names(chip), summary["energy_by_component_j"]
+    facts = [(names.get(key, key.capitalize()), format_si(part_j, "J")) for key, part_j in energies_j.items() if part_j]
+    heading = Text("The energy of the whole run, on all chips:")
+    return [Figure(caption, 250, figures.power), heading, run_tables.facts_table(facts)]
+
+
+def _plan(subject: Subject, summary: dict[str, Any], figures: Figures) -> list[Block]:
+    run = subject.result.run
+    if run.split.chips == 1 and not PipelineChart(run).is_wanted:
+        return [Text("One chip runs every operator in turn, so nothing is split between chips.")]
+    blocks: list[Block] = [Text(f"{describe_plan(summary)}. The time of one token or step goes like this:")]
+    blocks.append(run_tables.facts_table((name, format_seconds(time_s)) for _, name, time_s in time_facts(summary)))
+    if run.split.chips > 1:
+        paint = partial(figures.hardware, "system", subject.cursor_ps)
+        blocks.append(Figure("The system at the same moment as the chip above.", 420, paint))
+    if (chart := PipelineChart(run)).is_wanted:
+        blocks.append(
+            Figure("The schedule of all micro-batches; gaps are bubbles.", chart.height_px(1200), figures.schedule)
+        )
+    return [*blocks, run_tables.plan_table(summary)]
+
+
+def _inputs(subject: Subject) -> list[Block]:
+    table = run_tables.input_table(subject.result.run.chip)
+    counts = Counter(row[2].text for row in table.rows)
+    tally = ", ".join(
+        f"{counts[status]} {status}" for status in dict.fromkeys([*theme.STATUS, *counts]) if counts[status]
+    )
+    return [Text(f"The chip's {len(table.rows)} figures: {tally}."), table]
+
+
+def _recorded(subject: Subject) -> Iterator[int]:
+    """The critical paths that the verdict needs are walked on the way, which saves recording them twice."""
+    walked = {use.stage for use in list_uses(subject.result, "run", 0)[:MOST_WALKED]}
+    for index in subject.recorded(share_of(subject.report, 0, _RECORDING_SHARE)):
+        if subject.result.run.slots[index].stage in walked:
+            explain(subject.result, "operator", index)
+        yield index
+
+
+def run_document(subject: Subject, zoomable: dict[str, Any] | None = None) -> Document:
+    summary, explanation, figures = summarise(subject.result), explain(subject.result), Figures(subject)
+    counted = "A row counts all chips, micro-batches and repeats"
+    counted += "; its time is that on the path of one token or step." if summary["plan"]["pp"] > 1 else "."
+    roofline = "Each disc is a distinct operator, and its area is its share of the time. A roof is a bound."
+    sections = [
+        Section("Summary", _overview(subject, summary, explanation)),
+        Section("Chip", _hardware(subject, figures)),
+        Section("Timeline", _timeline(subject, figures, zoomable)),
+        Section("Power", _power(subject, summary, figures)),
+        Section("SRAM", [Figure("Tensors kept in SRAM, and blocks in the tiles' buffers.", 340, figures.sram)]),
+        Section("Roofline", [Figure(roofline, 380, figures.roofline)]),
+        Section("Operators", [Text(counted, "note"), run_tables.operator_table(subject)]),
+        Section("Layers", [run_tables.layer_table(subject)]),
+        Section("Plan", _plan(subject, summary, figures)),
+        Section(
+            "Reproduce",
+            [
+                Text(f"These are simulated figures, from {version()}. This command gives the same run:"),
+                Text(reproducing_command(subject.result.run.options, width=90), "code"),
+            ],
+        ),
+        Section("Inputs", _inputs(subject)),
+    ]
+    verdict = Verdict(explanation.heading, explanation.sentence, cause_colour(explanation.cause))
+    return Document(explanation.title, _conditions(summary), verdict, headline(summary), sections)
+
+
+def html_report(subject: Subject) -> bytes:
+    document = run_document(subject, timeline_data(subject, _recorded(subject)))
+    return html_page(document, share_of(subject.report, _RECORDING_SHARE, 1))
+
+
+def pdf_report(subject: Subject) -> bytes:
+    deque(_recorded(subject), 0)
+    return pdf_pages(run_document(subject), share_of(subject.report, _RECORDING_SHARE, 1))

@@ -1,0 +1,70 @@
+"""The report on a sweep, for HTML and PDF alike."""
+
+import shlex
+from collections.abc import Sequence
+
+from explorer.decisions.sweep.definition import CHARTS, Look, Point, Sweep, to_section
+from explorer.decisions.sweep.heading import sweep_conditions
+from explorer.decisions.sweep.picks import figure_columns, settle_look, tabulate, why_not
+from explorer.decisions.sweep.verdict import conclude, curve_sentences
+from explorer.drawing import theme
+from explorer.drawing.charts.sweep import SweepChart
+from explorer.report.content.document import SIMULATED, Cell, Document, Figure, Section, Table, Text, Verdict
+from explorer.report.provenance import reproducing_command, version
+from explorer.report.writers.devices import drawing
+from explorer.report.writers.html_page import html_page
+from explorer.report.writers.pdf_pages import pdf_pages
+
+
+def _verdict(sweep: Sweep, points: Sequence[Point]) -> Verdict:
+    heading, sentence, best = conclude(sweep, points)
+    if best:
+        return Verdict(heading, sentence, theme.ACCENT)
+    return Verdict(heading, sentence, theme.ERROR if all(point.error for point in points) else theme.WARNING)
+
+
+def _figures(sweep: Sweep, points: Sequence[Point], look: Look) -> list[Figure]:
+    """The chosen chart, and the others that these axes suit."""
+    suits = (True, len(sweep.moving) > 1, True, sweep.axes[sweep.along].key == "batch")
+    charts = [settle_look(sweep, points, look).chart, *(chart for chart, on in zip(CHARTS, suits, strict=True) if on)]
+
+    def figure(own: Look) -> Figure:
+        return Figure(f"{own.chart}.", 340, lambda painter, box: SweepChart(sweep, points, own, box).paint(painter))
+
+    return [figure(look._replace(chart=chart)) for chart in dict.fromkeys(charts)]
+
+
+def _table(sweep: Sweep, points: Sequence[Point]) -> Table:
+    headers, rows = tabulate(sweep, points)
+    cells = []
+    for point, row in zip(points, rows, strict=True):
+        keys = figure_columns(sweep, point.figures)
+        values = [*(sweep.axes[at].size(point.place[at]) for at in sweep.moving), *map(point.figures.get, keys)]
+        last = Cell(why_not(point), None, theme.ERROR) if point.error else Cell(row[-1])
+        cells.append([*map(Cell, row, values), last])
+    return Table([*headers[:-1], "Plan and bound"], cells)
+
+
+def _command(sweep: Sweep) -> str:
+    section = to_section(sweep, Look())
+    flags = [f"--vary {shlex.quote(text)}" for text in section["vary"]]
+    flags += [f"--latency-limit {shlex.quote(section['latency_limit'])}"] if "latency_limit" in section else []
+    return " \\\n  ".join([reproducing_command(sweep.options, 90).replace(" run ", " sweep ", 1), *flags])
+
+
+def sweep_report(
+    ending: str, title: str, sweep: Sweep, points: Sequence[Point], look: Look, theme_name: str | None
+) -> bytes:
+    with drawing(theme_name, "light"):
+        failed = [Text(f"{sweep.describe(point.place)}: {point.error}") for point in points if point.error]
+        sections = [
+            Section("Charts", _figures(sweep, points, look)),
+            Section("Each curve", [Text(sentence) for sentence in curve_sentences(sweep, points)]),
+            Section("Points", [_table(sweep, points)]),
+            Section("Points that cannot run", failed),
+            Section("Reproducing it", [Text(_command(sweep), "code"), Text(version(), "note")]),
+        ]
+        counts = [("Points", f"{len(points):,} of {sweep.count:,}"), ("Cannot run", f"{len(failed):,}")]
+        conditions = [" · ".join(sweep_conditions(sweep, points)), SIMULATED]
+        document = Document(title, conditions, _verdict(sweep, points), counts, [one for one in sections if one.blocks])
+        return (pdf_pages if ending == ".pdf" else html_page)(document)

@@ -1,0 +1,91 @@
+"""What the page's script needs to draw the timeline: each distinct operator's curves once, and where they repeat."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from PySide6.QtGui import QColor
+
+from explorer.analysis.trace import curves
+from explorer.analysis.trace.tracks import link_track_title, measure
+from explorer.drawing import theme
+from explorer.drawing.captions import power_names
+from explorer.engine.records import Rows
+from explorer.report.framing import Subject
+from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.run import Slot
+from explorer.units.display import printable
+from explorer.wording.limits import cause_names, resource_names
+from explorer.wording.work import describe_work
+
+_ALL_BINS, _FEWEST_BINS, _MOST_BINS = 60_000, 4, 400
+_MOST_EVENTS, _BRIEF = 300_000, 200  # a brief operator with more events is slow to measure, so it is spread evenly
+_FULL = 10_000  # curves are whole numbers, in parts of a track's limit
+
+
+def _tracks(subject: Subject) -> list[dict[str, Any]]:
+    chip, names = subject.result.run.chip, resource_names(subject.result.run.chip)
+
+    def track(title: str, unit: str, limit: float, series: list[tuple[str, QColor]]) -> dict[str, Any]:
+        parts = [{"name": printable(name), "colour": colour.name()} for name, colour in series]
+        return {"title": printable(title), "unit": unit, "limit": limit, "series": parts}
+
+    titles = {"matrix": "Matrix units", "vector": "Vector units", "noc": "Busiest NoC link"}
+    titles |= {bound: names.get(bound, "") for bound in ("dram", "link", "host")}
+    titles["link"] = link_track_title(subject.result)
+    powers = power_names(chip)
+    return [
+        *(track(title, "%", 100, [(title, theme.BOUND[bound])]) for bound, title in titles.items()),
+        track(
+            "SRAM held",
+            "B",
+            chip.sram_bytes,
+            [(theme.TENSOR_NAMES[kind], theme.TENSOR[kind]) for kind in sorted(theme.TENSOR)],
+        ),
+        track("Power", "W", chip["power_cap"], [(powers.get(row, ""), theme.POWER[row]) for row in curves.POWER_ROWS]),
+    ]
+
+
+def timeline_data(subject: Subject, recorded: Iterable[int]) -> dict[str, Any]:
+    """`recorded` is as `Subject.recorded` gives it."""
+    result, run, chip = subject.result, subject.result.run, subject.result.run.chip
+    places: dict[Stage, dict[int, list[Slot]]] = {}  # repeats of an operator may have other tensors resident
+    for slot in run.slots[subject.slots.start : subject.slots.stop]:
+        places.setdefault(slot.stage, {}).setdefault(id(slot.holdings), []).append(slot)
+    most_bins = min(max(_ALL_BINS // sum(map(len, places.values())), _FEWEST_BINS), _MOST_BINS)
+    known, names, kinds, operators = dict[tuple[int, ...], int](), cause_names(chip), list[object](), []
+
+    def keep(shares: Rows) -> list[int]:
+        rows = np.rint(shares * _FULL).astype(int).tolist()
+        return [known.setdefault(tuple(row if len(set(row)) > 1 else row[:1]), len(known)) for row in rows]
+
+    for first in (run.slots[index] for index in recorded if run.slots[index].stage.duration_ps):
+        stage, bound = first.stage, result.totals[first.stage].bound
+        is_even = stage.totals.events > _MOST_EVENTS and _BRIEF * stage.duration_ps < np.ptp(subject.span_ps)
+        edges_ps = curves.bin_edges(first.start_ps, first.end_ps, 1 if is_even else min(most_bins, stage.duration_ps))
+        values = measure(result, edges_ps, ()).values
+        loads = [values["tiles"].mean(axis=1), *(values[name] for name in ("noc", "dram", "link", "host"))]
+        busy, power = keep(np.vstack(loads)), keep(values["power"] / chip["power_cap"])
+        buffers = values["sram"] - curves.store_bytes(result, edges_ps)
+        for alike in places[stage].values():
+            held = curves.store_bytes(result, edges_ps + alike[0].start_ps - first.start_ps) + buffers
+            operators += [(slot.start_ps, len(kinds), slot.layer) for slot in alike]
+            kinds.append(
+                {
+                    "name": printable(stage.work.name),
+                    "about": printable(describe_work(run, stage)) + " · drawn from its totals" * bool(is_even),
+                    "bound": printable(names[result.totals[stage].cause]),
+                    "colour": theme.BOUND[bound].name(),
+                    "duration_ps": stage.duration_ps,
+                    "curves": [*busy, *keep(held / chip.sram_bytes), *power],
+                }
+            )
+    return {
+        "span_ps": [int(time_ps) for time_ps in subject.span_ps],
+        "full": _FULL,
+        "tracks": _tracks(subject),
+        "layers": [printable(layer.name) for layer in run.partition.layers],
+        "kinds": kinds,
+        "operators": sorted(operators),
+        "curves": list(known),
+    }

@@ -1,0 +1,47 @@
+"""A document as one HTML file that needs nothing else: figures are SVG, and the style and scripts are inside."""
+
+from base64 import b64encode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from explorer.drawing import theme
+from explorer.report.content.document import WIDTH_PX, Document, Figure
+from explorer.report.framing import Progress
+from explorer.report.provenance import version
+from explorer.report.writers.devices import svg_bytes
+from explorer.units.display import printable
+
+_ROLES = ("CANVAS", "PANEL", "RAISED", "BORDER", "TEXT", "MUTED", "FAINT", "ACCENT", "WARNING", "ON_COLOUR")
+
+
+def _plain(value: object) -> object:
+    """Marked-up values are the template's own."""
+    return printable(value) if type(value) is str and not value.isprintable() else value
+
+
+def html_page(document: Document, report: Progress = lambda _: None) -> bytes:
+    figures = [block for section in document.sections for block in section.blocks if isinstance(block, Figure)]
+    sources = {}
+    for at, figure in enumerate(figures):
+        report(at / len(figures))
+        svg = svg_bytes(figure.paint, WIDTH_PX, figure.height_px, figure.caption)
+        sources[id(figure)] = f"data:image/svg+xml;base64,{b64encode(svg).decode()}"
+    environment = Environment(
+        loader=PackageLoader("explorer.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_plain,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    page = environment.get_template("page.html").render(
+        document=document,
+        version=version(),
+        colours={role.lower().replace("_", "-"): getattr(theme, role).name() for role in _ROLES},
+        is_dark=theme.CANVAS.lightness() < theme.TEXT.lightness(),
+        width_px=WIDTH_PX,
+        kind=lambda block: type(block).__name__,
+        source=lambda figure: sources[id(figure)],
+    )
+    return page.encode()

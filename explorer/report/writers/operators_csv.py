@@ -1,0 +1,14 @@
+"""A row for each operator. The headers are the JSON keys, which end in their units."""
+
+from explorer.analysis.metrics.operators import list_operators
+from explorer.report.framing import Subject
+from explorer.report.writers.csv_table import csv_bytes
+
+
+def operators_csv(subject: Subject) -> bytes:
+    """A range lies within one micro-batch, so there a row stands for all of them."""
+    if subject.framing.range_ps:
+        operators = list_operators(subject.result, by_slot=True)[subject.slots.start : subject.slots.stop]
+    else:
+        operators = list_operators(subject.result)
+    return csv_bytes(operators[0], (operator.values() for operator in operators))

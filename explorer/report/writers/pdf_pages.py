@@ -1,0 +1,224 @@
+"""A document on A4 pages, with vector figures and real text. A table runs on over pages and repeats its headers."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QBuffer, QIODevice, QMarginsF, QRectF, Qt
+from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPageSize, QPainter, QPdfWriter
+
+from explorer.drawing import theme
+from explorer.drawing.shapes import RIGHT, draw_box, draw_text, font, text_width
+from explorer.report.content.document import WIDTH_PX, Block, Cell, Document, Figure, Table, Text
+from explorer.report.framing import Progress
+from explorer.report.provenance import version
+from explorer.units.display import printable
+
+_DOTS_PER_INCH = 112  # at which a figure's pixels fill the page between its margins
+_TOP_PX, _BOTTOM_PX, _GAP_PX, _HEADING_PX = 52, 64, 12, 42
+_CELL_PX, _PAD_PX, _DOT_PX, _MOST_LINES_PX = 11, 8, 13, 600
+_CAPTION_PX, _SQUEEZED, _FIXED_PX = 32, 0.72, 240  # a figure above this height is drawn lower to stay on its page
+_WRAPPED = int(Qt.TextFlag.TextWordWrap)
+
+
+def _face(size_px: int, is_bold: bool = False) -> QFont:
+    """Without ligatures, which a reader's search would not find."""
+    face = QFont(font(size_px, is_bold))
+    face.setFeature(QFont.Tag("liga"), 0)
+    return face
+
+
+class _Pages:
+    def __init__(self, writer: QPdfWriter, painter: QPainter, title: str) -> None:
+        self.writer, self.painter, self.title = writer, painter, title
+        self.left, self.bottom = (writer.width() - WIDTH_PX) // 2, writer.height() - _BOTTOM_PX
+        self.number, self.y = 0, 0.0
+        self.turn()
+
+    def turn(self) -> None:
+        if self.number:
+            self.writer.newPage()
+        self.number, self.y = self.number + 1, _TOP_PX
+        self.painter.fillRect(QRectF(-2, -2, self.writer.width() + 4, self.writer.height() + 4), theme.CANVAS)
+        foot = QRectF(self.left, self.bottom + 20, WIDTH_PX, 16)
+        draw_text(self.painter, foot.adjusted(0, 0, -260, 0), self.title, theme.MUTED, 10)
+        draw_text(self.painter, foot, f"{version()} · page {self.number}", theme.MUTED, 10, RIGHT)
+
+    def make_room(self, height_px: float) -> bool:
+        """Return whether that took a new page."""
+        if is_full := self.y + height_px > self.bottom and self.y > _TOP_PX:
+            self.turn()
+        return is_full
+
+    def take(self, height_px: float, gap_px: float = 0) -> QRectF:
+        self.make_room(height_px)
+        box = QRectF(self.left, self.y, WIDTH_PX, height_px)
+        self.y += height_px + gap_px
+        return box
+
+    def _measure(self, text: str, face: QFont, width_px: float) -> tuple[int, float]:
+        """The flags that keep the text within a width, and its height."""
+        metrics, room = QFontMetricsF(face, self.writer), QRectF(0, 0, width_px, 0)
+        is_too_wide = metrics.boundingRect(room, _WRAPPED, text).width() > width_px + 1
+        flags = int(Qt.TextFlag.TextWrapAnywhere) if is_too_wide else _WRAPPED
+        return flags, min(metrics.boundingRect(room, flags, text).height(), _MOST_LINES_PX)
+
+    def height_px(self, text: str, face: QFont, width_px: float = WIDTH_PX) -> float:
+        return self._measure(text, face, width_px)[1]
+
+    def write(self, box: QRectF, text: str, face: QFont, colour: QColor, is_right: bool = False) -> None:
+        self.painter.setFont(face)
+        self.painter.setPen(colour)
+        flags = self._measure(text, face, box.width())[0] | int(Qt.AlignmentFlag.AlignRight) * is_right
+        self.painter.drawText(box, flags, text)
+
+    def paragraph(self, text: str, face: QFont, colour: QColor, gap_px: float = _GAP_PX) -> None:
+        text = printable(text)
+        self.write(self.take(self.height_px(text, face), gap_px), text, face, colour)
+
+
+def _opening(pages: _Pages, document: Document) -> None:
+    painter, (heading, sentence, colour) = pages.painter, document.verdict
+    pages.paragraph(document.title, _face(26, True), theme.TEXT, 4)
+    for line in document.conditions:
+        pages.paragraph(line, _face(13), theme.MUTED, 2)
+    pages.y += 14
+    heading, sentence = printable(heading), printable(sentence)
+    heading_px = pages.height_px(heading, _face(18, True), WIDTH_PX - 36)
+    card = pages.take(30 + heading_px + pages.height_px(sentence, _face(14), WIDTH_PX - 36), _GAP_PX)
+    draw_box(painter, card, theme.RAISED, 6)
+    painter.fillRect(QRectF(card.left(), card.top(), 4, card.height()), colour)
+    pages.write(card.adjusted(20, 12, -16, 0), heading, _face(18, True), colour)
+    pages.write(card.adjusted(20, 18 + heading_px, -16, 0), sentence, _face(14), theme.TEXT)
+    row, pitch_px = pages.take(66), (WIDTH_PX + _GAP_PX) / max(len(document.headline), 1)
+    for at, (name, text) in enumerate(document.headline):
+        draw_box(
+            painter,
+            box := QRectF(row.left() + at * pitch_px, row.top(), pitch_px - _GAP_PX, 66),
+            theme.PANEL,
+            6,
+            theme.BORDER,
+        )
+        draw_text(painter, box.adjusted(14, 9, -6, -41), printable(name), theme.MUTED, 12)
+        draw_text(painter, box.adjusted(14, 27, -6, -9), printable(text), theme.TEXT, 22, bold=True)
+
+
+def _column_widths(table: Table) -> list[float]:
+    """Narrow columns get what they ask for, and the wide ones share the rest."""
+    rows = [*table.rows, *[table.total] * bool(table.total)]
+    wanted = [
+        2 * _PAD_PX
+        + 4
+        + max(
+            [
+                text_width(header, _CELL_PX, True),
+                *(
+                    text_width(row[at].text, _CELL_PX, row is table.total) + _DOT_PX * bool(row[at].colour)
+                    for row in rows
+                ),
+            ]
+        )
+        for at, header in enumerate(table.headers)
+    ]
+    if sum(wanted) <= WIDTH_PX:
+        return [width + (WIDTH_PX - sum(wanted)) / len(wanted) for width in wanted]
+    words = [[word for row in rows for word in row[at].text.split()] or [""] for at in range(len(wanted))]
+    longest = [2 * _PAD_PX + _DOT_PX + text_width(max(own, key=len), _CELL_PX) for own in words]
+    # A column first gets room for its longest word. Of the rest, those with most to say get most.
+    widths = [min(width, word_px, WIDTH_PX / len(wanted)) for width, word_px in zip(wanted, longest, strict=True)]
+    weights, room_px = [len(own) for own in words], WIDTH_PX - sum(widths)
+    order = sorted(range(len(wanted)), key=lambda at: (wanted[at] - widths[at]) / weights[at])
+    for rank, at in enumerate(order):
+        more_px = min(wanted[at] - widths[at], room_px * weights[at] / sum(weights[other] for other in order[rank:]))
+        widths[at], room_px = widths[at] + more_px, room_px - more_px
+    return widths
+
+
+def _table(pages: _Pages, table: Table) -> None:
+    widths, is_numeric, painter = _column_widths(table), table.is_numeric, pages.painter
+    headers = [Cell(header) for header in table.headers] * any(table.headers)
+
+    def add_row(cells: Sequence[Cell], is_bold: bool = False) -> None:
+        face, texts = _face(_CELL_PX, is_bold), [printable(cell.text) for cell in cells]
+        rooms = [width - 2 * _PAD_PX - _DOT_PX * bool(cell.colour) for width, cell in zip(widths, cells, strict=True)]
+        height_px = 7 + max(pages.height_px(text, face, room) for text, room in zip(texts, rooms, strict=True))
+        if pages.make_room(height_px) and headers and cells is not headers:
+            add_row(headers, True)
+        row = pages.take(height_px)
+        if cells is headers:
+            painter.fillRect(row, theme.RAISED)
+        right = row.left()
+        for cell, text, width, room, is_right in zip(cells, texts, widths, rooms, is_numeric, strict=True):
+            right += width
+            if cell.colour:
+                draw_box(painter, QRectF(right - width + _PAD_PX, row.top() + 6, 8, 8), cell.colour, 2.5)
+            ink = theme.TEXT if headers or is_right else theme.MUTED
+            pages.write(QRectF(right - _PAD_PX - room, row.top() + 3, room, height_px - 4), text, face, ink, is_right)
+        painter.fillRect(QRectF(row.left(), row.bottom() - 0.5, WIDTH_PX, 0.5), theme.BORDER)
+
+    for cells in filter(None, [headers, *table.rows, table.total]):
+        add_row(cells, cells is headers or cells is table.total)
+    pages.y += _GAP_PX
+
+
+def _figure(pages: _Pages, figure: Figure) -> None:
+    height_px = int(min(figure.height_px, pages.bottom - pages.y - _CAPTION_PX))
+    box, painter = pages.take(height_px, 5), pages.painter
+    painter.save()
+    painter.translate(round(box.left()), round(box.top()))
+    painter.setClipRect(own := QRectF(0, 0, WIDTH_PX, height_px))
+    painter.fillRect(own, theme.PANEL)
+    figure.paint(painter, own)
+    painter.restore()
+    draw_box(painter, box, None, 0, theme.BORDER)
+    pages.paragraph(figure.caption, _face(11), theme.MUTED)
+
+
+def _text(pages: _Pages, block: Text) -> None:
+    if block.role != "code":
+        colour = {"note": theme.MUTED, "warning": theme.WARNING}.get(block.role, theme.TEXT)
+        pages.paragraph(block.text, _face(12), colour, 8)
+        return
+    face, text = _face(12), "\n".join(map(printable, block.text.split("\n")))
+    face.setFamilies(["DejaVu Sans Mono", "Menlo", "Consolas", "monospace"])
+    draw_box(
+        pages.painter, box := pages.take(pages.height_px(text, face, WIDTH_PX - 24) + 20, _GAP_PX), theme.RAISED, 6
+    )
+    pages.write(box.adjusted(12, 10, -12, 0), text, face, theme.TEXT)
+
+
+def _lead_px(pages: _Pages, blocks: Sequence[Block]) -> float:
+    """How much has to fit on this page: a figure, a table's first rows, or words with what they lead to."""
+    if not blocks:
+        return 0
+    if isinstance(block := blocks[0], Figure):
+        return min(block.height_px, max(_SQUEEZED * block.height_px, _FIXED_PX)) + _CAPTION_PX
+    if isinstance(block, Table):
+        return 21 * min(len(block.rows) + any(block.headers), 7)
+    is_leading = block.text.endswith(":") or not isinstance(blocks[1:2] and blocks[1], Text)
+    return pages.height_px(block.text, _face(12)) + 8 + (_lead_px(pages, blocks[1:]) if is_leading else 0)
+
+
+def pdf_pages(document: Document, report: Progress = lambda _: None) -> bytes:
+    buffer, title = QBuffer(), printable(document.title)
+    buffer.open(QIODevice.OpenModeFlag.WriteOnly)
+    writer = QPdfWriter(buffer)
+    writer.setPageSize(QPageSize(QPageSize.PageSizeId.A4))
+    writer.setPageMargins(QMarginsF())
+    writer.setResolution(_DOTS_PER_INCH)
+    writer.setTitle(title)
+    writer.setCreator(version())
+    with QPainter(writer) as painter:
+        painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.LosslessImageRendering)
+        _opening(pages := _Pages(writer, painter, title), document)
+        for at, (heading, blocks) in enumerate(document.sections):
+            report(at / len(document.sections))
+            pages.make_room(_HEADING_PX + _lead_px(pages, blocks))
+            pages.write(pages.take(_HEADING_PX).adjusted(0, 14, 0, 0), printable(heading), _face(17, True), theme.TEXT)
+            for number, block in enumerate(blocks):
+                pages.make_room(_lead_px(pages, blocks[number:]))
+                if isinstance(block, Figure):
+                    _figure(pages, block)
+                elif isinstance(block, Table):
+                    _table(pages, block)
+                else:
+                    _text(pages, block)
+    return bytes(buffer.data().data())

@@ -1,0 +1,142 @@
+"""The run as trace-event JSON, for ui.perfetto.dev.
+
+The chips' tracks have the system's schedule. All others follow one micro-batch without its waits, as the timeline does.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count, islice
+from typing import Any
+
+from explorer.analysis.metrics.operators import Figures, list_operators
+from explorer.analysis.metrics.summary import summarise
+from explorer.analysis.trace import curves
+from explorer.report.framing import Subject, share_of
+from explorer.report.provenance import reproducing_command, version
+from explorer.report.writers.trace_events import (
+    CHIPS,
+    FOLDS,
+    LAYERS,
+    OPERATORS,
+    RUN,
+    TOTALS,
+    Event,
+    flow_events,
+    name_event,
+    slice_event,
+)
+from explorer.report.writers.trace_tasks import TaskTracks
+from explorer.simulation.pipeline import HOSTS
+from explorer.simulation.run import Run
+from explorer.wording.work import describe_tiling, describe_work
+
+MOST_PASSES, _COUNTER_SAMPLES, _EVENTS_AT_ONCE = 60_000, 4000, 20_000
+_FOLDING = (
+    "Tiles, links and memories have tasks only where each distinct operator first runs, for the turns that were "
+    "simulated; the track Folded repeats says what is left out. An operator counts `repeats` times in the totals."
+)
+
+
+def _about(subject: Subject) -> dict[str, Any]:
+    summary = summarise(subject.result)
+    return {
+        "version": version(),
+        "command": reproducing_command(subject.result.run.options),
+        "conditions": ", ".join(summary["conditions"]),
+        "folding": _FOLDING,
+        "totals": {key: summary[key] for key in ("latency_s", "chips", *Figures._fields)},
+        **({"range_s": [time_ps * 1e-12 for time_ps in subject.span_ps]} if subject.framing.range_ps else {}),
+    }
+
+
+def _structure(subject: Subject, about: dict[str, Any]) -> Iterator[Event]:
+    result, run, slots = subject.result, subject.result.run, subject.slots
+    following = ", one micro-batch without its waits" * (run.split.pp * run.split.micro_batches > 1)
+    yield name_event("process", f"{run.model.name} on {run.chip.name}{following}: {about['conditions']}", RUN)
+    for track, name in ((TOTALS, "Run"), (LAYERS, "Layers"), (OPERATORS, "Operators"), (FOLDS, "Folded repeats")):
+        yield name_event("thread", name, RUN, track)
+    yield slice_event("The whole run's totals", RUN, TOTALS, *subject.span_ps, **about)
+    for layer in dict.fromkeys(run.slots[index].layer for index in slots):
+        yield slice_event(run.partition.layers[layer].name, RUN, LAYERS, *result.layer_span_ps(layer))
+    words = {
+        stage: {"work": describe_work(run, stage), "tiling": describe_tiling(run.chip, stage)}
+        for stage in subject.first_slots
+    }
+    operators = list_operators(result, by_slot=True)
+    for index in slots:
+        slot = run.slots[index]
+        details = operators[index] | words[slot.stage]
+        del details["name"], details["fused"]
+        yield slice_event(slot.stage.work.name, RUN, OPERATORS, slot.start_ps, slot.end_ps, **details)
+
+
+def _chips_name(run: Run, stage: int) -> str:
+    if stage == HOSTS:
+        return "Hosts"
+    first, each, sharing = stage * run.split.stage_chips, run.split.stage_chips, run.split.chips // run.split.pp
+    chips = f"Chip {first}" if each == 1 else f"Chips {first} to {first + each - 1}"
+    return f"Stage {stage + 1}: " * (run.split.pp > 1) + chips + f" and {sharing - each:,} alike" * (sharing > each)
+
+
+def _schedule(subject: Subject, flow_numbers: Iterator[int]) -> Iterator[Event]:
+    """A track for the chips of each pipeline stage, with an arrow wherever a micro-batch is handed on."""
+    run, pipeline = subject.result.run, subject.result.run.pipeline
+    passes, slices = pipeline.passes[pipeline.passes["end_ps"] > pipeline.passes["start_ps"]], {}
+    if subject.framing.range_ps:
+        wanted = subject.slots
+        steps = {
+            at for at, one in enumerate(pipeline.segments) if one.slots[0] <= wanted[-1] and one.slots[-1] >= wanted[0]
+        }
+        passes = passes[[step in steps for step in passes["step"].tolist()]]
+    cut = f"; the first {MOST_PASSES:,} of {len(passes):,} passes" * (len(passes) > MOST_PASSES)
+    yield name_event("process", f"Chips, in the system's time{cut}", CHIPS)
+    for stage in sorted(set(passes["stage"].tolist())):
+        yield name_event("thread", _chips_name(run, stage), CHIPS, stage + 2)
+    for stage, micro_batch, step, start_ps, end_ps in passes[:MOST_PASSES].tolist():
+        if step == HOSTS:
+            yield slice_event("Loading the next batch", CHIPS, stage + 2, max(start_ps, 0), end_ps)
+            continue
+        segment = pipeline.segments[step]
+        from_ps, to_ps = pipeline.spans_ps[segment.sample]
+        name = segment.kind.capitalize() + f" {micro_batch + 1}" * (
+            pipeline.starts_ps.shape[1] > 1 and segment.kind != "update"
+        )
+        name += f", which stands for {float(segment.repeats):,g}" * (segment.repeats != 1)
+        slices[step, micro_batch] = event = slice_event(
+            name, CHIPS, stage + 2, max(start_ps, from_ps), min(end_ps, to_ps)
+        )
+        yield event
+        before, earlier = slices.get((step - 1, micro_batch)), pipeline.segments[step - 1]
+        if before and earlier.stage != stage and earlier.sample == segment.sample and segment.kind != "update":
+            yield from flow_events(next(flow_numbers), before, event)
+
+
+def _counters(subject: Subject) -> Iterator[Event]:
+    result, (from_ps, to_ps) = subject.result, subject.span_ps
+    edges_ps = curves.bin_edges(from_ps, to_ps, min(_COUNTER_SAMPLES, (to_ps - from_ps) // 1000 + 1))
+    for name, curve in (
+        ("Power of one chip (W)", curves.power_w),
+        ("SRAM, tile buffers (bytes)", curves.buffer_bytes),
+        ("SRAM, resident tensors (bytes)", curves.store_bytes),
+    ):
+        values = curve(result, edges_ps, curves.too_short_to_see_ps(edges_ps)).sum(axis=0).tolist()
+        for time_ps, value in zip(edges_ps.tolist(), [*values, 0], strict=True):
+            yield {"ph": "C", "name": name, "pid": RUN, "ts": time_ps // 1000 / 1000, "args": {"mean": round(value, 3)}}
+
+
+def _events(subject: Subject, about: dict[str, Any]) -> Iterator[Event]:
+    flow_numbers = count(1)
+    yield from _structure(subject, about)
+    yield from _schedule(subject, flow_numbers)
+    yield from TaskTracks(replace(subject, report=share_of(subject.report, 0.1, 0.9)), flow_numbers).events()
+    yield from _counters(subject)
+
+
+def perfetto_trace(subject: Subject) -> bytes:
+    encode, about = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode, _about(subject)
+    events, parts = _events(subject, about), []
+    # In batches: one call for all would hold every event, and keep the window's thread waiting.
+    while batch := list(islice(events, _EVENTS_AT_ONCE)):
+        parts.append(encode(batch)[1:-1])
+    return f'{{"traceEvents":[{",".join(parts)}],"displayTimeUnit":"ns","metadata":{encode(about)}}}'.encode()

@@ -1,0 +1,49 @@
+"""The events of the trace-event format, as Perfetto reads them."""
+
+from typing import Any
+
+from explorer.units.display import printable
+
+Event = dict[str, Any]
+RUN, CHIPS, TILES, NOC, DRAM, LINKS = range(1, 7)  # processes; Perfetto merges tracks that are numbered 0
+TOTALS, LAYERS, OPERATORS, FOLDS = range(1, 5)  # the run's tracks
+
+
+def nanoseconds(time_ps: int) -> int:
+    return (time_ps + 500) // 1000
+
+
+def slice_event(name: str, process: int, track: int, start_ps: int, end_ps: int, **arguments: Any) -> Event:
+    # Perfetto rounds start and duration apart, and drops slices that then overlap; so round the ends first.
+    start_ns, end_ns = nanoseconds(start_ps), nanoseconds(end_ps)
+    event = {
+        "ph": "X",
+        "name": name,
+        "pid": process,
+        "tid": track,
+        "ts": start_ns / 1000,
+        "dur": (end_ns - start_ns) / 1000,
+    }
+    return event | {"args": arguments} if arguments else event
+
+
+def name_event(kind: str, name: str, process: int, track: int = 1) -> Event:
+    return {"ph": "M", "name": f"{kind}_name", "pid": process, "tid": track, "args": {"name": printable(name)}}
+
+
+def flow_events(number: int, source: Event, target: Event) -> list[Event]:
+    """An arrow between two slices. Its ends lie just inside them, because their neighbours touch them."""
+    if min(source["dur"], target["dur"]) < 0.002 or source["ts"] >= target["ts"]:
+        return []
+    start, end = (
+        {
+            "name": "transfer",
+            "cat": "data",
+            "id": number,
+            "pid": one["pid"],
+            "tid": one["tid"],
+            "ts": round(one["ts"] + 0.001, 3),
+        }
+        for one in (source, target)
+    )
+    return [start | {"ph": "s"}, end | {"ph": "f", "bp": "e"}]

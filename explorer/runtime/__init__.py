@@ -1,0 +1,1 @@
+"""How work is run, whatever it is: caches, garbage collection, waiting and worker processes."""

@@ -1,0 +1,230 @@
+"""Plan and simulate a whole run."""
+
+import math
+import time
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate, groupby, pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.engine.engine import Cancellation, Engine
+from explorer.engine.records import Rows
+from explorer.engine.trace import Trace
+from explorer.errors import InputError
+from explorer.hardware.chip import Chip, load_chip
+from explorer.hardware.machine import Machine
+from explorer.hardware.system.system import System
+from explorer.plan.format_choice import choose_formats
+from explorer.plan.kernels import Exchange
+from explorer.plan.memory.pinning import choose_residency
+from explorer.plan.memory.residency import Holding, Lifetimes
+from explorer.plan.options import Formats, Options
+from explorer.plan.parallel.hosts import add_host_transfers, loading_s
+from explorer.plan.parallel.parallel_plan import Split
+from explorer.plan.parallel.partition import Partition, list_work
+from explorer.plan.parallel.refusals import find_plans
+from explorer.plan.parallel.search import Candidate, Planner
+from explorer.plan.tiling.pins import match_pins
+from explorer.runtime.garbage import without_collecting
+from explorer.simulation.kernel_runs import Stage, Stager
+from explorer.simulation.overlap import hide_collectives
+from explorer.simulation.pipeline import Pipeline, Segment, run_pipeline
+from explorer.simulation.schedule import schedule
+from explorer.workload.graph import Model, Sizes
+from explorer.workload.models import load_model, model_files
+from explorer.workload.phases import choose_sizes, list_warnings
+from explorer.workload.single import needs_group
+from explorer.workload.uncosted import check_whole
+
+_MOST_PLANS_RUN, _CLOSE = 3, 1.15  # runners-up are run if their estimates are this close
+_PLAN_EVENTS = (
+    1_200_000  # and while the stages so far have fewer than this many, or four times that if they promise to win
+)
+_LONGEST_RUN_PS = 2**60
+
+
+class Slot(NamedTuple):
+    """One operator of the run: a stage at its place in time."""
+
+    layer: int
+    stage: Stage
+    holdings: tuple[Holding, ...]
+    start_ps: int
+    hidden_ps: int = 0  # of communication, behind this kernel
+    delayed_ps: int = 0  # by that communication
+
+    @property
+    def exposed_ps(self) -> int:
+        """Of communication between chips."""
+        return self.stage.duration_ps if isinstance(self.stage.work, Exchange) and self.stage.way else self.delayed_ps
+
+    @property
+    def end_ps(self) -> int:
+        return self.start_ps + self.stage.duration_ps
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """The slots follow one micro-batch through the system, without gaps. `pipeline` has the times of them all."""
+
+    options: Options
+    model: Model
+    sizes: Sizes  # of the whole system
+    formats: Formats
+    partition: Partition
+    system: System
+    scratch_bytes: int
+    hit_rate: float  # of embedding lookups, in the store
+    slots: list[Slot]
+    pipeline: Pipeline
+    warnings: tuple[str, ...]
+    engine: Engine
+    candidates: list[Candidate] = field(default_factory=list)
+    simulate_s: float = 0.0
+
+    @property
+    def machine(self) -> Machine:
+        return self.partition.machine
+
+    @property
+    def chip(self) -> Chip:
+        return self.machine.chip
+
+    @property
+    def split(self) -> Split:
+        return self.partition.split
+
+    @property
+    def duration_ps(self) -> int:
+        """Of the slots."""
+        return self.slots[-1].end_ps
+
+    @property
+    def latency_s(self) -> float:
+        return float(self.pipeline.latency_ps) * 1e-12
+
+    @property
+    def input_files(self) -> list[Path]:
+        return [*self.chip.files, *model_files(self.options.model)]
+
+    @cached_property
+    def starts_ps(self) -> Rows:
+        return np.array([slot.start_ps for slot in self.slots])
+
+    @cached_property
+    def layer_slots(self) -> list[range]:
+        firsts = np.searchsorted([slot.layer for slot in self.slots], np.arange(len(self.partition.layers) + 1))
+        return [range(first, end) for first, end in pairwise(firsts)]
+
+    def slot_at(self, time_ps: int) -> int:
+        return max(int(np.searchsorted(self.starts_ps, time_ps, side="right")) - 1, 0)
+
+    def record(self, stage: Stage) -> Trace:
+        """Run a stage again, keeping its tasks. The engine is deterministic, so this is the same run."""
+        return self.engine.run(stage.totals.program, stage.window_turns, stage.clock_share, records=True)
+
+
+def sizes_of(model: Model, options: Options) -> Sizes:
+    lengths = (options.batch, options.tokens, options.output_tokens)
+    return choose_sizes(model, options.phase, *lengths, options.skew, options.optimiser, options.recompute)
+
+
+@without_collecting()  # it would take a seventh of a search's time
+def simulate(
+    options: Options, cancellation: Cancellation | None = None, *, folds_stages: bool = True, folds_loops: bool = True
+) -> Run:
+    chip, model = load_chip(options.chip, options.settings), load_model(options.model, options.dims, options.family)
+    check_whole(model.name, model.uncosted, options.remainder)
+    started = time.perf_counter()
+    sizes = sizes_of(model, options)
+    formats = choose_formats(chip, model, sizes.phase, options)
+    planner = Planner(Machine(chip), model, sizes, formats, options, cancellation)
+    planner, candidates = find_plans(planner)
+    stagers, runs = dict[Machine, Stager](), list[Run]()
+    for at, candidate in enumerate(candidates[:_MOST_PLANS_RUN]):
+        estimate_s, events = candidate.estimate_s or math.inf, sum(one.events for one in stagers.values())
+        is_close = estimate_s <= _CLOSE * (candidates[0].estimate_s or 0) and events < _PLAN_EVENTS
+        promises = all(estimate_s < run.latency_s for run in runs) and events < 4 * _PLAN_EVENTS
+        if not (candidate.partition and (is_close or promises)):
+            break
+        machine = candidate.partition.machine
+        if machine not in stagers:
+            stagers[machine] = Stager(Engine(machine, cancellation), folds_stages, folds_loops)
+        try:
+            runs.append(_run_plan(planner, candidate.partition, stagers[machine]))
+        except InputError:
+            if not (runs and options.tilings):
+                raise
+            continue  # a runner-up with other operators or other shapes cannot keep the pins
+        candidates[at] = candidate._replace(simulated_s=runs[-1].latency_s)
+    best = min(runs, key=lambda run: run.latency_s)
+    return replace(
+        best,
+        candidates=[candidate._replace(partition=None) for candidate in candidates],
+        simulate_s=time.perf_counter() - started,
+    )
+
+
+def _run_plan(planner: Planner, partition: Partition, stager: Stager) -> Run:
+    model, formats, options, chip = planner.model, planner.formats, planner.options, planner.machine.chip
+    split, network = partition.split, planner.network(partition.split.chips)
+    by_layer = list_work(partition, network)
+    add_host_transfers(by_layer, model, partition, network.system, formats)
+    work = [piece for pieces in by_layer for piece in pieces]
+    if needs_group(model) and isinstance(work[0], Exchange):
+        work[0] = replace(work[0], is_concurrent=True)
+    layers = [layer for layer, pieces in enumerate(by_layer) for _ in pieces]
+    places = _places(partition)
+    stager.minor_work = planner.minor_work(partition, by_layer)
+    stager.pins = match_pins(options.tilings, work)
+    residency = choose_residency(partition.machine, model, partition, Lifetimes(work), formats, options)
+    scheduled = hide_collectives(stager, schedule(stager, residency), [places[layer] for layer in layers])
+    starts_ps = [0, *accumulate(entry.stage.duration_ps for entry in scheduled)]
+    loading_ps = round(loading_s(model, partition, network.system, formats) * 1e12)
+    if max(starts_ps[-1], loading_ps) * split.micro_batches * split.chunks > _LONGEST_RUN_PS:
+        raise InputError("the run would last over 13 days, which is too long for the clock", "Make it smaller.")
+    slots = [
+        Slot(layers[entry.number], entry.stage, entry.holdings, start, entry.hidden_ps, entry.delayed_ps)
+        for entry, start in zip(scheduled, starts_ps, strict=False)
+    ]
+    segments = []
+    for place, members in groupby(range(len(slots)), key=lambda at: places[slots[at].layer]):
+        first, last = (numbers := list(members))[0], numbers[-1]
+        layer, span_ps = partition.layers[slots[first].layer], (starts_ps[first], starts_ps[last + 1])
+        segments.append(Segment(*place, layer.repeats, range(first, last + 1), *span_ps, layer.chunks))
+    pipeline = run_pipeline(segments, split.micro_batches, planner.sizes.phase in ("decode", "serve"), loading_ps)
+    warnings = (
+        *chip.warnings,
+        *[f"{chip.name}: {chip['caution']}"] * bool(chip["caution"]),
+        *list_warnings(model, planner.sizes),
+        *["No plan has room for all the activations, so they are recomputed."]
+        * (planner.sizes.recomputes and not options.recompute),
+        *[f"A replica's share of the batch makes {split.micro_batches} micro-batches, not {options.micro_batches}."]
+        * (options.micro_batches not in (None, split.micro_batches)),
+    )
+    return Run(
+        options,
+        model,
+        planner.sizes,
+        formats,
+        partition,
+        network.system,
+        residency.scratch_bytes,
+        residency.hit_rate,
+        slots,
+        pipeline,
+        warnings,
+        stager.engine,
+    )
+
+
+def _places(partition: Partition) -> list[tuple[int, str, int]]:
+    """Each layer's stage, kind of pass and sampled step."""
+    phase, rounds = partition.sizes.phase, partition.shard.rounds.tolist()
+    return [
+        (stage, layer.step or phase, number * (phase == "serve"))
+        for layer, stage, number in zip(partition.layers, partition.stages, rounds, strict=True)
+    ]

@@ -1,0 +1,180 @@
+"""What limits a run, in words that are the same in the window and in the terminal."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from explorer.analysis.bottleneck.bounds import Totals, close_behind
+from explorer.analysis.bottleneck.causes import bound_of, level_of, link_cause
+from explorer.analysis.bottleneck.link_levels import link_levels
+from explorer.analysis.metrics.run_path import PATH_PARTS
+from explorer.hardware.chip import Chip
+from explorer.hardware.system.system import System
+from explorer.simulation.kernel_runs import Stage
+from explorer.units.display import (
+    format_quantity,
+    format_share,
+    format_time,
+)
+from explorer.units.quantities import Dimension
+
+_AT_THE_CAP = 0.95  # of the full clock; below this, the power cap is named beside the limit
+
+STAGE_TIMES = {  # of the mean pipeline stage
+    "compute_s": "Computing",
+    "exposed_communication_s": "Exposed communication",
+    "hidden_communication_s": "Hidden communication",
+    "bubble_s": "Pipeline bubbles",
+    "host_wait_s": "Waiting for the hosts",
+}
+
+
+def resource_names(chip: Chip) -> dict[str, str]:
+    """By bound, for the kinds of resource that the chip has."""
+    names = {"matrix": "Matrix", "vector": "Vector", "sram": "SRAM", "noc": "NoC"}
+    if "dram.label" in chip:
+        names["dram"] = chip["dram.label"]
+    if "links.label" in chip:
+        names["link"] = chip["links.label"]
+    if "host.bandwidth" in chip:
+        names["host"] = "Host"
+    return names
+
+
+class TimeFact(NamedTuple):
+    key: str  # as `derivations.derive` takes it
+    name: str
+    time_s: float
+
+
+def time_facts(summary: dict[str, Any]) -> list[TimeFact]:
+    """Where the time of one token or step goes, and then the communication that costs none."""
+    is_shared = summary["chips"] > 1  # then it is news that no time goes on communication
+    facts = [
+        TimeFact(f"critical_path_s.{part}", PATH_PARTS[part], time_s)
+        for part, time_s in summary["critical_path_s"].items()
+        if time_s or (is_shared and part == "communication")
+    ]
+    if is_shared:
+        name = "Hidden communication" if summary["plan"]["pp"] == 1 else "Hidden in a mean stage"
+        facts.append(TimeFact("hidden_communication_s", name, summary["hidden_communication_s"]))
+    return facts
+
+
+def links_name(chip: Chip) -> str:
+    """For all levels of links together."""
+    return chip["links.label"] if len(link_levels(chip)) <= 1 else "Links"
+
+
+def cause_names(chip: Chip) -> dict[str, str]:
+    """For the parts into which a time divides."""
+    levels = {link_cause(level.name): level.title for level in link_levels(chip).values()}
+    others = {
+        "loading": "Loading arrays",
+        "launch": "Launches",
+        "server": "Server overhead",
+        "commands": "Commands",
+        "transit": "Access latency",
+        "reads": "Read latency",
+        "link_latency": "Link latency",
+        "host_wait": "Waiting for hosts",
+    }
+    return resource_names(chip) | levels | others
+
+
+def limit_name(chip: Chip, cause: str) -> str:
+    levels = {link_cause(level.name): level.phrase for level in link_levels(chip).values()}
+    others = {
+        "matrix": "the matrix units",
+        "loading": "loading the matrix units",
+        "vector": "the vector units",
+        "sram": "SRAM bandwidth",
+        "noc": "the NoC",
+        "host": "the host link",
+        "launch": "launch latency",
+        "server": "the server's overhead",
+        "commands": "command latency",
+        "transit": "access latency",
+        "reads": "read latency",
+        "link_latency": "latency between chips",
+        "host_wait": "the hosts",
+    }
+    return (resource_names(chip) | levels | others)[cause]
+
+
+def limit_heading(chip: Chip, cause: str, clock_share: float) -> str:
+    if 0 < clock_share < _AT_THE_CAP and bound_of(cause) in ("matrix", "vector", "sram", "noc"):
+        return f"Limited by {limit_name(chip, cause)} and the power cap"
+    return f"Limited by {limit_name(chip, cause)}"
+
+
+def describe_close_behind(chip: Chip, causes: Sequence[str]) -> str:
+    if not causes:
+        return ""
+    *first, last = (limit_name(chip, cause) for cause in causes)
+    names = f"{', '.join(first)} and {last}" if first else last
+    return f" Relieving it alone gains little, with {names} close behind."
+
+
+def activity(chip: Chip, cause: str) -> str:
+    """What follows "the time goes on"."""
+    if level_of(cause):
+        return f"moving data over {limit_name(chip, cause)}"
+    dram = chip.get("dram.label")
+    return {
+        "matrix": "multiplying in the matrix units",
+        "loading": "loading, filling and draining the matrix units' arrays, which more MACs would not shorten",
+        "vector": "the vector units' arithmetic",
+        "sram": "reading and writing SRAM",
+        "noc": "moving blocks over the NoC",
+        "dram": f"moving data to and from {dram}",
+        "host": "moving data over the host link",
+        "launch": "launching kernels",
+        "server": "the server's work between steps",
+        "commands": "issuing commands, and starting and joining blocks",
+        "reads": f"waiting for {dram}, with as many reads in flight as a tile can have",
+        "transit": "waiting for blocks that are on their way",
+        "link_latency": "starting messages between chips, and waiting for them to arrive",
+        "host_wait": "waiting for the hosts to load the next batch",
+    }[cause]
+
+
+def busy_facts(system: System, totals: Totals) -> list[tuple[str, str, float]]:
+    """The cause, the name and the busy share of each kind of resource, with a row for each level of links."""
+    chip, facts = system.chip, []
+    levels = link_levels(chip)
+    for kind, name in resource_names(chip).items():
+        if kind != "link":
+            facts.append((kind, name, totals.busy[kind]))
+            continue
+        for number, level in levels.items():
+            cause = link_cause(level.name)
+            if cause in totals.link_busy or 0 <= number < max(len(system.levels), 1):
+                facts.append((cause, level.title, totals.link_busy.get(cause, 0.0)))
+    return facts
+
+
+def _reason(chip: Chip, stage: Stage, totals: Totals) -> str:
+    duration = format_time(stage.duration_ps)
+    if totals.saturated and totals.cause not in ("loading", "reads"):
+        members = {"sram": "port", "noc": "link", "dram": "channel", "link": "link", "host": "direction"}
+        share = format_share(min((totals.busy | totals.link_busy)[totals.cause], 1))
+        return f"The busiest {members.get(bound_of(totals.cause), 'one')} works for {share} of the {duration}."
+    if totals.saturated:
+        return f"Most of the {duration} goes on {activity(chip, totals.cause)}."
+    share = format_share(totals.shares().get(totals.cause, 0.0))
+    reason = f"Of the {duration}, the largest part, {share}, goes on {activity(chip, totals.cause)}."
+    if stage.request.prefetch:
+        reason += f" Meanwhile {chip['dram.label']} fetches ahead for the next operator."
+    return reason
+
+
+def verdict(chip: Chip, stage: Stage, totals: Totals) -> tuple[str, str]:
+    """A heading and a sentence on what limits a stage."""
+    sentence = _reason(chip, stage, totals) + describe_close_behind(chip, close_behind(totals.cause, totals.own_busy))
+    if totals.flops:
+        peak = stage.work.formats.peak_flops_per_s(chip)
+        sentence += f" Useful work is {format_share(totals.flops / stage.duration_ps * 1e12 / peak)} of the peak."
+    if stage.clock_share < 1:
+        clock = format_quantity(chip["clock"] * stage.clock_share, Dimension.FREQUENCY)
+        sentence += f" The power cap holds the clock to {clock}."
+    return limit_heading(chip, totals.cause, stage.clock_share), sentence

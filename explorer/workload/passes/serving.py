@@ -1,0 +1,59 @@
+"""Serving, as a few sampled steps that each stand for many.
+
+`batch` clients each send a request as soon as their last has ended, and `running` of them fit at once.
+A request's prefill runs alone, and holds up the others' decoding.
+"""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+from explorer.workload.graph import Layer, Model, Sizes
+from explorer.workload.passes.chunks import step_layers
+
+
+class Step(NamedTuple):
+    name: str
+    sizes: Sizes
+    repeats: Fraction  # while `batch` requests are served
+
+
+def sample_steps(sizes: Sizes) -> list[Step]:
+    running, prefill = sizes.running or sizes.batch, sizes._replace(phase="prefill", batch=1)
+    if sizes.output_tokens == 1:
+        return [Step("Prefill", prefill, Fraction(sizes.batch))]
+    # The prefill gives the first token. Simpson's rule, tilted where the middle is no whole length, weighs the rest.
+    first, last = sizes.tokens + 1, sizes.tokens + sizes.output_tokens - 1
+    middle, count = (first + last) // 2, Fraction((sizes.output_tokens - 1) * sizes.batch, running)
+    shares = {tokens: Fraction(1, last - first + 1) for tokens in (first, middle, last)}
+    if last - first > 2:
+        tilt = Fraction(first + last - 2 * middle, 3 * (last - first))
+        shares = {first: Fraction(1, 6) - tilt, middle: Fraction(2, 3), last: Fraction(1, 6) + tilt}
+    steps = [
+        Step(f"Decode at {tokens:,}", sizes._replace(phase="decode", batch=running, tokens=tokens), share * count)
+        for tokens, share in shares.items()
+    ]
+    if running == 1:
+        return [Step("Prefill", prefill, Fraction(sizes.batch)), *steps]
+    half = Fraction(sizes.batch, 2)
+    return [Step("Prefill", prefill, half), *steps[:-1], Step("New prefill", prefill, half), steps[-1]]
+
+
+def serving_layers(model: Model, sizes: Sizes, shards: int, element_bits: int) -> list[Layer]:
+    """The first step carries the weights and the last the cache, so that sums over layers count each once."""
+    steps, layers = sample_steps(sizes), []
+    built = {step.sizes: step_layers(model, step.sizes, shards, element_bits) for step in steps}
+    for step in steps:
+        for home, layer in enumerate(built[step.sizes]):
+            kept = layer if step is steps[0] else Layer(layer.name, layer.operators)
+            cached = layer if step is steps[-1] else Layer(layer.name, ())
+            layers.append(
+                kept.but(
+                    name=f"{step.name} · {layer.name}",
+                    cache_elements=cached.cache_elements,
+                    state_elements=cached.state_elements,
+                    repeats=step.repeats,
+                    home=home,
+                    step=step.sizes.phase,
+                )
+            )
+    return layers

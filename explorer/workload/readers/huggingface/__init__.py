@@ -1,0 +1,1 @@
+"""Read a Hugging Face config, from a file or from the Hub."""

@@ -1,0 +1,130 @@
+"""Read which parts each of a decoder's blocks has."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+from explorer.workload.graph import MOST_LAYERS
+from explorer.workload.readers.huggingface.config import Config
+from explorer.workload.readers.huggingface.families import Family
+from explorer.workload.readers.huggingface.parts import (
+    read_attention,
+    read_experts,
+    read_ffn,
+    read_latent_attention,
+    read_scan,
+)
+from explorer.workload.transformer.block import Block, Part
+
+FULL, SLIDING, CHUNKED, LINEAR = "full_attention", "sliding_attention", "chunked_attention", "linear_attention"
+DENSE, SPARSE = "mlp", "moe"
+_LETTERS = {"M": LINEAR, "*": FULL, "-": DENSE, "E": SPARSE}
+_OLDER_NAMES = {"mamba": LINEAR, "attention": FULL, "global": FULL, "local": SLIDING}
+
+
+def read_blocks(config: Config, family: Family) -> tuple[Block, ...]:
+    kinds: list[tuple[str, ...]]
+    if family.get("blocks") == "scan":
+        kinds = [(LINEAR,)] * config.size("num_hidden_layers")
+    elif family.get("blocks") == "single":
+        kinds = [(kind,) for kind in _single_kinds(config)]
+    else:
+        count = config.size("num_hidden_layers")
+        kinds = list(zip(_mixer_kinds(config, family, count), _ffn_kinds(config, family, count), strict=True))
+    used = dict.fromkeys(kind for block in kinds for kind in block)
+    parts = {kind: _read_part(config, family, kind) for kind in used}
+    return tuple(tuple(parts[kind] for kind in block) for block in kinds)
+
+
+def _read_part(config: Config, family: Family, kind: str) -> Part:
+    if kind in (DENSE, SPARSE, LINEAR):
+        return read_ffn(config, family) if kind == DENSE else (read_experts, read_scan)[kind == LINEAR](config, family)
+    if "latent" in family:
+        return read_latent_attention(config)
+    attention = read_attention(config, family)
+    if kind == SLIDING:
+        return replace(attention, window=config.size("sliding_window"))
+    if kind == CHUNKED:
+        return replace(attention, window=config.size("attention_chunk_size"), is_chunked=True)
+    if family.get("windows") == "chunked" and config.get("attention_chunk_size"):
+        return replace(attention, is_rotary=False, qk_norm="none")  # its global blocks have no positions
+    if family.get("has_local_positions") and config.get("sliding_window"):
+        return replace(attention, is_rotary=False)
+    return attention
+
+
+def _listed_kinds(config: Config, key: str, known: Collection[str], count: int | None) -> list[str]:
+    given = config.get(key)
+    kinds = [_OLDER_NAMES.get(str(kind), str(kind)) for kind in given] if isinstance(given, list) else []
+    if other := next((kind for kind in kinds if kind not in known), None):
+        cause = f'blocks of the kind "{other[:40]}" are not known yet in this family'
+        raise config.error(key, cause, f"It can be read with {' or '.join(known)}.")
+    if not 0 < len(kinds) <= MOST_LAYERS or count not in (None, len(kinds)):
+        raise config.error(key, f"this is not {count or 'a list'} of {' or '.join(known)}", "Check the list.")
+    return kinds
+
+
+def _single_kinds(config: Config) -> list[str]:
+    """As in transformers, the list sets the depth, whatever `num_hidden_layers` says."""
+    for key in ("layers_block_type", "layer_types"):
+        if config.get(key) is not None:
+            return _listed_kinds(config, key, _LETTERS.values(), None)
+    pattern = config.get("hybrid_override_pattern")
+    if not isinstance(pattern, str) or not 0 < len(pattern) <= MOST_LAYERS or not set(pattern) <= set(_LETTERS):
+        cause = "this is missing" if pattern is None else "this is not a pattern of blocks"
+        raise config.error("hybrid_override_pattern", cause, "Give M, *, - or E for each block.")
+    return [_LETTERS[letter] for letter in pattern]
+
+
+def _mixer_kinds(config: Config, family: Family, count: int) -> list[str]:
+    rule = family.get("windows")
+
+    def all_but_every(key: str, kind: str) -> list[str]:
+        letters = config.get(key)  # EXAONE writes a period of four as "LLLG"
+        period = len(letters) if isinstance(letters, str) and re.fullmatch("L*G", letters) else config.size(key)
+        return [kind if (at + 1) % period else FULL for at in range(count)]
+
+    if config.get("layer_types") is not None or rule == "listed":
+        local = [LINEAR] if "scan" in family else [CHUNKED] if rule == "chunked" else [SLIDING]
+        return _listed_kinds(config, "layer_types", [FULL, *local * ("latent" not in family)], count)
+    if "scan" in family:
+        return all_but_every("full_attention_interval", LINEAR)
+    if rule == "chunked" and config.optional_size("attention_chunk_size"):
+        return [CHUNKED if is_rotary else FULL for is_rotary in _rotary_blocks(config, count)]
+    is_windowed = rule not in (None, "chunked") and config.flag("use_sliding_window", otherwise=rule != "late")
+    if not is_windowed or not config.optional_size("sliding_window"):
+        return [FULL] * count
+    if rule == "pattern":
+        return all_but_every("sliding_window_pattern", SLIDING)
+    if rule == "first":
+        period = config.size("sliding_window_pattern")
+        return [SLIDING if at % period else FULL for at in range(count)]
+    if rule == "unrotated":
+        return [FULL if is_rotary else SLIDING for is_rotary in _rotary_blocks(config, count)]
+    edge = 0 if rule == "all" else config.optional_size("max_window_layers", lowest=0) or 0
+    windowed = range(0, edge, 2) if rule == "early" else range(edge, count)
+    return [SLIDING if at in windowed else FULL for at in range(count)]
+
+
+def _rotary_blocks(config: Config, count: int) -> list[bool]:
+    flags = config.numbers("no_rope_layers")
+    if not flags:
+        period = config.size("no_rope_layer_interval")
+        return [(at + 1) % period != 0 for at in range(count)]
+    if len(flags) < count:
+        raise config.error("no_rope_layers", f"this has fewer than {count} entries", "Check the list.")
+    return [bool(flag) for flag in flags[:count]]
+
+
+def _ffn_kinds(config: Config, family: Family, count: int) -> list[str]:
+    keys = family.get("experts")
+    if not keys or (keys.get("may_be_dense") and not config.optional_size(keys["count"], lowest=0)):
+        return [DENSE] * count
+    sparse: Collection[int] | None = config.numbers("moe_layers")
+    if sparse is None:
+        first = config.optional_size("first_k_dense_replace", lowest=0) or 0
+        step = config.optional_size(keys["step"]) or 1 if "step" in keys else 1
+        period = config.optional_size("moe_layer_freq") or 1
+        sparse = {at for at in range(first, count) if (at + 1) % step == 0 and at % period == 0}
+    dense = set(config.numbers("mlp_only_layers") or ())
+    return [SPARSE if at in sparse and at not in dense else DENSE for at in range(count)]

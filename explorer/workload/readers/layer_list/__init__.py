@@ -1,0 +1,1 @@
+"""Read a table with one convolution or one GEMM a row."""

@@ -1,0 +1,1 @@
+"""Read an ONNX graph, infer its shapes and cost its nodes."""

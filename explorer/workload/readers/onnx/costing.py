@@ -1,0 +1,134 @@
+"""Walk an ONNX graph at given sizes, and cost each node or say why not."""
+
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from explorer.errors import InputError
+from explorer.runtime.caching import cached_method
+from explorer.workload.graph import Layer, Sizes
+from explorer.workload.readers.onnx.cache import find_pasts, use_cache
+from explorer.workload.readers.onnx.graph import Graph, Value
+from explorer.workload.readers.onnx.layers import build_layers
+from explorer.workload.readers.onnx.products import PRODUCTS
+from explorer.workload.readers.onnx.shapes import MisfitError, Shapes, misfit
+from explorer.workload.readers.onnx.site import Flow, Site, UncostedError
+from explorer.workload.readers.onnx.symbols import find_symbols
+from explorer.workload.readers.onnx.uncosted import is_essential
+from explorer.workload.readers.onnx.vectors import VECTORS
+from explorer.workload.uncosted import Uncosted
+from explorer.workload.vision.convolution import ForwardOnly
+
+_RULES = PRODUCTS | VECTORS
+_TRIAL_TOKENS = (128, 16, 1)  # a graph may need a multiple of its window, or have few positions
+_SIZES_KEPT = 8
+
+
+class _Costed(NamedTuple):
+    sites: list[Site]
+    results: set[str]
+    uncosted: tuple[Uncosted, ...]
+
+
+def _cost(shapes: Shapes, copies: int) -> _Costed:
+    graph, values = shapes.graph, shapes.values
+    pasts = find_pasts(graph, shapes.nodes, values)
+    flow = Flow(values, copies, uncounted_pasts=set(pasts), cached=pasts)
+    sites, uncosted = [], []
+    for number, node in enumerate(shapes.nodes):
+        reason, site = shapes.failures.get(number), Site(node, flow)
+        if values[node.outputs[0]].is_constant and not reason:
+            continue
+        try:
+            if not (reason or use_cache(site)):
+                _RULES.get(node.kind, _refuse)(site)
+        except UncostedError as error:
+            reason = str(error)
+        except (ValueError, IndexError, ZeroDivisionError) as error:
+            raise misfit(graph, node, str(error)) from None
+        if reason:
+            site.operators.clear()
+            uncosted.append(Uncosted(node.name, node.kind, reason, is_essential(node, values)))
+        if site.operators or site.cache_elements:
+            sites.append(site)
+        # What no operator writes, such as an uncosted node's result or a pool's indices, stands on what one did.
+        known = [name for name in (*node.outputs, *node.inputs) if name in flow.writers or name in flow.aliases]
+        known += [name for name in node.inputs if name and not values[name].is_constant]
+        for output in node.outputs:
+            if output and known and output not in flow.writers and output not in flow.aliases:
+                site.alias(output, known[0])
+    return _Costed(sites, {flow.aliases.get(name, name) for name in graph.outputs}, tuple(uncosted))
+
+
+def _refuse(site: Site) -> None:
+    raise UncostedError("there is no cost rule for the operator")
+
+
+def _token_limit(shapes: Shapes, tokens: int) -> int | None:
+    """The length of the shortest stored table of positions from which the graph takes one row a token."""
+    limits = []
+    for node in shapes.nodes:
+        if node.kind in ("Slice", "Gather") and shapes.values[node.outputs[0]].follows_sizes:
+            table, part = shapes.values[node.inputs[0]], shapes.values[node.outputs[0]].shape
+            if table.follows_sizes or not table.shape or not part:
+                continue
+            if node.kind == "Slice":
+                limits += [whole for whole, size in zip(table.shape, part, strict=False) if whole > size == tokens]
+            elif _holds_positions(table, shapes.values[node.inputs[1]], tokens):
+                limits.append(table.shape[0])
+    return min(limits, default=None)
+
+
+def _holds_positions(table: Value, indices: Value, tokens: int) -> bool:
+    # A table of token types is indexed in the same way, and has very few rows.
+    return math.prod(indices.shape or ()) == tokens and (table.shape or (0,))[0] >= max(tokens, _TRIAL_TOKENS[1])
+
+
+class OnnxModel(ForwardOnly):
+    def __init__(self, name: str, graph: Graph, dims: Mapping[str, int]) -> None:
+        self.name, self._graph = name, graph
+        self._symbols = find_symbols(graph, dims)
+        self.takes_tokens, self.notes = bool(self._symbols.tokens), self._symbols.notes
+        self._shapes = lru_cache(2)(lambda batch, tokens: Shapes(graph, self._symbols.bind(batch, tokens)))
+        self._costed = cached_method(self._cost, 2)
+        self._layers = cached_method(self._build, _SIZES_KEPT)
+        tokens = self._fitting_tokens() if self.takes_tokens else 1
+        trial = self._costed(1, tokens)
+        self.uncosted = trial.uncosted
+        self.token_limit = _token_limit(self._shapes(1, tokens), tokens) if self.takes_tokens else None
+        if not any(site.operators for site in trial.sites):
+            cause = f"no node can be costed; the first is {self.uncosted[0]}" if self.uncosted else "it does no work"
+            raise InputError(cause, "Export the model with standard operators and shapes.", source=graph.source)
+
+    @property
+    def fixed_batch(self) -> int:
+        return self._symbols.fixed_batch
+
+    def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:
+        return list(self._layers(sizes.batch, sizes.tokens if self.takes_tokens else 1))
+
+    def _fitting_tokens(self) -> int:
+        for tokens in _TRIAL_TOKENS[:-1]:
+            try:
+                self._costed(1, tokens)
+            except MisfitError:
+                continue
+            return tokens
+        return _TRIAL_TOKENS[-1]
+
+    def _cost(self, batch: int, tokens: int) -> _Costed:
+        # A graph with a fixed batch size has it in its Reshape nodes too, so its shapes stay as they are.
+        if self._symbols.batch:
+            return _cost(self._shapes(batch, tokens), 1)
+        return _cost(self._shapes(1, tokens), batch)
+
+    def _build(self, batch: int, tokens: int) -> list[Layer]:
+        costed = self._costed(batch, tokens)
+        listed = set(self.uncosted)
+        if unlisted := [node for node in costed.uncosted if node not in listed]:
+            cause = f"a node cannot be costed at these sizes: {unlisted[0]}"
+            raise InputError(cause, "Try another batch or number of tokens.", source=self._graph.source)
+        if not any(site.operators for site in costed.sites):
+            raise InputError("it does no work at these sizes", "Try others.", source=self._graph.source)
+        return build_layers(costed.sites, costed.results)

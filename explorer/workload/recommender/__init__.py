@@ -1,0 +1,1 @@
+"""Recommendation models and their embedding tables."""

@@ -1,0 +1,1 @@
+"""The parts that transformers and their hybrids are built from."""

@@ -1,0 +1,71 @@
+"""A block is a few parts on the residual stream; a stack is a model's blocks in order."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from explorer.workload.builder import Builder, Stream
+from explorer.workload.graph import Layer, Sizes, Tensor
+from explorer.workload.transformer.quantisation import BlockFormats, Quantisation
+
+
+class Part(Protocol):
+    """Attention, an FFN, experts or a recurrence. Parts of equal dimensions compare equal."""
+
+    def build(self, builder: Builder, source: Tensor) -> Tensor:
+        """Returns this chip's share of the update to the stream."""
+
+
+Block = tuple[Part, ...]
+
+
+def stack(
+    blocks: Sequence[Block],
+    stream: Stream,
+    sizes: Sizes,
+    shards: int,
+    quantisation: Quantisation | None,
+    title: str = "Block",
+) -> list[Layer]:
+    """Equal blocks share one tuple of operators, so that they are planned once."""
+    # Hashing a block is slow, and a plan search builds the stack hundreds of times.
+    kinds, by_identity = dict[Block, int](), {id(block): block for block in blocks}
+    kind_of = {key: kinds.setdefault(block, len(kinds)) for key, block in by_identity.items()}
+    plain = [_build(block, Builder(stream, sizes, shards)) for block in kinds]
+    built: dict[tuple[int, BlockFormats], Layer] = {}
+    layers = []
+    for at, block in enumerate(blocks):
+        kind = kind_of[id(block)]
+        formats = quantisation.block_formats(at, tuple(plain[kind].modules)) if quantisation else ()
+        if (kind, formats) not in built:
+            builder = _build(block, Builder(stream, sizes, shards, dict(formats))) if formats else plain[kind]
+            built[kind, formats] = builder.layer(title)
+        layers.append(built[kind, formats].but(name=f"{title} {at + 1}"))
+    return layers
+
+
+def _build(block: Block, builder: Builder) -> Builder:
+    stream, hidden = builder.stream, builder.tensor("hidden")
+
+    def read(current: Tensor) -> Tensor:
+        return current if stream.norm_places == "after" else builder.norm(current, "normed")
+
+    if stream.is_parallel:
+        attention, ffn = block
+        source = read(hidden)
+        update = attention.build(builder, source)
+        source = source if stream.norm_places == "shared" else read(hidden)
+        both = builder.map("Add", (ffn.build(builder, source), update), builder.tensor("update"), 1)
+        _add_to_stream(builder, both, hidden, "hidden")
+        return builder
+    results = ("residual", "second residual")[: len(block) - 1]
+    for part, result in zip(block, (*results, "hidden"), strict=True):
+        hidden = _add_to_stream(builder, part.build(builder, read(hidden)), hidden, result)
+    return builder
+
+
+def _add_to_stream(builder: Builder, update: Tensor, hidden: Tensor, result: str) -> Tensor:
+    update, places = builder.all_reduce(update), builder.stream.norm_places
+    if places == "both":
+        update = builder.norm(update, "normed update")
+    total = builder.map("Residual", (update, hidden), builder.tensor("sum" if places == "after" else result), 1)
+    return builder.norm(total, result) if places == "after" else total

@@ -1,0 +1,77 @@
+"""Latent attention, which caches one compressed vector and one rotary key a token for all heads."""
+
+from dataclasses import dataclass, replace
+
+from explorer.workload.builder import Builder
+from explorer.workload.graph import Elementwise, MatMul, Tensor, divide_up
+from explorer.workload.transformer.attention import attend, project_output
+
+
+@dataclass(frozen=True)
+class LatentAttention:
+    heads: int
+    query_rank: int | None
+    kv_rank: int
+    content_dim: int  # the part of a query or key that is not rotated
+    rotary_dim: int
+    value_dim: int
+    bias: bool = False
+
+    def build(self, builder: Builder, source: Tensor) -> Tensor:
+        heads, cached_width = divide_up(self.heads, builder.shards), self.kv_rank + self.rotary_dim
+        latent = builder.project(
+            "KV down projection", source, cached_width, "raw latent", self.bias, "self_attn.kv_a_proj_with_mqa"
+        )
+        # Every chip's heads read the whole latent, so every chip caches it.
+        outputs = builder.cache("KV cache", builder.sizes.tokens, cached_width)
+        if builder.sizes.phase != "decode":
+            outputs += (builder.tensor("latent", self.kv_rank), builder.tensor("rotary key", self.rotary_dim))
+        gains, ops = builder.weight("norm gains", self.kv_rank), (4 * self.kv_rank + 3 * self.rotary_dim) / cached_width
+        builder.operators.append(
+            Elementwise("KV norm + Rotary", builder.rows, cached_width, (latent, gains), outputs, ops, 0, True, gains)
+        )
+        mix = self._absorbed if builder.sizes.phase == "decode" else self._expanded
+        return project_output(builder, mix(builder, self._queries(builder, source, heads), heads), self.bias)
+
+    def _queries(self, builder: Builder, source: Tensor, heads: int) -> Tensor:
+        name, module, head_dim = "Q projection", "self_attn.q_proj", self.content_dim + self.rotary_dim
+        if self.query_rank:
+            low = builder.project(
+                "Q down projection", source, self.query_rank, "low Q", self.bias, "self_attn.q_a_proj"
+            )
+            source, name, module = builder.norm(low, "normed Q", "Q norm"), "Q up projection", "self_attn.q_b_proj"
+        raw = builder.project(name, source, heads * head_dim, "raw queries", module=module)
+        return builder.map("Rotary", (raw,), raw._replace(name="queries"), 3 * self.rotary_dim / head_dim)
+
+    def _expanded(self, builder: Builder, queries: Tensor, heads: int) -> Tensor:
+        """Many queries share the cost of making each head's keys and values."""
+        head_dim, latent = self.content_dim + self.rotary_dim, builder.tensor("latent", self.kv_rank)
+        width = heads * (self.content_dim + self.value_dim)
+        expanded = builder.project("KV up projection", latent, width, "expanded", module="self_attn.kv_b_proj")
+        attention = attend(builder.sizes, heads, heads, head_dim, None)
+        memory = attention.inputs[1]._replace(elements=builder.rows * heads * (head_dim + self.value_dim))
+        builder.map("Join keys", (expanded, builder.tensor("rotary key", self.rotary_dim)), memory, 0)
+        attended = builder.tensor("attended", heads * self.value_dim)
+        builder.operators.append(
+            replace(attention, inputs=(queries, memory), outputs=(attended,), value_dim=self.value_dim)
+        )
+        return attended
+
+    def _absorbed(self, builder: Builder, queries: Tensor, heads: int) -> Tensor:
+        """One query is cheaper to move into the latent's space than all the keys are to move out of it."""
+        attention = attend(builder.sizes, heads, 1, self.kv_rank + self.rotary_dim, None)
+        absorbed = attention.inputs[0]._replace(name="absorbed queries")
+        cache = attention.inputs[1]._replace(elements=attention.inputs[1].elements // 2)  # keys are also the values
+        mixed = builder.tensor("attended latent", heads * self.kv_rank)
+        attended = builder.tensor("attended", heads * self.value_dim)
+
+        def by_head(name: str, source: Tensor, k: int, n: int, result: Tensor) -> MatMul:
+            weights = builder.weight(f"{name} weights", heads * k * n, "self_attn.kv_b_proj")
+            return MatMul(name, builder.rows, n, k, (source, weights), (result,), heads)
+
+        builder.operators += [
+            by_head("Absorb K up projection", queries, self.content_dim, self.kv_rank, absorbed),
+            replace(attention, inputs=(absorbed, cache), outputs=(mixed,), value_dim=self.kv_rank),
+            by_head("V up projection", mixed, self.kv_rank, self.value_dim, attended),
+        ]
+        return attended

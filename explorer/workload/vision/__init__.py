@@ -1,0 +1,1 @@
+"""Convolutions, and the image classifiers built from them."""

@@ -1,0 +1,171 @@
+"""Image classifiers for 224 × 224 pictures, with the dimensions that torchvision gives them, and a video network."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+from explorer.workload.graph import Elementwise, Layer, MatMul, Model, Operator, Sizes, Tensor, divide_up, weight
+from explorer.workload.vision.convolution import BATCH_NORM_OPS, Convolution, ForwardOnly
+
+_IMAGE_SIDE, _COLOURS, _CLASSES = 224, 3, 1000
+_ACTIVATION_OPS = {"ReLU": 1, "ReLU6": 2}
+# The expansion, output channels, blocks and first stride of each stage.
+_MOBILENET_STAGES = (
+    (1, 16, 1, 1),
+    (6, 24, 2, 2),
+    (6, 32, 3, 2),
+    (6, 64, 4, 2),
+    (6, 96, 3, 1),
+    (6, 160, 3, 2),
+    (6, 320, 1, 1),
+)
+
+
+class _Features(NamedTuple):
+    name: str
+    side: int
+    channels: int
+
+
+class _Builder:
+    """Every layer reads and writes `features`, so that equal blocks are equal graphs."""
+
+    def __init__(self, batch: int, frames: int) -> None:
+        self.batch, self.frames = batch, frames
+        self.layers: list[Layer] = []
+        self._operators: list[Operator] = []
+
+    def _rows(self, features: _Features) -> int:
+        return self.batch * self.frames * features.side**2
+
+    def _tensor(self, features: _Features) -> Tensor:
+        return Tensor(features.name, self._rows(features) * features.channels)
+
+    def _map(self, name: str, source: _Features, result: str, ops: float, *others: Tensor) -> _Features:
+        made = source._replace(name=result)
+        inputs, outputs = (self._tensor(source), *others), (self._tensor(made),)
+        gains = next((tensor for tensor in others if tensor.is_stored), None)
+        self._operators.append(Elementwise(name, self._rows(made), made.channels, inputs, outputs, ops, gains=gains))
+        return made
+
+    def activate(self, source: _Features, activation: str, result: str) -> _Features:
+        return self._map(activation, source, result, _ACTIVATION_OPS[activation])
+
+    def add(self, update: _Features, shortcut: _Features, result: str) -> _Features:
+        return self._map("Residual", update, result, 1, self._tensor(shortcut))
+
+    def convolve(
+        self, source: _Features, filters: int, size: int, stride: int, activation: str, result: str, groups: int = 1
+    ) -> _Features:
+        """A padded convolution, its batch norm, and perhaps an activation."""
+        made = _Features("convolved", divide_up(source.side, stride), filters)
+        shape = Convolution(source.channels, filters, size**2, self._rows(made), groups)
+        weights = weight("filters", shape.weight_elements)
+        self._operators.append(shape.product(self._tensor(source), weights, self._tensor(made)))
+        gains = weight("norm gains", 2 * filters)
+        normed = self._map("Batch norm", made, "normed" if activation else result, BATCH_NORM_OPS, gains)
+        return self.activate(normed, activation, result) if activation else normed
+
+    def pool(self, name: str, source: _Features, size: int, stride: int, result: str) -> _Features:
+        made = _Features(result, divide_up(source.side, stride), source.channels)
+        tensors = (self._tensor(source),), (self._tensor(made),)
+        self._operators.append(Elementwise(name, self._rows(made), made.channels, *tensors, size**2, stands_alone=True))
+        return made
+
+    def end_layer(self, name: str) -> None:
+        stored = sum(tensor.elements for operator in self._operators for tensor in operator.inputs if tensor.is_stored)
+        operators = tuple(self._operators)
+        if self.layers and self.layers[-1].operators == operators:
+            operators = self.layers[-1].operators  # so that it is planned once
+        self.layers.append(Layer(name, operators, stored))
+        self._operators = []
+
+    def classify(self, source: _Features) -> None:
+        pooled = self.pool("Average pool", source, source.side, source.side, "pooled")
+        width = self.frames * pooled.channels
+        inputs = self._tensor(pooled), weight("classifier weights", (width + 1) * _CLASSES)
+        logits = Tensor("logits", self.batch * _CLASSES)
+        self._operators.append(MatMul("Classifier", self.batch, _CLASSES, width, inputs, (logits,)))
+        self.end_layer("Classifier")
+
+
+def _resnet(depths: tuple[int, ...], has_bottlenecks: bool, net: _Builder, side: int = _IMAGE_SIDE) -> None:
+    stem = net.convolve(_Features("images", side, _COLOURS), 64, 7, 2, "ReLU", "activated")
+    features = net.pool("Max pool", stem, 3, 2, "features")
+    net.end_layer("Stem")
+    for stage, depth in enumerate(depths):
+        for block in range(depth):
+            width, stride = 64 << stage, 2 if stage and not block else 1
+            filters = 4 * width if has_bottlenecks else width
+            shortcut = inner = features
+            if filters != features.channels:
+                shortcut = net.convolve(features, filters, 1, stride, "", "shortcut")
+            if has_bottlenecks:
+                inner = net.convolve(features, width, 1, 1, "ReLU", "narrowed")
+            inner = net.convolve(inner, width, 3, stride, "ReLU", "activated")
+            update = net.convolve(inner, filters, 1 if has_bottlenecks else 3, 1, "", "update")
+            features = net.activate(net.add(update, shortcut, "sum"), "ReLU", "features")
+            net.end_layer(f"Stage {stage + 1}, block {block + 1}")
+    net.classify(features)
+
+
+def _mobilenet_v2(net: _Builder) -> None:
+    features = net.convolve(_Features("images", _IMAGE_SIDE, _COLOURS), 32, 3, 2, "ReLU6", "features")
+    net.end_layer("Stem")
+    for stage, (expansion, filters, depth, stride) in enumerate(_MOBILENET_STAGES):
+        for block in range(depth):
+            width = expansion * features.channels
+            inner = net.convolve(features, width, 1, 1, "ReLU6", "expanded") if expansion > 1 else features
+            inner = net.convolve(inner, width, 3, 1 if block else stride, "ReLU6", "filtered", groups=width)
+            update = net.convolve(inner, filters, 1, 1, "", "update" if block else "features")
+            features = net.add(update, features, "features") if block else update
+            net.end_layer(f"Stage {stage + 1}, block {block + 1}")
+    net.classify(net.convolve(features, 1280, 1, 1, "ReLU6", "expanded"))
+
+
+@dataclass(frozen=True)
+class Convnet(ForwardOnly):
+    name: str
+    build: Callable[[_Builder], None]
+    frames: int = 1  # of a sample; all pass through the same convolutions
+    stored_bytes: int = 0  # of a sample, as hosts read it
+    decode_core_s: float = 0.0  # of a sample
+    notes: tuple[str, ...] = ()
+    token_limit = None
+    uncosted = ()
+    fixed_batch = 1
+    takes_tokens = False
+
+    def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:
+        return list(_build(self.build, sizes.batch, self.frames))
+
+
+@lru_cache(maxsize=16)
+def _build(build: Callable[[_Builder], None], batch: int, frames: int) -> list[Layer]:
+    builder = _Builder(batch, frames)
+    build(builder)
+    return builder.layers
+
+
+_BUILDS: dict[str, Callable[[_Builder], None]] = {
+    "resnet-50": partial(_resnet, (3, 4, 6, 3), True),
+    "resnet-18": partial(_resnet, (2, 2, 2, 2), False),
+    "mobilenet-v2": _mobilenet_v2,
+}
+CONVNETS: dict[str, Callable[[], Model]] = {name: partial(Convnet, name, build) for name, build in _BUILDS.items()}
+
+
+def _video() -> Model:
+    """Two frames from each of eight cameras. A codec gives a frame only by way of those before it in its clip."""
+    cameras, clip_frames, frame_bytes, frame_core_s = 8, 12, 20_000, 0.002
+    stored_bytes, decode_core_s = cameras * clip_frames * frame_bytes, cameras * clip_frames * frame_core_s
+    note = (
+        f"video: its shape is an estimate, and so are a sample's {stored_bytes / 1e6:.1f} MB of compressed clips "
+        f"and the {decode_core_s:.2f} core-seconds that hosts take to decode them."
+    )
+    backbone = partial(_resnet, (3, 4, 6, 3), False, side=448)
+    return Convnet("video", backbone, 2 * cameras, stored_bytes, decode_core_s, (note,))
+
+
+CONVNETS["video"] = _video

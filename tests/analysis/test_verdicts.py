@@ -1,0 +1,129 @@
+"""Relieving the limit that a verdict names is what helps most. benchmarks/verdicts.py has the wider survey."""
+
+import runpy
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+
+from explorer.analysis.bottleneck.what_if import what_would_help
+from explorer.analysis.bottleneck.why import explain
+from explorer.analysis.metrics.summary import summarise
+from explorer.analysis.result import Result
+from explorer.analysis.trace.curves import bin_edges
+from explorer.analysis.trace.ranges import range_facts, total_range
+from explorer.analysis.trace.tracks import measure
+from explorer.gui.panels.operator import OperatorPanel
+from explorer.hardware.spec.layers import shipped_chips
+from explorer.plan.options import Options
+from explorer.simulation.run import simulate
+from explorer.wording.limits import verdict
+from tests.analysis.test_why import show
+from tests.support.random_runs import runs, simulate_if_it_fits
+
+SURVEY = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "verdicts.py"))
+
+
+@cache
+def run(chip, model, **options):
+    return Result(simulate(Options(chip, model, **options)))
+
+
+def best_gain(result):
+    return max(what_would_help(result), key=lambda gain: gain.saved)
+
+
+@pytest.mark.parametrize("chip", shipped_chips())
+def test_relieving_the_named_limit_helps_most_on_every_shipped_chip(chip):
+    product = run(chip, "gemm:1x4096x8192")
+    chips = min(16, product.run.chip.most_chips)
+    for collective in ("all_to_all:64MB", "all_reduce:4kB"):
+        finding = SURVEY["judge"](run(chip, collective, chips=chips))
+        assert finding.saved[finding.named] > 0.05, finding
+        assert finding.shortfall == 0, finding
+    # On the quickest chips this product takes a few launches' time, and several causes are nearly equal.
+    finding = SURVEY["judge"](product)
+    assert max(finding.saved[finding.named], finding.saved_together) > 0.1, finding
+    assert finding.shortfall_together < 0.03, finding
+
+
+def test_an_all_to_all_between_servers_is_limited_by_their_network(qtbot):
+    result = run("h100", "all_to_all:64MB", chips=64)
+    row = summarise(result)["operators"][0]
+    assert (row["bound"], row["bound_level"]) == ("link", "cluster")
+    assert explain(result).heading == "Limited by the cluster network"
+    assert [figure.key for figure in explain(result).estimates] == ["scale_out.cluster.bandwidth"]
+    gain = best_gain(result)
+    assert (gain.name, gain.saved) == ("2 × cluster network", pytest.approx(0.5, abs=0.03))
+    assert gain.options.settings == ("scale_out.cluster.bandwidth=1e+11B/s",)
+
+    _, panel = show(qtbot, OperatorPanel, result)
+    panel.show()
+    assert panel.card.heading.text() == "Limited by the cluster network"
+    assert {"NVLink", "Cluster network"} <= {bar.name for bar in panel.bars.bars}
+    totals = result.totals[result.run.slots[0].stage]
+    # A GPU sends 7 parts by NVLink and 56 by the network, which is a ninth as fast.
+    assert totals.link_busy["link.cluster"] == pytest.approx(totals.busy["link"], rel=0.01)
+    assert totals.link_busy["link.server"] == pytest.approx(totals.link_busy["link.cluster"] * 7 / 56 / 9, rel=0.01)
+
+    facts = dict(range_facts(result, total_range(result, 0, result.run.duration_ps)))
+    assert int(facts["Cluster network"].split()[0]) > 90
+    assert measure(result, bin_edges(0, result.run.duration_ps, 9), ()).values["link"][0, 4] > 0.9
+
+
+def test_within_a_server_it_is_limited_by_nvlink():
+    result = run("h100", "all_to_all:64MB", chips=8)
+    assert summarise(result)["operators"][0]["bound_level"] == "server"
+    assert (explain(result).heading, best_gain(result).name) == ("Limited by NVLink", "2 × NVLink rate")
+
+
+def test_one_row_on_groq_is_limited_by_loading_weights_and_not_by_macs():
+    # A plane takes 40 cycles to load each block of weights, and one to stream the row past it.
+    result = run("groq-lpu", "gemm:1x4096x4096")
+    row = summarise(result)["operators"][0]
+    assert (row["bound"], row["bound_cause"]) == ("matrix", "loading")
+    assert explain(result).heading == "Limited by loading the matrix units"
+    gain = best_gain(result)
+    assert (gain.name, gain.options.settings) == ("½ array load time", ("matrix.load_cycles=20",))
+    assert explain(run("groq-lpu", "gemm:2048x2048x2048")).cause == "matrix"
+
+
+def test_ports_that_wait_for_their_reads_outrank_less_busy_matrix_units():
+    result = run("mtia-v1", "gemm:2048x8192x4096")
+    assert result.totals[result.run.slots[0].stage].busy["matrix"] > 0.5
+    assert (explain(result).cause, best_gain(result).name) == ("reads", "2 × reads in flight")
+
+
+def test_a_collective_is_tried_with_faster_links_even_if_they_would_change_the_plan():
+    result = run("l40s", "dlrm", phase="train", batch=1024)
+    at = next(at for at, slot in enumerate(result.run.slots) if slot.stage.work.name == "All-reduce gradients")
+    gain = next(what_would_help(result, "operator", at))
+    assert gain.options.settings[0].startswith("links.bandwidth") and gain.saved > 0.3
+
+
+def test_several_small_delays_do_not_outvote_the_largest_part():
+    found = explain(run("tpu-v5e", "gemm:1x1024x1024"))
+    delays_ps = sum(part.time_ps for part in found.parts if part.cause in ("launch", "commands", "transit", "reads"))
+    assert found.parts[0].time_ps < delays_ps
+    assert (found.parts[0].name, found.heading) == ("HBM2", "Limited by HBM2")
+
+
+def test_a_verdict_names_the_power_cap_and_what_is_close_behind():
+    assert explain(run("h100", "gemm:4096x4096x4096")).heading == "Limited by the matrix units and the power cap"
+    result = run("a100", "all_reduce:16MB", chips=16)
+    assert "gains little, with the cluster network close behind" in explain(result).sentence
+    saved = {gain.name: gain.saved for gain in what_would_help(result)}
+    assert saved["2 × NVLink rate"] < 0.1 < 0.3 < saved["2 × all the busiest"]
+
+
+@settings(max_examples=settings.default.max_examples // 4)
+@given(runs(largest=200, largest_side=4))
+def test_the_bound_the_headings_and_the_bar_are_one_verdict(options):
+    result = Result(simulate_if_it_fits(options))
+    firsts = {slot.stage: at for at, slot in enumerate(result.run.slots)}
+    for stage, at in firsts.items():
+        totals = result.totals[stage]
+        bound, heading = totals.bound, verdict(result.run.chip, stage, totals)[0]  # before any path is walked for a bar
+        found = explain(result, "operator", at)
+        assert (found.limit, found.heading, found.parts[0].cause) == (bound, heading, totals.cause)

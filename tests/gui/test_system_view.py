@@ -1,0 +1,204 @@
+"""The system view, driven by clicks and keys."""
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QPoint, QPointF, QRectF
+from PySide6.QtGui import QImage
+
+from explorer.drawing import theme
+from explorer.drawing.system.cables import Cables
+from explorer.drawing.system.layout import SystemLayout
+from explorer.drawing.system.painter import bound_colour
+from explorer.drawing.timeline import pipeline_chart
+from explorer.hardware.chip import load_chip
+from explorer.hardware.spec.layers import shipped_chips
+from explorer.hardware.system.network import NodeKind
+from explorer.hardware.system.system import System
+from explorer.plan.options import Options
+from tests.conftest import TINY_MODEL
+from tests.gui.test_window import LEFT, Key, User
+from tests.support.shared_runs import write_once
+
+
+class Visitor(User):
+    def __init__(self, qtbot, options):
+        super().__init__(qtbot, options)
+        self.view = self.window.chip_view
+
+    def on_node(self, node, down=0.25):
+        camera = self.view.camera
+        x, y, width, height = camera.boxes(self.view.scene.painter.layout.boxes[node])
+        return QPoint(round(x + width / 4), round(y + height * down))
+
+    def on_pass(self, stage, micro_batch):
+        passes, plot = self.run.pipeline.passes, self.view.chart.plot(self.view.chart_box)
+        own = passes[(passes["stage"] == stage) & (passes["micro_batch"] == micro_batch)][0]
+        x = plot.x() + plot.width() * (0.7 * own["start_ps"] + 0.3 * own["end_ps"]) / self.run.pipeline.duration_ps
+        return QPoint(round(x), round(plot.y() + (stage + 0.5) * plot.height() / self.view.chart.lanes))
+
+    def click(self, at):
+        self.qtbot.mouseClick(self.view, LEFT, pos=at)
+
+    def double_click(self, at):
+        self.qtbot.mouseDClick(self.view, LEFT, pos=at)
+
+    def tip(self, at):
+        return self.view.tooltip_at(QPointF(at))
+
+
+@pytest.fixture
+def tiny_model(tmp_path_factory):
+    return write_once(tmp_path_factory, "tiny/config.json", TINY_MODEL)
+
+
+@pytest.fixture
+def visitor(qtbot, tiny_model):
+    visitor = Visitor(qtbot, Options("maia-100", tiny_model, chips=6, tp=2, pp=3, batch=4, micro_batches=4, tokens=256))
+    visitor.press(Key.Key_U)
+    return visitor
+
+
+def check_layout(system):
+    layout = SystemLayout(system, 1.8)
+    boxes, bounds = layout.boxes[layout.kinds != NodeKind.NIC], layout.bounds
+    low, high = boxes[:, :2], boxes[:, :2] + boxes[:, 2:]
+    assert ((low[:, None] < high - 1e-6) & (high[:, None] > low + 1e-6)).all(axis=2).sum() == len(boxes), "overlap"
+    assert (low >= bounds[:2]).all()
+    assert (high <= (bounds.right, bounds.bottom)).all()
+    cables, links = Cables(layout), system.links
+    for end, point in (("source", 0), ("target", -1)):
+        nodes = np.where(layout.kinds[links[end]] == NodeKind.NIC, -1, links[end])
+        own, at = layout.boxes[nodes[nodes >= 0]], cables.paths[nodes >= 0, point]
+        assert ((own[:, :2] <= at + 1e-6) & (at <= own[:, :2] + own[:, 2:] + 1e-6)).all(), "a cable misses its end"
+
+
+@pytest.mark.parametrize("name", shipped_chips())
+def test_nothing_overlaps_and_every_cable_reaches_its_ends(name):
+    chip = load_chip(name)
+    for chips in {min(count, chip.most_chips) for count in (1, 2, 7, 32, 72, 300)}:
+        check_layout(System(chip, chips))
+
+
+@pytest.mark.parametrize("inner", ["full", "switch", "ring", "mesh", "torus", "dragonfly"])
+def test_a_users_own_levels_are_laid_out(inner):
+    extras = (
+        [],
+        ["links.behind_host=on", "host.count=70"],
+        ["host=none"],
+        [
+            "cards.capacity=1GB",
+            "cards.bandwidth=1GB/s",
+            "cards.network_bandwidth=1GB/s",
+            "dram=none",
+            "shared_sram.mode=scratchpad",
+        ],
+    )
+    for outer in ("full", "switch", "ring", "mesh", "torus", "dragonfly"):
+        levels = f'[{{name="a", count=9, topology="{inner}", links=8}}, {{name="b", count=6, topology="{outer}"}}]'
+        for extra in extras:
+            check_layout(System(load_chip("h100", [f"scale_out={levels}", *extra]), 49))
+
+
+def test_each_stage_shows_its_own_activity(visitor):
+    visitor.click(visitor.on_pass(1, 0))
+    stages, picture = visitor.state.system_instant.stages, visitor.picture()
+    assert [(stage.slot >= 0) for stage in stages] == [True, True, False]
+    for chip in range(6):
+        assert picture.pixelColor(visitor.on_node(chip, 0.82)) == bound_colour(stages[chip // 2].bound)
+    assert "idle" in visitor.tip(visitor.on_node(5))
+    assert visitor.state.result.operator_name(stages[0].slot) in visitor.tip(visitor.on_node(1))
+
+
+def test_entering_a_chip_of_another_stage_keeps_the_moment_and_the_breadcrumb_leads_back(visitor):
+    state = visitor.state
+    visitor.click(visitor.on_pass(0, 2))
+    before = state.system_instant
+    assert (state.micro_batch, state.shown_chip) == (2, 0)
+    visitor.double_click(visitor.on_node(3))
+    assert (state.shows_system, state.shown_chip) == (False, 3)
+    assert (state.cursor_ps, state.micro_batch) == before.stages[1][1:3]
+    assert state.micro_batch < 2
+    assert state.system_instant.system_ps == before.system_ps
+    visitor.click(QPoint(30, 12))
+    assert state.shows_system
+
+
+def test_entering_an_idle_chip_goes_to_its_work(visitor):
+    visitor.press(Key.Key_Home)
+    assert visitor.state.system_instant.stages[2].slot == -1
+    visitor.double_click(visitor.on_node(4))
+    assert (visitor.state.shown_chip, visitor.state.system_instant.stages[2].slot) == (4, visitor.state.slot_index)
+
+
+@pytest.mark.parametrize("most_boxes", [3000, 0])
+def test_the_schedule_shows_bubbles_and_the_followed_micro_batch(visitor, monkeypatch, most_boxes):
+    monkeypatch.setattr(pipeline_chart, "_MOST_BOXES", most_boxes)
+    visitor.click(visitor.on_pass(2, 3))
+    picture, bubble = visitor.picture(), QPoint(visitor.on_pass(0, 0).x(), visitor.on_pass(2, 0).y())
+    assert picture.pixelColor(visitor.on_pass(1, 3) + QPoint(-6, -5)) == theme.PASS["prefill"]
+    assert picture.pixelColor(visitor.on_pass(1, 1)) not in (theme.PASS["prefill"], theme.EMPTY_MEMORY)
+    assert picture.pixelColor(bubble) == theme.EMPTY_MEMORY
+    assert "Idle" in visitor.tip(bubble)
+    visitor.click(bubble)
+    assert (visitor.state.micro_batch, visitor.state.shown_chip) == (0, 0)
+
+
+def test_links_switches_and_hosts_explain_themselves_and_zoom(visitor):
+    kinds = visitor.run.system.nodes["kind"]
+    switch, host = (int((kinds == kind).argmax()) for kind in (NodeKind.SWITCH, NodeKind.HOST))
+    assert "Ethernet switch of rack 0" in visitor.tip(visitor.on_node(switch))
+    assert "32 GB/s" in visitor.tip(visitor.on_node(host))
+    between = (visitor.on_node(0, 0.5) * 3 + visitor.on_node(1, 0.5) * 5) / 8
+    assert "Chip 0 ↔ Chip 1" in visitor.tip(between) or "Chip 1 ↔ Chip 0" in visitor.tip(between)
+    fitted = visitor.view.camera
+    visitor.turn_wheel(visitor.view, QPointF(visitor.on_node(0)), 4)
+    assert visitor.view.camera.scale > 2 * fitted.scale
+    visitor.press(Key.Key_F)
+    assert visitor.view.camera == fitted
+
+
+def test_transfers_move_on_lit_links_and_message_engines_light(qtbot):
+    visitor = Visitor(qtbot, Options("mtia-300", "all_reduce:64MB", chips=4))
+    state, machine = visitor.state, visitor.run.machine
+    spans = state.instant.recording.trace.spans
+    span = spans[np.isin(spans["resource"], machine.reducers)][0]
+    corner = visitor.view.camera.boxes(
+        visitor.view.chip_painter.geometry.boxes[machine.resources["node"][span["resource"]]]
+    )
+    spot, colours = QRectF(*corner).topLeft().toPoint() + QPoint(3, 3), []
+    for time_ps in (0, int(span["start_ps"] + span["end_ps"]) // 2):
+        state.seek(time_ps)
+        colours.append(visitor.picture().pixelColor(spot))
+    assert colours == [theme.IDLE_UNIT, theme.mix(theme.DIE, theme.BOUND["vector"], 0.65)]
+
+    visitor.press(Key.Key_U)
+    assert not visitor.view.chart_box.height()
+    dots = []
+    for share in (0, 0.3, 0.6):
+        state.seek(round(share * visitor.run.duration_ps))
+        image = visitor.picture().convertToFormat(QImage.Format.Format_RGB32)
+        dots.append(set(np.flatnonzero(np.frombuffer(image.constBits(), np.uint32) == theme.TRANSFER.rgb()).tolist()))
+    assert (bool(dots[0]), bool(dots[1]), bool(dots[2])) == (False, True, True)
+    assert dots[1] != dots[2]
+
+
+def test_a_message_between_two_chips_lights_only_them_and_its_route(qtbot):
+    visitor = Visitor(qtbot, Options("tpu-v5e", "send:1MB", chips=16))
+    visitor.press(Key.Key_U)
+    now, picture = visitor.state.system_instant, visitor.picture()
+    camera, painter = visitor.view.camera, visitor.view.scene.painter
+    assert np.flatnonzero(~now.is_idle(np.arange(16))).tolist() == [0, 15]
+    boxes = camera.boxes(painter.layout.boxes[[5, 15]])
+    colours = [picture.pixelColor(int(x + 0.08 * side), int(y + 0.88 * side)) for x, y, side, _ in boxes]
+    assert colours == [theme.IDLE_CHIP, bound_colour(now.stages[0].bound)]
+    assert "neither sends nor receives" in visitor.tip(visitor.on_node(5))
+    links = visitor.run.system.route(np.array([0]), np.array([15]), 0)[1]
+    for x, y in camera.points(painter.cables.paths[links, :2].mean(axis=1)):
+        assert picture.pixelColor(int(x), int(y)) == theme.BOUND["link"]
+
+
+def test_a_screenshot_can_show_the_system(command, tmp_path):
+    for view in ("chip", "system"):
+        words = ("--chips", 2, "--view", view, "--size", "1280x720", "--screenshot", tmp_path / f"{view}.png")
+        assert command("open", "groq-lpu", "all_reduce:4kB", *words) == 0, command.err
+    assert QImage(str(tmp_path / "chip.png")) != QImage(str(tmp_path / "system.png"))

@@ -1,0 +1,158 @@
+"""Collectives on real topologies: closed forms, published curves, and the fold of many chips onto one."""
+
+import numpy as np
+import pytest
+
+from explorer.hardware.floorplan.graph import Role
+from explorer.hardware.machine import Unit
+from explorer.plan.options import Options
+from explorer.simulation.run import simulate
+from tests.conftest import SHORT_CHIP
+from tests.support.unfolded_system import run_unfolded
+
+SIZE, RATE = 2**28, 8 * 50e9
+IDEAL = ("links.efficiency=1", "links.latency=0s", "control.launch=0s")
+LEAST = {"all_reduce": 2, "all_gather": 1, "reduce_scatter": 1, "all_to_all": 1}
+
+
+def settings(*given):
+    return [word for setting in given for word in ("--set", setting)]
+
+
+@pytest.mark.parametrize(
+    ("collective", "algorithm", "buffers"),
+    [
+        *((collective, algorithm, 7 / 8 * times) for collective, times in LEAST.items() for algorithm in ["direct"]),
+        *((name, algorithm, 7 / 8 * LEAST[name]) for name in list(LEAST)[:3] for algorithm in ("ring", "halving")),
+        ("all_to_all", "halving", 3 / 2),  # half of the buffer in each of three rounds
+        ("all_reduce", "tree", 2),
+    ],
+)
+def test_on_a_switch_each_algorithm_meets_its_closed_form(command, short_chip, collective, algorithm, buffers):
+    run = command.json(
+        "run", short_chip, f"{collective}:{SIZE}B", "--chips", 8, "--collective", algorithm, *settings(*IDEAL)
+    )
+    assert run["operators"][0]["algorithm"] == algorithm
+    assert 1 <= run["latency_s"] / (buffers * SIZE / RATE) < 1.1
+
+
+def test_a_hierarchical_all_reduce_sends_only_a_share_over_the_slow_level(command, write):
+    levels = 'scale_out = [{ name = "node", count = 4, topology = "switch", links = 7 }, '
+    chip = write("two.toml", levels + '{ name = "pod", count = 4, topology = "switch", links = 1 }]\n' + SHORT_CHIP)
+    run = command.json("run", chip, f"all_reduce:{SIZE}B", "--chips", 16, *settings(*IDEAL))
+    assert run["operators"][0]["algorithm"] == "hierarchical"
+    assert 1 <= run["latency_s"] / (2 * 3 / 4 * SIZE / 4 / 50e9) < 1.1
+
+
+def test_small_buffers_pay_a_latency_for_each_step(command, short_chip):
+    def steps(algorithm):
+        words = ("--collective", algorithm, "--set", "links.latency=50us")
+        return round(command.json("run", short_chip, "all_reduce:64B", "--chips", 16, *words)["latency_s"] / 100e-6)
+
+    assert [steps(algorithm) for algorithm in ("direct", "halving", "tree", "ring")] == [2, 8, 8, 30]
+
+
+@pytest.mark.parametrize("collective", LEAST)
+@pytest.mark.parametrize(
+    ("chip", "chips"),
+    [("maia-100", 7), ("mtia-v2", 72), ("groq-lpu", 576), ("tpu-v5e", 32), ("dojo-d1", 3), ("h100", 12)],
+)
+def test_a_collective_moves_its_least_and_no_link_is_too_fast(command, chip, chips, collective):
+    run, spec = command.json("run", chip, f"{collective}:32MB", "--chips", chips), command.json("spec", chip)
+    assert run["link_traffic_bytes"] >= 0.9999 * LEAST[collective] * 32e6 * (chips - 1)
+    assert run["link_traffic_bytes"] <= run["latency_s"] * chips * spec["link_bytes_per_s"]
+
+
+@pytest.mark.parametrize(
+    ("chip", "model", "chips", "algorithm"),
+    [
+        ("maia-100", "all_reduce:64MB", 4, None),
+        ("maia-100", "all_gather:64MB", 8, None),
+        ("maia-100", "all_to_all:64MB", 8, None),
+        ("h100", "all_reduce:64kB", 4, None),
+        ("h100", "all_reduce:256MB", 16, None),
+        ("mtia-v2", "reduce_scatter:16MB", 6, "ring"),
+        ("mtia-300", "all_reduce:64MB", 4, None),
+        ("groq-lpu", "all_reduce:4MB", 8, None),
+        ("groq-lpu", "all_gather:16MB", 16, None),
+        ("tpu-v5e", "all_reduce:64MB", 16, "ring"),
+        ("tpu-v5e", "all_to_all:64MB", 6, "direct"),
+        ("maia-100", "gemm:2048x12288x12288", 4, None),
+    ],
+)
+def test_one_chip_stands_for_all_within_2_percent(chip, model, chips, algorithm):
+    run = simulate(
+        Options(chip, model, chips=chips, collective=algorithm, settings=("collectives.all_to_all_launch=1ns",))
+    )
+    stage = max((slot.stage for slot in run.slots if slot.stage.way), key=lambda stage: stage.duration_ps)
+    trace, links = run_unfolded(run, stage)
+    assert stage.duration_ps == pytest.approx(trace.duration_ps, rel=0.02)
+    assert 0 < trace.usage["busy_ps"][links].max() <= trace.duration_ps
+
+
+@pytest.mark.parametrize(("size", "published"), [(32 * 1024, 31e9), (64 * 1024, 52e9), (2**20, 75e9), (2**26, 78e9)])
+def test_groqs_all_reduce_follows_its_published_bus_bandwidth(command, size, published):
+    run = command.json("run", "groq-lpu", f"all_reduce:{size}B", "--chips", 8)
+    assert size * 2 * 7 / 8 / run["latency_s"] == pytest.approx(published, rel=0.25)
+
+
+def test_message_engines_spare_a_gemm_beside_an_all_reduce(command):
+    alone = command.json("run", "mtia-300", "gemm:8192x4096x8192")
+    words = ("run", "mtia-300", "gemm:8192x65536x8192+all_reduce:256MB", "--chips", 16)
+    on, off = command.json(*words), command.json(*words, "--set", "collectives.offload=off")
+    assert alone["operators"][0]["bound"] == "matrix"
+    assert on["latency_s"] < 1.05 * alone["latency_s"] < 1.15 * alone["latency_s"] < off["latency_s"]
+    assert on["hidden_communication_s"] > 0.5 * on["latency_s"] > 10 * on["exposed_communication_s"]
+
+
+def test_without_offload_a_collective_loads_the_inside_of_the_noc():
+    def inner_bytes(*given):
+        run = simulate(Options("mtia-300", "all_reduce:64MB", chips=16, settings=given))
+        machine, plan = run.machine, run.machine.floorplan
+        crossing = [
+            plan.nodes[wire.source].role is plan.nodes[wire.target].role is Role.ROUTER
+            and plan.centre(wire.source)[0] != plan.centre(wire.target)[0]
+            for wire in plan.wires
+        ]
+        links = machine.wire_resources[np.array(crossing)]
+        assert machine.of_unit(Unit.NOC)[links].all()
+        return run.slots[0].stage.totals.usage["amount"][links].sum()
+
+    assert inner_bytes("collectives.offload=off") > 64e6 > 10 * inner_bytes()
+
+
+def test_where_the_nics_sit_has_its_price(command):
+    def seconds(chips, *given):
+        return command.json("run", "mtia-300", "all_to_all:256MB", "--chips", chips, *settings(*given))["latency_s"]
+
+    outward = ("scale_out.rack.links=4", "scale_out.cluster.links=8")
+    assert seconds(16, "links.behind_host=true") > 8 * seconds(16)
+    assert seconds(16, *outward) > 1.8 * seconds(16)
+    assert seconds(256, *outward) < 0.7 * seconds(256)
+
+
+def test_the_z_plane_wins_for_small_messages_and_the_mesh_for_large(command):
+    small, large = (command.json("run", "dojo-d1", f"send:{size}", "--chips", 3000) for size in ("4kB", "16MB"))
+    assert small["operators"][0]["algorithm"] == "direct over the Z-plane"
+    assert large["operators"][0]["algorithm"] == "direct"
+
+
+def test_an_algorithm_that_does_not_apply_is_refused(command):
+    assert "Use one of direct, ring" in command.refusal(
+        "run", "h100", "all_gather:1MB", "--chips", 6, "--collective", "halving"
+    )
+
+
+def test_a_partly_filled_node_and_a_second_axis_are_used(command):
+    def seconds(chip, chips):
+        return command.json("run", chip, "all_reduce:1GB", "--chips", chips)["latency_s"]
+
+    assert seconds("h100", 15) < 2.2 * seconds("h100", 16)
+    assert seconds("tpu-v5e", 256) < 0.8 * seconds("tpu-v5e", 16)
+
+
+def test_an_uneven_all_to_all_takes_as_long_as_its_busiest_chip(command):
+    even, uneven = (
+        command.json("run", "mtia-300", "all_to_all:256MB", "--chips", 8, "--skew", skew) for skew in (0, 1)
+    )
+    assert uneven["latency_s"] / even["latency_s"] == pytest.approx(8 / sum(1 / rank for rank in range(1, 9)), rel=0.1)

@@ -1,0 +1,60 @@
+import pytest
+from hypothesis import assume, given, settings
+
+from explorer.analysis.metrics.summary import summarise
+from explorer.analysis.result import Result
+from explorer.simulation.run import simulate
+from tests.support.invariants import check_run
+from tests.support.oracle import Oracle
+from tests.support.random_runs import runs, simulate_if_it_fits
+
+
+@settings(max_examples=3 * settings.default.max_examples // 2)
+@given(runs())
+def test_the_invariants_hold_on_random_chips_and_shapes(options):
+    check_run(simulate_if_it_fits(options))
+
+
+@settings(max_examples=settings.default.max_examples // 2)
+@given(runs(largest=300))
+def test_equal_inputs_give_identical_traces(options):
+    first, second = simulate_if_it_fits(options), simulate(options)
+    assert [slot.start_ps for slot in first.slots] == [slot.start_ps for slot in second.slots]
+    for one, other in {one.stage: other.stage for one, other in zip(first.slots, second.slots, strict=True)}.items():
+        for table in ("tasks", "spans", "fills"):
+            assert getattr(first.record(one), table).tobytes() == getattr(second.record(other), table).tobytes()
+
+
+@given(runs(largest=150, largest_side=3))
+def test_the_compiled_engine_agrees_with_the_obvious_one(options):
+    run = simulate_if_it_fits(options, folds_loops=False)
+    stages = [stage for stage in dict.fromkeys(slot.stage for slot in run.slots) if stage.totals.events < 8000]
+    assume(stages)
+    for stage in stages:
+        trace = run.record(stage)
+        oracle = Oracle(trace.program, run.engine.resources(stage.clock_share)).run()
+        assert trace.tasks.tolist() == oracle.task_rows()
+        assert trace.spans.tolist() == oracle.spans
+        assert trace.fills.tolist() == oracle.fills
+
+
+@settings(max_examples=settings.default.max_examples // 3)
+@given(runs(largest=2400))
+def test_folding_loops_changes_the_time_by_under_two_percent(options):
+    folded = simulate_if_it_fits(options)
+    stages = {slot.stage for slot in folded.slots if slot.stage.totals.unfolding.is_folded}
+    assume(stages)
+    for stage in stages:
+        assume(stage.totals.turns["weight"].sum() < 40_000)
+        unfolded = folded.engine.run(stage.totals.program, None, stage.clock_share)
+        assert stage.duration_ps == pytest.approx(unfolded.duration_ps, rel=0.02)
+        assert stage.totals.usage["work"].tolist() == unfolded.usage["work"].tolist()
+
+
+@settings(max_examples=settings.default.max_examples // 3)
+@given(runs(largest=200).filter(lambda options: options.model.endswith(".json")))
+def test_folding_repeated_layers_changes_nothing(options):
+    folded = summarise(Result(simulate_if_it_fits(options)))
+    unfolded = simulate(options, folds_stages=False)
+    assert len({slot.stage for slot in unfolded.slots}) == len(unfolded.slots)
+    assert summarise(Result(unfolded))["operators"] == folded["operators"]

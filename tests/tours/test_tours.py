@@ -1,0 +1,95 @@
+"""Every tour's claims, on the simulated figures; and the caption bar."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from explorer.analysis.result import Result
+from explorer.gui.shell.application import starting_window
+from explorer.plan.options import Options
+from explorer.simulation.run import simulate
+from explorer.tours.figures import Figures, evaluate
+from explorer.tours.tour import Vendor, shipped_tours
+from explorer.units.display import format_share
+from tests.gui.test_window import LEFT, Key, User
+
+
+def simulate_all(tour):
+    return {name: Figures(Result(simulate(options))) for name, options in tour.runs.items()}
+
+
+@pytest.mark.parametrize("tour", shipped_tours().values(), ids=shipped_tours())
+def test_the_simulation_bears_out_each_step(tour):
+    runs = simulate_all(tour)
+    assert {name for step in tour.steps for name in step.needed_runs} == set(runs)
+    for step in tour.steps:
+        needed = {name: runs[name] for name in step.needed_runs}
+        assert step.claims
+        assert step.failed_claims(needed) == []
+        assert "{" not in step.text(needed)
+        shown = runs[step.runs[0]].result
+        assert step.view.operator in (None, *map(shown.operator_name, range(len(shown.run.slots))))
+
+
+def test_a_caption_follows_the_runs_and_owns_up():
+    tour = shipped_tours()["maia-gather-gemm"]
+    runs, step = simulate_all(tour), tour.steps[-1]
+    assert "no longer" not in step.text(runs)
+    swapped = {"usual": runs["gather"], "gather": runs["usual"]}
+    assert step.failed_claims(swapped) == list(step.claims)
+    assert "no longer bear" in step.text(swapped)
+    boast = replace(step, vendor=Vendor("They say 100 times", "usual.latency_s > 100 * gather.latency_s"))
+    assert boast.text(runs).endswith("They say 100 times; the simulation does not agree.")
+    assert evaluate("1 < 2 < 1 + 1", runs) is False
+    with pytest.raises(ValueError, match="not a figure"):
+        evaluate("abs(1)", runs)
+
+
+def test_the_first_start_offers_tours_and_one_leads_through_its_steps(qtbot, write):
+    study = write("a.study", {"study_format": 1, "options": {"chip": "t4", "model": "gemm:64x64x64"}})
+    user = User(qtbot, window=starting_window([Path(study)]))
+    window, bar = user.window, user.window.tour_bar
+    qtbot.mouseClick(window.offer.accept, LEFT)
+    qtbot.waitUntil(window.tours.isVisible)
+    qtbot.mouseClick(window.tours.buttons["prefill-decode"], LEFT)
+    qtbot.waitUntil(bar.isVisible, timeout=60_000)
+    assert (user.run.sizes.phase, user.operator) == ("prefill", "Block 1 / Gate + up")
+    assert window.roofline.isVisible()
+    assert not window.offer.isVisible()
+
+    user.press(Key.Key_N)
+    qtbot.waitUntil(lambda: bar.step == 1, timeout=60_000)
+    assert window.controls.phase.box.currentText() == "Decode"
+    assert format_share(user.state.summary["matrix_utilisation"]) in bar.caption.text()
+    user.state.request(Options("t4", "gemm:64x64x64"))
+    user.wait()
+    assert "not the run on screen" in bar.place.text()
+    qtbot.mouseClick(bar.back, LEFT)
+    assert (bar.place.text(), user.run.sizes.phase) == ("Step 1 of 3", "prefill")
+    qtbot.mouseClick(bar.leave, LEFT)
+    assert not bar.isVisible()
+
+    window.offer_tours_once()
+    assert not window.offer.isVisible()
+
+
+def test_a_tour_can_be_pictured(command, tmp_path, qapp):
+    pictures = {step: tmp_path / f"{step}.png" for step in (1, 2)}
+    for step, path in pictures.items():
+        assert command("open", "--tour", "systolic-gemm", "--step", step, "--screenshot", path) == 0
+    assert pictures[1].read_bytes() != pictures[2].read_bytes()
+
+
+def test_a_comparing_step_plays_its_runs_side_by_side(qtbot):
+    tour = shipped_tours()["mtia-against-gpus"]
+    small = {name: Options(options.chip, "gemm:64x64x64") for name, options in tour.runs.items()}
+    user = User(qtbot, small["t4"])
+    user.window.tour_bar.start(replace(tour, runs=small))
+    qtbot.waitUntil(user.window.tour_bar.isVisible, timeout=60_000)
+    view = user.window.comparison
+    assert [card.chip.box.currentText() for card in view.cards if card.isVisible()] == ["MTIA v2", "T4", "H100 SXM"]
+    assert view.tables.layers.isVisible()
+    user.press(Key.Key_N)
+    assert view.tables.figures.isVisible()
+    assert "Meta measures 0.8 to 1.2 times" in user.window.tour_bar.caption.text()
