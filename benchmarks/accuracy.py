@@ -13,7 +13,7 @@ from typing import Any
 from explorer.accuracy.constants import CONSTANTS
 from explorer.accuracy.table import SHIPPED, Measurement, read_table
 from explorer.accuracy.validation import describe_row, spread_evenly, validate
-from explorer.hardware.chip import load_chip
+from explorer.hardware.spec.loading import load_chip
 
 GPUS = ("h100", "h200", "a100", "b200", "l40s")
 PICTURES = Path(__file__).resolve().parents[1] / "docs" / "pictures"
@@ -26,8 +26,12 @@ def as_if_unmeasured(name: str) -> tuple[str, ...]:
     chip, settings = load_chip(name), []
     others = [load_chip(other) for other in GPUS if other not in (name, _SAME_DIE.get(name))]
     for constant in CONSTANTS:
-        known = [other for other in others if constant.key in other and other.figures[constant.key].status == "fitted"]
-        if constant.key not in chip or chip.figures[constant.key].status != "fitted" or not known:
+        known = [
+            other
+            for other in others
+            if constant.key in other.figures and other.figures[constant.key].status == "fitted"
+        ]
+        if constant.key not in chip.figures or chip.figures[constant.key].status != "fitted" or not known:
             continue
 
         def scale(of: Any, key: str = constant.key, relative_to: str = constant.relative_to) -> float:
@@ -35,7 +39,11 @@ def as_if_unmeasured(name: str) -> tuple[str, ...]:
                 return of["tdp"] / of["peak.bf16"]
             return of[relative_to] if relative_to else 1
 
-        settings.append(constant.setting(statistics.median(of[constant.key] / scale(of) for of in known) * scale(chip)))
+        settings.append(
+            constant.setting(
+                statistics.median(of.figures[constant.key].value / scale(of) for of in known) * scale(chip)
+            )
+        )
     return tuple(settings)
 
 

@@ -12,7 +12,7 @@ from explorer.accuracy.chip_writer import write_accuracy
 from explorer.accuracy.record import record_accuracy
 from explorer.accuracy.table import SHIPPED, read_table
 from explorer.accuracy.validation import predict_all
-from explorer.hardware.chip import load_chip
+from explorer.hardware.spec.loading import load_chip
 
 
 def main(others: list[Path]) -> None:
@@ -22,7 +22,7 @@ def main(others: list[Path]) -> None:
         chip = load_chip(name)
         found = record_accuracy([prediction for prediction in predictions if prediction.row["chip"] == name])
         checked = {entry["work"] for entry in found}
-        kept = [entry for entry in chip["accuracy"] if entry["work"] not in checked]
+        kept = [entry for entry in chip.accuracy if entry["work"] not in checked]
         write_accuracy(chip.files[-1], found, kept)
         for entry in found:
             print(f"{name:10} {entry['work']:22} {entry['rows']:4} rows {entry['error']:7.1%}")

@@ -51,8 +51,8 @@ def mesh(side: int, transfers: int) -> Reading:
 
     from explorer.engine.engine import Engine
     from explorer.engine.program import ProgramBuilder
-    from explorer.hardware.chip import load_chip
     from explorer.hardware.machine import Machine
+    from explorer.hardware.spec.loading import load_chip
 
     Path("mesh.toml").write_text(
         f'name = "Mesh"\nclock = "1 GHz"\ntiles = {{ grid = [{side}, {side}], sram = "1 MiB" }}\n'

@@ -54,7 +54,7 @@ def picture_chip(name: str) -> str:
     save(window.chip_view.grab().toImage(), name)
     window.close()
     chip = window.state.result.run.chip
-    words = fill(f"{chip['about']} {chip['caution']}".strip(), 120)
+    words = fill(f"{chip.about} {chip.caution}".strip(), 120)
     return f"## {chip.name}\n\n`{name}`\n\n![{chip.name}](pictures/{name}.png)\n\n{words}\n"
 
 

@@ -15,8 +15,8 @@ from explorer.accuracy.table import COLUMNS
 from explorer.api.keywords import RunKeywords
 from explorer.cli.arguments import build_parser
 from explorer.decisions.cost.prices import PRICES
-from explorer.hardware.chip import load_chip
 from explorer.hardware.spec.keys import KEYS
+from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
 from explorer.report.export import FORMATS
 from explorer.report.panels import PICTURED
@@ -175,7 +175,7 @@ def test_the_manual_names_every_flag_and_key():
 )
 def test_a_chip_file_of_format_1_opens_whole(command, name, figures):
     chip = load_chip(str(path := FORMAT_1 / f"{name}.toml"))
-    assert {key: chip[key] for key in figures} == figures
+    assert {key: chip.figures[key].value for key in figures} == figures
     assert command.json("run", path, GEMM)["matmul_flops"] == 2 * 64**3
     assert command.err == ""
 

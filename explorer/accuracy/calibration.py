@@ -18,7 +18,8 @@ from explorer.accuracy.validation import list_unused, predict_all, report_errors
 from explorer.engine.records import Rows
 from explorer.errors import InputError
 from explorer.files.text import check_output
-from explorer.hardware.chip import Chip, load_chip
+from explorer.hardware.chip import Chip
+from explorer.hardware.spec.loading import load_chip
 from explorer.runtime.workers import map_in_processes
 from explorer.workload.models import model_files
 from explorer.workload.single import FORMS, is_collective

@@ -10,8 +10,9 @@ from explorer.accuracy.constants import Constant
 from explorer.analysis.trust.coverage import Entry
 from explorer.files.text import read_text, write_whole
 from explorer.files.toml_files import plain_spaces
-from explorer.hardware.chip import Chip, load_chip
+from explorer.hardware.chip import Chip
 from explorer.hardware.spec.layers import name_as_parent
+from explorer.hardware.spec.loading import load_chip
 
 
 def _inline(**fields: Any) -> Any:
@@ -50,7 +51,7 @@ def write_fitted_chip(
     kept = []
     if all(constant.acts_on in ("collective", "server") for constant in texts):
         checked = {entry["work"] for entry in errors}
-        kept = [entry for entry in chip["accuracy"] if entry["work"] not in checked and _is_of(entry, chip)]
+        kept = [entry for entry in chip.accuracy if entry["work"] not in checked and _is_of(entry, chip)]
     # The record names the figures as they read back, so those are written first.
     write_whole(output, tomlkit.dumps(document).encode())
     write_accuracy(output, [*errors, *kept])

@@ -21,17 +21,17 @@ class Constant(NamedTuple):
     def value(self, chip: Chip) -> float:
         if self.key.startswith("energy.macs."):
             return 2 * flop_joules(chip, self.key.rpartition(".")[2], False)
-        return chip[self.key]
+        return chip.figures[self.key].value
 
     def bounds(self, chip: Chip) -> tuple[float, float]:
-        scale = chip[self.relative_to] if self.relative_to else 1
+        scale = chip.figures[self.relative_to].value if self.relative_to else 1
         return self.lowest * scale, self.highest * scale
 
     def is_free(self, chip: Chip) -> bool:
         """What is published, or follows from it, stays."""
-        if self.relative_to and self.relative_to not in chip:
+        if self.relative_to and self.relative_to not in chip.figures:
             return False
-        if self.key not in chip:
+        if self.key not in chip.figures:
             return self.key.startswith("energy.macs.") and self.key.rpartition(".")[2] in chip.dtypes
         return chip.figures[self.key].status in ("estimated", "fitted")
 

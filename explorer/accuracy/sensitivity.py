@@ -13,8 +13,8 @@ from explorer.analysis.metrics.operators import times_run
 from explorer.engine.engine import FIRST_WINDOW_TURNS, Engine
 from explorer.engine.records import Rows
 from explorer.errors import InputError
-from explorer.hardware.chip import load_chip
 from explorer.hardware.machine import Machine
+from explorer.hardware.spec.loading import load_chip
 from explorer.plan.kernels import Kernel
 from explorer.plan.lowering.energy import Prices
 from explorer.plan.lowering.kernel import lower_kernel
@@ -106,7 +106,7 @@ def find_slopes(job: tuple[Measurement, dict[Constant, float]]) -> Slopes:
             own_slopes[column] = (predicted_value(simulate(options), row) - predicted) / STEP
         elif constant.acts_on == "energy":
             machine = _engine(options.chip, options.settings).machine
-            static_slopes[column] = (machine.chip["energy.static"] - run.chip["energy.static"]) / STEP
+            static_slopes[column] = (machine.chip.energy.static_w - run.chip.energy.static_w) / STEP
             for at, stage in enumerate(stages if len(machine.resources) == len(run.machine.resources) else ()):
                 energy_slopes[at, column] = (_full_voltage_j(machine, stage) - energy_j[at]) / STEP
         for at, stage in enumerate(stages if is_retimed else ()):
@@ -116,7 +116,7 @@ def find_slopes(job: tuple[Measurement, dict[Constant, float]]) -> Slopes:
     unthrottled_s = np.where(
         [stage.clock_share < 1 for stage in stages], before_s, [s.duration_ps * 1e-12 for s in stages]
     )
-    weights, power = np.array(list(counts.values())), (run.chip["energy.static"], static_slopes, run.chip["power_cap"])
+    weights, power = np.array(list(counts.values())), (run.chip.energy.static_w, static_slopes, run.chip.power_cap_w)
     return Slopes(
         predicted,
         weights,
@@ -125,7 +125,7 @@ def find_slopes(job: tuple[Measurement, dict[Constant, float]]) -> Slopes:
         energy_j,
         energy_slopes,
         *power,
-        run.chip["energy.voltage_exponent"],
+        run.chip.energy.voltage_exponent,
         own_slopes,
     )
 

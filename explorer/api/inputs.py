@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from explorer.analysis.metrics.counts import describe_model
 from explorer.analysis.metrics.specs import describe_chip
 from explorer.api.keywords import Location, Pairs, SizeKeywords, read_location, with_keywords
-from explorer.hardware import chip as chips
+from explorer.hardware.spec import loading
 from explorer.plan.options import Options
 from explorer.workload import models
 
@@ -16,7 +16,7 @@ class Chip:
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self.spec: dict[str, Any] = describe_chip(chips.load_chip(options.chip, options.settings))
+        self.spec: dict[str, Any] = describe_chip(loading.load_chip(options.chip, options.settings))
         self.name: str = self.spec["name"]
 
     def __repr__(self) -> str:

@@ -118,7 +118,7 @@ def _list(arguments: Namespace) -> dict[str, Any]:
 
 def _spec(arguments: Namespace) -> dict[str, Any]:
     from explorer.analysis.metrics.specs import describe_chip
-    from explorer.hardware.chip import load_chip
+    from explorer.hardware.spec.loading import load_chip
 
     return describe_chip(load_chip(arguments.chip, getattr(arguments, "settings", ())))
 

@@ -122,11 +122,11 @@ class Engine:
         resources["ps_per_unit"] = 1e12 / described["rate"] * slowdown
         resources["latency_ps"] = np.round(1e12 * described["latency_s"] * slowdown)
         is_fed = np.isin(described["node"], self.machine.tiles)
-        resources["ps_per_fed_byte"] = is_fed * 1e12 / self.machine.chip["tiles.sram_bandwidth"] * slowdown
+        resources["ps_per_fed_byte"] = is_fed * 1e12 / self.machine.chip.tiles.sram_bytes_per_s * slowdown
         resources["joules_per_byte"] = described["joules_per_byte"] + described["sram_joules_per_byte"]
         resources["joules_per_fed_byte"] = described["sram_joules_per_byte"]
         is_matrix = described["unit"] == Unit.MATRIX
-        resources["joules_per_work"] = np.where(is_matrix, flop_j, self.machine.chip["energy.vector_op"])
+        resources["joules_per_work"] = np.where(is_matrix, flop_j, self.machine.chip.energy.vector_op_j)
         for name in ("joules_per_byte", "joules_per_fed_byte", "joules_per_work"):
             resources[name][self.is_clocked] *= self.machine.chip.energy_share(clock_share)
         if clock_share == 1:  # a throttled clock seldom comes twice

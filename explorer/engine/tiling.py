@@ -37,21 +37,21 @@ class MatrixUnit(NamedTuple):
     @classmethod
     def of(cls, chip: Chip, dtype: str, dataflow: str = "") -> "MatrixUnit":
         """In the chip's own dataflow, or in another on the same array."""
-        rows, columns = chip.get(f"matrix.arrays.{dtype}", chip["matrix.array"])
-        is_systolic = chip["matrix.structure"] == "systolic"
-        own, load_cycles = chip["matrix.dataflow"], chip["matrix.load_cycles"]
-        macs_per_cycle = chip[f"matrix.macs_per_cycle.{dtype}"]
+        rows, columns = chip.matrix.arrays.get(dtype, chip.matrix.array)
+        is_systolic = chip.matrix.structure == "systolic"
+        own, load_cycles = chip.matrix.dataflow, chip.matrix.load_cycles
+        macs_per_cycle = chip.matrix.macs_per_cycle[dtype]
         if dataflow and dataflow != own and "output-stationary" in (own, dataflow):
             # As in a chip file's defaults: rows load as fast as they stream, and sums need no load.
             load_cycles = min(rows, math.ceil(rows * rows * columns / macs_per_cycle)) * (own == "output-stationary")
         return cls(
             rows,
             columns,
-            chip["matrix.depth"],
+            chip.matrix.depth,
             load_cycles,
             rows + columns - 2 if is_systolic else math.ceil(math.log2(rows)),
             DATAFLOWS.index(dataflow or own),
-            chip["matrix.overlap"],
+            chip.matrix.overlap,
             macs_per_cycle,
         )
 

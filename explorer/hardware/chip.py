@@ -1,129 +1,143 @@
-"""A chip: its figures, and the totals that follow from them."""
+"""A chip: its parts, and the totals that follow from them."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from explorer.hardware.spec.checks import check
-from explorer.hardware.spec.defaults import assume_the_rest, reference_dtype
-from explorer.hardware.spec.description import replace_description
-from explorer.hardware.spec.entries import Layer
-from explorer.hardware.spec.figures import Figure, Figures
-from explorer.hardware.spec.fingerprint import fingerprint
+from explorer.hardware.parts import (
+    Clusters,
+    Collectives,
+    Control,
+    Dram,
+    Energy,
+    Host,
+    InterfaceCards,
+    LayoutUnit,
+    Links,
+    ListPrices,
+    MatrixUnit,
+    Noc,
+    SharedSram,
+    Tiles,
+    VectorUnit,
+)
+from explorer.hardware.spec.figures import Figure
 from explorer.hardware.spec.keys import KEYS
-from explorer.hardware.spec.layers import locate_chip, override_layer, read_layers
 from explorer.hardware.spec.levels import Level, read_levels
+from explorer.units.formats import BITS
 
-# A what-if that adds tiles must not make each MAC cheaper, so these are estimated for the first file alone.
-_KEPT_FROM_THE_ORIGINAL = ("energy.mac",)
 _LOWEST_VOLTAGE_AT = 0.6  # of the clock
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Chip:
-    """`chip["dram.bandwidth"]` gives a figure of `keys.KEYS` in SI base units."""
+    """In SI base units. `load_chip` makes one from a file, and `dataclasses.replace` makes a variant in memory."""
 
-    figures: Mapping[str, Figure]
-    dtypes: tuple[str, ...]
+    name: str
+    about: str = ""
+    caution: str = ""
+    process: str = ""
+    die_area_m2: float = 0.0
+    clock_hz: float
+    tdp_w: float
+    power_cap_w: float
+    peak_flops_per_s: Mapping[str, float]
+    scale_out: tuple[Mapping[str, Any], ...] = ()
+    accuracy: tuple[Mapping[str, Any], ...] = ()
+    blocks: tuple[Mapping[str, Any], ...] = ()
     default_dtype: str
-    tiles: int
-    warnings: tuple[str, ...]
-    files: tuple[Path, ...]
-    fingerprint: str  # of the stated figures; a record of accuracy with another is of another chip
+    tiles: Tiles
+    clusters: Clusters
+    matrix: MatrixUnit
+    vector: VectorUnit
+    layout: LayoutUnit
+    control: Control
+    shared_sram: SharedSram = field(default_factory=SharedSram)
+    dram: Dram = field(default_factory=Dram)
+    noc: Noc
+    links: Links = field(default_factory=Links)
+    collectives: Collectives = field(default_factory=Collectives)
+    host: Host = field(default_factory=Host)
+    cards: InterfaceCards = field(default_factory=InterfaceCards)
+    energy: Energy
+    price: ListPrices = field(default_factory=ListPrices)
+    # Where it came from. The simulation reads none of this.
+    figures: Mapping[str, Figure] = field(default_factory=dict)  # by the keys of its file, with status and source
+    warnings: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
+    fingerprint: str = ""  # of the stated figures; a record of accuracy with another is of another chip
 
-    def __contains__(self, key: str) -> bool:
-        return key in self.figures
-
-    def __getitem__(self, key: str) -> Any:
-        return self.figures[key].value
-
-    def get(self, key: str, otherwise: Any = 0) -> Any:
-        figure = self.figures.get(key)
-        return otherwise if figure is None else figure.value
+    @cached_property
+    def dtypes(self) -> tuple[str, ...]:
+        return tuple(dtype for dtype in BITS if dtype in self.peak_flops_per_s)
 
     @property
-    def name(self) -> str:
-        return self["name"]
+    def has_dram(self) -> bool:
+        return self.dram.capacity_bytes > 0
 
     @property
-    def peak_flops_per_s(self) -> dict[str, float]:
-        return {dtype: self[f"peak.{dtype}"] for dtype in self.dtypes}
+    def has_shared_sram(self) -> bool:
+        return self.shared_sram.capacity_bytes > 0
+
+    @property
+    def has_cluster_sram(self) -> bool:
+        return self.clusters.sram_bytes > 0
+
+    @property
+    def has_links(self) -> bool:
+        return self.links.count > 0
+
+    @property
+    def has_host(self) -> bool:
+        return self.host.bytes_per_s > 0
+
+    @property
+    def has_cards(self) -> bool:
+        return self.cards.capacity_bytes > 0
 
     @property
     def site_grid(self) -> tuple[int, int]:
-        columns, rows = self["tiles.grid"]
-        return columns, rows + self.get("tiles.spare_rows")
+        columns, rows = self.tiles.grid
+        return columns, rows + self.tiles.spare_rows
 
     @property
     def cluster_grid(self) -> tuple[int, int]:
         """Spare rows join the last row of clusters."""
-        (columns, rows), (wide, high) = self["tiles.grid"], self["clusters.shape"]
+        (columns, rows), (wide, high) = self.tiles.grid, self.clusters.shape
         return math.ceil(columns / wide), math.ceil(rows / high)
 
     @property
     def sram_bytes(self) -> int:
-        in_clusters = math.prod(self.cluster_grid) * self.get("clusters.sram")
-        return self.tiles * self["tiles.sram"] + in_clusters + self.get("shared_sram.capacity")
+        in_clusters = math.prod(self.cluster_grid) * self.clusters.sram_bytes
+        return self.tiles.count * self.tiles.sram_bytes + in_clusters + self.shared_sram.capacity_bytes
 
     @property
     def link_bytes_per_s(self) -> float:
-        return self.get("links.count") * self.get("links.bandwidth")
+        return self.links.count * self.links.bytes_per_s
 
     @property
     def vector_ops_per_s(self) -> float:
-        units = 1 if self["vector.place"] == "centre" else self.tiles
-        return units * self["vector.ops_per_cycle"] * self["clock"]
+        units = 1 if self.vector.place == "centre" else self.tiles.count
+        return units * self.vector.ops_per_cycle * self.clock_hz
 
     @cached_property
     def levels(self) -> list[Level]:
-        return read_levels(self.get("scale_out", ()), self.get("links.count"))
+        return read_levels(self.scale_out, self.links.count)
 
     @property
     def most_chips(self) -> int:
-        return math.prod(level["count"] for level in self.get("scale_out", ()))
+        return math.prod(level["count"] for level in self.scale_out)
 
     @property
     def is_static(self) -> bool:
-        return self["control.schedule"] == "static"
+        return self.control.schedule == "static"
 
     def energy_share(self, clock_share: float) -> float:
         """Of an event on the chip at a lowered clock. The voltage follows the clock down to a floor."""
-        return max(clock_share, _LOWEST_VOLTAGE_AT) ** self["energy.voltage_exponent"]
+        return max(clock_share, _LOWEST_VOLTAGE_AT) ** self.energy.voltage_exponent
 
     def listed_figures(self) -> list[Figure]:
-        return [self.figures[key] for key in KEYS if key in self and KEYS[key].is_figure]
-
-
-def load_chip(reference: str, settings: Sequence[str] = ()) -> Chip:
-    """Load a shipped chip by name, or a chip file; `settings` are `--set` overrides."""
-    layers = read_layers(locate_chip(reference))
-    if settings:
-        layers.append(override_layer(settings))
-    figures = Figures()
-    figures.apply(layers[0])
-    original = figures.copy()
-    described, undescribed = figures.copy(), list[Layer]()
-    for layer in layers[1:]:
-        figures.apply(layer)
-        if "about" in layer.entries or "about" in layer.removed:
-            described, undescribed = figures.copy(), []
-        else:
-            undescribed.append(layer)
-    replace_description(described, figures, undescribed)
-    assume_the_rest(original)
-    for key in _KEPT_FROM_THE_ORIGINAL:
-        figures.by_key.setdefault(key, original.by_key[key])
-    assume_the_rest(figures)
-    check(figures)
-    return Chip(
-        figures.by_key,
-        tuple(figures.dtypes),
-        reference_dtype(figures),
-        figures.tiles,
-        tuple(figures.warnings),
-        tuple(layer.path for layer in layers if layer.path),
-        fingerprint(figures),
-    )
+        return [self.figures[key] for key in KEYS if key in self.figures and KEYS[key].is_figure]

@@ -17,11 +17,11 @@ class Operand(StrEnum):
 
 def operand_shares(chip: "Chip") -> dict[Operand, float]:
     """Of the DRAM's bandwidth. There are none where every tensor is spread over all the channels."""
-    parts = chip.get("dram.split", ())
-    if not len(parts) == chip.get("dram.channels") == len(Operand):
+    parts = chip.dram.split
+    if not len(parts) == chip.dram.channels == len(Operand):
         return {}
     return {operand: part / sum(parts) for operand, part in zip(Operand, parts, strict=True)}
 
 
 def channel_name(chip: "Chip", operand: Operand) -> str:
-    return f"{chip['dram.label']} {operand}"
+    return f"{chip.dram.label} {operand}"

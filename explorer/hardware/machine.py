@@ -65,12 +65,12 @@ class Memory:
 
 def draw_floorplan(chip: Chip) -> Floorplan:
     floorplan = Floorplan()
-    if chip["noc.topology"] == "streams":
+    if chip.noc.topology == "streams":
         Periphery(chip, floorplan, lay_out_slices(chip, floorplan)).build(None)
         return floorplan
     grid = Grid(chip, floorplan)
-    core = FABRICS[chip["noc.topology"]](grid)
-    if chip["noc.reduction"]:
+    core = FABRICS[chip.noc.topology](grid)
+    if chip.noc.reduction:
         add_reduction_network(grid)
     Periphery(chip, floorplan, core).build(grid.band)
     return floorplan
@@ -82,23 +82,23 @@ class Machine:
         self.floorplan = floorplan = draw_floorplan(chip)
         self.tiles: Indices = np.array(floorplan.tiles)
         self.tile_sram = Memory(
-            chip["tiles.sram_label"],
+            chip.tiles.sram_label,
             self.tiles,
-            chip["tiles.sram"],
-            chip["noc.port_bandwidth"] * chip.tiles,
+            chip.tiles.sram_bytes,
+            chip.noc.port_bytes_per_s * chip.tiles.count,
             0.0,
         )
         self.store = self._find_store()
         self.dram = None
-        if "dram.capacity" in chip:
-            rate = chip["dram.bandwidth"] * chip["dram.efficiency"]
-            self.dram = self._memory(Role.DRAM, "dram.label", chip["dram.capacity"], rate, "dram.latency")
+        if chip.has_dram:
+            rate = chip.dram.bytes_per_s * chip.dram.efficiency
+            self.dram = self._memory(Role.DRAM, "dram.label", chip.dram.capacity_bytes, rate, "dram.latency")
         self.ports: Indices = np.array(floorplan.ports, np.int64)
-        self.engines: Indices = np.array(floorplan.with_role(Role.ENGINE) * chip["collectives.offload"], np.int64)
+        self.engines: Indices = np.array(floorplan.with_role(Role.ENGINE) * chip.collectives.offload, np.int64)
         self.host: int | None = next(iter(floorplan.with_role(Role.HOST)), None)
         # Data whose home is the tile that needs it is copied inside that tile.
         floorplan.wires += [
-            Wire(tile, tile, chip["tiles.sram_bandwidth"], (floorplan.centre(tile),) * 2) for tile in floorplan.tiles
+            Wire(tile, tile, chip.tiles.sram_bytes_per_s, (floorplan.centre(tile),) * 2) for tile in floorplan.tiles
         ]
 
         self._resources: list[_Resource] = []
@@ -106,7 +106,9 @@ class Machine:
         self.launcher = self._add(_Resource(Unit.CONTROL, -1, 1e9))  # counts nanoseconds
         self.reducers: Indices = np.array(
             [
-                self._add(_Resource(Unit.REDUCE, engine, chip["clock"], sram_joules_per_byte=chip["energy.tile_sram"]))
+                self._add(
+                    _Resource(Unit.REDUCE, engine, chip.clock_hz, sram_joules_per_byte=chip.energy.tile_sram_j_per_byte)
+                )
                 for engine in self.engines.tolist()
             ],
             np.int64,
@@ -114,17 +116,17 @@ class Machine:
         self._shared_resources: dict[_Resource, int] = {}
         self.wire_resources: Indices = np.array([self._add_wire(wire) for wire in floorplan.wires])
         # For each level of the scale-out, and for the cards' network, its fullest link as this chip feels it.
-        rate = chip.link_bytes_per_s * chip.get("links.efficiency")
-        levels = range(len(chip["scale_out"]) + 1 if "scale_out" in chip else 0)
+        rate = chip.link_bytes_per_s * chip.links.efficiency
+        levels = range(len(chip.scale_out) + 1 if bool(chip.scale_out) else 0)
         self.uplinks, self.downlinks = (
             [self._add(_Resource(unit, int(self.ports[0]), rate, 0.0, joules)) for _ in levels]
-            for unit, joules in ((Unit.LINK_OUT, chip.get("energy.link")), (Unit.LINK_IN, 0.0))
+            for unit, joules in ((Unit.LINK_OUT, chip.energy.link_j_per_byte), (Unit.LINK_IN, 0.0))
         )
         self.resources = np.array([tuple(resource) for resource in self._resources], _RESOURCE)
 
     @property
     def store_mode(self) -> str:
-        return self.chip.get("shared_sram.mode", "scratchpad")
+        return self.chip.shared_sram.mode
 
     @property
     def sram_levels(self) -> list[Memory]:
@@ -163,12 +165,12 @@ class Machine:
     def _find_store(self) -> Memory:
         """The outermost SRAM: where tensors stay between operators."""
         chip = self.chip
-        if "shared_sram.capacity" in chip:
-            capacity, rate = chip["shared_sram.capacity"], chip["shared_sram.bandwidth"]
+        if chip.has_shared_sram:
+            capacity, rate = chip.shared_sram.capacity_bytes, chip.shared_sram.bytes_per_s
             return self._memory(Role.BANK, "shared_sram.label", capacity, rate, "shared_sram.latency")
-        if "clusters.sram" in chip:
+        if chip.has_cluster_sram:
             count = len(self.floorplan.clusters)
-            capacity, rate = count * chip["clusters.sram"], count * chip["clusters.sram_bandwidth"]
+            capacity, rate = count * chip.clusters.sram_bytes, count * chip.clusters.sram_bytes_per_s
             return self._memory(Role.CLUSTER_SRAM, "clusters.sram_label", capacity, rate, "shared_sram.latency")
         return self.tile_sram
 
@@ -182,7 +184,14 @@ class Machine:
             stripes = len(set(sides))
         else:
             nodes.sort(key=lambda node: (round(floorplan.centre(node)[1]), floorplan.centre(node)[0]))
-        return Memory(self.chip[label], np.array(nodes), capacity // len(nodes), rate, self.chip[latency], stripes)
+        return Memory(
+            self.chip.figures[label].value,
+            np.array(nodes),
+            capacity // len(nodes),
+            rate,
+            self.chip.figures[latency].value,
+            stripes,
+        )
 
     def _add(self, resource: _Resource) -> int:
         self._resources.append(resource)
@@ -196,8 +205,9 @@ class Machine:
 
     def _add_units(self, unit: Unit) -> Indices:
         """Return the resource of this kind that serves each tile."""
-        joules = 0.0 if unit is Unit.CONTROL else self.chip["energy.tile_sram"]
-        rate = self.chip["clock"] * self.chip.get(f"{unit.name.lower()}.efficiency", 1)
+        joules = 0.0 if unit is Unit.CONTROL else self.chip.energy.tile_sram_j_per_byte
+        efficiencies = {Unit.MATRIX: self.chip.matrix.efficiency, Unit.VECTOR: self.chip.vector.efficiency}
+        rate = self.chip.clock_hz * efficiencies.get(unit, 1)
         numbers = [
             self._add(_Resource(unit, node, rate, sram_joules_per_byte=joules))
             for node in (self.vector_nodes if unit is Unit.VECTOR else self.tiles).tolist()
@@ -208,18 +218,22 @@ class Machine:
         chip, rate = self.chip, wire.bytes_per_s
         ends = {self.floorplan.nodes[node].role: node for node in (wire.source, wire.target)}
         if wire.source == wire.target:
-            return self._add(_Resource(Unit.SRAM, wire.source, rate, 0.0, 2 * chip["energy.tile_sram"]))
+            return self._add(_Resource(Unit.SRAM, wire.source, rate, 0.0, 2 * chip.energy.tile_sram_j_per_byte))
         if (channel := ends.get(Role.DRAM)) is not None:
-            return self._share(_Resource(Unit.DRAM, channel, rate, chip["dram.latency"], chip["energy.dram"]))
+            return self._share(_Resource(Unit.DRAM, channel, rate, chip.dram.latency_s, chip.energy.dram_j_per_byte))
         if (bank := ends.get(Role.BANK, ends.get(Role.CLUSTER_SRAM))) is not None:
-            return self._add(_Resource(Unit.SRAM, bank, rate, chip["shared_sram.latency"], chip["energy.shared_sram"]))
+            return self._add(
+                _Resource(Unit.SRAM, bank, rate, chip.shared_sram.latency_s, chip.energy.shared_sram_j_per_byte)
+            )
         # The latency between chips belongs to the route through the system.
         if (port := ends.get(Role.PORT)) == wire.target:
-            return self._share(_Resource(Unit.LINK_OUT, wire.target, rate, 0.0, chip["energy.link"]))
+            return self._share(_Resource(Unit.LINK_OUT, wire.target, rate, 0.0, chip.energy.link_j_per_byte))
         if port is not None:
             return self._share(_Resource(Unit.LINK_IN, port, rate))
         if (host := ends.get(Role.HOST)) is not None:
-            return self._add(_Resource(Unit.HOST, host, rate, chip["host.latency"], chip["energy.link"]))
-        sram_joules = chip["energy.tile_sram"] if Role.TILE in ends else 0.0
+            return self._add(_Resource(Unit.HOST, host, rate, chip.host.latency_s, chip.energy.link_j_per_byte))
+        sram_joules = chip.energy.tile_sram_j_per_byte if Role.TILE in ends else 0.0
         node = ends.get(Role.TILE, wire.target)
-        return self._add(_Resource(Unit.NOC, node, rate, chip["noc.hop_latency"], chip["energy.noc_hop"], sram_joules))
+        return self._add(
+            _Resource(Unit.NOC, node, rate, chip.noc.hop_latency_s, chip.energy.noc_hop_j_per_byte, sram_joules)
+        )

@@ -46,7 +46,7 @@ class Silicon(NamedTuple):
 
 
 def _densities(chip: Chip) -> tuple[float, float]:
-    found = re.search(r"(\d+) ?nm|\bN(\d+)|\b(\d+)N", chip.get("process", ""))
+    found = re.search(r"(\d+) ?nm|\bN(\d+)|\b(\d+)N", chip.process)
     node_nm = int(next(filter(None, found.groups()))) if found else _USUAL_NODE_NM
     return next(densities for largest, densities in _NODES.items() if node_nm <= largest)
 
@@ -54,19 +54,23 @@ def _densities(chip: Chip) -> tuple[float, float]:
 def _bare_mm2(chip: Chip) -> tuple[dict[str, float], dict[str, float]]:
     """The core, which is scaled to the die, and the interfaces, which are not."""
     per_mm2, cell_um2 = _densities(chip)
-    tiles = chip.tiles + chip.get("tiles.spare_rows") * chip["tiles.grid"][0]
-    macs = max(chip[f"matrix.macs_per_cycle.{dtype}"] * BITS[dtype] / 16 for dtype in chip.dtypes)
-    ports = chip["noc.port_bandwidth"] / chip["clock"] / _PORT_BYTES_PER_CYCLE
+    tiles = chip.tiles.count + chip.tiles.spare_rows * chip.tiles.grid[0]
+    macs = max(chip.matrix.macs_per_cycle[dtype] * BITS[dtype] / 16 for dtype in chip.dtypes)
+    ports = chip.noc.port_bytes_per_s / chip.clock_hz / _PORT_BYTES_PER_CYCLE
     core = {
-        "SRAM": 8 * (chip.sram_bytes + (tiles - chip.tiles) * chip["tiles.sram"]) * cell_um2 * 1e-6 / _CELL_SHARE,
+        "SRAM": 8
+        * (chip.sram_bytes + (tiles - chip.tiles.count) * chip.tiles.sram_bytes)
+        * cell_um2
+        * 1e-6
+        / _CELL_SHARE,
         "Matrix units": tiles * macs * _MAC_TRANSISTORS / per_mm2,
-        "Vector units": chip.vector_ops_per_s / chip["clock"] * _LANE_TRANSISTORS / per_mm2,
+        "Vector units": chip.vector_ops_per_s / chip.clock_hz * _LANE_TRANSISTORS / per_mm2,
         "NoC": tiles * ports * _PORT_TRANSISTORS / per_mm2,
     }
     interfaces = {
         name: rate / each * (phy_mm2 + transistors / per_mm2)
         for name, rate, (phy_mm2, transistors, each) in (
-            ("DRAM interface", chip.get("dram.bandwidth"), _DRAM_INTERFACE),
+            ("DRAM interface", chip.dram.bytes_per_s, _DRAM_INTERFACE),
             ("Links", chip.link_bytes_per_s, _LINK_INTERFACE),
         )
     }
@@ -76,7 +80,7 @@ def _bare_mm2(chip: Chip) -> tuple[dict[str, float], dict[str, float]]:
 def estimate_silicon(original: Chip, variant: Chip) -> Silicon:
     (core, interfaces), (new_core, new_interfaces) = _bare_mm2(original), _bare_mm2(variant)
     core_mm2, interfaces_mm2 = sum(core.values()), sum(interfaces.values())
-    die_mm2 = original.get("die_area") / _MM2 or (_USUAL_SCALE * core_mm2 + interfaces_mm2) / (1 - _FIXED_SHARE)
+    die_mm2 = original.die_area_m2 / _MM2 or (_USUAL_SCALE * core_mm2 + interfaces_mm2) / (1 - _FIXED_SHARE)
     room_mm2 = (1 - _FIXED_SHARE) * die_mm2
     # Interfaces that lie on other dies, or are faster than the rule's, may not take over half.
     interface_scale = min(room_mm2 / 2 / interfaces_mm2, 1) if interfaces_mm2 else 1
@@ -84,4 +88,4 @@ def estimate_silicon(original: Chip, variant: Chip) -> Silicon:
     added = {name: (new_core[name] - core[name]) * scale for name in core}
     added |= {name: (new_interfaces[name] - interfaces[name]) * interface_scale for name in interfaces}
     added_m2 = {name: mm2 * _MM2 for name, mm2 in added.items() if abs(mm2) > 1e-6 * die_mm2}
-    return Silicon(die_mm2 * _MM2, added_m2, original["energy.static"] * sum(added_m2.values()) / _MM2 / die_mm2)
+    return Silicon(die_mm2 * _MM2, added_m2, original.energy.static_w * sum(added_m2.values()) / _MM2 / die_mm2)

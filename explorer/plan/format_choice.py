@@ -49,7 +49,7 @@ def _as_asked(chip: Chip, options: Options) -> Formats:
     for name, known in ((weight, STORED_BITS), (activation, BITS), (cache, BITS)):
         if name not in known:
             raise InputError(f'"{name}" is not a format', f"Use one of {', '.join(known)}.")
-    if options.sparsity not in (None, chip["matrix.sparsity"]):
+    if options.sparsity not in (None, chip.matrix.sparsity):
         remedy = "Leave it out, or add --set matrix.sparsity=2:4."
         raise InputError(f"{chip.name} has no {options.sparsity} sparsity", remedy, key="--sparsity")
     return Formats(dtype, weight, activation, cache, options.sparsity == "2:4", follows_model=not options.weight_dtype)

@@ -75,7 +75,7 @@ class Formats(NamedTuple):
         return chosen if isinstance(chosen, Scheme) else _PLAIN[chosen]
 
     def peak_flops_per_s(self, chip: Chip) -> float:
-        return chip[f"peak.{self.arithmetic}"] * (1 + self.is_sparse)
+        return chip.peak_flops_per_s[self.arithmetic] * (1 + self.is_sparse)
 
     def size_bytes(self, tensor: Tensor) -> int:
         bits = self.scheme(tensor).bits

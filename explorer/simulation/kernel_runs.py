@@ -161,7 +161,7 @@ class Stager:
     def _refuse_the_endless(self, request: Request) -> None:
         work, slowest = request.work, self.machine.resources["rate"].min()
         seconds = max(
-            work.flops / self.chip[f"peak.{work.formats.arithmetic}"],
+            work.flops / self.chip.peak_flops_per_s[work.formats.arithmetic],
             sum(access.size_bytes for access in work.inputs + work.outputs) / slowest / 100,
         )
         if seconds > LONGEST_STAGE_S or work.flops > 2**62:
@@ -208,7 +208,7 @@ class Stager:
 
     def _race(self, kernel: Kernel, request: Request, candidates: list[Tiling]) -> list[Rival]:
         launch_ps = launch_s(self.chip, kernel) * 1e12
-        rivals = [Rival(tiling, tiling.cycles / self.chip["clock"] * 1e12 + launch_ps) for tiling in candidates]
+        rivals = [Rival(tiling, tiling.cycles / self.chip.clock_hz * 1e12 + launch_ps) for tiling in candidates]
         if rivals[0].estimate_ps > LONGEST_STAGE_S * 1e13:
             raise InputError(f"{kernel.name} would take days on this chip", "Check its SRAM and its rates.")
         best, best_ps, events = candidates[0], math.inf, 0

@@ -14,8 +14,9 @@ from explorer.engine.engine import Cancellation, Engine
 from explorer.engine.records import Rows
 from explorer.engine.trace import Trace
 from explorer.errors import InputError
-from explorer.hardware.chip import Chip, load_chip
+from explorer.hardware.chip import Chip
 from explorer.hardware.machine import Machine
+from explorer.hardware.spec.loading import load_chip
 from explorer.hardware.system.system import System
 from explorer.plan.format_choice import choose_formats
 from explorer.plan.kernels import Exchange
@@ -198,7 +199,7 @@ def _run_plan(planner: Planner, partition: Partition, stager: Stager) -> Run:
     pipeline = run_pipeline(segments, split.micro_batches, planner.sizes.phase in ("decode", "serve"), loading_ps)
     warnings = (
         *chip.warnings,
-        *[f"{chip.name}: {chip['caution']}"] * bool(chip["caution"]),
+        *[f"{chip.name}: {chip.caution}"] * bool(chip.caution),
         *list_warnings(model, planner.sizes),
         *["No plan has room for all the activations, so they are recomputed."]
         * (planner.sizes.recomputes and not options.recompute),

@@ -115,7 +115,7 @@ def _plan_prefetch(stager: Stager, stage: Stage, following: Placed, room_bytes: 
     if not machine.dram or machine.store_mode == "cache" or not isinstance(work, Kernel) or not work.products:
         return None
     weights, share = work.inputs[1], following.homes.inputs[1]
-    matrix_s = work.flops / machine.chip[f"peak.{work.formats.arithmetic}"]
+    matrix_s = work.flops / machine.chip.peak_flops_per_s[work.formats.arithmetic]
     if (
         weights.tensor.kind is not Kind.WEIGHT
         or share

@@ -21,7 +21,7 @@ def throttle(
 
     def headroom(slowdown: float, duration_ps: float) -> float:
         energy_j = clocked_j * chip.energy_share(1 / slowdown) + other_j
-        return (chip["power_cap"] - chip["energy.static"]) * duration_ps * 1e-12 / energy_j if energy_j else math.inf
+        return (chip.power_cap_w - chip.energy.static_w) * duration_ps * 1e-12 / energy_j if energy_j else math.inf
 
     if headroom(1, trace.duration_ps) >= 1:
         return trace, 1.0

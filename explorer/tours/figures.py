@@ -87,7 +87,7 @@ def evaluate(formula: str, runs: Mapping[str, Figures]) -> Any:
             case ast.Attribute(ast.Name(run), key):
                 return runs[run].values[key]
             case ast.Subscript(ast.Name(run), ast.Constant(str(key))):
-                return runs[run].result.run.chip[key]
+                return runs[run].result.run.chip.figures[key].value
             case ast.BinOp(left, sign, right):
                 return _OPERATIONS[type(sign)](value(left), value(right))
             case ast.Compare(first, signs, others):

@@ -31,11 +31,11 @@ STAGE_TIMES = {  # of the mean pipeline stage
 def resource_names(chip: Chip) -> dict[str, str]:
     """By bound, for the kinds of resource that the chip has."""
     names = {"matrix": "Matrix", "vector": "Vector", "sram": "SRAM", "noc": "NoC"}
-    if "dram.label" in chip:
-        names["dram"] = chip["dram.label"]
-    if "links.label" in chip:
-        names["link"] = chip["links.label"]
-    if "host.bandwidth" in chip:
+    if chip.has_dram:
+        names["dram"] = chip.dram.label
+    if chip.has_links:
+        names["link"] = chip.links.label
+    if chip.has_host:
         names["host"] = "Host"
     return names
 
@@ -62,7 +62,7 @@ def time_facts(summary: dict[str, Any]) -> list[TimeFact]:
 
 def links_name(chip: Chip) -> str:
     """For all levels of links together."""
-    return chip["links.label"] if len(link_levels(chip)) <= 1 else "Links"
+    return chip.links.label if len(link_levels(chip)) <= 1 else "Links"
 
 
 def cause_names(chip: Chip) -> dict[str, str]:
@@ -119,7 +119,7 @@ def activity(chip: Chip, cause: str) -> str:
     """What follows "the time goes on"."""
     if level_of(cause):
         return f"moving data over {limit_name(chip, cause)}"
-    dram = chip.get("dram.label")
+    dram = chip.dram.label
     return {
         "matrix": "multiplying in the matrix units",
         "loading": "loading, filling and draining the matrix units' arrays, which more MACs would not shorten",
@@ -164,7 +164,7 @@ def _reason(chip: Chip, stage: Stage, totals: Totals) -> str:
     share = format_share(totals.shares().get(totals.cause, 0.0))
     reason = f"Of the {duration}, the largest part, {share}, goes on {activity(chip, totals.cause)}."
     if stage.request.prefetch:
-        reason += f" Meanwhile {chip['dram.label']} fetches ahead for the next operator."
+        reason += f" Meanwhile {chip.dram.label} fetches ahead for the next operator."
     return reason
 
 
@@ -175,6 +175,6 @@ def verdict(chip: Chip, stage: Stage, totals: Totals) -> tuple[str, str]:
         peak = stage.work.formats.peak_flops_per_s(chip)
         sentence += f" Useful work is {format_share(totals.flops / stage.duration_ps * 1e12 / peak)} of the peak."
     if stage.clock_share < 1:
-        clock = format_quantity(chip["clock"] * stage.clock_share, Dimension.FREQUENCY)
+        clock = format_quantity(chip.clock_hz * stage.clock_share, Dimension.FREQUENCY)
         sentence += f" The power cap holds the clock to {clock}."
     return limit_heading(chip, totals.cause, stage.clock_share), sentence

@@ -26,9 +26,7 @@ def describe_exchange(run: Run, exchange: Exchange, stage: Stage) -> str:
     if way.algorithm == "hierarchical":
         sizes = dict(sorted((phase.stride, phase.members) for phase in way.phases)).values()
         how += f" ({' × '.join(map(str, sizes))})"
-    adder = (
-        f", summed by the {run.chip['collectives.label']}s" if first.summed_bytes and len(run.machine.engines) else ""
-    )
+    adder = f", summed by the {run.chip.collectives.label}s" if first.summed_bytes and len(run.machine.engines) else ""
     part = f"{exchange.share}/{SHARES} of " * (exchange.share < SHARES)
     return f"{part}{size} among {exchange.chips:,} chips, {how}{adder}"
 
@@ -58,7 +56,7 @@ def describe_tiling(chip: Chip, stage: Stage) -> str:
     )
     blocks = " × ".join(f"{tiling.blocks[dim]:,}" for dim in dims)
     nest = f"Loops, outermost first: {loops}." if loops else "One turn."
-    return f"{chip['tiles.label']}s: {splits or 'one'}. Blocks of {blocks}. {nest}{masked}"
+    return f"{chip.tiles.label}s: {splits or 'one'}. Blocks of {blocks}. {nest}{masked}"
 
 
 def loop_nest(chip: Chip, stage: Stage) -> list[str]:
@@ -75,7 +73,7 @@ def loop_nest(chip: Chip, stage: Stage) -> list[str]:
         for dim, split in enumerate(tiling.splits)
         if split > 1
     )
-    who = f"each of {tiles:,} {chip['tiles.label']}s ({grid})" if tiles > 1 else f"one {chip['tiles.label']}"
+    who = f"each of {tiles:,} {chip.tiles.label}s ({grid})" if tiles > 1 else f"one {chip.tiles.label}"
     blocks = " × ".join(f"{tiling.blocks[dim]:,}" for dim in (M, N, K))
     holds = f"; its {'B' if tiling.n_outer else 'A'} blocks stay through the inner loops" * bool(tiling.holds)
-    return [*lines, f"{who} multiplies a block of {blocks}, {tiling.dataflow or chip['matrix.dataflow']}{holds}"]
+    return [*lines, f"{who} multiplies a block of {blocks}, {tiling.dataflow or chip.matrix.dataflow}{holds}"]

@@ -10,8 +10,8 @@ from explorer.accuracy.constants import CONSTANTS
 from explorer.accuracy.table import SHIPPED, read_table
 from explorer.accuracy.validation import predict, spread_evenly
 from explorer.errors import InputError
-from explorer.hardware.chip import load_chip
 from explorer.hardware.spec.layers import shipped_chips
+from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from tests.conftest import SHORT_CHIP
@@ -171,7 +171,7 @@ def test_a_result_says_how_far_to_trust_it(command):
     checked, changed, unchecked = (run["trust"] for run in runs)
     assert [trust["is_checked"] for trust in (checked, changed, unchecked)] == [True, False, False]
     assert checked["mean_error"] == next(
-        one["error"] for one in load_chip("h100")["accuracy"] if one["work"] == "16-bit GEMM"
+        one["error"] for one in load_chip("h100").accuracy if one["work"] == "16-bit GEMM"
     )
     assert "unchecked" in unchecked["text"]
     whole = command.json("run", "h100", "gpt-2", "--tokens", 16)["trust"]

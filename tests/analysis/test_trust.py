@@ -10,8 +10,8 @@ from explorer.accuracy.table import SHIPPED, read_table
 from explorer.accuracy.validation import spread_evenly
 from explorer.analysis.result import Result
 from explorer.analysis.trust.assessment import assess
-from explorer.hardware.chip import load_chip
 from explorer.hardware.spec.layers import locate_chip, shipped_chips
+from explorer.hardware.spec.loading import load_chip
 from explorer.simulation.run import simulate
 from explorer.units.formats import BITS
 
@@ -96,7 +96,7 @@ def test_a_changed_chip_is_not_the_one_that_was_measured(command, write, text, i
 def test_a_record_that_names_no_formats_opens_and_claims_nothing(command, write):
     text = 'extends = "h100"\naccuracy = [{ work = "8-bit GEMM", error = 0.05, rows = 12 }]'
     chip = write("calibrated.toml", text)
-    assert load_chip(chip)["accuracy"][0]["rows"] == 12
+    assert load_chip(chip).accuracy[0]["rows"] == 12
     found = command.json("run", chip, GEMM, "--dtype", "int8")["trust"]
     assert not found["is_checked"] and "Calibrate it again" in found["text"]
 
@@ -137,7 +137,7 @@ def span(values):
 def test_the_chip_files_record_what_the_shipped_tables_hold():
     """After a change to a measured chip or a table, run benchmarks/record_accuracy.py."""
     chips, groups = {name: load_chip(name) for name in shipped_chips()}, check_rows()
-    entries = {(name, entry["work"]): entry for name, chip in chips.items() for entry in chip["accuracy"]}
+    entries = {(name, entry["work"]): entry for name, chip in chips.items() for entry in chip.accuracy}
     assert set(entries) == set(groups) | NOT_SHIPPED
     for (name, work), entry in entries.items():
         assert entry["fingerprint"] == (None if work == "power" else chips[name].fingerprint), (name, work)

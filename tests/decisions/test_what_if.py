@@ -11,10 +11,10 @@ from explorer.decisions.spelling import spell
 from explorer.decisions.what_if.file import save_variant
 from explorer.decisions.what_if.variant import edited, own_settings
 from explorer.errors import InputError
-from explorer.hardware.chip import load_chip
 from explorer.hardware.silicon import estimate_silicon
 from explorer.hardware.spec.keys import KEYS
 from explorer.hardware.spec.layers import shipped_chips
+from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from tests.conftest import SHORT_CHIP
@@ -81,12 +81,12 @@ def test_area_and_static_power_follow_the_stated_rules():
 
 def test_static_power_is_charged_once_and_never_over_a_figure_set_by_hand():
     once = edited(MAIA, {"tiles.sram": "4MiB"})
-    assert load_chip(once.chip, once.settings)["energy.static"] > load_chip("maia-100")["energy.static"]
+    assert load_chip(once.chip, once.settings).energy.static_w > load_chip("maia-100").energy.static_w
     assert own_settings(once) == ("tiles.sram=4MiB",)
     assert edited(edited(once, {"tiles.sram": "8MiB"}), {"tiles.sram": "4MiB"}) == once
     assert edited(once, {"tiles.sram": ""}) == MAIA
     by_hand = edited(edited(once, {"energy.static": "77W"}), {"tiles.sram": "8MiB"})
-    assert load_chip(by_hand.chip, by_hand.settings)["energy.static"] == 77
+    assert load_chip(by_hand.chip, by_hand.settings).energy.static_w == 77
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_static_power_is_charged_once_and_never_over_a_figure_set_by_hand():
     [
         ("tiles.grid=12x8", "clock=2GHz", "noc.multicast=off", "tiles.spare_rows=1", "tiles.faulty=[[1, 2]]"),
         ("links=none", 'process=a "new" one', "peak.bf16=1 PFLOP/s"),
-        (f"scale_out.{load_chip('maia-100')['scale_out'][0]['name']}.latency=3us", "links.count=24"),
+        (f"scale_out.{load_chip('maia-100').scale_out[0]['name']}.latency=3us", "links.count=24"),
     ],
 )
 def test_a_saved_variant_has_the_same_figures(settings, tmp_path):
@@ -112,7 +112,7 @@ def test_an_edit_reruns_against_the_baseline_and_saves(user, tmp_path):
     assert specs.figures.rows["dram.bandwidth"].text(2) == "published"
     type_figure(user, "dram.bandwidth", "200 GB/s")
     assert user.run.latency_s < 0.8 * before.latency_s
-    assert user.run.chip["energy.static"] > before.chip["energy.static"]
+    assert user.run.chip.energy.static_w > before.chip.energy.static_w
     assert specs.figures.rows["dram.bandwidth"].text(2) == "estimated"
     rows = difference_rows(user)
     assert rows[figure_name("dram.bandwidth")] == ["100 GB/s", "200 GB/s", "edited"]

@@ -141,7 +141,7 @@ def test_stepping_moves_the_wavefront_a_cycle_at_a_time(qtbot):
     state.zoom_to("unit")
     state.seek(product_slot(state.result).start_ps)
     task = tile_record(state.instant.recording, view.state.tile).unit_task(0)
-    clock_hz, efficiency = state.result.run.chip["clock"], state.result.run.chip["matrix.efficiency"]
+    clock_hz, efficiency = state.result.run.chip.clock_hz, state.result.run.chip.matrix.efficiency
     assert task.end_ps - task.start_ps == pytest.approx(task.block.cycles * 1e12 / clock_hz / efficiency, rel=0.01)
     facts = dict(itertools.chain(*count_facts(task, None, clock_hz, efficiency)))
     assert ("Slowed by SRAM" in facts, "Runs at" in facts) == (False, efficiency < 1)
@@ -177,7 +177,7 @@ def test_a_tiles_buffers_and_queue_are_the_traces(qtbot, folded):
             shares.add(share)
         queues.add(tile_record(state.instant.recording, view.state.tile).queued_turns(now_ps))
     assert shares >= {0, 1}
-    assert (min(queues), max(queues)) == (0, folded.run.chip["control.queue_depth"])
+    assert (min(queues), max(queues)) == (0, folded.run.chip.control.queue_depth)
 
 
 def test_every_node_of_a_dojo_tile_is_lit_from_the_trace(qtbot):

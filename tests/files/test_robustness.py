@@ -19,8 +19,8 @@ from explorer.errors import InputError
 from explorer.files import json_files as nested
 from explorer.files import sheets
 from explorer.files import text as files
-from explorer.hardware.chip import load_chip
 from explorer.hardware.spec import checks, keys, kinds, layers
+from explorer.hardware.spec.loading import load_chip
 from explorer.plan.parallel import parallel_plan as split
 from explorer.plan.parallel import search as parallel
 from explorer.simulation import kernel_runs as stages
@@ -173,7 +173,7 @@ def test_quantisation_is_read_in_any_letter_case(write):
 
 def test_a_later_setting_takes_an_earlier_one_away(short_chip):
     assert load_chip(short_chip, ["peak.fp8=1POPS", "peak.fp8=none"]).dtypes == ("bf16",)
-    assert "dram.bandwidth" not in load_chip(short_chip, ["dram.bandwidth=1TB/s", "dram=none"])
+    assert not load_chip.has_dram(short_chip, ["dram.bandwidth=1TB/s", "dram=none"])
 
 
 def test_a_study_keeps_a_chip_whose_text_looks_like_a_table(command, write, tmp_path):

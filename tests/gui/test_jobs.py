@@ -260,7 +260,7 @@ def test_an_architect_doubles_a_resource_and_saves_the_chip(qtbot, tmp_path):
     user.click(bars, pos=bars.row_box(0).center().toPoint())
     user.tab(specs.switch, "Difference")
     user.settle()
-    assert user.run.chip["dram.bandwidth"] == 2 * before.chip["dram.bandwidth"]
+    assert user.run.chip.dram.bytes_per_s == 2 * before.chip.dram.bytes_per_s
     assert "Against the unedited chip" in user.read(specs, "3-difference")
     rows, tree = difference_rows(user), specs.difference
     by_layer = tree.topLevelItem(1)
@@ -270,13 +270,13 @@ def test_an_architect_doubles_a_resource_and_saves_the_chip(qtbot, tmp_path):
     user.tab(specs.switch, "Figures")
     type_figure(user, "dram.capacity", "128 GB")
     user.read(specs, "3-edit")
-    assert user.picture() != drawn and user.window.chip_view.chip_painter.machine.chip["dram.capacity"] == 128e9
+    assert user.picture() != drawn and user.window.chip_view.chip_painter.machine.chip.dram.capacity_bytes == 128e9
     user.click(specs.save)
     user.answer_dialog(path := tmp_path / "next.toml")
     user.settle()
     user.drop(path)
     good, lines = user.run, path.read_text("utf-8").splitlines()
-    assert good.chip["dram.bandwidth"] == 2 * before.chip["dram.bandwidth"] and not good.options.settings
+    assert good.chip.dram.bytes_per_s == 2 * before.chip.dram.bytes_per_s and not good.options.settings
     path.write_text("\n".join([*lines, 'clok = "2 GHz"']), "utf-8")
     qtbot.waitUntil(lambda: user.state.is_error, timeout=60_000)
     assert f"line {len(lines) + 1}" in user.read(user.window.banner, "3-typo") and user.run is good

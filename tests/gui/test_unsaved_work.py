@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QWidget
 
 from explorer.gui.shell.application import starting_window
 from explorer.gui.state.views import current_view
-from explorer.hardware.chip import load_chip
+from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
 from explorer.study.study_file import Study, read_study, study_bytes
 from explorer.study.unpacking import unpacked_folder
@@ -258,7 +258,7 @@ def test_an_open_study_and_its_variant_outlive_the_cache(user, study, tmp_path):
     user.window.specs.save_to(tmp_path / "variant.toml")
     user.qtbot.waitUntil((tmp_path / "variant.toml").exists)
     shutil.rmtree(unpacked_folder())
-    assert load_chip(str(tmp_path / "variant.toml"))["clock"] == 1e9
+    assert load_chip(str(tmp_path / "variant.toml")).clock_hz == 1e9
     save(user)
     assert read_study(study).options.settings[0] == "clock=1 GHz"
     shutil.rmtree(unpacked_folder())

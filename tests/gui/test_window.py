@@ -385,17 +385,17 @@ def test_a_dropped_chip_is_watched_and_remembered(quick_user, short_chip, qtbot)
 
     user.drop(short_chip)
     save(SHORT_CHIP.replace("[8, 8]", "[4, 4]"))
-    qtbot.waitUntil(lambda: user.run.chip.tiles == 16, timeout=60_000)
+    qtbot.waitUntil(lambda: user.run.chip.tiles.count == 16, timeout=60_000)
     save(SHORT_CHIP.replace("[8, 8]", "[4, "))
     qtbot.waitUntil(lambda: user.state.is_error, timeout=60_000)
-    assert user.run.chip.tiles == 16
+    assert user.run.chip.tiles.count == 16
     save(SHORT_CHIP.replace("[8, 8]", "[2, 3]"))
-    qtbot.waitUntil(lambda: user.run.chip.tiles == 6, timeout=60_000)
+    qtbot.waitUntil(lambda: user.run.chip.tiles.count == 6, timeout=60_000)
     assert not user.window.banner.isVisible()
 
     later = User(qtbot, Options("mtia-v2", "gemm:64x64x64"))
     later.choose(later.window.controls.chip, "My chip (mine.toml)")
-    assert later.run.chip.tiles == 6
+    assert later.run.chip.tiles.count == 6
 
 
 def test_markup_in_a_name_stays_text(quick_user, write):
@@ -419,11 +419,11 @@ def test_a_right_click_marks_a_tile_faulty(qtbot):
         user.wait()
 
     mark((3, 2))
-    assert user.run.chip["tiles.faulty"] == ((3, 2),)
+    assert user.run.chip.tiles.faulty == ((3, 2),)
     mark((3, 4))
     assert "column 3 has 2 faulty" in user.window.banner.text.text()
     mark((3, 2))
-    assert user.run.chip["tiles.faulty"] == ()
+    assert user.run.chip.tiles.faulty == ()
 
 
 def test_the_layer_list_folds_repeats_and_can_be_searched(user):
@@ -460,7 +460,7 @@ def test_the_headline_and_the_plan_open_to_their_derivations(user):
         (
             summary["avg_power_w"] / summary["tokens_per_s"],
             summary["tokens_per_s"] / summary["avg_power_w"],
-            user.run.chip["clock"],
+            user.run.chip.clock_hz,
         ),
         ("J", "tokens/s/W", "Hz"),
         strict=True,

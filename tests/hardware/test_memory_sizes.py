@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from explorer import tours
-from explorer.hardware.chip import load_chip
 from explorer.hardware.spec.layers import shipped_chips
+from explorer.hardware.spec.loading import load_chip
 
 MIB, GIB = 2**20, 2**30
 DRIVER_MIB = {"h100": 81_559, "h200": 143_771, "a100": 81_920, "b200": 183_359, "l40s": 46_068, "t4": 15_360}
@@ -22,8 +22,8 @@ def test_a_gpu_has_the_memory_that_its_driver_reports(command, chip, mebibytes):
 @pytest.mark.parametrize("name", sorted({*shipped_chips(), *TOUR_CHIPS} - set(DRIVER_MIB)))
 def test_all_other_dram_comes_in_binary_sizes(name):
     chip = load_chip(name)
-    stated = [key for key in ("dram.capacity", "cards.capacity", "host.capacity") if key in chip]
-    decimal = [key for key in stated if chip[key] % GIB]
+    stated = [key for key in ("dram.capacity", "cards.capacity", "host.capacity") if key in chip.figures]
+    decimal = [key for key in stated if chip.figures[key].value % GIB]
     # A host that no file describes gets a round guess.
     assert decimal in ([], ["host.capacity"])
     assert not decimal or "for each chip" in chip.figures["host.capacity"].source

@@ -5,9 +5,9 @@ import pytest
 
 from explorer.engine.engine import Engine
 from explorer.engine.program import ProgramBuilder
-from explorer.hardware.chip import load_chip
 from explorer.hardware.floorplan.graph import Role
 from explorer.hardware.machine import Machine, Unit
+from explorer.hardware.spec.loading import load_chip
 
 MESH = ["noc.link_bandwidth=1 GB/s", "noc.port_bandwidth=1 GB/s", "noc.hop_latency=1 ns", "dram=none", "links=none"]
 

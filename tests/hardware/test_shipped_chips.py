@@ -5,11 +5,11 @@ from PySide6.QtGui import QImage, QPainter
 
 from explorer.analysis.result import Result
 from explorer.drawing.picture import paint_picture
-from explorer.hardware.chip import load_chip
 from explorer.hardware.floorplan.graph import Role
 from explorer.hardware.machine import Machine, Unit
 from explorer.hardware.spec.keys import KEYS
 from explorer.hardware.spec.layers import locate_chip, shipped_chips
+from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from tests.support.invariants import check_run
@@ -65,17 +65,17 @@ def test_a_chips_parts_add_up_to_its_published_totals(name):
         len(machine.tiles),
         2
         * rates[machine.of_unit(Unit.MATRIX)].sum()
-        / chip["matrix.efficiency"]
-        * chip[f"matrix.macs_per_cycle.{chip.default_dtype}"]
+        / chip.matrix.efficiency
+        * chip.matrix.macs_per_cycle[chip.default_dtype]
         / 1e12,
         sum(level.capacity_bytes for level in machine.sram_levels),
-        rates[machine.of_unit(Unit.DRAM)].sum() / chip.get("dram.efficiency", 1) / 1e12,
-        (rates[machine.of_unit(Unit.LINK_OUT)].sum() - rates[machine.uplinks].sum()) / chip["links.efficiency"] / 1e9,
+        rates[machine.of_unit(Unit.DRAM)].sum() / (chip.dram.efficiency or 1) / 1e12,
+        (rates[machine.of_unit(Unit.LINK_OUT)].sum() - rates[machine.uplinks].sum()) / chip.links.efficiency / 1e9,
     )
     for ours, published in zip(built, PUBLISHED[name], strict=True):
         assert published is None or ours == pytest.approx(published, rel=0.03)
-    assert "process" in chip
-    assert "die_area" in chip
+    assert bool(chip.process)
+    assert bool(chip.die_area_m2)
     check_floorplan(machine.floorplan)
 
 
@@ -116,7 +116,7 @@ def test_set_and_extends_take_every_key(name, write):
     chip, entries = load_chip(name), read_layers(locate_chip(name))[-1].entries
     lines = [f"{key}={as_toml(entry.raw)}" for key, entry in entries.items()]
     for changed in (load_chip(name, lines), load_chip(write("again.toml", "\n".join([f'extends = "{name}"', *lines])))):
-        assert all(changed[key] == chip[key] for key in entries)
+        assert all(changed[key] == chip.figures[key].value for key in entries)
         assert all(
             changed.figures[key].status == "estimated"
             for key in entries

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from explorer.errors import InputError
-from explorer.hardware.chip import load_chip
 from explorer.hardware.floorplan.graph import Role
 from explorer.hardware.machine import Machine, Unit
 from explorer.hardware.spec.layers import shipped_chips
+from explorer.hardware.spec.loading import load_chip
 from explorer.hardware.system.network import NodeKind
 from explorer.hardware.system.system import System, card_share, with_card_memory
 
@@ -40,8 +40,8 @@ def check_routes(system):
     assert (links["bytes_per_s"] > 0).all()
     for end, first, count in (("source", "first_port", "ports"), ("target", "first_arrival_port", "arrival_ports")):
         at_chip = links[links[end] < system.chips]
-        assert (at_chip[first] + at_chip[count] <= chip["links.count"]).all()
-        assert (at_chip["bytes_per_s"] <= at_chip[count] * chip["links.bandwidth"] * (1 + 1e-9)).all()
+        assert (at_chip[first] + at_chip[count] <= chip.links.count).all()
+        assert (at_chip["bytes_per_s"] <= at_chip[count] * chip.links.bytes_per_s * (1 + 1e-9)).all()
         assert not links[count][links[end] >= system.chips].any()
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from explorer.hardware.chip import load_chip
+from explorer.hardware.spec.loading import load_chip
 from explorer.simulation.run import simulate
 from tests.support.random_runs import pick, runs, simulate_if_it_fits
 
@@ -30,14 +30,14 @@ HELD = {"matrix.array": "", "matrix.load_cycles": "", "shared_sram.split_step": 
 def slowdown(options, key, factor):
     chip = load_chip(options.chip)
     held = [
-        f"{name}={list(chip[name]) if name == 'matrix.array' else chip[name]}{HELD[name]}"
+        f"{name}={list(chip.matrix.array) if name == 'matrix.array' else chip.figures[name].value}{HELD[name]}"
         for name in HELD
-        if name in chip
+        if name in chip.figures
     ]
     options = replace(options, settings=("power_cap=90 kW", *held))
     before = simulate_if_it_fits(options)
     assume(all(slot.stage.clock_share == 1 for slot in before.slots))
-    raised = f"{key}={chip[key] * factor:.0f} {UNITS[key]}"
+    raised = f"{key}={chip.figures[key].value * factor:.0f} {UNITS[key]}"
     after = simulate(replace(options, chips=before.split.chips, settings=(*options.settings, raised)))
     return after.latency_s / before.latency_s
 
@@ -45,5 +45,5 @@ def slowdown(options, key, factor):
 @given(runs(largest=400, largest_side=5), st.data())
 def test_raising_a_rate_or_a_capacity_never_costs_two_percent(options, data):
     chip = load_chip(options.chip)
-    key, factor = data.draw(pick([key for key in UNITS if key in chip])), data.draw(pick([2, 1.25, 4]))
+    key, factor = data.draw(pick([key for key in UNITS if key in chip.figures])), data.draw(pick([2, 1.25, 4]))
     assert slowdown(options, key, factor) <= 1.02

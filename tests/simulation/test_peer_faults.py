@@ -4,8 +4,8 @@ from importlib.resources import files
 
 import pytest
 
-from explorer.hardware.chip import load_chip
 from explorer.hardware.spec.layers import shipped_chips
+from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from explorer.tours.tour import shipped_tours
@@ -131,7 +131,7 @@ def test_a_roofline_passed_off_as_an_estimate(qtbot):
     user = User(qtbot, Options("t4", "gemm:1x1024x1024"))
     user.state.show_panel("Roofline")
     assert "only a bound" in user.window.roofline.verdict.text()
-    assert user.run.latency_s > 1.1 * 2 * 1024 * 1024 / user.run.chip["dram.bandwidth"]
+    assert user.run.latency_s > 1.1 * 2 * 1024 * 1024 / user.run.chip.dram.bytes_per_s
 
 
 def test_one_norm_a_layer_and_that_one_sharded(tiny_model):
@@ -168,6 +168,6 @@ def test_sparse_and_dense_peaks_mixed():
     """PyTorch Lightning #21743 and PyTorch #182023. Datasheets headline 624 and 1,979 TFLOP/s, with sparsity."""
     for name, dtype, dense in (("a100", "bf16", 312e12), ("h100", "bf16", 989e12), ("h100", "fp8", 1979e12)):
         chip = load_chip(name)
-        assert chip[f"peak.{dtype}"] == pytest.approx(dense, rel=0.01)
-        macs_per_s = chip[f"matrix.macs_per_cycle.{dtype}"] * chip.tiles * chip["clock"]
-        assert chip[f"peak.{dtype}"] == pytest.approx(2 * macs_per_s)
+        assert chip.peak_flops_per_s[dtype] == pytest.approx(dense, rel=0.01)
+        macs_per_s = chip.matrix.macs_per_cycle[dtype] * chip.tiles.count * chip.clock_hz
+        assert chip.peak_flops_per_s[dtype] == pytest.approx(2 * macs_per_s)

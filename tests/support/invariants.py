@@ -39,8 +39,8 @@ def check_run(run):
 
 def check_roofline(run, stage, totals):
     chip, seconds = run.chip, stage.duration_ps * 1e-12 * (1 + 1e-9)
-    assert totals.flops <= seconds * chip[f"peak.{run.formats.arithmetic}"] * (1 + run.formats.is_sparse)
-    assert totals.dram_bytes <= seconds * chip.get("dram.bandwidth")
+    assert totals.flops <= seconds * chip.peak_flops_per_s[run.formats.arithmetic] * (1 + run.formats.is_sparse)
+    assert totals.dram_bytes <= seconds * chip.dram.bytes_per_s
     assert totals.link_bytes <= seconds * chip.link_bytes_per_s
     assert stage.totals.usage["busy_ps"].max() <= stage.duration_ps
 
@@ -57,7 +57,7 @@ def check_capacity(run, trace):
     assert not np.bincount(memory, trace.fills["change_bytes"]).any(), "a buffer was not freed"
     held = np.cumsum(trace.fills["change_bytes"][order])
     assert held.min(initial=0) >= 0
-    assert held.max(initial=0) <= run.chip["tiles.sram"]
+    assert held.max(initial=0) <= run.chip.tiles.sram_bytes
 
 
 def check_bytes(run, stage, trace):

@@ -27,7 +27,7 @@ def run_unfolded(run, stage):
     links["ps_per_unit"] = 1e12 / system.links["bytes_per_s"]
     units, amounts = machine.resources["unit"].tolist(), program.amounts.tolist()
     hops, parts, steps = [], [], []
-    set_up_s = machine.chip.get("collectives.handshake") * (not stage.way.is_eager)
+    set_up_s = machine.chip.collectives.handshake_s * (not stage.way.is_eager)
 
     def add_chain(chain):
         for at, (resource, delay_ns) in enumerate(chain):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from explorer.analysis.metrics.formats_used import describe_formats
-from explorer.hardware.chip import load_chip
+from explorer.hardware.spec.loading import load_chip
 from explorer.plan.format_choice import choose_formats
 from explorer.plan.options import Options
 from explorer.plan.parallel.footprint import footprint
@@ -289,7 +289,10 @@ def test_a_comparison_names_the_quantised_weights_however_few_they_are(command, 
 def test_matrix_use_is_against_the_peak_of_each_product(command, checkpoint):
     run, chip = command.json("run", "h100", checkpoint(W8A8_KV8)), load_chip("h100")
     narrow_flops = 2 * 128 * BLOCKS
-    at_peak_s = narrow_flops / chip["peak.fp8"] + (run["matmul_flops"] - narrow_flops) / chip["peak.bf16"]
+    at_peak_s = (
+        narrow_flops / chip.peak_flops_per_s["fp8"]
+        + (run["matmul_flops"] - narrow_flops) / chip.peak_flops_per_s["bf16"]
+    )
     assert run["matrix_utilisation"] == pytest.approx(at_peak_s / run["latency_s"])
 
 

@@ -135,7 +135,7 @@ def total_up(engine: Engine, stage: Stage) -> Totals:
         name: int(working_ps[machine.of_unit(*units)].max(initial=0)) / duration_ps for name, units in UNITS.items()
     }
     fed_bytes = usage["fed_bytes"][np.isin(machine.resources["node"], machine.tiles)]
-    feeding_ps = int(fed_bytes.max()) / (machine.chip["tiles.sram_bandwidth"] * stage.clock_share) * 1e12
+    feeding_ps = int(fed_bytes.max()) / (machine.chip.tiles.sram_bytes_per_s * stage.clock_share) * 1e12
     busy["sram"] = max(busy["sram"], feeding_ps / duration_ps)
 
     def total(field: str, unit: Unit) -> int:
@@ -156,5 +156,5 @@ def total_up(engine: Engine, stage: Stage) -> Totals:
         total("amount", Unit.NOC),
         link_bytes,
         total("amount", Unit.HOST),
-        float(stage.energy_j.sum()) + machine.chip["energy.static"] * stage.duration_ps * 1e-12,
+        float(stage.energy_j.sum()) + machine.chip.energy.static_w * stage.duration_ps * 1e-12,
     )

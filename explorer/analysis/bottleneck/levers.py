@@ -35,7 +35,7 @@ class Lever(NamedTuple):
 
 
 def _streams_from_cards(run: Run) -> bool:
-    return "cards.capacity" in run.chip and run.machine.dram is not None
+    return run.chip.has_cards and run.machine.dram is not None
 
 
 def _paid_by(stage: Stage) -> dict[str, bool]:
@@ -74,7 +74,7 @@ def _unfelt(run: Run, stages: Iterable[Stage] | None) -> set[str]:
 def _link_levers(run: Run, level_name: str) -> list[Lever]:
     """For one level of links or, without a name, for the chip's own ports."""
     levels = [(number, level) for number, level in link_levels(run.chip).items() if level.name == level_name]
-    ports = Lever(f"2 × {run.chip.get('links.label')} rate", ("links.bandwidth",))
+    ports = Lever(f"2 × {run.chip.links.label} rate", ("links.bandwidth",))
     if not levels:
         return [ports]
     number, level = levels[0]
@@ -96,7 +96,7 @@ def _levers(run: Run, cause: str) -> list[Lever]:
     chip, on_cards = run.chip, _streams_from_cards(run)
     if cause.partition(".")[0] == "link":
         return _link_levers(run, level_of(cause))
-    store = next((key for key in ("shared_sram.capacity", "clusters.sram") if key in chip), "tiles.sram")
+    store = next((key for key in ("shared_sram.capacity", "clusters.sram") if key in chip.figures), "tiles.sram")
     vector_keys = ("vector.ops_per_cycle", "vector.nonlinear_per_cycle", "vector.sorted_per_cycle", "layout.bandwidth")
     access_keys = ("noc.hop_latency", "shared_sram.latency", "cards.latency" if on_cards else "dram.latency")
     host_link = Lever("2 × host link rate", ("host.bandwidth",))
@@ -106,7 +106,7 @@ def _levers(run: Run, cause: str) -> list[Lever]:
         "vector": [Lever("2 × vector rate", (*vector_keys, "collectives.reduce_bandwidth"))],
         "sram": [Lever("2 × SRAM rate", ("tiles.sram_bandwidth", "shared_sram.bandwidth", "clusters.sram_bandwidth"))],
         "noc": [Lever("2 × NoC rate", ("noc.link_bandwidth", "noc.port_bandwidth"))],
-        "dram": [Lever(f"2 × {chip.get('dram.label')} rate", _CARD_KEYS if on_cards else ("dram.bandwidth",))],
+        "dram": [Lever(f"2 × {chip.dram.label} rate", _CARD_KEYS if on_cards else ("dram.bandwidth",))],
         "link_latency": [Lever("½ link latency", _link_latency_keys(run))],
         "host": [host_link],
         "host_wait": [Lever("2 × host cores", ("host.cores",)), host_link],
@@ -140,7 +140,7 @@ def setting_figures(run: Run, cause: str, stages: Sequence[Stage] | None = None)
         "reads": ["dram.latency"],
         "link": ["links.efficiency", "collectives.eager_efficiency"],
     }.get(cause.partition(".")[0], [])
-    return list(dict.fromkeys(keys + [key for key in others if key in run.chip and key not in unfelt]))
+    return list(dict.fromkeys(keys + [key for key in others if key in run.chip.figures and key not in unfelt]))
 
 
 def figure_name(key: str) -> str:

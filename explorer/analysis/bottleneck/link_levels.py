@@ -24,14 +24,14 @@ def link_levels(chip: Chip) -> dict[int, LinkLevel]:
     levels = {}
     for number, level in enumerate(chip.levels):
         if number == 0:
-            levels[number] = LinkLevel(level.name, chip["links.label"], chip["links.label"])
+            levels[number] = LinkLevel(level.name, chip.links.label, chip.links.label)
         else:
             words = f"{level.name} {'network' if level.topology == 'switch' else 'links'}"
             levels[number] = LinkLevel(level.name, words[0].upper() + words[1:], f"the {words}")
-    if "cards.capacity" in chip:
+    if chip.has_cards:
         levels[TO_CARD] = LinkLevel("cards", "Card links", "the links to the cards")
         levels[CARD_NETWORK] = LinkLevel("card network", "Card network", "the cards' network")
-    if chip.get("links.behind_host"):
+    if chip.links.behind_host:
         levels[TO_NIC] = LinkLevel("host link", "Link to the NIC", "the host link to the NIC")
     return levels
 
@@ -47,7 +47,7 @@ def busy_by_level(chip: Chip, stage: Stage) -> dict[int, float]:
     """For each level that a stage's collective crosses, the share of the time that its fullest link works."""
     if not (stage.way and stage.exchange):
         return {}
-    port_bytes_per_s = chip["links.bandwidth"] * chip["links.efficiency"]
+    port_bytes_per_s = chip.links.bytes_per_s * chip.links.efficiency
     held_s = defaultdict[tuple[int, int], float](float)  # by level and port; phases on different ports overlap
     for phase, crossing in zip(stage.way.phases, stage.way.crossings, strict=True):
         seconds = phase.sent_bytes * stage.exchange.share / SHARES * crossing.load / port_bytes_per_s
@@ -79,6 +79,6 @@ def rate_keys(system: System, number: int) -> tuple[str, ...]:
         return ("links.bandwidth",)
     # A level is no faster than the chip's ports that lead to it.
     ports = system.links["ports"][system.links["level"] == number].max(initial=0)
-    if ports * chip["links.bandwidth"] < 2 * level.bandwidth:
+    if ports * chip.links.bytes_per_s < 2 * level.bandwidth:
         return (f"scale_out.{level.name}.bandwidth", "links.bandwidth")
     return (f"scale_out.{level.name}.bandwidth",)

@@ -25,9 +25,9 @@ from explorer.analysis.metrics.plans import describe_split, divide_time
 from explorer.analysis.result import Result
 from explorer.engine.engine import Cancellation, Engine
 from explorer.errors import InputError
-from explorer.hardware.chip import load_chip
 from explorer.hardware.machine import Machine
 from explorer.hardware.spec.keys import section_of
+from explorer.hardware.spec.loading import load_chip
 from explorer.hardware.system.system import with_card_memory
 from explorer.plan.options import Options
 from explorer.simulation.kernel_runs import Stager
@@ -76,7 +76,7 @@ class Trials:
     def outcome(self, options: Options, keys: tuple[str, ...], judges: bool = False) -> _Outcome | None:
         """None if the changed run cannot be made, or no longer has the scope."""
         reaches_out = any(section_of(key) in _BEYOND_THE_CHIP for key in keys) and any(
-            use.stage.exchange or "cards.capacity" in self.run.chip for use in self.uses
+            use.stage.exchange or self.run.chip.has_cards for use in self.uses
         )
         try:
             if self.scope == "run" or reaches_out:
@@ -124,7 +124,7 @@ class Trials:
 
     def _stage_anew(self, options: Options, judges: bool) -> _Outcome:
         chip = load_chip(options.chip, options.settings)
-        if self.run.machine.dram and "dram.capacity" not in chip:
+        if self.run.machine.dram and not chip.has_dram:
             chip = with_card_memory(chip, self.run.split.chips)
         machine = Machine(chip)
         engine, uses = self._restaged(machine)

@@ -158,7 +158,7 @@ def explain(
     behind = close_behind(cause, _busy_under(cause, uses, result.totals))
     sentence += describe_close_behind(run.chip, behind)
     if is_throttled:
-        sentence += f" The power cap holds the clock to {format_si(run.chip['clock'] * clock_share, 'Hz')}."
+        sentence += f" The power cap holds the clock to {format_si(run.chip.clock_hz * clock_share, 'Hz')}."
     if scope == "run":
         sentence += _describe_path(result)
     return Explanation(

@@ -36,7 +36,7 @@ COMPONENTS = ("Matrix units", "Vector units", "SRAM", "NoC", "DRAM", "Links")
 
 
 def energy_inputs(chip: Chip, dtype: str, is_throttled: bool) -> tuple[Figure, ...]:
-    mac = own if (own := f"energy.macs.{dtype}") in chip else "energy.mac"
+    mac = f"energy.macs.{dtype}" if dtype in chip.energy.macs_j else "energy.mac"
     prices = (mac if key == "energy.mac" else key for key in _ENERGY_KEYS)
     return inputs(chip, *("power_cap", "energy.voltage_exponent") * is_throttled, *prices)
 
@@ -77,7 +77,7 @@ def derive_operator(result: Result, index: int, key: str) -> Derivation:
         case "dram_traffic_bytes":
             return _dram_traffic(run, stage, totals.dram_bytes)
         case "energy_j":
-            static = ("Static", chip["energy.static"] * time.value)
+            static = ("Static", chip.energy.static_w * time.value)
             terms = largest_shares([*((COMPONENTS[at], stage.energy_j[at]) for at in Component), static], "J")
             sentence = "Each MAC, vector operation and byte of the trace times its price, plus static power × time."
             if (share := chip.energy_share(stage.clock_share)) < 1:

@@ -14,7 +14,7 @@ _PARTS = dict(zip(POWER_ROWS, ("Static", *COMPONENTS), strict=True))
 
 def _clock(result: Result) -> Derivation:
     run = result.run
-    uses, full_hz = list_uses(result, "run", 0), run.chip["clock"]
+    uses, full_hz = list_uses(result, "run", 0), run.chip.clock_hz
     times_ps = [(use.time_ps, use.stage.clock_share) for use in uses]
     slowed = sum(time_ps for time_ps, share in times_ps if share < 1) / (sum(time_ps for time_ps, _ in times_ps) or 1)
     lowest = min(share for _, share in times_ps)
@@ -47,7 +47,7 @@ def derive_power(result: Result, summary: dict[str, Any], key: str, tail: str) -
             Term("Power per chip", summary["avg_power_w"] / chips.value, "W"), sentence, (*terms, chips), used
         )
     if key == "peak_power_w":
-        static = Term("Static, of all chips", chip["energy.static"] * chips.value, "W")
+        static = Term("Static, of all chips", chip.energy.static_w * chips.value, "W")
         dynamic = Term("Dynamic, of those at work together", summary[key] - static.value, "W")
         sentence = "The highest mean over a short window, plus static power. The cap holds only an operator's mean."
         return Derivation(Term("Peak power", summary[key], "W"), sentence, (dynamic, static, window), used)

@@ -14,8 +14,8 @@ from explorer.analysis.metrics.formats_used import arithmetic_shares, mean_peak_
 from explorer.analysis.metrics.operators import mean_clock, repeats, slot_figures, times_run
 from explorer.analysis.metrics.run_path import PATH_PARTS, part_times_s
 from explorer.analysis.result import Result
-from explorer.hardware.chip import load_chip
 from explorer.hardware.spec.figures import Figure
+from explorer.hardware.spec.loading import load_chip
 from explorer.simulation.run import Run, Slot
 from explorer.wording.limits import STAGE_TIMES
 
@@ -219,7 +219,7 @@ def _total(result: Result, summary: dict[str, Any], key: str, tail: str) -> Deri
         sentence = "The cycles of the busiest matrix unit, over all its blocks, with loading, fill, drain and padding."
         at_full_clock = Term(
             "At the full clock and its efficiency",
-            summary[key] / run.chip["clock"] / run.chip["matrix.efficiency"],
+            summary[key] / run.chip.clock_hz / run.chip.matrix.efficiency,
             "s",
         )
         return Derivation(

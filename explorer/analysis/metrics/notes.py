@@ -15,7 +15,7 @@ def list_notes(run: Run, times: dict[str, float]) -> list[str]:
     """`times` is as `plans.divide_time` gives it."""
     notes, pp = [], run.split.pp
     if (mean_share := mean_clock(run)) < 0.995:
-        cap, clock = run.chip.figures["power_cap"].text, format_si(run.chip["clock"] * mean_share, "Hz")
+        cap, clock = run.chip.figures["power_cap"].text, format_si(run.chip.clock_hz * mean_share, "Hz")
         full = run.chip.figures["clock"].text
         notes.append(f"The {cap} cap holds the clock to a mean of {clock}, of {full}. --set power_cap=… moves it.")
     if run.split.chunks > 1:
@@ -27,7 +27,7 @@ def list_notes(run: Run, times: dict[str, float]) -> list[str]:
     if times["host_wait_s"]:
         waiting, hosts = format_share(times["host_wait_s"] / run.latency_s), counted(run.system.hosts, "host")
         notes.append(f"The chips wait {waiting} of the time for data from {hosts}. --set host.count=… adds more.")
-    if "cards.capacity" in run.chip and run.machine.dram:
+    if run.chip.has_cards and run.machine.dram:
         notes.append(f"SRAM is too small, so tensors stream from the memory of {run.system.cards:,} interface cards.")
     if run.partition.hosted_bytes:
         hosted, share = format_bytes(run.partition.hosted_bytes), format_share(hosted_share(run.partition, run.formats))

@@ -79,7 +79,7 @@ def _work_out_figures(result: Result) -> list[Figures]:
     # A team is the replicas that share a set of experts, working on one micro-batch each.
     teams = Fraction(run.sizes.batch, sizes.batch * sizes.sharing.busy_replicas)
     busy_ps = sum(slot.stage.duration_ps * times_run(run, slot) for slot in run.slots)
-    static_j_per_ps = split.chips * run.chip["energy.static"] * run.latency_s / busy_ps
+    static_j_per_ps = split.chips * run.chip.energy.static_w * run.latency_s / busy_ps
     known: dict[tuple[object, ...], Figures] = {}
     for slot in run.slots:
         stage, whole, shard = slot.stage, result.whole_layers[slot.layer], run.partition.layers[slot.layer]
@@ -129,7 +129,7 @@ def _describe(result: Result, index: int, figures: Figures, is_folded: bool) -> 
         "hidden_communication_s": slot.hidden_ps * 1e-12,
         "exposed_communication_s": slot.exposed_ps * 1e-12,
         "algorithm": result.algorithm(slot.stage),
-        "clock_hz": run.chip["clock"] * slot.stage.clock_share,
+        "clock_hz": run.chip.clock_hz * slot.stage.clock_share,
         "fused": list(slot.stage.work.fused),
     }
 

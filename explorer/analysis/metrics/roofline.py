@@ -53,8 +53,8 @@ def build_roofline(result: Result) -> Roofline:
         ports = machine.of_unit(Unit.SRAM) & np.isin(resources["node"], machine.store.nodes)
         levels.append((Roof(machine.store.name, float(resources["rate"][ports].sum())), "amount", ports))
     name = machine.tile_sram.name
-    name = f"{run.chip['tiles.label']} {name}" if any(roof.name == name for roof, *_ in levels) else name
-    feeding = Roof(name, run.chip["tiles.sram_bandwidth"] * len(machine.tiles))
+    name = f"{run.chip.tiles.label} {name}" if any(roof.name == name for roof, *_ in levels) else name
+    feeding = Roof(name, run.chip.tiles.sram_bytes_per_s * len(machine.tiles))
     levels.append((feeding, "fed_bytes", np.isin(resources["node"], machine.tiles)))
 
     slots: dict[Stage, list[int]] = {}

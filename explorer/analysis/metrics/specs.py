@@ -16,18 +16,18 @@ class Total(NamedTuple):
 def describe_chip(chip: Chip) -> dict[str, Any]:
     return {
         "name": chip.name,
-        "about": chip["about"],
-        "tiles": chip.tiles,
-        "clock_hz": chip["clock"],
+        "about": chip.about,
+        "tiles": chip.tiles.count,
+        "clock_hz": chip.clock_hz,
         "peak_flops_per_s": chip.peak_flops_per_s,
         "vector_ops_per_s": chip.vector_ops_per_s,
         "sram_bytes": chip.sram_bytes,
-        "dram_bytes": chip.get("dram.capacity"),
-        "dram_bytes_per_s": chip.get("dram.bandwidth"),
+        "dram_bytes": chip.dram.capacity_bytes,
+        "dram_bytes_per_s": chip.dram.bytes_per_s,
         "link_bytes_per_s": chip.link_bytes_per_s,
-        "tdp_w": chip["tdp"],
-        "power_cap_w": chip["power_cap"],
-        "caution": chip["caution"],
+        "tdp_w": chip.tdp_w,
+        "power_cap_w": chip.power_cap_w,
+        "caution": chip.caution,
         "totals": [total._asdict() for total in chip_totals(chip)],
         "figures": [
             {
@@ -46,17 +46,17 @@ def describe_chip(chip: Chip) -> dict[str, Any]:
 def chip_totals(chip: Chip) -> list[Total]:
     peak = f"peak.{chip.default_dtype}"
     totals = [
-        ("Tiles", f"{chip.tiles:,}", ("tiles.count" if "tiles.count" in chip else "tiles.grid",)),
+        ("Tiles", f"{chip.tiles.count:,}", ("tiles.count" if "tiles.count" in chip.figures else "tiles.grid",)),
         ("SRAM", format_bytes(chip.sram_bytes), ("tiles.sram", "clusters.sram", "shared_sram.capacity")),
         (
             "Matrix : vector rate",
-            f"{format_number(chip[peak] / chip.vector_ops_per_s)} : 1",
+            f"{format_number(chip.figures[peak].value / chip.vector_ops_per_s)} : 1",
             (peak, "vector.ops_per_cycle"),
         ),
     ]
-    if "links.count" in chip:
+    if chip.has_links:
         totals.append(("All links", format_si(chip.link_bytes_per_s, "B/s"), ("links.count", "links.bandwidth")))
-    return [_total(chip, name, text, [key for key in keys if key in chip]) for name, text, keys in totals]
+    return [_total(chip, name, text, [key for key in keys if key in chip.figures]) for name, text, keys in totals]
 
 
 def _total(chip: Chip, name: str, text: str, keys: list[str]) -> Total:

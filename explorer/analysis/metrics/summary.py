@@ -119,7 +119,7 @@ def summarise_totals(result: Result) -> dict[str, Any]:
 def _energy_by_component(result: Result, total_j: float) -> dict[str, float]:
     """The dynamic part is divided as on the simulated chips."""
     run = result.run
-    static_j = run.chip["energy.static"] * run.split.chips * run.latency_s
+    static_j = run.chip.energy.static_w * run.split.chips * run.latency_s
     dynamic = np.sum([stage.energy_j * count for (_, stage), count in _count_stages(run).items()], axis=0)
     parts = [static_j, *((total_j - static_j) * dynamic / (dynamic.sum() or 1)).tolist()]
     return dict(zip(POWER_ROWS, parts, strict=True))
@@ -146,7 +146,7 @@ def summarise(result: Result) -> dict[str, Any]:
         "matrix_cycles": _matrix_cycles(run),
         "matrix_sram_elements": _matrix_traffic(run),
         "energy_by_component_j": _energy_by_component(result, totals["energy_j"]),
-        "peak_power_w": peak_dynamic_power_w(result) * working + chip["energy.static"] * split.chips,
+        "peak_power_w": peak_dynamic_power_w(result) * working + chip.energy.static_w * split.chips,
         "peak_power_window_s": PEAK_WINDOW_PS * 1e-12,
         "sram": _sram_peaks(run),
         "memory": partition.footprint._asdict() | {"capacity_bytes": capacity_bytes(run.machine)},

@@ -80,7 +80,7 @@ class Shader:
         else:
             values, when = self._now(colouring, instant), "this turn" if colouring == "link load" else "now"
         chip, is_power = self.machine.chip, colouring == "power"
-        title, top = f"{_TITLES[colouring]}, {when}", chip["tdp"] / chip.tiles if is_power else 1
+        title, top = f"{_TITLES[colouring]}, {when}", chip.tdp_w / chip.tiles.count if is_power else 1
         return Shades(title, self._by_part(colouring, values), colouring == "link load", top, "W" * is_power)
 
     def _by_part(self, colouring: str, values: Rows) -> Rows:

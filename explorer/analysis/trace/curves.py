@@ -99,7 +99,7 @@ def amounts_per_s(result: Result, edges_ps: Rows) -> Rows:
 def power_w(result: Result, edges_ps: Rows, even_ps: int = 0) -> Rows:
     """Of one chip at work: static power, then a row for each Component."""
     dynamic = _mean_rates(result, edges_ps, Recording.energy_j, lambda stage: stage.energy_j, even_ps) * 1e12
-    return np.vstack([np.full(len(edges_ps) - 1, result.run.chip["energy.static"]), dynamic])
+    return np.vstack([np.full(len(edges_ps) - 1, result.run.chip.energy.static_w), dynamic])
 
 
 def buffer_bytes(result: Result, edges_ps: Rows, even_ps: int = 0) -> Rows:

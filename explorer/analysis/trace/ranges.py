@@ -41,7 +41,7 @@ def total_range(result: Result, from_ps: int, to_ps: int) -> RangeTotals:
 def _level_facts(result: Result, totals: RangeTotals) -> list[tuple[str, str]]:
     """The levels that hold messages up."""
     chip = result.run.chip
-    shares = {chip["links.label"]: float(totals.busy[Unit.LINK_OUT])}
+    shares = {chip.links.label: float(totals.busy[Unit.LINK_OUT])}
     for title, share in zip(uplink_titles(chip), totals.uplinks_busy.tolist(), strict=True):
         shares[title] = max(shares.get(title, 0.0), share)
     return [(title, f"{format_share(min(share, 1))} busy") for title, share in shares.items() if share]

@@ -110,7 +110,7 @@ class TileRecord:
             tuple(int(extents[dim][seat, variant] * extents[G][seat, variant]) for dim in product.axes)
             for extents in (blocks.timed_extents(), blocks.extents)
         )
-        is_systolic, drains = chip["matrix.structure"] == "systolic", bool(blocks.is_last(K)[variant])
+        is_systolic, drains = chip.matrix.structure == "systolic", bool(blocks.is_last(K)[variant])
         block = BlockCycles(blocks.unit, is_systolic, timed, real, drains)
         return UnitTask(block, int(span["start_ps"]), int(span["end_ps"]), int(span["task"]))
 

@@ -53,7 +53,7 @@ def list_members(result: Result) -> dict[str, Rows]:
 
 def link_track_title(result: Result) -> str:
     run = result.run
-    return "Busiest link level" if len(run.system.levels) > 1 else run.chip.get("links.label", "")
+    return "Busiest link level" if len(run.system.levels) > 1 else run.chip.links.label
 
 
 def _folded_values(result: Result, edges_ps: Rows, even_ps: int) -> dict[str, Rows]:

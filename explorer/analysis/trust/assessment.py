@@ -32,7 +32,7 @@ def _factors(chip: Chip, end: int, doubted: tuple[str, ...]) -> dict[str, float]
     factors = dict.fromkeys(_SPREADS, 1.0)
     for kind, spreads in _SPREADS.items():
         for key, spread in spreads.items():
-            if key in chip and chip.figures[key].status in doubted:
+            if key in chip.figures and chip.figures[key].status in doubted:
                 factors[kind] *= spread[end]
     return factors
 
@@ -45,9 +45,7 @@ def _varied_share(result: Result, stage: Stage, factors: dict[str, float]) -> fl
         share * factors[kind] * (stage.clock_share if kind == "matrix" else 1) for kind, share in busy.items()
     )
     energy_j = stage.energy_j.sum() + stage.energy_j[Component.MATRIX] * (factors["power"] - 1)
-    return max(
-        busiest + rest, energy_j / (chip["power_cap"] - chip["energy.static"]) / max(stage.duration_ps, 1) * 1e12
-    )
+    return max(busiest + rest, energy_j / (chip.power_cap_w - chip.energy.static_w) / max(stage.duration_ps, 1) * 1e12)
 
 
 def _varied_range(result: Result, doubted: tuple[str, ...]) -> tuple[float, float]:
@@ -66,7 +64,7 @@ def _range(result: Result, evidence: Evidence, is_changed: bool) -> tuple[float,
     if evidence.error is None:
         # A constant that was fitted to other work is a guess for this, and the chip will do no better than on that.
         low, high = _varied_range(result, ("estimated", "fitted"))
-        errors = [entry["error"] for entry in result.run.chip["accuracy"] if entry["work"] != "power"]
+        errors = [entry["error"] for entry in result.run.chip.accuracy if entry["work"] != "power"]
         doubt = max([_LEAST_DOUBT, *(1 + error for error in errors)])
     else:
         low, high = _varied_range(result, ("estimated",)) if is_changed else (1.0, 1.0)
@@ -78,7 +76,7 @@ def _unchecked_words(chip: Chip, evidence: Evidence) -> str:
     if evidence.gaps:
         named = "; ".join(evidence.gaps[:_MOST_GAPS_NAMED])
         return f"{chip.name} is unchecked against silicon on such work. Its measurements do not cover: {named}."
-    if any(entry["work"] != "power" for entry in chip["accuracy"]):
+    if any(entry["work"] != "power" for entry in chip.accuracy):
         return (
             f"{chip.name} counts as unchecked: its file does not say which formats and sizes were measured. "
             "Calibrate it again to record them."

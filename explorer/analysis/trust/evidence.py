@@ -23,7 +23,7 @@ class Evidence:
 
 def find_evidence(run: Run) -> Evidence:
     # An entry that does not say what it covers could be of any format and size, so it vouches for none.
-    known = {entry["work"]: entry for entry in run.chip["accuracy"] if entry["covers"]}
+    known = {entry["work"]: entry for entry in run.chip.accuracy if entry["covers"]}
     if not known:
         return Evidence()
     whole = whole_of(run)

@@ -12,7 +12,7 @@ from explorer.decisions.compare.ranking import Contender, rank, unlike
 from explorer.decisions.compare.sides import Comparison, Runs, Side
 from explorer.decisions.cost.estimate import cost_of
 from explorer.errors import InputError
-from explorer.hardware.chip import load_chip
+from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
 from explorer.plan.parallel.search import Planner
 from explorer.wording.conditions import changed_options
@@ -62,7 +62,7 @@ def _entry(side: Side, footing: Footing, runs: Runs) -> tuple[Result | None, dic
         "needs": _needs(result, summary["memory"]["capacity_bytes"]),
         "formats": describe_formats(run),
         "is_sparse": run.formats.is_sparse,
-        "dense_peak_flops_per_s": run.chip[f"peak.{run.formats.arithmetic}"],
+        "dense_peak_flops_per_s": run.chip.peak_flops_per_s[run.formats.arithmetic],
     }
 
 

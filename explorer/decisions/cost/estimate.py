@@ -29,13 +29,13 @@ def itemise(system: System, changes: Prices) -> list[Item]:
     """A host that has room for more chips is shared with other work, unless the number of hosts is pinned."""
     chip, chips = system.chip, system.chips
     price = dict.fromkeys(PRICES, 0.0) | {name: one.value for name, one in quote(chip, changes).items()}
-    hosts = system.hosts if "host.count" in chip or not system.hosts else chips / chip["host.chips"]
+    hosts = system.hosts if chip.host.count is not None or not system.hosts else chips / chip.host.chips
     is_switch = system.nodes["kind"] == NodeKind.SWITCH
     switches = sum(chip.levels[at].switches if at >= 0 else 1 for at in system.nodes["level"][is_switch].tolist())
     payload_bytes_per_s = float(system.links["bytes_per_s"][is_switch[system.links["target"]]].sum())
-    switched_tb_per_s = payload_bytes_per_s / chip.get("links.efficiency", 1) / 1e12
+    switched_tb_per_s = payload_bytes_per_s / (chip.links.efficiency or 1) / 1e12
     items = [
-        Item("Chips", chips, chips * price["chip"], chips * chip["power_cap"]),
+        Item("Chips", chips, chips * price["chip"], chips * chip.power_cap_w),
         Item("Hosts", hosts, hosts * price["host"], hosts * price["host_power"]),
         Item("Cards", system.cards, system.cards * price["card"], system.cards * price["card_power"]),
         Item("Switches", switches, switched_tb_per_s * price["switch"], switched_tb_per_s * price["switch_power"]),
@@ -52,7 +52,7 @@ def cost_of(system: System, summary: Mapping[str, Any], changes: Prices) -> dict
     quotes, items, unit = quote(system.chip, changes), itemise(system, changes), unit_of(summary)
     used, with_cooling = quotes["utilisation"].value / 100, 1 + quotes["cooling"].value / 100
     purchase_usd, others_w = sum(item.purchase_usd for item in items), sum(item.rated_power_w for item in items[1:])
-    power_w, idle_w = summary["avg_power_w"] + others_w, system.chips * system.chip["energy.static"] + others_w
+    power_w, idle_w = summary["avg_power_w"] + others_w, system.chips * system.chip.energy.static_w + others_w
     capital = purchase_usd / (quotes["lifetime"].value * _HOURS_A_YEAR)
     electricity = (used * power_w + (1 - used) * idle_w) * with_cooling / 1000 * quotes["electricity"].value
     return {

@@ -7,8 +7,8 @@ from explorer.analysis.bottleneck.causes import bound_of
 from explorer.analysis.bottleneck.why import run_cause
 from explorer.analysis.result import Result
 from explorer.decisions.cost.prices import format_dollars
-from explorer.hardware.chip import load_chip
 from explorer.hardware.silicon import estimate_silicon
+from explorer.hardware.spec.loading import load_chip
 from explorer.units.display import (
     format_bytes,
     format_number,

@@ -14,7 +14,7 @@ from explorer.decisions.sweep.pools import DaskPool, LocalPool
 from explorer.decisions.sweep.task import Answer, Outcome, Task
 from explorer.engine.engine import Cancellation, Cancelled
 from explorer.errors import InputError
-from explorer.hardware.chip import load_chip
+from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
 from explorer.study.embedding import pack
 from explorer.workload.models import hub_repository, load_model

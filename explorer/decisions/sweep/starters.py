@@ -19,8 +19,8 @@ def offered_keys(run: Run) -> list[str]:
 
 def usual_values(run: Run, key: str) -> str:
     chip, chips = run.chip, run.split.chips
-    if key in KEYS and key in chip:
-        kind, value = KEYS[key].kind, chip[key]
+    if key in KEYS and key in chip.figures:
+        kind, value = KEYS[key].kind, chip.figures[key].value
         if isinstance(kind, Quantity | Number):
             tried = (round(value * factor) if isinstance(value, int) else value * factor for factor in (0.5, 1, 2, 4))
             return ", ".join(dict.fromkeys(spell(kind, one, 4) for one in tried if kind.lowest <= one <= kind.highest))
@@ -51,6 +51,6 @@ def starter(run: Run, name: str) -> list[tuple[str, str]]:
         keys, held = ["batch", "dtype"], [("chips", str(run.split.chips))]
         held += [("phase", "decode")] * (run.sizes.phase == "prefill" and "decode" in phases_of(run.model))
     elif name == "Chip design":
-        keys = [f"peak.{run.formats.arithmetic}", "dram.bandwidth" if "dram.bandwidth" in run.chip else "tiles.sram"]
+        keys = [f"peak.{run.formats.arithmetic}", "dram.bandwidth" if run.chip.has_dram else "tiles.sram"]
     values = {key: usual_values(run, key) for key in keys} | ({"batch": "1..256:x4"} if name == "Chip count" else {})
     return [*values.items(), *held]

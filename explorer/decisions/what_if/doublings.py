@@ -9,9 +9,9 @@ from explorer.decisions.spelling import spell
 from explorer.decisions.sweep.metrics import rate_key
 from explorer.decisions.what_if.variant import edited
 from explorer.errors import InputError
-from explorer.hardware.chip import load_chip
 from explorer.hardware.silicon import estimate_silicon
 from explorer.hardware.spec.keys import KEYS
+from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
 from explorer.simulation.run import Run
 
@@ -35,10 +35,12 @@ class Purchase(NamedTuple):
 
 
 def _resources(run: Run) -> dict[str, dict[str, str]]:
-    chip, (columns, rows) = run.chip, run.chip["tiles.grid"]
+    chip, (columns, rows) = run.chip, run.chip.tiles.grid
     keys: dict[str, Sequence[str]] = {
         "2 × MACs": [f"matrix.macs_per_cycle.{dtype}" for dtype in chip.dtypes],
-        "2 × SRAM size": [key for key in ("tiles.sram", "clusters.sram", "shared_sram.capacity") if key in chip],
+        "2 × SRAM size": [
+            key for key in ("tiles.sram", "clusters.sram", "shared_sram.capacity") if key in chip.figures
+        ],
     }
     for cause in ("dram", "vector", "sram", "noc", *["link"] * (run.split.chips > 1), "power"):
         keys |= dict(levers_for(run, cause))
@@ -46,8 +48,8 @@ def _resources(run: Run) -> dict[str, dict[str, str]]:
         name: {key: spell(KEYS[key].kind, improved(chip, key, 2)) for key in own} for name, own in keys.items()
     }
     resources["2 × tiles"] = {"tiles.grid": f"{2 * columns}x{rows}" if columns <= rows else f"{columns}x{2 * rows}"}
-    if "tiles.count" in chip:
-        resources["2 × tiles"]["tiles.count"] = str(2 * chip.tiles)
+    if "tiles.count" in chip.figures:
+        resources["2 × tiles"]["tiles.count"] = str(2 * chip.tiles.count)
     return resources
 
 

@@ -8,10 +8,11 @@ from explorer.decisions.spelling import as_stated
 from explorer.errors import InputError
 from explorer.files.text import write_whole
 from explorer.files.toml_files import toml_text
-from explorer.hardware.chip import Chip, load_chip
+from explorer.hardware.chip import Chip
 from explorer.hardware.spec.keys import KEYS
 from explorer.hardware.spec.kinds import Number, Pair
 from explorer.hardware.spec.layers import name_as_parent, override_layer
+from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
 from explorer.study.unpacking import unpacked_folder
 
@@ -41,9 +42,9 @@ def save_variant(options: Options, path: Path) -> None:
     table["name"] = f"{chip.name} ({path.stem})"
     table |= dict.fromkeys(sorted(layer.removed), "none")
     for key, entry in layer.entries.items():
-        table[key] = chip[key] if isinstance(KEYS[key].kind, Number | Pair) else entry.raw
+        table[key] = chip.figures[key].value if isinstance(KEYS[key].kind, Number | Pair) else entry.raw
     if layer.level_edits:
-        table["scale_out"] = as_stated(KEYS["scale_out"].kind, chip["scale_out"])
+        table["scale_out"] = as_stated(KEYS["scale_out"].kind, chip.scale_out)
     # TOML cannot both remove a table and fill it.
     if clashes := [gone for gone in layer.removed if any(key.startswith(f"{gone}.") for key in table)]:
         raise InputError("a file cannot both remove and set this", "Take one of the edits back.", key=clashes[0])

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from explorer.decisions.spelling import spell
 from explorer.decisions.sweep.axes import setting_key, with_setting
-from explorer.hardware.chip import Chip, load_chip
+from explorer.hardware.chip import Chip
 from explorer.hardware.silicon import estimate_silicon
 from explorer.hardware.spec.keys import KEYS
+from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
 
 _SILICON_KEYS = ("die_area", "energy.static")
@@ -22,16 +23,20 @@ class Change(NamedTuple):
     origin: str  # edited, follows, estimated from the area, or just differs
 
 
+def _value(chip: Chip, key: str) -> object:
+    return chip.figures[key].value if key in chip.figures else None
+
+
 def _silicon_settings(reference: str, settings: tuple[str, ...]) -> tuple[str, ...]:
     """Not for a figure that was set by hand, or whose default already follows the change."""
     original, variant = load_chip(reference), load_chip(reference, settings)
     if not (silicon := estimate_silicon(original, variant)).added_m2:
         return ()
-    values, stated = (silicon.area_m2, original["energy.static"] + silicon.static_w), set(map(setting_key, settings))
+    values, stated = (silicon.area_m2, original.energy.static_w + silicon.static_w), set(map(setting_key, settings))
     return tuple(
         f"{key}={spell(KEYS[key].kind, value, _DIGITS)}"
         for key, value in zip(_SILICON_KEYS, values, strict=True)
-        if key not in stated and variant.get(key) == original.get(key)
+        if key not in stated and _value(variant, key) == _value(original, key)
     )
 
 
@@ -60,10 +65,10 @@ def list_changes(baseline: Chip, variant: Chip, options: Options) -> list[Change
     origins = dict.fromkeys(map(setting_key, options.settings), "estimated")
     origins |= dict.fromkeys(map(setting_key, own_settings(options)), "edited")
     changes = []
-    for key in (key for key in KEYS if KEYS[key].is_figure and baseline.get(key, None) != variant.get(key, None)):
-        before, after = (chip.figures[key].text if key in chip else "none" for chip in (baseline, variant))
+    for key in (key for key in KEYS if KEYS[key].is_figure and _value(baseline, key) != _value(variant, key)):
+        before, after = (chip.figures[key].text if key in chip.figures else "none" for chip in (baseline, variant))
         if before == after:
-            before, after = (spell(KEYS[key].kind, chip[key], 8) for chip in (baseline, variant))
+            before, after = (spell(KEYS[key].kind, chip.figures[key].value, 8) for chip in (baseline, variant))
         if before != after:
             changes.append(Change(key, before, after, origins.get(key, "follows" if options.settings else "differs")))
     return sorted(changes, key=lambda change: change.origin != "edited")

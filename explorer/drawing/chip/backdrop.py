@@ -147,7 +147,7 @@ class Backdrop:
     def _rule_cells(self, painter: QPainter, box: list[float]) -> None:
         """The array's rows and columns; where they are too many to see, groups of them."""
         x, y, width, height = box
-        rows, columns = self.chip["matrix.array"]
+        rows, columns = self.chip.matrix.array
         group = 2 ** max(0, math.ceil(math.log2(7 * max(rows / height, columns / width))))
         rules: list[tuple[float, ...]] = [(x, y + height * row / rows, width, 1) for row in range(group, rows, group)]
         rules += [(x + width * column / columns, y, 1, height) for column in range(group, columns, group)]
@@ -201,17 +201,21 @@ class Backdrop:
         for meter in portions(self.boxes[self._shown(Role.TILE)], self.geometry.parts[-1].portion).tolist():
             if meter[3] < 18:
                 break
-            draw_label(painter, QRectF(*meter), self.chip["tiles.sram_label"], theme.TEXT, 11, backing=_backing())
+            draw_label(painter, QRectF(*meter), self.chip.tiles.sram_label, theme.TEXT, 11, backing=_backing())
         for node in self._shown(Role.ENGINE, Role.HOST):
             is_host = self.floorplan.nodes[node].role is Role.HOST
             ink = theme.TEXT if is_host or len(self.machine.engines) else theme.FAINT
             draw_label(
-                painter, QRectF(*self.boxes[node]), self.chip["host.label" if is_host else "collectives.label"], ink, 12
+                painter,
+                QRectF(*self.boxes[node]),
+                self.chip.host.label if is_host else self.chip.collectives.label,
+                ink,
+                12,
             )
-        if "links.count" in self.chip:
-            rate, chiplet = self.chip.figures["links.bandwidth"].text, self.chip.get("links.chiplet", "")
+        if self.chip.has_links:
+            rate, chiplet = self.chip.figures["links.bandwidth"].text, self.chip.links.chiplet
             self._name_by_side(
-                painter, self.geometry.nodes_of[Role.PORT].tolist(), self.chip["links.label"], rate, chiplet
+                painter, self.geometry.nodes_of[Role.PORT].tolist(), self.chip.links.label, rate, chiplet
             )
 
     def _name_by_side(self, painter: QPainter, nodes: list[int], label: str, each: str, heading: str = "") -> None:
@@ -279,10 +283,10 @@ class Backdrop:
     @cached_property
     def lane_offsets_px(self) -> Rows:
         """Streams carry each vector across all their lanes at once; other fabrics have the one wire."""
-        if self.chip["noc.topology"] != "streams":
+        if self.chip.noc.topology != "streams":
             return np.zeros(1)
         height = Box.around([self.floorplan.nodes[tile].box for tile in self.floorplan.tiles]).height
-        return np.linspace(-0.42, 0.385, self.chip["noc.lanes"]) * height * self.camera.scale
+        return np.linspace(-0.42, 0.385, self.chip.noc.lanes) * height * self.camera.scale
 
     def _paint_lanes(self, painter: QPainter) -> None:
         offsets = self.lane_offsets_px

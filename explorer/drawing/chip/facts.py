@@ -93,10 +93,10 @@ def _unit_facts(run: Run, instant: Instant, node: int) -> Facts:
     for unit, label, rate in (
         (
             Unit.MATRIX,
-            chip["matrix.label"],
-            f"{format_si(chip[f'peak.{dtype}'] / chip.tiles, 'FLOP/s')} {dtype.upper()}",
+            chip.matrix.label,
+            f"{format_si(chip.peak_flops_per_s[dtype] / chip.tiles.count, 'FLOP/s')} {dtype.upper()}",
         ),
-        (Unit.VECTOR, chip["vector.label"], f"{format_number(chip['vector.ops_per_cycle'])} operations a cycle"),
+        (Unit.VECTOR, chip.vector.label, f"{format_number(chip.vector.ops_per_cycle)} operations a cycle"),
     ):
         for resource in np.flatnonzero(machine.of_unit(unit) & (machine.resources["node"] == node)):
             facts.append((label, f"{rate}; {unit_state(instant, int(resource))}"))
@@ -108,7 +108,7 @@ def node_facts(run: Run, instant: Instant, number: int) -> tuple[str, Facts]:
     facts = [("", about)] if (about := node.about or _ROLES.get(node.role)) else []
     facts += _unit_facts(run, instant, number)
     if node.role is Role.ENGINE:
-        reducers, rate = machine.reducers[machine.engines == number], machine.chip["collectives.reduce_bandwidth"]
+        reducers, rate = machine.reducers[machine.engines == number], machine.chip.collectives.reduce_bytes_per_s
         state = (
             "off: the tiles run the collectives"
             if not len(reducers)
@@ -127,8 +127,8 @@ def node_facts(run: Run, instant: Instant, number: int) -> tuple[str, Facts]:
     if joined:
         resources = machine.wire_resources[joined]
         busiest = int(resources[instant.load[resources].argmax()])
-        rate, load = format_si(machine.resources["rate"][busiest], "B/s"), format_share(instant.load[busiest])
-        facts.append(("Busiest link", f"{rate}, {load} of this turn; now {_carrying(instant, busiest)}"))
+        speed, load = format_si(machine.resources["rate"][busiest], "B/s"), format_share(instant.load[busiest])
+        facts.append(("Busiest link", f"{speed}, {load} of this turn; now {_carrying(instant, busiest)}"))
     return node.name, facts
 
 
@@ -146,5 +146,5 @@ def file_facts(run: Run, instant: Instant, number: int, part: TilePart | None) -
         for buffer in tile_record(instant.recording, number).buffers(instant.simulated_ps):
             facts.append((buffer.flow.name, f"{format_bytes(buffer.held_bytes)} of {format_bytes(buffer.size_bytes)}"))
     keys = _FIGURES.get(part.unit if part else run.machine.floorplan.nodes[number].role, "").split()
-    figures = [run.chip.figures[key] for key in keys if key in run.chip]
+    figures = [run.chip.figures[key] for key in keys if key in run.chip.figures]
     return facts + [(KEYS[figure.key].title, f"{figure.text} ({figure.status})") for figure in figures]

@@ -53,26 +53,26 @@ class TilePart(NamedTuple):
 def tile_parts(machine: Machine) -> list[TilePart]:
     """The matrix unit first, the tile's SRAM last."""
     chip = machine.chip
-    has_vector, is_sliced = machine.vector_nodes is machine.tiles, chip["noc.topology"] == "streams"
+    has_vector, is_sliced = machine.vector_nodes is machine.tiles, chip.noc.topology == "streams"
     small = [
-        (chip["control.label"], "Control: issues the tile's commands", Unit.CONTROL),
-        (chip["control.dma_label"], "Data mover: brings blocks in and sends results out", Unit.NOC),
-        (chip["layout.label"], "Layout unit: transposes", Unit.LAYOUT),
+        (chip.control.label, "Control: issues the tile's commands", Unit.CONTROL),
+        (chip.control.dma_label, "Data mover: brings blocks in and sends results out", Unit.NOC),
+        (chip.layout.label, "Layout unit: transposes", Unit.LAYOUT),
     ]
     # Beside a central vector unit, a tile is a bare matrix unit; and a layout unit is drawn only where one is known.
     has_layout = chip.figures["layout.label"].status != "estimated"
     others: list[tuple[str, str, Unit | None]] = [*small[chip.is_static : 2 + has_layout]] if has_vector else []
-    others += [(unit["name"], unit["about"], None) for unit in chip["tiles.other_units"]]
+    others += [(unit["name"], unit["about"], None) for unit in chip.tiles.other_units]
     y, height = (0.008, 0.9) if is_sliced and not others else (0.06, 0.47 if others else 0.63)
     matrix = Box(0.05, y, 0.56 if has_vector else 0.9, height)
-    parts = [TilePart(chip["matrix.label"], "Matrix unit", matrix, Unit.MATRIX)]
+    parts = [TilePart(chip.matrix.label, "Matrix unit", matrix, Unit.MATRIX)]
     if has_vector:
-        parts.append(TilePart(chip["vector.label"], "Vector unit", Box(0.65, y, 0.3, height), Unit.VECTOR))
+        parts.append(TilePart(chip.vector.label, "Vector unit", Box(0.65, y, 0.3, height), Unit.VECTOR))
     pitch = 0.93 / max(len(others), 1)
     for at, (label, about, unit) in enumerate(others):
         parts.append(TilePart(label, about, Box(0.05 + at * pitch, 0.57, pitch - 0.03, 0.13), unit))
     meter = Box(0.05, 0.92, 0.9, 0.07) if is_sliced and not others else Box(0.05, 0.74, 0.9, 0.21)
-    return [*parts, TilePart(chip["tiles.sram_label"], "The tile's own SRAM", meter, Unit.SRAM)]
+    return [*parts, TilePart(chip.tiles.sram_label, "The tile's own SRAM", meter, Unit.SRAM)]
 
 
 def portions(boxes: Rows, portion: Box) -> Rows:
@@ -104,7 +104,7 @@ class ChipGeometry:
             lane = lanes.get(wire.source) or lanes.get(wire.target)
             if lane and wire.path[0] != wire.path[-1]:
                 segments.append((lane.x, lane.y, lane.right, lane.bottom, number))
-        if machine.chip["noc.topology"] == "streams":  # these are drawn as lanes
+        if machine.chip.noc.topology == "streams":  # these are drawn as lanes
             gates = set(floorplan.gates)
             segments = [row for row in segments if not gates >= set(floorplan.wires[int(row[4])][:2])]
         table = np.array(segments).reshape(-1, 5)

@@ -177,7 +177,7 @@ class ChipPainter:
 
     def _paint_units(self, painter: QPainter, backdrop: Backdrop, instant: Instant) -> None:
         tiles = backdrop.shown_tiles
-        is_sliced = self.machine.chip["noc.topology"] == "streams"
+        is_sliced = self.machine.chip.noc.topology == "streams"
         main_unit = Unit.MATRIX if instant.slot.stage.work.flops else Unit.VECTOR
         for part in self.geometry.parts[:-1]:
             if part.unit is None or not (part.unit is main_unit or self.busy_nodes(instant, part.unit).any()):

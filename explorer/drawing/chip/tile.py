@@ -83,7 +83,7 @@ def _paint_sram(painter: QPainter, meter: QRectF, instant: Instant, node: int) -
 
 
 def _paint_queue(painter: QPainter, box: QRectF, label: str, instant: Instant, node: int, is_busy: bool) -> None:
-    depth = instant.recording.machine.chip["control.queue_depth"]
+    depth = instant.recording.machine.chip.control.queue_depth
     queued = tile_record(instant.recording, node).queued_turns(instant.simulated_ps)
     draw_box(painter, box, theme.CONTROL if is_busy else theme.IDLE_UNIT, 4)
     line = QRectF(box.x() + 3, box.y(), box.width() - 6, 0.58 * box.height())

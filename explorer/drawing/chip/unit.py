@@ -26,11 +26,11 @@ _BAR_PX, _BAR_SAMPLES = 18, 300
 
 
 def stage_dataflow(run: Run, stage: Stage) -> str:
-    return (stage.tiling and stage.tiling.dataflow) or run.chip["matrix.dataflow"]
+    return (stage.tiling and stage.tiling.dataflow) or run.chip.matrix.dataflow
 
 
 def unit_entries(run: Run, dataflow: str = "") -> Entries:
-    held = "BAC"[DATAFLOWS.index(dataflow or run.chip["matrix.dataflow"])]
+    held = "BAC"[DATAFLOWS.index(dataflow or run.chip.matrix.dataflow)]
     operands = [(name, operand_colour(name)) for name in "ABC"]
     return [
         *operands,
@@ -145,7 +145,7 @@ def _paint_phases(painter: QPainter, bar: QRectF, block: BlockCycles, cycle: int
 
 def paint_unit(painter: QPainter, box: QRectF, run: Run, instant: Instant, node: int) -> ArrayPicture:
     chip, task = run.chip, tile_record(instant.recording, node).unit_task(instant.simulated_ps)
-    is_systolic, name = chip["matrix.structure"] == "systolic", instant.slot.stage.work.name
+    is_systolic, name = chip.matrix.structure == "systolic", instant.slot.stage.work.name
     idle_unit = MatrixUnit.of(chip, instant.slot.stage.work.formats.arithmetic, stage_dataflow(run, instant.slot.stage))
     block = task.block if task else BlockCycles(idle_unit, is_systolic, (1,) * 3, (1,) * 3)
     cycle = (
@@ -162,7 +162,7 @@ def paint_unit(painter: QPainter, box: QRectF, run: Run, instant: Instant, node:
         about = f"{name}: one block of C[m, n] += A[m, k] × B[k, n]"
     draw_box(painter, box, theme.PANEL, 6, theme.BORDER)
     size_px = int(min(max(min(box.width() / 62, box.height() / 36), 11), 20))
-    inner, title = box.adjusted(12, 6, -12, -10), _title(block, chip["matrix.label"])
+    inner, title = box.adjusted(12, 6, -12, -10), _title(block, chip.matrix.label)
     line = QRectF(inner.x(), inner.y(), inner.width(), 1.7 * size_px)
     draw_text(
         painter, line, title, theme.TEXT, fitting_size(title, line.width(), 99, size_px + 3, True) or 8, bold=True
@@ -171,7 +171,7 @@ def paint_unit(painter: QPainter, box: QRectF, run: Run, instant: Instant, node:
     body = inner.adjusted(0, 3.4 * size_px, 0, -_BAR_PX - 8)
     if task:
         width = min(15.5 * size_px, 0.42 * body.width())
-        counts = count_facts(task, cycle, chip["clock"] * instant.slot.stage.clock_share, chip["matrix.efficiency"])
+        counts = count_facts(task, cycle, chip.clock_hz * instant.slot.stage.clock_share, chip.matrix.efficiency)
         _paint_counts(painter, QRectF(body.right() - width, body.y(), width, body.height()), counts, size_px)
         _paint_phases(painter, QRectF(inner.x(), inner.bottom() - _BAR_PX, inner.width(), _BAR_PX), block, cycle)
         body.setRight(body.right() - width - 10)

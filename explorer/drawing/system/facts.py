@@ -33,13 +33,13 @@ def node_name(system: System, node: int) -> str:
             return f"{system.planes[-1]} switch"
         level = system.levels[depth]
         return f"{level.label} of {level.name} {chip // level.chips}"
-    label = {NodeKind.CHIP: "Chip", NodeKind.HOST: "Host", NodeKind.NIC: "NIC"}.get(kind) or system.chip["cards.label"]
+    label = {NodeKind.CHIP: "Chip", NodeKind.HOST: "Host", NodeKind.NIC: "NIC"}.get(kind) or system.chip.cards.label
     return f"{label} {node - int((system.nodes['kind'] == kind).argmax())}"
 
 
 def host_link_facts(system: System, is_loading: bool) -> Facts:
     return [
-        ("Host link", f"{_rate(system.chip['host.bandwidth'])} for each {'card' if system.cards else 'chip'}"),
+        ("Host link", f"{_rate(system.chip.host.bytes_per_s)} for each {'card' if system.cards else 'chip'}"),
         ("All hosts", f"{system.hosts:,}, with {_rate(system.host_bytes_per_s)} together"),
         ("Now", "loading or sending" if is_loading else "idle"),
     ]
@@ -48,12 +48,12 @@ def host_link_facts(system: System, is_loading: bool) -> Facts:
 def device_facts(system: System, node: int, link_load: Rows, is_loading: bool) -> Facts:
     chip, (kind, depth, _) = system.chip, system.nodes[node].tolist()
     if kind == NodeKind.HOST:
-        size = f"{chip['host.cores']:,} cores and {format_capacity(chip['host.capacity'])}"
+        size = f"{chip.host.cores:,} cores and {format_capacity(chip.host.capacity_bytes)}"
         return [("Size", size), *host_link_facts(system, is_loading)]
     facts = []
     if kind == NodeKind.CARD:
-        memory = f"{format_capacity(chip['cards.capacity'])} at {_rate(chip['cards.bandwidth'])}"
-        facts.append((chip["cards.memory_label"], memory))
+        memory = f"{format_capacity(chip.cards.capacity_bytes)} at {_rate(chip.cards.bytes_per_s)}"
+        facts.append((chip.cards.memory_label, memory))
     if kind == NodeKind.SWITCH and depth >= 0 and (count := system.levels[depth].switches) > 1:
         facts.append(("Switches", f"{count}, which share every chip's traffic evenly"))
     if len(own := np.flatnonzero(system.links["source"] == node)):
@@ -68,7 +68,7 @@ def link_facts(system: System, number: int, link_load: Rows) -> tuple[str, Facts
     uses = {TO_CARD: "to a card", CARD_NETWORK: system.planes[-1], TO_NIC: "the host link, before the NICs"}
     facts = [("Part of", uses[depth] if depth < 0 else f"the {system.levels[depth].name}")]
     if ports := max(link["ports"], link["arrival_ports"]):
-        facts.append(("Ports", f"{ports} × {system.chip['links.label']}"))
+        facts.append(("Ports", f"{ports} × {system.chip.links.label}"))
     facts.append(("Payload rate", f"{_rate(link['bytes_per_s'])} each way"))
     facts.append(("Latency", format_si(link["latency_s"], "s")))
     for one in (number, *np.flatnonzero((links["source"] == target) & (links["target"] == source))):

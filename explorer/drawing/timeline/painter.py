@@ -39,10 +39,10 @@ class TrackLayout:
         wanted = [
             ("operators", "Operators", 1.1),
             *[("communication", "Communication", 0.7)] * any(stage.way for stage in result.totals),
-            ("tiles", f"{chip.tiles:,} × {chip['tiles.label']}", 2.0),
+            ("tiles", f"{chip.tiles.count:,} × {chip.tiles.label}", 2.0),
             *[("control", "Control", 0.6)] * (is_roomy and not chip.is_static),
             ("noc", "Busiest NoC link", 0.7),
-            *[("dram", chip.get("dram.label"), 0.7)] * ("dram.label" in chip),
+            *[("dram", chip.dram.label, 0.7)] * (chip.has_dram),
             *[("link", link_track_title(result), 0.7)] * bool(len(self.members["link"])),
             *[("host", "Host link", 0.6)] * (len(self.members["host"]) > 0 and is_roomy),
             ("sram", "SRAM held", 1.7),

@@ -23,10 +23,10 @@ def paint_track(painter: QPainter, measured: Measured, scale: TimeScale, box: QR
         _paint_tiles(painter, box, values)
     elif name in ("sram", "power"):
         if name == "sram":
-            colours, limit = [theme.TENSOR[kind] for kind in Kind], chip.sram_bytes
+            colours, limit = [theme.TENSOR[kind] for kind in Kind], float(chip.sram_bytes)
             caption = f"capacity {format_bytes(limit)}"
         else:
-            colours, limit = [theme.POWER[row] for row in POWER_ROWS], chip["power_cap"]
+            colours, limit = [theme.POWER[row] for row in POWER_ROWS], chip.power_cap_w
             caption = f"cap {format_si(limit, 'W')}"
         highest = max(limit, float(values.sum(axis=0).max()))
         paint_stack(painter, xs_px, box, values / highest, colours)

@@ -37,8 +37,8 @@ def lay_crumbs(state: ExplorerState, geometry: ChipGeometry, width: float) -> li
     chip, cluster = geometry.machine.chip, cluster_of(geometry, state.tile)
     names = {"system": _system_name(state), "chip": f"chip {state.shown_chip}"}
     if cluster is not None or state.zoom == "cluster":
-        names["cluster"] = "cluster" if cluster is None else f"{chip['clusters.label']} {cluster}"
-    names |= {"tile": geometry.machine.floorplan.nodes[state.tile].name, "unit": chip["matrix.label"]}
+        names["cluster"] = "cluster" if cluster is None else f"{chip.clusters.label} {cluster}"
+    names |= {"tile": geometry.machine.floorplan.nodes[state.tile].name, "unit": chip.matrix.label}
     choice = "Simulating…" if state.is_simulating else f"Colour by: {state.colouring} ▾"
 
     def overflows() -> bool:
@@ -64,14 +64,14 @@ def notes(state: ExplorerState) -> list[str]:
     found = [f"with {', '.join(run.options.settings)}"] * bool(run.options.settings)
     if state.shows_system:
         system = run.system
-        devices = [f"{system.cards:,} × {run.chip['cards.label']}"] if system.cards else []
+        devices = [f"{system.cards:,} × {run.chip.cards.label}"] if system.cards else []
         devices += [f"{system.hosts:,} host{'s' * (system.hosts > 1)}"] * bool(system.hosts)
         return [run.split.describe(), *devices, *found]
     piece, count = name_pieces(run.split)
     if count > 1:
         found.insert(0, f"{piece} {state.micro_batch + 1:,}")
     if (share := state.instant.slot.stage.clock_share) < 1:
-        found.insert(0, f"held to {format_si(run.chip['clock'] * share, 'Hz')} by the power cap")
+        found.insert(0, f"held to {format_si(run.chip.clock_hz * share, 'Hz')} by the power cap")
     return [*found, *[run.split.describe_chip(chip)] * (run.split.chips > 1), *place_of(run.system, chip)]
 
 

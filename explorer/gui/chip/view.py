@@ -63,15 +63,11 @@ class ChipView(ChipCanvas):
         self._point(None)
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
-        if (
-            not self.chip_painter
-            or self.state.shows_system
-            or not self.chip_painter.machine.chip.get("tiles.spare_rows")
-        ):
+        if not self.chip_painter or self.state.shows_system or not self.chip_painter.machine.chip.tiles.spare_rows:
             return
         machine, node = self.chip_painter.machine, self._node_at(QPointF(event.pos()))
         if node is not None and (site := machine.floorplan.sites.get(node)):
-            faulty, menu = set(machine.chip.get("tiles.faulty", ())), QMenu(self)
+            faulty, menu = set(machine.chip.tiles.faulty), QMenu(self)
             action = menu.addAction("Mark as working" if site in faulty else "Mark as faulty")
             action.triggered.connect(lambda: self.state.change(lambda options: with_faults(options, faulty ^ {site})))
             menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)

@@ -26,8 +26,8 @@ from explorer.gui.widgets.chip_list import ChipList
 from explorer.gui.widgets.fields import Field, count_items, read_chips
 from explorer.gui.widgets.format_items import arithmetic_items
 from explorer.gui.widgets.style import button, column, facts_html
-from explorer.hardware.chip import load_chip
 from explorer.hardware.floorplan.graph import Box
+from explorer.hardware.spec.loading import load_chip
 from explorer.wording.headline import describe_plan
 
 _TITLE_PX = 22

@@ -43,7 +43,7 @@ class MemoryBar(QWidget):
         used = f"{format_bytes(sum(size for size, *_ in parts))} of {format_bytes(memory['capacity_bytes'])}"
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            dram = self.state.result.run.chip.get("dram.label")
+            dram = self.state.result.run.chip.dram.label
             draw_text(painter, line, f"{dram} of a chip" if dram else "SRAM for tensors", theme.MUTED, 11)
             draw_text(painter, line, used, theme.TEXT, 11, RIGHT)
             bar, x = QRectF(line.x(), 23, line.width(), 9), line.x()

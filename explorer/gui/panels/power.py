@@ -67,7 +67,7 @@ class PowerPlot(TimePlot[Rows]):
 
     def paint_data(self, painter: QPainter, edges_ps: Rows, data: Rows) -> None:
         assert self.state.result
-        paint_power(painter, QRectF(self.rect()), edges_ps, data, self.state.result.run.chip["power_cap"])
+        paint_power(painter, QRectF(self.rect()), edges_ps, data, self.state.result.run.chip.power_cap_w)
         self.repainted.emit()
 
     def cursor_spans_px(self) -> list[tuple[float, float]]:
@@ -148,7 +148,7 @@ class PowerPanel(ScrollingPanel):
             figure.setText(derivation.text)
             figure.setAccessibleName(f"{derivation.title}: {derivation.text}")
         cap, slowed = chip.figures["power_cap"].text, found[-1].terms[0]
-        caps = [f"{round(chip['tdp'] * share)} W" for share in (1, 0.85, 0.7, 0.5)]
+        caps = [f"{round(chip.tdp_w * share)} W" for share in (1, 0.85, 0.7, 0.5)]
         self.cap.offer([("The chip's own", ""), *zip(caps, caps, strict=True)], cap, cap)
         effect = f"lowers the clock for {slowed.text} of the time" if slowed.value else "never lowers the clock"
         self.note.setText(unbroken(f"The {cap} cap {effect}. Energies are {chip.figures['energy.mac'].status}."))

@@ -22,8 +22,8 @@ from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.file_dialogs import ask_to_write
 from explorer.gui.widgets.style import ScrollingPanel, button, column, facts_html, label, panel, row
 from explorer.gui.widgets.switch import Switch
-from explorer.hardware.chip import load_chip
 from explorer.hardware.silicon import estimate_silicon
+from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from explorer.units.display import unbroken
@@ -98,8 +98,8 @@ class SpecsPanel(QWidget):
         except InputError as error:
             self.state.tell(str(error), is_error=True)
             return
-        grid = list(chip["tiles.grid"])
-        grid[side] = max(grid[side] + step * chip["clusters.shape"][side], 1)
+        grid = list(chip.tiles.grid)
+        grid[side] = max(grid[side] + step * chip.clusters.shape[side], 1)
         self.edit_many({"tiles.count": "", "tiles.grid": f"{grid[0]}x{grid[1]}"})
 
     def _reset(self) -> None:
@@ -155,15 +155,15 @@ class SpecsPanel(QWidget):
         if not (self._shown and self.state.result and self.isVisible()):
             return
         chip, wanted = self._shown.chip, self.baselines.wanted(self.state.result.run)
-        self.title.setToolTip(facts_html(chip.name, [("", chip["about"])]))
+        self.title.setToolTip(facts_html(chip.name, [("", chip.about)]))
         self.pin.setText("Unpin" if self.baselines.pinned else "Pin")
         for action in (self.reset, self.save):
             action.setVisible(bool(self._shown.options.settings))
-        for text, count, name in zip(self._grid_texts, chip["tiles.grid"], ("column", "row"), strict=True):
+        for text, count, name in zip(self._grid_texts, chip.tiles.grid, ("column", "row"), strict=True):
             text.setText(f"{count} {name}{'s' * (count > 1)}")
         self.difference.clear()
         self.charge.hide()
-        self.caution.setText(chip["caution"])
+        self.caution.setText(chip.caution)
         changes: list[Change] = []
         if not wanted:
             self.verdict.setText("Click a figure or a bar to change the chip.")
@@ -195,5 +195,5 @@ class SpecsPanel(QWidget):
         against = "the unedited chip" if baseline.chip.name == variant.chip.name else baseline.chip.name
         against = "the pinned chip" if self.baselines.pinned else against
         self.verdict.setText(unbroken(f"Against {against}: {', '.join(parts)}."))
-        self.caution.setText(unbroken(" ".join(filter(None, [variant.chip["caution"], silicon.warning]))))
+        self.caution.setText(unbroken(" ".join(filter(None, [variant.chip.caution, silicon.warning]))))
         return changes

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from explorer.errors import InputError
-from explorer.hardware.chip import load_chip
+from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
 from explorer.study.words import STUDY_ENDING
 from explorer.workload.models import MODEL_ENDINGS, load_model, model_file
@@ -27,7 +27,7 @@ def with_chip(options: Options, reference: str) -> Options:
         return options
     chip = load_chip(reference)
     dtype = options.dtype if options.dtype in chip.dtypes else None
-    sparsity = options.sparsity if options.sparsity == chip["matrix.sparsity"] else None
+    sparsity = options.sparsity if options.sparsity == chip.matrix.sparsity else None
     chips = options.chips if is_collective(options.model) else None
     return replace(with_chips(options, chips), chip=reference, dtype=dtype, sparsity=sparsity, settings=(), tilings=())
 

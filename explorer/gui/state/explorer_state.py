@@ -113,6 +113,6 @@ class ExplorerState(CursorState):
     def step_cycle(self, steps: int) -> None:
         """By the cycles in which the unit works, so over its idle stretches; without any, by the chip's clock."""
         if self.result:
-            direction, cycle_ps = 1 if steps > 0 else -1, round(1e12 / self.result.run.chip["clock"])
+            direction, cycle_ps = 1 if steps > 0 else -1, round(1e12 / self.result.run.chip.clock_hz)
             for _ in range(abs(steps)):
                 self.seek(self.cursor_ps + (self._cycle_step_ps(direction) or direction * cycle_ps))

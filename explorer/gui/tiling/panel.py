@@ -174,7 +174,7 @@ class TilingPanel(ScrollingPanel):
     def _show_fields(self, stage: Stage) -> None:
         assert stage.tiling and self.state.result
         pin, tilings = stage.pin or Pin(), [rival.tiling for rival in stage.rivals]
-        own_dataflow = self.state.result.run.chip["matrix.dataflow"]
+        own_dataflow = self.state.result.run.chip.matrix.dataflow
         found = {
             "blocks": (_counts(pin.blocks), _counts(stage.tiling.blocks), [_counts(one.blocks) for one in tilings]),
             "splits": (_splits(pin.splits), _splits(stage.tiling.splits), [_splits(one.splits) for one in tilings]),

@@ -103,7 +103,7 @@ class TilingPicture(Canvas):
             turn = blocks.group_turn(blocks.progress(self.state.instant), group)
             facts.append(("Group", f"{turn * blocks.tiling.splits[G] + group + 1:,} of {blocks.kernel.sizes[G]:,}"))
         tiles = len(blocks.nodes_of(cell, group))
-        facts.append(("On", f"{tiles:,} {self.state.result.run.chip['tiles.label']}{'s' * (tiles > 1)}"))
+        facts.append(("On", f"{tiles:,} {self.state.result.run.chip.tiles.label}{'s' * (tiles > 1)}"))
         facts.append(("State", STATE_NAMES[self.states(blocks)[cell.matrix][cell[1:]]]))
         amount = "A block" if count == 1 else f"{count:,} blocks"
         return facts_html(f"{amount} of {cell.matrix}, {blocks.tensor(cell.matrix)[0]}", facts)

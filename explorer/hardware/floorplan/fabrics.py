@@ -10,7 +10,7 @@ _BAR = 20.0
 
 
 def _mesh(grid: Grid, wraps: bool = False) -> Box:
-    floorplan, rate = grid.floorplan, grid.chip["noc.link_bandwidth"]
+    floorplan, rate = grid.floorplan, grid.chip.noc.link_bytes_per_s
     columns, rows = grid.chip.cluster_grid
     hubs = {(cluster.column, cluster.row): grid.add_hub(cluster) for cluster in grid.clusters}
     for (column, row), hub in hubs.items():
@@ -40,13 +40,13 @@ def _crossbar(grid: Grid) -> Box:
     for cluster in grid.clusters:
         if grid.is_clustered:
             path = (cluster.hub_at, (cluster.hub_at[0], spine.centre[1]))
-            floorplan.connect(grid.add_hub(cluster), crossbar, chip["noc.link_bandwidth"], path)
+            floorplan.connect(grid.add_hub(cluster), crossbar, chip.noc.link_bytes_per_s, path)
             continue
         for site, tile in cluster.tiles.items():
             box, is_west = grid.boxes[site], grid.boxes[site].centre[0] < spine.centre[0]
             edge, gutter = (box.right, box.right + 4) if is_west else (box.x, box.x - 4)
             points = ((edge, box.centre[1]), (gutter, box.centre[1]), (gutter, spine.centre[1]))
-            floorplan.connect(tile, crossbar, chip["noc.port_bandwidth"], points)
+            floorplan.connect(tile, crossbar, chip.noc.port_bytes_per_s, points)
     floorplan.gates = [crossbar]
     return grid.box
 
@@ -60,7 +60,7 @@ def _edge_crossbars(grid: Grid) -> Box:
         "west": Box(-_BAR - 6, 0, _BAR, area.height),
     }
     bars = {side: floorplan.add(Role.CROSSBAR, f"Crossbar, {side}", box, side) for side, box in boxes.items()}
-    rate = chip["noc.link_bandwidth"]
+    rate = chip.noc.link_bytes_per_s
     for one, other in pairwise([*bars, "north"]):
         flat, upright = (boxes[one], boxes[other]) if one in ("north", "south") else (boxes[other], boxes[one])
         corner = (upright.centre[0], flat.centre[1])
@@ -86,14 +86,14 @@ def _edge_crossbars(grid: Grid) -> Box:
 
 
 def _graph(grid: Grid) -> Box:
-    floorplan, chip, rate = grid.floorplan, grid.chip, grid.chip["noc.link_bandwidth"]
+    floorplan, chip, rate = grid.floorplan, grid.chip, grid.chip.noc.link_bytes_per_s
     routers, serving = {}, []
-    for router in chip["noc.routers"]:
+    for router in chip.noc.routers:
         at = (grid.across.gap(grid.channel(0, router["at"][0])), grid.down.gap(grid.channel(1, router["at"][1])))
         routers[router["name"]] = floorplan.add_router(router["name"], at, 22 if router["serves_tiles"] else 11)
         if router["serves_tiles"]:
             serving.append(routers[router["name"]])
-    for wire in chip.get("noc.wires", ()):
+    for wire in chip.noc.wires:
         for one, other in pairwise(routers[name] for name in wire["through"]):
             start, end = floorplan.centre(one), floorplan.centre(other)
             path = (start, (end[0], start[1]), end)
@@ -101,11 +101,11 @@ def _graph(grid: Grid) -> Box:
             floorplan.connect(one, other, rate * wire["width"], path, cost, rank=int(start[1] != end[1]))
     nearest_router = floorplan.finder(serving)
     for cluster in grid.clusters:
-        router = nearest_router(cluster.hub_at)
-        (hub_x, hub_y), (x, y) = cluster.hub_at, floorplan.centre(router)
+        nearest = nearest_router(cluster.hub_at)
+        (hub_x, hub_y), (x, y) = cluster.hub_at, floorplan.centre(nearest)
         lane_y = y + (8 if hub_y > y else -8)
         path = (cluster.hub_at, (hub_x, lane_y), (x, lane_y))
-        floorplan.connect(grid.add_hub(cluster), router, rate, path)
+        floorplan.connect(grid.add_hub(cluster), nearest, rate, path)
     floorplan.gates = list(routers.values())
     return grid.box
 
@@ -127,4 +127,4 @@ def add_reduction_network(grid: Grid) -> None:
             if neighbour in grid.tiles:
                 ahead = grid.boxes[neighbour]
                 path = (box.closest_to(ahead.centre), ahead.closest_to(box.centre))
-                grid.floorplan.wires.append(Wire(tile, grid.tiles[neighbour], grid.chip["noc.port_bandwidth"], path))
+                grid.floorplan.wires.append(Wire(tile, grid.tiles[neighbour], grid.chip.noc.port_bytes_per_s, path))

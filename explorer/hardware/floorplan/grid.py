@@ -38,20 +38,20 @@ class Axis:
 
 def _choose_unused(chip: Chip, order: list[Site]) -> set[Site]:
     """Nobody publishes which sites are unused. They come off each cluster in turn, or else off the corners."""
-    (columns, rows), (wide, high) = chip["tiles.grid"], chip["clusters.shape"]
+    (columns, rows), (wide, high) = chip.tiles.grid, chip.clusters.shape
     if wide * high > 1:
         ranked = sorted(order, key=lambda at: (-(at[1] % high), -(at[0] % wide)))
     else:
         ranked = sorted(order, key=lambda at: min(at[0], columns - 1 - at[0]) + min(at[1], rows - 1 - at[1]))
-    return set(ranked[: len(order) - chip.tiles])
+    return set(ranked[: len(order) - chip.tiles.count])
 
 
 def place_tiles(chip: Chip, floorplan: Floorplan, boxes: dict[Site, Box]) -> dict[Site, int]:
     """Add a node for every site; return the working tiles by the site where each really lies."""
-    (columns, rows), (wide, high) = chip["tiles.grid"], chip["clusters.shape"]
+    (columns, rows), (wide, high) = chip.tiles.grid, chip.clusters.shape
     order = sorted(product(range(columns), range(rows)), key=lambda at: (at[1] // high, at[0] // wide, at[::-1]))
     unused = _choose_unused(chip, order)
-    faulty = set(chip.get("tiles.faulty", ()))
+    faulty = set(chip.tiles.faulty)
     spares = [site for site in boxes if site[1] >= rows and site not in faulty]
     working: dict[Site, int] = {}
     for site in order:
@@ -59,11 +59,11 @@ def place_tiles(chip: Chip, floorplan: Floorplan, boxes: dict[Site, Box]) -> dic
             continue
         if site in faulty:
             site = next(spare for spare in spares if spare[0] == site[0] and spare not in working)
-        working[site] = floorplan.add(Role.TILE, f"{chip['tiles.label']} {site[0]}, {site[1]}", boxes[site])
+        working[site] = floorplan.add(Role.TILE, f"{chip.tiles.label} {site[0]}, {site[1]}", boxes[site])
     floorplan.tiles, floorplan.sites = list(working.values()), {node: site for site, node in working.items()}
     for site in sorted(boxes.keys() - working.keys()):
         role = Role.FAULTY if site in faulty else Role.UNUSED if site in unused else Role.SPARE
-        name = f"{chip['tiles.label']} {site[0]}, {site[1]} ({role.name.lower()})"
+        name = f"{chip.tiles.label} {site[0]}, {site[1]} ({role.name.lower()})"
         floorplan.sites[floorplan.add(role, name, boxes[site])] = site
     return working
 
@@ -71,10 +71,10 @@ def place_tiles(chip: Chip, floorplan: Floorplan, boxes: dict[Site, Box]) -> dic
 class Grid:
     def __init__(self, chip: Chip, floorplan: Floorplan) -> None:
         self.chip, self.floorplan = chip, floorplan
-        self.is_clustered = math.prod(chip["clusters.shape"]) > 1 or "clusters.sram" in chip
+        self.is_clustered = math.prod(chip.clusters.shape) > 1 or chip.has_cluster_sram
         # The first site of each cluster along each axis, then the end.
         self.cuts = [
-            [index * chip["clusters.shape"][axis] for index in range(chip.cluster_grid[axis])] + [chip.site_grid[axis]]
+            [index * chip.clusters.shape[axis] for index in range(chip.cluster_grid[axis])] + [chip.site_grid[axis]]
             for axis in (0, 1)
         ]
         # A wide grid, or a very small one, gets taller tiles, so that the chip fills a window.
@@ -106,17 +106,17 @@ class Grid:
 
     def _hub_gap(self, axis: int, index: int) -> int:
         first, end = self.cuts[axis][index : index + 2]
-        return first + min(end - first, self.chip["clusters.shape"][axis]) // 2
+        return first + min(end - first, self.chip.clusters.shape[axis]) // 2
 
     def _gaps(self, axis: int) -> list[float]:
         gaps = [_GAP] * (self.chip.site_grid[axis] + 1)
         if self.is_clustered:
             for cut in self.cuts[axis]:
                 gaps[cut] = _CLUSTER_GAP
-        if self.chip["noc.topology"] == "graph":
-            for router in self.chip["noc.routers"]:
+        if self.chip.noc.topology == "graph":
+            for router in self.chip.noc.routers:
                 gaps[self.channel(axis, router["at"][axis])] = _ROUTER_GAP
-        if axis == 1 and "clusters.sram" in self.chip:
+        if axis == 1 and self.chip.has_cluster_sram:
             for index, first in enumerate(self.cuts[1][:-1]):
                 gap = self._hub_gap(1, index)
                 gaps[gap] = _SRAM_BAND + (gaps[gap] if gap == first else 0)
@@ -124,15 +124,15 @@ class Grid:
 
     def _open_band(self, row_gaps: list[float]) -> int:
         row = self.channel(1, 0.5)
-        holds_parts = "centre" in self.chip.get("shared_sram.sides", ()) or self.chip["vector.place"] == "centre"
-        if holds_parts or self.chip["noc.topology"] == "crossbar":
+        holds_parts = "centre" in self.chip.shared_sram.sides or self.chip.vector.place == "centre"
+        if holds_parts or self.chip.noc.topology == "crossbar":
             row_gaps[row] = 2 * _CLUSTER_GAP + (max(64, 9 * len(row_gaps)) if holds_parts else 14)
         return row
 
     def _cluster(self, column: int, row: int) -> Cluster:
         columns, rows = range(*self.cuts[0][column : column + 2]), range(*self.cuts[1][row : row + 2])
         hub_column, hub_row = self._hub_gap(0, column), self._hub_gap(1, row)
-        has_sram = "clusters.sram" in self.chip
+        has_sram = self.chip.has_cluster_sram
         hub_at = (
             self.across.starts[hub_column] - _GAP / 2,
             self.down.starts[hub_row] - (_SRAM_BAND if has_sram else _GAP) / 2,
@@ -147,19 +147,19 @@ class Grid:
         """Add a cluster's router, and wire its tiles and its SRAM to it."""
         chip, floorplan, (hub_x, hub_y) = self.chip, self.floorplan, cluster.hub_at
         place = f"{cluster.column}, {cluster.row}"
-        if "clusters.sram" in chip:
+        if chip.has_cluster_sram:
             box = Box(cluster.box.x + 6, hub_y - 9, cluster.box.width - 12, 18)
-            name = f"{chip['clusters.sram_label']} of {chip['clusters.label'].lower()} {place}"
+            name = f"{chip.clusters.sram_label} of {chip.clusters.label.lower()} {place}"
             sram = floorplan.add(Role.CLUSTER_SRAM, name, box)
-        size = 18 if self.is_clustered and "clusters.sram" not in chip else 7
+        size = 18 if self.is_clustered and not chip.has_cluster_sram else 7
         hub = floorplan.add_router(f"Router {place}", cluster.hub_at, size)
-        if "clusters.sram" in chip:
-            floorplan.connect(sram, hub, chip["clusters.sram_bandwidth"], (cluster.hub_at, cluster.hub_at))
+        if chip.has_cluster_sram:
+            floorplan.connect(sram, hub, chip.clusters.sram_bytes_per_s, (cluster.hub_at, cluster.hub_at))
         for site, tile in cluster.tiles.items():
             box = self.boxes[site]
             path: tuple[Point, ...] = ((box.x + 2, box.y + 2), cluster.hub_at)
-            if self.is_clustered or site[1] >= chip["tiles.grid"][1]:
+            if self.is_clustered or site[1] >= chip.tiles.grid[1]:
                 edge, gutter = (box.right, box.right + _GAP / 2) if box.x < hub_x else (box.x, box.x - _GAP / 2)
                 path = ((edge, box.centre[1]), (gutter, box.centre[1]), (gutter, hub_y), cluster.hub_at)
-            floorplan.connect(tile, hub, chip["noc.port_bandwidth"], path)
+            floorplan.connect(tile, hub, chip.noc.port_bytes_per_s, path)
         return hub

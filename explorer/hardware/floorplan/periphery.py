@@ -55,23 +55,23 @@ class Periphery:
         """`band` is the strip across a grid; slices have none, and have placed their banks already."""
         chip = self.chip
         banks = []
-        if band and "shared_sram.capacity" in chip:
-            count = chip["shared_sram.banks"]
-            rate = chip["shared_sram.bandwidth"] / count
-            banks = _deal(Role.BANK, chip["shared_sram.label"], count, chip["shared_sram.sides"], rate)
+        if band and chip.has_shared_sram:
+            count = chip.shared_sram.banks
+            rate = chip.shared_sram.bytes_per_s / count
+            banks = _deal(Role.BANK, chip.shared_sram.label, count, chip.shared_sram.sides, rate)
         if band:
             self._fill_band(band, [bank for bank in banks if bank.side == "centre"])
         self._add_ring(banks, depth=44, gap=10)
         ports = []
-        if "links.count" in chip:
-            rate = chip["links.bandwidth"] * chip["links.efficiency"]
-            ports = _deal(Role.PORT, chip["links.label"], chip["links.count"], chip["links.sides"], rate)
+        if chip.has_links:
+            rate = chip.links.bytes_per_s * chip.links.efficiency
+            ports = _deal(Role.PORT, chip.links.label, chip.links.count, chip.links.sides, rate)
         blocks = [
             _Device(Role.BLOCK, block["name"], block["side"], 0, block["about"])
-            for block in chip["blocks"]
+            for block in chip.blocks
             for _ in range(block["count"])
         ]
-        apart = [port for port in ports if "links.chiplet" in chip and port.side in SIDES]
+        apart = [port for port in ports if bool(chip.links.chiplet) and port.side in SIDES]
         on_die = [port for port in ports if port not in apart] + self._engines_and_host() + blocks
         self._add_ring(on_die, depth=28, gap=12, longest=70)
         self._fill_corners(on_die)
@@ -84,11 +84,11 @@ class Periphery:
         for port, device in zip(self.floorplan.ports, ports, strict=True):
             for engine in self.floorplan.with_role(Role.ENGINE):
                 self.floorplan.connect(port, engine, device.bytes_per_s, self._along_rim(port, engine), cost=1)
-        if "dram.capacity" in chip:
-            count, sides = chip["dram.channels"], chip["dram.sides"]
-            rate = chip["dram.bandwidth"] * chip["dram.efficiency"] / count
+        if chip.has_dram:
+            count, sides = chip.dram.channels, chip.dram.sides
+            rate = chip.dram.bytes_per_s * chip.dram.efficiency / count
             depth = 46 if len(sides) > 2 else 96
-            channels = _deal(Role.DRAM, chip["dram.label"], count, sides, rate)
+            channels = _deal(Role.DRAM, chip.dram.label, count, sides, rate)
             for at, (operand, share) in enumerate(operand_shares(chip).items()):
                 channels[at] = channels[at]._replace(name=channel_name(chip, operand), bytes_per_s=rate * count * share)
             self._add_ring(channels, depth, gap=16, longest=230)
@@ -96,12 +96,12 @@ class Periphery:
 
     def _engines_and_host(self) -> list[_Device]:
         chip, devices = self.chip, []
-        if count := chip.get("collectives.engines"):
+        if count := chip.collectives.engines:
             # An engine reads its own part and writes the sum, while it sends what it reads for others.
-            rate = 2 * max(chip["collectives.reduce_bandwidth"], chip.link_bytes_per_s / count)
-            devices = _deal(Role.ENGINE, chip["collectives.label"], count, chip["collectives.sides"], rate)
-        if "host.bandwidth" in chip:
-            devices.append(_Device(Role.HOST, chip["host.label"], chip["host.side"], chip["host.bandwidth"]))
+            rate = 2 * max(chip.collectives.reduce_bytes_per_s, chip.link_bytes_per_s / count)
+            devices = _deal(Role.ENGINE, chip.collectives.label, count, chip.collectives.sides, rate)
+        if chip.has_host:
+            devices.append(_Device(Role.HOST, chip.host.label, chip.host.side, chip.host.bytes_per_s))
         return devices
 
     def _along_rim(self, port: int, engine: int) -> tuple[Point, ...]:
@@ -125,8 +125,8 @@ class Periphery:
         return tuple(dict.fromkeys(points))
 
     def _fill_band(self, band: Box, devices: list[_Device]) -> None:
-        if self.chip["vector.place"] == "centre":
-            unit = _Device(Role.VECTOR, self.chip["vector.label"], "centre", self.chip["noc.link_bandwidth"])
+        if self.chip.vector.place == "centre":
+            unit = _Device(Role.VECTOR, self.chip.vector.label, "centre", self.chip.noc.link_bytes_per_s)
             devices.insert(len(devices) // 2, unit)
         rows = [(devices, band)]
         if len(devices) >= 4 and not len(devices) % 2:  # on both sides of what runs along the middle

@@ -12,10 +12,10 @@ _GAP = 5.0
 
 def lay_out_slices(chip: Chip, floorplan: Floorplan) -> Box:
     """From west to east: tiles, layout unit, banks, vector unit, banks, layout unit, tiles."""
-    (columns, rows), banks = chip.site_grid, chip.get("shared_sram.banks")
+    (columns, rows), banks = chip.site_grid, chip.shared_sram.banks
     height = max(680.0, 64.0 * rows)
     west, east = [Role.TILE] * ((columns + 1) // 2), [Role.TILE] * (columns // 2)
-    middle = [Role.VECTOR] if chip["vector.place"] == "centre" else []
+    middle = [Role.VECTOR] if chip.vector.place == "centre" else []
     slices = [*west, Role.LAYOUT, *[Role.BANK] * (banks // 2), *middle, *[Role.BANK] * (banks - banks // 2)]
     slices += [Role.LAYOUT, *east] if east else []
 
@@ -25,7 +25,7 @@ def lay_out_slices(chip: Chip, floorplan: Floorplan) -> Box:
         x += _WIDTHS[role] + _GAP
     registers = [floorplan.add_router(f"Stream register {at}", box.centre, 0) for at, box in enumerate(boxes)]
     for one, other in pairwise(registers):
-        floorplan.connect(one, other, chip["noc.link_bandwidth"])
+        floorplan.connect(one, other, chip.noc.link_bytes_per_s)
     floorplan.gates = registers
 
     tile_slices = [at for at, role in enumerate(slices) if role is Role.TILE]
@@ -35,17 +35,17 @@ def lay_out_slices(chip: Chip, floorplan: Floorplan) -> Box:
         for column, row in product(range(columns), range(rows))
     }
     joined = [
-        (tile, tile_slices[site[0]], chip["noc.port_bandwidth"])
+        (tile, tile_slices[site[0]], chip.noc.port_bytes_per_s)
         for site, tile in place_tiles(chip, floorplan, sites).items()
     ]
     for at, role in enumerate(slices):
         if role is Role.BANK:
-            name = f"{chip['shared_sram.label']} {slices[:at].count(role)}"
-            joined.append((floorplan.add(role, name, boxes[at], "centre"), at, chip["shared_sram.bandwidth"] / banks))
+            name = f"{chip.shared_sram.label} {slices[:at].count(role)}"
+            joined.append((floorplan.add(role, name, boxes[at], "centre"), at, chip.shared_sram.bytes_per_s / banks))
         elif role is Role.VECTOR:
-            joined.append((floorplan.add(role, chip["vector.label"], boxes[at]), at, chip["noc.link_bandwidth"]))
+            joined.append((floorplan.add(role, chip.vector.label, boxes[at]), at, chip.noc.link_bytes_per_s))
         elif role is Role.LAYOUT:
-            floorplan.add(role, chip["layout.label"], boxes[at])
+            floorplan.add(role, chip.layout.label, boxes[at])
     for node, at, rate in joined:
         floorplan.connect(node, registers[at], rate, (boxes[at].centre, boxes[at].centre))
     return Box.around(boxes).grown(8)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from explorer.hardware.chip import Chip
+from explorer.hardware.spec.assembly import fields_from
 from explorer.hardware.spec.defaults import assume_dram
 from explorer.hardware.spec.figures import Figure, Figures
 from explorer.hardware.system.mesh import Mesh
@@ -16,17 +17,19 @@ _HBM_LATENCY_S = 400e-9
 
 
 def count_cards(chip: Chip, chips: int) -> int:
-    if "cards.capacity" not in chip:
+    if not chip.has_cards:
         return 0
-    return chip.get("cards.count", math.ceil(chips / chip["cards.chips"]) if chips >= chip.levels[0].chips else 0)
+    if chip.cards.count is not None:
+        return chip.cards.count
+    return math.ceil(chips / chip.cards.chips) if chips >= chip.levels[0].chips else 0
 
 
 def card_share(chip: Chip, chips: int) -> tuple[int, float]:
     """One chip's share of the cards' memory: bytes, and bytes a second."""
     if not (cards := count_cards(chip, chips)):
         return 0, 0.0
-    rate = cards * min(chip["cards.bandwidth"], chip["cards.link_bandwidth"]) / chips
-    return cards * chip["cards.capacity"] // chips, min(rate, chip.link_bytes_per_s)
+    rate = cards * min(chip.cards.bytes_per_s, chip.cards.link_bytes_per_s) / chips
+    return cards * chip.cards.capacity_bytes // chips, min(rate, chip.link_bytes_per_s)
 
 
 def with_card_memory(chip: Chip, chips: int) -> Chip:
@@ -35,20 +38,20 @@ def with_card_memory(chip: Chip, chips: int) -> Chip:
     if not size_bytes:
         return chip
     share = f"One chip's share of {count_cards(chip, chips):,} cards among {chips:,} chips"
-    each_side = min(max(2, math.ceil(rate / chip["noc.link_bandwidth"])), chip.cluster_grid[0])
+    each_side = min(max(2, math.ceil(rate / chip.noc.link_bytes_per_s)), chip.cluster_grid[0])
     figures = Figures()
     figures.by_key = dict(chip.figures)
     for key, value, status, source in (
         ("dram.capacity", size_bytes, "derived", share),
         ("dram.bandwidth", rate, "derived", share),
-        ("dram.latency", _HBM_LATENCY_S + 2 * chip["cards.latency"], "estimated", "400 ns, and to a card and back"),
+        ("dram.latency", _HBM_LATENCY_S + 2 * chip.cards.latency_s, "estimated", "400 ns, and to a card and back"),
         ("dram.channels", 2 * each_side, "estimated", "The places at which the cards' data enters the chip"),
         ("dram.sides", ("north", "south"), "estimated", ""),
-        ("dram.label", f"{chip['cards.label']} {chip['cards.memory_label']}", "derived", ""),
+        ("dram.label", f"{chip.cards.label} {chip.cards.memory_label}", "derived", ""),
     ):
         figures.by_key[key] = Figure(key, value, status, source)
     assume_dram(figures)
-    return replace(chip, figures=figures.by_key)
+    return replace(chip, **fields_from(figures.by_key, chip.tiles.count), figures=figures.by_key)
 
 
 class Cards:
@@ -56,7 +59,7 @@ class Cards:
 
     def __init__(self, network: Network, count: int, wirings: list[Wiring]) -> None:
         chip, chips = network.chip, network.chips
-        level = next(level for level in chip.levels if level.name == chip["cards.level"])
+        level = next(level for level in chip.levels if level.name == chip.cards.level)
         self.group_chips = size = level.chips
         firsts = np.arange(0, chips, size)
         sizes = np.minimum(chips - firsts, size)
@@ -64,7 +67,7 @@ class Cards:
         group, rank = np.repeat(np.arange(len(firsts)), counts), ranks_within(counts)
         mesh = wirings[0] if wirings and isinstance(wirings[0], Mesh) else None
         self.is_south = rank >= (counts[group] + 1) // 2
-        first_ports, ports = np.zeros(count, np.int64), chip["links.count"]
+        first_ports, ports = np.zeros(count, np.int64), chip.links.count
         places = network.everyone[None]
         if mesh and len(mesh.ports) == 4 and mesh.sheets[:size].max() == 0:
             places, ports = mesh.places, len(mesh.ports["north"])
@@ -79,11 +82,11 @@ class Cards:
             self.chips,
             self.nodes,
             (first_ports, ports),
-            bytes_per_s=min(chip["cards.link_bandwidth"], ports * chip["links.bandwidth"]) * chip["links.efficiency"],
-            latency_s=chip["cards.latency"],
+            bytes_per_s=min(chip.cards.link_bytes_per_s, ports * chip.links.bytes_per_s) * chip.links.efficiency,
+            latency_s=chip.cards.latency_s,
             level=TO_CARD,
         )
-        self.has_network = "cards.network_bandwidth" in chip and np.count_nonzero(counts) > 1
+        self.has_network = bool(chip.cards.network_bytes_per_s) and np.count_nonzero(counts) > 1
         if self.has_network:
             self._add_network(network)
             home = network.everyone // size
@@ -107,8 +110,8 @@ class Cards:
             self.nodes,
             network.add_nodes(NodeKind.SWITCH, CARD_NETWORK, np.zeros(1, np.int64)),
             (0, 0),
-            bytes_per_s=chip["cards.network_bandwidth"] * chip["links.efficiency"],
-            latency_s=chip["cards.network_latency"],
+            bytes_per_s=chip.cards.network_bytes_per_s * chip.links.efficiency,
+            latency_s=chip.cards.network_latency_s,
             level=CARD_NETWORK,
         )
 

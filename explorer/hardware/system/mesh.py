@@ -40,7 +40,7 @@ class Mesh(Wiring):
 
     @staticmethod
     def _deal_ports(network: Network, level: Level, extents: Indices) -> dict[str, range]:
-        sides = network.chip["links.sides"]
+        sides = network.chip.links.sides
         used = {side for axis in range(2) if extents[axis] > 1 for side in _HEADINGS[axis]}
         order = [side for side in dict.fromkeys((*sides, *SIDES)) if side in used]
         each = len(level.ports) // len(order)

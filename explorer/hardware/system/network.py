@@ -64,10 +64,10 @@ class Network:
     def figures_of(self, level: Level, ports: ArrayLike) -> dict[str, Any]:
         """The rate and latency of a connection by this many ports."""
         chip = self.chip
-        rate = level.uplink or np.minimum(np.multiply(ports, chip["links.bandwidth"]), level.bandwidth or np.inf)
+        rate = level.uplink or np.minimum(np.multiply(ports, chip.links.bytes_per_s), level.bandwidth or np.inf)
         return {
-            "bytes_per_s": rate * chip["links.efficiency"],
-            "latency_s": chip["links.latency"] if level.latency is None else level.latency,
+            "bytes_per_s": rate * chip.links.efficiency,
+            "latency_s": chip.links.latency_s if level.latency is None else level.latency,
             "level": chip.levels.index(level),
         }
 

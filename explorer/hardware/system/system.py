@@ -34,8 +34,8 @@ class System:
         self.cards = count_cards(chip, chips)
         self.card_places = Cards(network, self.cards, self.wirings) if self.cards else None
         has_network = self.card_places and self.card_places.has_network
-        self.planes: tuple[str, ...] = ("", chip["cards.network_label"]) if has_network else ("",)
-        self._nic_links = self._put_behind_hosts(network) if self.wirings and chip["links.behind_host"] else None
+        self.planes: tuple[str, ...] = ("", chip.cards.network_label) if has_network else ("",)
+        self._nic_links = self._put_behind_hosts(network) if self.wirings and chip.links.behind_host else None
         self._add_hosts(network)
         self.nodes, self.links = network.nodes, network.links
 
@@ -86,18 +86,18 @@ class System:
         for end, first, count in (("source", "first_port", "ports"), ("target", "first_arrival_port", "arrival_ports")):
             links[end] += np.where(links[end] < self.chips, nics[0], 0)
             links[first] = links[count] = 0
-        figures = {"bytes_per_s": chip["host.bandwidth"], "latency_s": chip["host.latency"], "level": TO_NIC}
-        return network.add_cables(network.everyone, nics, (0, chip["links.count"]), **figures)
+        figures = {"bytes_per_s": chip.host.bytes_per_s, "latency_s": chip.host.latency_s, "level": TO_NIC}
+        return network.add_cables(network.everyone, nics, (0, chip.links.count), **figures)
 
     def _add_hosts(self, network: Network) -> None:
         chip = self.chip
-        self.hosts: int = chip.get("host.count", math.ceil(self.chips / chip.get("host.chips", math.inf)))
-        self.host_cores: int = self.hosts * chip.get("host.cores")
-        self.host_memory_bytes: int = self.hosts * chip.get("host.capacity")
+        self.hosts: int = chip.host.count or math.ceil(self.chips / (chip.host.chips or math.inf))
+        self.host_cores: int = self.hosts * chip.host.cores
+        self.host_memory_bytes: int = self.hosts * chip.host.capacity_bytes
         # Hosts are cabled to the cards where there are any, and have only so many slots.
         self.hosted = self.card_places.nodes if self.card_places else network.everyone
-        slots = math.ceil(chip.get("host.chips") / (chip["cards.chips"] if self.cards else 1))
-        self.host_bytes_per_s: float = min(len(self.hosted), self.hosts * slots) * chip.get("host.bandwidth", 0.0)
+        slots = math.ceil(chip.host.chips / (chip.cards.chips if self.cards else 1))
+        self.host_bytes_per_s: float = min(len(self.hosted), self.hosts * slots) * chip.host.bytes_per_s
         if self.hosts == math.ceil(len(self.hosted) / max(slots, 1)):
             firsts = np.arange(self.hosts) * slots
         else:

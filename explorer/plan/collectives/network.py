@@ -84,7 +84,7 @@ class Network:
         """Unless it `insists`, a collective that has no such `algorithm` takes another."""
         self.system, self.algorithm = System(chip, chips), algorithm
         self.chip, self.insists = chip, insists
-        self.port_bytes_per_s = chip.get("links.bandwidth") * chip.get("links.efficiency")
+        self.port_bytes_per_s = chip.links.bytes_per_s * chip.links.efficiency
         self._crossings: dict[tuple[Phase, int, int], Crossing] = {}
         self._ways: dict[tuple[str, Phase], tuple[Way, ...]] = {}
 
@@ -98,14 +98,14 @@ class Network:
                     collective, whole, self.system.spans, affords_direct, whole.members == self.system.chips
                 )
             )
-            known = (*self.chip["collectives.algorithms"], *["direct"] * (collective == "all_to_all"))
+            known = (*self.chip.collectives.algorithms, *["direct"] * (collective == "all_to_all"))
             allowed = [entry for entry in offered if entry[0] in ([self.algorithm] if self.algorithm else known)]
             allowed = allowed if allowed or (self.algorithm and self.insists) else offered
             if not allowed:
                 names = ", ".join(dict.fromkeys(name for name, _ in offered))
                 cause = f"there is no {self.algorithm} {collective.replace('_', '-')} among these {whole.members} chips"
                 raise InputError(cause, f"Use one of {names}.", key="--collective")
-            set_up_s = self.chip.get("collectives.all_to_all_launch") * (collective == "all_to_all")
+            set_up_s = self.chip.collectives.all_to_all_launch_s * (collective == "all_to_all")
             self._ways[collective, whole] = self._best(allowed, 0, set_up_s)
         return self._ways[collective, whole]
 
@@ -138,10 +138,10 @@ class Network:
     def _protocols(self, phases: tuple[Phase, ...]) -> list[tuple[bool, float, float]]:
         """Whether each is eager, how many times as long it holds the links, and what it waits first."""
         is_pair = all(phase.members == 2 and phase.stride == phases[0].stride for phase in phases)
-        slowdown = 1 / self.chip["collectives.pair_efficiency"] if is_pair else 1.0
-        if not (handshake_s := self.chip.get("collectives.handshake")):
+        slowdown = 1 / self.chip.collectives.pair_efficiency if is_pair else 1.0
+        if not (handshake_s := self.chip.collectives.handshake_s):
             return [(False, slowdown, 0.0)]
-        return [(False, slowdown, handshake_s), (True, slowdown / self.chip["collectives.eager_efficiency"], 0.0)]
+        return [(False, slowdown, handshake_s), (True, slowdown / self.chip.collectives.eager_efficiency, 0.0)]
 
     def _estimate_s(self, phases: tuple[Phase, ...], crossings: tuple[Crossing, ...]) -> float:
         """Phases on different ports overlap, but for one chunk of each."""

@@ -38,19 +38,19 @@ def granules(chip: Chip, kernel: Kernel, dataflow: str = "") -> tuple[int, ...]:
 
 def result_bytes(chip: Chip, kernel: Kernel) -> float:
     """For each point of a block of results, while it is in a tile's SRAM."""
-    holds_sums = bool(kernel.products) and "matrix.accumulators" not in chip
+    holds_sums = bool(kernel.products) and chip.matrix.accumulators_bytes is None
     return max(SUM_BYTES * holds_sums, sum(map(kernel.bytes_per_point, kernel.outputs)))
 
 
 def launch_s(chip: Chip, kernel: Kernel) -> float:
     if chip.is_static:
         return 0.0
-    scan_s = chip.get("vector.row_scan") * kernel.sizes[N] * kernel.scans_rows
-    return chip["control.launch"] + chip["control.attention_launch"] * (len(kernel.products) > 1) + scan_s
+    scan_s = chip.vector.row_scan_s * kernel.sizes[N] * kernel.scans_rows
+    return chip.control.launch_s + chip.control.attention_launch_s * (len(kernel.products) > 1) + scan_s
 
 
 def block_start_s(chip: Chip, kernel: Kernel) -> float:
-    return chip.get("control.attention_block_start") * (len(kernel.products) > 1)
+    return chip.control.attention_block_start_s * (len(kernel.products) > 1)
 
 
 class Reuse(NamedTuple):
@@ -67,7 +67,7 @@ class Blocks:
         self.turns = tiling.turns(kernel.sizes)
         self.count = math.prod(tiling.splits)
         self.coordinates = np.unravel_index(np.arange(self.count), tiling.splits)
-        self.in_waves = chip["control.schedule"] == "waves" and bool(kernel.products)
+        self.in_waves = chip.control.schedule == "waves" and bool(kernel.products)
         self._granules, self.unit = granules(chip, kernel, tiling.dataflow), matrix_unit(chip, kernel, tiling.dataflow)
         self.extents = [
             np.where(self.is_last(dim), self.last_extents(dim)[self.coordinates[dim], None], tiling.blocks[dim])

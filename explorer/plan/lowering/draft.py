@@ -52,14 +52,14 @@ class Lowered(NamedTuple):
 
 
 def vector_cycles(chip: Chip, ops: float, nonlinear: float) -> float:
-    return ops / chip["vector.ops_per_cycle"] + nonlinear / chip["vector.nonlinear_per_cycle"]
+    return ops / chip.vector.ops_per_cycle + nonlinear / chip.vector.nonlinear_per_cycle
 
 
 def step_cycles(chip: Chip, step: Step) -> float:
     """For each point of a vector or layout step."""
     if step.unit is Unit.LAYOUT:
-        return step.fed_bytes / 2 * chip["clock"] / chip["layout.bandwidth"]
-    return vector_cycles(chip, step.ops, step.nonlinear) + step.sorts / chip["vector.sorted_per_cycle"]
+        return step.fed_bytes / 2 * chip.clock_hz / chip.layout.bytes_per_s
+    return vector_cycles(chip, step.ops, step.nonlinear) + step.sorts / chip.vector.sorted_per_cycle
 
 
 class Draft:

@@ -34,10 +34,10 @@ _OWNERS = {
 
 def flop_joules(chip: Chip, dtype: str, is_sparse: bool) -> float:
     """A format that runs twice as fast switches about half as much for each MAC."""
-    if f"energy.macs.{dtype}" in chip:
-        return chip[f"energy.macs.{dtype}"] / 2 / (1 + is_sparse)
-    speed = chip[f"peak.{dtype}"] / chip[f"peak.{chip.default_dtype}"] * (1 + is_sparse)
-    return chip["energy.mac"] / 2 / speed
+    if dtype in chip.energy.macs_j:
+        return chip.energy.macs_j[dtype] / 2 / (1 + is_sparse)
+    speed = chip.peak_flops_per_s[dtype] / chip.peak_flops_per_s[chip.default_dtype] * (1 + is_sparse)
+    return chip.energy.mac_j / 2 / speed
 
 
 class Prices(NamedTuple):
@@ -53,7 +53,7 @@ class Prices(NamedTuple):
     def of(cls, machine: Machine, dtype: str, is_sparse: bool) -> "Prices":
         chip, resources = machine.chip, machine.resources
         flop_j = flop_joules(chip, dtype, is_sparse)
-        per_work = np.where(machine.of_unit(Unit.MATRIX), flop_j, chip["energy.vector_op"])
+        per_work = np.where(machine.of_unit(Unit.MATRIX), flop_j, chip.energy.vector_op_j)
         component = np.array([_OWNERS.get(unit, Component.VECTOR) for unit in Unit])[resources["unit"]]
         carries = resources["unit"] >= Unit.SRAM
         return cls(component, per_work, resources["joules_per_byte"], resources["sram_joules_per_byte"], carries)

@@ -38,10 +38,10 @@ def adding_tiles(machine: Machine, exchange: Exchange, way: Way) -> Rows:
     sums = [(phase, crossing) for phase, crossing in zip(way.phases, way.crossings, strict=True) if phase.summed_bytes]
     if not sums or len(machine.engines):
         return np.zeros(0, np.int64)
-    arriving = max(chip["links.bandwidth"] / max(crossing.shares) / crossing.load for _, crossing in sums)
-    adding = chip["clock"] / vector_cycles(chip, 1, 0) * BITS[exchange.formats.activation] / 8
+    arriving = max(chip.links.bytes_per_s / max(crossing.shares) / crossing.load for _, crossing in sums)
+    adding = chip.clock_hz / vector_cycles(chip, 1, 0) * BITS[exchange.formats.activation] / 8
     # A tile's port takes the chip's own part as well as what arrives.
-    rate = min(adding, chip["noc.port_bandwidth"] / 2, chip["tiles.sram_bandwidth"] / 2)
+    rate = min(adding, chip.noc.port_bytes_per_s / 2, chip.tiles.sram_bytes_per_s / 2)
     wanted = min(math.ceil(_HEADROOM * arriving / rate), divide_up(sums[0][0].sent_bytes, _SMALLEST_SUM_BYTES))
     count = min(max(wanted, 1), units)
     return (2 * np.arange(count) + 1) * units // (2 * count)
@@ -57,12 +57,12 @@ def lower_exchange(
     draft = Draft(engine, (1,) * (LOOPS - 1) + (min(max(turns, 1), CHUNKS),))
     done = add_exchange(draft, exchange, way, homes)
     # Chunks that all set out at once would mingle in the links' queues, and none would be through early.
-    leaving_s = first_bytes * exchange.share / SHARES * way.crossings[0].load / engine.machine.chip["links.bandwidth"]
+    leaving_s = first_bytes * exchange.share / SHARES * way.crossings[0].load / engine.machine.chip.links.bytes_per_s
     pause_ns = draft.builder.amounts(int(_PAUSE * leaving_s * 1e9 / draft.builder.counts[-1]))
     draft.builder.compute(np.array(draft.senders[:1]), engine.machine.launcher, pause_ns, When(not_last=1 << LOOPS - 1))
     draft.builder.acquire(draft.builder.actors(1, paces=True), done)
     draft.add_prefetch(prefetch)
-    return draft.finish(engine.machine.chip["collectives.launch"], lead=CHUNKS)
+    return draft.finish(engine.machine.chip.collectives.launch_s, lead=CHUNKS)
 
 
 def add_exchange(draft: Draft, exchange: Exchange, way: Way, homes: Homes) -> Rows:
@@ -116,7 +116,7 @@ def _chunks(draft: Draft, exchange: Exchange, size_bytes: int) -> Rows:
 def _adders(draft: Draft, exchange: Exchange, way: Way) -> _Adders:
     machine, chip, element_bytes = draft.machine, draft.chip, BITS[exchange.formats.activation] / 8
     if len(machine.engines):
-        cycles = element_bytes * chip["clock"] / chip["collectives.reduce_bandwidth"]
+        cycles = element_bytes * chip.clock_hz / chip.collectives.reduce_bytes_per_s
         return _Adders(machine.engines, machine.reducers, cycles, element_bytes)
     tiles = adding_tiles(machine, exchange, way)
     return _Adders(
@@ -150,4 +150,4 @@ def _lower_move(engine: Engine, exchange: Exchange, homes: Homes) -> Lowered:
         else:
             routes = draft.placer.spread(host, homes.outputs[0], crossing=crossing)
     draft.builder.move(draft.launched_actors(1), routes, draft.builder.amounts(access.size_bytes), flow=flow)
-    return draft.finish(draft.chip.get("control.launch") * (not draft.chip.is_static) + exchange.host_s)
+    return draft.finish(draft.chip.control.launch_s * (not draft.chip.is_static) + exchange.host_s)

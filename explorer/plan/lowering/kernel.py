@@ -111,7 +111,7 @@ class _Lowering:
         is_staged = bool(self.tiling.staged >> number & 1)
         through_store = is_staged
         is_scattered = access.tensor.is_gathered or (access.tensor.kind is Kind.CACHE and access.tensor.is_stored)
-        if not self.chip["noc.multicast"]:
+        if not self.chip.noc.multicast:
             if self.machine.store is not self.machine.tile_sram and groups.shape[1] > 1:
                 # The first tile to ask brings the block into the store, where the others find it.
                 share, through_store = 1 - (1 - share) / groups.shape[1], True
@@ -177,7 +177,7 @@ class _Lowering:
         return ready
 
     def _stall(self, actors: Rows, tiles: Rows, seconds: Rows | float, when: When) -> None:
-        cycles = self.builder.amounts(np.round(seconds * self.chip["clock"]))
+        cycles = self.builder.amounts(np.round(seconds * self.chip.clock_hz))
         flow = self.draft.flow("commands", Kind.ACTIVATION, "work")
         self.builder.compute(actors, self.units[Unit.CONTROL][tiles], cycles, when, flow=flow)
 
@@ -201,9 +201,9 @@ class _Lowering:
             return None
         builder, count = self.builder, self.blocks.count
         controllers = self.draft.launched_actors(count)
-        queue = builder.semaphores(count, Wait.SPACE, self.chip["control.queue_depth"])
+        queue = builder.semaphores(count, Wait.SPACE, self.chip.control.queue_depth)
         issued = builder.semaphores(count, Wait.COMMAND)
-        cycles = builder.amounts(round(commands * self.chip["control.issue"] * self.chip["clock"]))
+        cycles = builder.amounts(round(commands * self.chip.control.issue_s * self.chip.clock_hz))
         flow = self.draft.flow("commands", Kind.ACTIVATION, "work")
         builder.acquire(controllers, queue)
         builder.compute(controllers, self.units[Unit.CONTROL][:count], cycles, flow=flow)
@@ -238,7 +238,7 @@ class _Lowering:
         }
         cycle_rows = builder.amounts(cycles[tiles])
         done, head = builder.semaphores(len(tiles)), None
-        if chains and self.chip["control.chaining"]:
+        if chains and self.chip.control.chaining:
             head = builder.semaphores(len(tiles))
             if hands_on != when:
                 builder.compute(actors, units, cycle_rows, When(not_last=hands_on.last), **fields)
@@ -259,7 +259,7 @@ class _Lowering:
         flow = self.draft.flow("scores" if is_scores else "results", Kind.OUTPUT, "pass")
         fields = {"signal": arrived, "flow": flow}
         vias = None
-        if not self.chip["control.chaining"]:
+        if not self.chip.control.chaining:
             homes = self.machine.store.nodes
             vias = homes[np.arange(count) * len(homes) // count]
         routes = self.placer.direct(ready.nodes, nodes, vias)
@@ -298,7 +298,7 @@ class _Lowering:
         """Sum over the tiles that split K: along the reduction network, or up a binary tree on the NoC."""
         builder, when = self.builder, self.at_last_k
         position = self.tiling.splits[K] - 1 - self.blocks.coordinates[K]
-        fan_in = 1 if self.chip["noc.reduction"] else 2
+        fan_in = 1 if self.chip.noc.reduction else 2
         senders = np.flatnonzero(position > 0)
         parents = senders + position[senders] - (position[senders] - 1) // fan_in
         reducers = builder.actors(self.blocks.count)
@@ -307,9 +307,7 @@ class _Lowering:
         builder.acquire(reducers, ready.done, when=when)
         points = self.blocks.points(_RESULT)[parents]
         # A reduction network adds as the sums pass; elsewhere a vector unit has to.
-        cycles = (
-            ZERO if self.chip["noc.reduction"] else builder.amounts(np.ceil(points * vector_cycles(self.chip, 1, 0)))
-        )
+        cycles = ZERO if self.chip.noc.reduction else builder.amounts(np.ceil(points * vector_cycles(self.chip, 1, 0)))
         builder.acquire(reducers[parents], arrived, when=when)
         units = self.units[Unit.VECTOR][parents]
         work, fed_bytes = builder.amounts(points), builder.amounts(3 * SUM_BYTES * points)
@@ -325,8 +323,8 @@ class _Lowering:
         builder.release(actors, self.results[senders], sizes, when)
         roots = self.blocks.roots
         done = builder.semaphores(len(roots))
-        if "control.split_sum" in self.chip:
-            self._stall(reducers[roots], roots, self.chip["control.split_sum"], when)
+        if self.chip.control.split_sum_s is not None:
+            self._stall(reducers[roots], roots, self.chip.control.split_sum_s, when)
         builder.release(reducers[roots], done, when=when)
         return _Signal(done, self.nodes[roots])
 

@@ -112,7 +112,7 @@ class Placer:
         """From a tensor's home to each row of `groups`, as one multicast."""
         legs = self._home_legs(groups, block_bytes, store_share, through_store, operand)
         # Thread blocks that share a block each fetch a part of it; elsewhere one tile asks for all.
-        readers = groups.shape[1] if self.machine.chip["control.schedule"] == "waves" else 1
+        readers = groups.shape[1] if self.machine.chip.control.schedule == "waves" else 1
         is_from_dram = self.machine.dram and store_share < 1
         return self._add(legs, partial(self._slow_dram_reads, readers, is_scattered) if is_from_dram else None)
 
@@ -124,10 +124,10 @@ class Placer:
         is_arriving = is_dram[roots] & (hops["child"] < 0)
         rates = resources["rate"][hops["resource"][is_arriving]]
         hops["others"][is_arriving] = np.maximum(
-            rates * chip["dram.latency"] / (chip["dram.in_flight"] * readers) - 1, 0
+            rates * chip.dram.latency_s / (chip.dram.in_flight_bytes * readers) - 1, 0
         )
         if is_scattered:
-            hops["others"][is_dram] = 1 / chip["dram.scattered_efficiency"] - 1
+            hops["others"][is_dram] = 1 / chip.dram.scattered_efficiency - 1
 
     def write(self, nodes: Rows, block_bytes: int, store_share: float) -> Routes:
         return self._add(self._home_legs(nodes, block_bytes, store_share, False, Operand.RESULTS))

@@ -65,7 +65,7 @@ def _kept_share(machine: Machine, rotating_bytes: int) -> float:
     fitting = store_room_bytes(machine) / rotating_bytes
     if machine.store_mode == "scratchpad":
         return min(fitting, 1.0)
-    fullness = 1 / (fitting * machine.chip["shared_sram.usable"])
+    fullness = 1 / (fitting * machine.chip.shared_sram.usable)
     return round(max(min(0.5 + (1 - fullness) / _UNEVENNESS, 0.99 * fitting, 1.0), 0.0), 6)
 
 

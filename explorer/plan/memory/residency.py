@@ -109,7 +109,7 @@ class Residency:
         wanted = lifetimes.peak_bytes()
         self.scratch_bytes = 0  # what a split store sets aside
         if machine.store_mode == "split" and not pinned:
-            step = machine.chip["shared_sram.split_step"]
+            step = machine.chip.shared_sram.split_step_bytes
             must_fit = ends_share == 1 and wanted <= free
             free = min(divide_up(wanted, step) * step, free if must_fit else max(free - step, 0))
             self.scratch_bytes = free

@@ -17,7 +17,7 @@ class Estimator:
     def __init__(self, machine: Machine, is_resident: bool = False) -> None:
         self.machine, self.chip, self._dram = machine, machine.chip, None if is_resident else machine.dram
         self._room_bytes = store_room_bytes(machine)
-        self._start_s = _START_UP_S * bool(self._dram) + self.chip.get("control.launch") + 100 / self.chip["clock"]
+        self._start_s = _START_UP_S * bool(self._dram) + self.chip.control.launch_s + 100 / self.chip.clock_hz
         self._known: dict[Kernel, float] = {}
 
     def layer_s(self, work: list[Work]) -> float:
@@ -43,7 +43,7 @@ class Estimator:
         others = [step for step in (*kernel.steps, kernel.epilogue) if step and step.unit is not Unit.MATRIX]
         vector = sum(kernel.points(step.dims) * step_cycles(chip, step) for step in others)
         vector += vector_cycles(chip, sum(access.converted_elements for access in kernel.inputs), 0)
-        return max(matrix / tiles / chip["matrix.efficiency"], vector / len(self.machine.vector_nodes)) / chip["clock"]
+        return max(matrix / tiles / chip.matrix.efficiency, vector / len(self.machine.vector_nodes)) / chip.clock_hz
 
     def _moving_s(self, kernel: Kernel) -> float:
         accesses, dram = kernel.inputs + kernel.outputs, self._dram

@@ -33,7 +33,7 @@ def loading_s(model: Model, partition: Partition, system: System, formats: Forma
     size_bytes = training_input_bytes(model, partition, formats)
     return max(
         traffic.decode_core_s * split.dp / system.host_cores,
-        size_bytes * max(split.tp * split.dp / system.host_bytes_per_s, 1 / chip["host.bandwidth"]),
+        size_bytes * max(split.tp * split.dp / system.host_bytes_per_s, 1 / chip.host.bytes_per_s),
     )
 
 
@@ -44,7 +44,7 @@ def add_host_transfers(
     rounds = partition.shard.rounds.tolist()
     if partition.machine.host is None:
         return
-    load = max(split.tp * split.dp * chip["host.bandwidth"] / system.host_bytes_per_s, 1.0)
+    load = max(split.tp * split.dp * chip.host.bytes_per_s / system.host_bytes_per_s, 1.0)
 
     def transfers(name: str, tensors: tuple[Tensor, ...], is_inward: bool, host_s: float = 0.0) -> list[Work]:
         moves = [((), (moved,)) if is_inward else ((moved,), ()) for moved in accesses(tensors, formats, 0)]
@@ -54,7 +54,7 @@ def add_host_transfers(
         first, end = rounds.index(number), len(rounds) - rounds[::-1].index(number)
         traffic = _traffic(model, partition, partition.layers[first:end])
         requests = 1 if partition.layers[first].step == "prefill" else sizes.running or sizes.batch
-        host_s = (chip.get("host.step") + chip.get("host.request") * requests) * (sizes.phase == "serve")
+        host_s = (chip.host.step_s + chip.host.request_s * requests) * (sizes.phase == "serve")
         work[first] = [*transfers("From the host", traffic.inputs, True, host_s), *work[first]]
         work[end - 1] = [*work[end - 1], *transfers("To the host", traffic.outputs, False)]
     for at, pieces in enumerate(work if partition.hosted_bytes else ()):

@@ -87,9 +87,9 @@ def _routed(exchange: Exchange, network: Network, machine: Machine) -> Exchange:
     if exchange.pattern == "send":
         ways = network.send(size_bytes, 0, 1, exchange.chips - 1, 1)
         return replace(exchange, ways=ways, senders=1 / exchange.chips)
-    if exchange.feeds_next and "links.dtype" in machine.chip:
+    if exchange.feeds_next and machine.chip.links.dtype is not None:
         size_bytes = min(
-            size_bytes, -(-result.tensor.elements * round(8 * STORED_BITS[machine.chip["links.dtype"]]) // 64)
+            size_bytes, -(-result.tensor.elements * round(8 * STORED_BITS[machine.chip.links.dtype]) // 64)
         )
     skew = round(result.size_bytes / source.size_bytes, 2) if exchange.pattern == "all_to_all" else 1.0
     whole = Phase("", exchange.chips, exchange.stride, size_bytes, 0, max(skew, 0.01))

@@ -89,7 +89,7 @@ def _does_not_fit(planner: Planner, nearest: Candidate) -> InputError:
         f"{format_bytes(tried.needed_bytes)} ({parts}) and has {format_bytes(room)}, "
         f"which is {format_bytes(tried.needed_bytes - room)} short"
     )
-    options, cards = planner.options, "cards.capacity" in chip and not card_share(chip, split.chips)[0]
+    options, cards = planner.options, chip.has_cards and not card_share(chip, split.chips)[0]
     if needs_group(planner.model):
         return InputError(cause, "Use a smaller buffer.")
     enough = planner.fewest_chips(range(split.chips + 1, MOST_CHIPS))

@@ -44,7 +44,7 @@ def capacity_bytes(machine: Machine) -> int:
     """The room for tensors in a chip's own memory."""
     if not machine.dram:
         return store_room_bytes(machine)
-    return machine.chip["dram.capacity"] - machine.chip.get("dram.reserved")
+    return machine.chip.dram.capacity_bytes - machine.chip.dram.reserved_bytes
 
 
 def room_bytes(machine: Machine, chips: int) -> int:
@@ -74,7 +74,7 @@ class Planner:
         self._heaviest_stage_bytes = cache(whole.loads.heaviest_stage_bytes)
         self.table_bytes = sum(weight_bytes(layer, formats, True) for layer in whole.layers if layer.tables)
         forms = all_forms = forms_of(model, sizes.phase)
-        if not machine.chip.get("collectives.gather_gemm") and len(whole.layers) > 1:
+        if not machine.chip.collectives.gather_gemm and len(whole.layers) > 1:
             forms = tuple(form for form in forms if form != "gather")
         # Replicas of a table would have to exchange every row that they update.
         stays_whole = needs_group(model) or (self.table_bytes and sizes.phase == "train")

@@ -60,10 +60,10 @@ class TilingSearch:
             store_latency=queueing * target.store_latency,
         )
         problem, unit = self._problem(kernel, homes, pin), matrix_unit(chip, kernel, pin.dataflow)
-        unit = unit._replace(macs_per_cycle=unit.macs_per_cycle * chip["matrix.efficiency"])
+        unit = unit._replace(macs_per_cycle=unit.macs_per_cycle * chip.matrix.efficiency)
         _check_pin(pin, problem, target)
         ranked: list[Tiling] = []
-        if kernel.is_scaled and pin == _UNPINNED and (side := chip.get("matrix.scaled_block")):
+        if kernel.is_scaled and pin == _UNPINNED and (side := chip.matrix.scaled_block):
             blocks = (0, side, side, 0) if kernel.sizes[M] > side else (0, 0, 0, 0)
             coarse = problem._replace(pinned_blocks=blocks, splittable=mask(G, M, N))
             ranked, _ = rank_tilings(coarse, operands, products, unit, target, CANDIDATES)
@@ -75,7 +75,7 @@ class TilingSearch:
                 f"{format_bytes(least_bytes - buffer_bytes)} more than the {format_bytes(buffer_bytes)} free",
                 "Pin smaller blocks, or give the tiles more SRAM.",
             )
-        dataflow = pin.dataflow * (pin.dataflow != chip["matrix.dataflow"])
+        dataflow = pin.dataflow * (pin.dataflow != chip.matrix.dataflow)
         return [tiling._replace(dataflow=dataflow) for tiling in ranked]
 
     def _problem(self, kernel: Kernel, homes: Homes, pin: Pin) -> Problem:
@@ -83,7 +83,7 @@ class TilingSearch:
         in_store = sum(access.size_bytes * share for access, share in zip(kernel.outputs, homes.outputs, strict=True))
         other = next((step for step in reversed(kernel.steps) if step.unit is not Unit.MATRIX), None)
         # One name can stand for products of several sizes, so a block is cut down to the matrix that it meets.
-        rounds_up = self.chip["control.schedule"] == "waves"
+        rounds_up = self.chip.control.schedule == "waves"
         largest = [
             1 << (size - 1).bit_length() if rounds_up and kernel.blockable >> dim & 1 else size
             for dim, size in enumerate(kernel.sizes)
@@ -97,7 +97,7 @@ class TilingSearch:
             written / kernel.points(mask(G, M, N)),
             1 - in_store / written,
             kernel.scratch_bytes,
-            step_cycles(self.chip, other) / self.chip["vector.efficiency"] if other else 0.0,
+            step_cycles(self.chip, other) / self.chip.vector.efficiency if other else 0.0,
             step_cycles(self.chip, kernel.epilogue) if kernel.epilogue else 0.0,
             other.dims if other else mask(M, N, K),
             tuple(map(min, pin.blocks, largest)),
@@ -106,38 +106,38 @@ class TilingSearch:
         )
 
     def _target(self, kernel: Kernel, buffer_bytes: int, staging_bytes: int) -> Target:
-        machine, chip, clock_hz = self.machine, self.chip, self.chip["clock"]
+        machine, chip, clock_hz = self.machine, self.chip, self.chip.clock_hz
         workers = worker_nodes(machine, kernel)
-        hops_s = chip["noc.hop_latency"] * (2 + self._mean_hops)
+        hops_s = chip.noc.hop_latency_s * (2 + self._mean_hops)
         commands = 0 if chip.is_static else len(kernel.inputs) + len(kernel.steps)
         port_key = "noc.port_bandwidth" if workers is machine.tiles else "noc.link_bandwidth"
         return Target(
             tiles=len(workers),
-            multicasts=chip["noc.multicast"],
-            in_waves=chip["control.schedule"] == "waves",
-            reduces_in_chain=chip["noc.reduction"],
+            multicasts=chip.noc.multicast,
+            in_waves=chip.control.schedule == "waves",
+            reduces_in_chain=chip.noc.reduction,
             has_store=machine.store is not machine.tile_sram,
             store_is_cache=machine.store_mode != "scratchpad",
             shares_vector_unit=machine.vector_nodes is not machine.tiles,
             buffer_bytes=buffer_bytes,
             staging_bytes=staging_bytes,
-            most_sums=chip.get("matrix.accumulators", math.inf) / SUM_BYTES / len(kernel.products)
+            most_sums=(chip.matrix.accumulators_bytes or math.inf) / SUM_BYTES / len(kernel.products)
             if kernel.products
             else math.inf,
             dram_rate=machine.dram.bytes_per_s / clock_hz if machine.dram else 1.0,
             store_rate=machine.store.bytes_per_s / clock_hz,
-            port_rate=chip[port_key] / clock_hz,
+            port_rate=chip.figures[port_key].value / clock_hz,
             fabric_rate=self._fabric_bytes_per_s / clock_hz,
-            feed_rate=chip["tiles.sram_bandwidth"] / clock_hz,
-            vector_rate=chip["vector.ops_per_cycle"],
-            dram_latency=(chip.get("dram.latency") + hops_s) * clock_hz,
+            feed_rate=chip.tiles.sram_bytes_per_s / clock_hz,
+            vector_rate=chip.vector.ops_per_cycle,
+            dram_latency=(chip.dram.latency_s + hops_s) * clock_hz,
             store_latency=(machine.store.latency_s + hops_s) * clock_hz,
-            issue_cycles=commands * chip.get("control.issue") * clock_hz,
+            issue_cycles=commands * chip.control.issue_s * clock_hz,
             block_cycles=block_start_s(chip, kernel) * clock_hz,
-            split_cycles=chip.get("control.split_sum") * clock_hz,
-            reading_rate=chip.get("dram.in_flight", 1) / max(chip.get("dram.latency") * clock_hz, 1e-9),
+            split_cycles=(chip.control.split_sum_s or 0) * clock_hz,
+            reading_rate=(chip.dram.in_flight_bytes or 1) / max(chip.dram.latency_s * clock_hz, 1e-9),
             mean_hops=self._mean_hops,
-            hops_per_reader=1 / math.sqrt(math.prod(chip["clusters.shape"])),
+            hops_per_reader=1 / math.sqrt(math.prod(chip.clusters.shape)),
         )
 
 

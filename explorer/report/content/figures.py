@@ -72,7 +72,7 @@ class Figures:
         entries = [(name, theme.POWER[row]) for row, name in power_names(self.run.chip).items()]
         edges_ps = self._edges_ps(area := self._above_key(painter, box, entries))
         watts = curves.power_w(self.result, edges_ps, curves.too_short_to_see_ps(edges_ps))
-        paint_power(painter, area, edges_ps, watts, self.run.chip["power_cap"])
+        paint_power(painter, area, edges_ps, watts, self.run.chip.power_cap_w)
 
     def sram(self, painter: QPainter, box: QRectF) -> None:
         area = self._above_key(painter, box, [(name, theme.TENSOR[kind]) for kind, name in theme.TENSOR_NAMES.items()])

@@ -57,7 +57,7 @@ def _hardware(subject: Subject, figures: Figures) -> list[Block]:
     run, zoom, time_ps = subject.result.run, subject.study.view.zoom, subject.cursor_ps
     zoom = zoom.replace("system", "chip")
     return [
-        *[Text(run.chip["about"])] * bool(run.chip["about"]),
+        *[Text(run.chip.about)] * bool(run.chip.about),
         run_tables.facts_table((f"{total.name} ({total.status})", total.text) for total in chip_totals(run.chip)),
         Figure("One moment of the run, read from the trace.", 450, partial(figures.hardware, zoom, time_ps)),
     ]

@@ -42,7 +42,7 @@ def _tracks(subject: Subject) -> list[dict[str, Any]]:
             chip.sram_bytes,
             [(theme.TENSOR_NAMES[kind], theme.TENSOR[kind]) for kind in sorted(theme.TENSOR)],
         ),
-        track("Power", "W", chip["power_cap"], [(powers.get(row, ""), theme.POWER[row]) for row in curves.POWER_ROWS]),
+        track("Power", "W", chip.power_cap_w, [(powers.get(row, ""), theme.POWER[row]) for row in curves.POWER_ROWS]),
     ]
 
 
@@ -65,7 +65,7 @@ def timeline_data(subject: Subject, recorded: Iterable[int]) -> dict[str, Any]:
         edges_ps = curves.bin_edges(first.start_ps, first.end_ps, 1 if is_even else min(most_bins, stage.duration_ps))
         values = measure(result, edges_ps, ()).values
         loads = [values["tiles"].mean(axis=1), *(values[name] for name in ("noc", "dram", "link", "host"))]
-        busy, power = keep(np.vstack(loads)), keep(values["power"] / chip["power_cap"])
+        busy, power = keep(np.vstack(loads)), keep(values["power"] / chip.power_cap_w)
         buffers = values["sram"] - curves.store_bytes(result, edges_ps)
         for alike in places[stage].values():
             held = curves.store_bytes(result, edges_ps + alike[0].start_ps - first.start_ps) + buffers

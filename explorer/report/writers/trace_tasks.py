@@ -44,10 +44,10 @@ class TaskTracks:
                 name = f"Same tasks as {self.result.operator_name(first)}"
                 yield slice_event(name, RUN, FOLDS, slot.start_ps, slot.end_ps)
         names = {
-            TILES: f"{chip['tiles.label']}s",
+            TILES: f"{chip.tiles.label}s",
             NOC: "Busiest NoC links",
-            DRAM: chip.get("dram.label"),
-            LINKS: chip.get("links.label"),
+            DRAM: chip.dram.label,
+            LINKS: chip.links.label,
         }
         processes = {one: _PROCESSES[self.machine.resources["unit"][one]] for one in sorted(self._used)}
         for process in sorted(set(processes.values())):

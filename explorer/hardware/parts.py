@@ -1,0 +1,232 @@
+"""The parts of a chip. `spec/keys.py` says what each field means; a part that a chip lacks has no capacity or rate."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tiles:
+    """The grid of tiles, and each one's own memory."""
+
+    grid: tuple[int, int]
+    count: int
+    spare_rows: int = 0
+    faulty: tuple[tuple[int, int], ...] = ()
+    sram_bytes: int
+    sram_bytes_per_s: float
+    label: str
+    sram_label: str
+    other_units: tuple[Mapping[str, Any], ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Clusters:
+    """Tiles that share a router, and perhaps a scratchpad."""
+
+    shape: tuple[int, int]
+    sram_bytes: int = 0
+    sram_bytes_per_s: float = 0.0
+    label: str
+    sram_label: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatrixUnit:
+    """One tile's matrix unit. Mappings are by format."""
+
+    macs_per_cycle: Mapping[str, float]
+    array: tuple[int, int]
+    arrays: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    depth: int
+    dataflow: Literal["weight-stationary", "input-stationary", "output-stationary"]
+    structure: Literal["systolic", "dot-product"]
+    overlap: bool
+    load_cycles: int
+    accumulators_bytes: int | None = None
+    efficiency: float
+    scaled_block: int = 0
+    sparsity: Literal["none", "2:4"]
+    label: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class VectorUnit:
+    """One vector unit."""
+
+    ops_per_cycle: float
+    nonlinear_per_cycle: float
+    sorted_per_cycle: float
+    efficiency: float
+    row_scan_s: float = 0.0
+    place: Literal["tile", "centre"]
+    label: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayoutUnit:
+    """The unit in each tile that transposes."""
+
+    bytes_per_s: float
+    label: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Control:
+    """How commands are issued. A static schedule pays for none."""
+
+    schedule: Literal["queued", "waves", "static"]
+    launch_s: float = 0.0
+    attention_launch_s: float = 0.0
+    attention_block_start_s: float = 0.0
+    split_sum_s: float | None = None
+    issue_s: float = 0.0
+    queue_depth: int = 0
+    chaining: bool
+    label: str
+    dma_label: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharedSram:
+    """SRAM that all tiles share."""
+
+    capacity_bytes: int = 0
+    bytes_per_s: float = 0.0
+    latency_s: float = 0.0
+    banks: int = 0
+    mode: Literal["scratchpad", "cache", "split"] = "scratchpad"
+    usable: float = 0.0
+    split_step_bytes: int = 0
+    sides: tuple[str, ...] = ()
+    label: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dram:
+    """All channels together."""
+
+    capacity_bytes: int = 0
+    reserved_bytes: int = 0
+    bytes_per_s: float = 0.0
+    efficiency: float = 0.0
+    scattered_efficiency: float = 0.0
+    in_flight_bytes: int = 0
+    latency_s: float = 0.0
+    channels: int = 0
+    split: tuple[int, ...] = ()
+    sides: tuple[str, ...] = ()
+    label: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Noc:
+    """The network on the chip."""
+
+    topology: Literal["mesh", "torus", "crossbar", "edge-crossbars", "graph", "streams"]
+    link_bytes_per_s: float
+    port_bytes_per_s: float
+    hop_latency_s: float
+    multicast: bool
+    reduction: bool
+    routers: tuple[Mapping[str, Any], ...] = ()
+    wires: tuple[Mapping[str, Any], ...] = ()
+    lanes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Links:
+    """The links to other chips. Rates are per direction."""
+
+    count: int = 0
+    bytes_per_s: float = 0.0
+    efficiency: float = 0.0
+    behind_host: bool = False
+    dtype: str | None = None
+    latency_s: float = 0.0
+    sides: tuple[str, ...] = ()
+    chiplet: str = ""
+    label: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collectives:
+    """The library of collectives, and any message engines."""
+
+    launch_s: float = 0.0
+    algorithms: tuple[str, ...] = ()
+    handshake_s: float = 0.0
+    all_to_all_launch_s: float = 0.0
+    eager_efficiency: float = 0.0
+    pair_efficiency: float = 0.0
+    gather_gemm: bool = False
+    engines: int = 0
+    offload: bool = False
+    engine_sram_bytes: int = 0
+    reduce_bytes_per_s: float = 0.0
+    sides: tuple[str, ...] = ()
+    label: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Host:
+    """The host link, and one host."""
+
+    bytes_per_s: float = 0.0
+    latency_s: float = 0.0
+    step_s: float = 0.0
+    request_s: float = 0.0
+    capacity_bytes: int = 0
+    cores: int = 0
+    chips: float = 0.0
+    count: int | None = None
+    side: str = ""
+    label: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class InterfaceCards:
+    """One interface card, and how many there are."""
+
+    capacity_bytes: int = 0
+    bytes_per_s: float = 0.0
+    link_bytes_per_s: float = 0.0
+    latency_s: float = 0.0
+    network_bytes_per_s: float = 0.0
+    network_latency_s: float = 0.0
+    chips: float = 0.0
+    count: int | None = None
+    level: str = ""
+    label: str = ""
+    memory_label: str = ""
+    network_label: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Energy:
+    """What the chip draws at rest, and what each event costs."""
+
+    static_w: float
+    mac_j: float
+    macs_j: Mapping[str, float] = field(default_factory=dict)
+    voltage_exponent: float
+    vector_op_j: float
+    tile_sram_j_per_byte: float
+    shared_sram_j_per_byte: float = 0.0
+    noc_hop_j_per_byte: float
+    dram_j_per_byte: float = 0.0
+    link_j_per_byte: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListPrices:
+    """In dollars, with the power of what is not the chip."""
+
+    chip: float = 0.0
+    host: float = 0.0
+    host_power_w: float = 0.0
+    switch: float = 0.0
+    switch_power_w: float = 0.0
+    card: float = 0.0
+    card_power_w: float = 0.0
+    rack_chips: int = 0
