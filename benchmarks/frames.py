@@ -53,7 +53,7 @@ def time_subject(name: str, frames: int) -> dict[str, tuple[float, float]]:
     state.zoom_to(level)
     window.show()
     QApplication.processEvents()
-    middle, layers = QPointF(view.rect().center()) - QPointF(30, 30), len(result.run.layer_slots)
+    middle, layers = QPointF(view.rect().center()) - QPointF(30, 30), len(result.run.layer_operator_ids)
 
     def zoom(frame: int) -> None:
         view.zoom(_ZOOM_FACTOR if frame // _ZOOM_FRAMES % 2 == 0 else 1 / _ZOOM_FACTOR, middle)

@@ -60,8 +60,8 @@ def mesh(side: int, transfers: int) -> Reading:
         'noc = { topology = "mesh", link_bandwidth = "1 GB/s", port_bandwidth = "1 GB/s", hop_latency = "1 ns" }\n'
     )
     engine = Engine(Machine(load_chip("mesh.toml")))
-    tiles, turns, choices = engine.machine.tiles, transfers // side**2, 32
-    builder = ProgramBuilder((1, 1, 1, turns))
+    tiles, iterations, choices = engine.machine.tiles, transfers // side**2, 32
+    builder = ProgramBuilder((1, 1, 1, iterations))
     senders, credits = builder.actors(len(tiles)), builder.semaphores(len(tiles), initial=_IN_FLIGHT)
     owners, ones = np.repeat(np.arange(len(tiles)), choices), np.ones(len(tiles) * choices)
     others = (owners + np.random.default_rng(1).integers(1, len(tiles), len(owners))) % len(tiles)
@@ -74,7 +74,7 @@ def mesh(side: int, transfers: int) -> Reading:
     builder.move(senders, routes, builder.amounts(_BLOCK_BYTES), signal=credits)
     program, watch = builder.build(), Stopwatch()
     events = engine.run(program, None).events
-    return watch.read(transfers=turns * len(tiles), events=events)
+    return watch.read(transfers=iterations * len(tiles), events=events)
 
 
 def first_picture() -> Reading:

@@ -55,11 +55,11 @@ class Finding:
         return min(self.shortfall, max(self.saved.values(), default=0.0) - self.saved_together)
 
 
-def _used(result: Result, scope: str, slot_index: int) -> list[str]:
-    found = explain(result, scope, slot_index)
+def _used(result: Result, scope: str, operator_id: int) -> list[str]:
+    found = explain(result, scope, operator_id)
     busy_ps = Counter[str]()
-    for use in list_uses(result, scope, slot_index):
-        totals = result.totals[use.stage]
+    for use in list_uses(result, scope, operator_id):
+        totals = result.totals[use.kernel_run]
         for cause, share in (totals.busy | totals.link_busy).items():
             busy_ps[cause] += round(share * use.time_ps)
     del busy_ps["link"]  # each level is tried
@@ -70,11 +70,11 @@ def _used(result: Result, scope: str, slot_index: int) -> list[str]:
     return list(dict.fromkeys(causes))
 
 
-def judge(result: Result, scope: str = "run", slot_index: int = 0) -> Finding:
-    found, trials = explain(result, scope, slot_index), Trials(result, scope, slot_index, None)
+def judge(result: Result, scope: str = "run", operator_id: int = 0) -> Finding:
+    found, trials = explain(result, scope, operator_id), Trials(result, scope, operator_id, None)
     saved: dict[str, float] = {}
-    for cause in _used(result, scope, slot_index):
-        for lever in levers_for(result.run, cause, found.stages):
+    for cause in _used(result, scope, operator_id):
+        for lever in levers_for(result.run, cause, found.kernel_runs):
             if outcome := trials.outcome(trials.changed(lever.keys, 2), lever.keys):
                 saved[cause] = max(saved.get(cause, -1.0), 1 - outcome.time_ps / found.total_ps)
     keys, together = joint_keys(result.run, found), 0.0
@@ -94,9 +94,9 @@ def survey(options: Options) -> list[Finding]:
         result = Result(simulate(options))
     except InputError:
         return []
-    stages = [slot.stage for slot in result.run.slots]
-    longest = list_uses(result, "run", 0)[:OPERATORS] if len(stages) > 1 else []
-    return [judge(result), *(judge(result, "operator", stages.index(use.stage)) for use in longest)]
+    kernel_runs = [scheduled.kernel_run for scheduled in result.run.timeline]
+    longest = list_uses(result, "run", 0)[:OPERATORS] if len(kernel_runs) > 1 else []
+    return [judge(result), *(judge(result, "operator", kernel_runs.index(use.kernel_run)) for use in longest)]
 
 
 def list_runs(step: int) -> Iterator[Options]:

@@ -1,5 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
-"""The event loop: actors run their instructions once a turn, and wait for each other on semaphores.
+"""The event loop: actors run their instructions once an iteration, and wait for each other on semaphores.
 
 traffic.pxi times the tasks that they start. tests/support/oracle.py is the same loop in Python.
 """
@@ -17,14 +17,14 @@ cdef enum:
 
 
 cdef struct Actor:
-    int32_t begin, end, at, turn
+    int32_t begin, end, at, iteration
     int32_t member  # how many semaphores of a range it already holds
     int32_t cause, reason  # the task that last let it go on, and what kind of wait that ended
     int32_t next_waiting
     int32_t oldest_move, newest_move
 
 
-cdef struct Step:  # the quarter of an Instruction that most turns need
+cdef struct Step:  # the quarter of an Instruction that most iterations need
     uint16_t op, guards
     int32_t amount, target, count
 
@@ -49,18 +49,18 @@ cdef class _Loop(_Traffic):
     cdef const int64_t[::1, :] amounts
     cdef const Part[::1] parts
     cdef const Semaphore[::1] semaphores
-    cdef const Turn[::1] turns
+    cdef const Iteration[::1] iterations
     cdef const uint8_t[::1] paces
     cdef const uint8_t[::1] cancelled
-    cdef int32_t lead, pacers, paced_turns, running
+    cdef int32_t lead, pacers, paced_iterations, running
 
-    cdef int64_t[::1] turn_end_ps, held_bytes, peak_bytes
+    cdef int64_t[::1] iteration_end_ps, held_bytes, peak_bytes
     cdef int32_t[::1] pacers_done
     cdef Table fills, actor_table, step_table, counter_table, line_table
     cdef Actor* actors
     cdef Step* steps
     cdef Counter* counters
-    cdef Line* paced  # by turn: the actors that wait for its end
+    cdef Line* paced  # by iteration: the actors that wait for its end
     cdef Line ready
 
     def __cinit__(self):
@@ -117,11 +117,11 @@ cdef class _Loop(_Traffic):
         cdef int32_t index = self.open_flight()
         cdef bint signals_head = self.instructions[actor.at].head_signal >= 0
         self.flight(index)[0] = Flight(
-            self.now_ps, self.now_ps, self.turns[actor.turn].weight, actor.at, actor.turn, 0, -1, signals_head, False
+            self.now_ps, self.now_ps, self.iterations[actor.iteration].weight, actor.at, actor.iteration, 0, -1, signals_head, False
         )
         if self.records:
             (<Task*>table_append(&self.tasks))[0] = Task(
-                self.now_ps, -1, self.now_ps, amount, 0, actor.at, actor.turn, actor.cause, actor.reason
+                self.now_ps, -1, self.now_ps, amount, 0, actor.at, actor.iteration, actor.cause, actor.reason
             )
         actor.reason = NOTHING
         return index
@@ -142,21 +142,21 @@ cdef class _Loop(_Traffic):
             step = &self.instructions[self.flight(oldest).instruction]
             self.give(
                 step.signal, step.signal_count,
-                self.amounts[step.signal_amount, self.turns[self.flight(oldest).turn].last], index,
+                self.amounts[step.signal_amount, self.iterations[self.flight(oldest).iteration].last], index,
             )
             actor.oldest_move = self.flight(oldest).next_move
             self.close_flight(oldest)
         return 0
 
-    cdef inline void end_turn(self, int32_t number) noexcept nogil:
+    cdef inline void end_iteration(self, int32_t number) noexcept nogil:
         cdef Actor* actor = &self.actors[number]
         if self.paces[number]:
-            self.pacers_done[actor.turn] += 1
-            if self.pacers_done[actor.turn] == self.pacers:
-                self.turn_end_ps[actor.turn] = self.now_ps
-                self.paced_turns += 1
-                self.wake(&self.paced[actor.turn], actor.cause, PACE)
-        actor.turn += 1
+            self.pacers_done[actor.iteration] += 1
+            if self.pacers_done[actor.iteration] == self.pacers:
+                self.iteration_end_ps[actor.iteration] = self.now_ps
+                self.paced_iterations += 1
+                self.wake(&self.paced[actor.iteration], actor.cause, PACE)
+        actor.iteration += 1
         actor.at = actor.begin
 
     cdef inline int execute(self, int32_t number, const Step* step, int32_t variant) except -1 nogil:
@@ -198,22 +198,22 @@ cdef class _Loop(_Traffic):
     cdef inline int act(self, int32_t number) except -1 nogil:
         """Run one actor until it has to wait."""
         cdef Actor* actor = &self.actors[number]
-        cdef const Turn* turn
+        cdef const Iteration* iteration
         cdef uint16_t unmet
         cdef bint is_too_early
-        while actor.turn < self.turns.shape[0]:
-            turn = &self.turns[actor.turn]
-            unmet = pack_guards(~turn.first, turn.first, ~turn.last, turn.last)
-            is_too_early = self.pacers and actor.turn - self.lead >= self.paced_turns
+        while actor.iteration < self.iterations.shape[0]:
+            iteration = &self.iterations[actor.iteration]
+            unmet = pack_guards(~iteration.first, iteration.first, ~iteration.last, iteration.last)
+            is_too_early = self.pacers and actor.iteration - self.lead >= self.paced_iterations
             while actor.at < actor.end:
                 if self.steps[actor.at].guards & unmet:
                     actor.at += 1
                 elif is_too_early:
-                    self.join(&self.paced[actor.turn - self.lead], number)
+                    self.join(&self.paced[actor.iteration - self.lead], number)
                     return 0
-                elif not self.execute(number, &self.steps[actor.at], turn.last):
+                elif not self.execute(number, &self.steps[actor.at], iteration.last):
                     return 0
-            self.end_turn(number)
+            self.end_iteration(number)
         self.running -= 1
         return 0
 
@@ -251,7 +251,7 @@ cdef class _Loop(_Traffic):
             (<Counter*>table_append(&self.counter_table))[0] = Counter(
                 semaphore.initial, Line(-1, -1), semaphore.memory, semaphore.reason
             )
-        while self.line_table.count < self.turns.shape[0]:
+        while self.line_table.count < self.iterations.shape[0]:
             (<Line*>table_append(&self.line_table))[0] = Line(-1, -1)
         self.steps = <Step*>self.step_table.rows
         self.counters = <Counter*>self.counter_table.rows
@@ -274,7 +274,7 @@ cdef class _Loop(_Traffic):
         return 0
 
 
-def run(program, turns, resources, Py_ssize_t memories, bint records, cancelled, dtypes):
+def run(program, iterations, resources, Py_ssize_t memories, bint records, cancelled, dtypes):
     """Run a program whose indices have been checked. `dtypes` are those of usage, tasks, spans, fills and bins."""
     cdef _Loop loop = _Loop()
     cdef int status
@@ -286,16 +286,16 @@ def run(program, turns, resources, Py_ssize_t memories, bint records, cancelled,
     loop.paces = program.paces
     loop.lead = program.lead
     loop.is_static = program.is_static
-    loop.turns = turns
+    loop.iterations = iterations
     loop.resources = resources
     loop.records = records
     loop.cancelled = cancelled
     loop.usage = usage = np.zeros(len(resources), dtypes[0])
-    loop.turn_end_ps = turn_end_ps = np.zeros(len(turns), np.int64)
+    loop.iteration_end_ps = iteration_end_ps = np.zeros(len(iterations), np.int64)
     loop.peak_bytes = peak_bytes = np.zeros(memories, np.int64)
     loop.held_bytes = np.zeros(memories, np.int64)
     loop.holder = np.full(len(resources), -1, np.int32)
-    loop.pacers_done = np.zeros(len(turns), np.int32)
+    loop.pacers_done = np.zeros(len(iterations), np.int32)
     with nogil:
         loop.open_stations()
         loop.open_tables()
@@ -304,10 +304,10 @@ def run(program, turns, resources, Py_ssize_t memories, bint records, cancelled,
         loop.close_stations()
     stuck = [
         loop.actors[number].at for number in range(loop.paces.shape[0] if status == DEADLOCKED else 0)
-        if loop.actors[number].turn < len(turns)
+        if loop.actors[number].iteration < len(iterations)
     ]
     return (
-        status == CANCELLED, stuck, loop.now_ps, loop.effort, turn_end_ps, usage, peak_bytes,
+        status == CANCELLED, stuck, loop.now_ps, loop.effort, iteration_end_ps, usage, peak_bytes,
         table_to_array(&loop.tasks, dtypes[1]),
         table_to_array(&loop.spans, dtypes[2]),
         table_to_array(&loop.fills, dtypes[3]),

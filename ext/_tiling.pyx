@@ -14,7 +14,7 @@ include "formula.pxi"
 
 cdef enum:
     MOST_OPTIONS = 64
-    MOST_HELD_TURNS = 32  # a panel's loop cannot be folded, so it has to stay short
+    MOST_HELD_ITERATIONS = 32  # a panel's loop cannot be folded, so it has to stay short
 
 
 @cython.final
@@ -62,9 +62,9 @@ cdef class _Search(_Formula):
     cdef inline bint may_win(self, double loading) noexcept nogil:
         """By a lower bound on the trial's cycles, given one on its loading."""
         cdef double computing = max(self.matrix_cycles, self.least_vector)
-        loading += self.matrix_cycles / self.turn_count
+        loading += self.matrix_cycles / self.iteration_count
         return combine(
-            2 * self.target.store_latency, computing, loading, 0, self.turn_count, self.tile_count, 1
+            2 * self.target.last_level_latency, computing, loading, 0, self.iteration_count, self.tile_count, 1
         ) <= min(self.best.cycles, self.bar)
 
     cdef bint rate_orders(self) noexcept nogil:
@@ -81,15 +81,15 @@ cdef class _Search(_Formula):
         if not self.may_win(self.least_loading):
             return single_bytes + self.partials * self.result_bytes < self.target.buffer_bytes
         for order in range(2):
-            if (order and self.turns[M] == 1) or (not order and self.turns[M] > 1 and self.turns[N] == 1):
+            if (order and self.iterations[M] == 1) or (not order and self.iterations[M] > 1 and self.iterations[N] == 1):
                 continue
-            if self.problem.pinned_n_outer == 1 - order and self.turns[M] > 1 and self.turns[N] > 1:
+            if self.problem.pinned_n_outer == 1 - order and self.iterations[M] > 1 and self.iterations[N] > 1:
                 continue
             self.trial.n_outer = order
             for holds in range(2):
                 if holds and (
-                    self.target.in_waves or self.turns[M if order else N] == 1
-                    or not 1 < self.turns[K] <= MOST_HELD_TURNS
+                    self.target.in_waves or self.iterations[M if order else N] == 1
+                    or not 1 < self.iterations[K] <= MOST_HELD_ITERATIONS
                 ):
                     continue
                 self.trial.holds = holds
@@ -172,7 +172,7 @@ cdef class _Search(_Formula):
         cdef const Operand* operand
         cdef double whole[4]
         cdef double share[4]
-        cdef double into_tile = 0, from_dram = 0, from_store = 0, on_fabric = 0, sent, group, copies
+        cdef double into_tile = 0, from_dram = 0, from_last_level = 0, on_fabric = 0, sent, group, copies
         cdef int dim, number
         for dim in range(4):
             whole[dim] = self.problem.sizes[dim]
@@ -185,12 +185,12 @@ cdef class _Search(_Formula):
             sent, copies = points(operand.dims, whole) * operand.bytes_per_point, 1 if target.multicasts else group
             into_tile += points(operand.dims, share) * operand.bytes_per_point
             from_dram += sent * operand.dram_share
-            from_store += sent * copies * (1 if target.store_is_cache else 1 - operand.dram_share)
+            from_last_level += sent * copies * (1 if target.last_level_is_cache else 1 - operand.dram_share)
             on_fabric += sent * (copies * target.mean_hops + (group - copies) * target.hops_per_reader)
         from_dram += whole[G] * whole[M] * whole[N] * self.problem.output_bytes * self.problem.output_dram_share
         self.least_loading = max(
             into_tile / target.port_rate, from_dram / target.dram_rate,
-            from_store / target.store_rate, on_fabric / target.fabric_rate,
+            from_last_level / target.last_level_rate, on_fabric / target.fabric_rate,
         )
         self.least_vector = points(self.problem.step_dims | 1 << G, share) * self.problem.step_vector_cycles
 

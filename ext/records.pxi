@@ -32,14 +32,14 @@ cdef struct Resource:
     int64_t latency_ps
 
 
-cdef struct Turn:
+cdef struct Iteration:
     int64_t weight
     int32_t first, last
 
 
 cdef struct Task:
     int64_t ready_ps, start_ps, end_ps, amount, queued_ps
-    int32_t instruction, turn, waited_for, reason
+    int32_t instruction, iteration, waited_for, reason
 
 
 cdef struct Span:

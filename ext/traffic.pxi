@@ -26,7 +26,7 @@ cdef struct Station:  # all that a hop needs of a resource, side by side: the lo
 
 cdef struct Flight:  # what the loop needs of a task; the rest is in a Task, and only if it is recorded
     int64_t head_ps, end_ps, weight
-    int32_t instruction, turn, hops_left, next_move
+    int32_t instruction, iteration, hops_left, next_move
     bint signals_head, ended
 
 
@@ -193,7 +193,7 @@ cdef class _Traffic:
         for number in range(count):
             part = &parts[number]
             if part.period != period:  # dividing is slow, and most parts have the same
-                period, phase = part.period, flight.turn % part.period
+                period, phase = part.period, flight.iteration % part.period
             if phase != part.phase:
                 continue
             part_bytes = round_up(size_bytes * part.share_to) - round_up(size_bytes * part.share_from)

@@ -10,15 +10,15 @@ from explorer.accuracy.constants import Constant
 from explorer.accuracy.table import Measurement
 from explorer.accuracy.validation import predicted_value, simulate_row
 from explorer.analysis.metrics.operators import times_run
-from explorer.engine.engine import FIRST_WINDOW_TURNS, Engine
+from explorer.engine.engine import FIRST_WINDOW_ITERATIONS, Engine
 from explorer.engine.records import Rows
 from explorer.errors import InputError
 from explorer.hardware.machine import Machine
 from explorer.hardware.spec.loading import load_chip
 from explorer.plan.kernels import Kernel
-from explorer.plan.lowering.energy import Prices
+from explorer.plan.lowering.energy import EnergyCosts
 from explorer.plan.lowering.kernel import lower_kernel
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 from explorer.simulation.run import Run, simulate
 
 STEP = 0.15  # each constant is made this much slower, or costlier
@@ -50,35 +50,39 @@ def _worse(constant: Constant, value: float) -> str:
     return constant.setting(value / (1 + STEP) if constant.is_rate else value * (1 + STEP))
 
 
-def _touches(constant: Constant, stage: Stage) -> bool:
+def _touches(constant: Constant, kernel_run: KernelRun) -> bool:
     """Spares the engine the runs whose answer is sure to be nothing."""
-    work, key = stage.work, constant.key
-    if not isinstance(work, Kernel) or not stage.tiling or constant.acts_on not in ("resources", "program"):
+    work, key = kernel_run.work, constant.key
+    if not isinstance(work, Kernel) or not kernel_run.tiling or constant.acts_on not in ("resources", "program"):
         return False
     if "attention" in key or "scattered" in key:
         return len(work.products) > 1 or any(access.tensor.is_gathered for access in work.inputs)
-    is_off_chip = min(stage.request.homes.inputs + stage.request.homes.outputs) < 1
-    needs = {"vector.row_scan": work.scans_rows, "control.split_sum": stage.tiling.splits[-1] > 1}
+    is_off_chip = min(kernel_run.request.placement.inputs + kernel_run.request.placement.outputs) < 1
+    needs = {"vector.row_scan": work.scans_rows, "control.split_sum": kernel_run.tiling.splits[-1] > 1}
     return needs.get(key, is_off_chip or not key.startswith("dram."))
 
 
-def _retime_s(engine: Engine, stage: Stage, lowers_again: bool) -> float:
-    program, request = stage.totals.program, stage.request
-    if lowers_again and isinstance(stage.work, Kernel) and stage.tiling:
-        program = lower_kernel(engine, stage.work, stage.tiling, request.homes, request.prefetch, request.rider).program
-    return engine.run(program, FIRST_WINDOW_TURNS).duration_ps * 1e-12
+def _retime_s(engine: Engine, kernel_run: KernelRun, lowers_again: bool) -> float:
+    program, request = kernel_run.totals.program, kernel_run.request
+    if lowers_again and isinstance(kernel_run.work, Kernel) and kernel_run.tiling:
+        program = lower_kernel(
+            engine, kernel_run.work, kernel_run.tiling, request.placement, request.prefetch, request.overlapped
+        ).program
+    return engine.run(program, FIRST_WINDOW_ITERATIONS).duration_ps * 1e-12
 
 
-def _full_voltage_j(machine: Machine, stage: Stage) -> float:
-    prices = Prices.of(machine, stage.work.formats.arithmetic, isinstance(stage.work, Kernel) and stage.work.is_sparse)
-    return float(prices.totals_j(stage.totals).sum())
+def _full_voltage_j(machine: Machine, kernel_run: KernelRun) -> float:
+    prices = EnergyCosts.of(
+        machine, kernel_run.work.formats.arithmetic, isinstance(kernel_run.work, Kernel) and kernel_run.work.is_sparse
+    )
+    return float(prices.totals_j(kernel_run.totals).sum())
 
 
 def _is_whole(constant: Constant, run: Run) -> bool:
     if constant.acts_on == "rotation":
-        fullness = (run.options.copies or 0) * run.partition.needed_bytes / run.machine.store.capacity_bytes
+        fullness = (run.options.copies or 0) * run.partition.needed_bytes / run.machine.last_level.capacity_bytes
         return 0.3 < fullness < 1.3
-    is_collective = len(run.slots) == 1 and run.slots[0].stage.way is not None
+    is_collective = len(run.timeline) == 1 and run.timeline[0].kernel_run.algorithm is not None
     return {"collective": is_collective, "server": run.sizes.phase == "serve"}.get(constant.acts_on, False)
 
 
@@ -89,17 +93,19 @@ def find_slopes(job: tuple[Measurement, dict[Constant, float]]) -> Slopes:
         predicted = predicted_value(run, row)
     except InputError as error:
         raise InputError(str(error), source=row.table, line=row.line) from None
-    counts: dict[Stage, float] = {}
-    for slot in run.slots:
-        counts[slot.stage] = counts.get(slot.stage, 0) + times_run(run, slot)
-    stages, is_retimed = list(counts), len(counts) <= _MOST_STAGES_RETIMED and not row.latency_s
-    time_slopes, energy_slopes = np.zeros((2, len(stages), len(values)))
+    counts: dict[KernelRun, float] = {}
+    for scheduled in run.timeline:
+        counts[scheduled.kernel_run] = counts.get(scheduled.kernel_run, 0) + times_run(run, scheduled)
+    kernel_runs, is_retimed = list(counts), len(counts) <= _MOST_STAGES_RETIMED and not row.latency_s
+    time_slopes, energy_slopes = np.zeros((2, len(kernel_runs), len(values)))
     own_slopes, static_slopes = np.zeros((2, len(values)))
     before_s = [
-        _retime_s(run.engine, stage, False) if is_retimed else stage.duration_ps * 1e-12 * stage.clock_share
-        for stage in stages
+        _retime_s(run.engine, kernel_run, False)
+        if is_retimed
+        else kernel_run.duration_ps * 1e-12 * kernel_run.clock_share
+        for kernel_run in kernel_runs
     ]
-    energy_j = np.array([_full_voltage_j(run.machine, stage) for stage in stages])
+    energy_j = np.array([_full_voltage_j(run.machine, kernel_run) for kernel_run in kernel_runs])
     for column, (constant, value) in enumerate(values.items()):
         options = replace(row.options, settings=(*row.options.settings, _worse(constant, value)))
         if _is_whole(constant, run):
@@ -107,14 +113,18 @@ def find_slopes(job: tuple[Measurement, dict[Constant, float]]) -> Slopes:
         elif constant.acts_on == "energy":
             machine = _engine(options.chip, options.settings).machine
             static_slopes[column] = (machine.chip.energy.static_w - run.chip.energy.static_w) / STEP
-            for at, stage in enumerate(stages if len(machine.resources) == len(run.machine.resources) else ()):
-                energy_slopes[at, column] = (_full_voltage_j(machine, stage) - energy_j[at]) / STEP
-        for at, stage in enumerate(stages if is_retimed else ()):
-            if _touches(constant, stage):
-                after_s = _retime_s(_engine(options.chip, options.settings), stage, constant.acts_on == "program")
+            for at, kernel_run in enumerate(
+                kernel_runs if len(machine.resources) == len(run.machine.resources) else ()
+            ):
+                energy_slopes[at, column] = (_full_voltage_j(machine, kernel_run) - energy_j[at]) / STEP
+        for at, kernel_run in enumerate(kernel_runs if is_retimed else ()):
+            if _touches(constant, kernel_run):
+                after_s = _retime_s(_engine(options.chip, options.settings), kernel_run, constant.acts_on == "program")
                 time_slopes[at, column] = max(after_s - before_s[at], 0) / STEP
     unthrottled_s = np.where(
-        [stage.clock_share < 1 for stage in stages], before_s, [s.duration_ps * 1e-12 for s in stages]
+        [kernel_run.clock_share < 1 for kernel_run in kernel_runs],
+        before_s,
+        [s.duration_ps * 1e-12 for s in kernel_runs],
     )
     weights, power = np.array(list(counts.values())), (run.chip.energy.static_w, static_slopes, run.chip.power_cap_w)
     return Slopes(

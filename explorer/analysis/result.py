@@ -12,7 +12,7 @@ from explorer.analysis.metrics.run_path import RunPath, follow_path
 from explorer.analysis.trace.recording import Recording
 from explorer.engine.records import Rows
 from explorer.hardware.machine import Unit
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 from explorer.simulation.run import Run
 from explorer.workload.graph import Layer, Sharing
 from explorer.workload.phases import build_layers
@@ -23,18 +23,18 @@ RECORDED_BYTES_KEPT = 120_000_000
 class Result:
     def __init__(self, run: Run) -> None:
         self.run = run
-        self._recordings: dict[Stage, Recording] = {}  # the least recently used first
-        self._buffer_means: dict[Stage, Rows] = {}
-        self._lock, self._stage_locks = Lock(), dict[Stage, Lock]()
+        self._recordings: dict[KernelRun, Recording] = {}  # the least recently used first
+        self._buffer_means: dict[KernelRun, Rows] = {}
+        self._lock, self._stage_locks = Lock(), dict[KernelRun, Lock]()
 
-    def recording(self, stage: Stage) -> Recording:
+    def recording(self, kernel_run: KernelRun) -> Recording:
         """Made on demand, by any thread. A thread waits only for the stage that it asks for."""
-        with self._stage_locks.setdefault(stage, Lock()):
-            kept = self._recordings.get(stage)
-            recording = kept or Recording(self.run.machine, stage, self.run.record(stage))
+        with self._stage_locks.setdefault(kernel_run, Lock()):
+            kept = self._recordings.get(kernel_run)
+            recording = kept or Recording(self.run.machine, kernel_run, self.run.record(kernel_run))
             with self._lock:
-                self._recordings.pop(stage, None)
-                self._recordings[stage] = recording
+                self._recordings.pop(kernel_run, None)
+                self._recordings[kernel_run] = recording
                 while not kept and len(self._recordings) > 2 and self.recorded_bytes > RECORDED_BYTES_KEPT:
                     del self._recordings[next(iter(self._recordings))]
         return recording
@@ -43,24 +43,24 @@ class Result:
     def recorded_bytes(self) -> int:
         return sum(recording.size_bytes for recording in list(self._recordings.values()))
 
-    def buffer_means(self, stage: Stage) -> Rows:
+    def buffer_means(self, kernel_run: KernelRun) -> Rows:
         """The mean bytes of each flow in the tiles' buffers. They outlive the stage's recording."""
-        if stage not in self._buffer_means:
-            byte_ps = self.recording(stage).flow_byte_ps(np.array([stage.duration_ps]))[:, 0]
-            self._buffer_means[stage] = byte_ps / max(stage.duration_ps, 1)
-        return self._buffer_means[stage]
+        if kernel_run not in self._buffer_means:
+            byte_ps = self.recording(kernel_run).flow_byte_ps(np.array([kernel_run.duration_ps]))[:, 0]
+            self._buffer_means[kernel_run] = byte_ps / max(kernel_run.duration_ps, 1)
+        return self._buffer_means[kernel_run]
 
-    def has_been_recorded(self, stage: Stage) -> bool:
-        return stage in self._buffer_means
+    def has_been_recorded(self, kernel_run: KernelRun) -> bool:
+        return kernel_run in self._buffer_means
 
-    def slots_in(self, from_ps: int, to_ps: int) -> range:
-        return range(self.run.slot_at(from_ps), self.run.slot_at(max(to_ps - 1, from_ps)) + 1)
+    def operators_in(self, from_ps: int, to_ps: int) -> range:
+        return range(self.run.operator_at(from_ps), self.run.operator_at(max(to_ps - 1, from_ps)) + 1)
 
     @cached_property
-    def totals(self) -> dict[Stage, Totals]:
+    def totals(self) -> dict[KernelRun, Totals]:
         """Of each distinct stage, in order of first use."""
-        stages = dict.fromkeys(slot.stage for slot in self.run.slots)
-        return {stage: total_up(self.run.engine, stage) for stage in stages}
+        kernel_runs = dict.fromkeys(scheduled.kernel_run for scheduled in self.run.timeline)
+        return {kernel_run: total_up(self.run.engine, kernel_run) for kernel_run in kernel_runs}
 
     @cached_property
     def path(self) -> RunPath:
@@ -73,7 +73,7 @@ class Result:
         Its batch is one micro-batch of every replica that shares a set of experts.
         """
         run, sizes = self.run, self.run.partition.sizes
-        if run.split.tp * run.split.dp * run.split.chunks == 1:
+        if run.plan.tp * run.plan.dp * run.plan.chunks == 1:
             return run.partition.layers
         busy = sizes.sharing.busy_replicas
         running = sizes.running and sizes.running * busy
@@ -84,33 +84,35 @@ class Result:
         return [by_name.get((layer.name, layer.home), Layer(layer.name, ())) for layer in run.partition.layers]
 
     def layer_span_ps(self, layer: int) -> tuple[int, int]:
-        slots = self.run.layer_slots[layer]
-        return self.run.slots[slots[0]].start_ps, self.run.slots[slots[-1]].end_ps
+        operator_ids = self.run.layer_operator_ids[layer]
+        return self.run.timeline[operator_ids[0]].start_ps, self.run.timeline[operator_ids[-1]].end_ps
 
-    def cause_of(self, slots: Iterable[int]) -> str:
+    def cause_of(self, operator_ids: Iterable[int]) -> str:
         """What most of these operators' time is known to go on, for a row of a table or a list."""
         times_ps = defaultdict[str, float](float)
-        for stage in (self.run.slots[index].stage for index in slots):
-            for cause, share in self.totals[stage].sure_shares.items():
-                times_ps[cause] += share * stage.duration_ps
+        for kernel_run in (self.run.timeline[index].kernel_run for index in operator_ids):
+            for cause, share in self.totals[kernel_run].sure_shares.items():
+                times_ps[cause] += share * kernel_run.duration_ps
         return max(times_ps, key=times_ps.__getitem__, default="launch")
 
     def operator_name(self, index: int) -> str:
         """Unique enough for a table: the layer's name, then the operator's."""
-        slot = self.run.slots[index]
-        layer, operator = self.run.partition.layers[slot.layer].name, slot.stage.work.name
+        scheduled = self.run.timeline[index]
+        layer, operator = self.run.partition.layers[scheduled.layer].name, scheduled.kernel_run.work.name
         return operator if layer == operator else f"{layer} / {operator}"
 
-    def algorithm(self, stage: Stage) -> str:
+    def algorithm(self, kernel_run: KernelRun) -> str:
         """Of the collective that a stage is, or that runs beside it."""
-        if not stage.way:
+        if not kernel_run.algorithm:
             return ""
-        return " over the ".join(filter(None, [stage.way.algorithm, self.run.system.planes[stage.way.plane]]))
+        return " over the ".join(
+            filter(None, [kernel_run.algorithm.name, self.run.system.planes[kernel_run.algorithm.plane]])
+        )
 
     @cached_property
     def hottest_links(self) -> Rows:
         """The NoC resources, ending with those that come nearest to being the busiest in some stage."""
         links = np.flatnonzero(self.run.machine.of_unit(Unit.NOC))
-        busy_ps = np.array([stage.totals.usage["busy_ps"][links] for stage in self.totals])
+        busy_ps = np.array([kernel_run.totals.usage["busy_ps"][links] for kernel_run in self.totals])
         nearness = (busy_ps / np.maximum(busy_ps.max(axis=1, keepdims=True), 1)).max(axis=0)
         return links[np.lexsort((busy_ps.sum(axis=0), nearness))]

@@ -19,20 +19,20 @@ def _table(columns: dict[str, Rows]) -> Rows:
 
 def operator_array(result: Result) -> Rows:
     """A row for each slot. FLOPs and bytes are floats, because a large system's overflow 64 bits."""
-    rows = [row | {"fused": ", ".join(row["fused"])} for row in list_operators(result, by_slot=True)]
+    rows = [row | {"fused": ", ".join(row["fused"])} for row in list_operators(result, by_operator=True)]
     kinds = {key: np.float64 if key.endswith(("_flops", "_bytes")) else None for key in rows[0]}
     return _table({key: np.array([row[key] for row in rows], kind) for key, kind in kinds.items()})
 
 
-def span_array(result: Result, slot: int, start_s: float) -> Rows:
+def span_array(result: Result, operator_id: int, start_s: float) -> Rows:
     """A row for each time that a task of the slot holds a resource, in order of start."""
-    machine, stage = result.run.machine, result.run.slots[slot].stage
-    trace = result.recording(stage).trace
+    machine, kernel_run = result.run.machine, result.run.timeline[operator_id].kernel_run
+    trace = result.recording(kernel_run).trace
     spans = trace.spans[np.argsort(trace.spans["start_ps"], kind="stable")]
     tasks, steps = trace.tasks[spans["task"]], trace.task_instructions[spans["task"]]
     resources, resource_of = np.unique(spans["resource"], return_inverse=True)
     units, starts_ps = machine.resources["unit"][spans["resource"]], trace.unfolding.real_ps(spans["start_ps"])
-    tensors = np.array([*(flow.name for flow in stage.flows), ""])
+    tensors = np.array([*(flow.name for flow in kernel_run.flows), ""])
     return _table(
         {
             "task": spans["task"].astype(np.int64),
@@ -43,7 +43,7 @@ def span_array(result: Result, slot: int, start_s: float) -> Rows:
             "duration_s": (spans["end_ps"] - spans["start_ps"]) * 1e-12,
             "cycles": np.where(units < Unit.SRAM, spans["amount"], 0),
             "bytes": np.where(units < Unit.SRAM, 0, spans["amount"]),
-            "repeats": trace.turns["weight"][tasks["turn"]],
+            "repeats": trace.iterations["weight"][tasks["iteration"]],
             "waited_for": np.array([wait.name.lower() for wait in Wait])[tasks["reason"]],
         }
     )

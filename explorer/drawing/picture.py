@@ -46,7 +46,7 @@ def paint_picture(
         camera, now = Camera.framing(system_painter.layout.bounds, area), look_up_system(result, time_ps, micro_batch)
         system_painter.paint(painter, view, camera, now, Look(colouring=colouring))
         paint_legend(painter, bottom, system_entries(result), "Chips limited by")
-        subject = f"{run.split.chips:,} × {run.chip.name}"
+        subject = f"{run.plan.chips:,} × {run.chip.name}"
     else:
         instant = look_up(result, time_ps)
         tile = instant.telling_tile()
@@ -55,6 +55,6 @@ def paint_picture(
         chip_painter.paint_legend(painter, bottom, instant, look)
         subject = run.chip.name + f", {run.machine.floorplan.nodes[tile].name}" * (zoom in ("tile", "unit"))
     painter.fillRect(top, theme.CANVAS)
-    title = f"{subject} · {result.operator_name(run.slot_at(time_ps))} · at {format_time(time_ps)}"
+    title = f"{subject} · {result.operator_name(run.operator_at(time_ps))} · at {format_time(time_ps)}"
     draw_text(painter, top.adjusted(MARGIN_PX, 2, -MARGIN_PX, 0), title, theme.TEXT, 13, bold=True)
     painter.restore()

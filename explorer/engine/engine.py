@@ -8,14 +8,14 @@ from weakref import ref
 import numpy as np
 
 from explorer.engine import _events, _programs, _routes
-from explorer.engine.folding import Unfolding, fold_loops, list_turns
+from explorer.engine.folding import Unfolding, fold_loops, list_iterations
 from explorer.engine.program import Program
 from explorer.engine.records import BIN, BIN_PS, FILL, HOP, RESOURCE, SPAN, TASK, USAGE, Rows
 from explorer.engine.trace import PEAK_WINDOW_PS, Trace
 from explorer.hardware.floorplan.graph import FORWARDING
 from explorer.hardware.machine import Machine, Unit
 
-FIRST_WINDOW_TURNS = 4
+FIRST_WINDOW_ITERATIONS = 4
 _SETTLED = 0.004  # two folds that agree this closely have found the period
 _STEADY = 0.01  # if also the window repeats the one before it this closely
 _CHEAP_EVENTS = 100_000
@@ -49,17 +49,17 @@ def run_program(
     program: Program,
     resources: Rows,
     memory_bytes: Rows,
-    window_turns: int | None = None,
+    window_iterations: int | None = None,
     records: bool = True,
     cancellation: Cancellation | None = None,
 ) -> Trace:
     """Run on RESOURCE rows and memories of the given sizes; with `window_turns`, fold the loops."""
     _check(program, len(resources), memory_bytes)
-    folds = fold_loops(program, window_turns)
-    turns = list_turns(folds)
+    folds = fold_loops(program, window_iterations)
+    iterations = list_iterations(folds)
     flag = (cancellation or Cancellation()).flag
-    is_cancelled, stuck, end_ps, events, turn_end_ps, *tables, bins = _events.run(
-        program, turns, resources, len(memory_bytes), records, flag, (USAGE, TASK, SPAN, FILL, BIN)
+    is_cancelled, stuck, end_ps, events, iteration_end_ps, *tables, bins = _events.run(
+        program, iterations, resources, len(memory_bytes), records, flag, (USAGE, TASK, SPAN, FILL, BIN)
     )
     if is_cancelled:
         raise Cancelled
@@ -68,7 +68,7 @@ def run_program(
         raise Deadlock(
             f"{len(stuck)} actors wait for ever; actor {waiting['actor']} needs semaphore {waiting['target']}"
         )
-    return Trace(program, turns, Unfolding(folds, turn_end_ps, end_ps), events, _peak_w(bins), *tables)
+    return Trace(program, iterations, Unfolding(folds, iteration_end_ps, end_ps), events, _peak_w(bins), *tables)
 
 
 def _peak_w(bins: Rows) -> float:
@@ -133,21 +133,23 @@ class Engine:
             self._resources[clock_share, flop_j] = resources
         return resources
 
-    def run(self, program: Program, window_turns: int | None, clock_share: float = 1.0, records: bool = False) -> Trace:
+    def run(
+        self, program: Program, window_iterations: int | None, clock_share: float = 1.0, records: bool = False
+    ) -> Trace:
         resources = self.resources(clock_share, program.flop_j)
         if records:  # on demand for a finished run, which a late cancellation must not spoil
-            return run_program(program, resources, self._memory_bytes, window_turns)
-        alike = self._traces[program.outline, fold_loops(program, window_turns), clock_share]
+            return run_program(program, resources, self._memory_bytes, window_iterations)
+        alike = self._traces[program.outline, fold_loops(program, window_iterations), clock_share]
         for trace in filter(None, [known() for known in alike]):
             if trace.program.equals(program):
                 return trace
-        trace = run_program(program, resources, self._memory_bytes, window_turns, False, self.cancellation)
+        trace = run_program(program, resources, self._memory_bytes, window_iterations, False, self.cancellation)
         alike.append(ref(trace))
         return trace
 
     def settle(self, trace: Trace, clock_share: float = 1.0, is_rough: bool = False) -> tuple[Trace, int | None]:
         """Widen the windows of a first, narrow fold until the duration stops changing; or unfold, if that is cheap."""
-        program, window_turns = trace.program, FIRST_WINDOW_TURNS
+        program, window_iterations = trace.program, FIRST_WINDOW_ITERATIONS
         # Whole routes that wait for each other can lock into another rhythm late in a loop.
         cheap_events = _CHEAP_EVENTS * (10 if program.is_static else 1)
         is_settled = is_rough
@@ -157,11 +159,11 @@ class Engine:
             budget = _EVENT_BUDGET if trace.unfolding.drift <= _STEADY else _UNSTEADY_EVENT_BUDGET
             if is_possible and (is_settled or trace.events > budget):
                 break
-            if trace.events * math.prod(program.counts) <= max(cheap_events, 2 * trace.events) * len(trace.turns):
+            if trace.events * math.prod(program.counts) <= max(cheap_events, 2 * trace.events) * len(trace.iterations):
                 return self.run(program, None, clock_share), None
-            window_turns *= 2
-            if fold_loops(program, window_turns) != trace.unfolding.folds:
-                narrower, trace = trace, self.run(program, window_turns, clock_share)
+            window_iterations *= 2
+            if fold_loops(program, window_iterations) != trace.unfolding.folds:
+                narrower, trace = trace, self.run(program, window_iterations, clock_share)
                 change = abs(trace.duration_ps - narrower.duration_ps) / trace.duration_ps
                 is_settled = change <= _SETTLED and trace.unfolding.drift <= _STEADY
-        return trace, window_turns
+        return trace, window_iterations

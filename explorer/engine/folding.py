@@ -13,45 +13,45 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.engine.program import Program
-from explorer.engine.records import LOOPS, TURN, Rows
+from explorer.engine.records import ITERATION, LOOPS, Rows
 
 Accumulator = Callable[[Rows], Rows]  # sorted times → a row of running totals for each track
 
 
 class LoopFold(NamedTuple):
-    turns: int  # how many are simulated
+    iterations: int  # how many are simulated
     window_start: int = 0
     window: int = 0
     repeats: int = 0  # of the window, beyond the one that is simulated
 
 
-def fold_loops(program: Program, window_turns: int | None) -> tuple[LoopFold, ...]:
+def fold_loops(program: Program, window_iterations: int | None) -> tuple[LoopFold, ...]:
     """Fold each loop that is long enough, to a window of at least `window_turns` innermost turns."""
     folds: list[LoopFold] = []
-    inner_turns = 1
+    inner_iterations = 1
     for loop in reversed(range(LOOPS)):
         count, fold = program.counts[loop], LoopFold(program.counts[loop])
-        if window_turns and not program.unfoldable >> loop & 1:
+        if window_iterations and not program.unfoldable >> loop & 1:
             # Loads run up to `lead` turns ahead, so that many at each end are not steady.
-            margin, window = math.ceil(program.lead / inner_turns), math.ceil(window_turns / inner_turns)
+            margin, window = math.ceil(program.lead / inner_iterations), math.ceil(window_iterations / inner_iterations)
             repeats = (count - 2 * margin - 2 * window) // window
             if repeats > 0:
-                turns = count - repeats * window
-                fold = LoopFold(turns, turns - margin - window, window, repeats)
+                iterations = count - repeats * window
+                fold = LoopFold(iterations, iterations - margin - window, window, repeats)
         folds.insert(0, fold)
-        inner_turns *= fold.turns
+        inner_iterations *= fold.iterations
     return tuple(folds)
 
 
-def list_turns(folds: tuple[LoopFold, ...]) -> Rows:
-    turns = np.zeros([fold.turns for fold in folds], TURN)
-    turns["weight"] = 1
+def list_iterations(folds: tuple[LoopFold, ...]) -> Rows:
+    iterations = np.zeros([fold.iterations for fold in folds], ITERATION)
+    iterations["weight"] = 1
     for loop, fold in enumerate(folds):
-        along = turns.swapaxes(loop, 0)
+        along = iterations.swapaxes(loop, 0)
         along["first"][0] |= 1 << loop
         along["last"][-1] |= 1 << loop
         along["weight"][fold.window_start : fold.window_start + fold.window] *= fold.repeats + 1
-    return turns.reshape(-1)
+    return iterations.reshape(-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,22 +82,22 @@ class _Warp:
 class Unfolding:
     """Maps the time of a whole stage to the time of the turns that were simulated."""
 
-    def __init__(self, folds: tuple[LoopFold, ...], turn_end_ps: Rows, end_ps: int) -> None:
+    def __init__(self, folds: tuple[LoopFold, ...], iteration_end_ps: Rows, end_ps: int) -> None:
         self.folds = folds
         self._warps: list[_Warp] = []  # outermost first
-        self._marks = marks = np.concatenate([[0], turn_end_ps, [end_ps]])
+        self._marks = marks = np.concatenate([[0], iteration_end_ps, [end_ps]])
         self.drift = 0.0  # the share by which the duration would change if the windows before were repeated instead
         stride = 1
         for loop in reversed(range(LOOPS)):
             fold = folds[loop]
             if fold.repeats:
-                firsts = np.arange(0, len(turn_end_ps), stride * fold.turns) + fold.window_start * stride
+                firsts = np.arange(0, len(iteration_end_ps), stride * fold.iterations) + fold.window_start * stride
                 warp = _Warp(loop, marks[firsts], marks[firsts + fold.window * stride], fold.repeats)
                 earlier_ps = warp.starts - marks[firsts - fold.window * stride]
                 marks = warp.outward(marks)
                 self.drift += abs(int((warp.ends - warp.starts - earlier_ps).sum())) * fold.repeats / max(marks[-1], 1)
                 self._warps.insert(0, warp)
-            stride *= fold.turns
+            stride *= fold.iterations
         self.duration_ps = int(marks[-1])
 
     @property
@@ -115,24 +115,24 @@ class Unfolding:
             simulated_ps = warp.outward(simulated_ps)
         return simulated_ps
 
-    def turn_at(self, time_ps: int) -> tuple[int, int, int]:
+    def iteration_at(self, time_ps: int) -> tuple[int, int, int]:
         """The simulated turn that the slowest tile is in at a real time, and when it really starts and ends.
 
         What follows the last turn, while results drain, counts as one more.
         """
         simulated_ps = int(self.simulated_ps(np.array([time_ps]))[0])
-        turn = min(int(np.searchsorted(self._marks, simulated_ps, side="right")), len(self._marks) - 1) - 1
-        start_ps, end_ps = (self._marks[turn : turn + 2] + time_ps - simulated_ps).tolist()
-        return turn, start_ps, end_ps
+        iteration = min(int(np.searchsorted(self._marks, simulated_ps, side="right")), len(self._marks) - 1) - 1
+        start_ps, end_ps = (self._marks[iteration : iteration + 2] + time_ps - simulated_ps).tolist()
+        return iteration, start_ps, end_ps
 
-    def loop_indices(self, turn: int, time_ps: int) -> tuple[int, ...]:
+    def loop_indices(self, iteration: int, time_ps: int) -> tuple[int, ...]:
         """The real loop indices of a simulated turn, when it is seen at a real time."""
-        indices = [int(index) for index in np.unravel_index(turn, [fold.turns for fold in self.folds])]
+        indices = [int(index) for index in np.unravel_index(iteration, [fold.iterations for fold in self.folds])]
         times = np.array([time_ps])
         for warp in self._warps:
             times, _, done = warp.inward(times)
             fold = self.folds[warp.loop]
-            if indices[warp.loop] == fold.turns - 1:
+            if indices[warp.loop] == fold.iterations - 1:
                 indices[warp.loop] += fold.repeats * fold.window
             elif indices[warp.loop] >= fold.window_start:
                 indices[warp.loop] += int(done[0]) * fold.window

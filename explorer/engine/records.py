@@ -57,7 +57,7 @@ RESOURCE = _record(
     float64="ps_per_unit ps_per_fed_byte joules_per_byte joules_per_work joules_per_fed_byte", int64="latency_ps"
 )
 # weight: how many real turns this one stands for. first, last: masks of the loops at their ends.
-TURN = _record(int64="weight", int32="first last")
+ITERATION = _record(int64="weight", int32="first last")
 
 # queued_ps: the longest that it stood in one queue. waited_for: a task, or -1. reason: a Wait.
 TASK = _record(int64="ready_ps start_ps end_ps amount queued_ps", int32="instruction turn waited_for reason")

@@ -107,20 +107,20 @@ class Target(NamedTuple):
     multicasts: bool
     in_waves: bool
     reduces_in_chain: bool
-    has_store: bool
-    store_is_cache: bool
+    has_last_level: bool
+    last_level_is_cache: bool
     shares_vector_unit: bool
     buffer_bytes: float
     staging_bytes: float
     most_sums: float  # in a block of results
     dram_rate: float
-    store_rate: float
+    last_level_rate: float
     port_rate: float
     fabric_rate: float
     feed_rate: float
     vector_rate: float
     dram_latency: float
-    store_latency: float
+    last_level_latency: float
     issue_cycles: float
     block_cycles: float  # to start each block of results
     split_cycles: float  # for tiles that split K to meet
@@ -144,7 +144,7 @@ class Tiling(NamedTuple):
     def order(self) -> tuple[int, ...]:
         return (G, N, M, K) if self.n_outer else (G, M, N, K)
 
-    def turns(self, sizes: Sequence[int]) -> tuple[int, ...]:
+    def iterations(self, sizes: Sequence[int]) -> tuple[int, ...]:
         """By dimension."""
         return tuple(
             -(-size // (split * block)) for size, split, block in zip(sizes, self.splits, self.blocks, strict=True)

@@ -18,7 +18,7 @@ class Trace:
     """Times in `tasks`, `spans` and `fills` are simulated times; `unfolding` maps real ones to them."""
 
     program: Program
-    turns: Rows
+    iterations: Rows
     unfolding: Unfolding
     events: int
     peak_w: float  # without static power: the highest mean over PEAK_WINDOW_PS
@@ -38,7 +38,7 @@ class Trace:
 
     def task_amounts(self, field: str) -> Rows:
         """Each task's `work` or `feed`."""
-        return self.program.amounts[self.task_instructions[field], self.turns["last"][self.tasks["turn"]]]
+        return self.program.amounts[self.task_instructions[field], self.iterations["last"][self.tasks["iteration"]]]
 
     def accumulate(self, start_ps: Rows, end_ps: Rows, row: Rows, value: Rows, rows: int, times_ps: Rows) -> Rows:
         """Spread each value over its simulated interval; return each row's total up to each real time."""

@@ -88,7 +88,7 @@ class Machine:
             chip.noc.port_bytes_per_s * chip.tiles.count,
             0.0,
         )
-        self.store = self._find_store()
+        self.last_level = self._find_last_level()
         self.dram = None
         if chip.has_dram:
             rate = chip.dram.bytes_per_s * chip.dram.efficiency
@@ -125,12 +125,12 @@ class Machine:
         self.resources = np.array([tuple(resource) for resource in self._resources], _RESOURCE)
 
     @property
-    def store_mode(self) -> str:
+    def last_level_mode(self) -> str:
         return self.chip.shared_sram.mode
 
     @property
     def sram_levels(self) -> list[Memory]:
-        return [self.tile_sram] if self.store is self.tile_sram else [self.tile_sram, self.store]
+        return [self.tile_sram] if self.last_level is self.tile_sram else [self.tile_sram, self.last_level]
 
     @cached_property
     def vector_nodes(self) -> Indices:
@@ -162,7 +162,7 @@ class Machine:
         is_wanted[list(units)] = True
         return is_wanted[self.resources["unit"]]
 
-    def _find_store(self) -> Memory:
+    def _find_last_level(self) -> Memory:
         """The outermost SRAM: where tensors stay between operators."""
         chip = self.chip
         if chip.has_shared_sram:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from explorer.engine.tiling import G, K, M, N, mask
 from explorer.hardware.machine import Unit
-from explorer.plan.collectives.network import Way
+from explorer.plan.collectives.network import CollectiveAlgorithm
 from explorer.plan.options import Formats
 from explorer.units.formats import BITS, element_of
 from explorer.workload.graph import Attention, Collective, Elementwise, Kind, MatMul, Operator, Tensor, divide_up
@@ -95,7 +95,7 @@ class Exchange:
     stride: int = 1
     feeds_next: bool = False
     is_concurrent: bool = False  # the user asked for it to run beside the next kernel, whether or not that pays
-    ways: tuple[Way, ...] = ()  # for the engine to choose from
+    algorithms: tuple[CollectiveAlgorithm, ...] = ()  # for the engine to choose from
     share: int = SHARES  # the rest is hidden behind kernels
     senders: float = 1.0  # the share of the group's chips that send
     host_load: float = 1.0  # the hosts are this many times too slow for all the chips' links
@@ -105,7 +105,7 @@ class Exchange:
     is_routed = False
 
     def __hash__(self) -> int:
-        return hash((self.name, self.inputs, self.share, self.ways and self.ways[0].estimate_s))
+        return hash((self.name, self.inputs, self.share, self.algorithms and self.algorithms[0].estimate_s))
 
     @property
     def is_collective(self) -> bool:

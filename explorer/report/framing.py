@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from explorer.analysis.result import Result
 from explorer.analysis.trace.pacing import pace
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 from explorer.study.study_file import Study
 
 Progress = Callable[[float], None]  # hears the share done, and may raise to stop the work
@@ -45,17 +45,17 @@ class Subject:
         return self.framing.range_ps or (0, self.result.run.duration_ps)
 
     @property
-    def slots(self) -> range:
+    def operator_ids(self) -> range:
         """The operators that the range touches."""
-        whole = range(len(self.result.run.slots))
-        return self.result.slots_in(*self.span_ps) if self.framing.range_ps else whole
+        whole = range(len(self.result.run.timeline))
+        return self.result.operators_in(*self.span_ps) if self.framing.range_ps else whole
 
     @cached_property
-    def first_slots(self) -> dict[Stage, int]:
+    def first_operators(self) -> dict[KernelRun, int]:
         """Where each distinct operator first runs."""
-        firsts: dict[Stage, int] = {}
-        for index in self.slots:
-            firsts.setdefault(self.result.run.slots[index].stage, index)
+        firsts: dict[KernelRun, int] = {}
+        for index in self.operator_ids:
+            firsts.setdefault(self.result.run.timeline[index].kernel_run, index)
         return firsts
 
     @cached_property
@@ -66,12 +66,18 @@ class Subject:
             return min(round(view.at * run.duration_ps), run.duration_ps - 1)
         if view.cursor_ps is not None and view.duration_ps == run.duration_ps:
             return min(view.cursor_ps, run.duration_ps - 1)
-        times_ps = Counter[Stage]()
-        for index in self.slots:
-            times_ps[run.slots[index].stage] += run.slots[index].stage.duration_ps
-        longest = self.first_slots[max(times_ps, key=lambda stage: (stage.work.flops > 0, times_ps[stage]))]
-        slot = run.slots[next((at for at in self.slots if result.operator_name(at) == view.operator), longest)]
-        busy_ps = slot.start_ps + min(pace(result.recording(slot.stage)).telling_ps, slot.stage.duration_ps - 1)
+        times_ps = Counter[KernelRun]()
+        for index in self.operator_ids:
+            times_ps[run.timeline[index].kernel_run] += run.timeline[index].kernel_run.duration_ps
+        longest = self.first_operators[
+            max(times_ps, key=lambda kernel_run: (kernel_run.work.flops > 0, times_ps[kernel_run]))
+        ]
+        scheduled = run.timeline[
+            next((at for at in self.operator_ids if result.operator_name(at) == view.operator), longest)
+        ]
+        busy_ps = scheduled.start_ps + min(
+            pace(result.recording(scheduled.kernel_run)).telling_ps, scheduled.kernel_run.duration_ps - 1
+        )
         return min(max(busy_ps, self.span_ps[0]), self.span_ps[1] - 1)
 
     @property
@@ -81,17 +87,17 @@ class Subject:
     def recorded(self, report: Progress) -> Iterator[int]:
         """Each of `first_slots`, with its recording at hand. A large run's recordings do not all fit in memory, so
         whatever needs one is best done now. The next is made meanwhile."""
-        stages = list(self.first_slots)
+        kernel_runs = list(self.first_operators)
         with ThreadPoolExecutor(1) as pool:
-            self.result.recording(stages[0])
-            for at, stage in enumerate(stages):
-                report(at / len(stages))
-                coming = [pool.submit(self.result.recording, following) for following in stages[at + 1 : at + 2]]
-                self.result.buffer_means(stage)
-                yield self.first_slots[stage]
+            self.result.recording(kernel_runs[0])
+            for at, kernel_run in enumerate(kernel_runs):
+                report(at / len(kernel_runs))
+                coming = [pool.submit(self.result.recording, following) for following in kernel_runs[at + 1 : at + 2]]
+                self.result.buffer_means(kernel_run)
+                yield self.first_operators[kernel_run]
                 wait(coming)
 
     def record(self, report: Progress) -> None:
         """The slow part of drawing a stretch, in steps that can be cancelled."""
-        if not all(map(self.result.has_been_recorded, self.first_slots)):
+        if not all(map(self.result.has_been_recorded, self.first_operators)):
             deque(self.recorded(report), 0)

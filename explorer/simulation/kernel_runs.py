@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from multiprocessing import parent_process
 from typing import NamedTuple
 
-from explorer.engine.engine import FIRST_WINDOW_TURNS, Engine
+from explorer.engine.engine import FIRST_WINDOW_ITERATIONS, Engine
 from explorer.engine.records import Rows
 from explorer.engine.tiling import Tiling
 from explorer.engine.trace import Trace
 from explorer.errors import InputError
 from explorer.hardware.machine import Unit
-from explorer.plan.collectives.network import Way
+from explorer.plan.collectives.network import CollectiveAlgorithm
 from explorer.plan.kernels import Exchange, Kernel, Work
 from explorer.plan.lowering.blocks import Blocks, launch_s
-from explorer.plan.lowering.draft import Flow, Homes, Lowered, Prefetch, Rider
-from explorer.plan.lowering.energy import OFF_CHIP, Prices
+from explorer.plan.lowering.draft import Flow, Lowered, OverlappedCollective, Placement, Prefetch
+from explorer.plan.lowering.energy import OFF_CHIP, EnergyCosts
 from explorer.plan.lowering.exchanges import lower_exchange
 from explorer.plan.lowering.kernel import free_tiles, lower_kernel
 from explorer.plan.tiling.pins import Pin
@@ -26,7 +26,7 @@ from explorer.plan.tiling.search import TilingSearch
 from explorer.simulation.throttle import throttle
 from explorer.units.display import format_bytes
 
-LONGEST_STAGE_S = 1e5
+LONGEST_KERNEL_RUN_S = 1e5
 _WORTH_TRYING = 0.97  # a runner-up is run only if its estimate promises to beat the best by this much
 _MISJUDGED, _QUEUEING = 1.12, 6
 _WORTH_THREADS, _MOST_THREADS = 600, 4  # tiles × kernels; beyond four threads, the GIL sets the pace
@@ -36,14 +36,14 @@ _SMALLEST_BUFFER_BYTES = 64
 
 class Request(NamedTuple):
     work: Work
-    homes: Homes
+    placement: Placement
     buffer_bytes: int  # in each tile
     staging_bytes: int  # in the store
     prefetch: Prefetch | None = None
-    rider: Rider | None = None
+    overlapped: OverlappedCollective | None = None
 
 
-class Rival(NamedTuple):
+class TilingCandidate(NamedTuple):
     """A tiling that was considered. Its times are for the kernel alone, at the full clock and in its first fold."""
 
     tiling: Tiling
@@ -53,20 +53,20 @@ class Rival(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class KernelRun:
     """A program that runs between two barriers, however often the run repeats it."""
 
     request: Request
     tiling: Tiling | None
-    way: Way | None  # of the collective that it is, or that runs beside it
+    algorithm: CollectiveAlgorithm | None  # of the collective that it is, or that runs beside it
     flows: tuple[Flow, ...]
     senders: tuple[int, ...]
     totals: Trace  # without tasks; `Run.record` makes them on demand
-    window_turns: int | None
+    window_iterations: int | None
     clock_share: float
-    prices: Prices
+    prices: EnergyCosts
     energy_j: Rows  # by component, without static power
-    rivals: tuple[Rival, ...] = ()  # the tiling itself among them
+    candidates: tuple[TilingCandidate, ...] = ()  # the tiling itself among them
     pin: Pin | None = None
 
     @property
@@ -77,40 +77,40 @@ class Stage:
     def exchange(self) -> Exchange | None:
         if isinstance(self.work, Exchange):
             return self.work
-        return self.request.rider.exchange if self.request.rider else None
+        return self.request.overlapped.exchange if self.request.overlapped else None
 
     @property
     def duration_ps(self) -> int:
         return self.totals.duration_ps
 
 
-def fastest(rivals: tuple[Rival, ...], is_pinned: bool) -> Rival:
+def fastest(candidates: tuple[TilingCandidate, ...], is_pinned: bool) -> TilingCandidate:
     """Among those that were simulated, under the pin or without it."""
-    return min((one for one in rivals if one.is_pinned == is_pinned), key=lambda one: one.simulated_ps or math.inf)
+    return min((one for one in candidates if one.is_pinned == is_pinned), key=lambda one: one.simulated_ps or math.inf)
 
 
-class Stager:
+class KernelRunner:
     """With `folds_stages` or `folds_loops` off it is slow and obvious, for tests to compare with."""
 
-    def __init__(self, engine: Engine, folds_stages: bool = True, folds_loops: bool = True) -> None:
+    def __init__(self, engine: Engine, folds_kernel_runs: bool = True, folds_loops: bool = True) -> None:
         self.engine, self.machine, self.chip = engine, engine.machine, engine.machine.chip
-        self.folds_stages = folds_stages
+        self.folds_kernel_runs = folds_kernel_runs
         self.minor_work: set[Work] = set()  # gets one tiling, its first fold, and nothing beside it
         self.pins: dict[str, Pin] = {}  # by the name of the operator
-        self._first_window = FIRST_WINDOW_TURNS if folds_loops else None
+        self._first_window = FIRST_WINDOW_ITERATIONS if folds_loops else None
         self._search = TilingSearch(self.machine)
-        self._stages: dict[Request, Stage] = {}
+        self._kernel_runs: dict[Request, KernelRun] = {}
         self._trials: dict[tuple[object, ...], tuple[Lowered, Trace]] = {}
 
     @property
     def events(self) -> int:
         """A measure of the effort so far that is the same on every computer."""
-        return sum(stage.totals.events for stage in self._stages.values())
+        return sum(kernel_run.totals.events for kernel_run in self._kernel_runs.values())
 
     def prepare(self, requests: Sequence[Request]) -> None:
         """Where there is much to simulate, use the other cores: the engine runs without the GIL."""
-        wanted = [request for request in dict.fromkeys(requests) if request not in self._stages]
-        if not self.folds_stages or len(wanted) * len(self.machine.tiles) < _WORTH_THREADS:
+        wanted = [request for request in dict.fromkeys(requests) if request not in self._kernel_runs]
+        if not self.folds_kernel_runs or len(wanted) * len(self.machine.tiles) < _WORTH_THREADS:
             return
         threads = ThreadPoolExecutor(1 if parent_process() else min(os.cpu_count() or 1, _MOST_THREADS))
         try:
@@ -122,40 +122,54 @@ class Stager:
         finally:
             threads.shutdown(cancel_futures=True)
 
-    def stage(self, request: Request) -> Stage:
-        known = self._stages.get(request)
-        if known is None or not self.folds_stages:
-            known = self._stages[request] = self._simulate(request)
+    def stage(self, request: Request) -> KernelRun:
+        known = self._kernel_runs.get(request)
+        if known is None or not self.folds_kernel_runs:
+            known = self._kernel_runs[request] = self._simulate(request)
         return known
 
-    def _simulate(self, request: Request) -> Stage:
-        work, rider, tiling, way = request.work, request.rider, None, None
-        rivals: tuple[Rival, ...] = ()
+    def _simulate(self, request: Request) -> KernelRun:
+        work, overlapped, tiling, algorithm = request.work, request.overlapped, None, None
+        candidates: tuple[TilingCandidate, ...] = ()
         pin = self.pins.get(work.name) if isinstance(work, Kernel) and work.products else None
         self._refuse_the_endless(request)
         if isinstance(work, Kernel):
-            takes_tiles = len(free_tiles(self.machine, rider)) < len(self.machine.tiles)
-            plain = request._replace(prefetch=None, rider=rider if takes_tiles else None)
-            rivals = self._find_rivals(work, request, pin) if plain == request else self.stage(plain).rivals
-            tiling = fastest(rivals, is_pinned=pin is not None).tiling
-            way = rider.exchange.ways[0] if rider else None
-        elif work.ways:
-            times_ps = [self._try(request._replace(prefetch=None), None, way)[1].duration_ps for way in work.ways]
-            way = work.ways[-1 if times_ps[-1] < _WORTH_TRYING * times_ps[0] else 0]
-        lowered, trace = self._try(request, tiling, way)
-        window_turns = self._first_window
-        if window_turns:
-            trace, window_turns = self.engine.settle(trace, is_rough=work in self.minor_work)
-        prices = Prices.of(self.machine, work.formats.arithmetic, isinstance(work, Kernel) and work.is_sparse)
+            takes_tiles = len(free_tiles(self.machine, overlapped)) < len(self.machine.tiles)
+            plain = request._replace(prefetch=None, overlapped=overlapped if takes_tiles else None)
+            candidates = self._find_candidates(work, request, pin) if plain == request else self.stage(plain).candidates
+            tiling = fastest(candidates, is_pinned=pin is not None).tiling
+            algorithm = overlapped.exchange.algorithms[0] if overlapped else None
+        elif work.algorithms:
+            times_ps = [
+                self._try(request._replace(prefetch=None), None, algorithm)[1].duration_ps
+                for algorithm in work.algorithms
+            ]
+            algorithm = work.algorithms[-1 if times_ps[-1] < _WORTH_TRYING * times_ps[0] else 0]
+        lowered, trace = self._try(request, tiling, algorithm)
+        window_iterations = self._first_window
+        if window_iterations:
+            trace, window_iterations = self.engine.settle(trace, is_rough=work in self.minor_work)
+        prices = EnergyCosts.of(self.machine, work.formats.arithmetic, isinstance(work, Kernel) and work.is_sparse)
         energy_j = prices.totals_j(trace)
         other_j = float(energy_j[OFF_CHIP].sum())
-        trace, clock_share = throttle(self.engine, trace, window_turns, float(energy_j.sum()) - other_j, other_j)
+        trace, clock_share = throttle(self.engine, trace, window_iterations, float(energy_j.sum()) - other_j, other_j)
         if clock_share < 1:
             prices = prices.at_voltage(self.chip.energy_share(clock_share))
             energy_j = prices.totals_j(trace)
         flows, senders = lowered.flows, lowered.senders
-        return Stage(
-            request, tiling, way, flows, senders, trace, window_turns, clock_share, prices, energy_j, rivals, pin
+        return KernelRun(
+            request,
+            tiling,
+            algorithm,
+            flows,
+            senders,
+            trace,
+            window_iterations,
+            clock_share,
+            prices,
+            energy_j,
+            candidates,
+            pin,
         )
 
     def _refuse_the_endless(self, request: Request) -> None:
@@ -164,7 +178,7 @@ class Stager:
             work.flops / self.chip.peak_flops_per_s[work.formats.arithmetic],
             sum(access.size_bytes for access in work.inputs + work.outputs) / slowest / 100,
         )
-        if seconds > LONGEST_STAGE_S or work.flops > 2**62:
+        if seconds > LONGEST_KERNEL_RUN_S or work.flops > 2**62:
             cause = f"{work.name} alone would take {seconds:.3g} s or more, which is too long to simulate"
             raise InputError(cause, "Use a smaller batch or fewer tokens, or check the chip's rates.")
         if request.buffer_bytes < _SMALLEST_BUFFER_BYTES:
@@ -174,75 +188,79 @@ class Stager:
         cause = f"no block of {request.work.name} fits the {format_bytes(request.buffer_bytes)} free in a tile"
         return InputError(cause, "Give the tiles more SRAM.", source=self.chip.name, key="tiles.sram")
 
-    def _try(self, request: Request, tiling: Tiling | None, way: Way | None) -> tuple[Lowered, Trace]:
-        work, homes = request.work, request.homes
-        key = (work, homes, tiling or way, request.prefetch, request.rider)
-        if key not in self._trials or not self.folds_stages:
+    def _try(
+        self, request: Request, tiling: Tiling | None, algorithm: CollectiveAlgorithm | None
+    ) -> tuple[Lowered, Trace]:
+        work, placement = request.work, request.placement
+        key = (work, placement, tiling or algorithm, request.prefetch, request.overlapped)
+        if key not in self._trials or not self.folds_kernel_runs:
             if isinstance(work, Kernel):
                 assert tiling
-                lowered = lower_kernel(self.engine, work, tiling, homes, request.prefetch, request.rider)
+                lowered = lower_kernel(self.engine, work, tiling, placement, request.prefetch, request.overlapped)
             else:
-                lowered = lower_exchange(self.engine, work, way, homes, request.prefetch)
+                lowered = lower_exchange(self.engine, work, algorithm, placement, request.prefetch)
             self._trials[key] = lowered, self.engine.run(lowered.program, self._first_window)
         return self._trials[key]
 
-    def _find_rivals(self, kernel: Kernel, request: Request, pin: Pin | None) -> tuple[Rival, ...]:
+    def _find_candidates(self, kernel: Kernel, request: Request, pin: Pin | None) -> tuple[TilingCandidate, ...]:
         """The free search runs beside a pin too, to show what the pin costs."""
         room = (
-            request.homes,
+            request.placement,
             request.buffer_bytes,
             request.staging_bytes,
-            len(free_tiles(self.machine, request.rider)),
+            len(free_tiles(self.machine, request.overlapped)),
         )
         candidates = self._search.rank(kernel, *room)
         if not candidates:
             raise self._too_small(request)
         pinned = self._race(kernel, request, self._search.rank(kernel, *room, pin)) if pin else []
         rivals = self._race(kernel, request, candidates)
-        best = min(rivals, key=lambda rival: rival.simulated_ps or math.inf)
+        best = min(rivals, key=lambda candidate: candidate.simulated_ps or math.inf)
         # Queues make latencies longer than the formula knows. Where that shows, larger blocks may do better.
         if (best.simulated_ps or 0) > _MISJUDGED * best.estimate_ps and kernel not in self.minor_work:
             wary = [one for one in self._search.rank(kernel, *room, queueing=_QUEUEING)[:1] if one not in candidates]
             rivals += self._race(kernel, request, wary) if wary else []
-        return (*(rival._replace(is_pinned=True) for rival in pinned), *rivals)
+        return (*(candidate._replace(is_pinned=True) for candidate in pinned), *rivals)
 
-    def _race(self, kernel: Kernel, request: Request, candidates: list[Tiling]) -> list[Rival]:
+    def _race(self, kernel: Kernel, request: Request, candidates: list[Tiling]) -> list[TilingCandidate]:
         launch_ps = launch_s(self.chip, kernel) * 1e12
-        rivals = [Rival(tiling, tiling.cycles / self.chip.clock_hz * 1e12 + launch_ps) for tiling in candidates]
-        if rivals[0].estimate_ps > LONGEST_STAGE_S * 1e13:
+        rivals = [
+            TilingCandidate(tiling, tiling.cycles / self.chip.clock_hz * 1e12 + launch_ps) for tiling in candidates
+        ]
+        if rivals[0].estimate_ps > LONGEST_KERNEL_RUN_S * 1e13:
             raise InputError(f"{kernel.name} would take days on this chip", "Check its SRAM and its rates.")
         best, best_ps, events = candidates[0], math.inf, 0
-        for at, rival in enumerate(rivals[: 1 if kernel in self.minor_work else None]):
-            if rival.estimate_ps > _WORTH_TRYING * best_ps or events > _TRIAL_EVENTS:
+        for at, candidate in enumerate(rivals[: 1 if kernel in self.minor_work else None]):
+            if candidate.estimate_ps > _WORTH_TRYING * best_ps or events > _TRIAL_EVENTS:
                 break
             # The choice is always made on folded runs, so that an unfolded run checks the same plan.
-            lowered = lower_kernel(self.engine, kernel, rival.tiling, request.homes, None, request.rider)
-            trace = self.engine.run(lowered.program, FIRST_WINDOW_TURNS)
-            events, rivals[at] = events + trace.events, rival._replace(simulated_ps=trace.duration_ps)
+            lowered = lower_kernel(self.engine, kernel, candidate.tiling, request.placement, None, request.overlapped)
+            trace = self.engine.run(lowered.program, FIRST_WINDOW_ITERATIONS)
+            events, rivals[at] = events + trace.events, candidate._replace(simulated_ps=trace.duration_ps)
             if trace.duration_ps < best_ps:
-                best, best_ps, kept = rival.tiling, trace.duration_ps, (lowered, trace)
+                best, best_ps, kept = candidate.tiling, trace.duration_ps, (lowered, trace)
         if self._first_window:
-            self._trials[kernel, request.homes, best, None, request.rider] = kept
+            self._trials[kernel, request.placement, best, None, request.overlapped] = kept
         return rivals
 
-    def has_room_for(self, rider: Rider) -> bool:
-        tiles = len(free_tiles(self.machine, rider))
+    def has_room_for(self, overlapped: OverlappedCollective) -> bool:
+        tiles = len(free_tiles(self.machine, overlapped))
         return 2 * tiles >= len(self.machine.tiles) and all(pin.tiles <= tiles for pin in self.pins.values())
 
-    def staged_bytes(self, stage: Stage) -> dict[int, int]:
+    def staged_bytes(self, kernel_run: KernelRun) -> dict[int, int]:
         """By input: what the store keeps of it between passes."""
-        if not (isinstance(stage.work, Kernel) and stage.tiling and stage.tiling.staged):
+        if not (isinstance(kernel_run.work, Kernel) and kernel_run.tiling and kernel_run.tiling.staged):
             return {}
-        blocks = Blocks(self.chip, stage.work, stage.tiling)
+        blocks = Blocks(self.chip, kernel_run.work, kernel_run.tiling)
         return {
-            number: int(blocks.staged_bytes(access) * (1 - stage.request.homes.inputs[number]))
-            for number, access in enumerate(stage.work.inputs)
-            if stage.tiling.staged >> number & 1
+            number: int(blocks.staged_bytes(access) * (1 - kernel_run.request.placement.inputs[number]))
+            for number, access in enumerate(kernel_run.work.inputs)
+            if kernel_run.tiling.staged >> number & 1
         }
 
-    def idle_dram_bytes(self, stage: Stage) -> float:
+    def idle_dram_bytes(self, kernel_run: KernelRun) -> float:
         """What DRAM could deliver beside the stage without making it longer."""
         assert self.machine.dram
-        busy_ps = stage.totals.usage["busy_ps"][self.machine.of_unit(Unit.DRAM)].max()
-        idle_s = (0.85 * stage.duration_ps - busy_ps) * 1e-12 - 2 * self.machine.dram.latency_s
+        busy_ps = kernel_run.totals.usage["busy_ps"][self.machine.of_unit(Unit.DRAM)].max()
+        idle_s = (0.85 * kernel_run.duration_ps - busy_ps) * 1e-12 - 2 * self.machine.dram.latency_s
         return float(idle_s * self.machine.dram.bytes_per_s)

@@ -28,7 +28,7 @@ class Segment(NamedTuple):
     kind: str  # forward, backward, update, prefill or decode
     sample: int  # in serving, the number of its sampled step
     repeats: Fraction | int
-    slots: range
+    operator_ids: range
     start_ps: int
     end_ps: int
     chunks: int = 1  # each micro-batch passes in so many, once
@@ -132,7 +132,7 @@ def _run(segments: Sequence[Segment], micro_batches: int, is_cyclic: bool, loadi
     passes, steps = np.zeros(len(trace.tasks), PASS), trace.task_instructions["actor"]
     passes["step"], passes["stage"] = np.append(actors, HOSTS)[steps], np.append(stages, HOSTS)[steps]
     passes["micro_batch"], passes["start_ps"], passes["end_ps"] = (
-        trace.tasks[name] for name in ("turn", "start_ps", "end_ps")
+        trace.tasks[name] for name in ("iteration", "start_ps", "end_ps")
     )
     return passes
 

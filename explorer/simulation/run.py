@@ -24,13 +24,13 @@ from explorer.plan.memory.pinning import choose_residency
 from explorer.plan.memory.residency import Holding, Lifetimes
 from explorer.plan.options import Formats, Options
 from explorer.plan.parallel.hosts import add_host_transfers, loading_s
-from explorer.plan.parallel.parallel_plan import Split
+from explorer.plan.parallel.parallel_plan import ParallelPlan
 from explorer.plan.parallel.partition import Partition, list_work
 from explorer.plan.parallel.refusals import find_plans
 from explorer.plan.parallel.search import Candidate, Planner
 from explorer.plan.tiling.pins import match_pins
 from explorer.runtime.garbage import without_collecting
-from explorer.simulation.kernel_runs import Stage, Stager
+from explorer.simulation.kernel_runs import KernelRun, KernelRunner
 from explorer.simulation.overlap import hide_collectives
 from explorer.simulation.pipeline import Pipeline, Segment, run_pipeline
 from explorer.simulation.schedule import schedule
@@ -47,11 +47,11 @@ _PLAN_EVENTS = (
 _LONGEST_RUN_PS = 2**60
 
 
-class Slot(NamedTuple):
+class ScheduledOperator(NamedTuple):
     """One operator of the run: a stage at its place in time."""
 
     layer: int
-    stage: Stage
+    kernel_run: KernelRun
     holdings: tuple[Holding, ...]
     start_ps: int
     hidden_ps: int = 0  # of communication, behind this kernel
@@ -60,11 +60,15 @@ class Slot(NamedTuple):
     @property
     def exposed_ps(self) -> int:
         """Of communication between chips."""
-        return self.stage.duration_ps if isinstance(self.stage.work, Exchange) and self.stage.way else self.delayed_ps
+        return (
+            self.kernel_run.duration_ps
+            if isinstance(self.kernel_run.work, Exchange) and self.kernel_run.algorithm
+            else self.delayed_ps
+        )
 
     @property
     def end_ps(self) -> int:
-        return self.start_ps + self.stage.duration_ps
+        return self.start_ps + self.kernel_run.duration_ps
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +83,7 @@ class Run:
     system: System
     scratch_bytes: int
     hit_rate: float  # of embedding lookups, in the store
-    slots: list[Slot]
+    timeline: list[ScheduledOperator]
     pipeline: Pipeline
     warnings: tuple[str, ...]
     engine: Engine
@@ -95,13 +99,13 @@ class Run:
         return self.machine.chip
 
     @property
-    def split(self) -> Split:
-        return self.partition.split
+    def plan(self) -> ParallelPlan:
+        return self.partition.plan
 
     @property
     def duration_ps(self) -> int:
         """Of the slots."""
-        return self.slots[-1].end_ps
+        return self.timeline[-1].end_ps
 
     @property
     def latency_s(self) -> float:
@@ -113,19 +117,23 @@ class Run:
 
     @cached_property
     def starts_ps(self) -> Rows:
-        return np.array([slot.start_ps for slot in self.slots])
+        return np.array([scheduled.start_ps for scheduled in self.timeline])
 
     @cached_property
-    def layer_slots(self) -> list[range]:
-        firsts = np.searchsorted([slot.layer for slot in self.slots], np.arange(len(self.partition.layers) + 1))
+    def layer_operator_ids(self) -> list[range]:
+        firsts = np.searchsorted(
+            [scheduled.layer for scheduled in self.timeline], np.arange(len(self.partition.layers) + 1)
+        )
         return [range(first, end) for first, end in pairwise(firsts)]
 
-    def slot_at(self, time_ps: int) -> int:
+    def operator_at(self, time_ps: int) -> int:
         return max(int(np.searchsorted(self.starts_ps, time_ps, side="right")) - 1, 0)
 
-    def record(self, stage: Stage) -> Trace:
+    def record(self, kernel_run: KernelRun) -> Trace:
         """Run a stage again, keeping its tasks. The engine is deterministic, so this is the same run."""
-        return self.engine.run(stage.totals.program, stage.window_turns, stage.clock_share, records=True)
+        return self.engine.run(
+            kernel_run.totals.program, kernel_run.window_iterations, kernel_run.clock_share, records=True
+        )
 
 
 def sizes_of(model: Model, options: Options) -> Sizes:
@@ -135,7 +143,11 @@ def sizes_of(model: Model, options: Options) -> Sizes:
 
 @without_collecting()  # it would take a seventh of a search's time
 def simulate(
-    options: Options, cancellation: Cancellation | None = None, *, folds_stages: bool = True, folds_loops: bool = True
+    options: Options,
+    cancellation: Cancellation | None = None,
+    *,
+    folds_kernel_runs: bool = True,
+    folds_loops: bool = True,
 ) -> Run:
     chip, model = load_chip(options.chip, options.settings), load_model(options.model, options.dims, options.family)
     check_whole(model.name, model.uncosted, options.remainder)
@@ -144,18 +156,18 @@ def simulate(
     formats = choose_formats(chip, model, sizes.phase, options)
     planner = Planner(Machine(chip), model, sizes, formats, options, cancellation)
     planner, candidates = find_plans(planner)
-    stagers, runs = dict[Machine, Stager](), list[Run]()
+    runners, runs = dict[Machine, KernelRunner](), list[Run]()
     for at, candidate in enumerate(candidates[:_MOST_PLANS_RUN]):
-        estimate_s, events = candidate.estimate_s or math.inf, sum(one.events for one in stagers.values())
+        estimate_s, events = candidate.estimate_s or math.inf, sum(one.events for one in runners.values())
         is_close = estimate_s <= _CLOSE * (candidates[0].estimate_s or 0) and events < _PLAN_EVENTS
         promises = all(estimate_s < run.latency_s for run in runs) and events < 4 * _PLAN_EVENTS
         if not (candidate.partition and (is_close or promises)):
             break
         machine = candidate.partition.machine
-        if machine not in stagers:
-            stagers[machine] = Stager(Engine(machine, cancellation), folds_stages, folds_loops)
+        if machine not in runners:
+            runners[machine] = KernelRunner(Engine(machine, cancellation), folds_kernel_runs, folds_loops)
         try:
-            runs.append(_run_plan(planner, candidate.partition, stagers[machine]))
+            runs.append(_run_plan(planner, candidate.partition, runners[machine]))
         except InputError:
             if not (runs and options.tilings):
                 raise
@@ -169,9 +181,9 @@ def simulate(
     )
 
 
-def _run_plan(planner: Planner, partition: Partition, stager: Stager) -> Run:
+def _run_plan(planner: Planner, partition: Partition, runner: KernelRunner) -> Run:
     model, formats, options, chip = planner.model, planner.formats, planner.options, planner.machine.chip
-    split, network = partition.split, planner.network(partition.split.chips)
+    plan, network = partition.plan, planner.network(partition.plan.chips)
     by_layer = list_work(partition, network)
     add_host_transfers(by_layer, model, partition, network.system, formats)
     work = [piece for pieces in by_layer for piece in pieces]
@@ -179,32 +191,34 @@ def _run_plan(planner: Planner, partition: Partition, stager: Stager) -> Run:
         work[0] = replace(work[0], is_concurrent=True)
     layers = [layer for layer, pieces in enumerate(by_layer) for _ in pieces]
     places = _places(partition)
-    stager.minor_work = planner.minor_work(partition, by_layer)
-    stager.pins = match_pins(options.tilings, work)
+    runner.minor_work = planner.minor_work(partition, by_layer)
+    runner.pins = match_pins(options.tilings, work)
     residency = choose_residency(partition.machine, model, partition, Lifetimes(work), formats, options)
-    scheduled = hide_collectives(stager, schedule(stager, residency), [places[layer] for layer in layers])
-    starts_ps = [0, *accumulate(entry.stage.duration_ps for entry in scheduled)]
+    scheduled = hide_collectives(runner, schedule(runner, residency), [places[layer] for layer in layers])
+    starts_ps = [0, *accumulate(entry.kernel_run.duration_ps for entry in scheduled)]
     loading_ps = round(loading_s(model, partition, network.system, formats) * 1e12)
-    if max(starts_ps[-1], loading_ps) * split.micro_batches * split.chunks > _LONGEST_RUN_PS:
+    if max(starts_ps[-1], loading_ps) * plan.micro_batches * plan.chunks > _LONGEST_RUN_PS:
         raise InputError("the run would last over 13 days, which is too long for the clock", "Make it smaller.")
-    slots = [
-        Slot(layers[entry.number], entry.stage, entry.holdings, start, entry.hidden_ps, entry.delayed_ps)
+    timeline = [
+        ScheduledOperator(
+            layers[entry.number], entry.kernel_run, entry.holdings, start, entry.hidden_ps, entry.delayed_ps
+        )
         for entry, start in zip(scheduled, starts_ps, strict=False)
     ]
     segments = []
-    for place, members in groupby(range(len(slots)), key=lambda at: places[slots[at].layer]):
+    for place, members in groupby(range(len(timeline)), key=lambda at: places[timeline[at].layer]):
         first, last = (numbers := list(members))[0], numbers[-1]
-        layer, span_ps = partition.layers[slots[first].layer], (starts_ps[first], starts_ps[last + 1])
+        layer, span_ps = partition.layers[timeline[first].layer], (starts_ps[first], starts_ps[last + 1])
         segments.append(Segment(*place, layer.repeats, range(first, last + 1), *span_ps, layer.chunks))
-    pipeline = run_pipeline(segments, split.micro_batches, planner.sizes.phase in ("decode", "serve"), loading_ps)
+    pipeline = run_pipeline(segments, plan.micro_batches, planner.sizes.phase in ("decode", "serve"), loading_ps)
     warnings = (
         *chip.warnings,
         *[f"{chip.name}: {chip.caution}"] * bool(chip.caution),
         *list_warnings(model, planner.sizes),
         *["No plan has room for all the activations, so they are recomputed."]
         * (planner.sizes.recomputes and not options.recompute),
-        *[f"A replica's share of the batch makes {split.micro_batches} micro-batches, not {options.micro_batches}."]
-        * (options.micro_batches not in (None, split.micro_batches)),
+        *[f"A replica's share of the batch makes {plan.micro_batches} micro-batches, not {options.micro_batches}."]
+        * (options.micro_batches not in (None, plan.micro_batches)),
     )
     return Run(
         options,
@@ -215,10 +229,10 @@ def _run_plan(planner: Planner, partition: Partition, stager: Stager) -> Run:
         network.system,
         residency.scratch_bytes,
         residency.hit_rate,
-        slots,
+        timeline,
         pipeline,
         warnings,
-        stager.engine,
+        runner.engine,
     )
 
 

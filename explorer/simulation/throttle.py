@@ -10,7 +10,7 @@ _STEEPEST_STEP = 8
 
 
 def throttle(
-    engine: Engine, trace: Trace, window_turns: int | None, clocked_j: float, other_j: float
+    engine: Engine, trace: Trace, window_iterations: int | None, clocked_j: float, other_j: float
 ) -> tuple[Trace, float]:
     """Return the trace at a clock that keeps within the cap, and that clock's share of the full one.
 
@@ -30,7 +30,7 @@ def throttle(
     for _ in range(12):
         slowdown *= (aim / headroom(slowdown, slowdown * trace.duration_ps)) ** 0.4
     for _ in range(_MOST_RERUNS):
-        slowed = engine.run(trace.program, window_turns, 1 / slowdown)
+        slowed = engine.run(trace.program, window_iterations, 1 / slowdown)
         earlier, tried = too_fast, (slowdown, headroom(slowdown, slowed.duration_ps), slowed)
         if tried[1] < 1:
             too_fast = tried

@@ -15,7 +15,7 @@ from explorer.analysis.result import Result
 from explorer.decisions.cost.estimate import cost_of
 from explorer.decisions.cost.prices import format_dollars
 from explorer.plan.kernels import Kernel
-from explorer.simulation.run import Slot
+from explorer.simulation.run import ScheduledOperator
 from explorer.units.display import format_bytes, format_number, format_seconds, format_share, format_si
 
 _OPERATIONS: dict[type, Callable[[Any, Any], Any]] = {
@@ -44,8 +44,8 @@ _FORMS: dict[str, Callable[[Any], str]] = {
 CITATION = re.compile(r"\{([^{}]+):(\w+)\}")
 
 
-def _handles_tables(slot: Slot) -> bool:
-    work = slot.stage.work
+def _handles_tables(scheduled: ScheduledOperator) -> bool:
+    work = scheduled.kernel_run.work
     return isinstance(work, Kernel) and any(access.tensor.is_gathered for access in (*work.inputs, *work.outputs))
 
 
@@ -55,11 +55,13 @@ class Figures:
     def __init__(self, result: Result) -> None:
         self.result, self.summary = result, summarise(result)
         run = result.run
-        hidden_ps = sum(slot.hidden_ps * runs for slot, runs in zip(run.slots, result.path.own_runs, strict=True))
+        hidden_ps = sum(
+            scheduled.hidden_ps * runs for scheduled, runs in zip(run.timeline, result.path.own_runs, strict=True)
+        )
         tables_s = sum(
             row["duration_s"] * row["repeats"] - row["exposed_communication_s"] * row["repeats"]
-            for row, slot in zip(list_operators(result, by_slot=True), run.slots, strict=True)
-            if _handles_tables(slot)
+            for row, scheduled in zip(list_operators(result, by_operator=True), run.timeline, strict=True)
+            if _handles_tables(scheduled)
         )
         *held_bytes, capacity_bytes = self.summary["memory"].values()
         self.values = {
@@ -71,7 +73,10 @@ class Figures:
             "communication_s": self.summary["critical_path_s"]["communication"] + hidden_ps * 1e-12,
             "memory_share": sum(held_bytes) / capacity_bytes,
             "hosts": run.system.hosts,
-            "plane": next((run.system.planes[stage.way.plane] for stage in result.totals if stage.way), ""),
+            "plane": next(
+                (run.system.planes[kernel_run.algorithm.plane] for kernel_run in result.totals if kernel_run.algorithm),
+                "",
+            ),
         }
 
 

@@ -5,7 +5,7 @@ from dataclasses import MISSING, fields
 from typing import NamedTuple
 
 from explorer.analysis.metrics.formats_used import arithmetic_words, describe_formats
-from explorer.analysis.metrics.plans import describe_split
+from explorer.analysis.metrics.plans import describe_plan_counts
 from explorer.plan.options import Options
 from explorer.simulation.run import Run
 from explorer.wording.facts import size_words
@@ -79,7 +79,7 @@ def main_conditions(run: Run) -> dict[str, str]:
     names = [name for name in ("phase", "batch", "tokens", "output_tokens") if name in sizes]
     conditions: dict[str, str] = dict(zip(names, size_words(sizes), strict=True))
     conditions["dtype"] = arithmetic_words(run)
-    conditions["chips"] = describe_plan({"chips": run.split.chips, "plan": describe_split(run.split)})
+    conditions["chips"] = describe_plan({"chips": run.plan.chips, "plan": describe_plan_counts(run.plan)})
     return conditions | _published_formats(run)
 
 

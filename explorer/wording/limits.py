@@ -9,7 +9,7 @@ from explorer.analysis.bottleneck.link_levels import link_levels
 from explorer.analysis.metrics.run_path import PATH_PARTS
 from explorer.hardware.chip import Chip
 from explorer.hardware.system.system import System
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 from explorer.units.display import (
     format_quantity,
     format_share,
@@ -153,8 +153,8 @@ def busy_facts(system: System, totals: Totals) -> list[tuple[str, str, float]]:
     return facts
 
 
-def _reason(chip: Chip, stage: Stage, totals: Totals) -> str:
-    duration = format_time(stage.duration_ps)
+def _reason(chip: Chip, kernel_run: KernelRun, totals: Totals) -> str:
+    duration = format_time(kernel_run.duration_ps)
     if totals.saturated and totals.cause not in ("loading", "reads"):
         members = {"sram": "port", "noc": "link", "dram": "channel", "link": "link", "host": "direction"}
         share = format_share(min((totals.busy | totals.link_busy)[totals.cause], 1))
@@ -163,18 +163,20 @@ def _reason(chip: Chip, stage: Stage, totals: Totals) -> str:
         return f"Most of the {duration} goes on {activity(chip, totals.cause)}."
     share = format_share(totals.shares().get(totals.cause, 0.0))
     reason = f"Of the {duration}, the largest part, {share}, goes on {activity(chip, totals.cause)}."
-    if stage.request.prefetch:
+    if kernel_run.request.prefetch:
         reason += f" Meanwhile {chip.dram.label} fetches ahead for the next operator."
     return reason
 
 
-def verdict(chip: Chip, stage: Stage, totals: Totals) -> tuple[str, str]:
+def verdict(chip: Chip, kernel_run: KernelRun, totals: Totals) -> tuple[str, str]:
     """A heading and a sentence on what limits a stage."""
-    sentence = _reason(chip, stage, totals) + describe_close_behind(chip, close_behind(totals.cause, totals.own_busy))
+    sentence = _reason(chip, kernel_run, totals) + describe_close_behind(
+        chip, close_behind(totals.cause, totals.own_busy)
+    )
     if totals.flops:
-        peak = stage.work.formats.peak_flops_per_s(chip)
-        sentence += f" Useful work is {format_share(totals.flops / stage.duration_ps * 1e12 / peak)} of the peak."
-    if stage.clock_share < 1:
-        clock = format_quantity(chip.clock_hz * stage.clock_share, Dimension.FREQUENCY)
+        peak = kernel_run.work.formats.peak_flops_per_s(chip)
+        sentence += f" Useful work is {format_share(totals.flops / kernel_run.duration_ps * 1e12 / peak)} of the peak."
+    if kernel_run.clock_share < 1:
+        clock = format_quantity(chip.clock_hz * kernel_run.clock_share, Dimension.FREQUENCY)
         sentence += f" The power cap holds the clock to {clock}."
-    return limit_heading(chip, totals.cause, stage.clock_share), sentence
+    return limit_heading(chip, totals.cause, kernel_run.clock_share), sentence

@@ -62,7 +62,7 @@ def test_an_all_to_all_between_servers_is_limited_by_their_network(qtbot):
     panel.show()
     assert panel.card.heading.text() == "Limited by the cluster network"
     assert {"NVLink", "Cluster network"} <= {bar.name for bar in panel.bars.bars}
-    totals = result.totals[result.run.slots[0].stage]
+    totals = result.totals[result.run.timeline[0].kernel_run]
     # A GPU sends 7 parts by NVLink and 56 by the network, which is a ninth as fast.
     assert totals.link_busy["link.cluster"] == pytest.approx(totals.busy["link"], rel=0.01)
     assert totals.link_busy["link.server"] == pytest.approx(totals.link_busy["link.cluster"] * 7 / 56 / 9, rel=0.01)
@@ -91,13 +91,13 @@ def test_one_row_on_groq_is_limited_by_loading_weights_and_not_by_macs():
 
 def test_ports_that_wait_for_their_reads_outrank_less_busy_matrix_units():
     result = run("mtia-v1", "gemm:2048x8192x4096")
-    assert result.totals[result.run.slots[0].stage].busy["matrix"] > 0.5
+    assert result.totals[result.run.timeline[0].kernel_run].busy["matrix"] > 0.5
     assert (explain(result).cause, best_gain(result).name) == ("reads", "2 × reads in flight")
 
 
 def test_a_collective_is_tried_with_faster_links_even_if_they_would_change_the_plan():
     result = run("l40s", "dlrm", phase="train", batch=1024)
-    at = next(at for at, slot in enumerate(result.run.slots) if slot.stage.work.name == "All-reduce gradients")
+    at = next(at for at, slot in enumerate(result.run.timeline) if slot.kernel_run.work.name == "All-reduce gradients")
     gain = next(what_would_help(result, "operator", at))
     assert gain.options.settings[0].startswith("links.bandwidth") and gain.saved > 0.3
 
@@ -121,9 +121,12 @@ def test_a_verdict_names_the_power_cap_and_what_is_close_behind():
 @given(runs(largest=200, largest_side=4))
 def test_the_bound_the_headings_and_the_bar_are_one_verdict(options):
     result = Result(simulate_if_it_fits(options))
-    firsts = {slot.stage: at for at, slot in enumerate(result.run.slots)}
-    for stage, at in firsts.items():
-        totals = result.totals[stage]
-        bound, heading = totals.bound, verdict(result.run.chip, stage, totals)[0]  # before any path is walked for a bar
+    firsts = {scheduled.kernel_run: at for at, scheduled in enumerate(result.run.timeline)}
+    for kernel_run, at in firsts.items():
+        totals = result.totals[kernel_run]
+        bound, heading = (
+            totals.bound,
+            verdict(result.run.chip, kernel_run, totals)[0],
+        )  # before any path is walked for a bar
         found = explain(result, "operator", at)
         assert (found.limit, found.heading, found.parts[0].cause) == (bound, heading, totals.cause)

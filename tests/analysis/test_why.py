@@ -93,8 +93,8 @@ def times_ps(found):
     return {part.cause: part.time_ps for part in found.parts}
 
 
-def first_slots(result):
-    return {slot.stage: at for at, slot in reversed(list(enumerate(result.run.slots)))}.values()
+def first_operators(result):
+    return {slot.kernel_run: at for at, slot in reversed(list(enumerate(result.run.timeline)))}.values()
 
 
 def test_a_square_product_is_limited_by_the_matrix_units(plain):
@@ -107,7 +107,7 @@ def test_a_square_product_is_limited_by_the_matrix_units(plain):
 def test_one_row_is_limited_by_dram_and_folded_turns_count_in_full(plain):
     # 4,096² weights of 2 bytes at 10 GB/s take 3.36 ms.
     result = run(plain, THIN, settings=("dram.bandwidth=10GB/s",), tilings=("blocks=1x16x16",))
-    assert result.run.slots[0].stage.totals.unfolding.is_folded
+    assert result.run.timeline[0].kernel_run.totals.unfolding.is_folded
     found = explain(result, "operator")
     assert found.limit == "dram"
     assert times_ps(found)["dram"] == pytest.approx(2 * 4096**2 / 10e9 * 1e12, rel=0.02)
@@ -152,7 +152,7 @@ def test_a_starved_unit_is_limited_by_sram(plain):
 
 def test_slow_links_limit_a_collective_and_the_run_round_it(plain, tiny_model):
     result = run(plain, tiny_model, chips=2, tp=2, tokens=128)
-    at = next(at for at, slot in enumerate(result.run.slots) if slot.layer == 1 and slot.stage.way)
+    at = next(at for at, slot in enumerate(result.run.timeline) if slot.layer == 1 and slot.kernel_run.algorithm)
     found = explain(result, "operator", at)
     # Between two chips, each sends half of the 128 × 512 × 2 bytes to be summed, and then half back, over 2 GB/s.
     assert found.limit == "link"
@@ -196,9 +196,9 @@ def test_hosts_that_load_slowly_limit_a_training_step(plain, write):
 def test_verdicts_agree_with_bounds_and_parts_add_up(chip, phase, tiny_model):
     result = run(chip, tiny_model, phase=phase)
     assert explain(result).total_ps == pytest.approx(result.run.latency_s * 1e12)
-    for at, slot in enumerate(result.run.slots):
-        recording, totals = result.recording(slot.stage), result.totals[slot.stage]
-        assert sum(divide_path(recording).values()) == pytest.approx(slot.stage.duration_ps)
+    for at, slot in enumerate(result.run.timeline):
+        recording, totals = result.recording(slot.kernel_run), result.totals[slot.kernel_run]
+        assert sum(divide_path(recording).values()) == pytest.approx(slot.kernel_run.duration_ps)
         found = [explain(result, scope, at) for scope in SCOPES[1:]]
         assert all(times_ps(one) for one in found)
         assert found[-1].limit == totals.bound
@@ -206,7 +206,7 @@ def test_verdicts_agree_with_bounds_and_parts_add_up(chip, phase, tiny_model):
 
 def test_the_critical_tasks_run_from_the_launch_to_the_end(plain):
     result = run(plain, SQUARE)
-    recording = result.recording(result.run.slots[0].stage)
+    recording = result.recording(result.run.timeline[0].kernel_run)
     tasks, path = recording.trace.tasks, critical_tasks(recording)
     assert (tasks["start_ps"][path[0]], tasks["end_ps"][path[-1]]) == (0, tasks["end_ps"].max())
     assert np.array_equal(tasks["waited_for"][path[1:]], path[:-1])
@@ -281,7 +281,7 @@ def test_every_figure_opens_and_its_terms_give_it(plain, tiny_model, options):
     assert batch * each / latency == pytest.approx(summary["tokens_per_s"])
     for key, (name, text) in zip(headline_keys(summary), headline(summary), strict=True):
         assert name == "Tokens/s" or derive(result, summary, key).text == text
-    for at in first_slots(result):
+    for at in first_operators(result):
         keys = [*FIGURES, *(f"busy.{bound}" for bound in resource_names(result.run.chip))]
         found = {key: derive(result, summary, f"operator.{key}", at) for key in keys}
         for key in ("duration_s", "energy_j", "dram_traffic_bytes"):
@@ -344,7 +344,7 @@ def test_the_panel_follows_the_switch_and_the_cursor_and_stops_cleanly(qtbot, pl
     for scope in ("operator", "layer", "run"):
         state.step_operator(1)
         qtbot.waitUntil(lambda: panel.findings.explanation is not None)
-        assert panel.card.sentence.text().split() == explain(state.result, scope, state.slot_index).sentence.split()
+        assert panel.card.sentence.text().split() == explain(state.result, scope, state.operator_id).sentence.split()
         qtbot.keyClick(panel.switch, Qt.Key.Key_Left)
     qtbot.wait(350)
     assert (panel.status.text(), panel.findings.gains) == ("Stopped.", {})

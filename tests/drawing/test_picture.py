@@ -38,19 +38,21 @@ LEVELS = ("system", "chip", "cluster", "tile", "unit")
 @pytest.fixture(scope="module")
 def folded():
     result = Result(simulated(Options("maia-100", "gemm:300x40000x8192")))
-    assert product_slot(result).stage.totals.unfolding.is_folded
+    assert product_operator(result).kernel_run.totals.unfolding.is_folded
     return result
 
 
-def product_slot(result):
-    return next(slot for slot in result.run.slots if slot.stage.work.flops)
+def product_operator(result):
+    return next(slot for slot in result.run.timeline if slot.kernel_run.work.flops)
 
 
 def instants(result, count):
     """Real times through the product, each with its simulated time."""
-    slot = product_slot(result)
-    local_ps = np.linspace(0, slot.stage.duration_ps - 1, count).astype(np.int64)
-    return zip((slot.start_ps + local_ps).tolist(), slot.stage.totals.unfolding.simulated_ps(local_ps), strict=True)
+    slot = product_operator(result)
+    local_ps = np.linspace(0, slot.kernel_run.duration_ps - 1, count).astype(np.int64)
+    return zip(
+        (slot.start_ps + local_ps).tolist(), slot.kernel_run.totals.unfolding.simulated_ps(local_ps), strict=True
+    )
 
 
 def open_view(qtbot, result, level="chip"):
@@ -139,7 +141,7 @@ def test_stepping_moves_the_wavefront_a_cycle_at_a_time(qtbot):
     state, view = open_view(qtbot, Result(simulate(Options("tpu-v5e", "gemm:8x40x40"))))
     assert not view.state.has_cycle_ahead
     state.zoom_to("unit")
-    state.seek(product_slot(state.result).start_ps)
+    state.seek(product_operator(state.result).start_ps)
     task = tile_record(state.instant.recording, view.state.tile).unit_task(0)
     clock_hz, efficiency = state.result.run.chip.clock_hz, state.result.run.chip.matrix.efficiency
     assert task.end_ps - task.start_ps == pytest.approx(task.block.cycles * 1e12 / clock_hz / efficiency, rel=0.01)
@@ -161,7 +163,7 @@ def test_stepping_moves_the_wavefront_a_cycle_at_a_time(qtbot):
 
 def test_a_tiles_buffers_and_queue_are_the_traces(qtbot, folded):
     state, view = open_view(qtbot, folded, "tile")
-    trace, geometry = folded.recording(product_slot(folded).stage).trace, view.chip_painter.geometry
+    trace, geometry = folded.recording(product_operator(folded).kernel_run).trace, view.chip_painter.geometry
     own, shares, queues = np.flatnonzero(trace.program.semaphores["memory"] == view.state.tile), set(), set()
     meter = QRectF(*portions(view.camera.boxes(geometry.boxes[[view.state.tile]]), geometry.parts[-1].portion)[0])
     for time_ps, now_ps in instants(folded, 12):
@@ -175,7 +177,7 @@ def test_a_tiles_buffers_and_queue_are_the_traces(qtbot, folded):
             row = colours_at(view, [(x, bar.center().y()) for x in np.arange(bar.left() + 1, bar.right() - 1)])
             assert np.mean([colour != theme.EMPTY_MEMORY for colour in row]) == pytest.approx(share, abs=0.02)
             shares.add(share)
-        queues.add(tile_record(state.instant.recording, view.state.tile).queued_turns(now_ps))
+        queues.add(tile_record(state.instant.recording, view.state.tile).queued_iterations(now_ps))
     assert shares >= {0, 1}
     assert (min(queues), max(queues)) == (0, folded.run.chip.control.queue_depth)
 
@@ -184,10 +186,12 @@ def test_every_node_of_a_dojo_tile_is_lit_from_the_trace(qtbot):
     result = Result(simulate(Options("dojo-d1", "gemm:500x2000x500", chips=25)))
     state, view = open_view(qtbot, result, "system")
     view.resize(2000, 1300)
-    machine, spans, seen = result.run.machine, result.recording(product_slot(result).stage).trace.spans, set()
+    machine, spans, seen = result.run.machine, result.recording(product_operator(result).kernel_run).trace.spans, set()
     working = spans[np.isin(spans["resource"], machine.units[Unit.MATRIX])]
     for now_ps in np.sort(working["start_ps"])[[0, len(working) // 2, -1]]:
-        time_ps = product_slot(result).start_ps + int(product_slot(result).stage.totals.unfolding.real_ps(now_ps))
+        time_ps = product_operator(result).start_ps + int(
+            product_operator(result).kernel_run.totals.unfolding.real_ps(now_ps)
+        )
         state.seek(time_ps)
         camera, painter = view.camera, view.scene.painter
         boxes = painter.dies.placed(camera.boxes(painter.layout.boxes[:25]), painter.dies.boxes[machine.tiles])
@@ -251,8 +255,8 @@ def test_the_selector_colours_waiting_tiles_and_hover_gives_the_figure(qtbot, fo
 
 
 def test_a_ranges_colours_are_the_mean_of_its_instants(folded):
-    shader, slot, tiles = Shader(folded), product_slot(folded), folded.run.machine.tiles
-    span_ps = slot.start_ps + slot.stage.duration_ps // 50, slot.end_ps - 1
+    shader, slot, tiles = Shader(folded), product_operator(folded), folded.run.machine.tiles
+    span_ps = slot.start_ps + slot.kernel_run.duration_ps // 50, slot.end_ps - 1
     looks = [look_up(folded, int(time_ps)) for time_ps in np.interp(np.arange(400) * 0.618034 % 1, (0, 1), span_ps)]
     for colouring in ("activity", "SRAM fill", "power", "waiting"):
         if colouring == "activity":
@@ -284,7 +288,7 @@ def test_pointing_lights_a_tile_and_its_routes_and_hover_points_back(qtbot, fold
     assert colours_at(view, tile_corners(view, 0)) == before
 
     task = tile_record(state.instant.recording, tile).unit_task(state.instant.simulated_ps).task
-    state.select_task((state.slot_index, task))
+    state.select_task((state.operator_id, task))
     assert sum(a == b for a, b in zip(before, colours_at(view, tile_corners(view, 0)), strict=True)) == 1
 
 

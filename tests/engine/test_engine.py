@@ -74,9 +74,9 @@ def test_a_static_schedule_departs_only_when_the_whole_route_is_free():
     assert trace.tasks[["reason", "queued_ps"]][1].tolist() == (Wait.SCHEDULE, 0)
 
 
-def load_and_compute(turns, buffered_blocks):
+def load_and_compute(iterations, buffered_blocks):
     """A load takes 100 ns and a computation 150."""
-    builder = ProgramBuilder((1, 1, 1, turns))
+    builder = ProgramBuilder((1, 1, 1, iterations))
     loader, unit, size = builder.actors(1), builder.actors(1, paces=True), builder.amounts(100)
     space, filled = builder.buffers(np.array([0]), 100 * buffered_blocks, flow=0), builder.semaphores(1)
     builder.acquire(loader, space, size)
@@ -102,14 +102,14 @@ def test_each_task_records_what_it_waited_for():
 
 def test_a_folded_loop_gives_the_unfolded_time_and_totals():
     program = load_and_compute(100_000, 2).build()
-    trace = run_program(program, resources((1, 0), (1, 0)), np.array([200]), window_turns=4)
+    trace = run_program(program, resources((1, 0), (1, 0)), np.array([200]), window_iterations=4)
     assert len(trace.tasks) < 50
     assert trace.duration_ps == (100 + 100_000 * 150) * NS
     assert trace.usage["amount"].tolist() == [100_000 * 100, 100_000 * 150]
-    in_turn_777_ps = (100 + 777 * 150 + 20) * NS
-    turn, start_ps, end_ps = trace.unfolding.turn_at(in_turn_777_ps)
+    in_iteration_777_ps = (100 + 777 * 150 + 20) * NS
+    iteration, start_ps, end_ps = trace.unfolding.iteration_at(in_iteration_777_ps)
     assert (start_ps, end_ps) == ((100 + 777 * 150) * NS, (100 + 778 * 150) * NS)
-    assert trace.unfolding.loop_indices(turn, in_turn_777_ps) == (0, 0, 0, 777)
+    assert trace.unfolding.loop_indices(iteration, in_iteration_777_ps) == (0, 0, 0, 777)
 
 
 def test_a_deadlock_is_an_error():

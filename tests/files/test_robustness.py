@@ -244,7 +244,7 @@ def test_the_manual_states_the_limits_that_hold():
         table.MOST_ROWS,
         MOST_POINTS,
     ]
-    assert f"{stages.LONGEST_STAGE_S:,.0f} s and a run {run._LONGEST_RUN_PS // (86_400 * 10**12)} days" in page
+    assert f"{stages.LONGEST_KERNEL_RUN_S:,.0f} s and a run {run._LONGEST_RUN_PS // (86_400 * 10**12)} days" in page
 
 
 @pytest.mark.parametrize("name", SAMPLES)

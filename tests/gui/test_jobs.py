@@ -401,8 +401,8 @@ def test_a_researcher_finds_the_slow_layers_of_mobilenet(qtbot, write):
     assert list(cells(tree))[:3] == sorted(spans, key=lambda name: spans[name][0] - spans[name][1])[:3]
     qtbot.keyClicks(layers.search, "depthwise")
     assert re.match(rf"{depthwise_time} in 17 layers. Tiles idle [\d.]+ %, hottest link [\d.]+ %", user.read(layers))
-    slots, name_of = user.run.slots, state.result.operator_name
-    times_ps = {name_of(at): slot.stage.duration_ps for at, slot in enumerate(slots) if "Depthwise" in name_of(at)}
+    slots, name_of = user.run.timeline, state.result.operator_name
+    times_ps = {name_of(at): slot.kernel_run.duration_ps for at, slot in enumerate(slots) if "Depthwise" in name_of(at)}
     assert tree.topLevelItem(0).data(0, ROW)[1] == max(times_ps.values())
     assert times_ps[f"{tree.topLevelItem(0).text(0)} / Depthwise convolution"] == max(times_ps.values())
 

@@ -102,11 +102,11 @@ def test_a_users_own_levels_are_laid_out(inner):
 def test_each_stage_shows_its_own_activity(visitor):
     visitor.click(visitor.on_pass(1, 0))
     stages, picture = visitor.state.system_instant.stages, visitor.picture()
-    assert [(stage.slot >= 0) for stage in stages] == [True, True, False]
+    assert [(stage.operator_id >= 0) for stage in stages] == [True, True, False]
     for chip in range(6):
         assert picture.pixelColor(visitor.on_node(chip, 0.82)) == bound_colour(stages[chip // 2].bound)
     assert "idle" in visitor.tip(visitor.on_node(5))
-    assert visitor.state.result.operator_name(stages[0].slot) in visitor.tip(visitor.on_node(1))
+    assert visitor.state.result.operator_name(stages[0].operator_id) in visitor.tip(visitor.on_node(1))
 
 
 def test_entering_a_chip_of_another_stage_keeps_the_moment_and_the_breadcrumb_leads_back(visitor):
@@ -125,9 +125,12 @@ def test_entering_a_chip_of_another_stage_keeps_the_moment_and_the_breadcrumb_le
 
 def test_entering_an_idle_chip_goes_to_its_work(visitor):
     visitor.press(Key.Key_Home)
-    assert visitor.state.system_instant.stages[2].slot == -1
+    assert visitor.state.system_instant.stages[2].operator_id == -1
     visitor.double_click(visitor.on_node(4))
-    assert (visitor.state.shown_chip, visitor.state.system_instant.stages[2].slot) == (4, visitor.state.slot_index)
+    assert (visitor.state.shown_chip, visitor.state.system_instant.stages[2].operator_id) == (
+        4,
+        visitor.state.operator_id,
+    )
 
 
 @pytest.mark.parametrize("most_boxes", [3000, 0])

@@ -42,31 +42,37 @@ def short_chip(tmp_path_factory):
 
 
 def product(result):
-    return next(slot for slot in result.run.slots if slot.stage.work.flops)
+    return next(slot for slot in result.run.timeline if slot.kernel_run.work.flops)
 
 
 def test_a_pin_is_kept_and_the_work_is_the_same(short_chip):
     free, pinned = run(short_chip), run(short_chip, GEMM, f"{PINNED}, dataflow=output-stationary")
-    stage = product(pinned).stage
+    stage = product(pinned).kernel_run
     assert Pin.of("", stage.tiling) == Pin("", (0, 32, 64, 64), (1, 4, 4, 1), "NMK", "output-stationary")
     assert summarise(pinned)["matmul_flops"] == 2 * 512 * 1024 * 2048
     assert np.count_nonzero(stage.totals.usage["work"][pinned.run.machine.of_unit(Unit.MATRIX)]) == 16
-    assert [rival for rival in stage.rivals if not rival.is_pinned] == list(product(free).stage.rivals)
+    assert [candidate for candidate in stage.candidates if not candidate.is_pinned] == list(
+        product(free).kernel_run.candidates
+    )
     assert pinned.run.latency_s > 2 * free.run.latency_s
 
 
 def test_a_pin_touches_only_its_operator_and_leaves_the_rest_to_the_search(short_chip, tiny_model):
     result = run(short_chip, tiny_model, "qkv PROJECTION: blocks=*x48x*")
-    pinned = {slot.stage.work.name: slot.stage.tiling.blocks[N] for slot in result.run.slots if slot.stage.pin}
+    pinned = {
+        slot.kernel_run.work.name: slot.kernel_run.tiling.blocks[N]
+        for slot in result.run.timeline
+        if slot.kernel_run.pin
+    }
     assert pinned == {"QKV projection": 48}
 
 
 @pytest.mark.parametrize("chip", ["maia-100", "h100", "groq-lpu"])
 def test_every_runner_up_can_be_pinned(chip):
-    for rival in product(run(chip, "gemm:256x320x512")).stage.rivals[:3]:
-        text = Pin.of("GEMM", rival.tiling).text
-        assert parse_pin(text) == Pin.of("GEMM", rival.tiling)
-        assert product(run(chip, "gemm:256x320x512", text)).stage.tiling == rival.tiling
+    for candidate in product(run(chip, "gemm:256x320x512")).kernel_run.candidates[:3]:
+        text = Pin.of("GEMM", candidate.tiling).text
+        assert parse_pin(text) == Pin.of("GEMM", candidate.tiling)
+        assert product(run(chip, "gemm:256x320x512", text)).kernel_run.tiling == candidate.tiling
 
 
 @pytest.mark.parametrize(
@@ -99,8 +105,8 @@ def test_pins_that_a_model_cannot_take_are_refused(short_chip, tiny_model):
 
 def test_a_pin_of_all_tiles_keeps_them_from_a_collective_beside_it(short_chip):
     model = "gemm:2048x4096x2048+all_reduce:1MB"
-    free, pinned = (product(run(short_chip, model, *pins, chips=2)).stage for pins in ((), ("splits=8x8x1",)))
-    assert free.request.rider and not pinned.request.rider
+    free, pinned = (product(run(short_chip, model, *pins, chips=2)).kernel_run for pins in ((), ("splits=8x8x1",)))
+    assert free.request.overlapped and not pinned.request.overlapped
     assert pinned.tiling.splits == (1, 8, 8, 1)
 
 
@@ -108,7 +114,7 @@ def test_the_dataflows_side_by_side_are_worked_by_hand_and_by_the_engine(short_c
     # On a 4 × 4 array, a fold takes its load (4, or none for sums), 6 to fill and drain, and what streams.
     array = ("tiles.grid=1x1", "matrix.array=4x4", "matrix.macs_per_cycle.bf16=16", "matrix.overlap=false")
     result = run(short_chip, "gemm:8x12x16", "blocks=8x12x16", settings=array)
-    costs = compare_dataflows(result.run.machine, product(result).stage)
+    costs = compare_dataflows(result.run.machine, product(result).kernel_run)
     assert [cost[1:] for cost in costs] == [
         (4 * 3 * (4 + 6 + 8), 8 * 16 * 3, 16 * 12, 8 * 12 * 4),
         (4 * 2 * (4 + 6 + 12), 8 * 16, 16 * 12 * 2, 8 * 12 * 4),
@@ -124,13 +130,13 @@ def test_the_dataflows_side_by_side_are_worked_by_hand_and_by_the_engine(short_c
 @pytest.mark.parametrize("pin", [PINNED, "blocks=64x64x128, order=MNK, splits=2x4x2"])
 def test_blocks_are_marked_as_the_tasks_of_an_unfolded_trace_say(short_chip, pin):
     result = Result(simulate(Options(short_chip, GEMM, tilings=(pin,)), folds_loops=False))
-    stage, machine = product(result).stage, result.run.machine
+    stage, machine = product(result).kernel_run, result.run.machine
     blocks, recording, tiling = BlockMap(machine, stage, (64,) * 3), result.recording(stage), stage.tiling
     tasks = recording.main_tasks
     nodes = machine.resources["node"][recording.trace.program.instructions["target"][tasks["instruction"]]]
     places = np.unravel_index([machine.tiles.tolist().index(node) for node in nodes], tiling.splits)
-    turns = dict(zip(tiling.order, np.unravel_index(tasks["turn"], blocks.blocks.loop_counts), strict=True))
-    block = {dim: turns[dim] * tiling.splits[dim] + places[dim] for dim in (M, N, K)}
+    iterations = dict(zip(tiling.order, np.unravel_index(tasks["iteration"], blocks.blocks.loop_counts), strict=True))
+    block = {dim: iterations[dim] * tiling.splits[dim] + places[dim] for dim in (M, N, K)}
     for time_ps in np.linspace(0, stage.duration_ps - 1, 15).astype(int).tolist():
         progress = blocks.progress(look_up(result, time_ps))
         for matrix, (down, across) in AXES.items():
@@ -148,7 +154,7 @@ def test_blocks_are_marked_as_the_tasks_of_an_unfolded_trace_say(short_chip, pin
 
 def test_blocks_get_done_in_step_with_the_matrix_work_inside_folded_stretches(short_chip):
     result = run(short_chip, "gemm:2048x2048x4096", "blocks=32x32x64, splits=2x2x1")
-    stage = product(result).stage
+    stage = product(result).kernel_run
     assert stage.totals.unfolding.is_folded
     blocks, recording = BlockMap(result.run.machine, stage, (64,) * 3), result.recording(stage)
     times_ps = np.linspace(0, stage.duration_ps - 1, 23).astype(int)
@@ -161,7 +167,7 @@ def test_blocks_get_done_in_step_with_the_matrix_work_inside_folded_stretches(sh
 def test_ragged_blocks_cover_the_matrix_once(short_chip):
     result = run(short_chip, "gemm:1000x333x77", "blocks=48x20x30")
     for most_cells in (3, 100):
-        blocks = BlockMap(result.run.machine, product(result).stage, (most_cells,) * 3)
+        blocks = BlockMap(result.run.machine, product(result).kernel_run, (most_cells,) * 3)
         for dim, size in ((M, 1000), (N, 333), (K, 77)):
             cells = [blocks.elements(dim, cell) for cell in range(len(blocks.edges[dim]) - 1)]
             assert len(cells) <= most_cells and all(cells)
@@ -196,7 +202,7 @@ def open_panel(qtbot):
 def test_a_block_and_its_tiles_light_each_other(qtbot, open_panel, short_chip):
     state, panel = open_panel(Options(short_chip, GEMM, tilings=("blocks=128x256x256, splits=4x4x1",)))
     picture, tiles = panel.picture, state.result.run.machine.tiles.tolist()
-    a, b = (access.tensor.name for access in product(state.result).stage.work.inputs)
+    a, b = (access.tensor.name for access in product(state.result).kernel_run.work.inputs)
     centre = cell_box(picture.box, picture.blocks, Cell("A", 1, 5)).center()
     # Through the window itself: moving the cursor would reach whichever window an earlier test left on top.
     window = picture.window()
@@ -240,7 +246,7 @@ def test_each_cell_is_painted_in_the_shade_of_its_state(qtbot, open_panel, short
 
 def test_pinning_by_field_by_runner_up_and_by_dataflow_and_unpinning(qtbot, open_panel, short_chip):
     state, panel = open_panel(Options(short_chip, GEMM))
-    best = product(state.result).stage.tiling
+    best = product(state.result).kernel_run.tiling
 
     def type_blocks(text):
         editor = panel.fields["blocks"].box.lineEdit()
@@ -261,19 +267,19 @@ def test_pinning_by_field_by_runner_up_and_by_dataflow_and_unpinning(qtbot, open
     assert "input-stationary" in panel.nest.text()
     assert panel.dataflows.cells["input-stationary", "cycles"].text() == f"{state.summary['matrix_cycles']:,}"
     qtbot.mouseClick(panel.unpin, Qt.MouseButton.LeftButton)
-    assert (state.options.tilings, product(state.result).stage.tiling) == ((), best)
+    assert (state.options.tilings, product(state.result).kernel_run.tiling) == ((), best)
     second = panel.runners_up.bars[1].name
     qtbot.mouseClick(panel.runners_up, Qt.MouseButton.LeftButton, pos=panel.runners_up.row_box(1).center().toPoint())
     assert second.startswith(f"{panel.fields['blocks'].box.currentText()} · {panel.fields['splits'].box.currentText()}")
-    assert product(state.result).stage.tiling != best
+    assert product(state.result).kernel_run.tiling != best
 
 
 @pytest.mark.parametrize("chip", ["h100", "groq-lpu"])
 def test_every_operator_of_a_sharded_model_shows_within_the_panel(qtbot, open_panel, tiny_model, chip):
     state, panel = open_panel(Options(chip, tiny_model, chips=2, tp=2))
-    for at in state.result.run.layer_slots[1]:
+    for at in state.result.run.layer_operator_ids[1]:
         state.go_to_operator(at)
         qtbot.wait(1)
-        assert panel.picture.isVisible() == bool(state.result.run.slots[at].stage.work.flops)
+        assert panel.picture.isVisible() == bool(state.result.run.timeline[at].kernel_run.work.flops)
         assert not panel.grab().isNull()
         assert panel.widget().width() <= panel.viewport().width()

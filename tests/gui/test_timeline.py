@@ -81,7 +81,7 @@ def drag(qtbot, view, start, end, modifier=Modifier.NoModifier):
 
 
 def task_on(run, trace, resource, time_ps):
-    now_ps = trace.unfolding.simulated_ps(np.array([time_ps - run.slots[run.slot_at(time_ps)].start_ps]))[0]
+    now_ps = trace.unfolding.simulated_ps(np.array([time_ps - run.timeline[run.operator_at(time_ps)].start_ps]))[0]
     spans = trace.spans[trace.spans["resource"] == resource]
     return spans["task"][(spans["start_ps"] <= now_ps) & (now_ps < spans["end_ps"])].tolist()
 
@@ -91,11 +91,13 @@ def folded(qtbot, show):
     """A few turns of a repeat that was never simulated, with the tiles unfolded."""
     view, state = show(TimelineView, FOLDED)
     run = state.result.run
-    slot = next(slot for slot in run.slots if slot.stage.totals.unfolding.is_folded and slot.stage.work.flops)
-    trace, middle_ps = run.record(slot.stage), slot.stage.duration_ps * 2 // 3
+    slot = next(
+        slot for slot in run.timeline if slot.kernel_run.totals.unfolding.is_folded and slot.kernel_run.work.flops
+    )
+    trace, middle_ps = run.record(slot.kernel_run), slot.kernel_run.duration_ps * 2 // 3
     assert trace.unfolding.real_ps(trace.unfolding.simulated_ps(np.array([middle_ps])))[0] < middle_ps
     state.seek(slot.start_ps + middle_ps)
-    state.set_view(state.cursor_ps, 12 * slot.stage.duration_ps // int(trace.turns["weight"].sum()))
+    state.set_view(state.cursor_ps, 12 * slot.kernel_run.duration_ps // int(trace.iterations["weight"].sum()))
     unfold(qtbot, view, "tiles")
     return view, state, trace, int(run.machine.units[Unit.MATRIX][0])
 
@@ -124,12 +126,12 @@ def test_a_click_selects_a_task_with_its_cause_and_critical_path(qtbot, folded):
     qtbot.mouseClick(view, LEFT, pos=QPoint(x, round(track_of(view, "tiles", unit).box.center().y())))
     finish_painting(view)
     (task,) = task_on(run, trace, unit, state.cursor_ps)
-    assert state.selected_task == (state.slot_index, task)
+    assert state.selected_task == (state.operator_id, task)
     assert view.placed.start_ps == own["start_ps"][4]
     facts = dict(view.report[1])
     assert facts["takes"] == format_time(trace.tasks["end_ps"][task] - trace.tasks["start_ps"][task])
-    assert facts["folded"] == f"stands for {trace.turns['weight'][trace.tasks['turn'][task]]:,} alike"
-    path = critical_tasks(state.result.recording(run.slots[state.slot_index].stage), task)
+    assert facts["folded"] == f"stands for {trace.iterations['weight'][trace.tasks['iteration'][task]]:,} alike"
+    path = critical_tasks(state.result.recording(run.timeline[state.operator_id].kernel_run), task)
     assert task in set(view.measured.critical["task"].tolist()) <= set(path.tolist())
 
     view.step_event(1)
@@ -185,7 +187,7 @@ def test_a_drag_measures_a_range_and_with_shift_pans(qtbot, show, tiny):
 
 def test_ranges_add_up_to_the_operators_totals(tiny):
     result = Result(simulated(tiny))
-    totals, end_ps = [result.totals[slot.stage] for slot in result.run.slots], result.run.duration_ps
+    totals, end_ps = [result.totals[scheduled.kernel_run] for scheduled in result.run.timeline], result.run.duration_ps
     first, second = total_range(result, 0, end_ps * 3 // 7), total_range(result, end_ps * 3 // 7, end_ps)
     assert first.operators + second.operators == len(totals) + 1
     assert first.energy_j + second.energy_j == pytest.approx(sum(one.energy_j for one in totals))
@@ -197,14 +199,14 @@ def test_search_marks_and_steps_through_operators_and_tensors(qtbot, show, tiny)
     view, state = show(TimelineView, tiny)
     view.start_search()
     qtbot.keyClicks(QApplication.focusWidget(), "activated")
-    names = [state.result.run.slots[index].stage.work.name for index in view.matches]
+    names = [state.result.run.timeline[index].kernel_run.work.name for index in view.matches]
     assert names == ["Gate + up", "Down projection"] * 3
     qtbot.keyClick(view.search.field, Key.Key_Return)
     view.step_event(1)
-    assert (state.slot_index, view.search.count.text()) == (view.matches[1], "2 of 6")
+    assert (state.operator_id, view.search.count.text()) == (view.matches[1], "2 of 6")
     for _ in range(2):
         qtbot.keyClick(view.search.field, Key.Key_Return, Modifier.ShiftModifier)
-    assert state.slot_index == view.matches[-1]
+    assert state.operator_id == view.matches[-1]
     qtbot.keyClick(view.search.field, Key.Key_Escape)
     assert not len(view.matches)
     assert view.hasFocus()
@@ -233,12 +235,12 @@ def test_a_layer_that_repeats_the_last_one_shows_its_own_values(show, tiny):
 
 def test_recordings_are_kept_up_to_a_size(tiny, monkeypatch):
     run = simulated(tiny)
-    sizes = [(unbounded := Result(run)).recording(stage).size_bytes for stage in Result(run).totals]
+    sizes = [(unbounded := Result(run)).recording(kernel_run).size_bytes for kernel_run in Result(run).totals]
     monkeypatch.setattr(results, "RECORDED_BYTES_KEPT", 2 * max(sizes))
     assert sum(sizes) > 2 * max(sizes)
     result = Result(run)
-    for stage in unbounded.totals:
-        assert result.recording(stage) is result.recording(stage)
+    for kernel_run in unbounded.totals:
+        assert result.recording(kernel_run) is result.recording(kernel_run)
         assert result.recorded_bytes <= 2 * max(sizes)
 
 
@@ -259,19 +261,19 @@ def test_the_sram_map_shows_the_holdings_and_follows_a_tensor(qtbot, show, tiny)
     view, result, shown = panel.view, state.result, panel.view.map.occupancy
     for at in range(5, len(shown.edges_ps) - 1, 37):
         state.seek(int(shown.edges_ps[at : at + 2].sum() // 2))
-        bands = [band for band in shown.store if 0 <= at - band.first_bin < len(band.size_bytes)]
+        bands = [band for band in shown.last_level if 0 <= at - band.first_bin < len(band.size_bytes)]
         held = [band.size_bytes[at - band.first_bin] for band in bands]
         assert sum(held) == pytest.approx(state.instant.held_bytes.sum())
     in_buffers = sum(band.size_bytes.sum() for band in shown.buffers)
     assert in_buffers == pytest.approx(curves.buffer_bytes(result, shown.edges_ps).sum(), rel=0.02)
 
-    band, pane = next(band for band in shown.store if band.name == "activated"), view.map.panes[0]
+    band, pane = next(band for band in shown.last_level if band.name == "activated"), view.map.panes[0]
     level = (band.below_bytes[-4] + band.size_bytes[-4] / 2) / pane.highest_bytes
     x = view.scale.x_px(shown.edges_ps[band.first_bin + len(band.size_bytes) - 4]) + 0.5
     at = QPointF(x, pane.area.bottom() - level * pane.area.height())
     assert "activated" in view.tooltip_at(at)
     qtbot.mouseClick(view, LEFT, pos=at.toPoint())
-    assert state.selected_tensor == (band.slot, "activated")
+    assert state.selected_tensor == (band.operator_id, "activated")
     items = [panel.list.topLevelItem(at) for at in range(panel.list.topLevelItemCount())]
     assert [item.text(0) for item in items] == [
         "Made by Block 1 / Gate + up",
@@ -279,7 +281,7 @@ def test_the_sram_map_shows_the_holdings_and_follows_a_tensor(qtbot, show, tiny)
         "Freed after Block 1 / Down projection",
     ]
     qtbot.mouseClick(panel.list.viewport(), LEFT, pos=panel.list.visualItemRect(items[0]).center())
-    assert result.operator_name(state.slot_index) == "Block 1 / Gate + up"
+    assert result.operator_name(state.operator_id) == "Block 1 / Gate + up"
 
 
 def test_prefetches_evictions_and_spills_are_in_their_tensors_lives(short_chip, tiny_model):
@@ -287,11 +289,11 @@ def test_prefetches_evictions_and_spills_are_in_their_tensors_lives(short_chip, 
     seen = set()
     for options in (cramped, Options("maia-100", "llama-3.1-8b")):
         result = Result(simulated(options))
-        for index, slot in enumerate(result.run.slots):
+        for index, scheduled in enumerate(result.run.timeline):
             for move in moves_of(result, index):
                 seen.add(move.what)
                 assert move in life_of(result, index, move.name)
-                changes = {held.name: abs(held.end_bytes - held.start_bytes) for held in slot.holdings}
+                changes = {held.name: abs(held.end_bytes - held.start_bytes) for held in scheduled.holdings}
                 assert move.what == "spilled" or changes[move.name] == move.size_bytes
     assert seen == {"prefetched", "evicted", "spilled"}
 
@@ -300,7 +302,9 @@ def test_prefetches_evictions_and_spills_are_in_their_tensors_lives(short_chip, 
 def test_no_operator_is_above_any_roof(chip, tiny_model):
     result = Result(simulated(Options(chip, tiny_model, tokens=128)))
     roofline = build_roofline(result)
-    assert sorted(index for point in roofline.points for index in point.slots) == list(range(len(result.run.slots)))
+    assert sorted(index for point in roofline.points for index in point.operator_ids) == list(
+        range(len(result.run.timeline))
+    )
     assert len(roofline.roofs) == len(result.run.machine.sram_levels) + bool(result.run.machine.dram)
     for roof in range(len(roofline.roofs)):
         for point in roofline.points:
@@ -311,16 +315,18 @@ def test_no_operator_is_above_any_roof(chip, tiny_model):
 def test_the_roofline_shares_the_selection(qtbot, show, tiny):
     panel, state = show(RooflinePanel, tiny, (900, 700))
     view, run = panel.view, state.result.run
-    at, point = next(pair for pair in enumerate(view.roofline.points) if pair[1].stage.work.name.startswith("LM head"))
-    totals, centre = state.result.totals[point.stage], view.plot.centres[at]
-    assert centre == view.plot.at(totals.flops / totals.dram_bytes, totals.flops / point.stage.duration_ps * 1e12)
+    at, point = next(
+        pair for pair in enumerate(view.roofline.points) if pair[1].kernel_run.work.name.startswith("LM head")
+    )
+    totals, centre = state.result.totals[point.kernel_run], view.plot.centres[at]
+    assert centre == view.plot.at(totals.flops / totals.dram_bytes, totals.flops / point.kernel_run.duration_ps * 1e12)
     assert "LM head" in view.tooltip_at(centre)
     qtbot.mouseClick(view, LEFT, pos=centre.toPoint())
-    assert run.slots[state.slot_index].stage is point.stage
+    assert run.timeline[state.operator_id].kernel_run is point.kernel_run
     qtbot.keyClick(view, Key.Key_Right)
     assert view.selected.intensity(0) > point.intensity(0)
     state.go_to_layer(1)
-    assert panel.verdict.text().startswith(run.slots[state.slot_index].stage.work.name)
+    assert panel.verdict.text().startswith(run.timeline[state.operator_id].kernel_run.work.name)
     qtbot.mouseClick(panel.memories, LEFT, pos=panel.memories.tabRect(1).center())
     assert view.plot.centres[at].x() != centre.x()
 

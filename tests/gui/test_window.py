@@ -63,7 +63,7 @@ class User:
 
     @property
     def operator(self):
-        return self.state.result.operator_name(self.state.slot_index)
+        return self.state.result.operator_name(self.state.operator_id)
 
     def wait(self):
         self.qtbot.waitUntil(lambda: not self.state.is_simulating, timeout=60_000)
@@ -194,7 +194,7 @@ def test_every_control_reruns(quick_user):
     user.type_into(controls.batch, "3")
     user.type_into(controls.tokens, "1,000")
     user.choose(controls.chips, "2")
-    assert (user.run.model.name, user.run.sizes[:3], user.run.split.chips) == ("gpt-2", ("decode", 3, 1000), 2)
+    assert (user.run.model.name, user.run.sizes[:3], user.run.plan.chips) == ("gpt-2", ("decode", 3, 1000), 2)
     assert controls.figures[0][0].text() == "Time per token"
     user.type_into(controls.model, "gemm:64x64x64")
     user.wait()
@@ -229,7 +229,7 @@ def test_a_newer_request_cancels_an_older_one_off_the_gui_thread(user, monkeypat
 
 
 def test_the_next_operator_is_recorded_ahead_and_off_the_gui_thread(user):
-    threads, real, wanted = {}, Run.record, user.run.slots[-1].stage
+    threads, real, wanted = {}, Run.record, user.run.timeline[-1].kernel_run
 
     def record(run, stage):
         threads[stage] = threading.current_thread()
@@ -237,7 +237,7 @@ def test_the_next_operator_is_recorded_ahead_and_off_the_gui_thread(user):
 
     with mock.patch.object(Run, "record", record):
         user.window.timeline_view.hide()  # it records what it shows
-        user.state.go_to_operator(len(user.run.slots) - 2)
+        user.state.go_to_operator(len(user.run.timeline) - 2)
         user.qtbot.waitUntil(lambda: wanted in threads, timeout=30_000)
     assert threads[wanted].name.startswith("prefetch")
 
@@ -258,13 +258,13 @@ def test_every_speed_plays_on_through_each_operator(user):
         user.window.transport.speed.activated.emit(speed)
         user.state.seek(start_ps)
         times_ps = [start_ps]
-        while user.run.slots[user.state.slot_index].layer == 1:
+        while user.run.timeline[user.state.operator_id].layer == 1:
             user.state.advance(0.1)
             times_ps.append(user.state.cursor_ps)
             assert times_ps[-1] > times_ps[-2]
             assert len(times_ps) < 3000
         if user.state.speed.unit in ("blocks", "operator"):
-            assert {user.run.slot_at(time_ps) for time_ps in times_ps} >= set(user.run.layer_slots[1][1:])
+            assert {user.run.operator_at(time_ps) for time_ps in times_ps} >= set(user.run.layer_operator_ids[1][1:])
 
 
 def test_at_unit_zoom_an_operator_without_matrix_work_plays_at_the_usual_pace(user):
@@ -278,7 +278,7 @@ def test_at_unit_zoom_an_operator_without_matrix_work_plays_at_the_usual_pace(us
 
 def test_one_cursor_is_shared_by_every_view(user):
     window, timeline = user.window, user.window.timeline_view
-    slot = next(slot for slot in user.run.slots if slot.stage.work.name == "Down projection")
+    slot = next(slot for slot in user.run.timeline if slot.kernel_run.work.name == "Down projection")
     user.qtbot.mouseClick(
         timeline, LEFT, pos=QPoint(round(timeline.timeline.x_px((slot.start_ps + slot.end_ps) / 2)), 30)
     )
@@ -342,9 +342,11 @@ def test_the_timeline_zooms_and_explains_each_track(user):
 def test_lit_units_and_moving_blocks_are_the_traces(qtbot):
     user = User(qtbot, Options("maia-100", "gemm:300x40000x8192"))
     view, machine, seen = user.window.chip_view, user.run.machine, set()
-    slot = next(slot for slot in user.run.slots if slot.stage.totals.unfolding.is_folded and slot.stage.work.flops)
-    trace = user.run.record(slot.stage)
-    for local_ps in np.linspace(0, slot.stage.duration_ps - 1, 13).astype(int):
+    slot = next(
+        slot for slot in user.run.timeline if slot.kernel_run.totals.unfolding.is_folded and slot.kernel_run.work.flops
+    )
+    trace = user.run.record(slot.kernel_run)
+    for local_ps in np.linspace(0, slot.kernel_run.duration_ps - 1, 13).astype(int):
         user.state.seek(slot.start_ps + int(local_ps))
         now_ps, spans, image = trace.unfolding.simulated_ps(np.array([local_ps]))[0], trace.spans, user.picture()
         busy = set(spans["resource"][(spans["start_ps"] <= now_ps) & (now_ps < spans["end_ps"])].tolist())

@@ -18,16 +18,18 @@ class Traced:
     def __init__(self, chip, model, *settings, operator=None, **options):
         self.run = simulate(Options(chip, model, settings=settings, **options))
         self.machine = self.run.machine
-        self.slot = next(slot for slot in self.run.slots if operator in (None, slot.stage.work.name))
-        self.stage, self.trace = self.slot.stage, self.run.record(self.slot.stage)
-        self.duration_ps = self.stage.duration_ps
+        self.scheduled = next(
+            scheduled for scheduled in self.run.timeline if operator in (None, scheduled.kernel_run.work.name)
+        )
+        self.kernel_run, self.trace = self.scheduled.kernel_run, self.run.record(self.scheduled.kernel_run)
+        self.duration_ps = self.kernel_run.duration_ps
 
     def total(self, unit, field="amount"):
         return int(self.trace.usage[field][self.machine.of_unit(unit)].sum())
 
     def spans_of(self, action):
         """The spans of blocks that are moved for a reason, and the roles at the ends of each one's wire."""
-        actions = np.array([flow.action for flow in self.stage.flows])[self.trace.task_instructions["flow"]]
+        actions = np.array([flow.action for flow in self.kernel_run.flows])[self.trace.task_instructions["flow"]]
         spans = self.trace.spans[(actions[self.trace.spans["task"]] == action) & (self.trace.spans["hop"] >= 0)]
         floorplan = self.machine.floorplan
         wires = [floorplan.wires[link] for link in np.unique(self.trace.program.hops["link"][spans["hop"]])]
@@ -46,7 +48,7 @@ def test_multicast_reads_a_shared_block_once():
 
 def test_a_reduction_network_carries_and_adds_the_partial_sums():
     on, off = (Traced("mtia-v2", "gemm:256x512x8192", f"noc.reduction={way}", resident="all") for way in (True, False))
-    assert min(on.stage.tiling.splits[K], off.stage.tiling.splits[K]) > 1
+    assert min(on.kernel_run.tiling.splits[K], off.kernel_run.tiling.splits[K]) > 1
     assert on.spans_of("partial")[1] == {(Role.TILE, Role.TILE)}
     assert (Role.TILE, Role.TILE) not in off.spans_of("partial")[1]
     assert on.total(Unit.VECTOR) == 0 < off.total(Unit.VECTOR)
@@ -74,7 +76,7 @@ def test_sparsity_halves_the_cycles_and_nearly_halves_the_weights(command):
 )
 def test_a_format_has_its_true_bits_and_rate(chip, dtype, bits, speed):
     wide, narrow = (Traced(chip, "gemm:4096x2048x4096", dtype=which) for which in ("bf16", dtype))
-    assert narrow.stage.work.inputs[1].size_bytes == 2048 * 4096 * bits // 8
+    assert narrow.kernel_run.work.inputs[1].size_bytes == 2048 * 4096 * bits // 8
     assert narrow.total(Unit.DRAM) == pytest.approx(wide.total(Unit.DRAM) * bits / 16, rel=1e-3)
     assert narrow.total(Unit.MATRIX) == pytest.approx(wide.total(Unit.MATRIX) / speed, rel=0.03)
 
@@ -84,9 +86,9 @@ def test_scratch_cache_and_split_treat_dram_traffic_differently():
         Traced("mtia-v2", "llama-3.2-1b", f"shared_sram.mode={mode}", operator="Attention")
         for mode in ("scratchpad", "cache", "split")
     )
-    assert scratch.stage.request.prefetch
-    assert split.stage.request.prefetch
-    assert not any(slot.stage.request.prefetch for slot in cache.run.slots)
+    assert scratch.kernel_run.request.prefetch
+    assert split.kernel_run.request.prefetch
+    assert not any(scheduled.kernel_run.request.prefetch for scheduled in cache.run.timeline)
     assert (scratch.run.scratch_bytes, cache.run.scratch_bytes, split.run.scratch_bytes) == (0, 0, 64 * 2**20)
 
 
@@ -132,8 +134,8 @@ def test_each_kernel_pays_its_launch():
 
 def test_waves_keep_thread_blocks_whole_where_queued_tiles_share_the_remainder():
     waves, queued = (Traced("a100", "gemm:3000x3000x1024", f"control.schedule={way}") for way in ("waves", "queued"))
-    tiling = waves.stage.tiling
-    blocks = Blocks(waves.run.chip, waves.stage.work, tiling)
+    tiling = waves.kernel_run.tiling
+    blocks = Blocks(waves.run.chip, waves.kernel_run.work, tiling)
     for dim in (M, N):
         assert tiling.blocks[dim].bit_count() == 1
         assert set(np.unique(blocks.timed_extents()[dim])) <= {0, tiling.blocks[dim]}
@@ -142,15 +144,15 @@ def test_waves_keep_thread_blocks_whole_where_queued_tiles_share_the_remainder()
 
 def test_accumulators_limit_the_block_of_results():
     for size, sums in (("16 KiB", 4096), ("128 KiB", 32768)):
-        blocks = Traced("a100", "gemm:4096x4096x4096", f"matrix.accumulators={size}").stage.tiling.blocks
+        blocks = Traced("a100", "gemm:4096x4096x4096", f"matrix.accumulators={size}").kernel_run.tiling.blocks
         assert sums / 4 < blocks[M] * blocks[N] <= sums
 
 
 @pytest.mark.parametrize("model", ["llama-3.2-1b", "gemm:2304x1500x4096", "attention:8x2x128"])
 def test_groq_never_waits_for_arbitration(model):
     run = simulate(Options("groq-lpu", model, tokens=256))
-    for stage in {slot.stage for slot in run.slots}:
-        tasks = run.record(stage).tasks
+    for kernel_run in {scheduled.kernel_run for scheduled in run.timeline}:
+        tasks = run.record(kernel_run).tasks
         assert not (tasks["reason"] == Wait.QUEUE).any()
         assert not tasks["queued_ps"].any()
     assert run.machine.dram is None
@@ -176,7 +178,7 @@ def test_chained_results_reach_the_vector_unit_early_and_without_a_write_back():
         is_compute = steps["op"] == Op.COMPUTE
         vector = tasks[is_compute & (units == Unit.VECTOR)][0]
         return (
-            tasks["end_ps"][is_compute & (units == Unit.MATRIX) & (tasks["turn"] == vector["turn"])].min()
+            tasks["end_ps"][is_compute & (units == Unit.MATRIX) & (tasks["iteration"] == vector["iteration"])].min()
             - vector["start_ps"]
         )
 
@@ -200,7 +202,7 @@ def test_dojo_copies_weights_out_of_other_nodes_just_before_use():
     assert len(senders) > 200
     assert senders <= set(floorplan.tiles)
     assert spans["start_ps"].max() > 0.7 * traced.trace.tasks["end_ps"].max()
-    assert (traced.machine.dram, traced.machine.store) == (None, traced.machine.tile_sram)
+    assert (traced.machine.dram, traced.machine.last_level) == (None, traced.machine.tile_sram)
 
 
 def test_a_spare_takes_over_and_two_faults_in_a_column_are_refused(command):

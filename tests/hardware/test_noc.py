@@ -20,28 +20,28 @@ def route(engine, origin, *ends):
 
 def saturation(engine, destinations):
     """The share of a link's rate that every node sustains with four blocks in flight."""
-    tiles, (nodes, turns), size_bytes = engine.machine.tiles, destinations.shape, 1000
-    builder = ProgramBuilder((1, 1, 1, turns))
+    tiles, (nodes, iterations), size_bytes = engine.machine.tiles, destinations.shape, 1000
+    builder = ProgramBuilder((1, 1, 1, iterations))
     senders, credits = builder.actors(nodes), builder.semaphores(nodes, initial=4)
-    owners, ones = np.repeat(np.arange(nodes), turns), np.ones(nodes * turns)
+    owners, ones = np.repeat(np.arange(nodes), iterations), np.ones(nodes * iterations)
     hops, first_hops = engine.routes(tiles[owners], -ones, tiles[destinations.reshape(-1, 1)])
-    phases = np.tile(np.arange(turns), nodes)
+    phases = np.tile(np.arange(iterations), nodes)
     routes = builder.routes(
-        hops, first_hops, owners, share_from=0 * ones, share_to=ones, phase=phases, period=turns * ones
+        hops, first_hops, owners, share_from=0 * ones, share_to=ones, phase=phases, period=iterations * ones
     )
     builder.acquire(senders, credits)
     builder.move(senders, routes, builder.amounts(size_bytes), signal=credits)
-    return turns * size_bytes / 1e9 / (engine.run(builder.build(), None).duration_ps * 1e-12)
+    return iterations * size_bytes / 1e9 / (engine.run(builder.build(), None).duration_ps * 1e-12)
 
 
 @pytest.mark.parametrize(("pattern", "booksim"), [("uniform", 0.46), ("transpose", 0.14), ("bit-complement", 0.24)])
 def test_an_eight_by_eight_mesh_saturates_where_booksim2_does(short_chip, pattern, booksim):
     """BookSim2 had dimension-order routing, 16 virtual channels of 16 flits, and self-addressed traffic."""
-    node, turns = np.arange(64)[:, None], 1500
+    node, iterations = np.arange(64)[:, None], 1500
     destinations = {
-        "uniform": np.random.default_rng(1).integers(64, size=(64, turns)),
-        "transpose": np.repeat(node % 8 * 8 + node // 8, turns, axis=1),
-        "bit-complement": np.repeat(63 - node, turns, axis=1),
+        "uniform": np.random.default_rng(1).integers(64, size=(64, iterations)),
+        "transpose": np.repeat(node % 8 * 8 + node // 8, iterations, axis=1),
+        "bit-complement": np.repeat(63 - node, iterations, axis=1),
     }[pattern]
     engine = Engine(Machine(load_chip(short_chip, MESH)))
     assert saturation(engine, destinations) == pytest.approx(booksim, rel=0.1)
@@ -69,7 +69,7 @@ def test_a_torus_takes_the_way_round(short_chip):
 def test_a_row_or_a_column_of_mtia_shares_one_lane(chip):
     engine = Engine(Machine(load_chip(chip)))
     nodes, tiles = engine.machine.floorplan.nodes, engine.machine.tiles.reshape(8, 8)
-    for bank in engine.machine.store.nodes[::5]:
+    for bank in engine.machine.last_level.nodes[::5]:
         for group, name in ((tiles[3], "Row 3"), (tiles[:, 6], "Column 6")):
             lanes = [
                 nodes[wire.target].name for wire in route(engine, bank, *group) if nodes[wire.target].role is Role.LANE

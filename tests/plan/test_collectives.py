@@ -84,9 +84,12 @@ def test_one_chip_stands_for_all_within_2_percent(chip, model, chips, algorithm)
     run = simulate(
         Options(chip, model, chips=chips, collective=algorithm, settings=("collectives.all_to_all_launch=1ns",))
     )
-    stage = max((slot.stage for slot in run.slots if slot.stage.way), key=lambda stage: stage.duration_ps)
-    trace, links = run_unfolded(run, stage)
-    assert stage.duration_ps == pytest.approx(trace.duration_ps, rel=0.02)
+    kernel_run = max(
+        (scheduled.kernel_run for scheduled in run.timeline if scheduled.kernel_run.algorithm),
+        key=lambda kernel_run: kernel_run.duration_ps,
+    )
+    trace, links = run_unfolded(run, kernel_run)
+    assert kernel_run.duration_ps == pytest.approx(trace.duration_ps, rel=0.02)
     assert 0 < trace.usage["busy_ps"][links].max() <= trace.duration_ps
 
 
@@ -116,7 +119,7 @@ def test_without_offload_a_collective_loads_the_inside_of_the_noc():
         ]
         links = machine.wire_resources[np.array(crossing)]
         assert machine.of_unit(Unit.NOC)[links].all()
-        return run.slots[0].stage.totals.usage["amount"][links].sum()
+        return run.timeline[0].kernel_run.totals.usage["amount"][links].sum()
 
     assert inner_bytes("collectives.offload=off") > 64e6 > 10 * inner_bytes()
 

@@ -57,10 +57,12 @@ def test_the_chips_work_adds_up_to_the_models(tiny_model, given):
     run = simulate(Options("maia-100", tiny_model, **given))
     summary, result = check_run(run), Result(run)
     done = sum(
-        result.totals[slot.stage].flops * passes(run, slot) * run.partition.layers[slot.layer].repeats
-        for slot in run.slots
+        result.totals[scheduled.kernel_run].flops
+        * passes(run, scheduled)
+        * run.partition.layers[scheduled.layer].repeats
+        for scheduled in run.timeline
     )
-    assert 1 <= done * run.split.tp * run.split.dp / summary["matmul_flops"] < 2.2  # uneven shards are padded
+    assert 1 <= done * run.plan.tp * run.plan.dp / summary["matmul_flops"] < 2.2  # uneven shards are padded
     assert sum(summary[key] for key in TIMES) == pytest.approx(summary["latency_s"])
     rows = summary["operators"]
     assert [row["start_s"] for row in rows] == sorted(row["start_s"] for row in rows)
@@ -74,7 +76,9 @@ def test_experts_are_divided_and_their_tokens_exchanged(write):
     alone, dealt = (simulate(Options("h100", model, batch=8, chips=8, tp=1, dp=8, ep=ep, skew=1)) for ep in (1, 8))
     check_run(dealt)
     assert dealt.partition.footprint.weight_bytes < alone.partition.footprint.weight_bytes / 3
-    exchanges = [slot.stage.way.phases[0] for slot in dealt.slots if slot.stage.way]
+    exchanges = [
+        scheduled.kernel_run.algorithm.phases[0] for scheduled in dealt.timeline if scheduled.kernel_run.algorithm
+    ]
     assert len(exchanges) == 6
     assert exchanges[0].skew > 1.5 > 1 / 1.5 > exchanges[1].skew
 
@@ -155,17 +159,17 @@ def test_inputs_outputs_and_cold_rows_cross_the_host_link(command, write, short_
 def test_each_stage_shows_its_own_micro_batch(tiny_model):
     result = Result(simulate(Options("h100", tiny_model, batch=3, chips=3, pp=3, micro_batches=3)))
     last = result.run.pipeline.segments[-1]
-    assert [state.slot >= 0 for state in look_up_system(result, 0).stages] == [True, False, False]
-    middle = last.slots[len(last.slots) // 2]
-    stages = look_up_system(result, result.run.slots[middle].start_ps).stages
+    assert [state.operator_id >= 0 for state in look_up_system(result, 0).stages] == [True, False, False]
+    middle = last.operator_ids[len(last.operator_ids) // 2]
+    stages = look_up_system(result, result.run.timeline[middle].start_ps).stages
     assert [state.micro_batch for state in stages] == [2, 1, 0]
-    assert stages[2].slot == middle
-    assert [result.run.partition.stages[result.run.slots[state.slot].layer] for state in stages] == [0, 1, 2]
+    assert stages[2].operator_id == middle
+    assert [result.run.partition.stages[result.run.timeline[state.operator_id].layer] for state in stages] == [0, 1, 2]
 
 
 def test_a_prompt_too_large_for_sram_passes_in_chunks():
     run = simulate(Options("groq-lpu", "llama-2-70b", "prefill", dtype="fp16", weight_dtype="int8", chips=576, tp=8))
-    assert run.split.chunks > 1
+    assert run.plan.chunks > 1
     assert check_run(run)["bubble_s"] < 0.9 * run.latency_s
 
 
@@ -178,8 +182,8 @@ def test_the_search_knows_that_weights_in_sram_are_fast(command):
 
 def test_a_prompt_that_fits_whole_may_still_pass_in_chunks_if_the_weights_lie_in_sram():
     run = simulate(Options("groq-lpu", "gpt-2", chips=2, pp=2))
-    whole = next(one for one in run.candidates if one.split.chunks == 1)
-    assert run.split.chunks > 1 and run.latency_s < whole.estimate_s
+    whole = next(one for one in run.candidates if one.plan.chunks == 1)
+    assert run.plan.chunks > 1 and run.latency_s < whole.estimate_s
 
 
 def test_a_refusal_in_serving_also_names_the_chips_on_which_requests_would_wait(command):

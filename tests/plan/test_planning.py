@@ -26,18 +26,20 @@ def test_the_invariants_hold_for_llama(chip, phase, chips):
 @pytest.mark.parametrize(("chip", "phase"), [("maia-100", "prefill"), ("mtia-v2", "prefill")])
 def test_llamas_folded_loops_agree_with_the_unfolded_ones(chip, phase):
     run = simulate(Options(chip, LLAMA, phase=phase))
-    narrowest = {slot.stage: run.engine.run(slot.stage.totals.program, 4) for slot in run.slots[:9]}
+    narrowest = {
+        scheduled.kernel_run: run.engine.run(scheduled.kernel_run.totals.program, 4) for scheduled in run.timeline[:9]
+    }
     assert sum(trace.unfolding.is_folded for trace in narrowest.values()) >= 3
-    for stage in narrowest:
-        unfolded = run.engine.run(stage.totals.program, None, stage.clock_share)
-        assert stage.duration_ps == pytest.approx(unfolded.duration_ps, rel=0.02)
-    assert any(stage.totals.unfolding.is_folded for stage in narrowest)
+    for kernel_run in narrowest:
+        unfolded = run.engine.run(kernel_run.totals.program, None, kernel_run.clock_share)
+        assert kernel_run.duration_ps == pytest.approx(unfolded.duration_ps, rel=0.02)
+    assert any(kernel_run.totals.unfolding.is_folded for kernel_run in narrowest)
 
 
 def test_curves_inside_folds_are_those_of_the_unfolded_run():
     options = Options("mtia-v2", "gemm:1024x16384x8192")
     folded, unfolded = Result(simulate(options)), Result(simulate(options, folds_loops=False))
-    assert folded.run.slots[0].stage.totals.unfolding.is_folded
+    assert folded.run.timeline[0].kernel_run.totals.unfolding.is_folded
     for curve in (curves.power_w, curves.buffer_bytes):
         one, other = (
             curve(result, curves.bin_edges(0, result.run.duration_ps, 8)).sum(axis=0) for result in (folded, unfolded)
@@ -47,8 +49,8 @@ def test_curves_inside_folds_are_those_of_the_unfolded_run():
 
 def test_repeated_layers_are_simulated_once():
     run = simulate(Options("maia-100", LLAMA))
-    assert len(run.slots) > 200
-    assert len({slot.stage for slot in run.slots}) < 20
+    assert len(run.timeline) > 200
+    assert len({scheduled.kernel_run for scheduled in run.timeline}) < 20
 
 
 def test_mtia_v2_passes_92_percent_of_peak_on_a_resident_gemm(command):
@@ -91,11 +93,13 @@ def test_activations_that_do_not_fit_are_evicted_or_spill(command):
 def test_weights_are_prefetched_while_dram_would_be_idle():
     run = simulate(Options("mtia-v2", LLAMA))
     fetching, using = next(
-        pair for pair in zip(run.slots, run.slots[1:], strict=False) if pair[0].stage.request.prefetch
+        pair for pair in zip(run.timeline, run.timeline[1:], strict=False) if pair[0].kernel_run.request.prefetch
     )
-    prefetch = fetching.stage.request.prefetch
-    assert prefetch.tensor == using.stage.work.inputs[1].tensor
-    assert using.stage.request.homes.inputs[1] == prefetch.size_bytes / using.stage.work.inputs[1].size_bytes
+    prefetch = fetching.kernel_run.request.prefetch
+    assert prefetch.tensor == using.kernel_run.work.inputs[1].tensor
+    assert (
+        using.kernel_run.request.placement.inputs[1] == prefetch.size_bytes / using.kernel_run.work.inputs[1].size_bytes
+    )
 
 
 def test_a_model_that_fits_in_sram_stays_there(command, tiny_model):
@@ -170,7 +174,7 @@ def test_energy_is_the_events_of_the_trace_plus_static_power(command):
 
 def test_power_follows_the_work_over_time():
     result = Result(simulate(Options("maia-100", LLAMA, chips=4, sharding="usual")))
-    by_name = {slot.stage.work.name: slot for slot in result.run.slots}
+    by_name = {scheduled.kernel_run.work.name: scheduled for scheduled in result.run.timeline}
 
     def watts(name):
         edges_ps = np.array([by_name[name].start_ps, by_name[name].end_ps])
@@ -191,11 +195,11 @@ def test_a_power_cap_lowers_the_clock(command, model):
 
 def test_a_thin_gemm_keeps_every_dram_channel_busy():
     run = simulate(Options("maia-100", "gemm:1x8192x8192"))
-    usage = run.slots[0].stage.totals.usage
+    usage = run.timeline[0].kernel_run.totals.usage
     assert usage["busy_ps"][run.machine.of_unit(Unit.DRAM)].min() > 0.9 * run.duration_ps
 
 
 def test_layers_still_repeat_when_their_activations_spill():
     run = simulate(Options("maia-100", "gpt-oss-20b", batch=100, weight_dtype="bf16"))
-    early = {slot.stage for slot in run.slots if slot.layer <= 12}
-    assert {slot.stage for slot in run.slots if 12 < slot.layer < 24} <= early
+    early = {scheduled.kernel_run for scheduled in run.timeline if scheduled.layer <= 12}
+    assert {scheduled.kernel_run for scheduled in run.timeline if 12 < scheduled.layer < 24} <= early

@@ -197,7 +197,9 @@ def test_the_page_zooms_pans_explains_and_sorts(exported, visit):
     canvas.scroll_into_view_if_needed()
     box, whole, picture = canvas.bounding_box(), readout.inner_text(), canvas.evaluate("one => one.toDataURL()")
     page.mouse.move(x := box["x"] + 140 + (box["width"] - 154) / 2, y := box["y"] + 60)
-    assert page.locator(".tip b").inner_text() == result.operator_name(result.run.slot_at(result.run.duration_ps // 2))
+    assert page.locator(".tip b").inner_text() == result.operator_name(
+        result.run.operator_at(result.run.duration_ps // 2)
+    )
     page.keyboard.down("Control")
     page.mouse.wheel(0, -400)
     page.keyboard.up("Control")
@@ -338,8 +340,8 @@ def test_a_range_keeps_only_the_operators_that_it_touches(command, exported, tmp
     result, paths = exported("plain"), [tmp_path / f"a{ending}" for ending in (".csv", ".json", ".html")]
     run, flags = result.run, [f"--export={path}" for path in paths]
     assert command("run", run.options.chip, run.options.model, "--tokens", 64, "--range", "0.25:0.5", *flags) == 0
-    wanted = [at for at, slot in enumerate(run.slots) if 4 * slot.end_ps > run.duration_ps > 2 * slot.start_ps]
-    assert 0 < len(wanted) < len(run.slots) / 2
+    wanted = [at for at, slot in enumerate(run.timeline) if 4 * slot.end_ps > run.duration_ps > 2 * slot.start_ps]
+    assert 0 < len(wanted) < len(run.timeline) / 2
     assert [row["name"] for row in csv_rows(paths[0])] == [result.operator_name(at) for at in wanted]
     assert len(track(json.loads(paths[1].read_text())["traceEvents"], "Operators")) == len(wanted)
     assert f"and {len(wanted)} operators" in html_text(paths[2])
@@ -411,7 +413,7 @@ def test_the_window_exports_copies_and_cancels(qtbot, exported, tmp_path, monkey
     assert all(f"{name} {figure}" in text for name, figure in headline(user.state.summary))
     choose("Vector picture of the roofline", "roofs")
     assert "ridge" in svg_text(saved("roofs.svg").read_bytes())
-    user.state.select_range((user.run.slots[2].start_ps, user.run.slots[3].end_ps))
+    user.state.select_range((user.run.timeline[2].start_ps, user.run.timeline[3].end_ps))
     choose("Table of operators", "part")
     assert len(csv_rows(saved("part.csv"))) == 2
 

@@ -36,9 +36,9 @@ def slowdown(options, key, factor):
     ]
     options = replace(options, settings=("power_cap=90 kW", *held))
     before = simulate_if_it_fits(options)
-    assume(all(slot.stage.clock_share == 1 for slot in before.slots))
+    assume(all(slot.kernel_run.clock_share == 1 for slot in before.operator_ids))
     raised = f"{key}={chip.figures[key].value * factor:.0f} {UNITS[key]}"
-    after = simulate(replace(options, chips=before.split.chips, settings=(*options.settings, raised)))
+    after = simulate(replace(options, chips=before.plan.chips, settings=(*options.settings, raised)))
     return after.latency_s / before.latency_s
 
 

@@ -34,8 +34,8 @@ def test_negative_stalls(short_chip, tiny_model):
     summary = check_run(run)
     assert min(summary[key] for key in TIMES) >= 0
     assert sum(summary[key] for key in TIMES) == pytest.approx(summary["latency_s"])
-    for stage in {slot.stage for slot in run.slots}:
-        usage = stage.totals.usage
+    for kernel_run in {scheduled.kernel_run for scheduled in run.timeline}:
+        usage = kernel_run.totals.usage
         assert ((usage["starved_ps"] >= 0) & (usage["starved_ps"] <= usage["busy_ps"])).all()
 
 

@@ -19,8 +19,12 @@ def test_the_invariants_hold_on_random_chips_and_shapes(options):
 @given(runs(largest=300))
 def test_equal_inputs_give_identical_traces(options):
     first, second = simulate_if_it_fits(options), simulate(options)
-    assert [slot.start_ps for slot in first.slots] == [slot.start_ps for slot in second.slots]
-    for one, other in {one.stage: other.stage for one, other in zip(first.slots, second.slots, strict=True)}.items():
+    assert [scheduled.start_ps for scheduled in first.operator_ids] == [
+        scheduled.start_ps for scheduled in second.operator_ids
+    ]
+    for one, other in {
+        one.kernel_run: other.kernel_run for one, other in zip(first.operator_ids, second.operator_ids, strict=True)
+    }.items():
         for table in ("tasks", "spans", "fills"):
             assert getattr(first.record(one), table).tobytes() == getattr(second.record(other), table).tobytes()
 
@@ -28,7 +32,7 @@ def test_equal_inputs_give_identical_traces(options):
 @given(runs(largest=150, largest_side=3))
 def test_the_compiled_engine_agrees_with_the_obvious_one(options):
     run = simulate_if_it_fits(options, folds_loops=False)
-    stages = [stage for stage in dict.fromkeys(slot.stage for slot in run.slots) if stage.totals.events < 8000]
+    stages = [stage for stage in dict.fromkeys(slot.kernel_run for slot in run.timeline) if stage.totals.events < 8000]
     assume(stages)
     for stage in stages:
         trace = run.record(stage)
@@ -42,10 +46,10 @@ def test_the_compiled_engine_agrees_with_the_obvious_one(options):
 @given(runs(largest=2400))
 def test_folding_loops_changes_the_time_by_under_two_percent(options):
     folded = simulate_if_it_fits(options)
-    stages = {slot.stage for slot in folded.slots if slot.stage.totals.unfolding.is_folded}
+    stages = {slot.kernel_run for slot in folded.operator_ids if slot.kernel_run.totals.unfolding.is_folded}
     assume(stages)
     for stage in stages:
-        assume(stage.totals.turns["weight"].sum() < 40_000)
+        assume(stage.totals.iterations["weight"].sum() < 40_000)
         unfolded = folded.engine.run(stage.totals.program, None, stage.clock_share)
         assert stage.duration_ps == pytest.approx(unfolded.duration_ps, rel=0.02)
         assert stage.totals.usage["work"].tolist() == unfolded.usage["work"].tolist()
@@ -55,6 +59,6 @@ def test_folding_loops_changes_the_time_by_under_two_percent(options):
 @given(runs(largest=200).filter(lambda options: options.model.endswith(".json")))
 def test_folding_repeated_layers_changes_nothing(options):
     folded = summarise(Result(simulate_if_it_fits(options)))
-    unfolded = simulate(options, folds_stages=False)
-    assert len({slot.stage for slot in unfolded.slots}) == len(unfolded.slots)
+    unfolded = simulate(options, folds_kernel_runs=False)
+    assert len({scheduled.kernel_run for scheduled in unfolded.timeline}) == len(unfolded.timeline)
     assert summarise(Result(unfolded))["operators"] == folded["operators"]

@@ -18,7 +18,7 @@ from explorer.workload.phases import build_layers
 def check_run(run):
     result = Result(run)
     summary = summarise(result)
-    assert sum(result.totals[slot.stage].flops for slot in run.slots) == sum(
+    assert sum(result.totals[slot.kernel_run].flops for slot in run.timeline) == sum(
         layer.flops for layer in run.partition.layers
     )
     assert summary["matmul_flops"] == count_flops(build_layers(run.model, run.sizes))
@@ -26,14 +26,14 @@ def check_run(run):
         assert level["peak_bytes"] <= level["capacity_bytes"]
     assert summary["avg_power_w"] <= summary["peak_power_w"] * (1 + 1e-9)
     edges_ps = curves.bin_edges(0, run.duration_ps, 37)
-    one_chip_j = sum(result.totals[slot.stage].energy_j for slot in run.slots)
+    one_chip_j = sum(result.totals[slot.kernel_run].energy_j for slot in run.timeline)
     assert curves.power_w(result, edges_ps).sum(axis=0) @ np.diff(edges_ps) * 1e-12 == pytest.approx(one_chip_j)
-    for stage, totals in result.totals.items():
-        trace = result.recording(stage).trace
-        assert trace.duration_ps == stage.duration_ps
-        check_roofline(run, stage, totals)
+    for kernel_run, totals in result.totals.items():
+        trace = result.recording(kernel_run).trace
+        assert trace.duration_ps == kernel_run.duration_ps
+        check_roofline(run, kernel_run, totals)
         check_capacity(run, trace)
-        check_bytes(run, stage, trace)
+        check_bytes(run, kernel_run, trace)
     return summary
 
 
@@ -74,7 +74,7 @@ def check_bytes(run, stage, trace):
 
     if not isinstance(stage.work, Kernel):
         return
-    weights = trace.turns["weight"][tasks["turn"]] * (steps["op"] == Op.MOVE)
+    weights = trace.iterations["weight"][tasks["iteration"]] * (steps["op"] == Op.MOVE)
     moved = {}
     for flow, total in zip(
         stage.flows, np.bincount(steps["flow"], tasks["amount"] * weights, len(stage.flows)), strict=True
@@ -87,8 +87,9 @@ def check_bytes(run, stage, trace):
     for (name, action), size_bytes in needed.items():
         assert moved[name, action] >= size_bytes
         assert action == "read" or moved[name, action] <= size_bytes + weights.sum()  # each block rounds up
-    accesses, homes = stage.work.inputs + stage.work.outputs, stage.request.homes
+    accesses, placement = stage.work.inputs + stage.work.outputs, stage.request.placement
     compulsory = sum(
-        access.size_bytes * (1 - share) for access, share in zip(accesses, homes.inputs + homes.outputs, strict=True)
+        access.size_bytes * (1 - share)
+        for access, share in zip(accesses, placement.inputs + placement.outputs, strict=True)
     )
     assert stage.totals.usage["amount"][machine.of_unit(Unit.DRAM)].sum() >= compulsory - weights.sum()

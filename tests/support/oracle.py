@@ -24,7 +24,7 @@ class Oracle:
         self.value = [semaphore.initial for semaphore in self.semaphores]
         self.free_at, self.holder = defaultdict(int), defaultdict(lambda: -1)
         self.now, self.order, self.future = 0, count(), []
-        self.waiting, self.turns_done = defaultdict(list), defaultdict(int)
+        self.waiting, self.iterations_done = defaultdict(list), defaultdict(int)
         self.tasks, self.spans, self.fills = [], [], []
         self.steps = rows(program.instructions)
         self.actors = [
@@ -52,7 +52,7 @@ class Oracle:
         """A generator that yields whenever the actor has to wait."""
         program, pacers = self.program, int(self.program.paces.sum())
         mine = [(at, step) for at, step in enumerate(self.steps) if step.actor == actor.number]
-        for turn, indices in enumerate(product(*map(range, program.counts))):
+        for iteration, indices in enumerate(product(*map(range, program.counts))):
             first = sum(1 << loop for loop, index in enumerate(indices) if index == 0)
             last = sum(1 << loop for loop, index in enumerate(indices) if index == program.counts[loop] - 1)
             for at, step in mine:
@@ -63,16 +63,16 @@ class Oracle:
                     or step.if_not_last & last
                 ):
                     continue
-                while turn >= program.lead and self.turns_done[turn - program.lead] < pacers:
-                    self.waiting["turn", turn - program.lead].append(actor)
+                while iteration >= program.lead and self.iterations_done[iteration - program.lead] < pacers:
+                    self.waiting["iteration", iteration - program.lead].append(actor)
                     yield
-                yield from self.execute(actor, step, at, turn, last)
-            self.turns_done[turn] += int(program.paces[actor.number])
-            if program.paces[actor.number] and self.turns_done[turn] == pacers:
-                self.wake(("turn", turn), actor.cause, Wait.PACE)
+                yield from self.execute(actor, step, at, iteration, last)
+            self.iterations_done[iteration] += int(program.paces[actor.number])
+            if program.paces[actor.number] and self.iterations_done[iteration] == pacers:
+                self.wake(("iteration", iteration), actor.cause, Wait.PACE)
         actor.is_done = True
 
-    def execute(self, actor, step, at, turn, last):
+    def execute(self, actor, step, at, iteration, last):
         amount = int(self.program.amounts[step.amount, last])
         if step.op == Op.ACQUIRE:
             for semaphore in range(step.target, step.target + step.count):
@@ -83,9 +83,9 @@ class Oracle:
         elif step.op == Op.RELEASE:
             self.give(step.target, step.count, amount, actor.cause)
         elif step.op == Op.MOVE:
-            self.move(actor, step, self.open_task(actor, at, turn, amount), last)
+            self.move(actor, step, self.open_task(actor, at, iteration, amount), last)
         elif amount:
-            self.compute(actor, step, self.open_task(actor, at, turn, amount), last)
+            self.compute(actor, step, self.open_task(actor, at, iteration, amount), last)
             yield
         elif step.head_signal >= 0:
             self.give(step.head_signal, 1, 1, actor.cause)
@@ -105,9 +105,9 @@ class Oracle:
             actor.cause, actor.reason = cause, reason
             self.ready.append(actor)
 
-    def open_task(self, actor, at, turn, amount):
+    def open_task(self, actor, at, iteration, amount):
         task = SimpleNamespace(number=len(self.tasks), ready_ps=self.now, starts=[], end_ps=self.now, amount=amount)
-        task.queued_ps, task.instruction, task.turn = 0, at, turn
+        task.queued_ps, task.instruction, task.iteration = 0, at, iteration
         task.waited_for, task.reason, actor.reason = actor.cause, actor.reason, Wait.NOTHING
         self.tasks.append(task)
         return task
@@ -199,7 +199,7 @@ class Oracle:
 
         for part in self.parts[step.target : step.target + step.count]:
             size = math.ceil(task.amount * part.share_to) - math.ceil(task.amount * part.share_from)
-            for hop in self.branches(part.hop if size and task.turn % part.period == part.phase else -1):
+            for hop in self.branches(part.hop if size and task.iteration % part.period == part.phase else -1):
                 send(self.now, hop, size, 0)
         if not task.heads:
             self.announce(step, task, self.now, finish)
@@ -220,7 +220,7 @@ class Oracle:
                 t.amount,
                 t.queued_ps,
                 t.instruction,
-                t.turn,
+                t.iteration,
                 t.waited_for,
                 t.reason,
             )

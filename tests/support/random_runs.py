@@ -58,12 +58,12 @@ def chips(draw, largest_side=7):
     has_dram = draw(pick([True, True, True, False]))
     if has_dram:
         keys |= {"dram.capacity": "16 GB", "dram.bandwidth": draw(pick(["200 GB/s", "20 GB/s", "2 TB/s"]))}
-    store = draw(pick(["none", "cluster", "scratchpad", "cache", "split"]))
-    if store == "cluster" and keys["noc.topology"] != "streams":
+    last_level = draw(pick(["none", "cluster", "scratchpad", "cache", "split"]))
+    if last_level == "cluster" and keys["noc.topology"] != "streams":
         keys["clusters.sram"] = draw(pick(["256 KiB", "8 MiB"]))
-    elif store not in ("none", "cluster"):
+    elif last_level not in ("none", "cluster"):
         keys["shared_sram.capacity"] = draw(pick(["64 MiB", "1 MiB"]))
-        keys["shared_sram.mode"] = store if has_dram else "scratchpad"
+        keys["shared_sram.mode"] = last_level if has_dram else "scratchpad"
         keys["shared_sram.sides"] = draw(pick([["west", "east"], ["centre"], ["north", "east", "south", "west"]]))
     return _saved(
         "\n".join(f"{key} = {value if key == 'scale_out' else json.dumps(value)}" for key, value in keys.items()),

@@ -27,7 +27,7 @@ def run_unfolded(run, stage):
     links["ps_per_unit"] = 1e12 / system.links["bytes_per_s"]
     units, amounts = machine.resources["unit"].tolist(), program.amounts.tolist()
     hops, parts, steps = [], [], []
-    set_up_s = machine.chip.collectives.handshake_s * (not stage.way.is_eager)
+    set_up_s = machine.chip.collectives.handshake_s * (not stage.algorithm.is_eager)
 
     def add_chain(chain):
         for at, (resource, delay_ns) in enumerate(chain):
@@ -65,9 +65,9 @@ def run_unfolded(run, stage):
         hops += shifted(copy, chip * own, "resource").tolist()
 
     traffic = {}
-    for sender, phase in zip(stage.senders, stage.way.phases, strict=True):
+    for sender, phase in zip(stage.senders, stage.algorithm.phases, strict=True):
         sources, targets, shares = list_traffic(phase, 0, chips)
-        pair, link = system.route(sources, targets, stage.way.plane)
+        pair, link = system.route(sources, targets, stage.algorithm.plane)
         at = np.flatnonzero((program.instructions["actor"] == sender) & (program.instructions["op"] == Op.MOVE))[-1]
         traffic[at] = (phase, sources, targets, shares, np.split(link, np.cumsum(np.bincount(pair))[:-1]))
     arrivals = {int(program.instructions["signal"][at]): found[2] for at, found in traffic.items()}
@@ -87,7 +87,7 @@ def run_unfolded(run, stage):
                 steps.append(step.tolist())
                 continue
             phase, sources, targets, shares, routes = traffic[at]
-            first_s = set_up_s if phase is stage.way.phases[0] else 0
+            first_s = set_up_s if phase is stage.algorithm.phases[0] else 0
             own_pairs = np.flatnonzero(sources == chip)
             # Neighbours start with different peers, as real libraries do, so that no link is met by all at once.
             for pair in own_pairs[np.argsort((targets[own_pairs] - chip) % system.spans[0], kind="stable")]:
@@ -110,4 +110,6 @@ def run_unfolded(run, stage):
     )
     resources = np.concatenate([*[run.engine.resources(stage.clock_share)] * chips, links])
     memory_bytes = np.full(chips * nodes, machine.tile_sram.bytes_each)
-    return run_program(everyone, resources, memory_bytes, stage.window_turns, records=False), slice(chips * own, None)
+    return run_program(everyone, resources, memory_bytes, stage.window_iterations, records=False), slice(
+        chips * own, None
+    )

@@ -29,7 +29,7 @@ def test_the_simulation_bears_out_each_step(tour):
         assert step.failed_claims(needed) == []
         assert "{" not in step.text(needed)
         shown = runs[step.runs[0]].result
-        assert step.view.operator in (None, *map(shown.operator_name, range(len(shown.run.slots))))
+        assert step.view.operator in (None, *map(shown.operator_name, range(len(shown.run.timeline))))
 
 
 def test_a_caption_follows_the_runs_and_owns_up():

@@ -187,7 +187,7 @@ def test_a_convolution_moves_its_input_once_and_a_depthwise_one_wastes_the_array
         )
 
     assert use("Depthwise convolution") < use("Convolution") / 20
-    stem = simulate(Options("tpu-v5e", "resnet-50")).slots[1].stage
+    stem = simulate(Options("tpu-v5e", "resnet-50")).timeline[1].kernel_run
     assert stem.work.inputs[0].size_bytes == 2 * 3 * 224 * 224
     assert stem.work.sizes == (1, 112 * 112, 64, 3 * 7 * 7)
 

@@ -249,7 +249,11 @@ def test_a_sweep_follows_a_changed_sidecar(write, command):
 def test_only_quantised_matrices_are_multiplied_narrow(checkpoint):
     settings = compressed(FP8, FP8, ignore=["lm_head", "re:.*o_proj"])
     run = simulate(Options("h100", checkpoint(settings)))
-    products = {slot.stage.work.name: slot.stage.work for slot in run.slots if slot.stage.work.flops}
+    products = {
+        scheduled.kernel_run.work.name: scheduled.kernel_run.work
+        for scheduled in run.timeline
+        if scheduled.kernel_run.work.flops
+    }
     assert {name: work.formats.arithmetic for name, work in products.items()} == {
         **dict.fromkeys(("QKV projection", "Gate + up", "Down projection"), "fp8"),
         **dict.fromkeys(("Attention", "Output projection", "LM head"), "bf16"),

@@ -17,7 +17,7 @@ from explorer.analysis.bottleneck.path_time import divide_path, loading_share
 from explorer.analysis.trace.recording import Recording
 from explorer.engine.engine import Engine
 from explorer.hardware.machine import Unit
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 
 _NEARLY_AS_BUSY = 0.75  # of the limit's busy share; doubling the limit alone then saves under half of what it might
 _HARDLY_BUSY = 0.25
@@ -29,7 +29,7 @@ class Totals:
     """Of one stage on one chip."""
 
     engine: Engine
-    stage: Stage
+    kernel_run: KernelRun
     busy: dict[str, float]  # the share of the time that the busiest of each kind works
     reads_busy: float  # the same for a tile's port that `dram.in_flight` holds below its rate
     flops: int
@@ -45,21 +45,23 @@ class Totals:
         """By the cause of each level of links that the stage crosses: the share of the time that its fullest works."""
         chip = self.engine.machine.chip
         levels = link_levels(chip)
-        return {link_cause(levels[number].name): share for number, share in busy_by_level(chip, self.stage).items()}
+        return {
+            link_cause(levels[number].name): share for number, share in busy_by_level(chip, self.kernel_run).items()
+        }
 
     @cached_property
     def own_busy(self) -> dict[str, float]:
         """By cause, the share of the time that the stage's own work keeps its resource busy."""
-        machine, request = self.engine.machine, self.stage.request
+        machine, request = self.engine.machine, self.kernel_run.request
         busy = {cause: share for cause, share in self.busy.items() if cause != "link"}
         busy["reads"] = self.reads_busy
         # A prefetch and a hidden collective are cut to fit the time that the stage takes without them.
         if request.prefetch and machine.dram:
-            busy["dram"] -= request.prefetch.size_bytes / machine.dram.bytes_per_s * 1e12 / self.stage.duration_ps
-        if not request.rider:
+            busy["dram"] -= request.prefetch.size_bytes / machine.dram.bytes_per_s * 1e12 / self.kernel_run.duration_ps
+        if not request.overlapped:
             busy |= self.link_busy
         if busy["matrix"] >= _HARDLY_BUSY:
-            busy["loading"] = busy["matrix"] * loading_share(machine.chip, self.stage)
+            busy["loading"] = busy["matrix"] * loading_share(machine.chip, self.kernel_run)
             busy["matrix"] -= busy["loading"]
         return busy
 
@@ -99,9 +101,11 @@ class Totals:
         return bound_of(self.cause)
 
     def _record(self) -> Recording:
-        stage = self.stage
-        trace = self.engine.run(stage.totals.program, stage.window_turns, stage.clock_share, records=True)
-        return Recording(self.engine.machine, stage, trace)
+        kernel_run = self.kernel_run
+        trace = self.engine.run(
+            kernel_run.totals.program, kernel_run.window_iterations, kernel_run.clock_share, records=True
+        )
+        return Recording(self.engine.machine, kernel_run, trace)
 
 
 def close_behind(cause: str, busy: Mapping[str, float]) -> tuple[str, ...]:
@@ -122,33 +126,35 @@ def _at_least(shares: dict[str, float], cause: str, least: float) -> dict[str, f
     return {other: share * kept for other, share in shares.items()} | {cause: least}
 
 
-def total_up(engine: Engine, stage: Stage) -> Totals:
+def total_up(engine: Engine, kernel_run: KernelRun) -> Totals:
     machine = engine.machine
-    usage, duration_ps = stage.totals.usage, max(stage.duration_ps, 1)
+    usage, duration_ps = kernel_run.totals.usage, max(kernel_run.duration_ps, 1)
     working_ps = usage["busy_ps"] - usage["starved_ps"]
     # A port that waits for its tile's few outstanding reads is held up by latency, not by its width.
     is_noc = machine.of_unit(Unit.NOC)
-    carrying_ps = usage["amount"][is_noc] / machine.resources["rate"][is_noc] / stage.clock_share * 1e12
+    carrying_ps = usage["amount"][is_noc] / machine.resources["rate"][is_noc] / kernel_run.clock_share * 1e12
     held_ps = working_ps[is_noc][working_ps[is_noc] > _HELD_BACK * carrying_ps]
     working_ps[is_noc] = np.minimum(working_ps[is_noc], np.ceil(carrying_ps))
     busy = {
         name: int(working_ps[machine.of_unit(*units)].max(initial=0)) / duration_ps for name, units in UNITS.items()
     }
     fed_bytes = usage["fed_bytes"][np.isin(machine.resources["node"], machine.tiles)]
-    feeding_ps = int(fed_bytes.max()) / (machine.chip.tiles.sram_bytes_per_s * stage.clock_share) * 1e12
+    feeding_ps = int(fed_bytes.max()) / (machine.chip.tiles.sram_bytes_per_s * kernel_run.clock_share) * 1e12
     busy["sram"] = max(busy["sram"], feeding_ps / duration_ps)
 
     def total(field: str, unit: Unit) -> int:
         return sum(usage[field][machine.of_unit(unit)].tolist())
 
     link_bytes = float(total("amount", Unit.LINK_OUT))
-    if stage.way and stage.exchange:
+    if kernel_run.algorithm and kernel_run.exchange:
         link_bytes *= (
-            stage.exchange.senders * stage.way.link_bytes / sum(phase.sent_bytes for phase in stage.way.phases)
+            kernel_run.exchange.senders
+            * kernel_run.algorithm.link_bytes
+            / sum(phase.sent_bytes for phase in kernel_run.algorithm.phases)
         )
     return Totals(
         engine,
-        stage,
+        kernel_run,
         busy,
         int(held_ps.max(initial=0)) / duration_ps,
         total("work", Unit.MATRIX),
@@ -156,5 +162,5 @@ def total_up(engine: Engine, stage: Stage) -> Totals:
         total("amount", Unit.NOC),
         link_bytes,
         total("amount", Unit.HOST),
-        float(stage.energy_j.sum()) + machine.chip.energy.static_w * stage.duration_ps * 1e-12,
+        float(kernel_run.energy_j.sum()) + machine.chip.energy.static_w * kernel_run.duration_ps * 1e-12,
     )

@@ -12,7 +12,7 @@ from explorer.hardware.chip import Chip
 from explorer.hardware.spec.keys import KEYS, SECTION_TITLES, section_of
 from explorer.hardware.spec.kinds import Number, Quantity
 from explorer.plan.kernels import Kernel
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 from explorer.simulation.run import Run
 from explorer.units.quantities import Dimension
 from explorer.workload.graph import Kind
@@ -38,25 +38,25 @@ def _streams_from_cards(run: Run) -> bool:
     return run.chip.has_cards and run.machine.dram is not None
 
 
-def _paid_by(stage: Stage) -> dict[str, bool]:
+def _paid_by(kernel_run: KernelRun) -> dict[str, bool]:
     """The figures that only some kinds of work feel, and whether this does."""
-    work, way = stage.work, stage.way
+    work, algorithm = kernel_run.work, kernel_run.algorithm
     kernel = work if isinstance(work, Kernel) else None
     is_attention = bool(kernel and len(kernel.products) > 1)
     waits_for_server = not isinstance(work, Kernel) and work.host_s > 0
     tensors = [access.tensor for access in work.inputs]
     return {
-        "control.launch": bool(kernel or not way),
-        "collectives.launch": bool(way),
-        "collectives.all_to_all_launch": bool(stage.exchange and stage.exchange.pattern == "all_to_all"),
-        "collectives.reduce_bandwidth": bool(way),
-        "host.latency": bool(stage.exchange and stage.exchange.pattern == "host"),
-        "links.latency": bool(way),
-        "collectives.handshake": bool(way and not way.is_eager),
-        "collectives.eager_efficiency": bool(way and way.is_eager),
+        "control.launch": bool(kernel or not algorithm),
+        "collectives.launch": bool(algorithm),
+        "collectives.all_to_all_launch": bool(kernel_run.exchange and kernel_run.exchange.pattern == "all_to_all"),
+        "collectives.reduce_bandwidth": bool(algorithm),
+        "host.latency": bool(kernel_run.exchange and kernel_run.exchange.pattern == "host"),
+        "links.latency": bool(algorithm),
+        "collectives.handshake": bool(algorithm and not algorithm.is_eager),
+        "collectives.eager_efficiency": bool(algorithm and algorithm.is_eager),
         "control.attention_launch": is_attention,
         "control.attention_block_start": is_attention,
-        "control.split_sum": bool(stage.tiling and stage.tiling.splits[K] > 1),
+        "control.split_sum": bool(kernel_run.tiling and kernel_run.tiling.splits[K] > 1),
         "vector.row_scan": bool(kernel and kernel.scans_rows),
         "host.step": waits_for_server,
         "host.request": waits_for_server,
@@ -66,8 +66,11 @@ def _paid_by(stage: Stage) -> dict[str, bool]:
     }
 
 
-def _unfelt(run: Run, stages: Iterable[Stage] | None) -> set[str]:
-    paid = [_paid_by(stage) for stage in dict.fromkeys(stages or (slot.stage for slot in run.slots))]
+def _unfelt(run: Run, kernel_runs: Iterable[KernelRun] | None) -> set[str]:
+    paid = [
+        _paid_by(kernel_run)
+        for kernel_run in dict.fromkeys(kernel_runs or (scheduled.kernel_run for scheduled in run.timeline))
+    ]
     return {key for key in paid[0] if not any(own[key] for own in paid)}
 
 
@@ -83,7 +86,7 @@ def _link_levers(run: Run, level_name: str) -> list[Lever]:
 
 
 def _link_latency_keys(run: Run) -> tuple[str, ...]:
-    if run.split.chips == 1:
+    if run.plan.chips == 1:
         return ()
     keys = ["links.latency", "collectives.launch", "collectives.handshake", "collectives.all_to_all_launch"]
     keys += [f"scale_out.{level.name}.latency" for level in run.system.levels]
@@ -96,7 +99,7 @@ def _levers(run: Run, cause: str) -> list[Lever]:
     chip, on_cards = run.chip, _streams_from_cards(run)
     if cause.partition(".")[0] == "link":
         return _link_levers(run, level_of(cause))
-    store = next((key for key in ("shared_sram.capacity", "clusters.sram") if key in chip.figures), "tiles.sram")
+    last_level = next((key for key in ("shared_sram.capacity", "clusters.sram") if key in chip.figures), "tiles.sram")
     vector_keys = ("vector.ops_per_cycle", "vector.nonlinear_per_cycle", "vector.sorted_per_cycle", "layout.bandwidth")
     access_keys = ("noc.hop_latency", "shared_sram.latency", "cards.latency" if on_cards else "dram.latency")
     host_link = Lever("2 × host link rate", ("host.bandwidth",))
@@ -116,13 +119,13 @@ def _levers(run: Run, cause: str) -> list[Lever]:
         "reads": [Lever("2 × reads in flight", ("dram.in_flight",))],
         "transit": [Lever("½ access latency", (*access_keys, "host.latency"))],
         "power": [Lever("2 × power cap", ("power_cap",))],
-        "capacity": [Lever("2 × SRAM capacity", (store,))] if run.machine.dram else [],
+        "capacity": [Lever("2 × SRAM capacity", (last_level,))] if run.machine.dram else [],
     }[cause]
 
 
-def levers_for(run: Run, cause: str, stages: Iterable[Stage] | None = None) -> list[Lever]:
+def levers_for(run: Run, cause: str, kernel_runs: Iterable[KernelRun] | None = None) -> list[Lever]:
     """For some of the run's stages, or all. `power` and `capacity` are not causes of time, but have levers too."""
-    unfelt, levers = _unfelt(run, stages), []
+    unfelt, levers = _unfelt(run, kernel_runs), []
     for lever in _levers(run, cause):
         keys = tuple(key for key in lever.keys if value_of(run.chip, key) and key not in unfelt)
         if keys:
@@ -130,9 +133,12 @@ def levers_for(run: Run, cause: str, stages: Iterable[Stage] | None = None) -> l
     return levers
 
 
-def setting_figures(run: Run, cause: str, stages: Sequence[Stage] | None = None) -> list[str]:
+def setting_figures(run: Run, cause: str, kernel_runs: Sequence[KernelRun] | None = None) -> list[str]:
     """The keys of the figures that set the time of a cause."""
-    keys, unfelt = [key for lever in levers_for(run, cause, stages) for key in lever.keys], _unfelt(run, stages)
+    keys, unfelt = (
+        [key for lever in levers_for(run, cause, kernel_runs) for key in lever.keys],
+        _unfelt(run, kernel_runs),
+    )
     others = {
         "matrix": ["matrix.efficiency"],
         "vector": ["vector.efficiency"],

@@ -7,7 +7,7 @@ from explorer.hardware.chip import Chip
 from explorer.hardware.system.network import CARD_NETWORK, TO_CARD, TO_NIC
 from explorer.hardware.system.system import System
 from explorer.plan.kernels import SHARES
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 
 _AT_A_SWITCH = -1  # in place of a port
 
@@ -43,14 +43,14 @@ def uplink_titles(chip: Chip) -> list[str]:
     return [*(levels[number].title for number in range(len(chip.levels))), spare.title if spare else ""]
 
 
-def busy_by_level(chip: Chip, stage: Stage) -> dict[int, float]:
+def busy_by_level(chip: Chip, kernel_run: KernelRun) -> dict[int, float]:
     """For each level that a stage's collective crosses, the share of the time that its fullest link works."""
-    if not (stage.way and stage.exchange):
+    if not (kernel_run.algorithm and kernel_run.exchange):
         return {}
     port_bytes_per_s = chip.links.bytes_per_s * chip.links.efficiency
     held_s = defaultdict[tuple[int, int], float](float)  # by level and port; phases on different ports overlap
-    for phase, crossing in zip(stage.way.phases, stage.way.crossings, strict=True):
-        seconds = phase.sent_bytes * stage.exchange.share / SHARES * crossing.load / port_bytes_per_s
+    for phase, crossing in zip(kernel_run.algorithm.phases, kernel_run.algorithm.crossings, strict=True):
+        seconds = phase.sent_bytes * kernel_run.exchange.share / SHARES * crossing.load / port_bytes_per_s
         by_port = dict(zip(crossing.ports, crossing.shares, strict=True))
         if crossing.level is not None:
             by_port = {_AT_A_SWITCH: max(crossing.shares)}
@@ -59,7 +59,7 @@ def busy_by_level(chip: Chip, stage: Stage) -> dict[int, float]:
                 held_s[level, port] += seconds * share * load
     busy: dict[int, float] = {}
     for (level, _), seconds in held_s.items():
-        busy[level] = max(busy.get(level, 0.0), min(seconds * 1e12 / max(stage.duration_ps, 1), 1.0))
+        busy[level] = max(busy.get(level, 0.0), min(seconds * 1e12 / max(kernel_run.duration_ps, 1), 1.0))
     return busy
 
 

@@ -16,33 +16,33 @@ from explorer.hardware.chip import Chip
 from explorer.hardware.machine import Unit
 from explorer.plan.kernels import Exchange, Kernel
 from explorer.plan.lowering.blocks import Blocks
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 
 CAUSES = (*UNITS, *DELAYS)  # after them come the levels of links, one for each phase of the stage's collective
 _TRANSIT, _LINK_LATENCY = CAUSES.index("transit"), CAUSES.index("link_latency")
 
 
-def _phase_causes(chip: Chip, stage: Stage) -> list[str]:
+def _phase_causes(chip: Chip, kernel_run: KernelRun) -> list[str]:
     """A phase is held up by the level that has its fullest link."""
     levels = link_levels(chip)
-    crossings = stage.way.crossings if stage.way else ()
+    crossings = kernel_run.algorithm.crossings if kernel_run.algorithm else ()
     return [link_cause(levels[crossing.loads.fullest].name) for crossing in crossings]
 
 
-def _launch_cause(stage: Stage) -> str:
-    if not isinstance(stage.work, Exchange):
+def _launch_cause(kernel_run: KernelRun) -> str:
+    if not isinstance(kernel_run.work, Exchange):
         return "launch"
-    if stage.way:
+    if kernel_run.algorithm:
         return "link_latency"
-    return "server" if stage.work.host_s else "launch"
+    return "server" if kernel_run.work.host_s else "launch"
 
 
-def loading_share(chip: Chip, stage: Stage) -> float:
+def loading_share(chip: Chip, kernel_run: KernelRun) -> float:
     """Of the matrix units' cycles, the share that more MACs do not shorten: loading, filling and draining an array."""
-    work = stage.work
-    if not (isinstance(work, Kernel) and work.products and stage.tiling):
+    work = kernel_run.work
+    if not (isinstance(work, Kernel) and work.products and kernel_run.tiling):
         return 0.0
-    blocks = Blocks(chip, work, stage.tiling)
+    blocks = Blocks(chip, work, kernel_run.tiling)
 
     def cycles() -> float:
         by_product = [blocks.matrix_costs(product)[0] @ blocks.repeats for product in work.products]
@@ -58,13 +58,13 @@ def loading_share(chip: Chip, stage: Stage) -> float:
 
 def _span_causes(recording: Recording) -> Rows:
     causes = _resource_causes(recording)
-    if not recording.stage.senders:
+    if not recording.kernel_run.senders:
         return causes
     spans, machine = recording.trace.spans, recording.machine
     actors = recording.trace.task_instructions["actor"][spans["task"]]
     # The first sender also holds the launcher, for the pause in which each of its chunks leaves.
     is_sending = machine.of_unit(*UNITS["link"])[spans["resource"]] | (spans["resource"] == machine.launcher)
-    for phase, sender in enumerate(recording.stage.senders):
+    for phase, sender in enumerate(recording.kernel_run.senders):
         causes[is_sending & (actors == sender)] = len(CAUSES) + phase
     return causes
 
@@ -74,9 +74,9 @@ def _resource_causes(recording: Recording) -> Rows:
     by_resource = np.full(len(machine.resources), CAUSES.index("commands"))
     for cause, units in enumerate(UNITS.values()):
         by_resource[machine.of_unit(*units)] = cause
-    by_resource[machine.launcher] = CAUSES.index(_launch_cause(recording.stage))
+    by_resource[machine.launcher] = CAUSES.index(_launch_cause(recording.kernel_run))
     resource = spans["resource"]
-    working_ps = spans["amount"] * 1e12 / machine.resources["rate"][resource] / recording.stage.clock_share
+    working_ps = spans["amount"] * 1e12 / machine.resources["rate"][resource] / recording.kernel_run.clock_share
     is_unit = machine.of_unit(Unit.MATRIX, Unit.VECTOR, Unit.LAYOUT)[resource]
     is_starved = is_unit & (spans["end_ps"] - spans["start_ps"] > working_ps + 2)
     # A read from DRAM holds a tile's port for longer where the tile cannot have enough of it outstanding.
@@ -100,7 +100,7 @@ class _Walk:
         self.by_end = np.argsort(self.tasks["end_ps"], kind="stable")
         self.ends_ps = self.tasks["end_ps"][self.by_end]
         self.now_ps = int(self.ends_ps[-1])
-        self.has_collective = recording.stage.way is not None
+        self.has_collective = recording.kernel_run.algorithm is not None
         self.stretches: list[tuple[int, int, int]] = []
 
     def charge(self, cause: int, back_to_ps: int) -> None:
@@ -167,15 +167,15 @@ class _Walk:
 
 def divide_path(recording: Recording) -> dict[str, float]:
     """Picoseconds by cause. They add up to the stage's duration."""
-    trace, chip, stage = recording.trace, recording.machine.chip, recording.stage
+    trace, chip, kernel_run = recording.trace, recording.machine.chip, recording.kernel_run
     if not len(trace.tasks):
         return {}
     start_ps, end_ps, cause = _Walk(recording).walk().T
-    names = (*CAUSES, *_phase_causes(chip, stage))
+    names = (*CAUSES, *_phase_causes(chip, kernel_run))
     totals = trace.accumulate(start_ps, end_ps, cause, end_ps - start_ps, len(names), np.array([trace.duration_ps]))
     times_ps = dict.fromkeys(names, 0.0)
     for name, time_ps in zip(names, totals[:, 0].tolist(), strict=True):
         times_ps[name] += time_ps
-    times_ps["loading"] = times_ps["matrix"] * loading_share(chip, stage)
+    times_ps["loading"] = times_ps["matrix"] * loading_share(chip, kernel_run)
     times_ps["matrix"] -= times_ps["loading"]
     return {name: time_ps for name, time_ps in times_ps.items() if time_ps > 0}

@@ -18,10 +18,10 @@ from explorer.analysis.bottleneck.why import (
     largest,
     list_uses,
     mean_clock_share,
-    scope_slots,
+    scope_operators,
     weigh,
 )
-from explorer.analysis.metrics.plans import describe_split, divide_time
+from explorer.analysis.metrics.plans import describe_plan_counts, divide_time
 from explorer.analysis.result import Result
 from explorer.engine.engine import Cancellation, Engine
 from explorer.errors import InputError
@@ -30,7 +30,7 @@ from explorer.hardware.spec.keys import section_of
 from explorer.hardware.spec.loading import load_chip
 from explorer.hardware.system.system import with_card_memory
 from explorer.plan.options import Options
-from explorer.simulation.kernel_runs import Stager
+from explorer.simulation.kernel_runs import KernelRunner
 from explorer.simulation.run import Run, simulate
 
 MOST_CHANGES, _FEWEST_CAUSES = 5, 2
@@ -63,9 +63,9 @@ class _Outcome(NamedTuple):
 class Trials:
     """Simulates a run, a layer or an operator again, with some figures changed."""
 
-    def __init__(self, result: Result, scope: str, slot_index: int, cancellation: Cancellation | None) -> None:
-        self.run, self.scope, self.slot_index, self.cancellation = result.run, scope, slot_index, cancellation
-        self.uses = list_uses(result, scope, slot_index)
+    def __init__(self, result: Result, scope: str, operator_id: int, cancellation: Cancellation | None) -> None:
+        self.run, self.scope, self.operator_id, self.cancellation = result.run, scope, operator_id, cancellation
+        self.uses = list_uses(result, scope, operator_id)
         self._correction: float | None = None
 
     def changed(self, keys: tuple[str, ...], factor: float) -> Options:
@@ -76,7 +76,7 @@ class Trials:
     def outcome(self, options: Options, keys: tuple[str, ...], judges: bool = False) -> _Outcome | None:
         """None if the changed run cannot be made, or no longer has the scope."""
         reaches_out = any(section_of(key) in _BEYOND_THE_CHIP for key in keys) and any(
-            use.stage.exchange or self.run.chip.has_cards for use in self.uses
+            use.kernel_run.exchange or self.run.chip.has_cards for use in self.uses
         )
         try:
             if self.scope == "run" or reaches_out:
@@ -89,47 +89,49 @@ class Trials:
         run = simulate(options if self.scope == "run" else self._in_the_same_plan(options), self.cancellation)
         time_ps, index = run.latency_s * 1e12, 0
         if self.scope != "run":
-            if not (slots := self._same_slots(run)):
+            if not (operator_ids := self._same_operators(run)):
                 return None
-            time_ps, index = sum(run.slots[at].stage.duration_ps for at in slots), slots[0]
+            time_ps, index = sum(run.timeline[at].kernel_run.duration_ps for at in operator_ids), operator_ids[0]
         result = Result(run)
         limit = explain(result, self.scope, index, self.cancellation).cause if judges else ""
         return _Outcome(time_ps, limit, mean_clock_share(list_uses(result, self.scope, index)))
 
     def _in_the_same_plan(self, options: Options) -> Options:
         """Another plan would have other layers and operators."""
-        split = self.run.split
-        pins = {name: getattr(split, name) for name in ("chips", "tp", "pp", "dp", "ep", "micro_batches")}
-        return replace(options, **pins, sharding=describe_split(split)["sharding"] if split.tp > 1 else None)
+        plan = self.run.plan
+        pins = {name: getattr(plan, name) for name in ("chips", "tp", "pp", "dp", "ep", "micro_batches")}
+        return replace(options, **pins, sharding=describe_plan_counts(plan)["sharding"] if plan.tp > 1 else None)
 
-    def _same_slots(self, run: Run) -> range:
-        if run.split != self.run.split:
+    def _same_operators(self, run: Run) -> range:
+        if run.plan != self.run.plan:
             return range(0)
-        slot = self.run.slots[self.slot_index]
-        before, after = (one.layer_slots[slot.layer] for one in (self.run, run))
+        scheduled = self.run.timeline[self.operator_id]
+        before, after = (one.layer_operator_ids[scheduled.layer] for one in (self.run, run))
         if self.scope == "layer":
             return after
         was, now = (
-            [at for at in slots if one.slots[at].stage.work.name == slot.stage.work.name]
-            for one, slots in ((self.run, before), (run, after))
+            [at for at in operator_ids if one.timeline[at].kernel_run.work.name == scheduled.kernel_run.work.name]
+            for one, operator_ids in ((self.run, before), (run, after))
         )
-        return scope_slots(run, self.scope, now[was.index(self.slot_index)]) if len(was) == len(now) else range(0)
+        return scope_operators(run, self.scope, now[was.index(self.operator_id)]) if len(was) == len(now) else range(0)
 
     def _restaged(self, machine: Machine) -> tuple[Engine, list[Use]]:
         """Without the prefetch for the next operator, which a planner would fit to the changed chip."""
-        stager = Stager(Engine(machine, self.cancellation))
-        stager.pins = {use.stage.work.name: use.stage.pin for use in self.uses if use.stage.pin}
-        stages = [stager.stage(use.stage.request._replace(prefetch=None)) for use in self.uses]
-        return stager.engine, [Use(stage, use.runs) for stage, use in zip(stages, self.uses, strict=True)]
+        runner = KernelRunner(Engine(machine, self.cancellation))
+        runner.pins = {use.kernel_run.work.name: use.kernel_run.pin for use in self.uses if use.kernel_run.pin}
+        kernel_runs = [runner.stage(use.kernel_run.request._replace(prefetch=None)) for use in self.uses]
+        return runner.engine, [
+            Use(kernel_run, use.runs) for kernel_run, use in zip(kernel_runs, self.uses, strict=True)
+        ]
 
     def _stage_anew(self, options: Options, judges: bool) -> _Outcome:
         chip = load_chip(options.chip, options.settings)
         if self.run.machine.dram and not chip.has_dram:
-            chip = with_card_memory(chip, self.run.split.chips)
+            chip = with_card_memory(chip, self.run.plan.chips)
         machine = Machine(chip)
         engine, uses = self._restaged(machine)
         if judges:
-            totals = {use.stage: total_up(engine, use.stage) for use in uses}
+            totals = {use.kernel_run: total_up(engine, use.kernel_run) for use in uses}
             limit = largest(weigh(uses, totals, None, self.cancellation))
             return _Outcome(_time_ps(uses), limit, mean_clock_share(uses))
         if self._correction is None:
@@ -150,22 +152,24 @@ def _list_changes(trials: Trials, found: Explanation) -> list[tuple[str, Options
     if "dram" in causes and trials.scope == "run":
         causes.insert(causes.index("dram") + 1, "capacity")
     for cause in causes:
-        for lever in levers_for(run, cause, found.stages):
+        for lever in levers_for(run, cause, found.kernel_runs):
             changes[lever.name] = trials.changed(lever.keys, 2), lever.keys
     listed = [(name, *change) for name, change in changes.items()]
     if found.close_behind:
         keys = joint_keys(run, found)
         listed.insert(1, ("2 × all the busiest", trials.changed(keys, 2), keys))
     if trials.scope == "run" and _can_fill_bubbles(run):
-        split = run.split
-        options = replace(run.options, chips=split.chips, pp=split.pp, micro_batches=2 * split.micro_batches)
+        plan = run.plan
+        options = replace(run.options, chips=plan.chips, pp=plan.pp, micro_batches=2 * plan.micro_batches)
         listed.insert(1, ("2 × micro-batches", options, ()))
     return listed[:MOST_CHANGES]
 
 
 def joint_keys(run: Run, found: Explanation) -> tuple[str, ...]:
     """The figures of the limit, and of what is close behind it."""
-    levers = [lever for cause in (found.cause, *found.close_behind) for lever in levers_for(run, cause, found.stages)]
+    levers = [
+        lever for cause in (found.cause, *found.close_behind) for lever in levers_for(run, cause, found.kernel_runs)
+    ]
     return tuple(dict.fromkeys(key for lever in levers for key in lever.keys))
 
 
@@ -174,10 +178,10 @@ def _can_fill_bubbles(run: Run) -> bool:
 
 
 def what_would_help(
-    result: Result, scope: str = "run", slot_index: int = 0, cancellation: Cancellation | None = None
+    result: Result, scope: str = "run", operator_id: int = 0, cancellation: Cancellation | None = None
 ) -> Iterator[Gain]:
     """Each change as soon as it has been simulated, starting with those aimed at the largest parts of the time."""
-    trials, found = Trials(result, scope, slot_index, cancellation), explain(result, scope, slot_index, cancellation)
+    trials, found = Trials(result, scope, operator_id, cancellation), explain(result, scope, operator_id, cancellation)
     for name, options, keys in _list_changes(trials, found):
         if not (outcome := trials.outcome(options, keys)):
             continue
@@ -189,11 +193,11 @@ def what_would_help(
 
 
 def flip_point(
-    result: Result, key: str, scope: str = "run", slot_index: int = 0, cancellation: Cancellation | None = None
+    result: Result, key: str, scope: str = "run", operator_id: int = 0, cancellation: Cancellation | None = None
 ) -> Flip:
     """Improve one figure until something else is the limit, and close in on that value to within 6 %."""
-    trials, chip = Trials(result, scope, slot_index, cancellation), result.run.chip
-    limit = explain(result, scope, slot_index, cancellation).cause
+    trials, chip = Trials(result, scope, operator_id, cancellation), result.run.chip
+    limit = explain(result, scope, operator_id, cancellation).cause
     holds, flips, flipped_to = 1.0, math.inf, None
     factors = iter(_FACTORS)
     while flips / holds > _CLOSE_ENOUGH:

@@ -13,7 +13,7 @@ from explorer.analysis.result import Result
 from explorer.analysis.trace.recording import Recording
 from explorer.engine.engine import Cancellation, Cancelled
 from explorer.hardware.spec.figures import Figure
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 from explorer.simulation.run import Run
 from explorer.units.display import format_share, format_si, format_time
 from explorer.wording.limits import activity, cause_names, describe_close_behind, limit_heading
@@ -27,12 +27,12 @@ _WORTH_TELLING = 0.05  # of the time
 class Use(NamedTuple):
     """A stage in a scope, and how often it counts."""
 
-    stage: Stage
+    kernel_run: KernelRun
     runs: float
 
     @property
     def time_ps(self) -> float:
-        return self.runs * self.stage.duration_ps
+        return self.runs * self.kernel_run.duration_ps
 
 
 class Part(NamedTuple):
@@ -50,7 +50,7 @@ class Explanation(NamedTuple):
     parts: tuple[Part, ...]  # largest first; they add up to the total
     estimates: tuple[Figure, ...]  # the estimated figures that set the limit
     is_throttled: bool
-    stages: tuple[Stage, ...]
+    kernel_runs: tuple[KernelRun, ...]
     close_behind: tuple[str, ...]  # the causes that have to be relieved with the limit
 
     @property
@@ -67,29 +67,35 @@ class Explanation(NamedTuple):
         return (*shown, Part("rest", "All else", sum(part.time_ps for part in rest)))
 
 
-def scope_slots(run: Run, scope: str, slot_index: int) -> range:
+def scope_operators(run: Run, scope: str, operator_id: int) -> range:
     if scope == "run":
-        return range(len(run.slots))
-    return run.layer_slots[run.slots[slot_index].layer] if scope == "layer" else range(slot_index, slot_index + 1)
+        return range(len(run.timeline))
+    return (
+        run.layer_operator_ids[run.timeline[operator_id].layer]
+        if scope == "layer"
+        else range(operator_id, operator_id + 1)
+    )
 
 
-def list_uses(result: Result, scope: str, slot_index: int) -> list[Use]:
+def list_uses(result: Result, scope: str, operator_id: int) -> list[Use]:
     """Longest first. A run counts the path of one token or step; a wait counts as the work that it waits for."""
-    run, counts = result.run, defaultdict[Stage, float](float)
+    run, counts = result.run, defaultdict[KernelRun, float](float)
     runs = result.path.runs if scope == "run" else None
-    for index in scope_slots(run, scope, slot_index):
-        counts[run.slots[index].stage] += runs[index] if runs else 1
-    return sorted((Use(stage, count) for stage, count in counts.items() if count), key=lambda use: -use.time_ps)
+    for index in scope_operators(run, scope, operator_id):
+        counts[run.timeline[index].kernel_run] += runs[index] if runs else 1
+    return sorted(
+        (Use(kernel_run, count) for kernel_run, count in counts.items() if count), key=lambda use: -use.time_ps
+    )
 
 
 def mean_clock_share(uses: list[Use]) -> float:
-    return sum(use.time_ps * use.stage.clock_share for use in uses) / (sum(use.time_ps for use in uses) or 1)
+    return sum(use.time_ps * use.kernel_run.clock_share for use in uses) / (sum(use.time_ps for use in uses) or 1)
 
 
 def weigh(
     uses: list[Use],
-    totals: Mapping[Stage, Totals],
-    record: Callable[[Stage], Recording] | None = None,
+    totals: Mapping[KernelRun, Totals],
+    record: Callable[[KernelRun], Recording] | None = None,
     cancellation: Cancellation | None = None,
 ) -> dict[str, float]:
     """The time by cause. `uses` come longest first."""
@@ -97,11 +103,11 @@ def weigh(
     for rank, use in enumerate(uses):
         if cancellation and cancellation.is_set:
             raise Cancelled
-        own = totals[use.stage]
+        own = totals[use.kernel_run]
         if rank >= MOST_WALKED:
             shares = {own.cause: 1.0}
         else:
-            shares = own.shares(record(use.stage) if record and not own.is_divided else None)
+            shares = own.shares(record(use.kernel_run) if record and not own.is_divided else None)
         for cause, share in shares.items():
             times_ps[cause] += share * use.time_ps
     return times_ps
@@ -116,16 +122,16 @@ def run_cause(result: Result) -> str:
     uses = list_uses(result, "run", 0)
     while True:
         known_ps = Counter[str]({"host_wait": result.path.host_wait_ps})
-        open_ps = dict[Stage, float]()  # what a path that has not been walked may give to any cause
+        open_ps = dict[KernelRun, float]()  # what a path that has not been walked may give to any cause
         for rank, use in enumerate(uses):
-            own = result.totals[use.stage]
+            own = result.totals[use.kernel_run]
             if rank >= MOST_WALKED:
                 shares = {own.cause: 1.0}
             elif own.is_divided or not own.saturated:
                 shares = own.shares()
             else:
                 shares = own.sure_shares
-                open_ps[use.stage] = (1 - sum(shares.values())) * use.time_ps
+                open_ps[use.kernel_run] = (1 - sum(shares.values())) * use.time_ps
             known_ps.update({cause: round(share * use.time_ps) for cause, share in shares.items()})
         (cause, first_ps), *others = known_ps.most_common(2)
         if not open_ps or first_ps - others[0][1] > sum(open_ps.values()):
@@ -134,11 +140,11 @@ def run_cause(result: Result) -> str:
 
 
 def explain(
-    result: Result, scope: str = "run", slot_index: int = 0, cancellation: Cancellation | None = None
+    result: Result, scope: str = "run", operator_id: int = 0, cancellation: Cancellation | None = None
 ) -> Explanation:
     """`scope` is one of SCOPES; the layer and the operator are those of the slot."""
-    run, slot = result.run, result.run.slots[slot_index]
-    uses = list_uses(result, scope, slot_index)
+    run, scheduled = result.run, result.run.timeline[operator_id]
+    uses = list_uses(result, scope, operator_id)
     times_ps = weigh(uses, result.totals, result.recording, cancellation)
     if scope == "run":
         times_ps["host_wait"] = result.path.host_wait_ps
@@ -147,12 +153,12 @@ def explain(
     parts.sort(key=lambda part: -part.time_ps)
     clock_share = mean_clock_share(uses)
     is_throttled = 0 < clock_share < 0.995
-    stages = tuple(use.stage for use in uses)
-    figures = inputs(run.chip, *setting_figures(run, cause, stages))
+    kernel_runs = tuple(use.kernel_run for use in uses)
+    figures = inputs(run.chip, *setting_figures(run, cause, kernel_runs))
     titles = {
         "run": f"{run.model.name} on {run.chip.name}",
-        "layer": run.partition.layers[slot.layer].name,
-        "operator": slot.stage.work.name,
+        "layer": run.partition.layers[scheduled.layer].name,
+        "operator": scheduled.kernel_run.work.name,
     }
     sentence = _describe(run, parts, total_ps)
     behind = close_behind(cause, _busy_under(cause, uses, result.totals))
@@ -170,18 +176,18 @@ def explain(
         tuple(parts),
         tuple(figure for figure in figures if figure.status == "estimated"),
         is_throttled,
-        stages,
+        kernel_runs,
         behind,
     )
 
 
-def _busy_under(cause: str, uses: list[Use], totals: Mapping[Stage, Totals]) -> dict[str, float]:
+def _busy_under(cause: str, uses: list[Use], totals: Mapping[KernelRun, Totals]) -> dict[str, float]:
     """How busy each resource is during the operators that this cause limits."""
-    limited = [use for use in uses if totals[use.stage].cause == cause]
+    limited = [use for use in uses if totals[use.kernel_run].cause == cause]
     total_ps = sum(use.time_ps for use in limited) or 1
     busy = defaultdict[str, float](float)
     for use in limited:
-        for other, share in totals[use.stage].own_busy.items():
+        for other, share in totals[use.kernel_run].own_busy.items():
             busy[other] += share * use.time_ps / total_ps
     return busy
 

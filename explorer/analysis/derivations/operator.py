@@ -15,7 +15,7 @@ from explorer.hardware.spec.figures import Figure
 from explorer.plan.kernels import Kernel
 from explorer.plan.lowering.blocks import matrix_unit
 from explorer.plan.lowering.energy import Component
-from explorer.simulation.kernel_runs import Stage, fastest
+from explorer.simulation.kernel_runs import KernelRun, fastest
 from explorer.simulation.run import Run
 from explorer.units.display import format_share
 from explorer.wording.limits import cause_names, resource_names
@@ -42,25 +42,28 @@ def energy_inputs(chip: Chip, dtype: str, is_throttled: bool) -> tuple[Figure, .
 
 
 def derive_operator(result: Result, index: int, key: str) -> Derivation:
-    run, stage = result.run, result.run.slots[index].stage
-    chip, totals, work = run.chip, result.totals[stage], stage.work
+    run, kernel_run = result.run, result.run.timeline[index].kernel_run
+    chip, totals, work = run.chip, result.totals[kernel_run], kernel_run.work
     head, _, tail = key.partition(".")
-    time, flops = Term("Time", stage.duration_ps * 1e-12, "s"), Term("Matrix work", totals.flops, "FLOP")
+    time, flops = Term("Time", kernel_run.duration_ps * 1e-12, "s"), Term("Matrix work", totals.flops, "FLOP")
     energy, seconds = Term("Energy", totals.energy_j, "J"), max(time.value, 1e-12)
-    prices = energy_inputs(chip, work.formats.arithmetic, stage.clock_share < 1)
+    prices = energy_inputs(chip, work.formats.arithmetic, kernel_run.clock_share < 1)
     if head in DATAFLOWS:
-        return _dataflow(run, stage, head, tail)
+        return _dataflow(run, kernel_run, head, tail)
     match head:
         case "busy":
-            return _level_busy(result, stage, tail) if level_of(tail) else _busy(result, stage, tail)
+            return _level_busy(result, kernel_run, tail) if level_of(tail) else _busy(result, kernel_run, tail)
         case "tiling_s":
-            return _tiling(stage)
+            return _tiling(kernel_run)
         case "duration_s":
             parts = explain(result, "operator", index).parts
             sentence = "From its launch to its last write, in the engine. The terms are its critical path."
             terms = tuple(Term(part.name, part.time_ps * 1e-12, "s") for part in parts)
             return Derivation(
-                time, sentence, terms, inputs(chip, *setting_figures(run, parts[0].cause, [stage]) if parts else ())
+                time,
+                sentence,
+                terms,
+                inputs(chip, *setting_figures(run, parts[0].cause, [kernel_run]) if parts else ()),
             )
         case "matmul_flops" if isinstance(work, Kernel) and work.products:
             sizes = zip(("Groups", "M", "N", "K"), work.sizes, ("groups", *["elements"] * 3), strict=True)
@@ -75,12 +78,12 @@ def derive_operator(result: Result, index: int, key: str) -> Derivation:
             used = inputs(chip, f"peak.{work.formats.arithmetic}", "matrix.efficiency")
             return Derivation(figure, "Matrix work, divided by time × peak.", (flops, time, peak), used)
         case "dram_traffic_bytes":
-            return _dram_traffic(run, stage, totals.dram_bytes)
+            return _dram_traffic(run, kernel_run, totals.dram_bytes)
         case "energy_j":
             static = ("Static", chip.energy.static_w * time.value)
-            terms = largest_shares([*((COMPONENTS[at], stage.energy_j[at]) for at in Component), static], "J")
+            terms = largest_shares([*((COMPONENTS[at], kernel_run.energy_j[at]) for at in Component), static], "J")
             sentence = "Each MAC, vector operation and byte of the trace times its price, plus static power × time."
-            if (share := chip.energy_share(stage.clock_share)) < 1:
+            if (share := chip.energy_share(kernel_run.clock_share)) < 1:
                 sentence += f" The cap lowers the voltage, and the prices on the chip to {format_share(share)}."
             return Derivation(energy, sentence, terms, prices)
         case "power_w":
@@ -89,18 +92,18 @@ def derive_operator(result: Result, index: int, key: str) -> Derivation:
     raise KeyError(key)
 
 
-def _level_busy(result: Result, stage: Stage, cause: str) -> Derivation:
-    run, seconds = result.run, stage.duration_ps * 1e-12
-    share = result.totals[stage].link_busy.get(cause, 0.0)
+def _level_busy(result: Result, kernel_run: KernelRun, cause: str) -> Derivation:
+    run, seconds = result.run, kernel_run.duration_ps * 1e-12
+    share = result.totals[kernel_run].link_busy.get(cause, 0.0)
     terms = (Term("The busiest works for", share * seconds, "s"), Term("The operator takes", seconds, "s"))
     sentence = "All chips' messages are routed. This is the time that the level's fullest link works, over the whole."
-    used = inputs(run.chip, *setting_figures(run, cause, [stage]))
+    used = inputs(run.chip, *setting_figures(run, cause, [kernel_run]))
     return Derivation(Term(f"{cause_names(run.chip)[cause]} busy", share, "%"), sentence, terms, used)
 
 
-def _busy(result: Result, stage: Stage, bound: str) -> Derivation:
-    run, share, seconds = result.run, result.totals[stage].busy[bound], stage.duration_ps * 1e-12
-    usage = stage.totals.usage[run.machine.of_unit(*UNITS[bound])]
+def _busy(result: Result, kernel_run: KernelRun, bound: str) -> Derivation:
+    run, share, seconds = result.run, result.totals[kernel_run].busy[bound], kernel_run.duration_ps * 1e-12
+    usage = kernel_run.totals.usage[run.machine.of_unit(*UNITS[bound])]
     terms = [Term("The busiest works for", share * seconds, "s"), Term("The operator takes", seconds, "s")]
     if bound != "sram" and len(usage):
         amount = int(usage["amount"][(usage["busy_ps"] - usage["starved_ps"]).argmax()])
@@ -108,21 +111,21 @@ def _busy(result: Result, stage: Stage, bound: str) -> Derivation:
             Term("It runs", amount, "cycles") if UNITS[bound][0] < Unit.SRAM else Term("It carries", amount, "B")
         )
     sentence = "The time that the busiest resource of this kind works, divided by the operator's time."
-    keys = setting_figures(run, bound, [stage]) + ["clock"] * (bound in ("matrix", "vector"))
+    keys = setting_figures(run, bound, [kernel_run]) + ["clock"] * (bound in ("matrix", "vector"))
     return Derivation(
         Term(f"{resource_names(run.chip)[bound]} busy", share, "%"), sentence, tuple(terms), inputs(run.chip, *keys)
     )
 
 
-def _dram_traffic(run: Run, stage: Stage, total_bytes: int) -> Derivation:
-    request, figure = stage.request, Term("DRAM traffic", total_bytes, "B")
+def _dram_traffic(run: Run, kernel_run: KernelRun, total_bytes: int) -> Derivation:
+    request, figure = kernel_run.request, Term("DRAM traffic", total_bytes, "B")
     if not run.machine.dram:
         return Derivation(figure, "The chip has no DRAM.")
     amounts = [
         (f"{verb} {access.tensor.name}", access.size_bytes * (1 - share))
         for verb, accesses, shares in (
-            ("Reading", request.work.inputs, request.homes.inputs),
-            ("Writing", request.work.outputs, request.homes.outputs),
+            ("Reading", request.work.inputs, request.placement.inputs),
+            ("Writing", request.work.outputs, request.placement.outputs),
         )
         for access, share in zip(accesses, shares, strict=False)
     ]
@@ -135,12 +138,12 @@ def _dram_traffic(run: Run, stage: Stage, total_bytes: int) -> Derivation:
     return Derivation(figure, sentence, largest_shares(amounts, "B"))
 
 
-def _tiling(stage: Stage) -> Derivation:
-    own, best = fastest(stage.rivals, stage.pin is not None), fastest(stage.rivals, False)
+def _tiling(kernel_run: KernelRun) -> Derivation:
+    own, best = fastest(kernel_run.candidates, kernel_run.pin is not None), fastest(kernel_run.candidates, False)
     times_ps = {
         "The formula's estimate": own.estimate_ps,
-        **({"The search's best, in the same trial": best.simulated_ps or 0} if stage.pin else {}),
-        "The operator, in the run": stage.duration_ps,
+        **({"The search's best, in the same trial": best.simulated_ps or 0} if kernel_run.pin else {}),
+        "The operator, in the run": kernel_run.duration_ps,
     }
     sentence = (
         "A formula ranks the tilings that fit, and the engine tries the best few: each alone, at the full clock and "
@@ -150,17 +153,21 @@ def _tiling(stage: Stage) -> Derivation:
     return Derivation(Term("This tiling's trial", (own.simulated_ps or 0) * 1e-12, "s"), sentence, terms)
 
 
-def _dataflow(run: Run, stage: Stage, dataflow: str, key: str) -> Derivation:
-    assert stage.tiling and isinstance(stage.work, Kernel)
-    number, unit, blocks = DATAFLOWS.index(dataflow), matrix_unit(run.chip, stage.work, dataflow), stage.tiling.blocks
+def _dataflow(run: Run, kernel_run: KernelRun, dataflow: str, key: str) -> Derivation:
+    assert kernel_run.tiling and isinstance(kernel_run.work, Kernel)
+    number, unit, blocks = (
+        DATAFLOWS.index(dataflow),
+        matrix_unit(run.chip, kernel_run.work, dataflow),
+        kernel_run.tiling.blocks,
+    )
     down, across, streamed = tuple(("KNM", "KMN", "MNK")[number])
-    axes = dict(zip("MNK", stage.work.products[-1].axes, strict=True))
+    axes = dict(zip("MNK", kernel_run.work.products[-1].axes, strict=True))
     folds = -(-blocks[axes[down]] // unit.rows) * -(-blocks[axes[across]] // unit.columns)
     stream = -(-blocks[axes[streamed]] // unit.depth) * unit.depth * unit.rows * unit.columns / unit.macs_per_cycle
     terms = [Term(f"A block's {'GMNK'[dim]}", blocks[dim], "elements") for dim in (M, N, K)]
     terms += [
-        Term("Turns of a tile", math.prod(stage.tiling.turns(stage.work.sizes)), "turns"),
-        Term("In each turn", len(stage.work.products), "products"),
+        Term("Turns of a tile", math.prod(kernel_run.tiling.iterations(kernel_run.work.sizes)), "turns"),
+        Term("In each turn", len(kernel_run.work.products), "products"),
         Term("Folds of a full block", folds, "folds"),
     ]
     if key == "cycles":
@@ -171,12 +178,12 @@ def _dataflow(run: Run, stage: Stage, dataflow: str, key: str) -> Derivation:
             rule = "A block takes folds × the longer of load and streaming; load, fill and drain add once a block of C."
         rule += " These are the busiest unit's."
     else:
-        terms.append(Term("Tiles", math.prod(stage.tiling.splits), "tiles"))
+        terms.append(Term("Tiles", math.prod(kernel_run.tiling.splits), "tiles"))
         matrix, missing = {"a_reads": ("A", "N"), "b_reads": ("B", "M"), "c_writes": ("C", "K")}[key]
         times = "once a block" if missing == streamed else f"once for each fold along {missing}"
         rule = f"Each element of {matrix} is {key[2:-1].replace('write', 'written')} {times}."
         rule = "Each sum is written once, when it is complete." if missing == streamed == "K" else rule
-    count = getattr(compare_dataflows(run.machine, stage)[number], key)
+    count = getattr(compare_dataflows(run.machine, kernel_run)[number], key)
     figure = Term(f"{DATAFLOW_FIGURES[key]}, {dataflow}", count, "cycles" if key == "cycles" else "elements")
     sentence = (
         f"The array holds {unit.rows} of {down} by {unit.columns} of {across} in a fold, while {streamed} streams by."
@@ -185,6 +192,6 @@ def _dataflow(run: Run, stage: Stage, dataflow: str, key: str) -> Derivation:
         "matrix.array",
         "matrix.structure",
         "matrix.overlap",
-        f"matrix.macs_per_cycle.{stage.work.formats.arithmetic}",
+        f"matrix.macs_per_cycle.{kernel_run.work.formats.arithmetic}",
     )
     return Derivation(figure, f"{sentence} {rule}", tuple(terms), inputs(run.chip, *keys))

@@ -15,7 +15,7 @@ _PARTS = dict(zip(POWER_ROWS, ("Static", *COMPONENTS), strict=True))
 def _clock(result: Result) -> Derivation:
     run = result.run
     uses, full_hz = list_uses(result, "run", 0), run.chip.clock_hz
-    times_ps = [(use.time_ps, use.stage.clock_share) for use in uses]
+    times_ps = [(use.time_ps, use.kernel_run.clock_share) for use in uses]
     slowed = sum(time_ps for time_ps, share in times_ps if share < 1) / (sum(time_ps for time_ps, _ in times_ps) or 1)
     lowest = min(share for _, share in times_ps)
     terms = (

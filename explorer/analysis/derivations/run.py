@@ -11,12 +11,12 @@ from explorer.analysis.derivations.operator import derive_operator, energy_input
 from explorer.analysis.derivations.power import derive_power
 from explorer.analysis.derivations.terms import Derivation, Term, inputs, largest_shares
 from explorer.analysis.metrics.formats_used import arithmetic_shares, mean_peak_flops_per_s
-from explorer.analysis.metrics.operators import mean_clock, repeats, slot_figures, times_run
+from explorer.analysis.metrics.operators import mean_clock, operator_figures, repeats, times_run
 from explorer.analysis.metrics.run_path import PATH_PARTS, part_times_s
 from explorer.analysis.result import Result
 from explorer.hardware.spec.figures import Figure
 from explorer.hardware.spec.loading import load_chip
-from explorer.simulation.run import Run, Slot
+from explorer.simulation.run import Run, ScheduledOperator
 from explorer.wording.limits import STAGE_TIMES
 
 __all__ = ["Derivation", "derive", "derive_gain", "derive_part"]
@@ -39,30 +39,35 @@ _MEMORY = {
 }
 
 
-def derive(result: Result, summary: dict[str, Any], key: str, slot_index: int = 0) -> Derivation:
+def derive(result: Result, summary: dict[str, Any], key: str, operator_id: int = 0) -> Derivation:
     """Also `power_per_chip_w`, `clock_hz`, `sram.0`, a table's entry such as `memory.…`, and a slot's `operator.…`."""
     head, _, tail = key.partition(".")
     if head == "operator":
-        return derive_operator(result, slot_index, tail)
+        return derive_operator(result, operator_id, tail)
     for family in (_time, _path, _rate, _total, derive_power, _room):
         if derivation := family(result, summary, head, tail):
             return derivation
     raise KeyError(key)
 
 
-def _by_operator(run: Run, time_ps: Callable[[Slot], float]) -> list[tuple[str, float]]:
-    return [(slot.stage.work.name, time_ps(slot) * times_run(run, slot) / run.split.pp * 1e-12) for slot in run.slots]
+def _by_operator(run: Run, time_ps: Callable[[ScheduledOperator], float]) -> list[tuple[str, float]]:
+    return [
+        (scheduled.kernel_run.work.name, time_ps(scheduled) * times_run(run, scheduled) / run.plan.pp * 1e-12)
+        for scheduled in run.timeline
+    ]
 
 
 def _pace_setters(result: Result) -> tuple[Figure, ...]:
     """The figures behind the bounds of at least a tenth of the time."""
     run = result.run
     times_ps = Counter[str]()
-    for slot in run.slots:
-        times_ps[result.totals[slot.stage].cause] += slot.stage.duration_ps
+    for scheduled in run.timeline:
+        times_ps[result.totals[scheduled.kernel_run].cause] += scheduled.kernel_run.duration_ps
     causes = [cause for cause, time_ps in times_ps.most_common() if time_ps >= run.duration_ps / 10]
     keys = [key for cause in causes[:2] for key in setting_figures(run, cause)]
-    return inputs(run.chip, "clock", *keys, *["power_cap"] * any(stage.clock_share < 1 for stage in result.totals))
+    return inputs(
+        run.chip, "clock", *keys, *["power_cap"] * any(kernel_run.clock_share < 1 for kernel_run in result.totals)
+    )
 
 
 def _link_figures(result: Result) -> tuple[Figure, ...]:
@@ -76,7 +81,13 @@ def _path(result: Result, summary: dict[str, Any], key: str, part: str) -> Deriv
     if key != "critical_path_s":
         return None
     run = result.run
-    amounts = list(zip((slot.stage.work.name for slot in run.slots), part_times_s(run, result.path, part), strict=True))
+    amounts = list(
+        zip(
+            (scheduled.kernel_run.work.name for scheduled in run.timeline),
+            part_times_s(run, result.path, part),
+            strict=True,
+        )
+    )
     used = _pace_setters(result)
     if part == "communication":
         used = _link_figures(result)
@@ -94,7 +105,7 @@ def _path(result: Result, summary: dict[str, Any], key: str, part: str) -> Deriv
 
 def _time(result: Result, summary: dict[str, Any], key: str, _: str) -> Derivation | None:
     run, latency = result.run, Term("Latency", summary["latency_s"], "s")
-    mean = " of the mean pipeline stage" * (run.split.pp > 1)
+    mean = " of the mean pipeline stage" * (run.plan.pp > 1)
     if key in _TIMES and key != "latency_s" and run.sizes.phase == "serve":
         later = Term("Tokens after the first", run.sizes.output_tokens - 1, "tokens")
         if key == "time_per_token_s":
@@ -107,8 +118,11 @@ def _time(result: Result, summary: dict[str, Any], key: str, _: str) -> Derivati
             Term(_TIMES[key], summary[key], "s"), sentence, (latency, other, later), _pace_setters(result)
         )
     if key in _TIMES:
-        on_path = zip(run.slots, result.path.own_runs, strict=True)
-        amounts = [(slot.stage.work.name, slot.stage.duration_ps * runs * 1e-12) for slot, runs in on_path]
+        on_path = zip(run.timeline, result.path.own_runs, strict=True)
+        amounts = [
+            (scheduled.kernel_run.work.name, scheduled.kernel_run.duration_ps * runs * 1e-12)
+            for scheduled, runs in on_path
+        ]
         amounts.append((PATH_PARTS["waiting"], summary["critical_path_s"]["waiting"]))
         amounts.append((STAGE_TIMES["host_wait_s"], summary["host_wait_s"]))
         terms = largest_shares(amounts, "s")
@@ -125,8 +139,8 @@ def _time(result: Result, summary: dict[str, Any], key: str, _: str) -> Derivati
             return Derivation(
                 figure, sentence, (latency, busy, other), inputs(run.chip, "host.cores", "host.bandwidth")
             )
-        counts = (Term("Pipeline", run.split.pp, "stages"), Term("Micro-batches", run.split.micro_batches, "in flight"))
-        chunks = (Term("Each prompt", run.split.chunks, "chunks"),) * (run.split.chunks > 1)
+        counts = (Term("Pipeline", run.plan.pp, "stages"), Term("Micro-batches", run.plan.micro_batches, "in flight"))
+        chunks = (Term("Each prompt", run.plan.chunks, "chunks"),) * (run.plan.chunks > 1)
         return Derivation(
             figure,
             f"The latency, less the operators{mean} and the wait for the hosts.",
@@ -135,15 +149,15 @@ def _time(result: Result, summary: dict[str, Any], key: str, _: str) -> Derivati
     sentence, time_ps = {
         "compute_s": (
             f"The operators{mean}, without exposed communication.",
-            lambda slot: slot.stage.duration_ps - slot.exposed_ps,
+            lambda scheduled: scheduled.kernel_run.duration_ps - scheduled.exposed_ps,
         ),
         "exposed_communication_s": (
             "Collectives and sends that run alone, and the delay that the others cause.",
-            lambda slot: slot.exposed_ps,
+            lambda scheduled: scheduled.exposed_ps,
         ),
         "hidden_communication_s": (
             "What collectives would take alone, less the delay that they cause these kernels.",
-            lambda slot: slot.hidden_ps,
+            lambda scheduled: scheduled.hidden_ps,
         ),
     }[key]
     used = _pace_setters(result) if key == "compute_s" else links
@@ -186,7 +200,7 @@ def _rate(result: Result, summary: dict[str, Any], key: str, _: str) -> Derivati
         return Derivation(
             Term("Lookups served by SRAM", summary[key], "%"),
             sentence,
-            (Term("SRAM", run.machine.store.capacity_bytes, "B"),),
+            (Term("SRAM", run.machine.last_level.capacity_bytes, "B"),),
         )
     if key == "trust":
         ends = {"The least to expect": "low_latency_s", "The most to expect": "high_latency_s"}
@@ -206,8 +220,11 @@ def _total(result: Result, summary: dict[str, Any], key: str, tail: str) -> Deri
         ("matrix.array", "matrix.dataflow", f"matrix.macs_per_cycle.{result.run.formats.arithmetic}"),
     )
     if key in _SUMS:
-        (name, unit, rule), figures = _SUMS[key], zip(run.slots, slot_figures(result), strict=True)
-        amounts = ((slot.stage.work.name, float(getattr(own, key) * repeats(run, slot))) for slot, own in figures)
+        (name, unit, rule), figures = _SUMS[key], zip(run.timeline, operator_figures(result), strict=True)
+        amounts = (
+            (scheduled.kernel_run.work.name, float(getattr(own, key) * repeats(run, scheduled)))
+            for scheduled, own in figures
+        )
         used = energy_inputs(run.chip, run.formats.arithmetic, mean_clock(run) < 1) * (key == "energy_j")
         return Derivation(
             Term(name, summary[key], unit),
@@ -243,7 +260,7 @@ def _room(result: Result, summary: dict[str, Any], key: str, tail: str) -> Deriv
         return Derivation(Term(name, summary[key][tail], "B"), f"Of the fullest chip. {sentence}", memory, capacity)
     if key == "chips":
         how = "As many as were asked for" if run.options.chips else "The fewest that hold the run in the ways allowed"
-        ways = {"Tensor parallel": run.split.tp, "Pipeline": run.split.pp, "Data parallel": run.split.dp}
+        ways = {"Tensor parallel": run.plan.tp, "Pipeline": run.plan.pp, "Data parallel": run.plan.dp}
         terms = (*(Term(name, count, "ways") for name, count in ways.items()), *memory)
         return Derivation(
             Term("Chips", summary[key], "chips"), f"{how}. The bytes are the fullest chip's.", terms, capacity
@@ -288,7 +305,7 @@ def derive_part(result: Result, found: Explanation, part: Part) -> Derivation:
         Term(found.title, found.total_ps * 1e-12, "s"),
         Term("This part of it", part.time_ps / found.total_ps, "%"),
     )
-    used = inputs(result.run.chip, *setting_figures(result.run, part.cause, found.stages))
+    used = inputs(result.run.chip, *setting_figures(result.run, part.cause, found.kernel_runs))
     return Derivation(Term(part.name, part.time_ps * 1e-12, "s"), sentence, terms, used)
 
 

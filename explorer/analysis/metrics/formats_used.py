@@ -27,11 +27,11 @@ def arithmetic_shares(run: Run) -> dict[str, float]:
     """Of the matrix work, by format, with the run's own first."""
     flops = {run.formats.arithmetic: 0.0}
     if run.formats.wide:
-        for slot in run.slots:
-            work = slot.stage.work
+        for scheduled in run.timeline:
+            work = scheduled.kernel_run.work
             if work.flops:
                 name = work.formats.arithmetic
-                flops[name] = flops.get(name, 0) + work.flops * times_run(run, slot)
+                flops[name] = flops.get(name, 0) + work.flops * times_run(run, scheduled)
     total = sum(flops.values())
     return {name: own / total for name, own in flops.items()} if total else {run.formats.arithmetic: 1.0}
 

@@ -45,7 +45,7 @@ def table_size(run: Run, dtype: str) -> str:
 def describe_tables(run: Run) -> Topic | None:
     if not (tables := run.partition.tables):
         return None
-    memory, chips = (run.chip.dram.label or "SRAM"), run.split.tp
+    memory, chips = (run.chip.dram.label or "SRAM"), run.plan.tp
     place = f"the {memory} of {'one chip' if chips == 1 else f'{chips:,} chips'}"
     if hosted_bytes := run.partition.hosted_bytes:
         place += f", but for {format_bytes(hosted_bytes)} a chip in the host"

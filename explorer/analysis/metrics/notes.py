@@ -8,20 +8,20 @@ from explorer.units.display import counted, format_bytes, format_share, format_s
 
 def running_requests(run: Run) -> int:
     sizes = run.partition.sizes
-    return min((sizes.running or sizes.batch) * run.split.dp * run.split.micro_batches, run.sizes.batch)
+    return min((sizes.running or sizes.batch) * run.plan.dp * run.plan.micro_batches, run.sizes.batch)
 
 
 def list_notes(run: Run, times: dict[str, float]) -> list[str]:
     """`times` is as `plans.divide_time` gives it."""
-    notes, pp = [], run.split.pp
+    notes, pp = [], run.plan.pp
     if (mean_share := mean_clock(run)) < 0.995:
         cap, clock = run.chip.figures["power_cap"].text, format_si(run.chip.clock_hz * mean_share, "Hz")
         full = run.chip.figures["clock"].text
         notes.append(f"The {cap} cap holds the clock to a mean of {clock}, of {full}. --set power_cap=… moves it.")
-    if run.split.chunks > 1:
-        notes.append(f"A prompt passes through the pipeline in {run.split.chunks:,} chunks, which follow each other.")
+    if run.plan.chunks > 1:
+        notes.append(f"A prompt passes through the pipeline in {run.plan.chunks:,} chunks, which follow each other.")
     if pp > 1:
-        flying = f"{run.split.micro_batches:,} micro-batches are" if run.split.micro_batches > 1 else "One batch is"
+        flying = f"{run.plan.micro_batches:,} micro-batches are" if run.plan.micro_batches > 1 else "One batch is"
         idle = format_share(times["bubble_s"] / run.latency_s)
         notes.append(f"{flying} in flight, and the mean of the {pp} pipeline stages is idle for {idle} of the time.")
     if times["host_wait_s"]:

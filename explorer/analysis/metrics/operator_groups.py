@@ -10,7 +10,7 @@ import numpy as np
 from explorer.analysis.metrics.operators import times_run
 from explorer.hardware.machine import Unit
 from explorer.plan.kernels import Exchange, Work
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 from explorer.simulation.run import Run
 
 
@@ -21,15 +21,19 @@ class Group(NamedTuple):
     link_share: float  # of that time, in which the busiest NoC link carries
 
 
-def total_group(run: Run, slots: Iterable[int]) -> Group:
-    machine, chosen, counts = run.machine, [run.slots[at] for at in slots], defaultdict[Stage, float](float)
-    for slot in chosen:
-        counts[slot.stage] += times_run(run, slot) / run.split.pp
+def total_group(run: Run, operator_ids: Iterable[int]) -> Group:
+    machine, chosen, counts = (
+        run.machine,
+        [run.timeline[at] for at in operator_ids],
+        defaultdict[KernelRun, float](float),
+    )
+    for scheduled in chosen:
+        counts[scheduled.kernel_run] += times_run(run, scheduled) / run.plan.pp
     time_ps, working_ps, busy_ps = 0.0, 0.0, np.zeros(len(machine.resources))
-    for stage, count in counts.items():
-        own_ps = stage.totals.usage["busy_ps"] * count
+    for kernel_run, count in counts.items():
+        own_ps = kernel_run.totals.usage["busy_ps"] * count
         working_ps += max(own_ps[machine.units[unit]].mean() for unit in (Unit.MATRIX, Unit.VECTOR))
-        time_ps, busy_ps = time_ps + stage.duration_ps * count, busy_ps + own_ps
+        time_ps, busy_ps = time_ps + kernel_run.duration_ps * count, busy_ps + own_ps
     link_ps, whole_ps = busy_ps[machine.of_unit(Unit.NOC)].max(initial=0), time_ps or 1
     return Group(len(chosen), time_ps, max(1 - working_ps / whole_ps, 0), min(link_ps / whole_ps, 1))
 
@@ -45,9 +49,9 @@ def _kind(work: Work) -> str:
 
 def group_by_kind(run: Run) -> dict[str, Group]:
     """The longest first."""
-    kinds = {stage: _kind(stage.work) for stage in {slot.stage for slot in run.slots}}
+    kinds = {kernel_run: _kind(kernel_run.work) for kernel_run in {scheduled.kernel_run for scheduled in run.timeline}}
     members = defaultdict[str, list[int]](list)
-    for at, slot in enumerate(run.slots):
-        members[kinds[slot.stage]].append(at)
-    groups = {kind: total_group(run, slots) for kind, slots in members.items()}
+    for at, scheduled in enumerate(run.timeline):
+        members[kinds[scheduled.kernel_run]].append(at)
+    groups = {kind: total_group(run, operator_ids) for kind, operator_ids in members.items()}
     return dict(sorted(groups.items(), key=lambda pair: -pair[1].time_ps))

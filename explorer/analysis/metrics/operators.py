@@ -9,7 +9,7 @@ from explorer.analysis.bottleneck.causes import level_of
 from explorer.analysis.result import Result
 from explorer.plan.lowering.energy import Component
 from explorer.plan.parallel.hosts import training_input_bytes
-from explorer.simulation.run import Run, Slot
+from explorer.simulation.run import Run, ScheduledOperator
 from explorer.workload.graph import Layer, MatMul
 
 MOST_OPERATORS_LISTED = 50_000
@@ -29,24 +29,26 @@ class Figures(NamedTuple):
 _FIGURES: WeakKeyDictionary[Result, list[Figures]] = WeakKeyDictionary()
 
 
-def repeats(run: Run, slot: Slot) -> Fraction | int:
-    return run.partition.layers[slot.layer].repeats
+def repeats(run: Run, scheduled: ScheduledOperator) -> Fraction | int:
+    return run.partition.layers[scheduled.layer].repeats
 
 
-def passes(run: Run, slot: Slot) -> int:
-    layer = run.partition.layers[slot.layer]
-    return 1 if layer.step == "update" else run.split.micro_batches * layer.chunks
+def passes(run: Run, scheduled: ScheduledOperator) -> int:
+    layer = run.partition.layers[scheduled.layer]
+    return 1 if layer.step == "update" else run.plan.micro_batches * layer.chunks
 
 
-def times_run(run: Run, slot: Slot) -> float:
+def times_run(run: Run, scheduled: ScheduledOperator) -> float:
     """How often the slot counts in the run's time, with all its repeats and micro-batches."""
-    return float(repeats(run, slot)) * passes(run, slot)
+    return float(repeats(run, scheduled)) * passes(run, scheduled)
 
 
 def mean_clock(run: Run) -> float:
     """As a share of the full clock, while operators run."""
-    times_ps = [slot.stage.duration_ps * times_run(run, slot) for slot in run.slots]
-    slowed_ps = sum(time_ps * slot.stage.clock_share for time_ps, slot in zip(times_ps, run.slots, strict=True))
+    times_ps = [scheduled.kernel_run.duration_ps * times_run(run, scheduled) for scheduled in run.timeline]
+    slowed_ps = sum(
+        time_ps * scheduled.kernel_run.clock_share for time_ps, scheduled in zip(times_ps, run.timeline, strict=True)
+    )
     return slowed_ps / (sum(times_ps) or 1)
 
 
@@ -64,35 +66,39 @@ def _chips_worth(whole: Layer, shard: Layer, chips: int) -> tuple[float, float]:
 
 def loaded_bytes(run: Run) -> int:
     """What the hosts send behind a training step, as no operator of its own."""
-    chips = run.split.tp * run.split.dp
-    return training_input_bytes(run.model, run.partition, run.formats) * chips * run.split.micro_batches
+    chips = run.plan.tp * run.plan.dp
+    return training_input_bytes(run.model, run.partition, run.formats) * chips * run.plan.micro_batches
 
 
-def slot_figures(result: Result) -> list[Figures]:
+def operator_figures(result: Result) -> list[Figures]:
     if result not in _FIGURES:
         _FIGURES[result] = _work_out_figures(result)
     return _FIGURES[result]
 
 
 def _work_out_figures(result: Result) -> list[Figures]:
-    run, split, sizes, figures = result.run, result.run.split, result.run.partition.sizes, []
+    run, plan, sizes, figures = result.run, result.run.plan, result.run.partition.sizes, []
     # A team is the replicas that share a set of experts, working on one micro-batch each.
     teams = Fraction(run.sizes.batch, sizes.batch * sizes.sharing.busy_replicas)
-    busy_ps = sum(slot.stage.duration_ps * times_run(run, slot) for slot in run.slots)
-    static_j_per_ps = split.chips * run.chip.energy.static_w * run.latency_s / busy_ps
+    busy_ps = sum(scheduled.kernel_run.duration_ps * times_run(run, scheduled) for scheduled in run.timeline)
+    static_j_per_ps = plan.chips * run.chip.energy.static_w * run.latency_s / busy_ps
     known: dict[tuple[object, ...], Figures] = {}
-    for slot in run.slots:
-        stage, whole, shard = slot.stage, result.whole_layers[slot.layer], run.partition.layers[slot.layer]
-        key = (stage, id(whole.operators), id(shard.operators), shard.step, shard.chunks)
+    for scheduled in run.timeline:
+        kernel_run, whole, shard = (
+            scheduled.kernel_run,
+            result.whole_layers[scheduled.layer],
+            run.partition.layers[scheduled.layer],
+        )
+        key = (kernel_run, id(whole.operators), id(shard.operators), shard.step, shard.chunks)
         if key not in known:
-            totals, is_update = result.totals[stage], shard.step == "update"
-            runs = split.tp * (split.dp if is_update else math.ceil(teams * sizes.sharing.busy_replicas))
+            totals, is_update = result.totals[kernel_run], shard.step == "update"
+            runs = plan.tp * (plan.dp if is_update else math.ceil(teams * sizes.sharing.busy_replicas))
             runs *= shard.chunks
             moving, computing = float(runs), float(runs)
-            if stage.work.is_routed:
-                worth = _chips_worth(whole, shard, split.tp * split.expert_replicas)
+            if kernel_run.work.is_routed:
+                worth = _chips_worth(whole, shard, plan.tp * plan.expert_replicas)
                 moving, computing = (chips * math.ceil(teams) * shard.chunks for chips in worth)
-            in_units_j = float(stage.energy_j[[Component.MATRIX, Component.VECTOR]].sum())
+            in_units_j = float(kernel_run.energy_j[[Component.MATRIX, Component.VECTOR]].sum())
             useful = Fraction(whole.flops * (not whole.is_recomputed), max(shard.flops, 1))
             known[key] = Figures(
                 totals.flops * useful * (1 if is_update else teams),
@@ -101,8 +107,8 @@ def _work_out_figures(result: Result) -> list[Figures]:
                 totals.link_bytes * runs,
                 totals.host_bytes * runs,
                 in_units_j * computing
-                + (float(stage.energy_j.sum()) - in_units_j) * moving
-                + static_j_per_ps * stage.duration_ps * passes(run, slot),
+                + (float(kernel_run.energy_j.sum()) - in_units_j) * moving
+                + static_j_per_ps * kernel_run.duration_ps * passes(run, scheduled),
             )
         figures.append(known[key])
     figures[0] = figures[0]._replace(host_traffic_bytes=figures[0].host_traffic_bytes + loaded_bytes(run))
@@ -110,52 +116,54 @@ def _work_out_figures(result: Result) -> list[Figures]:
 
 
 def _describe(result: Result, index: int, figures: Figures, is_folded: bool) -> dict[str, Any]:
-    run, slot = result.run, result.run.slots[index]
-    count, totals = passes(run, slot), result.totals[slot.stage]
+    run, scheduled = result.run, result.run.timeline[index]
+    count, totals = passes(run, scheduled), result.totals[scheduled.kernel_run]
     return {
         "name": result.operator_name(index),
-        "layer": run.partition.layers[slot.layer].name,
-        "pipeline_stage": run.partition.stages[slot.layer],
+        "layer": run.partition.layers[scheduled.layer].name,
+        "pipeline_stage": run.partition.stages[scheduled.layer],
         "micro_batch": 0,
         "start_s": 0.0,
-        "duration_s": slot.stage.duration_ps * 1e-12,
+        "duration_s": scheduled.kernel_run.duration_ps * 1e-12,
         "bound": totals.bound,
         "bound_cause": totals.cause.partition(".")[0],
         "bound_level": level_of(totals.cause),
-        "repeats": float(repeats(run, slot)) * (count if is_folded else 1),
+        "repeats": float(repeats(run, scheduled)) * (count if is_folded else 1),
         "matmul_flops": 0,
         **{key: round(value / count) for key, value in zip(Figures._fields[1:-1], figures[1:-1], strict=True)},
         "energy_j": figures.energy_j / count,
-        "hidden_communication_s": slot.hidden_ps * 1e-12,
-        "exposed_communication_s": slot.exposed_ps * 1e-12,
-        "algorithm": result.algorithm(slot.stage),
-        "clock_hz": run.chip.clock_hz * slot.stage.clock_share,
-        "fused": list(slot.stage.work.fused),
+        "hidden_communication_s": scheduled.hidden_ps * 1e-12,
+        "exposed_communication_s": scheduled.exposed_ps * 1e-12,
+        "algorithm": result.algorithm(scheduled.kernel_run),
+        "clock_hz": run.chip.clock_hz * scheduled.kernel_run.clock_share,
+        "fused": list(scheduled.kernel_run.work.fused),
     }
 
 
-def list_operators(result: Result, by_slot: bool = False) -> list[dict[str, Any]]:
+def list_operators(result: Result, by_operator: bool = False) -> list[dict[str, Any]]:
     """Each row is one run of an operator, on all the chips that run it together, and stands for `repeats` of them.
 
     Every micro-batch has rows of its own, in order of start, unless they are too many or `by_slot` is asked for.
     """
-    run, pipeline, figures = result.run, result.run.pipeline, slot_figures(result)
-    is_folded = by_slot or len(run.slots) * run.split.micro_batches * run.split.chunks > MOST_OPERATORS_LISTED
+    run, pipeline, figures = result.run, result.run.pipeline, operator_figures(result)
+    is_folded = by_operator or len(run.timeline) * run.plan.micro_batches * run.plan.chunks > MOST_OPERATORS_LISTED
     listed = []
     for step, segment in enumerate(pipeline.segments):
         from_ps, to_ps = pipeline.spans_ps[segment.sample]
-        starts_ps = pipeline.starts_ps[step, : 1 if is_folded else passes(run, run.slots[segment.slots[0]])].tolist()
-        for index in segment.slots:
-            offset_ps = run.slots[index].start_ps - segment.start_ps - from_ps
+        starts_ps = pipeline.starts_ps[
+            step, : 1 if is_folded else passes(run, run.timeline[segment.operator_ids[0]])
+        ].tolist()
+        for index in segment.operator_ids:
+            offset_ps = run.timeline[index].start_ps - segment.start_ps - from_ps
             listed += [
                 (from_ps + (start + offset_ps) % (to_ps - from_ps), index, at) for at, start in enumerate(starts_ps)
             ]
-    described = [_describe(result, index, figures[index], is_folded) for index in range(len(run.slots))]
+    described = [_describe(result, index, figures[index], is_folded) for index in range(len(run.timeline))]
     # Fractions of a FLOP are carried over from row to row, so that the rows add up.
-    shares = [own.matmul_flops / passes(run, slot) for own, slot in zip(figures, run.slots, strict=True)]
+    shares = [own.matmul_flops / passes(run, scheduled) for own, scheduled in zip(figures, run.timeline, strict=True)]
     scale = math.lcm(*{share.denominator for share in shares})
     scaled, rows, flops = [share.numerator * (scale // share.denominator) for share in shares], [], 0
-    for start_ps, index, micro_batch in listed if by_slot else sorted(listed):
+    for start_ps, index, micro_batch in listed if by_operator else sorted(listed):
         before, flops = flops, flops + scaled[index]
         own = {
             "micro_batch": micro_batch,
@@ -163,7 +171,7 @@ def list_operators(result: Result, by_slot: bool = False) -> list[dict[str, Any]
             "matmul_flops": flops // scale - before // scale,
         }
         rows.append(described[index] | own)
-    if (wait_ps := result.path.host_wait_ps) and not by_slot:
+    if (wait_ps := result.path.host_wait_ps) and not by_operator:
         blank = {key: type(value)() for key, value in rows[0].items()}
         times = {"start_s": (pipeline.duration_ps - wait_ps) * 1e-12, "duration_s": wait_ps * 1e-12, "repeats": 1.0}
         words = {"name": "Wait for the hosts", "layer": "Data loading", "bound": "host", "bound_cause": "host_wait"}

@@ -6,7 +6,7 @@ import numpy as np
 
 from explorer.analysis.result import Result
 from explorer.hardware.machine import Unit
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 
 
 class Roof(NamedTuple):
@@ -17,19 +17,19 @@ class Roof(NamedTuple):
 class Point(NamedTuple):
     """One distinct operator on one chip."""
 
-    stage: Stage
-    slots: list[int]
+    kernel_run: KernelRun
+    operator_ids: list[int]
     bound: str
     flops: int  # of the matrix units; for an operator that has none, the vector units' operations
     moved_bytes: tuple[int, ...]  # by roof
 
     @property
     def flops_per_s(self) -> float:
-        return self.flops / max(self.stage.duration_ps, 1) * 1e12
+        return self.flops / max(self.kernel_run.duration_ps, 1) * 1e12
 
     @property
     def time_ps(self) -> int:
-        return self.stage.duration_ps * len(self.slots)
+        return self.kernel_run.duration_ps * len(self.operator_ids)
 
     def intensity(self, roof: int) -> float:
         return self.flops / self.moved_bytes[roof] if self.moved_bytes[roof] else np.inf
@@ -49,22 +49,22 @@ def build_roofline(result: Result) -> Roofline:
     levels = []
     if machine.dram:
         levels.append((Roof(machine.dram.name, machine.dram.bytes_per_s), "amount", machine.of_unit(Unit.DRAM)))
-    if machine.store is not machine.tile_sram:
-        ports = machine.of_unit(Unit.SRAM) & np.isin(resources["node"], machine.store.nodes)
-        levels.append((Roof(machine.store.name, float(resources["rate"][ports].sum())), "amount", ports))
+    if machine.last_level is not machine.tile_sram:
+        ports = machine.of_unit(Unit.SRAM) & np.isin(resources["node"], machine.last_level.nodes)
+        levels.append((Roof(machine.last_level.name, float(resources["rate"][ports].sum())), "amount", ports))
     name = machine.tile_sram.name
     name = f"{run.chip.tiles.label} {name}" if any(roof.name == name for roof, *_ in levels) else name
     feeding = Roof(name, run.chip.tiles.sram_bytes_per_s * len(machine.tiles))
     levels.append((feeding, "fed_bytes", np.isin(resources["node"], machine.tiles)))
 
-    slots: dict[Stage, list[int]] = {}
-    for index, slot in enumerate(run.slots):
-        slots.setdefault(slot.stage, []).append(index)
+    operator_ids: dict[KernelRun, list[int]] = {}
+    for index, scheduled in enumerate(run.timeline):
+        operator_ids.setdefault(scheduled.kernel_run, []).append(index)
     points, is_vector = [], machine.of_unit(Unit.VECTOR)
-    for stage, totals in result.totals.items():
-        usage = stage.totals.usage
+    for kernel_run, totals in result.totals.items():
+        usage = kernel_run.totals.usage
         moved = tuple(sum(usage[field][members].tolist()) for _, field, members in levels)
         flops = totals.flops or sum(usage["work"][is_vector].tolist())
-        points.append(Point(stage, slots[stage], totals.bound, flops, moved))
-    peak = max(stage.work.formats.peak_flops_per_s(run.chip) for stage in slots)
+        points.append(Point(kernel_run, operator_ids[kernel_run], totals.bound, flops, moved))
+    peak = max(kernel_run.work.formats.peak_flops_per_s(run.chip) for kernel_run in operator_ids)
     return Roofline(peak, [roof for roof, *_ in levels], sorted(points, key=lambda point: -point.time_ps))

@@ -14,7 +14,7 @@ import numpy as np
 from explorer.engine.records import Rows
 from explorer.plan.kernels import Exchange
 from explorer.simulation.pipeline import HOSTS, Segment
-from explorer.simulation.run import Run, Slot
+from explorer.simulation.run import Run, ScheduledOperator
 
 PATH_PARTS = {
     "compute": "Computing",
@@ -74,7 +74,7 @@ def host_wait_ps(run: Run) -> int:
 
 def follow_path(run: Run) -> RunPath:
     pipeline = run.pipeline
-    own_runs, waited_runs = np.zeros(len(run.slots)), np.zeros(len(run.slots))
+    own_runs, waited_runs = np.zeros(len(run.timeline)), np.zeros(len(run.timeline))
     chips_passes = pipeline.passes[pipeline.passes["step"] != HOSTS]
     for sample, members in groupby(enumerate(pipeline.segments), key=lambda entry: entry[1].sample):
         segments = dict(members)
@@ -86,27 +86,36 @@ def follow_path(run: Run) -> RunPath:
         else:
             steps, waited = _chain(chips_passes[np.isin(chips_passes["step"], list(segments))]), {}
         for step in steps:
-            slots = segments[step].slots
-            own_runs[slots.start : slots.stop] += repeats
+            operator_ids = segments[step].operator_ids
+            own_runs[operator_ids.start : operator_ids.stop] += repeats
         for step, share in waited.items():
-            slots = segments[step].slots
-            waited_runs[slots.start : slots.stop] = repeats * share
+            operator_ids = segments[step].operator_ids
+            waited_runs[operator_ids.start : operator_ids.stop] = repeats * share
     return RunPath(own_runs.tolist(), waited_runs.tolist(), host_wait_ps(run))
 
 
-def _part_ps(slot: Slot, part: str) -> int:
+def _part_ps(scheduled: ScheduledOperator, part: str) -> int:
     """How much of one operator's time is `compute`, `communication` or `host`."""
-    work = slot.stage.work
+    work = scheduled.kernel_run.work
     if isinstance(work, Exchange) and work.pattern == "host":
-        return slot.stage.duration_ps if part == "host" else 0
-    return {"compute": slot.stage.duration_ps - slot.exposed_ps, "communication": slot.exposed_ps, "host": 0}[part]
+        return scheduled.kernel_run.duration_ps if part == "host" else 0
+    return {
+        "compute": scheduled.kernel_run.duration_ps - scheduled.exposed_ps,
+        "communication": scheduled.exposed_ps,
+        "host": 0,
+    }[part]
 
 
 def part_times_s(run: Run, path: RunPath, part: str) -> list[float]:
     """By slot, its time in one of PATH_PARTS. The wait for the hosts belongs to no slot."""
     if part == "waiting":
-        return [slot.stage.duration_ps * runs * 1e-12 for slot, runs in zip(run.slots, path.waited_runs, strict=True)]
-    return [_part_ps(slot, part) * runs * 1e-12 for slot, runs in zip(run.slots, path.own_runs, strict=True)]
+        return [
+            scheduled.kernel_run.duration_ps * runs * 1e-12
+            for scheduled, runs in zip(run.timeline, path.waited_runs, strict=True)
+        ]
+    return [
+        _part_ps(scheduled, part) * runs * 1e-12 for scheduled, runs in zip(run.timeline, path.own_runs, strict=True)
+    ]
 
 
 def critical_path_s(run: Run, path: RunPath) -> dict[str, float]:

@@ -7,8 +7,8 @@ import numpy as np
 
 from explorer.analysis.metrics.formats_used import checkpoint_notes, describe_formats, mean_peak_flops_per_s
 from explorer.analysis.metrics.notes import list_notes, running_requests
-from explorer.analysis.metrics.operators import Figures, list_operators, repeats, slot_figures, times_run
-from explorer.analysis.metrics.plans import describe_split, divide_time, list_plans
+from explorer.analysis.metrics.operators import Figures, list_operators, operator_figures, repeats, times_run
+from explorer.analysis.metrics.plans import describe_plan_counts, divide_time, list_plans
 from explorer.analysis.metrics.run_path import critical_path_s
 from explorer.analysis.result import Result
 from explorer.analysis.trace.curves import POWER_ROWS, peak_dynamic_power_w
@@ -19,7 +19,7 @@ from explorer.plan.kernels import Kernel
 from explorer.plan.lowering.blocks import Blocks
 from explorer.plan.memory.residency import most_held_bytes
 from explorer.plan.parallel.search import capacity_bytes
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 from explorer.simulation.run import Run
 from explorer.wording.conditions import list_conditions
 from explorer.workload.graph import divide_up
@@ -27,46 +27,49 @@ from explorer.workload.models import describe_sizes
 from explorer.workload.transformer.attention import new_tokens
 
 
-def _count_stages(run: Run) -> dict[tuple[int, Stage], float]:
+def _count_stages(run: Run) -> dict[tuple[int, KernelRun], float]:
     """How often each stage runs in each pipeline stage."""
-    counts: dict[tuple[int, Stage], float] = defaultdict(float)
-    for slot in run.slots:
-        counts[run.partition.stages[slot.layer], slot.stage] += times_run(run, slot)
+    counts: dict[tuple[int, KernelRun], float] = defaultdict(float)
+    for scheduled in run.timeline:
+        counts[run.partition.stages[scheduled.layer], scheduled.kernel_run] += times_run(run, scheduled)
     return counts
 
 
 def _matrix_cycles(run: Run) -> int:
     is_matrix, cycles = run.machine.of_unit(Unit.MATRIX), defaultdict[int, Any](int)
-    for (group, stage), count in _count_stages(run).items():
-        cycles[group] += stage.totals.usage["amount"][is_matrix] * count
+    for (group, kernel_run), count in _count_stages(run).items():
+        cycles[group] += kernel_run.totals.usage["amount"][is_matrix] * count
     return max(round(by_unit.max()) for by_unit in cycles.values())
 
 
 def _matrix_traffic(run: Run) -> dict[str, int]:
     """Elements between the matrix units and their SRAM, over all chips."""
-    totals, counts = np.zeros(3), defaultdict[Stage, float](float)
-    for (_, stage), count in _count_stages(run).items():
-        counts[stage] += count
-    for stage, count in counts.items():
-        if isinstance(stage.work, Kernel) and stage.tiling and stage.work.products:
-            blocks = Blocks(run.chip, stage.work, stage.tiling)
-            for product in stage.work.products:
+    totals, counts = np.zeros(3), defaultdict[KernelRun, float](float)
+    for (_, kernel_run), count in _count_stages(run).items():
+        counts[kernel_run] += count
+    for kernel_run, count in counts.items():
+        if isinstance(kernel_run.work, Kernel) and kernel_run.tiling and kernel_run.work.products:
+            blocks = Blocks(run.chip, kernel_run.work, kernel_run.tiling)
+            for product in kernel_run.work.products:
                 in_tiles = blocks.matrix_costs(product)[1:] @ blocks.repeats
-                totals += in_tiles.sum(axis=1) * count * run.split.tp * run.split.dp
+                totals += in_tiles.sum(axis=1) * count * run.plan.tp * run.plan.dp
     return dict(zip(("a_reads", "b_reads", "c_writes"), map(int, totals), strict=True))
 
 
 def _sram_peaks(run: Run) -> list[dict[str, Any]]:
-    machine, in_tile, in_store = run.machine, 0, 0
-    for stage, holdings in {
-        (slot.stage, id(slot.holdings)): (slot.stage, slot.holdings) for slot in run.slots
+    machine, in_tile, in_last_level = run.machine, 0, 0
+    for kernel_run, holdings in {
+        (scheduled.kernel_run, id(scheduled.holdings)): (scheduled.kernel_run, scheduled.holdings)
+        for scheduled in run.timeline
     }.values():
-        held_each = divide_up(most_held_bytes(holdings), len(machine.store.nodes))
-        in_store = max(in_store, held_each)
-        in_tile = max(in_tile, int(stage.totals.peak_bytes.max()) + held_each * (machine.store is machine.tile_sram))
+        held_each = divide_up(most_held_bytes(holdings), len(machine.last_level.nodes))
+        in_last_level = max(in_last_level, held_each)
+        in_tile = max(
+            in_tile, int(kernel_run.totals.peak_bytes.max()) + held_each * (machine.last_level is machine.tile_sram)
+        )
     return [
         {"level": level.name, "peak_bytes": peak, "capacity_bytes": level.bytes_each, "instances": len(level.nodes)}
-        for level, peak in zip(machine.sram_levels, (in_tile, in_store), strict=False)
+        for level, peak in zip(machine.sram_levels, (in_tile, in_last_level), strict=False)
     ]
 
 
@@ -102,9 +105,11 @@ def _rates(run: Run, latency_s: float) -> dict[str, float]:
 def summarise_totals(result: Result) -> dict[str, Any]:
     """The part that is quick to work out."""
     run, latency_s = result.run, result.run.latency_s
-    counted = Counter(zip(slot_figures(result), (repeats(run, slot) for slot in run.slots), strict=True))
+    counted = Counter(
+        zip(operator_figures(result), (repeats(run, scheduled) for scheduled in run.timeline), strict=True)
+    )
     totals: dict[str, Any] = {
-        key: sum(figures[at] * count * slots for (figures, count), slots in counted.items())
+        key: sum(figures[at] * count * operator_ids for (figures, count), operator_ids in counted.items())
         for at, key in enumerate(Figures._fields)
     }
     totals |= {key: round(totals[key]) for key in Figures._fields[:-1]}
@@ -112,23 +117,23 @@ def summarise_totals(result: Result) -> dict[str, Any]:
     for unit in ("token", "sample"):
         if rate := rates.get(f"{unit}s_per_s"):
             rates |= {f"energy_per_{unit}_j": power_w / rate, f"{unit}s_per_s_per_w": rate / power_w}
-    use = totals["matmul_flops"] / latency_s / (mean_peak_flops_per_s(run) * run.split.chips)
+    use = totals["matmul_flops"] / latency_s / (mean_peak_flops_per_s(run) * run.plan.chips)
     return {"latency_s": latency_s, **rates, **totals, "matrix_utilisation": use, "avg_power_w": power_w}
 
 
 def _energy_by_component(result: Result, total_j: float) -> dict[str, float]:
     """The dynamic part is divided as on the simulated chips."""
     run = result.run
-    static_j = run.chip.energy.static_w * run.split.chips * run.latency_s
-    dynamic = np.sum([stage.energy_j * count for (_, stage), count in _count_stages(run).items()], axis=0)
+    static_j = run.chip.energy.static_w * run.plan.chips * run.latency_s
+    dynamic = np.sum([kernel_run.energy_j * count for (_, kernel_run), count in _count_stages(run).items()], axis=0)
     parts = [static_j, *((total_j - static_j) * dynamic / (dynamic.sum() or 1)).tolist()]
     return dict(zip(POWER_ROWS, parts, strict=True))
 
 
 def summarise(result: Result) -> dict[str, Any]:
     run, times, totals = result.run, divide_time(result.run), summarise_totals(result)
-    chip, partition, split = run.chip, run.partition, run.split
-    working = split.tp * split.dp * min(split.micro_batches * split.chunks, split.pp)
+    chip, partition, plan = run.chip, run.partition, run.plan
+    working = plan.tp * plan.dp * min(plan.micro_batches * plan.chunks, plan.pp)
     return {
         "chip": chip.name,
         "settings": list(run.options.settings),
@@ -138,15 +143,15 @@ def summarise(result: Result) -> dict[str, Any]:
         "dtype": run.formats.arithmetic,
         "formats": describe_formats(run),
         **totals,
-        "chips": split.chips,
-        "plan": describe_split(split),
+        "chips": plan.chips,
+        "plan": describe_plan_counts(plan),
         **times,
         "critical_path_s": critical_path_s(run, result.path),
         "trust": assess(result),
         "matrix_cycles": _matrix_cycles(run),
         "matrix_sram_elements": _matrix_traffic(run),
         "energy_by_component_j": _energy_by_component(result, totals["energy_j"]),
-        "peak_power_w": peak_dynamic_power_w(result) * working + chip.energy.static_w * split.chips,
+        "peak_power_w": peak_dynamic_power_w(result) * working + chip.energy.static_w * plan.chips,
         "peak_power_window_s": PEAK_WINDOW_PS * 1e-12,
         "sram": _sram_peaks(run),
         "memory": partition.footprint._asdict() | {"capacity_bytes": capacity_bytes(run.machine)},

@@ -13,14 +13,14 @@ def _hops(recording: Recording) -> tuple[Rows, Rows]:
     """Each hop's two ends, and whether each flow ever takes it."""
     trace, flights = recording.trace, recording.flights
     ends = np.array([wire[:2] for wire in recording.machine.floorplan.wires])[trace.program.hops["link"]]
-    takes = np.zeros((len(recording.stage.flows), len(ends)), bool)
+    takes = np.zeros((len(recording.kernel_run.flows), len(ends)), bool)
     takes[trace.task_instructions["flow"][flights.task], flights.hop] = True
     return ends, takes
 
 
 def flows_named(recording: Recording, tensor: str) -> Rows:
     """By flow; all of them if there is no name."""
-    return np.array([tensor in ("", flow.name) for flow in recording.stage.flows], bool)
+    return np.array([tensor in ("", flow.name) for flow in recording.kernel_run.flows], bool)
 
 
 @lru_cache(maxsize=4)

@@ -13,7 +13,7 @@ from explorer.hardware.floorplan.graph import Role
 from explorer.hardware.machine import Unit
 from explorer.plan.memory.residency import Holding
 from explorer.runtime.caching import cached_method
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 from explorer.units.display import format_share, format_si, format_time
 
 _TITLES = {
@@ -40,9 +40,12 @@ class Shades(NamedTuple):
 
 def _span_joules(recording: Recording, spans: Rows) -> Rows:
     trace, tasks = recording.trace, recording.trace.tasks.take(spans["task"])
-    steps, variants = trace.program.instructions.take(tasks["instruction"]), trace.turns["last"][tasks["turn"]]
+    steps, variants = (
+        trace.program.instructions.take(tasks["instruction"]),
+        trace.iterations["last"][tasks["iteration"]],
+    )
     work, fed = (trace.program.amounts[steps[field], variants] for field in ("work", "feed"))
-    return np.add(*recording.stage.prices.joules(spans["resource"], spans["amount"], work, fed))
+    return np.add(*recording.kernel_run.prices.joules(spans["resource"], spans["amount"], work, fed))
 
 
 def _waits(recording: Recording) -> tuple[Rows, Rows, Rows]:
@@ -120,22 +123,27 @@ class Shader:
 
     def _mean(self, colouring: str, from_ps: int, to_ps: int) -> Rows:
         run, pieces = self.result.run, Counter[tuple[object, ...]]()
-        for slot in run.slots[run.slot_at(from_ps) : run.slot_at(to_ps - 1) + 1]:
-            span_ps = max(from_ps - slot.start_ps, 0), min(to_ps - slot.start_ps, slot.stage.duration_ps)
-            pieces[slot.stage, *span_ps, slot.holdings if colouring == "SRAM fill" else ()] += 1
+        for scheduled in run.timeline[run.operator_at(from_ps) : run.operator_at(to_ps - 1) + 1]:
+            span_ps = (
+                max(from_ps - scheduled.start_ps, 0),
+                min(to_ps - scheduled.start_ps, scheduled.kernel_run.duration_ps),
+            )
+            pieces[scheduled.kernel_run, *span_ps, scheduled.holdings if colouring == "SRAM fill" else ()] += 1
         totals = [count * self._over_stage(colouring, *piece) for piece, count in pieces.items()]
         return np.sum(totals, axis=0) / (to_ps - from_ps)
 
-    def _integral(self, colouring: str, stage: Stage, from_ps: int, to_ps: int, holdings: tuple[Holding, ...]) -> Rows:
+    def _integral(
+        self, colouring: str, kernel_run: KernelRun, from_ps: int, to_ps: int, holdings: tuple[Holding, ...]
+    ) -> Rows:
         """Over picoseconds, of what `_now` gives."""
-        usage, count = stage.totals.usage, len(self.machine.resources)
-        if to_ps - from_ps == stage.duration_ps and colouring in ("activity", "link load"):
+        usage, count = kernel_run.totals.usage, len(self.machine.resources)
+        if to_ps - from_ps == kernel_run.duration_ps and colouring in ("activity", "link load"):
             return usage["busy_ps"].astype(np.float64)
-        if to_ps - from_ps == stage.duration_ps and colouring == "power":
+        if to_ps - from_ps == kernel_run.duration_ps and colouring == "power":
             return 1e12 * np.add(
-                *stage.prices.joules(np.arange(count), usage["amount"], usage["work"], usage["fed_bytes"])
+                *kernel_run.prices.joules(np.arange(count), usage["amount"], usage["work"], usage["fed_bytes"])
             )
-        recording, times_ps = self.result.recording(stage), np.array([from_ps, to_ps])
+        recording, times_ps = self.result.recording(kernel_run), np.array([from_ps, to_ps])
         trace, spans = recording.trace, recording.trace.spans
         if colouring == "SRAM fill":
             # A change holds from its time to the end.
@@ -143,8 +151,11 @@ class Shader:
             end_ps = np.full(len(time_ps), time_ps.max(initial=0) + 1)
             totals = trace.accumulate(time_ps, end_ps, nodes, change_bytes * (end_ps - time_ps), self._nodes, times_ps)
             samples_ps = np.linspace(from_ps, to_ps, 2 * _HELD_SAMPLES + 1)[1::2].astype(np.int64)
-            held_bytes, store = recording.held_bytes(holdings, samples_ps).sum(axis=0).mean(), self.machine.store.nodes
-            totals[store, 1] += held_bytes * (to_ps - from_ps) / len(store)
+            held_bytes, last_level = (
+                recording.held_bytes(holdings, samples_ps).sum(axis=0).mean(),
+                self.machine.last_level.nodes,
+            )
+            totals[last_level, 1] += held_bytes * (to_ps - from_ps) / len(last_level)
         else:
             is_waiting = colouring == "waiting"
             start_ps, end_ps, row = (

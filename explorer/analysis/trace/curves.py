@@ -12,8 +12,8 @@ from explorer.analysis.trace.recording import Recording
 from explorer.engine.records import Rows
 from explorer.hardware.machine import Unit
 from explorer.plan.lowering.energy import Component
-from explorer.simulation.kernel_runs import Stage
-from explorer.simulation.run import Slot
+from explorer.simulation.kernel_runs import KernelRun
+from explorer.simulation.run import ScheduledOperator
 from explorer.workload.graph import Kind
 
 POWER_ROWS = ("static", *(component.name.lower() for component in Component))
@@ -30,14 +30,16 @@ def too_short_to_see_ps(edges_ps: Rows) -> int:
 
 def record_all(result: Result, from_ps: int, to_ps: int, is_wanted: Callable[[], bool]) -> bool:
     """The slow part of a first look at a stretch. Return False if it was given up."""
-    for stage in dict.fromkeys(result.run.slots[index].stage for index in result.slots_in(from_ps, to_ps)):
-        if not (result.has_been_recorded(stage) or is_wanted()):
+    for kernel_run in dict.fromkeys(
+        result.run.timeline[index].kernel_run for index in result.operators_in(from_ps, to_ps)
+    ):
+        if not (result.has_been_recorded(kernel_run) or is_wanted()):
             return False
-        result.buffer_means(stage)
+        result.buffer_means(kernel_run)
     return True
 
 
-def slots_at(result: Result, times_ps: Rows) -> Rows:
+def operators_at(result: Result, times_ps: Rows) -> Rows:
     return np.maximum(np.searchsorted(result.run.starts_ps, times_ps, side="right") - 1, 0)
 
 
@@ -45,27 +47,27 @@ def _mean_rates(
     result: Result,
     edges_ps: Rows,
     running_total: Callable[[Recording, Rows], Rows],
-    total: Callable[[Stage], Rows],
+    total: Callable[[KernelRun], Rows],
     even_ps: int,
 ) -> Rows:
     """Each distinct stage is asked once, for all the edges that fall in any of its repeats."""
-    run, slot_of = result.run, slots_at(result, edges_ps)
-    numbers: dict[Stage, int] = {}
-    slots = run.slots[slot_of[0] : slot_of[-1] + 1]
-    stage_of = np.array([numbers.setdefault(slot.stage, len(numbers)) for slot in slots])
-    local_ps, at = edges_ps - run.starts_ps[slot_of], slot_of - slot_of[0]
+    run, operator_of = result.run, operators_at(result, edges_ps)
+    numbers: dict[KernelRun, int] = {}
+    timeline = run.timeline[operator_of[0] : operator_of[-1] + 1]
+    stage_of = np.array([numbers.setdefault(scheduled.kernel_run, len(numbers)) for scheduled in timeline])
+    local_ps, at = edges_ps - run.starts_ps[operator_of], operator_of - operator_of[0]
     parts, wholes = [], []
-    for stage, number in numbers.items():
+    for kernel_run, number in numbers.items():
         here = np.flatnonzero(stage_of[at] == number)
-        times_ps = np.append(local_ps[here], stage.duration_ps)
-        if stage.duration_ps < even_ps or not local_ps[here].any():
-            totals = np.outer(total(stage), times_ps / max(stage.duration_ps, 1))
+        times_ps = np.append(local_ps[here], kernel_run.duration_ps)
+        if kernel_run.duration_ps < even_ps or not local_ps[here].any():
+            totals = np.outer(total(kernel_run), times_ps / max(kernel_run.duration_ps, 1))
         else:
-            totals = running_total(result.recording(stage), times_ps)
+            totals = running_total(result.recording(kernel_run), times_ps)
         parts.append((here, totals[:, :-1]))
         wholes.append(totals[:, -1])
-    by_slot = np.array(wholes)[stage_of]
-    running = (np.cumsum(by_slot, axis=0) - by_slot)[at].T
+    by_operator = np.array(wholes)[stage_of]
+    running = (np.cumsum(by_operator, axis=0) - by_operator)[at].T
     for here, totals in parts:
         running[:, here] += totals
     return np.maximum(np.diff(running, axis=1), 0) / np.maximum(np.diff(edges_ps), 1)
@@ -79,7 +81,7 @@ def busy_shares(result: Result, rows: Rows, edges_ps: Rows, even_ps: int = 0) ->
         result,
         edges_ps,
         lambda recording, times_ps: recording.busy_ps(rows, len(members), times_ps),
-        lambda stage: np.bincount(rows[has_row], stage.totals.usage["busy_ps"][has_row]),
+        lambda kernel_run: np.bincount(rows[has_row], kernel_run.totals.usage["busy_ps"][has_row]),
         even_ps,
     )
     return shares / np.maximum(members, 1)[:, None]
@@ -89,8 +91,8 @@ def amounts_per_s(result: Result, edges_ps: Rows) -> Rows:
     """By Unit: FLOP/s of the matrix units, and bytes a second of what carries them."""
     unit = result.run.machine.resources["unit"]
 
-    def total(stage: Stage) -> Rows:
-        usage = stage.totals.usage
+    def total(kernel_run: KernelRun) -> Rows:
+        usage = kernel_run.totals.usage
         return np.bincount(unit, np.where(unit < Unit.SRAM, usage["work"], usage["amount"]), len(Unit))
 
     return _mean_rates(result, edges_ps, Recording.amounts, total, 0) * 1e12
@@ -98,45 +100,45 @@ def amounts_per_s(result: Result, edges_ps: Rows) -> Rows:
 
 def power_w(result: Result, edges_ps: Rows, even_ps: int = 0) -> Rows:
     """Of one chip at work: static power, then a row for each Component."""
-    dynamic = _mean_rates(result, edges_ps, Recording.energy_j, lambda stage: stage.energy_j, even_ps) * 1e12
+    dynamic = _mean_rates(result, edges_ps, Recording.energy_j, lambda kernel_run: kernel_run.energy_j, even_ps) * 1e12
     return np.vstack([np.full(len(edges_ps) - 1, result.run.chip.energy.static_w), dynamic])
 
 
 def buffer_bytes(result: Result, edges_ps: Rows, even_ps: int = 0) -> Rows:
     """In all tiles' buffers, by Kind."""
 
-    def by_kind(stage: Stage, by_flow: Rows) -> Rows:
-        return np.eye(len(Kind))[:, [flow.kind for flow in stage.flows]] @ by_flow
+    def by_kind(kernel_run: KernelRun, by_flow: Rows) -> Rows:
+        return np.eye(len(Kind))[:, [flow.kind for flow in kernel_run.flows]] @ by_flow
 
     return _mean_rates(
         result,
         edges_ps,
-        lambda recording, times_ps: by_kind(recording.stage, recording.flow_byte_ps(times_ps)),
-        lambda stage: by_kind(stage, result.buffer_means(stage)) * stage.duration_ps,
+        lambda recording, times_ps: by_kind(recording.kernel_run, recording.flow_byte_ps(times_ps)),
+        lambda kernel_run: by_kind(kernel_run, result.buffer_means(kernel_run)) * kernel_run.duration_ps,
         even_ps,
     )
 
 
-def held_bytes(result: Result, slot: Slot, local_ps: Rows, even_ps: int = 0) -> Rows:
+def held_bytes(result: Result, scheduled: ScheduledOperator, local_ps: Rows, even_ps: int = 0) -> Rows:
     """A row for each holding of a slot."""
-    if slot.stage.duration_ps >= even_ps:
-        return result.recording(slot.stage).held_bytes(slot.holdings, local_ps)
-    start, end = np.array([holding[2:4] for holding in slot.holdings], float).reshape(-1, 2).T[..., None]
-    return start + (end - start) * (local_ps / max(slot.stage.duration_ps, 1))
+    if scheduled.kernel_run.duration_ps >= even_ps:
+        return result.recording(scheduled.kernel_run).held_bytes(scheduled.holdings, local_ps)
+    start, end = np.array([holding[2:4] for holding in scheduled.holdings], float).reshape(-1, 2).T[..., None]
+    return start + (end - start) * (local_ps / max(scheduled.kernel_run.duration_ps, 1))
 
 
-def store_bytes(result: Result, edges_ps: Rows, even_ps: int = 0) -> Rows:
+def last_level_bytes(result: Result, edges_ps: Rows, even_ps: int = 0) -> Rows:
     """Of resident tensors, by Kind, in the middle of each bin."""
     run, times_ps = result.run, (edges_ps[:-1] + edges_ps[1:]) // 2
-    slot_of = slots_at(result, times_ps)
-    groups: dict[object, tuple[Slot, list[int]]] = {}
-    for at, index in enumerate(slot_of.tolist()):
-        slot = run.slots[index]
-        groups.setdefault((slot.stage, id(slot.holdings)), (slot, []))[1].append(at)
+    operator_of = operators_at(result, times_ps)
+    groups: dict[object, tuple[ScheduledOperator, list[int]]] = {}
+    for at, index in enumerate(operator_of.tolist()):
+        scheduled = run.timeline[index]
+        groups.setdefault((scheduled.kernel_run, id(scheduled.holdings)), (scheduled, []))[1].append(at)
     held = np.zeros((len(Kind), len(times_ps)))
-    for slot, here in groups.values():
-        local_ps = times_ps[here] - run.starts_ps[slot_of[here]]
-        for holding, row in zip(slot.holdings, held_bytes(result, slot, local_ps, even_ps), strict=True):
+    for scheduled, here in groups.values():
+        local_ps = times_ps[here] - run.starts_ps[operator_of[here]]
+        for holding, row in zip(scheduled.holdings, held_bytes(result, scheduled, local_ps, even_ps), strict=True):
             held[holding.kind, here] += row
     return held
 
@@ -144,6 +146,6 @@ def store_bytes(result: Result, edges_ps: Rows, even_ps: int = 0) -> Rows:
 def peak_dynamic_power_w(result: Result) -> float:
     """Of one chip, over any of the engine's windows within an operator, or over the whole of a shorter one."""
     return max(
-        max(stage.totals.peak_w, float(stage.energy_j.sum()) / max(stage.duration_ps, 1) * 1e12)
-        for stage in result.totals
+        max(kernel_run.totals.peak_w, float(kernel_run.energy_j.sum()) / max(kernel_run.duration_ps, 1) * 1e12)
+        for kernel_run in result.totals
     )

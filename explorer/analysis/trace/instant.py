@@ -9,7 +9,7 @@ from explorer.analysis.result import Result
 from explorer.analysis.trace.recording import Flights, Recording
 from explorer.engine.records import Rows
 from explorer.hardware.machine import Memory, Unit
-from explorer.simulation.run import Run, Slot
+from explorer.simulation.run import Run, ScheduledOperator
 from explorer.workload.graph import Kind
 
 _FILLS_A_STRIDE = 8192  # the sum of all whole strides before an instant is kept for the next one
@@ -17,7 +17,7 @@ _FILLS_A_STRIDE = 8192  # the sum of all whole strides before an instant is kept
 
 @dataclass(frozen=True, eq=False)
 class Instant:
-    slot: Slot
+    scheduled: ScheduledOperator
     recording: Recording
     local_ps: int  # since the operator started
     simulated_ps: int
@@ -43,21 +43,21 @@ class Instant:
         return int(tiles[self.busy_units[Unit.MATRIX, tiles].argmax()])
 
     @property
-    def store_bytes(self) -> Rows:
+    def last_level_bytes(self) -> Rows:
         """By Kind, in the whole store."""
-        kinds = np.array([holding.kind for holding in self.slot.holdings], np.int64)
+        kinds = np.array([holding.kind for holding in self.scheduled.holdings], np.int64)
         return np.bincount(kinds, self.held_bytes, len(Kind))
 
     @property
     def loop_indices(self) -> tuple[int, ...] | None:
         """Of the turn that the slowest tile is in; None once all turns are over."""
         trace = self.recording.trace
-        turn = trace.unfolding.turn_at(self.local_ps)[0]
-        return trace.unfolding.loop_indices(turn, self.local_ps) if turn < len(trace.turns) else None
+        iteration = trace.unfolding.iteration_at(self.local_ps)[0]
+        return trace.unfolding.loop_indices(iteration, self.local_ps) if iteration < len(trace.iterations) else None
 
 
 @lru_cache(maxsize=4)
-def _turn(recording: Recording, from_ps: int, to_ps: int) -> tuple[Rows, Rows]:
+def _iteration(recording: Recording, from_ps: int, to_ps: int) -> tuple[Rows, Rows]:
     """The spans that touch a turn, and each resource's busy share of it."""
     spans = recording.trace.spans.take(recording.spans.touching(from_ps, to_ps))
     overlap_ps = np.minimum(spans["end_ps"], to_ps) - np.maximum(spans["start_ps"], from_ps)
@@ -74,14 +74,14 @@ _sum_earlier_fills = lru_cache(maxsize=4)(_sum_fills)
 
 def look_up(result: Result, time_ps: int) -> Instant:
     run = result.run
-    slot = run.slots[run.slot_at(time_ps)]
-    recording, local_ps = result.recording(slot.stage), time_ps - slot.start_ps
+    scheduled = run.timeline[run.operator_at(time_ps)]
+    recording, local_ps = result.recording(scheduled.kernel_run), time_ps - scheduled.start_ps
     trace, resources, nodes = recording.trace, run.machine.resources, len(run.machine.floorplan.nodes)
     now_ps = int(trace.unfolding.simulated_ps(np.array([local_ps]))[0])
 
-    _, turn_start_ps, turn_end_ps = trace.unfolding.turn_at(local_ps)
-    from_ps, to_ps = turn_start_ps - local_ps + now_ps, turn_end_ps - local_ps + now_ps
-    spans, load = _turn(recording, from_ps, to_ps)
+    _, iteration_start_ps, iteration_end_ps = trace.unfolding.iteration_at(local_ps)
+    from_ps, to_ps = iteration_start_ps - local_ps + now_ps, iteration_end_ps - local_ps + now_ps
+    spans, load = _iteration(recording, from_ps, to_ps)
     is_open = (spans["start_ps"] <= now_ps) & (now_ps < spans["end_ps"])
     task = np.full(len(resources), -1)
     task[spans["resource"][is_open]] = spans["task"][is_open]
@@ -99,34 +99,37 @@ def look_up(result: Result, time_ps: int) -> Instant:
     flying = recording.in_flight.touching(now_ps, now_ps)
     flights = Flights(*(column[flying] for column in recording.flights))
     progress = (now_ps - flights.start_ps) / (flights.end_ps - flights.start_ps)
-    held = recording.held_bytes(slot.holdings, np.array([local_ps]))[:, 0]
+    held = recording.held_bytes(scheduled.holdings, np.array([local_ps]))[:, 0]
     return Instant(
-        slot, recording, local_ps, now_ps, task, load, wait, buffers.reshape(nodes, -1), held, flights, progress
+        scheduled, recording, local_ps, now_ps, task, load, wait, buffers.reshape(nodes, -1), held, flights, progress
     )
 
 
 def busy_resources(result: Result, time_ps: int) -> Rows:
     """A small part of `look_up`, for pictures of many stages at once."""
-    slot = result.run.slots[result.run.slot_at(time_ps)]
-    recording = result.recording(slot.stage)
-    now_ps = int(recording.trace.unfolding.simulated_ps(np.array([time_ps - slot.start_ps]))[0])
+    scheduled = result.run.timeline[result.run.operator_at(time_ps)]
+    recording = result.recording(scheduled.kernel_run)
+    now_ps = int(recording.trace.unfolding.simulated_ps(np.array([time_ps - scheduled.start_ps]))[0])
     return recording.trace.spans["resource"][recording.spans.touching(now_ps, now_ps)]
 
 
 def fill_levels(run: Run, instant: Instant) -> list[tuple[Memory, Rows]]:
     """Each level's bytes, by node and Kind. Of DRAM, activations are not counted."""
-    machine, store = run.machine, run.machine.store
-    in_tiles, in_store = instant.buffer_bytes[machine.tiles], instant.store_bytes / len(store.nodes)
-    if store is machine.tile_sram:
-        levels = [(store, in_tiles + in_store)]
+    machine, last_level = run.machine, run.machine.last_level
+    in_tiles, in_last_level = instant.buffer_bytes[machine.tiles], instant.last_level_bytes / len(last_level.nodes)
+    if last_level is machine.tile_sram:
+        levels = [(last_level, in_tiles + in_last_level)]
     else:
-        levels = [(machine.tile_sram, in_tiles), (store, in_store[None].repeat(len(store.nodes), axis=0))]
+        levels = [
+            (machine.tile_sram, in_tiles),
+            (last_level, in_last_level[None].repeat(len(last_level.nodes), axis=0)),
+        ]
     if machine.dram:
         footprint = run.partition.footprint
         stored, channels = np.zeros(len(Kind)), len(machine.dram.nodes)
         stored[Kind.WEIGHT], stored[Kind.CACHE] = footprint.weight_bytes, footprint.cache_bytes
         stored[Kind.OUTPUT] = footprint.training_bytes
-        for holding in instant.slot.holdings:
+        for holding in instant.scheduled.holdings:
             stored[holding.kind] -= holding.start_bytes * holding.is_pinned
         levels.append((machine.dram, (np.maximum(stored, 0) / channels)[None].repeat(channels, axis=0)))
     return levels

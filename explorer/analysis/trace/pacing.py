@@ -11,7 +11,7 @@ import numpy as np
 from explorer.analysis.trace.recording import Recording
 from explorer.engine.records import Rows
 
-_TURNS_SHOWN = 6
+_ITERATIONS_SHOWN = 6
 _SAMPLES = 96  # in each stretch
 _SECONDS_A_FLIGHT, _FEWEST_SECONDS, _MOST_SECONDS = 0.8, 5.0, 10.0
 _STILL_WEIGHT = 0.08  # how much of the usual time a moment gets when no block is in flight
@@ -35,11 +35,17 @@ def _count_open(start_ps: Rows, end_ps: Rows, times_ps: Rows) -> Rows:
 
 def _stretches(recording: Recording) -> list[tuple[int, int]]:
     unfolding, duration_ps = recording.trace.unfolding, recording.trace.duration_ps
-    if recording.trace.turns["weight"].sum() <= _TURNS_SHOWN:
+    if recording.trace.iterations["weight"].sum() <= _ITERATIONS_SHOWN:
         return [(0, duration_ps)]
-    last_turn_ps = unfolding.turn_at(unfolding.turn_at(duration_ps)[1] - 1)[1]
-    turns = {unfolding.turn_at(last_turn_ps * at // (_TURNS_SHOWN - 1))[1:] for at in range(_TURNS_SHOWN - 1)}
-    return [*sorted(turn for turn in turns if turn[0] < last_turn_ps), (last_turn_ps, duration_ps)]
+    last_iteration_ps = unfolding.iteration_at(unfolding.iteration_at(duration_ps)[1] - 1)[1]
+    iterations = {
+        unfolding.iteration_at(last_iteration_ps * at // (_ITERATIONS_SHOWN - 1))[1:]
+        for at in range(_ITERATIONS_SHOWN - 1)
+    }
+    return [
+        *sorted(iteration for iteration in iterations if iteration[0] < last_iteration_ps),
+        (last_iteration_ps, duration_ps),
+    ]
 
 
 def pace(recording: Recording) -> Pace:

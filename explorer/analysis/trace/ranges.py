@@ -34,7 +34,7 @@ def total_range(result: Result, from_ps: int, to_ps: int) -> RangeTotals:
     busy[: len(shares)] = shares
     amounts = curves.amounts_per_s(result, edges_ps)[:, 0] * seconds
     energy_j = float(curves.power_w(result, edges_ps).sum()) * seconds
-    operators = len(result.slots_in(from_ps, to_ps))
+    operators = len(result.operators_in(from_ps, to_ps))
     return RangeTotals(to_ps - from_ps, operators, amounts, busy[: len(Unit)], energy_j, busy[len(Unit) :])
 
 
@@ -68,16 +68,19 @@ def range_facts(result: Result, totals: RangeTotals) -> list[tuple[str, str]]:
     return facts
 
 
-def search_slots(result: Result, text: str) -> Rows:
+def search_operators(result: Result, text: str) -> Rows:
     """The operators whose name, or the name of a tensor that they touch, contains the text."""
     wanted, run = text.strip().casefold(), result.run
     if not wanted:
         return np.zeros(0, np.int64)
-    stages = {
-        stage
-        for stage in result.totals
-        if any(wanted in flow.name.casefold() for flow in stage.flows if flow.action != "work")
+    kernel_runs = {
+        kernel_run
+        for kernel_run in result.totals
+        if any(wanted in flow.name.casefold() for flow in kernel_run.flows if flow.action != "work")
     }
     return np.flatnonzero(
-        [slot.stage in stages or wanted in result.operator_name(at).casefold() for at, slot in enumerate(run.slots)]
+        [
+            scheduled.kernel_run in kernel_runs or wanted in result.operator_name(at).casefold()
+            for at, scheduled in enumerate(run.timeline)
+        ]
     )

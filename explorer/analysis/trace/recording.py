@@ -10,7 +10,7 @@ from explorer.engine.trace import Trace
 from explorer.hardware.machine import Machine, Unit
 from explorer.plan.lowering.energy import Component
 from explorer.plan.memory.residency import Holding
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 
 _FILLING = ("read", "write", "prefetch", "evict")
 _INDEXED = 3  # a trace with all the indices below takes about this many times its own bytes
@@ -42,9 +42,9 @@ class Flights(NamedTuple):
 
 
 class Recording:
-    def __init__(self, machine: Machine, stage: Stage, trace: Trace) -> None:
-        self.machine, self.stage, self.trace = machine, stage, trace
-        self.flow_kinds = np.array([flow.kind for flow in stage.flows], np.int64)
+    def __init__(self, machine: Machine, kernel_run: KernelRun, trace: Trace) -> None:
+        self.machine, self.kernel_run, self.trace = machine, kernel_run, trace
+        self.flow_kinds = np.array([flow.kind for flow in kernel_run.flows], np.int64)
         self.size_bytes = _INDEXED * (trace.tasks.nbytes + trace.spans.nbytes + trace.fills.nbytes)
 
     @cached_property
@@ -82,7 +82,7 @@ class Recording:
         trace, chunks = self.trace, []
         spans = trace.spans[self.machine.of_unit(Unit.LINK_OUT)[trace.spans["resource"]]]
         actors = trace.task_instructions["actor"][spans["task"]]
-        for own in (spans[actors == sender] for sender in self.stage.senders):
+        for own in (spans[actors == sender] for sender in self.kernel_run.senders):
             tasks, task_of = np.unique(own["task"], return_inverse=True)
             rows = np.zeros(len(tasks), _CHUNK)
             rows["start_ps"], rows["size_bytes"] = trace.tasks["end_ps"][tasks], trace.tasks["amount"][tasks]
@@ -123,7 +123,7 @@ class Recording:
 
     @cached_property
     def _energy(self) -> tuple[Rows, Rows, Rows, Rows]:
-        trace, spans, prices = self.trace, self.trace.spans, self.stage.prices
+        trace, spans, prices = self.trace, self.trace.spans, self.kernel_run.prices
         work, fed = (trace.task_amounts(field)[spans["task"]] for field in ("work", "feed"))
         own, sram = prices.joules(spans["resource"], spans["amount"], work, fed)
         fed_spans = np.flatnonzero(sram)
@@ -132,7 +132,7 @@ class Recording:
         joules = np.concatenate([own, sram[fed_spans]])
         # A repeated window holds nearly, not exactly, the events of the turns that it stands for.
         curve_j = trace.accumulate(start_ps, end_ps, row, joules, len(Component), np.array([trace.duration_ps]))[:, 0]
-        scale = np.divide(self.stage.energy_j, curve_j, out=np.ones(len(Component)), where=curve_j > 0)
+        scale = np.divide(self.kernel_run.energy_j, curve_j, out=np.ones(len(Component)), where=curve_j > 0)
         return start_ps, end_ps, row, joules * scale[row]
 
     def energy_j(self, times_ps: Rows) -> Rows:
@@ -151,11 +151,11 @@ class Recording:
 
     def flow_byte_ps(self, times_ps: Rows) -> Rows:
         """Running integrals of the bytes in the tiles' buffers, by flow."""
-        return self.trace.accumulate(*self._buffer_levels, len(self.stage.flows), times_ps)
+        return self.trace.accumulate(*self._buffer_levels, len(self.kernel_run.flows), times_ps)
 
     @cached_property
     def _deliveries(self) -> tuple[list[str], tuple[Rows, Rows, Rows, Rows]]:
-        flows, steps = self.stage.flows, self.trace.task_instructions
+        flows, steps = self.kernel_run.flows, self.trace.task_instructions
         names = sorted({flow.name for flow in flows if flow.action in _FILLING})
         rows = np.array([names.index(flow.name) if flow.action in _FILLING else -1 for flow in flows])[steps["flow"]]
         is_delivery = (rows >= 0) & (steps["op"] == Op.MOVE)

@@ -9,18 +9,18 @@ import numpy as np
 from explorer.analysis.result import Result
 from explorer.engine.records import Rows
 from explorer.hardware.system.system import System
-from explorer.plan.collectives.algorithms import Phase
+from explorer.plan.collectives.algorithms import CollectivePhase
 from explorer.plan.collectives.network import list_traffic
 from explorer.plan.kernels import Exchange
-from explorer.plan.parallel.parallel_plan import Split
+from explorer.plan.parallel.parallel_plan import ParallelPlan
 from explorer.simulation.pipeline import HOSTS
-from explorer.simulation.run import Slot
+from explorer.simulation.run import ScheduledOperator
 
 _MOST_PAIRS_SHOWN, _MOST_CHUNKS_SHOWN = 2000, 3
 
 
 class StageState(NamedTuple):
-    slot: int = -1  # -1 in a bubble
+    operator_id: int = -1  # -1 in a bubble
     time_ps: int = 0  # the cursor that shows it
     micro_batch: int = 0
     bound: str = ""
@@ -43,13 +43,13 @@ class SystemInstant:
     ends: tuple[int, ...] = ()  # of a message between two chips, while all others are idle
 
     def is_idle(self, chips: Rows) -> Rows:
-        has_no_slot = np.array([stage.slot < 0 for stage in self.stages])[self.stage_of_chip[chips]]
-        return has_no_slot | (bool(self.ends) & ~np.isin(chips, self.ends))
+        has_no_operator = np.array([stage.operator_id < 0 for stage in self.stages])[self.stage_of_chip[chips]]
+        return has_no_operator | (bool(self.ends) & ~np.isin(chips, self.ends))
 
 
-def name_pieces(split: Split) -> tuple[str, int]:
+def name_pieces(plan: ParallelPlan) -> tuple[str, int]:
     """What passes through the pipeline, and how many of them."""
-    return "chunk" if split.chunks > 1 else "micro-batch", split.micro_batches * split.chunks
+    return "chunk" if plan.chunks > 1 else "micro-batch", plan.micro_batches * plan.chunks
 
 
 class _Routes(NamedTuple):
@@ -62,28 +62,30 @@ class _Routes(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def _route(system: System, split: Split, stage: int, phase: Phase, plane: int) -> _Routes:
-    firsts = np.arange(stage * split.stage_chips, split.chips, split.pp * split.stage_chips)
-    sources, targets, shares = list_traffic(phase, 0, split.stage_chips, _MOST_PAIRS_SHOWN // split.pp // len(firsts))
+def _route(system: System, plan: ParallelPlan, stage: int, phase: CollectivePhase, plane: int) -> _Routes:
+    firsts = np.arange(stage * plan.stage_chips, plan.chips, plan.pp * plan.stage_chips)
+    sources, targets, shares = list_traffic(phase, 0, plan.stage_chips, _MOST_PAIRS_SHOWN // plan.pp // len(firsts))
     sources, targets = ((firsts[:, None] + ends).ravel() for ends in (sources, targets))
     shares, (pair, link) = np.tile(shares, len(firsts)), system.route(sources, targets, plane)
     seconds = np.bincount(link, shares[pair], len(system.links)) / system.links["bytes_per_s"]
     lengths, used = np.bincount(pair), np.flatnonzero(seconds)
-    shown = slice(None, None, -(-len(sources) * split.pp // (2 * _MOST_PAIRS_SHOWN)) | 1)
+    shown = slice(None, None, -(-len(sources) * plan.pp // (2 * _MOST_PAIRS_SHOWN)) | 1)
     starts = np.cumsum(lengths) - lengths
     return _Routes(link, starts[shown], lengths[shown], shares[shown], used, seconds[used] / seconds.max())
 
 
-def _add_traffic(result: Result, stage: int, slot: Slot, local_ps: int, link_load: Rows) -> list[Transfers]:
-    run, way, transfers = result.run, slot.stage.way, []
-    assert way
-    recording = result.recording(slot.stage)
+def _add_traffic(
+    result: Result, stage: int, scheduled: ScheduledOperator, local_ps: int, link_load: Rows
+) -> list[Transfers]:
+    run, algorithm, transfers = result.run, scheduled.kernel_run.algorithm, []
+    assert algorithm
+    recording = result.recording(scheduled.kernel_run)
     now_ps = int(recording.trace.unfolding.simulated_ps(np.array([local_ps]))[0])
-    for phase, chunks in zip(way.phases, recording.chunks, strict=True):
+    for phase, chunks in zip(algorithm.phases, recording.chunks, strict=True):
         flying = chunks[(chunks["start_ps"] <= now_ps) & (now_ps < chunks["arrived_ps"])]
         if not len(flying):
             continue
-        routes = _route(run.system, run.split, stage, phase._replace(sent_bytes=0, summed_bytes=0), way.plane)
+        routes = _route(run.system, run.plan, stage, phase._replace(sent_bytes=0, summed_bytes=0), algorithm.plane)
         link_load[routes.used] += routes.loads * (now_ps < flying["sent_ps"]).any()
         for start_ps, _, arrived_ps, size_bytes in flying[:: -(-len(flying) // _MOST_CHUNKS_SHOWN)].tolist():
             along = routes.lengths * ((now_ps - start_ps) / (arrived_ps - start_ps))
@@ -94,31 +96,35 @@ def _add_traffic(result: Result, stage: int, slot: Slot, local_ps: int, link_loa
 
 def message_route(result: Result, now: SystemInstant) -> Rows:
     """The links between `now.ends`, in their order."""
-    way = result.run.slots[now.stages[0].slot].stage.way
-    assert way
-    phase = way.phases[0]._replace(sent_bytes=0, summed_bytes=0)
-    return _route(result.run.system, result.run.split, 0, phase, way.plane).links
+    algorithm = result.run.timeline[now.stages[0].operator_id].kernel_run.algorithm
+    assert algorithm
+    phase = algorithm.phases[0]._replace(sent_bytes=0, summed_bytes=0)
+    return _route(result.run.system, result.run.plan, 0, phase, algorithm.plane).links
 
 
 def look_up_system(result: Result, time_ps: int, micro_batch: int = 0) -> SystemInstant:
-    run, split, pipeline = result.run, result.run.split, result.run.pipeline
+    run, plan, pipeline = result.run, result.run.plan, result.run.pipeline
     system_ps, is_loading = pipeline.system_ps(time_ps, micro_batch), False
     ends: tuple[int, ...] = ()
-    stages, link_load = [StageState()] * split.pp, np.zeros(len(run.system.links))
+    stages, link_load = [StageState()] * plan.pp, np.zeros(len(run.system.links))
     transfers = [Transfers(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))]
     for stage, own_micro_batch, step, start_ps, _ in pipeline.passes_at(system_ps).tolist():
         if stage == HOSTS:
             is_loading = True
             continue
         cursor_ps = pipeline.segments[step].start_ps + system_ps - start_ps
-        index = run.slot_at(cursor_ps)
-        slot = run.slots[index]
-        stages[stage] = StageState(index, cursor_ps, own_micro_batch, result.totals[slot.stage].bound)
-        is_loading |= isinstance(slot.stage.work, Exchange) and slot.stage.work.pattern == "host"
-        if slot.stage.way:
-            transfers += _add_traffic(result, stage, slot, cursor_ps - slot.start_ps, link_load)
-            if split.pp == 1 and (phase := slot.stage.way.phases[0]).pattern == "shift" and phase.members == 1:
+        index = run.operator_at(cursor_ps)
+        scheduled = run.timeline[index]
+        stages[stage] = StageState(index, cursor_ps, own_micro_batch, result.totals[scheduled.kernel_run].bound)
+        is_loading |= isinstance(scheduled.kernel_run.work, Exchange) and scheduled.kernel_run.work.pattern == "host"
+        if scheduled.kernel_run.algorithm:
+            transfers += _add_traffic(result, stage, scheduled, cursor_ps - scheduled.start_ps, link_load)
+            if (
+                plan.pp == 1
+                and (phase := scheduled.kernel_run.algorithm.phases[0]).pattern == "shift"
+                and phase.members == 1
+            ):
                 ends = (0, phase.stride)
-    stage_of_chip = np.arange(split.chips) // split.stage_chips % split.pp
+    stage_of_chip = np.arange(plan.chips) // plan.stage_chips % plan.pp
     joined = Transfers(*map(np.concatenate, zip(*transfers, strict=True)))
     return SystemInstant(system_ps, stage_of_chip, stages, np.minimum(link_load, 1), joined, is_loading, ends)

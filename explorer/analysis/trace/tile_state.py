@@ -42,10 +42,10 @@ class UnitTask(NamedTuple):
 
 @lru_cache(maxsize=4)
 def _blocks(recording: Recording) -> Blocks:
-    stage = recording.stage
-    assert isinstance(stage.work, Kernel)
-    assert stage.tiling
-    return Blocks(recording.machine.chip, stage.work, stage.tiling)
+    kernel_run = recording.kernel_run
+    assert isinstance(kernel_run.work, Kernel)
+    assert kernel_run.tiling
+    return Blocks(recording.machine.chip, kernel_run.work, kernel_run.tiling)
 
 
 class TileRecord:
@@ -61,7 +61,7 @@ class TileRecord:
 
     def buffers(self, now_ps: int) -> list[Buffer]:
         own, fills = self._fills
-        fills, flows = fills[fills["time_ps"] <= now_ps], self.recording.stage.flows
+        fills, flows = fills[fills["time_ps"] <= now_ps], self.recording.kernel_run.flows
         held = np.bincount(np.searchsorted(own, fills["semaphore"]), fills["change_bytes"], len(own))
         return [
             Buffer(flows[row["flow"]], int(row["initial"]), int(held_bytes))
@@ -77,11 +77,11 @@ class TileRecord:
             frees = (steps["op"] == Op.RELEASE) & (steps["target"] == steps["target"][issue - 1])
             is_first_step = computes & np.isin(steps["actor"], steps["actor"][frees])
             issued, done = tasks[tasks["instruction"] == issue], tasks[is_first_step[tasks["instruction"]]]
-            _, at_issue, at_done = np.intersect1d(issued["turn"], done["turn"], return_indices=True)
+            _, at_issue, at_done = np.intersect1d(issued["iteration"], done["iteration"], return_indices=True)
             return issued["start_ps"][at_issue], done["end_ps"][at_done]
         return np.zeros(0), np.zeros(0)
 
-    def queued_turns(self, now_ps: int) -> int:
+    def queued_iterations(self, now_ps: int) -> int:
         start_ps, end_ps = self._commands
         return int(((start_ps <= now_ps) & (now_ps < end_ps)).sum())
 
@@ -104,8 +104,8 @@ class TileRecord:
         # A tile has an actor for each product, in their order.
         actors = np.unique(steps["actor"][(steps["op"] == Op.COMPUTE) & (steps["target"] == span["resource"])])
         product = blocks.kernel.products[int(np.searchsorted(actors, steps["actor"][task["instruction"]]))]
-        seat = np.searchsorted(free_tiles(self.machine, self.recording.stage.request.rider), self._place)
-        variant, chip = trace.turns["last"][task["turn"]], self.machine.chip
+        seat = np.searchsorted(free_tiles(self.machine, self.recording.kernel_run.request.overlapped), self._place)
+        variant, chip = trace.iterations["last"][task["iteration"]], self.machine.chip
         timed, real = (
             tuple(int(extents[dim][seat, variant] * extents[G][seat, variant]) for dim in product.axes)
             for extents in (blocks.timed_extents(), blocks.extents)

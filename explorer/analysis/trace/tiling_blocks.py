@@ -12,7 +12,7 @@ from explorer.hardware.machine import Machine
 from explorer.plan.kernels import Kernel
 from explorer.plan.lowering.blocks import Blocks
 from explorer.plan.lowering.kernel import free_tiles, worker_nodes
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 from explorer.workload.graph import Kind
 
 TO_DO, NEEDED_AGAIN, DONE, IN_FLIGHT = range(4)
@@ -29,7 +29,7 @@ class Cell(NamedTuple):
 class Progress(NamedTuple):
     """By tile at work."""
 
-    turn: Rows  # the real turn that it is on; all of them once it is through
+    iteration: Rows  # the real turn that it is on; all of them once it is through
     is_on: Rows  # whether it fetches or multiplies that turn's blocks
 
 
@@ -41,13 +41,15 @@ class DataflowCost(NamedTuple):
     c_writes: int
 
 
-def compare_dataflows(machine: Machine, stage: Stage) -> list[DataflowCost]:
+def compare_dataflows(machine: Machine, kernel_run: KernelRun) -> list[DataflowCost]:
     """By the matrix unit's closed form, with the stage's own blocks."""
-    assert stage.tiling and isinstance(stage.work, Kernel)
+    assert kernel_run.tiling and isinstance(kernel_run.work, Kernel)
     costs = []
     for dataflow in DATAFLOWS:
-        blocks = Blocks(machine.chip, stage.work, stage.tiling._replace(dataflow=dataflow))
-        by_tile = np.sum([blocks.matrix_costs(product) @ blocks.repeats for product in stage.work.products], axis=0)
+        blocks = Blocks(machine.chip, kernel_run.work, kernel_run.tiling._replace(dataflow=dataflow))
+        by_tile = np.sum(
+            [blocks.matrix_costs(product) @ blocks.repeats for product in kernel_run.work.products], axis=0
+        )
         costs.append(DataflowCost(dataflow, int(by_tile[0].max()), *(int(total) for total in by_tile[1:].sum(axis=1))))
     return costs
 
@@ -55,16 +57,16 @@ def compare_dataflows(machine: Machine, stage: Stage) -> list[DataflowCost]:
 class BlockMap:
     """A cell is one block or, where M, N or K has more than its `most_cells`, a run of them. It shows one group."""
 
-    def __init__(self, machine: Machine, stage: Stage, most_cells: tuple[int, int, int]) -> None:
-        assert stage.tiling and isinstance(stage.work, Kernel)
-        self.kernel, self.tiling = stage.work, stage.tiling
+    def __init__(self, machine: Machine, kernel_run: KernelRun, most_cells: tuple[int, int, int]) -> None:
+        assert kernel_run.tiling and isinstance(kernel_run.work, Kernel)
+        self.kernel, self.tiling = kernel_run.work, kernel_run.tiling
         self.blocks = blocks = Blocks(machine.chip, self.kernel, self.tiling)
-        seats = free_tiles(machine, stage.request.rider)[: blocks.count]
+        seats = free_tiles(machine, kernel_run.request.overlapped)[: blocks.count]
         self.nodes = worker_nodes(machine, self.kernel)[seats].reshape(self.tiling.splits)
         self._last_ends = [np.cumsum(blocks.last_extents(dim)) for dim in (G, M, N, K)]
         self.counts = [
-            (turns - 1) * split + int(np.count_nonzero(blocks.last_extents(dim)))
-            for dim, (turns, split) in enumerate(zip(blocks.turns, self.tiling.splits, strict=True))
+            (iterations - 1) * split + int(np.count_nonzero(blocks.last_extents(dim)))
+            for dim, (iterations, split) in enumerate(zip(blocks.iterations, self.tiling.splits, strict=True))
         ]
         # For each dimension, the first block of each cell, and the end.
         self.edges = [
@@ -88,7 +90,7 @@ class BlockMap:
 
     def elements(self, dim: int, cell: int) -> range:
         split, size = self.tiling.splits[dim], self.tiling.blocks[dim]
-        full = (self.blocks.turns[dim] - 1) * split
+        full = (self.blocks.iterations[dim] - 1) * split
         first, end = (
             block * size if block <= full else full * size + int(self._last_ends[dim][block - full - 1])
             for block in self.edges[dim][cell : cell + 2].tolist()
@@ -122,41 +124,45 @@ class BlockMap:
     def progress(self, instant: Instant) -> Progress:
         trace, count, now_ps = instant.recording.trace, self.blocks.count, instant.simulated_ps
         if (indices := instant.loop_indices) is None:
-            return Progress(np.full(self.nodes.shape, math.prod(self.blocks.turns)), np.zeros(self.nodes.shape, bool))
-        slowest, lead = trace.unfolding.turn_at(instant.local_ps)[0], trace.program.lead
+            return Progress(
+                np.full(self.nodes.shape, math.prod(self.blocks.iterations)), np.zeros(self.nodes.shape, bool)
+            )
+        slowest, lead = trace.unfolding.iteration_at(instant.local_ps)[0], trace.program.lead
         tasks = instant.recording.main_tasks
-        tasks = tasks[(tasks["end_ps"] > now_ps) & (tasks["turn"] <= slowest + lead)]
+        tasks = tasks[(tasks["end_ps"] > now_ps) & (tasks["iteration"] <= slowest + lead)]
         actors = trace.program.instructions["actor"][tasks["instruction"]]
         tile = np.searchsorted(np.flatnonzero(trace.program.paces)[-count:], actors)
         ahead = np.full(count, lead + 1)
-        np.minimum.at(ahead, tile, tasks["turn"] - slowest)
+        np.minimum.at(ahead, tile, tasks["iteration"] - slowest)
         real = sum(index * self._strides[dim] for dim, index in zip(self.tiling.order, indices, strict=True))
         # The first buffer to be claimed is that of the first load, or of the first results.
         has_begun = trace.fills["time_ps"][0] <= now_ps
-        turn = np.minimum(real + np.minimum(ahead, lead), math.prod(self.blocks.turns))
-        return Progress(turn.reshape(self.nodes.shape), ((ahead <= lead) & has_begun).reshape(self.nodes.shape))
+        iteration = np.minimum(real + np.minimum(ahead, lead), math.prod(self.blocks.iterations))
+        return Progress(iteration.reshape(self.nodes.shape), ((ahead <= lead) & has_begun).reshape(self.nodes.shape))
 
-    def group_turn(self, progress: Progress, group: int) -> int:
+    def group_iteration(self, progress: Progress, group: int) -> int:
         last = (self.counts[G] - 1 - group) // self.tiling.splits[G]
-        return min(int(progress.turn[group].min()) // self._strides[G], max(last, 0))
+        return min(int(progress.iteration[group].min()) // self._strides[G], max(last, 0))
 
     def states(self, matrix: str, progress: Progress, group: int) -> Rows:
         """A cell of several blocks is in flight if any is, and otherwise as far on as its last."""
         down, across = AXES[matrix]
-        other, splits, turns = M + N + K - down - across, self.tiling.splits, self.blocks.turns
-        turn = self._facing(progress.turn[group], matrix) - self.group_turn(progress, group) * self._strides[G]
-        (row_turn, row_tile), (column_turn, column_tile) = (
+        other, splits, iterations = M + N + K - down - across, self.tiling.splits, self.blocks.iterations
+        iteration = (
+            self._facing(progress.iteration[group], matrix) - self.group_iteration(progress, group) * self._strides[G]
+        )
+        (row_iteration, row_tile), (column_iteration, column_tile) = (
             np.divmod(self.edges[dim][1:] - 1, splits[dim]) for dim in (down, across)
         )
-        first_use = row_turn[:, None] * self._strides[down] + column_turn * self._strides[across]
-        last_use = first_use + (turns[other] - 1) * self._strides[other]
-        slowest, fastest = (ends[row_tile][:, column_tile] for ends in (turn.min(axis=2), turn.max(axis=2)))
+        first_use = row_iteration[:, None] * self._strides[down] + column_iteration * self._strides[across]
+        last_use = first_use + (iterations[other] - 1) * self._strides[other]
+        slowest, fastest = (ends[row_tile][:, column_tile] for ends in (iteration.min(axis=2), iteration.max(axis=2)))
         begun = IN_FLIGHT if matrix == "C" else NEEDED_AGAIN  # a block of sums stays in its tile until it is complete
         states = np.where(last_use < slowest, DONE, np.where(first_use < fastest, begun, TO_DO))
 
-        is_on = self._facing(progress.is_on[group], matrix) & (turn < self._strides[G])
+        is_on = self._facing(progress.is_on[group], matrix) & (iteration < self._strides[G])
         rows, columns = (
-            turn[is_on] // self._strides[dim] % turns[dim] * splits[dim] + places
+            iteration[is_on] // self._strides[dim] % iterations[dim] * splits[dim] + places
             for dim, places in zip((down, across), np.nonzero(is_on), strict=False)
         )
         exists = (rows < self.counts[down]) & (columns < self.counts[across])

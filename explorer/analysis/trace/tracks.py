@@ -41,7 +41,7 @@ def tile_rows(machine: Machine) -> Rows:
 def list_members(result: Result) -> dict[str, Rows]:
     """By track, the resources that the run uses: the NoC's busiest first, the others in the floorplan's order."""
     resources = result.run.machine.resources
-    busy_ps = sum(stage.totals.usage["busy_ps"] for stage in result.totals)
+    busy_ps = sum(kernel_run.totals.usage["busy_ps"] for kernel_run in result.totals)
     order = np.where(resources["unit"] == Unit.NOC, -busy_ps, resources["node"])
     used = np.flatnonzero(busy_ps)
     used = used[np.argsort(order[used], kind="stable")]
@@ -77,15 +77,17 @@ def _folded_values(result: Result, edges_ps: Rows, even_ps: int) -> dict[str, Ro
             "link": shares[[first + 1, *levels]].max(axis=0, keepdims=True),  # the chip's ports, or a level beyond them
             "noc": shares[first_hot:].max(axis=0, keepdims=True, initial=0),
             "tiles": np.stack(np.broadcast_arrays(shares[:count], shares[count:first])),
-            "sram": curves.store_bytes(result, edges_ps, even_ps) + curves.buffer_bytes(result, edges_ps, even_ps),
+            "sram": curves.last_level_bytes(result, edges_ps, even_ps) + curves.buffer_bytes(result, edges_ps, even_ps),
             "power": curves.power_w(result, edges_ps, even_ps),
         }
     )
 
 
 def _content(result: Result, edges_ps: Rows) -> object:
-    slots = [result.run.slots[index] for index in result.slots_in(edges_ps[0], edges_ps[-1])]
-    return (edges_ps - slots[0].start_ps).tobytes(), [(slot.stage, slot.holdings) for slot in slots]
+    timeline = [result.run.timeline[index] for index in result.operators_in(edges_ps[0], edges_ps[-1])]
+    return (edges_ps - timeline[0].start_ps).tobytes(), [
+        (scheduled.kernel_run, scheduled.holdings) for scheduled in timeline
+    ]
 
 
 def measure(

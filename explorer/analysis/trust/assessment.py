@@ -8,7 +8,7 @@ from explorer.analysis.trust.coverage import kind_of_work
 from explorer.analysis.trust.evidence import Evidence, find_evidence
 from explorer.hardware.chip import Chip
 from explorer.plan.lowering.energy import Component
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 from explorer.units.display import format_seconds, format_share
 from explorer.workload.uncosted import describe_essential, is_partial
 
@@ -37,23 +37,26 @@ def _factors(chip: Chip, end: int, doubted: tuple[str, ...]) -> dict[str, float]
     return factors
 
 
-def _varied_share(result: Result, stage: Stage, factors: dict[str, float]) -> float:
+def _varied_share(result: Result, kernel_run: KernelRun, factors: dict[str, float]) -> float:
     """Of a stage's time: the busiest resource, the rest as latency, and no less than the power cap allows."""
-    chip, busy = result.run.chip, result.totals[stage].busy
+    chip, busy = result.run.chip, result.totals[kernel_run].busy
     rest = max(1 - max(busy.values()), 0) * factors["latency"]
     busiest = max(
-        share * factors[kind] * (stage.clock_share if kind == "matrix" else 1) for kind, share in busy.items()
+        share * factors[kind] * (kernel_run.clock_share if kind == "matrix" else 1) for kind, share in busy.items()
     )
-    energy_j = stage.energy_j.sum() + stage.energy_j[Component.MATRIX] * (factors["power"] - 1)
-    return max(busiest + rest, energy_j / (chip.power_cap_w - chip.energy.static_w) / max(stage.duration_ps, 1) * 1e12)
+    energy_j = kernel_run.energy_j.sum() + kernel_run.energy_j[Component.MATRIX] * (factors["power"] - 1)
+    return max(
+        busiest + rest, energy_j / (chip.power_cap_w - chip.energy.static_w) / max(kernel_run.duration_ps, 1) * 1e12
+    )
 
 
 def _varied_range(result: Result, doubted: tuple[str, ...]) -> tuple[float, float]:
     run, weights = result.run, dict.fromkeys(result.totals, 0.0)
-    for slot in run.slots:
-        weights[slot.stage] += slot.stage.duration_ps * times_run(run, slot)
+    for scheduled in run.timeline:
+        weights[scheduled.kernel_run] += scheduled.kernel_run.duration_ps * times_run(run, scheduled)
     low, high = (
-        sum(weight * _varied_share(result, stage, factors) for stage, weight in weights.items()) / sum(weights.values())
+        sum(weight * _varied_share(result, kernel_run, factors) for kernel_run, weight in weights.items())
+        / sum(weights.values())
         for factors in (_factors(run.chip, 0, doubted), _factors(run.chip, 1, doubted))
     )
     return min(float(low), 1.0), max(float(high), 1.0)

@@ -66,7 +66,7 @@ def whole_of(run: Run) -> Piece:
     else:
         sizes = _model_sizes(run)
         traits |= {f"the {run.sizes.phase} phase"}
-    return Piece(work, traits, sizes | {"chips": run.split.chips})
+    return Piece(work, traits, sizes | {"chips": run.plan.chips})
 
 
 def unmeasured(piece: Piece, entry: Entry) -> list[str]:
@@ -109,12 +109,12 @@ def _traits_of_the_run(run: Run) -> frozenset[str]:
     is_single = isinstance(run.model, SingleOperator)
     holds = {
         "training": run.sizes.phase == "train",
-        "a pipeline": run.split.pp > 1,
+        "a pipeline": run.plan.pp > 1,
         "table lookups": any(layer.tables for layer in layers),
         "recurrences": any(layer.state_elements for layer in layers),
         "unfused kernels": not options.fusion and "GEMM" not in kind_of_work(run),
         "a pinned tiling": bool(options.tilings),
-        f"{options.collective} collectives": bool(options.collective) and run.split.chips > 1,
+        f"{options.collective} collectives": bool(options.collective) and run.plan.chips > 1,
         "activations kept in SRAM": options.resident == "activations",
         "all data kept in SRAM": options.resident == "all",
         "a product beside a collective": isinstance(run.model, SingleOperator) and run.model.beside is not None,

@@ -33,8 +33,8 @@ def find_evidence(run: Run) -> Evidence:
         return Evidence("parts", (known["serving"],))
     parts = parts_of(run)
     gaps = [gap for part in parts for gap in _gaps(part, known)]
-    if all(run.split.chips > entry["chips"][1] for entry in known.values() if entry["chips"]):
-        gaps.insert(0, size_words("chips", run.split.chips))
+    if all(run.plan.chips > entry["chips"][1] for entry in known.values() if entry["chips"]):
+        gaps.insert(0, size_words("chips", run.plan.chips))
     if not gaps and (not parts or _vector_share(run) > _MOST_VECTOR_SHARE):
         gaps.append("a run that is mostly vector work")
     if gaps:
@@ -54,9 +54,9 @@ def _as_served(whole: Piece) -> Piece:
 
 def _vector_share(run: Run) -> float:
     vector_ps = whole_ps = 0.0
-    for slot in run.slots:
-        time_ps = slot.stage.duration_ps * times_run(run, slot)
+    for scheduled in run.timeline:
+        time_ps = scheduled.kernel_run.duration_ps * times_run(run, scheduled)
         whole_ps += time_ps
-        if isinstance(slot.stage.work, Kernel) and not slot.stage.work.products:
+        if isinstance(scheduled.kernel_run.work, Kernel) and not scheduled.kernel_run.work.products:
             vector_ps += time_ps
     return vector_ps / max(whole_ps, 1)

@@ -84,7 +84,7 @@ def _measure(system: System, side: Side, basis: Basis) -> float:
 
 def _fill_budget(side: Side, runs: Runs, basis: Basis, budget: float) -> Footing:
     options, run = side.options, runs.result(side.options).run
-    chips, own = run.split.chips, _measure(run.system, side, basis)
+    chips, own = run.plan.chips, _measure(run.system, side, basis)
     most = min(run.chip.most_chips, MOST_CHIPS) // chips
     times = max(min(int(budget / own * (1 + 1e-9)), most), 1) if own else 1
     # A larger system may need switches that the small one does without.
@@ -106,7 +106,7 @@ def _fill_budget(side: Side, runs: Runs, basis: Basis, budget: float) -> Footing
 
 
 def _largest_batch(given: Options, runs: Runs, limit_s: float) -> Footing:
-    chips = runs.result(given).run.split.chips
+    chips = runs.result(given).run.plan.chips
 
     def with_batch(batch: int) -> Options:
         return given if batch == given.batch else replace(given, chips=chips, batch=batch)

@@ -48,7 +48,7 @@ def _needs(result: Result, capacity_bytes: int) -> dict[str, float]:
     parts = {"weight": whole.weight_bytes, "cache": whole.cache_bytes, "training": whole.training_bytes}
     needs: dict[str, float] = {f"{name}_bytes": size for name, size in parts.items()}
     needs |= {f"{name}_chips": size / capacity_bytes for name, size in parts.items()}
-    return needs | {"hosted_bytes": run.partition.hosted_bytes * run.split.chips}
+    return needs | {"hosted_bytes": run.partition.hosted_bytes * run.plan.chips}
 
 
 def _entry(side: Side, footing: Footing, runs: Runs) -> tuple[Result | None, dict[str, Any]]:

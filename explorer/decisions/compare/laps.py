@@ -52,7 +52,7 @@ def _whole_run(run: Run) -> Leg:
     for sample, segments in groupby(run.pipeline.segments, key=lambda segment: segment.sample):
         last, (from_ps, to_ps) = list(segments)[-1], run.pipeline.spans_ps[sample]
         cursors_ps.append(last.end_ps)
-        clocks_ps.append(clocks_ps[-1] + (to_ps - from_ps) * float(repeats(run, run.slots[last.slots[0]])))
+        clocks_ps.append(clocks_ps[-1] + (to_ps - from_ps) * float(repeats(run, run.timeline[last.operator_ids[0]])))
     return Leg(tuple(cursors_ps), tuple(one / (clocks_ps[-1] or 1) * run.latency_s * 1e12 for one in clocks_ps))
 
 

@@ -26,17 +26,20 @@ def layer_times(result: Result) -> dict[str, LayerTime]:
     """Along the path of one token or step, so they add up to the latency though stages work side by side."""
     run, layers = result.run, dict[str, LayerTime]()
     for at, layer in enumerate(run.partition.layers):
-        if not run.layer_slots[at]:
+        if not run.layer_operator_ids[at]:
             continue
         # Serving samples its steps at lengths that differ from side to side.
         is_sampled = run.sizes.phase == "serve"
         name = f"{layer.step.capitalize()} · {layer.name.partition(' · ')[2]}" if is_sampled else layer.name
         causes = layers.setdefault(name, LayerTime(result.layer_span_ps(at), {})).by_cause_s
-        for index in run.layer_slots[at]:
-            slot = run.slots[index]
+        for index in run.layer_operator_ids[at]:
+            scheduled = run.timeline[index]
             weight = result.path.own_runs[index] * 1e-12
-            own_ps = slot.stage.duration_ps - slot.exposed_ps
-            for cause, time_ps in ((result.totals[slot.stage].bound, own_ps), ("communication", slot.exposed_ps)):
+            own_ps = scheduled.kernel_run.duration_ps - scheduled.exposed_ps
+            for cause, time_ps in (
+                (result.totals[scheduled.kernel_run].bound, own_ps),
+                ("communication", scheduled.exposed_ps),
+            ):
                 causes[cause] = causes.get(cause, 0) + time_ps * weight
     waits_s = {"host_wait": result.path.host_wait_ps * 1e-12, "bubble": critical_path_s(run, result.path)["waiting"]}
     if sum(waits_s.values()) > 1e-6 * run.latency_s:

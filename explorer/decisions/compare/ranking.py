@@ -60,7 +60,7 @@ def rank(contenders: Sequence[Contender], basis: str) -> dict[str, Any]:
     }
 
 
-def _store_differently(contenders: Sequence[Contender]) -> bool:
+def _last_level_differently(contenders: Sequence[Contender]) -> bool:
     """By more than follows from each side's arithmetic."""
     stored, beyond_arithmetic = set(), set()
     for one in contenders:
@@ -78,7 +78,7 @@ def unlike(contenders: Sequence[Contender]) -> list[str]:
             notes.append(f"{one.label} has no {' or '.join(lacking)}, and runs {one.run['dtype'].upper()}.")
     if not notes and len(dtypes) > 1:
         notes.append("The sides compute in different formats.")
-    if _store_differently(contenders):
+    if _last_level_differently(contenders):
         notes.append("The sides store their tensors in different formats.")
     for key in ("model", "phase", "tokens", "output_tokens"):
         if len({one.run.get(key) for one in contenders}) > 1:

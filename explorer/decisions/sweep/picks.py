@@ -60,15 +60,15 @@ def describe_quickest(ran: Sequence[Point], name: Naming) -> str:
     return f"The quickest, {name(quickest.place)}, takes {_show_time(quickest)} on {_show_chips(quickest)}."
 
 
-def describe_best(best: Point, rivals: Sequence[Point], name: Naming) -> str:
+def describe_best(best: Point, candidates: Sequence[Point], name: Naming) -> str:
     """Where it takes more chips than a rival, this also gives the best on the fewest."""
     sentence = (
         f"{name(best.place)} is best, at {_show_time(best)} and {_show_work(best)}, on {_show_chips(best)}. "
         f"Bound by {best.words['binds']}."
     )
-    fewest = min(point.figures["chips"] for point in rivals)
+    fewest = min(point.figures["chips"] for point in candidates)
     if fewest < best.figures["chips"]:
-        modest = max((point for point in rivals if point.figures["chips"] == fewest), key=work_per_chip)
+        modest = max((point for point in candidates if point.figures["chips"] == fewest), key=work_per_chip)
         sentence += (
             f" It takes more chips than {name(modest.place)}, which does most on {_show_chips(modest)}: "
             f"{_show_work(modest)}."

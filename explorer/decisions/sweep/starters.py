@@ -18,7 +18,7 @@ def offered_keys(run: Run) -> list[str]:
 
 
 def usual_values(run: Run, key: str) -> str:
-    chip, chips = run.chip, run.split.chips
+    chip, chips = run.chip, run.plan.chips
     if key in KEYS and key in chip.figures:
         kind, value = KEYS[key].kind, chip.figures[key].value
         if isinstance(kind, Quantity | Number):
@@ -48,7 +48,7 @@ def starter(run: Run, name: str) -> list[tuple[str, str]]:
     keys, held = ["chips", "batch"], []
     if name == "Serving curve":
         # With the count held, memory runs out rather than more chips being taken.
-        keys, held = ["batch", "dtype"], [("chips", str(run.split.chips))]
+        keys, held = ["batch", "dtype"], [("chips", str(run.plan.chips))]
         held += [("phase", "decode")] * (run.sizes.phase == "prefill" and "decode" in phases_of(run.model))
     elif name == "Chip design":
         keys = [f"peak.{run.formats.arithmetic}", "dram.bandwidth" if run.chip.has_dram else "tiles.sram"]

@@ -33,9 +33,10 @@ def _judge(sweep: Sweep, points: Sequence[Point]) -> Conclusion:
     by_unit: dict[str, list[Point]] = {}
     for point in within:
         by_unit.setdefault(rate_key(point.figures), []).append(point)
-    leaders = [max(rivals, key=work_per_chip) for rivals in by_unit.values()]
+    leaders = [max(candidates, key=work_per_chip) for candidates in by_unit.values()]
     sentences = [
-        describe_best(leader, rivals, sweep.describe) for leader, rivals in zip(leaders, by_unit.values(), strict=True)
+        describe_best(leader, candidates, sweep.describe)
+        for leader, candidates in zip(leaders, by_unit.values(), strict=True)
     ]
     if len(sweep.moving) == len(leaders) == 1 and sweep.latency_limit_s:
         sentences = [pick.sentence for pick in pick_best(sweep, points)]  # which also says what comes next

@@ -42,7 +42,7 @@ def _resources(run: Run) -> dict[str, dict[str, str]]:
             key for key in ("tiles.sram", "clusters.sram", "shared_sram.capacity") if key in chip.figures
         ],
     }
-    for cause in ("dram", "vector", "sram", "noc", *["link"] * (run.split.chips > 1), "power"):
+    for cause in ("dram", "vector", "sram", "noc", *["link"] * (run.plan.chips > 1), "power"):
         keys |= dict(levers_for(run, cause))
     resources = {
         name: {key: spell(KEYS[key].kind, improved(chip, key, 2)) for key in own} for name, own in keys.items()
@@ -59,7 +59,7 @@ def list_doublings(run: Run) -> list[Doubling]:
     area_m2 = estimate_silicon(original, run.chip).area_m2
     for name, edits in {"": dict[str, str](), **_resources(run)}.items():
         try:
-            options = edited(replace(run.options, chips=run.split.chips), edits)
+            options = edited(replace(run.options, chips=run.plan.chips), edits)
         except InputError:
             if not name:
                 raise

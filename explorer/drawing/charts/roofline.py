@@ -9,7 +9,7 @@ from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF, QTransform
 from explorer.analysis.metrics.roofline import Point, Roofline
 from explorer.drawing import theme
 from explorer.drawing.shapes import CENTRE, RIGHT, draw_box, draw_text, text_width
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 from explorer.units.display import format_number, format_si
 
 _LEFT_PX, _TOP_PX, _BOTTOM_PX, _GUTTER_PX, _LINE_PX = 40, 16, 30, 20, 13
@@ -52,12 +52,12 @@ class RooflinePlot:
 
     def _place(self, point: Point) -> QPointF:
         if not point.flops:
-            idle = [other.stage for other in self.roofline.points if not other.flops]
+            idle = [other.kernel_run for other in self.roofline.points if not other.flops]
             room_px = self.area.width() - text_width("no arithmetic", 10) - self._below_px - 10
             x = (
                 self.area.right()
                 - self._below_px / 2
-                - idle.index(point.stage) * min(self._below_px, room_px / len(idle))
+                - idle.index(point.kernel_run) * min(self._below_px, room_px / len(idle))
             )
             return QPointF(x, self.area.bottom() + self._below_px / 2)
         is_moved = point.moved_bytes[self.roof] > 0
@@ -69,7 +69,7 @@ class RooflinePlot:
         distances[distances > np.array(self.radii_px) + 4] = np.inf
         return self.roofline.points[int(distances.argmin())] if np.isfinite(distances.min()) else None
 
-    def paint(self, painter: QPainter, selected: Stage | None = None) -> None:
+    def paint(self, painter: QPainter, selected: KernelRun | None = None) -> None:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         discs = list(zip(self.roofline.points, self.centres, self.radii_px, strict=True))
         self._taken = [QRectF(at.x() - radius, at.y() - radius, 2 * radius, 2 * radius) for _, at, radius in discs]
@@ -79,12 +79,12 @@ class RooflinePlot:
             painter.setPen(QPen(theme.PANEL, 1))
             painter.setBrush(theme.faded(theme.BOUND[point.bound], 0.85))
             painter.drawEllipse(centre, radius, radius)
-        for point, centre, radius in sorted(discs, key=lambda disc: disc[0].stage is not selected)[:_MOST_NAMES]:
-            if is_selected := point.stage is selected:
+        for point, centre, radius in sorted(discs, key=lambda disc: disc[0].kernel_run is not selected)[:_MOST_NAMES]:
+            if is_selected := point.kernel_run is selected:
                 painter.setPen(QPen(theme.TEXT, 1.5))
                 painter.setBrush(Qt.BrushStyle.NoBrush)
                 painter.drawEllipse(centre, radius + 2, radius + 2)
-            name, width, gap = point.stage.work.name, text_width(point.stage.work.name, 10), radius + 5
+            name, width, gap = point.kernel_run.work.name, text_width(point.kernel_run.work.name, 10), radius + 5
             offsets = [
                 (gap, -6),
                 (-width / 2, gap),

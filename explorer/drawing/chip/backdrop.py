@@ -191,7 +191,7 @@ class Backdrop:
     def _paint_names(self, painter: QPainter) -> None:
         """Those that lie over fill levels, lit units and blocks."""
         self._captions: list[Rows] = []
-        for memory in (self.machine.store, self.machine.dram):
+        for memory in (self.machine.last_level, self.machine.dram):
             if memory and memory is not self.machine.tile_sram and not self._is_in_cluster(memory):
                 nodes = memory.nodes[~self.geometry.has_title(memory.nodes)].tolist()
                 self._name_by_side(painter, nodes, memory.name, format_capacity(memory.bytes_each))
@@ -260,7 +260,7 @@ class Backdrop:
 
     def _memories(self) -> Iterator[tuple[Memory, QRectF, QRectF, bool]]:
         """Each visible bank or channel: its level, its box, its meter, and whether it has a title."""
-        for memory in (self.machine.store, self.machine.dram):
+        for memory in (self.machine.last_level, self.machine.dram):
             if memory and memory is not self.machine.tile_sram:
                 nodes = memory.nodes
                 meters, titled = self.camera.boxes(self.geometry.memory_meters(memory)), self.geometry.has_title(nodes)

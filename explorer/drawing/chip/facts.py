@@ -61,7 +61,7 @@ def unit_state(instant: Instant, resource: int) -> str:
     unit, node = instant.recording.machine.resources[["unit", "node"]][resource].tolist()
     if (task := instant.task[resource]) >= 0:
         return f"on a block of {instant.recording.trace.tasks['amount'][task]:,} cycles"
-    is_main = (unit == Unit.MATRIX) == bool(instant.slot.stage.work.flops)
+    is_main = (unit == Unit.MATRIX) == bool(instant.scheduled.kernel_run.work.flops)
     return WAITS.get(Wait(instant.wait[node]), "idle") if is_main else "idle"
 
 
@@ -69,7 +69,7 @@ def _carrying(instant: Instant, resource: int) -> str:
     trace, task = instant.recording.trace, int(instant.task[resource])
     if task < 0:
         return "idle"
-    flow = instant.slot.stage.flows[trace.task_instructions["flow"][task]]
+    flow = instant.scheduled.kernel_run.flows[trace.task_instructions["flow"][task]]
     return f"a block of {flow.name}, {format_bytes(trace.tasks['amount'][task])}"
 
 
@@ -89,7 +89,7 @@ def wire_facts(run: Run, instant: Instant, number: int) -> tuple[str, Facts]:
 
 def _unit_facts(run: Run, instant: Instant, node: int) -> Facts:
     machine, chip, facts = run.machine, run.machine.chip, []
-    dtype = instant.slot.stage.work.formats.arithmetic
+    dtype = instant.scheduled.kernel_run.work.formats.arithmetic
     for unit, label, rate in (
         (
             Unit.MATRIX,

@@ -47,8 +47,8 @@ def light_up(instant: Instant, focus: Focus, selected: int | None) -> Lit:
         hops = np.flatnonzero(carries)
         is_named = flows_named(recording, focus.tensor)[trace.task_instructions["flow"][flights.task]]
         nodes = np.append(ends_of(recording, hops), np.array(focus.nodes, np.int64))
-        if not focus.nodes and any(holding.name == focus.tensor for holding in instant.slot.holdings):
-            nodes = np.append(nodes, machine.store.nodes)
+        if not focus.nodes and any(holding.name == focus.tensor for holding in instant.scheduled.holdings):
+            nodes = np.append(nodes, machine.last_level.nodes)
         return Lit(hops, carries[flights.hop] & is_named, nodes)
     if selected is None:
         return Lit(flights.hop[:0], np.ones(len(flights.hop), bool))
@@ -79,7 +79,7 @@ def paint_shades(painter: QPainter, backdrop: Backdrop, shades: Shades, is_detai
     """A tile that shows its detail is shaded behind its units. A memory keeps its title."""
     machine, geometry, boxes = backdrop.machine, backdrop.geometry, backdrop.boxes.copy()
     is_tile = np.isin(np.arange(len(boxes)), machine.tiles)
-    for memory in (machine.store, machine.dram):
+    for memory in (machine.last_level, machine.dram):
         if memory and memory is not machine.tile_sram:
             boxes[memory.nodes] = backdrop.camera.boxes(geometry.meters(memory.nodes))
     nodes = np.flatnonzero(~np.isnan(shades.values) & visible(boxes, backdrop.view))

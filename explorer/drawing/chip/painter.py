@@ -90,7 +90,7 @@ class ChipPainter:
 
     def paint_legend(self, painter: QPainter, strip: QRectF, instant: Instant, look: Look) -> None:
         if look.unit_area:
-            paint_legend(painter, strip, unit_entries(self.run, stage_dataflow(self.run, instant.slot.stage)))
+            paint_legend(painter, strip, unit_entries(self.run, stage_dataflow(self.run, instant.scheduled.kernel_run)))
         elif shades := self.shades(instant, look):
             busiest = shades.values[self.geometry.segment_resources].max(initial=0) if shades.is_of_links else 0
             paint_ramp(painter, strip, shades, [(f"busiest, {shades.text(busiest)}", theme.WARNING)] * bool(busiest))
@@ -178,7 +178,7 @@ class ChipPainter:
     def _paint_units(self, painter: QPainter, backdrop: Backdrop, instant: Instant) -> None:
         tiles = backdrop.shown_tiles
         is_sliced = self.machine.chip.noc.topology == "streams"
-        main_unit = Unit.MATRIX if instant.slot.stage.work.flops else Unit.VECTOR
+        main_unit = Unit.MATRIX if instant.scheduled.kernel_run.work.flops else Unit.VECTOR
         for part in self.geometry.parts[:-1]:
             if part.unit is None or not (part.unit is main_unit or self.busy_nodes(instant, part.unit).any()):
                 continue

@@ -73,7 +73,7 @@ def _paint_sram(painter: QPainter, meter: QRectF, instant: Instant, node: int) -
     draw_box(painter, meter.adjusted(-1, -1, 1, 1), theme.EMPTY_MEMORY, 3, theme.BORDER)
     name, size_px = f"{memory.name}, {format_capacity(memory.bytes_each)}", int(min(max(0.6 * title.height(), 9), 14))
     note = f"buffers take {format_bytes(sum(buffer.size_bytes for buffer in buffers))}" if buffers else "no buffers"
-    if machine.store is memory:
+    if machine.last_level is memory:
         note += f", kept tensors {format_bytes(instant.held_bytes.sum() / len(memory.nodes))}"
     draw_text(painter, title, name, theme.TEXT, size_px, bold=True)
     if text_width(name, size_px, True) + text_width(note, size_px) + 10 < title.width():
@@ -84,7 +84,7 @@ def _paint_sram(painter: QPainter, meter: QRectF, instant: Instant, node: int) -
 
 def _paint_queue(painter: QPainter, box: QRectF, label: str, instant: Instant, node: int, is_busy: bool) -> None:
     depth = instant.recording.machine.chip.control.queue_depth
-    queued = tile_record(instant.recording, node).queued_turns(instant.simulated_ps)
+    queued = tile_record(instant.recording, node).queued_iterations(instant.simulated_ps)
     draw_box(painter, box, theme.CONTROL if is_busy else theme.IDLE_UNIT, 4)
     line = QRectF(box.x() + 3, box.y(), box.width() - 6, 0.58 * box.height())
     for text in (f"{label} · queue {queued} of {depth}", f"{label} queue", label):

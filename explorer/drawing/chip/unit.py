@@ -17,7 +17,7 @@ from explorer.drawing.shapes import CENTRE, RIGHT, draw_box, draw_text, fill_rec
 from explorer.engine.records import Rows
 from explorer.engine.tiling import DATAFLOWS, MatrixUnit
 from explorer.hardware.machine import Unit
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 from explorer.simulation.run import Run
 from explorer.units.display import format_number, format_share
 
@@ -25,8 +25,8 @@ SMALLEST_UNIT_PX = (330, 170)
 _BAR_PX, _BAR_SAMPLES = 18, 300
 
 
-def stage_dataflow(run: Run, stage: Stage) -> str:
-    return (stage.tiling and stage.tiling.dataflow) or run.chip.matrix.dataflow
+def stage_dataflow(run: Run, kernel_run: KernelRun) -> str:
+    return (kernel_run.tiling and kernel_run.tiling.dataflow) or run.chip.matrix.dataflow
 
 
 def unit_entries(run: Run, dataflow: str = "") -> Entries:
@@ -145,8 +145,10 @@ def _paint_phases(painter: QPainter, bar: QRectF, block: BlockCycles, cycle: int
 
 def paint_unit(painter: QPainter, box: QRectF, run: Run, instant: Instant, node: int) -> ArrayPicture:
     chip, task = run.chip, tile_record(instant.recording, node).unit_task(instant.simulated_ps)
-    is_systolic, name = chip.matrix.structure == "systolic", instant.slot.stage.work.name
-    idle_unit = MatrixUnit.of(chip, instant.slot.stage.work.formats.arithmetic, stage_dataflow(run, instant.slot.stage))
+    is_systolic, name = chip.matrix.structure == "systolic", instant.scheduled.kernel_run.work.name
+    idle_unit = MatrixUnit.of(
+        chip, instant.scheduled.kernel_run.work.formats.arithmetic, stage_dataflow(run, instant.scheduled.kernel_run)
+    )
     block = task.block if task else BlockCycles(idle_unit, is_systolic, (1,) * 3, (1,) * 3)
     cycle = (
         task.cycle_at(instant.simulated_ps) if task and task.start_ps <= instant.simulated_ps < task.end_ps else None
@@ -171,7 +173,9 @@ def paint_unit(painter: QPainter, box: QRectF, run: Run, instant: Instant, node:
     body = inner.adjusted(0, 3.4 * size_px, 0, -_BAR_PX - 8)
     if task:
         width = min(15.5 * size_px, 0.42 * body.width())
-        counts = count_facts(task, cycle, chip.clock_hz * instant.slot.stage.clock_share, chip.matrix.efficiency)
+        counts = count_facts(
+            task, cycle, chip.clock_hz * instant.scheduled.kernel_run.clock_share, chip.matrix.efficiency
+        )
         _paint_counts(painter, QRectF(body.right() - width, body.y(), width, body.height()), counts, size_px)
         _paint_phases(painter, QRectF(inner.x(), inner.bottom() - _BAR_PX, inner.width(), _BAR_PX), block, cycle)
         body.setRight(body.right() - width - 10)

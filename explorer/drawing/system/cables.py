@@ -133,9 +133,9 @@ class Cables:
         )
         if system.card_places:
             x, lane = x - layout.boxes[ends, 2] / 4, y + np.where(system.card_places.is_south[served], 0.75, -0.75)
-            turn = np.where(abs(host_y - y) < 2, x.clip(left + width / 20, left + width * 0.95), left - 0.3)
-            landing = np.where(abs(host_y - y) < 2, turn, host_x)
-            return _path((x, y), (x, lane), (turn, lane), (turn, host_y), (landing, host_y))
+            iteration = np.where(abs(host_y - y) < 2, x.clip(left + width / 20, left + width * 0.95), left - 0.3)
+            landing = np.where(abs(host_y - y) < 2, iteration, host_x)
+            return _path((x, y), (x, lane), (iteration, lane), (iteration, host_y), (landing, host_y))
         if layout.host_depth == -1:
             return _path((x, y), (x, host_y), (host_x, host_y))
         # Hosts of one row each get a lane of their own.

@@ -127,11 +127,11 @@ class SystemPainter:
         width, height = backdrop.patches[0, 2:].tolist()
         size_px = int(min(max(backdrop.camera.scale / 8, 9), 15, height))
         for chip, stage, patch in zip(backdrop.chips.tolist(), stages.tolist(), backdrop.patches.tolist(), strict=True):
-            slot = -1 if stage == IDLE else now.stages[stage].slot
-            text = self.run.slots[slot].stage.work.name if slot >= 0 else "idle"
+            operator_id = -1 if stage == IDLE else now.stages[stage].operator_id
+            text = self.run.timeline[operator_id].kernel_run.work.name if operator_id >= 0 else "idle"
             if backdrop.shows_floorplans:
                 texts = (f"Chip {chip} · {text}", f"{chip} · {text}")
                 text = next((text for text in texts if text_width(text, size_px) < width - 4), f"Chip {chip}")
             if size_px >= SMALLEST_TEXT_PX:
-                ink = theme.ON_COLOUR if slot >= 0 else theme.TEXT
+                ink = theme.ON_COLOUR if operator_id >= 0 else theme.TEXT
                 draw_text(painter, QRectF(*patch).adjusted(2, 0, -2, 0), text, ink, size_px, CENTRE)

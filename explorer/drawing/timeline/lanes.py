@@ -41,13 +41,13 @@ class Lanes:
             draw_text(painter, line, format_time(leg.length_ps) if leg else "–", theme.TEXT, 12, RIGHT)
             if not (leg and result):
                 continue
-            for slot in (result.run.slots[index] for index in result.slots_in(leg.from_ps, leg.to_ps)):
-                left, right = (self.x_at(leg.clock_ps(time_ps)) for time_ps in (slot.start_ps, slot.end_ps))
-                used.add(bound := result.totals[slot.stage].bound)
+            for scheduled in (result.run.timeline[index] for index in result.operators_in(leg.from_ps, leg.to_ps)):
+                left, right = (self.x_at(leg.clock_ps(time_ps)) for time_ps in (scheduled.start_ps, scheduled.end_ps))
+                used.add(bound := result.totals[scheduled.kernel_run].bound)
                 bar = QRectF(left, line.top(), right - left - (right - left > 4), line.height())
                 draw_box(painter, bar, theme.BOUND[bound])
                 if bar.width() > 44:
-                    draw_text(painter, bar.adjusted(4, 0, -2, 0), slot.stage.work.name, theme.ON_COLOUR, 11)
+                    draw_text(painter, bar.adjusted(4, 0, -2, 0), scheduled.kernel_run.work.name, theme.ON_COLOUR, 11)
         key = QRectF(self._box.left(), self.track.bottom(), self._box.width(), _KEY_PX)
         entries = [(_BOUND_NAMES.get(one, one.capitalize()), hue) for one, hue in theme.BOUND.items() if one in used]
         draw_text(painter, key, "Limited by", theme.MUTED, 11)

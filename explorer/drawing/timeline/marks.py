@@ -87,11 +87,11 @@ def paint_range(painter: QPainter, timeline: Timeline, range_ps: tuple[int, int]
             painter.fillRect(QRectF(x, area.top() + RULER_PX - 5, 1, area.height() - RULER_PX + 5), colour)
 
 
-def paint_matches(painter: QPainter, timeline: Timeline, slots: Rows) -> None:
+def paint_matches(painter: QPainter, timeline: Timeline, operator_ids: Rows) -> None:
     """The other operators are dimmed, and each match has a bar in the ruler."""
     run, box = timeline.run, timeline.tracks[0].box
     xs_px = timeline.scale.xs_px(np.append(run.starts_ps, run.duration_ps))
-    lefts, rights = xs_px[slots], xs_px[slots + 1]
+    lefts, rights = xs_px[operator_ids], xs_px[operator_ids + 1]
     between = bars(box, np.append(box.left(), rights), np.append(lefts, box.right()))
     fill_rectangles(painter, between[between[:, 2] >= 1], theme.faded(theme.PANEL, 0.7))
     flags = bars(QRectF(0, box.top() - 5, 1, 3), lefts, rights)

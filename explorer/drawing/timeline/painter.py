@@ -38,7 +38,7 @@ class TrackLayout:
         chip, is_roomy = result.run.chip, box.height() > _ROOMY_PX
         wanted = [
             ("operators", "Operators", 1.1),
-            *[("communication", "Communication", 0.7)] * any(stage.way for stage in result.totals),
+            *[("communication", "Communication", 0.7)] * any(kernel_run.algorithm for kernel_run in result.totals),
             ("tiles", f"{chip.tiles.count:,} × {chip.tiles.label}", 2.0),
             *[("control", "Control", 0.6)] * (is_roomy and not chip.is_static),
             ("noc", "Busiest NoC link", 0.7),
@@ -178,12 +178,12 @@ class Timeline:
                 draw_text(painter, QRectF(x + 4, area.top(), 140, RULER_PX - 6), text, theme.MUTED, 11)
         fill_rectangles(painter, np.array(lines), theme.RAISED)
         # Of operators that share a pixel, the one at its middle is drawn.
-        seen = curves.slots_at(self.result, (self.edges_ps[:-1] + self.edges_ps[1:]) // 2)
-        slots = [self.run.slots[index] for index in sorted(set(seen.tolist()))]
-        times_ps = np.array([(slot.start_ps, slot.end_ps - slot.exposed_ps, slot.end_ps) for slot in slots])
+        seen = curves.operators_at(self.result, (self.edges_ps[:-1] + self.edges_ps[1:]) // 2)
+        operator_ids = [self.run.timeline[index] for index in sorted(set(seen.tolist()))]
+        times_ps = np.array([(slot.start_ps, slot.end_ps - slot.exposed_ps, slot.end_ps) for slot in operator_ids])
         lefts, waits, rights = self.scale.xs_px(times_ps).T
         box, widths = self.tracks[0].box, rights - lefts
-        bounds = np.array([self.result.totals[slot.stage].bound for slot in slots])
+        bounds = np.array([self.result.totals[slot.kernel_run].bound for slot in operator_ids])
         for bound in set(bounds[widths <= 20].tolist()):
             own = (bounds == bound) & (widths <= 20)
             fill_rectangles(painter, bars(box, lefts[own], (rights - (widths > 3))[own]), theme.BOUND[bound])
@@ -192,10 +192,12 @@ class Timeline:
             draw_box(painter, bar, theme.BOUND[bounds[at]], 3)
             if widths[at] > 44:
                 size_px = 12 if box.height() > 15 else 11
-                draw_text(painter, bar.adjusted(5, 0, -2, 0), slots[at].stage.work.name, theme.ON_COLOUR, size_px)
+                draw_text(
+                    painter, bar.adjusted(5, 0, -2, 0), operator_ids[at].kernel_run.work.name, theme.ON_COLOUR, size_px
+                )
         for track in self.tracks:
             if track.name == "communication":
-                talks = np.array([bool(slot.stage.way) for slot in slots])
+                talks = np.array([bool(slot.kernel_run.algorithm) for slot in operator_ids])
                 self._paint_communication(
                     painter, track.box & self.layout.body, lefts[talks], waits[talks], rights[talks]
                 )

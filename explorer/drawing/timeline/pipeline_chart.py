@@ -23,11 +23,11 @@ _LOADING = "loading"
 
 class PipelineChart:
     def __init__(self, run: Run) -> None:
-        self.pipeline, self.split = run.pipeline, run.split
+        self.pipeline, self.plan = run.pipeline, run.plan
         self.passes = run.pipeline.passes[run.pipeline.passes["end_ps"] > run.pipeline.passes["start_ps"]]
         self.has_hosts = bool((self.passes["stage"] == HOSTS).any())
-        self.lanes = run.split.pp + self.has_hosts
-        self._piece, self._pieces = name_pieces(run.split)
+        self.lanes = run.plan.pp + self.has_hosts
+        self._piece, self._pieces = name_pieces(run.plan)
         self.is_wanted = self.lanes > 1 or self._pieces > 1
         kinds, kind_of_step = np.unique([*(one.kind for one in run.pipeline.segments), _LOADING], return_inverse=True)
         self._kind_of_pass = kind_of_step[self.passes["step"]]
@@ -81,7 +81,7 @@ class PipelineChart:
         own = self.passes[self.passes["stage"] != HOSTS]
         busy_ps = (own["end_ps"].clip(0, duration_ps) - own["start_ps"].clip(0, duration_ps)).sum(dtype=np.float64)
         notes = [f"following {self._piece} {micro_batch + 1:,} of {self._pieces:,}"] * (self._pieces > 1)
-        notes += [f"idle {format_share(max(1 - busy_ps / duration_ps / self.split.pp, 0))}", format_time(duration_ps)]
+        notes += [f"idle {format_share(max(1 - busy_ps / duration_ps / self.plan.pp, 0))}", format_time(duration_ps)]
         while notes and end + text_width(" · ".join(notes), 11) > header.right():
             notes.pop(0)
         draw_text(painter, header, " · ".join(notes), theme.MUTED, 11, RIGHT)

@@ -45,7 +45,7 @@ class SramMap:
         self.panes = [
             Pane(f"{what} in {memory.name}", memory.capacity_bytes, bands, area, _peak_bytes(bands))
             for what, memory, bands, area in (
-                ("Tensors", machine.store, occupancy.store, upper),
+                ("Tensors", machine.last_level, occupancy.last_level, upper),
                 ("Blocks", machine.tile_sram, occupancy.buffers, lower),
             )
         ]
@@ -63,12 +63,16 @@ class SramMap:
 
     def marks(self) -> list[tuple[QPointF, Happening]]:
         """In the middle of what is in view of their operators, as many as there is room for."""
-        slots, y = self.occupancy.result.run.slots, self.panes[0].area.top() - _MARKS_PX / 2 - 1
+        timeline, y = self.occupancy.result.run.timeline, self.panes[0].area.top() - _MARKS_PX / 2 - 1
         placed: list[tuple[QPointF, Happening]] = []
         for move in self.occupancy.moves:
-            x = float(self.scale.xs_px(np.array([slots[move.slot].start_ps, slots[move.slot].end_ps])).mean())
+            x = float(
+                self.scale.xs_px(
+                    np.array([timeline[move.operator_id].start_ps, timeline[move.operator_id].end_ps])
+                ).mean()
+            )
             x = min(x, self.box.right() - 5)
-            if placed and placed[-1][1].slot == move.slot and placed[-1][0].x() + 15 < self.box.right():
+            if placed and placed[-1][1].operator_id == move.operator_id and placed[-1][0].x() + 15 < self.box.right():
                 x = placed[-1][0].x() + 10 if placed[-1][1].what != move.what else x
             if not placed or x >= placed[-1][0].x() + 9:
                 placed.append((QPointF(x, y), move))
@@ -104,7 +108,10 @@ class SramMap:
             rectangles = plots.columns(xs_px, pane.area, low, high)
             is_lit = not life or (
                 band.name == life[0].name
-                and (life[0].what == "pinned" or (band.slot <= life[-1].slot and life[0].slot <= band.last_slot))
+                and (
+                    life[0].what == "pinned"
+                    or (band.operator_id <= life[-1].operator_id and life[0].operator_id <= band.last_operator)
+                )
             )
             fills.setdefault((band.kind, 0.85 if is_lit else 0.22), []).append(rectangles)
             if xs_px[-1] - xs_px[0] > 12:

@@ -82,7 +82,7 @@ def paint_member(painter: QPainter, measured: Measured, scale: TimeScale, box: Q
     fill_rectangles(painter, bars, colour)
     is_wide = bars[:, 2] > _SHORT_LABEL_PX
     for bar, (slot, flow) in zip(bars[is_wide].tolist(), slices[["slot", "flow"]][is_wide].tolist(), strict=True):
-        stage = run.slots[slot].stage
+        stage = run.timeline[slot].kernel_run
         name = stage.work.name if unit < Unit.SRAM else stage.flows[flow].name
         if bar[2] > min(text_width(name, 10) + 6, _ANY_LABEL_PX):
             draw_text(painter, QRectF(*bar).adjusted(4, 0, -2, 0), name, theme.ON_COLOUR, 10)

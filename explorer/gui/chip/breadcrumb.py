@@ -29,7 +29,7 @@ class Crumb(NamedTuple):
 def _system_name(state: ExplorerState) -> str:
     assert state.result
     run = state.result.run
-    return f"{run.split.chips:,} × {run.chip.name}" if run.split.chips > 1 else run.chip.name
+    return f"{run.plan.chips:,} × {run.chip.name}" if run.plan.chips > 1 else run.chip.name
 
 
 def lay_crumbs(state: ExplorerState, geometry: ChipGeometry, width: float) -> list[Crumb]:
@@ -66,13 +66,13 @@ def notes(state: ExplorerState) -> list[str]:
         system = run.system
         devices = [f"{system.cards:,} × {run.chip.cards.label}"] if system.cards else []
         devices += [f"{system.hosts:,} host{'s' * (system.hosts > 1)}"] * bool(system.hosts)
-        return [run.split.describe(), *devices, *found]
-    piece, count = name_pieces(run.split)
+        return [run.plan.describe(), *devices, *found]
+    piece, count = name_pieces(run.plan)
     if count > 1:
         found.insert(0, f"{piece} {state.micro_batch + 1:,}")
-    if (share := state.instant.slot.stage.clock_share) < 1:
+    if (share := state.instant.scheduled.kernel_run.clock_share) < 1:
         found.insert(0, f"held to {format_si(run.chip.clock_hz * share, 'Hz')} by the power cap")
-    return [*found, *[run.split.describe_chip(chip)] * (run.split.chips > 1), *place_of(run.system, chip)]
+    return [*found, *[run.plan.describe_chip(chip)] * (run.plan.chips > 1), *place_of(run.system, chip)]
 
 
 def paint_breadcrumb(painter: QPainter, strip: QRectF, state: ExplorerState, crumbs: list[Crumb]) -> None:

@@ -124,7 +124,7 @@ class ChipCanvas(Canvas):
     def _place(self) -> tuple[object, ...]:
         """What the strips above and below depend on, of all that a moving cursor or camera changes."""
         state = self.state
-        return state.slot_index, state.micro_batch, state.shown_chip, state.zoom, self.state.tile
+        return state.operator_id, state.micro_batch, state.shown_chip, state.zoom, self.state.tile
 
     def _update_picture(self) -> None:
         is_alone = self._place == self._strips_for and not self.chart_box.height()

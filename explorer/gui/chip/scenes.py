@@ -36,8 +36,8 @@ class ChipScene:
             focus = Focus(tensor=state.selected_tensor[1])
         return Look(state.selected_node, focus, state.colouring, state.range_ps)
 
-    def _shows(self, slot: int) -> bool:
-        return self.painter.run.slots[slot].stage is self.state.instant.slot.stage
+    def _shows(self, operator_id: int) -> bool:
+        return self.painter.run.timeline[operator_id].kernel_run is self.state.instant.scheduled.kernel_run
 
     def bounds(self, area: Box) -> Box:
         return self.painter.machine.floorplan.package
@@ -55,7 +55,9 @@ class ChipScene:
             trace, task = instant.recording.trace, instant.flights.task[flights[distances.argmin()]]
             links = trace.program.hops["link"][instant.flights.hop[instant.flights.task == task]].tolist()
             ends = np.intersect1d([floorplan.wires[link][:2] for link in links], self.painter.machine.tiles)
-            return Pointed(tuple(ends.tolist()), instant.slot.stage.flows[trace.task_instructions["flow"][task]].name)
+            return Pointed(
+                tuple(ends.tolist()), instant.scheduled.kernel_run.flows[trace.task_instructions["flow"][task]].name
+            )
         node = self.node_at(camera, at)
         return Pointed((node,)) if node is not None and floorplan.nodes[node].role is Role.TILE else Pointed()
 
@@ -129,16 +131,19 @@ class SystemScene:
         return facts_html("To the host", host_link_facts(system, now.is_loading)) if is_on_host_link else ""
 
     def _chip_facts(self, chip: int) -> Facts:
-        now, split = self.state.system_instant, self.result.run.split
+        now, plan = self.state.system_instant, self.result.run.plan
         stage = now.stages[now.stage_of_chip[chip]]
         facts = [("In", ", ".join(place))] if (place := place_of(self.system, chip)) else []
-        facts.append(("Role", split.describe_chip(chip)))
-        if stage.slot < 0:
+        facts.append(("Role", plan.describe_chip(chip)))
+        if stage.operator_id < 0:
             return [*facts, ("Now", "idle: no micro-batch is ready for its stage")]
         if now.ends and chip not in now.ends:
             return [*facts, ("Now", "idle: it neither sends nor receives the message")]
-        piece, count = name_pieces(split)
-        facts.append(("Now", self.result.operator_name(stage.slot)))
+        piece, count = name_pieces(plan)
+        facts.append(("Now", self.result.operator_name(stage.operator_id)))
         facts += [(piece.capitalize(), f"{stage.micro_batch + 1:,} of {count:,}")] * (count > 1)
         run = self.result.run
-        return [*facts, ("Limited by", limit_name(run.chip, self.result.totals[run.slots[stage.slot].stage].cause))]
+        return [
+            *facts,
+            ("Limited by", limit_name(run.chip, self.result.totals[run.timeline[stage.operator_id].kernel_run].cause)),
+        ]

@@ -121,7 +121,7 @@ class ChipView(ChipCanvas):
         if not self.chip_painter or not self._is_on_picture(at := event.position()):
             return
         node, levels = self._node_at(at), [crumb.target for crumb in self.crumbs[:-1]]
-        if node is None or (state.shows_system and node >= self.chip_painter.run.split.chips):
+        if node is None or (state.shows_system and node >= self.chip_painter.run.plan.chips):
             self.fit()
         elif state.shows_system:
             state.follow_chip(node)

@@ -77,8 +77,8 @@ class SidePicture(Canvas):
                 painter.fillRect(view, theme.faded(theme.CANVAS, 0.6))
                 doing = "Finished, and waiting" if leg else "It has no such layer"
             else:
-                doing = result.operator_name(result.run.slot_at(self.cursor_ps))
-            name = f"{result.run.split.chips:,} × {sides.compared.value['runs'][self._at]['label']}"
+                doing = result.operator_name(result.run.operator_at(self.cursor_ps))
+            name = f"{result.run.plan.chips:,} × {sides.compared.value['runs'][self._at]['label']}"
             draw_text(painter, title, name, theme.TEXT, 12, bold=True)
             draw_text(painter, title.adjusted(text_width(name, 12, True) + 12, 0, 0, 0), doing, theme.MUTED, 12, RIGHT)
 

@@ -55,9 +55,9 @@ class LanesView(Canvas):
         leg, result = lanes.lap.legs[side], self._sides.compared.results[side]
         if not (leg and result) or (clock_ps := lanes.share_at(at.x()) * lanes.lap.length_ps) > leg.length_ps:
             return ""
-        stage = result.run.slots[index := result.run.slot_at(leg.cursor_ps(clock_ps))].stage
-        limit = limit_name(result.run.chip, result.totals[stage].cause)
-        facts = [("Time", format_time(stage.duration_ps)), ("Limited by", limit)]
+        kernel_run = result.run.timeline[index := result.run.operator_at(leg.cursor_ps(clock_ps))].kernel_run
+        limit = limit_name(result.run.chip, result.totals[kernel_run].cause)
+        facts = [("Time", format_time(kernel_run.duration_ps)), ("Limited by", limit)]
         return facts_html(result.operator_name(index), facts)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:

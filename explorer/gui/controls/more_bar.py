@@ -39,9 +39,9 @@ class MoreControls(QWidget):
 
             return Field(caption, width_px, chosen, editable)
 
-        self.weights = Field("Weights stored as", 125, partial(self._store, "weight_dtype"))
-        self.activations = Field("Activations stored as", 135, partial(self._store, "activation_dtype"))
-        self.cache = Field("KV cache stored as", 125, partial(self._store, "kv_dtype"))
+        self.weights = Field("Weights stored as", 125, partial(self._last_level, "weight_dtype"))
+        self.activations = Field("Activations stored as", 135, partial(self._last_level, "activation_dtype"))
+        self.cache = Field("KV cache stored as", 125, partial(self._last_level, "kv_dtype"))
         self._stored = {self.weights: "weight_dtype", self.activations: "activation_dtype", self.cache: "kv_dtype"}
         self.skew = field("Skew of experts or rows", 150, "skew", _read_skew, editable=True)
         self.output_tokens = field(
@@ -92,7 +92,7 @@ class MoreControls(QWidget):
         """Whether the last request was refused for want of this format."""
         return bool(self.state.refused) and option in REMEDIES and REMEDIES[option] in self.state.message
 
-    def _store(self, option: str, text: str) -> None:
+    def _last_level(self, option: str, text: str) -> None:
         changes: dict[str, Any] = {option: text or None}
         request = self.state.retry if self._is_wanted(option) else self.state.change
         request(lambda options: replace(options, **changes))

@@ -5,7 +5,7 @@ from PySide6.QtCore import QRectF, QTimer
 from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QPixmap
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from explorer.analysis.trace.curves import slots_at
+from explorer.analysis.trace.curves import operators_at
 from explorer.drawing import theme
 from explorer.drawing.shapes import RIGHT, draw_box, draw_text, fill_rectangles
 from explorer.gui.state.explorer_state import ExplorerState
@@ -52,8 +52,8 @@ class Scrubber(QWidget):
         result, length = self.state.result, self._strip_px
         strip = QPixmap(length, 10)
         times_ps = (np.arange(length) + 0.5) * (result.run.duration_ps / length)
-        slots = slots_at(result, times_ps)
-        bounds = np.array([result.totals[result.run.slots[at].stage].bound for at in slots.tolist()])
+        operator_ids = operators_at(result, times_ps)
+        bounds = np.array([result.totals[result.run.timeline[at].kernel_run].bound for at in operator_ids.tolist()])
         columns = np.tile([0.0, 0, 1, 10], (length, 1))
         columns[:, 0] = np.arange(length)
         with QPainter(strip) as painter:

@@ -16,18 +16,18 @@ class Prefetcher:
 
     def _look_ahead(self) -> None:
         if self.state.result and not self._is_shut:
-            self._wanted = wanted = self.state.result, self.state.slot_index
+            self._wanted = wanted = self.state.result, self.state.operator_id
             self._pool.submit(self._prepare, self.state.playback, *wanted)
 
     def _prepare(self, playback: Playback, result: Result, index: int) -> None:
         """The next one always, and more only while they cannot push the present one out of memory."""
-        slots, held_bytes = result.run.slots, 0
-        next_layer = result.run.layer_slots[slots[index].layer].stop
-        for ahead in dict.fromkeys(at % len(slots) for at in (index + 1, next_layer, index + 2)):
+        timeline, held_bytes = result.run.timeline, 0
+        next_layer = result.run.layer_operator_ids[timeline[index].layer].stop
+        for ahead in dict.fromkeys(at % len(timeline) for at in (index + 1, next_layer, index + 2)):
             if self._wanted != (result, index) or 4 * held_bytes > RECORDED_BYTES_KEPT:
                 return
             playback.prepare(ahead)
-            held_bytes += result.recording(slots[ahead].stage).size_bytes
+            held_bytes += result.recording(timeline[ahead].kernel_run).size_bytes
 
     def shut_down(self) -> None:
         self._is_shut, self._wanted = True, None

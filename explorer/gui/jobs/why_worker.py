@@ -41,11 +41,11 @@ class WhyWorker(QObject):
     def _deliver(self, action: Callable[[], None]) -> None:
         action()
 
-    def start(self, findings: Findings, result: Result, scope: str, slot_index: int, simulates: bool) -> None:
+    def start(self, findings: Findings, result: Result, scope: str, operator_id: int, simulates: bool) -> None:
         self.cancel()
         self._latest, self.is_busy = Cancellation(), True
         self._thread = self._thread or ThreadPoolExecutor(1, "why")
-        self._thread.submit(self._find, findings, result, scope, slot_index, simulates, self._latest)
+        self._thread.submit(self._find, findings, result, scope, operator_id, simulates, self._latest)
 
     def cancel(self) -> None:
         self._latest.cancel()

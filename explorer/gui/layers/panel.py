@@ -17,7 +17,7 @@ from explorer.drawing.captions import bound_names
 from explorer.drawing.shapes import draw_legend, draw_text
 from explorer.gui.layers.delegate import ROW, RowDelegate
 from explorer.gui.layers.memory_bar import MemoryBar
-from explorer.gui.layers.rows import Row, list_rows, search_slots
+from explorer.gui.layers.rows import Row, list_rows, search_operators
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.style import button, column, facts_html, label, row
 from explorer.simulation.run import Run
@@ -99,10 +99,10 @@ class LayersPanel(QWidget):
         if not self.state.result:
             return
         run = self.state.result.run
-        self._matches = search_slots(run, self.search.text())
-        group = total_group(run, [at for slots in self._matches.values() for at in slots])
-        count = len(set(run.partition.shard.loads.homes[list(self._matches)].tolist()))
-        scope = ", over all steps" * (run.sizes.phase == "serve") + ", in the mean stage" * (run.split.pp > 1)
+        self._matches = search_operators(run, self.search.text())
+        group = total_group(run, [at for operator_ids in self._matches.values() for at in operator_ids])
+        count = len(set(run.partition.shard.loads.placement[list(self._matches)].tolist()))
+        scope = ", over all steps" * (run.sizes.phase == "serve") + ", in the mean stage" * (run.plan.pp > 1)
         words = (
             f"{format_time(group.time_ps)} in {counted(count, 'layer')}{scope}. Tiles idle "
             f"{format_share(group.idle_share)}, hottest link {format_share(group.link_share)} busy."
@@ -124,19 +124,21 @@ class LayersPanel(QWidget):
             self.state.go_to_operator(first.data(0, ROW)[0])
         self.window().setFocus()
 
-    def _item(self, name: str, slot: int, time_ps: float, cause: str, count: int = 1) -> QTreeWidgetItem:
+    def _item(self, name: str, operator_id: int, time_ps: float, cause: str, count: int = 1) -> QTreeWidgetItem:
         assert self.state.result
         item, limit = QTreeWidgetItem([name]), limit_name(self.state.result.run.chip, cause)
-        item.setData(0, ROW, (slot, float(time_ps), bound_of(cause), min(time_ps / self._longest_ps, 1), count))
+        item.setData(0, ROW, (operator_id, float(time_ps), bound_of(cause), min(time_ps / self._longest_ps, 1), count))
         facts = [("Time" if count == 1 else f"Each of {count}", format_time(time_ps)), ("Limited by", limit)]
         item.setToolTip(0, facts_html(name, facts))
         return item
 
     def _layer_times_ps(self, result: Result) -> list[int]:
         """During a search, those of the operators that match."""
-        run, layers = result.run, range(len(result.run.layer_slots))
+        run, layers = result.run, range(len(result.run.layer_operator_ids))
         if self._matches:
-            return [sum(run.slots[at].stage.duration_ps for at in self._matches.get(layer, ())) for layer in layers]
+            return [
+                sum(run.timeline[at].kernel_run.duration_ps for at in self._matches.get(layer, ())) for layer in layers
+            ]
         return [end - start for start, end in map(result.layer_span_ps, layers)]
 
     def _list_layers(self) -> None:
@@ -145,18 +147,20 @@ class LayersPanel(QWidget):
             return
         result, run = self.state.result, self.state.result.run
         times_ps = self._layer_times_ps(result)
-        self._listed_for = current = run.slots[self.state.slot_index].layer
+        self._listed_for = current = run.timeline[self.state.operator_id].layer
         self._longest_ps, self._open, scrolled = max(*times_ps, 1), None, self.tree.verticalScrollBar().value()
         self.tree.clear()
         for name, layers in self._rows(run, current, times_ps):
-            mean_ps, slots = sum(times_ps[at] for at in layers) / len(layers), run.layer_slots[layers[0]]
-            first = self._matches.get(layers[0], slots)[0]
-            item = self._item(name, first, mean_ps, result.cause_of(slots), len(layers))
+            mean_ps, operator_ids = sum(times_ps[at] for at in layers) / len(layers), run.layer_operator_ids[layers[0]]
+            first = self._matches.get(layers[0], operator_ids)[0]
+            item = self._item(name, first, mean_ps, result.cause_of(operator_ids), len(layers))
             self.tree.addTopLevelItem(item)
             if current in layers:
-                for at in slots:
-                    stage = run.slots[at].stage
-                    item.addChild(self._item(stage.work.name, at, stage.duration_ps, result.totals[stage].cause))
+                for at in operator_ids:
+                    kernel_run = run.timeline[at].kernel_run
+                    item.addChild(
+                        self._item(kernel_run.work.name, at, kernel_run.duration_ps, result.totals[kernel_run].cause)
+                    )
                 item.setExpanded(True)
                 self._open = item
         self.tree.doItemsLayout()
@@ -168,9 +172,9 @@ class LayersPanel(QWidget):
 
     def _follow_cursor(self) -> None:
         assert self.state.result
-        run, index = self.state.result.run, self.state.slot_index
-        layer = run.slots[index].layer
+        run, index = self.state.result.run, self.state.operator_id
+        layer = run.timeline[index].layer
         if layer != self._listed_for:
             self._list_layers()
         elif self._open:
-            self.tree.setCurrentItem(self._open.child(index - run.layer_slots[layer][0]) or self._open)
+            self.tree.setCurrentItem(self._open.child(index - run.layer_operator_ids[layer][0]) or self._open)

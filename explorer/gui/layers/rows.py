@@ -16,16 +16,18 @@ class Row(NamedTuple):
     layers: range
 
 
-def search_slots(run: Run, search: str) -> dict[int, list[int]]:
+def search_operators(run: Run, search: str) -> dict[int, list[int]]:
     """The layers that have every word, each with the operators that the words name, or else with all its own."""
     words, found = search.lower().split(), {}
-    for at, slots in enumerate(run.layer_slots if words else ()):
-        works = {slot: run.slots[slot].stage.work for slot in slots}
-        texts = {slot: " ".join((work.name, *work.fused)).lower() for slot, work in works.items()}
+    for at, operator_ids in enumerate(run.layer_operator_ids if words else ()):
+        works = {operator_id: run.timeline[operator_id].kernel_run.work for operator_id in operator_ids}
+        texts = {operator_id: " ".join((work.name, *work.fused)).lower() for operator_id, work in works.items()}
         whole = " ".join([run.partition.layers[at].name.lower(), *texts.values()])
         if all(word in whole for word in words):
             own = [word for word in words if word not in run.partition.layers[at].name.lower()]
-            found[at] = [slot for slot, text in texts.items() if own and all(word in text for word in own)] or [*slots]
+            found[at] = [
+                operator_id for operator_id, text in texts.items() if own and all(word in text for word in own)
+            ] or [*operator_ids]
     return found
 
 
@@ -35,7 +37,11 @@ def list_rows(run: Run, current: int, times_ps: Sequence[int] | None = None) -> 
 
     def kind(at: int) -> object:
         is_near = -1 <= at - current <= _UNFOLDED_NEAR
-        return at if is_near else (_LAST_NUMBER.sub("", names[at]), len(run.layer_slots[at]), times_ps and times_ps[at])
+        return (
+            at
+            if is_near
+            else (_LAST_NUMBER.sub("", names[at]), len(run.layer_operator_ids[at]), times_ps and times_ps[at])
+        )
 
     rows = []
     for _, group in groupby(range(len(names)), kind):

@@ -52,7 +52,7 @@ def _describe_time(run: Run) -> Topic:
     groups = group_by_kind(run)
     total_ps = sum(group.time_ps for group in groups.values()) or 1
     shares = [Share(kind, group.time_ps / total_ps, format_time(group.time_ps)) for kind, group in groups.items()]
-    return Topic("Time by kind of operator", "In the mean pipeline stage." * (run.split.pp > 1), shares)
+    return Topic("Time by kind of operator", "In the mean pipeline stage." * (run.plan.pp > 1), shares)
 
 
 class ModelPanel(ScrollingPanel):

@@ -52,7 +52,7 @@ class OperatorPanel(ScrollingPanel):
 
     def _derive(self, key: str) -> Derivation | None:
         state = self.state
-        return derive(state.result, state.summary, f"operator.{key}", state.slot_index) if state.result else None
+        return derive(state.result, state.summary, f"operator.{key}", state.operator_id) if state.result else None
 
     def _open_bar(self, at: int) -> None:
         if derivation := self._derive(f"busy.{self._causes[at]}"):
@@ -66,13 +66,13 @@ class OperatorPanel(ScrollingPanel):
         if not self.state.result:
             return
         run = self.state.result.run
-        stage = run.slots[self.state.slot_index].stage
-        self.title.setText(stage.work.name)
+        kernel_run = run.timeline[self.state.operator_id].kernel_run
+        self.title.setText(kernel_run.work.name)
         if not self.isVisible():
             return
-        totals = self.state.result.totals[stage]
-        self.work.setText(unbroken(describe_work(run, stage)))
-        self.card.show_verdict(totals.cause, *verdict(run.chip, stage, totals))
+        totals = self.state.result.totals[kernel_run]
+        self.work.setText(unbroken(describe_work(run, kernel_run)))
+        self.card.show_verdict(totals.cause, *verdict(run.chip, kernel_run, totals))
         facts = busy_facts(run.system, totals)
         self._causes = [cause for cause, _, _ in facts]
         self.bars.show_bars(
@@ -81,7 +81,7 @@ class OperatorPanel(ScrollingPanel):
         for key, figure in self.figures.items():
             # The time's own derivation walks the critical path, which can wait until it is opened.
             derivation = None if key == "duration_s" else self._derive(key)
-            figure.setText(derivation.text if derivation else format_time(stage.duration_ps))
+            figure.setText(derivation.text if derivation else format_time(kernel_run.duration_ps))
 
     def _show_selection(self) -> None:
         node = self.state.selected_node

@@ -38,8 +38,8 @@ class RooflineView(Canvas):
     @property
     def selected(self) -> Point:
         assert self.state.result and self.roofline
-        stage = self.state.result.run.slots[self.state.slot_index].stage
-        return next(point for point in self.roofline.points if point.stage is stage)
+        kernel_run = self.state.result.run.timeline[self.state.operator_id].kernel_run
+        return next(point for point in self.roofline.points if point.kernel_run is kernel_run)
 
     @property
     def plot(self) -> RooflinePlot:
@@ -47,7 +47,7 @@ class RooflineView(Canvas):
 
     def _picture(self) -> tuple[RooflinePlot, QPixmap]:
         assert self.state.result and self.roofline
-        key = (self.size(), self.devicePixelRatioF(), self.roof, self.selected.stage)
+        key = (self.size(), self.devicePixelRatioF(), self.roof, self.selected.kernel_run)
         if not self._cached or self._cached[0] != key:
             names = bound_names(self.state.result.run.chip)
             bounds = {point.bound for point in self.roofline.points}
@@ -57,7 +57,7 @@ class RooflineView(Canvas):
             plot = RooflinePlot(self.roofline, QRectF(0, 0, self.width(), legend.top() - 2), self.roof)
 
             def paint(painter: QPainter) -> None:
-                plot.paint(painter, self.selected.stage)
+                plot.paint(painter, self.selected.kernel_run)
                 draw_legend(painter, legend, entries, 10)
 
             self._cached = key, plot, paint_layer(QSizeF(self.size()), key[1], paint, fill=theme.PANEL)
@@ -73,16 +73,18 @@ class RooflineView(Canvas):
         if not (self.roofline and self.state.result and (point := self.plot.point_at(at))):
             return ""
         share = format_share(point.time_ps / self.state.result.run.duration_ps)
-        facts = [("Time", f"{len(point.slots):,} × {format_time(point.stage.duration_ps)}, {share} of the run")]
+        facts = [
+            ("Time", f"{len(point.operator_ids):,} × {format_time(point.kernel_run.duration_ps)}, {share} of the run")
+        ]
         facts += [("Work", format_si(point.flops, "FLOP")), ("Rate", format_si(point.flops_per_s, "FLOP/s"))]
         for roof, ((name, _), size_bytes) in enumerate(zip(self.roofline.roofs, point.moved_bytes, strict=True)):
             intensity = f", {format_number(point.intensity(roof))} FLOP/B" if size_bytes else ""
             facts.append((name, format_bytes(size_bytes) + intensity))
-        limit = limit_name(self.state.result.run.chip, self.state.result.totals[point.stage].cause)
-        return facts_html(point.stage.work.name, [*facts, ("Limited by", limit)])
+        limit = limit_name(self.state.result.run.chip, self.state.result.totals[point.kernel_run].cause)
+        return facts_html(point.kernel_run.work.name, [*facts, ("Limited by", limit)])
 
     def _select(self, point: Point) -> None:
-        self.state.go_to_operator(min(point.slots, key=lambda index: abs(index - self.state.slot_index)))
+        self.state.go_to_operator(min(point.operator_ids, key=lambda index: abs(index - self.state.operator_id)))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if self.roofline and (point := self.plot.point_at(event.position())):
@@ -98,7 +100,7 @@ class RooflineView(Canvas):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if self.roofline and event.key() in _STEPS:
             order = sorted(self.roofline.points, key=lambda point: point.intensity(self.roof) if point.flops else 0)
-            at = [point.stage for point in order].index(self.selected.stage)
+            at = [point.kernel_run for point in order].index(self.selected.kernel_run)
             self._select(order[(at + _STEPS[event.key()]) % len(order)])
         else:
             super().keyPressEvent(event)
@@ -153,7 +155,7 @@ class RooflinePanel(QWidget):
         computing_ps = point.flops / roofline.peak_flops_per_s * 1e12
         self.verdict.setText(
             unbroken(
-                f"{point.stage.work.name} takes {format_time(point.stage.duration_ps)}. The roof is only a bound: "
+                f"{point.kernel_run.work.name} takes {format_time(point.kernel_run.duration_ps)}. The roof is only a bound: "
                 f"{format_time(moving_ps)} moving {roofline.roofs[roof].name} data, "
                 f"{format_time(computing_ps)} computing. Area is time."
             )

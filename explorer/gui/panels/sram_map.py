@@ -47,20 +47,23 @@ class SramMapView(TimePlot[Occupancy]):
             return ""
         result = self.map.occupancy.result
         if move := self._move_at(at):
-            facts = [(_WORDS[move.what], result.operator_name(move.slot)), ("Size", format_bytes(move.size_bytes))]
+            facts = [
+                (_WORDS[move.what], result.operator_name(move.operator_id)),
+                ("Size", format_bytes(move.size_bytes)),
+            ]
             return facts_html(move.name, facts)
         if not (found := self.map.band_at(at)):
             return ""
         (pane, band, size_bytes), time_ps = found, self.scale.time_ps(at.x())
         facts = [(pane.title, format_bytes(size_bytes)), ("Kind", theme.TENSOR_NAMES[band.kind])]
-        facts += [("At", format_time(time_ps, 5)), ("During", result.operator_name(result.run.slot_at(time_ps)))]
+        facts += [("At", format_time(time_ps, 5)), ("During", result.operator_name(result.run.operator_at(time_ps)))]
         return facts_html(band.name, facts)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if self.shown and self.map:
             move, found = self._move_at(event.position()), self.map.band_at(event.position())
             tensor = move or (found[1] if found else None)
-            self.state.select_tensor((tensor.slot, tensor.name) if tensor else None)
+            self.state.select_tensor((tensor.operator_id, tensor.name) if tensor else None)
         super().mousePressEvent(event)
 
 
@@ -98,27 +101,29 @@ class SramMapPanel(QWidget):
     def _choose(self, item: QTreeWidgetItem) -> None:
         at = self.list.indexOfTopLevelItem(item)
         if self.view.life:
-            self.state.go_to_operator(self.view.life[at].slot)
+            self.state.go_to_operator(self.view.life[at].operator_id)
         elif self.state.result:
-            index = self.state.slot_index
-            self.state.select_tensor((index, self.state.result.run.slots[index].holdings[at].name))
+            index = self.state.operator_id
+            self.state.select_tensor((index, self.state.result.run.timeline[index].holdings[at].name))
 
     def _refresh(self) -> None:
         result, tensor = self.state.result, self.state.selected_tensor
-        listed = (result, tensor or self.state.slot_index)
+        listed = (result, tensor or self.state.operator_id)
         if not (result and self.isVisible()) or listed == self._listed:
             return
         life, self._listed = life_of(result, *tensor) if tensor else [], listed
         if life != self.view.life:
             self.view.life = life
             self.view.forget()
-        slot = result.run.slots[self.state.slot_index]
+        scheduled = result.run.timeline[self.state.operator_id]
         if life:
             self.title.setText(f"The life of {life[0].name}")
-            rows = [(f"{_WORDS[step.what]} {result.operator_name(step.slot)}", step.size_bytes) for step in life]
+            rows = [(f"{_WORDS[step.what]} {result.operator_name(step.operator_id)}", step.size_bytes) for step in life]
         else:
-            self.title.setText("Held at the cursor" if slot.holdings else "Nothing is held at the cursor")
-            rows = [(f"{held.name} · {held.note}", max(held.start_bytes, held.end_bytes)) for held in slot.holdings]
+            self.title.setText("Held at the cursor" if scheduled.holdings else "Nothing is held at the cursor")
+            rows = [
+                (f"{held.name} · {held.note}", max(held.start_bytes, held.end_bytes)) for held in scheduled.holdings
+            ]
         self.back.setVisible(bool(life))
         self.list.clear()
         for text, size_bytes in rows:

@@ -92,7 +92,7 @@ class WhyPanel(ScrollingPanel):
         if not (state.result and self.isVisible()):
             return
         # Layers that repeat have the same stages, and so share what was found.
-        uses = () if self.scope == "run" else tuple(list_uses(state.result, self.scope, state.slot_index))
+        uses = () if self.scope == "run" else tuple(list_uses(state.result, self.scope, state.operator_id))
         findings = self._known.setdefault((self.scope, uses), Findings())
         if findings is not self.findings or not self._may_simulate:
             self.findings = findings
@@ -114,7 +114,7 @@ class WhyPanel(ScrollingPanel):
 
     def _start(self, simulates: bool) -> None:
         assert self.state.result
-        self.worker.start(self.findings, self.state.result, self.scope, self.state.slot_index, simulates)
+        self.worker.start(self.findings, self.state.result, self.scope, self.state.operator_id, simulates)
 
     def _stop_or_resume(self) -> None:
         self._is_stopped = not self._is_stopped
@@ -133,11 +133,11 @@ class WhyPanel(ScrollingPanel):
     def _show_findings(self) -> None:
         if not self.state.result:
             return
-        findings, found, index = self.findings, self.findings.explanation, self.state.slot_index
+        findings, found, index = self.findings, self.findings.explanation, self.state.operator_id
         run = self.state.result.run
         title = {
             "run": f"{run.model.name} on {run.chip.name}",
-            "layer": run.partition.layers[run.slots[index].layer].name,
+            "layer": run.partition.layers[run.timeline[index].layer].name,
             "operator": self.state.result.operator_name(index),
         }[self.scope]
         self.title.setText(title)

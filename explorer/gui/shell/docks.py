@@ -25,8 +25,8 @@ class Docks(QMainWindow):
         self.is_arranging, self._is_sized = False, False
         self._right = right
         self.docks = {title: self._dock(title, page) for title, page in (left | right | bottom).items()}
-        self._homes = {_AREA.LeftDockWidgetArea: left, _AREA.RightDockWidgetArea: right}
-        self._homes[_AREA.BottomDockWidgetArea] = bottom
+        self._placement = {_AREA.LeftDockWidgetArea: left, _AREA.RightDockWidgetArea: right}
+        self._placement[_AREA.BottomDockWidgetArea] = bottom
         self.reset()
         state.panel_requested.connect(lambda: self.bring_up(state.panel))
 
@@ -78,7 +78,7 @@ class Docks(QMainWindow):
         for dock in self.docks.values():
             dock.setFloating(False)
             self.removeDockWidget(dock)
-        for area, pages in self._homes.items():
+        for area, pages in self._placement.items():
             first, *others = (self.docks[title] for title in pages)
             self.addDockWidget(area, first)
             for dock in others:
@@ -92,7 +92,7 @@ class Docks(QMainWindow):
         self._share_room()
 
     def _share_room(self) -> None:
-        left, right, bottom = (self.docks[next(iter(pages))] for pages in self._homes.values())
+        left, right, bottom = (self.docks[next(iter(pages))] for pages in self._placement.values())
         widths_px = [min(max(self.width() * 18 // 100, 264), 340), min(max(self.width() * 24 // 100, 384), 560)]
         self.resizeDocks([left, right], widths_px, Qt.Orientation.Horizontal)
         self.resizeDocks([bottom], [self.height() * 30 // 100], Qt.Orientation.Vertical)

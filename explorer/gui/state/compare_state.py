@@ -161,8 +161,8 @@ class CompareState:
         if self.compared and (lap := self.lap) and not self.is_playing:
             pairs = [(leg, one) for leg, one in zip(lap.legs, self.compared.results, strict=True) if leg and one]
             leg, result = min(pairs, key=lambda pair: pair[0].length_ps)
-            stages = {at: result.run.slots[at].stage for at in result.slots_in(leg.from_ps, leg.to_ps)}
-            longest = max(stages, key=lambda at: (bool(stages[at].work.flops), stages[at].duration_ps))
+            kernel_runs = {at: result.run.timeline[at].kernel_run for at in result.operators_in(leg.from_ps, leg.to_ps)}
+            longest = max(kernel_runs, key=lambda at: (bool(kernel_runs[at].work.flops), kernel_runs[at].duration_ps))
             self.share = leg.clock_ps(Playback(result).busy_instant_ps(longest)) / lap.length_ps
 
     def seek(self, share: float) -> None:

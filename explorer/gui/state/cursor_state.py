@@ -29,26 +29,26 @@ class CursorState(RunState):
     def _first_operator(self, result: Result) -> int:
         """The one at the cursor if the new run has it; otherwise a product of its first full layer."""
         run, old = result.run, self.result
-        name = old.operator_name(self.slot_index) if old else None
-        if namesakes := [at for at in range(len(run.slots)) if result.operator_name(at) == name]:
-            return min(namesakes, key=lambda at: abs(at - self.slot_index))
-        first_layer = run.layer_slots[min(1, len(run.layer_slots) - 1)]
-        return next((at for at in first_layer if run.slots[at].stage.work.flops), first_layer[0])
+        name = old.operator_name(self.operator_id) if old else None
+        if namesakes := [at for at in range(len(run.timeline)) if result.operator_name(at) == name]:
+            return min(namesakes, key=lambda at: abs(at - self.operator_id))
+        first_layer = run.layer_operator_ids[min(1, len(run.layer_operator_ids) - 1)]
+        return next((at for at in first_layer if run.timeline[at].kernel_run.work.flops), first_layer[0])
 
     def _enter(self, result: Result) -> None:
         """Put the cursor in a new run, without telling the views."""
         run, index = result.run, self._first_operator(result)
         self.result, self.playback = result, Playback(result)
         self._instant, self._system_instant, self.follows_layer = None, None, True
-        self.micro_batch = min(self.micro_batch, name_pieces(run.split)[1] - 1)
-        self._followed_chip *= self._followed_chip < run.split.chips
+        self.micro_batch = min(self.micro_batch, name_pieces(run.plan)[1] - 1)
+        self._followed_chip *= self._followed_chip < run.plan.chips
         self.cursor_ps = self.playback.busy_instant_ps(index)
-        self.view_ps = result.layer_span_ps(run.slots[index].layer)
+        self.view_ps = result.layer_span_ps(run.timeline[index].layer)
 
     @property
-    def slot_index(self) -> int:
+    def operator_id(self) -> int:
         """The selected operator: the one at the cursor."""
-        return self.result.run.slot_at(self.cursor_ps) if self.result else 0
+        return self.result.run.operator_at(self.cursor_ps) if self.result else 0
 
     @property
     def instant(self) -> Instant:
@@ -68,21 +68,23 @@ class CursorState(RunState):
     def shown_chip(self) -> int:
         """The chip last chosen, or the one in its place in the pipeline stage that the cursor has moved on to."""
         assert self.result
-        split, segments, chip = self.result.run.split, self.result.run.pipeline.segments, self._followed_chip
+        plan, segments, chip = self.result.run.plan, self.result.run.pipeline.segments, self._followed_chip
         stage = segments[bisect_right(segments, self.cursor_ps, key=lambda segment: segment.start_ps) - 1].stage
-        return chip + (stage - chip // split.stage_chips % split.pp) * split.stage_chips
+        return chip + (stage - chip // plan.stage_chips % plan.pp) * plan.stage_chips
 
     def follow_chip(self, chip: int) -> None:
         """Move the cursor to what the chip does at this moment, or if it is idle, to the followed micro-batch there."""
         assert self.result
         now, run, self._followed_chip = self.system_instant, self.result.run, chip
         stage = int(now.stage_of_chip[chip])
-        if now.stages[stage].slot >= 0:
+        if now.stages[stage].operator_id >= 0:
             self.seek(now.stages[stage].time_ps, now.stages[stage].micro_batch)
         else:
             own = [segment for segment in run.pipeline.segments if segment.stage == stage]
-            slots = next((segment for segment in own if segment.end_ps > self.cursor_ps), own[-1]).slots
-            self.go_to_operator(next((at for at in slots if run.slots[at].stage.work.flops), slots[0]))
+            operator_ids = next((segment for segment in own if segment.end_ps > self.cursor_ps), own[-1]).operator_ids
+            self.go_to_operator(
+                next((at for at in operator_ids if run.timeline[at].kernel_run.work.flops), operator_ids[0])
+            )
 
     def seek_system(self, stage: int, system_ps: int) -> None:
         """Follow what a stage does at a time of the system's schedule; in a bubble, what the nearest busy one does."""
@@ -96,7 +98,7 @@ class CursorState(RunState):
     def seek(self, time_ps: int, micro_batch: int | None = None) -> None:
         if not self.result:
             return
-        run, before = self.result.run, self.slot_index
+        run, before = self.result.run, self.operator_id
         self.cursor_ps, self._instant, self._system_instant = min(max(time_ps, 0), run.duration_ps - 1), None, None
         if micro_batch is not None:
             self.micro_batch = micro_batch
@@ -106,26 +108,26 @@ class CursorState(RunState):
                 self.frame_layer()
             else:
                 self.set_view(self.cursor_ps - (to_ps - from_ps) // 8, to_ps - from_ps)
-        if self.slot_index != before:
+        if self.operator_id != before:
             self.operator_changed.emit()
         self.cursor_moved.emit()
 
     def go_to_operator(self, index: int) -> None:
-        if self.result and 0 <= index < len(self.result.run.slots):
+        if self.result and 0 <= index < len(self.result.run.timeline):
             self.seek(
-                self.result.run.slots[index].start_ps if self.is_playing else self.playback.busy_instant_ps(index)
+                self.result.run.timeline[index].start_ps if self.is_playing else self.playback.busy_instant_ps(index)
             )
 
     def step_operator(self, steps: int) -> None:
-        self.go_to_operator(self.slot_index + steps)
+        self.go_to_operator(self.operator_id + steps)
 
     def go_to_layer(self, layer: int) -> None:
-        if self.result and 0 <= layer < len(self.result.run.layer_slots):
-            self.go_to_operator(self.result.run.layer_slots[layer][0])
+        if self.result and 0 <= layer < len(self.result.run.layer_operator_ids):
+            self.go_to_operator(self.result.run.layer_operator_ids[layer][0])
 
     def step_layer(self, steps: int) -> None:
         if self.result:
-            self.go_to_layer(self.result.run.slots[self.slot_index].layer + steps)
+            self.go_to_layer(self.result.run.timeline[self.operator_id].layer + steps)
 
     def set_view(self, from_ps: int, length_ps: int) -> None:
         assert self.result
@@ -147,7 +149,7 @@ class CursorState(RunState):
 
     def frame_layer(self) -> None:
         if self.result:
-            self.view_ps = self.result.layer_span_ps(self.result.run.slots[self.slot_index].layer)
+            self.view_ps = self.result.layer_span_ps(self.result.run.timeline[self.operator_id].layer)
             self.follows_layer = True
             self.view_changed.emit()
 

@@ -36,27 +36,34 @@ class Playback:
 
     def prepare(self, index: int) -> None:
         """Do all that the first frame of an operator would otherwise have to; on any thread."""
-        slot = self._result.run.slots[index]
-        self._pace(slot.stage)
-        look_up(self._result, slot.start_ps)
+        scheduled = self._result.run.timeline[index]
+        self._pace(scheduled.kernel_run)
+        look_up(self._result, scheduled.start_ps)
 
     def busy_instant_ps(self, index: int) -> int:
         """An operator starts with an idle chip, so a picture of it is taken where it is busy."""
-        slot = self._result.run.slots[index]
-        return slot.start_ps + min(self._pace(slot.stage).telling_ps, slot.stage.duration_ps - 1)
+        scheduled = self._result.run.timeline[index]
+        return scheduled.start_ps + min(
+            self._pace(scheduled.kernel_run).telling_ps, scheduled.kernel_run.duration_ps - 1
+        )
 
     def after(self, cursor_ps: int, speed: Speed, elapsed_s: float) -> int:
         """The cursor after some time on screen. After its end, the run starts again."""
         run = self._result.run
-        slot = run.slots[run.slot_at(cursor_ps)]
+        scheduled = run.timeline[run.operator_at(cursor_ps)]
         if speed.unit == "blocks":
-            curve, typical_ps = self._pace(slot.stage), run.duration_ps / len(run.slots)
+            curve, typical_ps = self._pace(scheduled.kernel_run), run.duration_ps / len(run.timeline)
             # An operator that is a small part of the run gets less time on screen.
-            elapsed_s /= max(math.sqrt(min(slot.stage.duration_ps / typical_ps, 1)), _BRIEFEST_SHARE)
-            seconds = np.interp(cursor_ps - slot.start_ps, curve.times_ps, curve.seconds) + elapsed_s / speed.seconds
-            target_ps = slot.start_ps + round(np.interp(seconds, curve.seconds, curve.times_ps))
+            elapsed_s /= max(math.sqrt(min(scheduled.kernel_run.duration_ps / typical_ps, 1)), _BRIEFEST_SHARE)
+            seconds = (
+                np.interp(cursor_ps - scheduled.start_ps, curve.times_ps, curve.seconds) + elapsed_s / speed.seconds
+            )
+            target_ps = scheduled.start_ps + round(np.interp(seconds, curve.seconds, curve.times_ps))
         else:
-            spans = {"operator": (slot.start_ps, slot.end_ps), "layer": self._result.layer_span_ps(slot.layer)}
+            spans = {
+                "operator": (scheduled.start_ps, scheduled.end_ps),
+                "layer": self._result.layer_span_ps(scheduled.layer),
+            }
             from_ps, to_ps = spans.get(speed.unit, (0, run.duration_ps))
             target_ps = min(cursor_ps + round((to_ps - from_ps) * elapsed_s / speed.seconds), to_ps)
         return max(target_ps, cursor_ps + 1) % run.duration_ps

@@ -12,7 +12,7 @@ def current_view(state: ExplorerState) -> View:
         zoom="system" if state.shows_system else state.zoom.replace("system", "chip"),
         colouring=state.colouring,
         panel=state.panel,
-        operator=state.result.operator_name(state.slot_index),
+        operator=state.result.operator_name(state.operator_id),
         duration_ps=state.result.run.duration_ps,
         cursor_ps=int(state.cursor_ps),
         micro_batch=int(state.micro_batch),
@@ -40,8 +40,8 @@ def restore_view(state: ExplorerState, view: View) -> None:
     if view.at is not None:
         state.seek(round(min(view.at, 1) * run.duration_ps))
     elif is_same_run and view.cursor_ps is not None:
-        state.seek(view.cursor_ps, min(view.micro_batch, name_pieces(run.split)[1] - 1))
-    elif view.operator in (names := [result.operator_name(at) for at in range(len(run.slots))]):
+        state.seek(view.cursor_ps, min(view.micro_batch, name_pieces(run.plan)[1] - 1))
+    elif view.operator in (names := [result.operator_name(at) for at in range(len(run.timeline))]):
         state.go_to_operator(names.index(view.operator))
     if is_same_run and view.timeline_ps:
         state.set_view(view.timeline_ps[0], view.timeline_ps[1] - view.timeline_ps[0])

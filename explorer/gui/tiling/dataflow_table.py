@@ -13,7 +13,7 @@ from explorer.engine.tiling import DATAFLOWS
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.derivation_popup import make_explainable
 from explorer.gui.widgets.style import label
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 from explorer.units.display import format_si
 
 _NOTE = "With these blocks. Reads and writes count elements, in all tiles."
@@ -52,18 +52,18 @@ class DataflowTable(QWidget):
 
     def _derive(self, dataflow: str, key: str) -> Derivation:
         assert self.state.result
-        return derive(self.state.result, self.state.summary, f"operator.{dataflow}.{key}", self.state.slot_index)
+        return derive(self.state.result, self.state.summary, f"operator.{dataflow}.{key}", self.state.operator_id)
 
-    def show_stage(self, stage: Stage) -> None:
-        assert self.state.result and stage.tiling
+    def show_stage(self, kernel_run: KernelRun) -> None:
+        assert self.state.result and kernel_run.tiling
         run = self.state.result.run
-        for cost in compare_dataflows(run.machine, stage):
+        for cost in compare_dataflows(run.machine, kernel_run):
             for key in DATAFLOW_FIGURES:
                 count = getattr(cost, key)
                 self.cells[cost.dataflow, key].setText(
                     f"{count:,}" if count <= _LONGEST_EXACT else format_si(count, "")
                 )
-            button, runs = self.buttons[cost.dataflow], stage.tiling.dataflow or run.chip.matrix.dataflow
+            button, runs = self.buttons[cost.dataflow], kernel_run.tiling.dataflow or run.chip.matrix.dataflow
             if button.property("role") != (role := "primary" * (cost.dataflow == runs)):
                 button.setProperty("role", role)
                 button.style().unpolish(button)

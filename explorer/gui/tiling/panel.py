@@ -23,7 +23,7 @@ from explorer.gui.widgets.switch import Switch
 from explorer.plan.kernels import Kernel
 from explorer.plan.options import Options
 from explorer.plan.tiling.pins import ORDERS, Pin, parse_pin, with_pin
-from explorer.simulation.kernel_runs import Rival, Stage, fastest
+from explorer.simulation.kernel_runs import KernelRun, TilingCandidate, fastest
 from explorer.units.display import format_share, format_time, unbroken
 from explorer.wording.work import describe_tiling, loop_nest
 
@@ -52,8 +52,8 @@ class TilingPanel(ScrollingPanel):
     def __init__(self, state: ExplorerState) -> None:
         super().__init__("Tiling")
         self.state = state
-        self._rivals: list[Rival] = []
-        self._shown: Stage | None = None
+        self._candidates: list[TilingCandidate] = []
+        self._shown: KernelRun | None = None
         self.title, self.nest = label(role="heading", wraps=True), label(role="muted", wraps=True)
         self.nest.setTextFormat(Qt.TextFormat.RichText)
         self.picture, self.cost = TilingPicture(state), label(wraps=True)
@@ -65,7 +65,7 @@ class TilingPanel(ScrollingPanel):
             key: Field(text, 120, partial(self._edit, key), key in ("blocks", "splits"))
             for key, text in _CAPTIONS.items()
         }
-        self.runners_up = Bars(120, "Runners-up", self._pin_rival)
+        self.runners_up = Bars(120, "Runners-up", self._pin_candidate)
         self.dataflows = DataflowTable(state, partial(self._edit, "dataflow"))
         self.switch = Switch("Page", ("Blocks", "Dataflows"))
         self.switch.currentChanged.connect(self._turn_page)
@@ -96,19 +96,19 @@ class TilingPanel(ScrollingPanel):
         state.status_changed.connect(self._show_again)
 
     @property
-    def _stage(self) -> Stage:
+    def _kernel_run(self) -> KernelRun:
         assert self.state.result
-        return self.state.result.run.slots[self.state.slot_index].stage
+        return self.state.result.run.timeline[self.state.operator_id].kernel_run
 
     def _derive_cost(self) -> Derivation:
         assert self.state.result
-        return derive(self.state.result, self.state.summary, "operator.tiling_s", self.state.slot_index)
+        return derive(self.state.result, self.state.summary, "operator.tiling_s", self.state.operator_id)
 
     def _pin(self, make: Callable[[], Pin]) -> None:
         def alter(options: Options) -> Options:
             pin = make()._replace(operator="")
             return replace(
-                options, tilings=with_pin(options.tilings, self._stage.work.name, pin if pin != Pin() else None)
+                options, tilings=with_pin(options.tilings, self._kernel_run.work.name, pin if pin != Pin() else None)
             )
 
         self.state.change(alter)
@@ -116,15 +116,15 @@ class TilingPanel(ScrollingPanel):
     def _edit(self, key: str, text: str) -> None:
         def edited() -> Pin:
             typed = parse_pin(f"{key}={text.replace(',', '')}") if text and not text.endswith(_SEARCHED) else Pin()
-            return (self._stage.pin or Pin())._replace(**{key: getattr(typed, key)})
+            return (self._kernel_run.pin or Pin())._replace(**{key: getattr(typed, key)})
 
         self._pin(edited)
 
-    def _pin_rival(self, at: int) -> None:
-        self._pin(lambda: Pin.of("", self._rivals[at].tiling))
+    def _pin_candidate(self, at: int) -> None:
+        self._pin(lambda: Pin.of("", self._candidates[at].tiling))
 
     def _unpin(self) -> None:
-        if self._stage.pin:
+        if self._kernel_run.pin:
             self._pin(Pin)
         else:
             self.state.change(lambda options: replace(options, tilings=()))
@@ -152,33 +152,41 @@ class TilingPanel(ScrollingPanel):
             self._show_operator()
 
     def _show_operator(self) -> None:
-        if not (self.state.result and self.isVisible()) or (stage := self._stage) is self._shown:
+        if not (self.state.result and self.isVisible()) or (kernel_run := self._kernel_run) is self._shown:
             return
-        run, is_product, self._shown = self.state.result.run, bool(stage.work.flops), stage
-        groups = stage.work.sizes[G] if isinstance(stage.work, Kernel) else 1
-        self.title.setText(stage.work.name + f", one of {groups:,} groups" * (groups > 1))
-        self.unpin.setText("Unpin" if stage.pin else "Unpin the others")
+        run, is_product, self._shown = self.state.result.run, bool(kernel_run.work.flops), kernel_run
+        groups = kernel_run.work.sizes[G] if isinstance(kernel_run.work, Kernel) else 1
+        self.title.setText(kernel_run.work.name + f", one of {groups:,} groups" * (groups > 1))
+        self.unpin.setText("Unpin" if kernel_run.pin else "Unpin the others")
         self.unpin.setVisible(bool(run.options.tilings))
         self.switch.setVisible(is_product)
         self._turn_page()
         self._choices.setVisible(is_product)
         if not is_product:
             hint = "Step to a matrix product to see its blocks and pin another tiling."
-            self.nest.setText(escape(f"{unbroken(describe_tiling(run.chip, stage))} {hint}".strip()))
+            self.nest.setText(escape(f"{unbroken(describe_tiling(run.chip, kernel_run))} {hint}".strip()))
             return
-        self.nest.setText(_nested(loop_nest(run.chip, stage)))
-        self._show_fields(stage)
-        self._show_rivals(stage)
-        self.dataflows.show_stage(stage)
+        self.nest.setText(_nested(loop_nest(run.chip, kernel_run)))
+        self._show_fields(kernel_run)
+        self._show_candidates(kernel_run)
+        self.dataflows.show_stage(kernel_run)
 
-    def _show_fields(self, stage: Stage) -> None:
-        assert stage.tiling and self.state.result
-        pin, tilings = stage.pin or Pin(), [rival.tiling for rival in stage.rivals]
+    def _show_fields(self, kernel_run: KernelRun) -> None:
+        assert kernel_run.tiling and self.state.result
+        pin, tilings = kernel_run.pin or Pin(), [candidate.tiling for candidate in kernel_run.candidates]
         own_dataflow = self.state.result.run.chip.matrix.dataflow
         found = {
-            "blocks": (_counts(pin.blocks), _counts(stage.tiling.blocks), [_counts(one.blocks) for one in tilings]),
-            "splits": (_splits(pin.splits), _splits(stage.tiling.splits), [_splits(one.splits) for one in tilings]),
-            "order": (pin.order, ORDERS[stage.tiling.n_outer], list(ORDERS)),
+            "blocks": (
+                _counts(pin.blocks),
+                _counts(kernel_run.tiling.blocks),
+                [_counts(one.blocks) for one in tilings],
+            ),
+            "splits": (
+                _splits(pin.splits),
+                _splits(kernel_run.tiling.splits),
+                [_splits(one.splits) for one in tilings],
+            ),
+            "order": (pin.order, ORDERS[kernel_run.tiling.n_outer], list(ORDERS)),
             "dataflow": (pin.dataflow, own_dataflow, [dataflow for dataflow in DATAFLOWS if dataflow != own_dataflow]),
         }
         for key, (pinned, present, values) in found.items():
@@ -193,32 +201,38 @@ class TilingPanel(ScrollingPanel):
                 ("Tiles, G × M × N × K" if has_groups else _CAPTIONS[key]) + " · pinned" * bool(pinned)
             )
 
-    def _show_rivals(self, stage: Stage) -> None:
-        own, best = fastest(stage.rivals, stage.pin is not None), fastest(stage.rivals, False)
+    def _show_candidates(self, kernel_run: KernelRun) -> None:
+        own, best = fastest(kernel_run.candidates, kernel_run.pin is not None), fastest(kernel_run.candidates, False)
         assert own.simulated_ps and best.simulated_ps
         change, alone = own.simulated_ps / best.simulated_ps - 1, format_time(own.simulated_ps)
         cost = f"The search's best: {alone} in its trial."
-        if stage.pin:
+        if kernel_run.pin:
             against = (
                 f"{format_share(abs(change))} {'more' if change > 0 else 'less'} than" if change else "the same as"
             )
             cost = f"Pinned: {alone}, {against} the search's best."
         self.cost.setText(unbroken(cost))
-        self._rivals = sorted(
-            (rival for rival in stage.rivals if rival is own or not (rival.is_pinned or rival.tiling == own.tiling)),
-            key=lambda rival: (rival.simulated_ps is None, rival.simulated_ps or rival.estimate_ps),
+        self._candidates = sorted(
+            (
+                candidate
+                for candidate in kernel_run.candidates
+                if candidate is own or not (candidate.is_pinned or candidate.tiling == own.tiling)
+            ),
+            key=lambda candidate: (candidate.simulated_ps is None, candidate.simulated_ps or candidate.estimate_ps),
         )
-        longest_ps = max(rival.simulated_ps or rival.estimate_ps for rival in self._rivals)
-        self.runners_up.show_bars([self._bar(rival, rival is own, longest_ps) for rival in self._rivals])
+        longest_ps = max(candidate.simulated_ps or candidate.estimate_ps for candidate in self._candidates)
+        self.runners_up.show_bars(
+            [self._bar(candidate, candidate is own, longest_ps) for candidate in self._candidates]
+        )
 
     @staticmethod
-    def _bar(rival: Rival, is_shown: bool, longest_ps: float) -> Bar:
-        tiling, time_ps = rival.tiling, rival.simulated_ps or rival.estimate_ps
-        tried = f"simulated, {format_time(rival.simulated_ps)}" if rival.simulated_ps else "not simulated"
+    def _bar(candidate: TilingCandidate, is_shown: bool, longest_ps: float) -> Bar:
+        tiling, time_ps = candidate.tiling, candidate.simulated_ps or candidate.estimate_ps
+        tried = f"simulated, {format_time(candidate.simulated_ps)}" if candidate.simulated_ps else "not simulated"
         return Bar(
             f"{_counts(tiling.blocks)} · {_splits(tiling.splits)} · {ORDERS[tiling.n_outer]}",
             time_ps / longest_ps,
             theme.ACCENT if is_shown else theme.FAINT,
-            "≈ " * (not rival.simulated_ps) + format_time(time_ps),
-            f"Estimated, {format_time(rival.estimate_ps)}; {tried}." + " This one runs." * is_shown,
+            "≈ " * (not candidate.simulated_ps) + format_time(time_ps),
+            f"Estimated, {format_time(candidate.estimate_ps)}; {tried}." + " This one runs." * is_shown,
         )

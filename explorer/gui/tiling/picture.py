@@ -13,7 +13,7 @@ from explorer.gui.state.explorer_state import ExplorerState, Pointed
 from explorer.gui.widgets.canvas import Canvas
 from explorer.gui.widgets.derivation_popup import OPENING_KEYS
 from explorer.gui.widgets.style import facts_html
-from explorer.simulation.kernel_runs import Stage
+from explorer.simulation.kernel_runs import KernelRun
 
 _MOVES: dict[int, tuple[int, int, int]] = {  # to another matrix, down, across
     Qt.Key.Key_Left: (0, 0, -1),
@@ -33,7 +33,7 @@ class TilingPicture(Canvas):
         self.setMouseTracking(True)
         self.setMinimumHeight(176)
         self.marked: Cell | None = None
-        self._mapped: tuple[tuple[Stage, QSize], BlockMap] | None = None
+        self._mapped: tuple[tuple[KernelRun, QSize], BlockMap] | None = None
         self._group = 0
         self._states: tuple[object, dict[str, Rows]] | None = None
         state.cursor_moved.connect(self._follow_cursor)
@@ -47,12 +47,15 @@ class TilingPicture(Canvas):
 
     @property
     def blocks(self) -> BlockMap | None:
-        if not self.state.result or not (stage := self.state.result.run.slots[self.state.slot_index].stage).work.flops:
+        if (
+            not self.state.result
+            or not (kernel_run := self.state.result.run.timeline[self.state.operator_id].kernel_run).work.flops
+        ):
             return None
-        if not self._mapped or self._mapped[0] != (stage, self.size()):
+        if not self._mapped or self._mapped[0] != (kernel_run, self.size()):
             self._mark(None)
-            blocks = BlockMap(self.state.result.run.machine, stage, most_cells(self.box))
-            self._mapped, self._group = ((stage, self.size()), blocks), 0
+            blocks = BlockMap(self.state.result.run.machine, kernel_run, most_cells(self.box))
+            self._mapped, self._group = ((kernel_run, self.size()), blocks), 0
         return self._mapped[1]
 
     def _follow_cursor(self) -> None:
@@ -100,8 +103,10 @@ class TilingPicture(Canvas):
             facts.append(("GMNK"[dim], f"{elements.start:,} to {elements.stop - 1:,}"))
             count *= int(blocks.edges[dim][index + 1] - blocks.edges[dim][index])
         if blocks.kernel.sizes[G] > 1:
-            turn = blocks.group_turn(blocks.progress(self.state.instant), group)
-            facts.append(("Group", f"{turn * blocks.tiling.splits[G] + group + 1:,} of {blocks.kernel.sizes[G]:,}"))
+            iteration = blocks.group_iteration(blocks.progress(self.state.instant), group)
+            facts.append(
+                ("Group", f"{iteration * blocks.tiling.splits[G] + group + 1:,} of {blocks.kernel.sizes[G]:,}")
+            )
         tiles = len(blocks.nodes_of(cell, group))
         facts.append(("On", f"{tiles:,} {self.state.result.run.chip.tiles.label}{'s' * (tiles > 1)}"))
         facts.append(("State", STATE_NAMES[self.states(blocks)[cell.matrix][cell[1:]]]))

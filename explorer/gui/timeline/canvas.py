@@ -159,8 +159,8 @@ class TimelineCanvas(Canvas):
                 paint_range(painter, timeline, range_ps, theme.MUTED, 0.08)
             if self.state.range_ps:
                 paint_range(painter, timeline, self.state.range_ps, theme.ACCENT, 0.16)
-            slot, box = timeline.run.slots[self.state.slot_index], timeline.tracks[0].box
-            left, right = np.round(timeline.scale.xs_px(np.array([slot.start_ps, slot.end_ps]))).tolist()
+            scheduled, box = timeline.run.timeline[self.state.operator_id], timeline.tracks[0].box
+            left, right = np.round(timeline.scale.xs_px(np.array([scheduled.start_ps, scheduled.end_ps]))).tolist()
             if left < right:
                 draw_box(
                     painter, QRectF(left - 0.5, box.top() - 0.5, right - left, box.height() + 1), None, 3, theme.TEXT

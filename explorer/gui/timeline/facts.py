@@ -30,12 +30,16 @@ def explain(timeline: Timeline, measured: Measured | None, at: QPointF) -> str:
         members = len(timeline.layout.members.get(track.name, ()))
         return facts_html(title, [("Click", f"for its {members:,} rows")] * timeline.layout.can_unfold(track))
     if track.name in ("operators", "communication"):
-        slot = run.slots[run.slot_at(time_ps)]
-        limit = verdict(run.chip, slot.stage, result.totals[slot.stage])[0]
-        facts = [("Work", describe_work(run, slot.stage)), ("Time", format_time(slot.stage.duration_ps)), ("", limit)]
-        times = (("Hidden communication", slot.hidden_ps), ("Exposed communication", slot.exposed_ps))
+        scheduled = run.timeline[run.operator_at(time_ps)]
+        limit = verdict(run.chip, scheduled.kernel_run, result.totals[scheduled.kernel_run])[0]
+        facts = [
+            ("Work", describe_work(run, scheduled.kernel_run)),
+            ("Time", format_time(scheduled.kernel_run.duration_ps)),
+            ("", limit),
+        ]
+        times = (("Hidden communication", scheduled.hidden_ps), ("Exposed communication", scheduled.exposed_ps))
         facts += [(name, format_time(part_ps)) for name, part_ps in times if part_ps]
-        return facts_html(result.operator_name(run.slot_at(time_ps)), facts)
+        return facts_html(result.operator_name(run.operator_at(time_ps)), facts)
     if not measured:
         return ""
     column = int(np.searchsorted(measured.edges_ps[1:-1], time_ps, "right"))

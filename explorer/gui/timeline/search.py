@@ -5,7 +5,7 @@ from PySide6.QtCore import QEvent, Qt, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QLineEdit, QWidget
 
-from explorer.analysis.trace.ranges import search_slots
+from explorer.analysis.trace.ranges import search_operators
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.style import label, row
 
@@ -33,18 +33,18 @@ class TimelineSearch(QWidget):
 
     def _search(self) -> None:
         if self.state.result:
-            self.matches = search_slots(self.state.result, self.field.text())
+            self.matches = search_operators(self.state.result, self.field.text())
         self._count()
         self.changed.emit()
 
     def _count(self) -> None:
-        at, count = np.flatnonzero(self.matches == self.state.slot_index), len(self.matches)
+        at, count = np.flatnonzero(self.matches == self.state.operator_id), len(self.matches)
         text = f"{at[0] + 1:,} of {count:,}" if len(at) else f"{count:,} found"
         self.count.setText(text if self.field.text().strip() else "")
 
     def step(self, direction: int) -> None:
         if count := len(self.matches):
-            at = np.searchsorted(self.matches, self.state.slot_index, "right" if direction > 0 else "left")
+            at = np.searchsorted(self.matches, self.state.operator_id, "right" if direction > 0 else "left")
             self.state.go_to_operator(int(self.matches[(at - (direction < 0)) % count]))
 
     def eventFilter(self, watched: object, event: QEvent) -> bool:

@@ -74,10 +74,10 @@ class TimelineView(TimelineCanvas):
 
     def _selection_ps(self) -> tuple[int, int]:
         """The task, or else the range, or else the operator."""
-        slot = self.timeline.run.slots[self.state.slot_index]
+        scheduled = self.timeline.run.timeline[self.state.operator_id]
         if self.placed:
             return self.placed.start_ps, self.placed.end_ps
-        return self.state.range_ps or (slot.start_ps, slot.end_ps)
+        return self.state.range_ps or (scheduled.start_ps, scheduled.end_ps)
 
     def frame_selection(self) -> None:
         if self.state.result:
@@ -116,7 +116,7 @@ class TimelineView(TimelineCanvas):
     def _go_to_task(self, placed: PlacedTask, time_ps: int, resource: int | None = None) -> None:
         self.place(placed, resource)
         self.state.seek(time_ps)
-        self.state.select_task((placed.slot, placed.task))
+        self.state.select_task((placed.operator_id, placed.task))
 
     def _resources_at(self, track: Track | None, y_px: float) -> Rows:
         machine = self.timeline.run.machine

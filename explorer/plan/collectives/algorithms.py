@@ -12,7 +12,7 @@ from explorer.workload.graph import divide_up
 _NEAR_PEERS = 16  # on each side; beyond them, a few far peers stand for all
 
 
-class Phase(NamedTuple):
+class CollectivePhase(NamedTuple):
     """Groups of `members` chips, `stride` apart, tile the system. A `shift` sends `stride` chips on."""
 
     pattern: str  # direct, ring, up, down or shift
@@ -29,7 +29,7 @@ class Phase(NamedTuple):
         return {"ring": self.members - 1, "up": depth, "down": depth}.get(self.pattern, 1)
 
 
-def list_pairs(phase: Phase, most_peers: int) -> tuple[Rows, Rows, Rows]:
+def list_pairs(phase: CollectivePhase, most_peers: int) -> tuple[Rows, Rows, Rows]:
     """Within one group: who sends, to whom, and what share of `sent_bytes`."""
     count, ranks = phase.members, np.arange(phase.members)
     if phase.pattern in ("up", "down"):
@@ -65,21 +65,21 @@ def _factors(members: int, stride: int, spans: Sequence[int]) -> list[int]:
 
 
 def _by_factors(
-    collective: str, whole: Phase, factors: Sequence[int], patterns: Sequence[str], order: Sequence[int] = ()
-) -> tuple[Phase, ...]:
+    collective: str, whole: CollectivePhase, factors: Sequence[int], patterns: Sequence[str], order: Sequence[int] = ()
+) -> tuple[CollectivePhase, ...]:
     size_bytes, scatter = whole.sent_bytes, []
     for at in order or range(len(factors)):
         members, stride = factors[at], whole.stride * math.prod(factors[:at])
         part = divide_up(size_bytes, members)
-        scatter.append(Phase(patterns[at], members, stride, part * (members - 1), part, whole.skew))
+        scatter.append(CollectivePhase(patterns[at], members, stride, part * (members - 1), part, whole.skew))
         size_bytes = size_bytes if collective == "all_to_all" else part
     gather = [phase._replace(summed_bytes=0) for phase in reversed(scatter)]
     return tuple({"reduce_scatter": scatter, "all_reduce": scatter + gather}.get(collective, gather))
 
 
 def list_algorithms(
-    collective: str, whole: Phase, spans: Sequence[int], affords_direct: bool, is_everyone: bool
-) -> Iterator[tuple[str, tuple[Phase, ...]]]:
+    collective: str, whole: CollectivePhase, spans: Sequence[int], affords_direct: bool, is_everyone: bool
+) -> Iterator[tuple[str, tuple[CollectivePhase, ...]]]:
     """`whole` gives the group, and the full buffer on one chip as its `sent_bytes`."""
     members, is_exchange = whole.members, collective == "all_to_all"
     if affords_direct or is_exchange:
@@ -99,7 +99,9 @@ def list_algorithms(
         yield from _hierarchies(collective, whole, factors)
 
 
-def _hierarchies(collective: str, whole: Phase, factors: list[int]) -> Iterator[tuple[str, tuple[Phase, ...]]]:
+def _hierarchies(
+    collective: str, whole: CollectivePhase, factors: list[int]
+) -> Iterator[tuple[str, tuple[CollectivePhase, ...]]]:
     direct, rings = ["direct"] * len(factors), ["ring" if factor > 3 else "direct" for factor in factors]
     choices = [direct] if collective == "all_to_all" else [direct, rings, ["direct", *rings[1:]]]
     for patterns in dict.fromkeys(map(tuple, choices)):

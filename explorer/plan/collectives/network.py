@@ -15,7 +15,7 @@ from explorer.errors import InputError
 from explorer.hardware.chip import Chip
 from explorer.hardware.system.network import ranks_within
 from explorer.hardware.system.system import System
-from explorer.plan.collectives.algorithms import Phase, list_algorithms, list_pairs
+from explorer.plan.collectives.algorithms import CollectivePhase, list_algorithms, list_pairs
 from explorer.workload.graph import divide_up
 
 CHUNKS = 16  # a buffer passes through the phases in up to this many pieces
@@ -47,10 +47,10 @@ class Crossing(NamedTuple):
     loads: LevelLoads = LevelLoads()
 
 
-class Way(NamedTuple):
-    algorithm: str
+class CollectiveAlgorithm(NamedTuple):
+    name: str
     plane: int
-    phases: tuple[Phase, ...]
+    phases: tuple[CollectivePhase, ...]
     crossings: tuple[Crossing, ...]
     estimate_s: float  # only ranks
     is_eager: bool = False
@@ -60,7 +60,9 @@ class Way(NamedTuple):
         return sum(phase.sent_bytes * way.crossings for phase, way in zip(self.phases, self.crossings, strict=True))
 
 
-def list_traffic(phase: Phase, first: int, chips: int, most_pairs: int = _MOST_PAIRS) -> tuple[Rows, Rows, Rows]:
+def list_traffic(
+    phase: CollectivePhase, first: int, chips: int, most_pairs: int = _MOST_PAIRS
+) -> tuple[Rows, Rows, Rows]:
     """Sources, targets and shares for all groups among `chips` chips; of a shift, from chip `first` on."""
     if phase.pattern == "shift":
         sources = first + np.arange(phase.members)
@@ -85,10 +87,10 @@ class Network:
         self.system, self.algorithm = System(chip, chips), algorithm
         self.chip, self.insists = chip, insists
         self.port_bytes_per_s = chip.links.bytes_per_s * chip.links.efficiency
-        self._crossings: dict[tuple[Phase, int, int], Crossing] = {}
-        self._ways: dict[tuple[str, Phase], tuple[Way, ...]] = {}
+        self._crossings: dict[tuple[CollectivePhase, int, int], Crossing] = {}
+        self._ways: dict[tuple[str, CollectivePhase], tuple[CollectiveAlgorithm, ...]] = {}
 
-    def ways(self, collective: str, whole: Phase) -> tuple[Way, ...]:
+    def ways(self, collective: str, whole: CollectivePhase) -> tuple[CollectiveAlgorithm, ...]:
         """The best, and a runner-up if it is close."""
         if (collective, whole) not in self._ways:
             pairs = self._chips_routed(whole) * (whole.members - 1)
@@ -109,17 +111,27 @@ class Network:
             self._ways[collective, whole] = self._best(allowed, 0, set_up_s)
         return self._ways[collective, whole]
 
-    def send(self, size_bytes: int, first: int, senders: int, distance: int, copies: int) -> tuple[Way, ...]:
+    def send(
+        self, size_bytes: int, first: int, senders: int, distance: int, copies: int
+    ) -> tuple[CollectiveAlgorithm, ...]:
         """`copies` neighbours hold the same tensor, so each may send a slice, which those that receive then gather."""
-        offered: list[tuple[str, tuple[Phase, ...]]] = [("direct", (Phase("shift", senders, distance, size_bytes),))]
+        offered: list[tuple[str, tuple[CollectivePhase, ...]]] = [
+            ("direct", (CollectivePhase("shift", senders, distance, size_bytes),))
+        ]
         if copies > 1:
-            gather = self.ways("all_gather", Phase("", copies, 1, size_bytes))[0].phases if not self.algorithm else ()
-            sliced = Phase("shift", senders, distance, divide_up(size_bytes, copies))
+            gather = (
+                self.ways("all_gather", CollectivePhase("", copies, 1, size_bytes))[0].phases
+                if not self.algorithm
+                else ()
+            )
+            sliced = CollectivePhase("shift", senders, distance, divide_up(size_bytes, copies))
             offered += [("in slices", (sliced, *gather))] * bool(gather)
         return self._best(offered, first)
 
-    def _best(self, offered: list[tuple[str, tuple[Phase, ...]]], first: int, set_up_s: float = 0.0) -> tuple[Way, ...]:
-        ways: dict[object, Way] = {}
+    def _best(
+        self, offered: list[tuple[str, tuple[CollectivePhase, ...]]], first: int, set_up_s: float = 0.0
+    ) -> tuple[CollectiveAlgorithm, ...]:
+        algorithms: dict[object, CollectiveAlgorithm] = {}
         for plane in range(len(self.system.planes)):
             for name, phases in offered:
                 crossings = tuple(self._cross(phase, plane, first * (phase.pattern == "shift")) for phase in phases)
@@ -128,14 +140,21 @@ class Network:
                     # The first phase's blocks wait for it; a step's latency counts once for each step.
                     latency_s = slowed[0].latency_s + (set_up_s + handshake_s) / phases[0].steps
                     slowed = (slowed[0]._replace(latency_s=latency_s), *slowed[1:])
-                    way = Way(name, plane, phases, slowed, self._estimate_s(phases, slowed), is_eager)
-                    ways.setdefault((tuple(phase.sent_bytes for phase in phases), slowed, way.estimate_s), way)
+                    algorithm = CollectiveAlgorithm(
+                        name, plane, phases, slowed, self._estimate_s(phases, slowed), is_eager
+                    )
+                    algorithms.setdefault(
+                        (tuple(phase.sent_bytes for phase in phases), slowed, algorithm.estimate_s), algorithm
+                    )
         # Among near equals the one with fewest phases comes first.
-        least_s = min(way.estimate_s for way in ways.values())
-        best = sorted(ways.values(), key=lambda way: (max(way.estimate_s, 1.01 * least_s), len(way.phases)))[:2]
-        return tuple(way for way in best if way.estimate_s <= _WORTH_TRYING * best[0].estimate_s)
+        least_s = min(algorithm.estimate_s for algorithm in algorithms.values())
+        best = sorted(
+            algorithms.values(),
+            key=lambda algorithm: (max(algorithm.estimate_s, 1.01 * least_s), len(algorithm.phases)),
+        )[:2]
+        return tuple(algorithm for algorithm in best if algorithm.estimate_s <= _WORTH_TRYING * best[0].estimate_s)
 
-    def _protocols(self, phases: tuple[Phase, ...]) -> list[tuple[bool, float, float]]:
+    def _protocols(self, phases: tuple[CollectivePhase, ...]) -> list[tuple[bool, float, float]]:
         """Whether each is eager, how many times as long it holds the links, and what it waits first."""
         is_pair = all(phase.members == 2 and phase.stride == phases[0].stride for phase in phases)
         slowdown = 1 / self.chip.collectives.pair_efficiency if is_pair else 1.0
@@ -143,7 +162,7 @@ class Network:
             return [(False, slowdown, 0.0)]
         return [(False, slowdown, handshake_s), (True, slowdown / self.chip.collectives.eager_efficiency, 0.0)]
 
-    def _estimate_s(self, phases: tuple[Phase, ...], crossings: tuple[Crossing, ...]) -> float:
+    def _estimate_s(self, phases: tuple[CollectivePhase, ...], crossings: tuple[Crossing, ...]) -> float:
         """Phases on different ports overlap, but for one chunk of each."""
         by_port: dict[int, float] = {}
         all_s = latency_s = 0.0
@@ -156,19 +175,19 @@ class Network:
         busiest_s = max(by_port.values())
         return latency_s + busiest_s + (all_s - busiest_s) / CHUNKS
 
-    def _chips_routed(self, phase: Phase) -> int:
+    def _chips_routed(self, phase: CollectivePhase) -> int:
         """Enough whole groups to meet every way in which one can lie across the wiring."""
         block = phase.members * phase.stride
         span = next((span for span in self.system.spans if span >= block), block)
         return min(math.lcm(block, span), max(_MOST_CHIPS_ROUTED // block, 2) * block, self.system.chips)
 
-    def _cross(self, phase: Phase, plane: int, first: int) -> Crossing:
+    def _cross(self, phase: CollectivePhase, plane: int, first: int) -> Crossing:
         key = (phase._replace(sent_bytes=0, summed_bytes=0), plane, first)
         if key not in self._crossings:
             self._crossings[key] = self._route(*key)
         return self._crossings[key]
 
-    def _route(self, phase: Phase, plane: int, first: int) -> Crossing:
+    def _route(self, phase: CollectivePhase, plane: int, first: int) -> Crossing:
         chips = phase.members if phase.pattern == "shift" else self._chips_routed(phase)
         sources, targets, shares = list_traffic(phase, first, chips)
         links, (pair, link) = self.system.links, self.system.crossed(sources, targets, plane)

@@ -64,7 +64,7 @@ class Blocks:
 
     def __init__(self, chip: Chip, kernel: Kernel, tiling: Tiling) -> None:
         self.kernel, self.tiling = kernel, tiling
-        self.turns = tiling.turns(kernel.sizes)
+        self.iterations = tiling.iterations(kernel.sizes)
         self.count = math.prod(tiling.splits)
         self.coordinates = np.unravel_index(np.arange(self.count), tiling.splits)
         self.in_waves = chip.control.schedule == "waves" and bool(kernel.products)
@@ -83,12 +83,12 @@ class Blocks:
 
     @property
     def loop_counts(self) -> tuple[int, ...]:
-        return tuple(self.turns[dim] for dim in self.tiling.order)
+        return tuple(self.iterations[dim] for dim in self.tiling.order)
 
     def last_extents(self, dim: int) -> Rows:
         """What the last turn leaves is dealt evenly, except that thread blocks keep their size."""
         split, block = self.tiling.splits[dim], self.tiling.blocks[dim]
-        rest = self.kernel.sizes[dim] - (self.turns[dim] - 1) * split * block
+        rest = self.kernel.sizes[dim] - (self.iterations[dim] - 1) * split * block
         if split == 1:
             return np.array([rest])
         granule = block if self.in_waves else min(self._granules[dim], block)
@@ -107,7 +107,9 @@ class Blocks:
     @property
     def repeats(self) -> Rows:
         """How many turns there are of each variant."""
-        return reduce(np.multiply, (np.where(self.is_last(dim), 1, count - 1) for dim, count in enumerate(self.turns)))
+        return reduce(
+            np.multiply, (np.where(self.is_last(dim), 1, count - 1) for dim, count in enumerate(self.iterations))
+        )
 
     def matrix_costs(self, product: Step) -> Rows:
         """Cycles, then elements of A read, of B read and of C written."""
@@ -142,15 +144,17 @@ class Blocks:
         """The rule by which the search in ext/_tiling.pyx checks capacity."""
         _, outer, inner, _ = self.tiling.order
         walks = [bool(access.dims >> dim & 1) for dim in (G, M, N, K)]
-        has_k_turns = walks[K] and self.turns[K] > 1
+        has_k_iterations = walks[K] and self.iterations[K] > 1
         kept, reread_by, panel = 0 if walks[K] else self.loop(K), None, 1
-        if not walks[inner] and has_k_turns and not self.tiling.holds:
+        if not walks[inner] and has_k_iterations and not self.tiling.holds:
             reread_by = inner
         elif not walks[inner]:
-            kept, panel = kept | self.loop(inner), self.turns[K] if has_k_turns else 1
-        elif not walks[outer] and (self.turns[inner] > 1 or has_k_turns):
+            kept, panel = kept | self.loop(inner), self.iterations[K] if has_k_iterations else 1
+        elif not walks[outer] and (self.iterations[inner] > 1 or has_k_iterations):
             reread_by = outer
-        loads = math.prod(turns for dim, turns in enumerate(self.turns) if walks[dim] or dim == reread_by)
+        loads = math.prod(
+            iterations for dim, iterations in enumerate(self.iterations) if walks[dim] or dim == reread_by
+        )
         depth = self.tiling.depth if walks[K] or not self.kernel.products else 2 - access.in_epilogue
         return Reuse(kept, reread_by, min(panel + depth - 1, loads))
 

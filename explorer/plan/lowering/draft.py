@@ -31,18 +31,18 @@ class Prefetch(NamedTuple):
     size_bytes: int
 
 
-class Homes(NamedTuple):
+class Placement(NamedTuple):
     """For each input and output, the share that lies in the store. The rest is in DRAM."""
 
     inputs: tuple[float, ...]
     outputs: tuple[float, ...]
 
 
-class Rider(NamedTuple):
+class OverlappedCollective(NamedTuple):
     """A collective, or a share of one, that runs beside a kernel in the first of its ways."""
 
     exchange: Exchange
-    homes: Homes
+    placement: Placement
 
 
 class Lowered(NamedTuple):

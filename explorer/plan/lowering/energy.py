@@ -40,7 +40,7 @@ def flop_joules(chip: Chip, dtype: str, is_sparse: bool) -> float:
     return chip.energy.mac_j / 2 / speed
 
 
-class Prices(NamedTuple):
+class EnergyCosts(NamedTuple):
     """Joules, by resource."""
 
     component: Rows
@@ -50,7 +50,7 @@ class Prices(NamedTuple):
     carries: Rows
 
     @classmethod
-    def of(cls, machine: Machine, dtype: str, is_sparse: bool) -> "Prices":
+    def of(cls, machine: Machine, dtype: str, is_sparse: bool) -> "EnergyCosts":
         chip, resources = machine.chip, machine.resources
         flop_j = flop_joules(chip, dtype, is_sparse)
         per_work = np.where(machine.of_unit(Unit.MATRIX), flop_j, chip.energy.vector_op_j)
@@ -58,10 +58,10 @@ class Prices(NamedTuple):
         carries = resources["unit"] >= Unit.SRAM
         return cls(component, per_work, resources["joules_per_byte"], resources["sram_joules_per_byte"], carries)
 
-    def at_voltage(self, energy_share: float) -> "Prices":
+    def at_voltage(self, energy_share: float) -> "EnergyCosts":
         scale = np.where(np.isin(self.component, OFF_CHIP), 1.0, energy_share)
         scaled = (self.per_work * scale, self.per_byte * scale, self.sram_per_byte * scale)
-        return Prices(self.component, *scaled, self.carries)
+        return EnergyCosts(self.component, *scaled, self.carries)
 
     def joules(self, resource: Rows, amount: Rows, work: Rows, fed_bytes: Rows) -> tuple[Rows, Rows]:
         """What each use of a resource costs its own component, and what it costs tile SRAM."""

@@ -13,9 +13,9 @@ from explorer.engine.engine import Engine
 from explorer.engine.program import EVERY_LOOP, Routes, When
 from explorer.engine.records import LOOPS, VARIANTS, Rows
 from explorer.hardware.machine import Machine, Unit
-from explorer.plan.collectives.network import CHUNKS, Crossing, Way
+from explorer.plan.collectives.network import CHUNKS, CollectiveAlgorithm, Crossing
 from explorer.plan.kernels import SHARES, Exchange
-from explorer.plan.lowering.draft import Draft, Homes, Lowered, Prefetch, vector_cycles
+from explorer.plan.lowering.draft import Draft, Lowered, Placement, Prefetch, vector_cycles
 from explorer.units.formats import BITS
 from explorer.workload.graph import Kind, divide_up
 
@@ -32,10 +32,14 @@ class _Adders(NamedTuple):
     element_bytes: float
 
 
-def adding_tiles(machine: Machine, exchange: Exchange, way: Way) -> Rows:
+def adding_tiles(machine: Machine, exchange: Exchange, algorithm: CollectiveAlgorithm) -> Rows:
     """The tiles, by their place in `machine.tiles`, that a collective needs for its sums."""
     chip, units = machine.chip, len(machine.vector_nodes)
-    sums = [(phase, crossing) for phase, crossing in zip(way.phases, way.crossings, strict=True) if phase.summed_bytes]
+    sums = [
+        (phase, crossing)
+        for phase, crossing in zip(algorithm.phases, algorithm.crossings, strict=True)
+        if phase.summed_bytes
+    ]
     if not sums or len(machine.engines):
         return np.zeros(0, np.int64)
     arriving = max(chip.links.bytes_per_s / max(crossing.shares) / crossing.load for _, crossing in sums)
@@ -48,16 +52,22 @@ def adding_tiles(machine: Machine, exchange: Exchange, way: Way) -> Rows:
 
 
 def lower_exchange(
-    engine: Engine, exchange: Exchange, way: Way | None, homes: Homes, prefetch: Prefetch | None
+    engine: Engine,
+    exchange: Exchange,
+    algorithm: CollectiveAlgorithm | None,
+    placement: Placement,
+    prefetch: Prefetch | None,
 ) -> Lowered:
-    if way is None:
-        return _lower_move(engine, exchange, homes)
-    first_bytes = way.phases[0].sent_bytes * max(way.crossings[0].shares)
-    turns = int(first_bytes * exchange.share / SHARES) // _SMALLEST_CHUNK_BYTES
-    draft = Draft(engine, (1,) * (LOOPS - 1) + (min(max(turns, 1), CHUNKS),))
-    done = add_exchange(draft, exchange, way, homes)
+    if algorithm is None:
+        return _lower_move(engine, exchange, placement)
+    first_bytes = algorithm.phases[0].sent_bytes * max(algorithm.crossings[0].shares)
+    iterations = int(first_bytes * exchange.share / SHARES) // _SMALLEST_CHUNK_BYTES
+    draft = Draft(engine, (1,) * (LOOPS - 1) + (min(max(iterations, 1), CHUNKS),))
+    done = add_exchange(draft, exchange, algorithm, placement)
     # Chunks that all set out at once would mingle in the links' queues, and none would be through early.
-    leaving_s = first_bytes * exchange.share / SHARES * way.crossings[0].load / engine.machine.chip.links.bytes_per_s
+    leaving_s = (
+        first_bytes * exchange.share / SHARES * algorithm.crossings[0].load / engine.machine.chip.links.bytes_per_s
+    )
     pause_ns = draft.builder.amounts(int(_PAUSE * leaving_s * 1e9 / draft.builder.counts[-1]))
     draft.builder.compute(np.array(draft.senders[:1]), engine.machine.launcher, pause_ns, When(not_last=1 << LOOPS - 1))
     draft.builder.acquire(draft.builder.actors(1, paces=True), done)
@@ -65,19 +75,19 @@ def lower_exchange(
     return draft.finish(engine.machine.chip.collectives.launch_s, lead=CHUNKS)
 
 
-def add_exchange(draft: Draft, exchange: Exchange, way: Way, homes: Homes) -> Rows:
+def add_exchange(draft: Draft, exchange: Exchange, algorithm: CollectiveAlgorithm, placement: Placement) -> Rows:
     """Send a chunk in each of the draft's turns. Returns the semaphore that says that one is through."""
     builder, placer, engines = draft.builder, draft.placer, draft.machine.engines
-    home, result, previous = homes.inputs[0], homes.outputs[0], None
+    home, result, previous = placement.inputs[0], placement.outputs[0], None
     flow = draft.flow(exchange.inputs[0].tensor.name, Kind.ACTIVATION, "exchange")
     written = draft.output_flow(exchange.outputs[0].tensor)
-    for phase, crossing in zip(way.phases, way.crossings, strict=True):
+    for phase, crossing in zip(algorithm.phases, algorithm.crossings, strict=True):
         actor = draft.launched_actors(1)
         if previous is not None:
             builder.acquire(actor, previous)
         sent = _chunks(draft, exchange, phase.sent_bytes)
         own = _chunks(draft, exchange, phase.summed_bytes)
-        adders = _adders(draft, exchange, way)
+        adders = _adders(draft, exchange, algorithm)
         if phase.summed_bytes:
             builder.move(actor, placer.spread(home, adders.nodes), builder.amounts(own), flow=flow)
         origins: float | Rows = home
@@ -113,12 +123,12 @@ def _chunks(draft: Draft, exchange: Exchange, size_bytes: int) -> Rows:
     return each + rest * (np.arange(VARIANTS) == EVERY_LOOP)
 
 
-def _adders(draft: Draft, exchange: Exchange, way: Way) -> _Adders:
+def _adders(draft: Draft, exchange: Exchange, algorithm: CollectiveAlgorithm) -> _Adders:
     machine, chip, element_bytes = draft.machine, draft.chip, BITS[exchange.formats.activation] / 8
     if len(machine.engines):
         cycles = element_bytes * chip.clock_hz / chip.collectives.reduce_bytes_per_s
         return _Adders(machine.engines, machine.reducers, cycles, element_bytes)
-    tiles = adding_tiles(machine, exchange, way)
+    tiles = adding_tiles(machine, exchange, algorithm)
     return _Adders(
         machine.vector_nodes[tiles], machine.units[Unit.VECTOR][tiles], vector_cycles(chip, 1, 0), element_bytes
     )
@@ -138,7 +148,7 @@ def _add(draft: Draft, actor: Rows, adders: _Adders, received: Rows, own: Rows, 
     builder.acquire(actor, done[0], count=count)
 
 
-def _lower_move(engine: Engine, exchange: Exchange, homes: Homes) -> Lowered:
+def _lower_move(engine: Engine, exchange: Exchange, placement: Placement) -> Lowered:
     draft, access = Draft(engine, (1,) * LOOPS), (exchange.inputs or exchange.outputs)[0]
     if exchange.pattern == "evict":
         flow, routes = draft.flow(access.tensor.name, access.tensor.kind, "evict"), draft.placer.spread(1.0, 0.0)
@@ -146,8 +156,8 @@ def _lower_move(engine: Engine, exchange: Exchange, homes: Homes) -> Lowered:
         host, crossing = np.array([engine.machine.host]), Crossing((), (), exchange.host_load, 0.0, 0.0)
         flow = draft.flow(access.tensor.name, access.tensor.kind, "read" if exchange.inputs else "write")
         if exchange.inputs:
-            routes = draft.placer.spread(homes.inputs[0], host, crossing=crossing)
+            routes = draft.placer.spread(placement.inputs[0], host, crossing=crossing)
         else:
-            routes = draft.placer.spread(host, homes.outputs[0], crossing=crossing)
+            routes = draft.placer.spread(host, placement.outputs[0], crossing=crossing)
     draft.builder.move(draft.launched_actors(1), routes, draft.builder.amounts(access.size_bytes), flow=flow)
     return draft.finish(draft.chip.control.launch_s * (not draft.chip.is_static) + exchange.host_s)

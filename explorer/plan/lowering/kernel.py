@@ -19,7 +19,15 @@ from explorer.hardware.dram_split import Operand
 from explorer.hardware.machine import Machine, Unit
 from explorer.plan.kernels import SUM_BYTES, Access, Kernel, Step
 from explorer.plan.lowering.blocks import Blocks, block_start_s, launch_s, result_bytes
-from explorer.plan.lowering.draft import Draft, Homes, Lowered, Prefetch, Rider, step_cycles, vector_cycles
+from explorer.plan.lowering.draft import (
+    Draft,
+    Lowered,
+    OverlappedCollective,
+    Placement,
+    Prefetch,
+    step_cycles,
+    vector_cycles,
+)
 from explorer.plan.lowering.energy import flop_joules
 from explorer.plan.lowering.exchanges import add_exchange, adding_tiles
 from explorer.units.formats import BITS
@@ -49,31 +57,31 @@ def worker_nodes(machine: Machine, kernel: Kernel) -> Rows:
     return machine.vector_nodes if kernel.steps[-1].unit is Unit.VECTOR else machine.tiles
 
 
-def free_tiles(machine: Machine, rider: Rider | None) -> Rows:
+def free_tiles(machine: Machine, overlapped: OverlappedCollective | None) -> Rows:
     """By their place in `machine.tiles`. Those that add for a collective are lost to the kernel beside it."""
     everyone = np.arange(len(machine.tiles))
-    if rider is None or machine.vector_nodes is not machine.tiles:
+    if overlapped is None or machine.vector_nodes is not machine.tiles:
         return everyone
-    return np.delete(everyone, adding_tiles(machine, rider.exchange, rider.exchange.ways[0]))
+    return np.delete(everyone, adding_tiles(machine, overlapped.exchange, overlapped.exchange.algorithms[0]))
 
 
 def lower_kernel(
     engine: Engine,
     kernel: Kernel,
     tiling: Tiling,
-    homes: Homes,
+    placement: Placement,
     prefetch: Prefetch | None,
-    rider: Rider | None = None,
+    overlapped: OverlappedCollective | None = None,
 ) -> Lowered:
-    lowering = _Lowering(engine, kernel, tiling, homes, free_tiles(engine.machine, rider))
-    if rider:
-        add_exchange(lowering.draft, rider.exchange, rider.exchange.ways[0], rider.homes)
+    lowering = _Lowering(engine, kernel, tiling, placement, free_tiles(engine.machine, overlapped))
+    if overlapped:
+        add_exchange(lowering.draft, overlapped.exchange, overlapped.exchange.algorithms[0], overlapped.placement)
     return lowering.lower(prefetch)
 
 
 class _Lowering:
-    def __init__(self, engine: Engine, kernel: Kernel, tiling: Tiling, homes: Homes, seats: Rows) -> None:
-        self.kernel, self.tiling, self.homes = kernel, tiling, homes
+    def __init__(self, engine: Engine, kernel: Kernel, tiling: Tiling, placement: Placement, seats: Rows) -> None:
+        self.kernel, self.tiling, self.placement = kernel, tiling, placement
         self.machine, self.chip = engine.machine, engine.machine.chip
         self.blocks = Blocks(self.chip, kernel, tiling)
         self.draft = Draft(engine, self.blocks.loop_counts)
@@ -84,7 +92,7 @@ class _Lowering:
         self.at_first_k, self.at_last_k = When(first=self.blocks.loop(K)), When(last=self.blocks.loop(K))
         self.result_flow = self.draft.flow("partial sums" if kernel.products else "results", Kind.OUTPUT, "partial")
         self.result_bytes = self.builder.amounts(self.blocks.size_bytes(_RESULT, result_bytes(self.chip, kernel)))
-        depth = min(tiling.result_depth, math.prod(self.blocks.turns[:K]))
+        depth = min(tiling.result_depth, math.prod(self.blocks.iterations[:K]))
         self.full_result_bytes = self.blocks.full_bytes(_RESULT, result_bytes(self.chip, kernel))
         self.results = self.builder.buffers(self.nodes, depth * self.full_result_bytes, self.result_flow)
 
@@ -106,15 +114,15 @@ class _Lowering:
         )
 
     def _load(self, number: int, access: Access) -> _Buffer:
-        builder, blocks, share = self.builder, self.blocks, self.homes.inputs[number]
+        builder, blocks, share = self.builder, self.blocks, self.placement.inputs[number]
         groups, reuse = blocks.groups(access), blocks.reuse(access)
         is_staged = bool(self.tiling.staged >> number & 1)
-        through_store = is_staged
+        through_last_level = is_staged
         is_scattered = access.tensor.is_gathered or (access.tensor.kind is Kind.CACHE and access.tensor.is_stored)
         if not self.chip.noc.multicast:
-            if self.machine.store is not self.machine.tile_sram and groups.shape[1] > 1:
+            if self.machine.last_level is not self.machine.tile_sram and groups.shape[1] > 1:
                 # The first tile to ask brings the block into the store, where the others find it.
-                share, through_store = 1 - (1 - share) / groups.shape[1], True
+                share, through_last_level = 1 - (1 - share) / groups.shape[1], True
             groups = groups.reshape(-1, 1)
         tiles, width = groups.reshape(-1), groups.shape[1]
         flow = self.draft.flow(access.tensor.name, access.tensor.kind, "read")
@@ -134,9 +142,9 @@ class _Lowering:
             passes = [(when._replace(first=when.first | again), share), (when._replace(not_first=again), 1.0)]
         loaders, sizes = self.draft.launched_actors(len(groups)), size_bytes[groups[:, 0]]
         builder.acquire(loaders, space[::width], sizes, when, count=width)
-        for guard, store_share in passes:
+        for guard, last_level_share in passes:
             readers = self.nodes[groups]
-            routes = self.placer.read(readers, block_bytes, store_share, through_store, is_scattered, operand)
+            routes = self.placer.read(readers, block_bytes, last_level_share, through_last_level, is_scattered, operand)
             builder.move(loaders, routes, sizes, guard, signal=filled[::width], signal_count=width, flow=flow)
         by_tile = np.argsort(tiles)
         return _Buffer(space[by_tile], size_bytes[tiles[by_tile]], filled[by_tile], reuse.kept)
@@ -148,10 +156,10 @@ class _Lowering:
         queue = self._issue_commands(chain[0], len(buffers) + len(steps))
         for buffer in buffers:
             builder.acquire(chain[0], buffer.filled, when=When(first=buffer.kept))
-        self.draft.add_prefetch(prefetch, behind=chain[0][:1] if min(self.homes.inputs) < 1 else None)
+        self.draft.add_prefetch(prefetch, behind=chain[0][:1] if min(self.placement.inputs) < 1 else None)
         if kernel.scratch_bytes:
             scores = (mask(G, M, K), kernel.scratch_bytes)
-            size = min(2, math.prod(blocks.turns)) * blocks.full_bytes(*scores)
+            size = min(2, math.prod(blocks.iterations)) * blocks.full_bytes(*scores)
             scratch = builder.buffers(self.nodes, size, self.draft.flow("scores", Kind.OUTPUT, "partial"))
             scratch_bytes = builder.amounts(blocks.size_bytes(*scores))
             builder.acquire(chain[steps.index(kernel.products[0])], scratch, scratch_bytes)
@@ -260,8 +268,8 @@ class _Lowering:
         fields = {"signal": arrived, "flow": flow}
         vias = None
         if not self.chip.control.chaining:
-            homes = self.machine.store.nodes
-            vias = homes[np.arange(count) * len(homes) // count]
+            placement = self.machine.last_level.nodes
+            vias = placement[np.arange(count) * len(placement) // count]
         routes = self.placer.direct(ready.nodes, nodes, vias)
         if ready.head is None:
             builder.acquire(movers, ready.done, when=when)
@@ -342,7 +350,9 @@ class _Lowering:
         builder, roots = self.builder, self.blocks.roots
         writers = builder.actors(len(roots))
         builder.acquire(writers, ready.done, when=self.at_last_k)
-        for number, (access, share) in enumerate(zip(self.kernel.outputs, self.homes.outputs, strict=True), start=1):
+        for number, (access, share) in enumerate(
+            zip(self.kernel.outputs, self.placement.outputs, strict=True), start=1
+        ):
             table = self.blocks.size_bytes(access.dims, self.kernel.bytes_per_point(access))[roots]
             # Moves signal in order, so the last one frees the block.
             frees = {"signal": self.results[roots], "signal_amount": self.result_bytes[roots]}

@@ -76,27 +76,27 @@ class Placer:
     def __init__(self, engine: Engine, builder: ProgramBuilder) -> None:
         self.engine, self.machine, self.builder = engine, engine.machine, builder
 
-    def _homes(self, store_share: float, operand: Operand) -> list[tuple[Memory, float]]:
-        levels = [(self.machine.store, store_share), (self.machine.dram_for(operand), 1 - store_share)]
+    def _placement(self, last_level_share: float, operand: Operand) -> list[tuple[Memory, float]]:
+        levels = [(self.machine.last_level, last_level_share), (self.machine.dram_for(operand), 1 - last_level_share)]
         return [(memory, share) for memory, share in levels if memory and share > 0]
 
     def _home_legs(
-        self, nodes: Rows, block_bytes: int, store_share: float, through_store: bool, operand: Operand
+        self, nodes: Rows, block_bytes: int, last_level_share: float, through_last_level: bool, operand: Operand
     ) -> list[_Leg]:
-        store, legs = self.machine.store, []
+        last_level, legs = self.machine.last_level, []
         reads = operand is not Operand.RESULTS
-        through_store = through_store or self.machine.store_mode != "scratchpad"
-        for memory, share in self._homes(store_share, operand):
-            passes = through_store and memory is not store
-            counts = (len(memory.nodes), len(store.nodes)) if passes else (len(memory.nodes),)
+        through_last_level = through_last_level or self.machine.last_level_mode != "scratchpad"
+        for memory, share in self._placement(last_level_share, operand):
+            passes = through_last_level and memory is not last_level
+            counts = (len(memory.nodes), len(last_level.nodes)) if passes else (len(memory.nodes),)
             pieces = _cut(len(nodes), memory.stripes, counts)
-            homes, users = _at(memory.nodes, pieces.address), nodes[pieces.stream]
-            vias = _at(store.nodes, pieces.address) if passes else np.full(len(homes), -1)
-            origins, ends = (homes, users) if reads else (users, homes[:, None])
+            placement, users = _at(memory.nodes, pieces.address), nodes[pieces.stream]
+            vias = _at(last_level.nodes, pieces.address) if passes else np.full(len(placement), -1)
+            origins, ends = (placement, users) if reads else (users, placement[:, None])
             # Tiles that hold a stream's blocks send them in turn, as in SUMMA. So do the homes of small blocks.
             is_summa = reads and memory is self.machine.tile_sram and nodes.shape[1] > 1
-            takes_turns = is_summa or block_bytes * len(nodes) < _SMALLEST_PIECE_BYTES * len(homes)
-            shares = np.full(len(homes), share) if takes_turns else pieces.share * share
+            takes_turns = is_summa or block_bytes * len(nodes) < _SMALLEST_PIECE_BYTES * len(placement)
+            shares = np.full(len(placement), share) if takes_turns else pieces.share * share
             legs.append(_Leg(pieces.stream, shares, origins, vias, ends, takes_turns))
         return legs
 
@@ -104,16 +104,16 @@ class Placer:
         self,
         groups: Rows,
         block_bytes: int,
-        store_share: float,
-        through_store: bool,
+        last_level_share: float,
+        through_last_level: bool,
         is_scattered: bool,
         operand: Operand,
     ) -> Routes:
         """From a tensor's home to each row of `groups`, as one multicast."""
-        legs = self._home_legs(groups, block_bytes, store_share, through_store, operand)
+        legs = self._home_legs(groups, block_bytes, last_level_share, through_last_level, operand)
         # Thread blocks that share a block each fetch a part of it; elsewhere one tile asks for all.
         readers = groups.shape[1] if self.machine.chip.control.schedule == "waves" else 1
-        is_from_dram = self.machine.dram and store_share < 1
+        is_from_dram = self.machine.dram and last_level_share < 1
         return self._add(legs, partial(self._slow_dram_reads, readers, is_scattered) if is_from_dram else None)
 
     def _slow_dram_reads(self, readers: int, is_scattered: bool, hops: Rows) -> None:
@@ -129,8 +129,8 @@ class Placer:
         if is_scattered:
             hops["others"][is_dram] = 1 / chip.dram.scattered_efficiency - 1
 
-    def write(self, nodes: Rows, block_bytes: int, store_share: float) -> Routes:
-        return self._add(self._home_legs(nodes, block_bytes, store_share, False, Operand.RESULTS))
+    def write(self, nodes: Rows, block_bytes: int, last_level_share: float) -> Routes:
+        return self._add(self._home_legs(nodes, block_bytes, last_level_share, False, Operand.RESULTS))
 
     def direct(self, origins: Rows, ends: Rows, vias: Rows | None = None) -> Routes:
         count = len(origins)
@@ -217,7 +217,7 @@ class Placer:
         if isinstance(given, np.ndarray):
             return [(given, 1.0)]
         places = []
-        for memory, share in self._homes(given, operand):
+        for memory, share in self._placement(given, operand):
             # Where hundreds of tiles hold a tensor that leaves the chip, enough to fill the links stand for them all.
             wanted = 2 * self.machine.chip.link_bytes_per_s / memory.bytes_per_s * len(memory.nodes)
             count = min(max(math.ceil(wanted), _FEWEST_PLACES), len(memory.nodes)) if crossing else len(memory.nodes)

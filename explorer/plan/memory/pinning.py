@@ -2,7 +2,7 @@
 
 from explorer.errors import InputError
 from explorer.hardware.machine import Machine
-from explorer.plan.memory.residency import Holding, Lifetimes, Residency, store_room_bytes
+from explorer.plan.memory.residency import Holding, Lifetimes, Residency, last_level_room_bytes
 from explorer.plan.options import RESIDENT, Formats, Options
 from explorer.plan.parallel.partition import Partition
 from explorer.units.display import format_bytes
@@ -18,7 +18,7 @@ def choose_residency(
     machine: Machine, model: Model, partition: Partition, lifetimes: Lifetimes, formats: Formats, options: Options
 ) -> Residency:
     """A model's weights and cache stay in SRAM from step to step if all of them fit beside its activations."""
-    room_bytes, is_single = store_room_bytes(machine), isinstance(model, SingleOperator)
+    room_bytes, is_single = last_level_room_bytes(machine), isinstance(model, SingleOperator)
     if not is_single and (options.resident or options.copies):
         key = "--resident" if options.resident else "--copies"
         raise InputError("this is for a single operator, such as gemm:512x2048x1024", "Leave it out.", key=key)
@@ -53,17 +53,17 @@ def choose_residency(
         row_bytes = formats.size_bytes(weight("", tables.width)._replace(is_gathered=True))
         rows = min(
             int(max(room_bytes * _TABLE_SHARE - passing_bytes, room_bytes * _LEAST_TABLE_SHARE)) // row_bytes,
-            sum(tables.rows) // partition.split.tp,
+            sum(tables.rows) // partition.plan.tp,
         )
-        hit_rate = tables.hit_rate(rows * partition.split.tp)
+        hit_rate = tables.hit_rate(rows * partition.plan.tp)
         pinned = (_pin("most used table rows", Kind.WEIGHT, rows * row_bytes),) * bool(rows)
     return Residency(machine, lifetimes, pinned, ends_share, stored_share, hit_rate)
 
 
 def _kept_share(machine: Machine, rotating_bytes: int) -> float:
     """Rotating through more than a cache holds evicts each block just before it is wanted. Its sets fill unevenly."""
-    fitting = store_room_bytes(machine) / rotating_bytes
-    if machine.store_mode == "scratchpad":
+    fitting = last_level_room_bytes(machine) / rotating_bytes
+    if machine.last_level_mode == "scratchpad":
         return min(fitting, 1.0)
     fullness = 1 / (fitting * machine.chip.shared_sram.usable)
     return round(max(min(0.5 + (1 - fullness) / _UNEVENNESS, 0.99 * fitting, 1.0), 0.0), 6)

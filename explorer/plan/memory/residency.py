@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from explorer.hardware.machine import Machine
 from explorer.plan.kernels import Access, Exchange, Work
-from explorer.plan.lowering.draft import Homes
+from explorer.plan.lowering.draft import Placement
 from explorer.workload.graph import Kind, Tensor, divide_up
 
 # Where tiles have the only SRAM, this much of it may hold tensors; the rest is for buffers.
@@ -36,7 +36,7 @@ def most_held_bytes(holdings: Sequence[Holding]) -> int:
 class Placed(NamedTuple):
     number: int  # of the work that it is, or that it makes room for
     work: Work
-    homes: Homes
+    placement: Placement
     holdings: tuple[Holding, ...]
 
     @property
@@ -44,11 +44,11 @@ class Placed(NamedTuple):
         return most_held_bytes(self.holdings)
 
 
-def store_room_bytes(machine: Machine) -> int:
-    if machine.store is not machine.tile_sram:
-        return machine.store.capacity_bytes
+def last_level_room_bytes(machine: Machine) -> int:
+    if machine.last_level is not machine.tile_sram:
+        return machine.last_level.capacity_bytes
     share = _TILE_SHARE_WITH_DRAM if machine.dram else _TILE_SHARE_ALONE
-    return int(machine.store.bytes_each * share) * len(machine.tiles)
+    return int(machine.last_level.bytes_each * share) * len(machine.tiles)
 
 
 def _passing(accesses: Sequence[Access]) -> list[Access]:
@@ -104,16 +104,16 @@ class Residency:
         """
         self.machine, self.lifetimes, self.pinned = machine, lifetimes, pinned
         self.ends_share, self.stored_share, self.hit_rate = ends_share, stored_share, hit_rate
-        self.room_bytes = store_room_bytes(machine)
+        self.room_bytes = last_level_room_bytes(machine)
         free = self.room_bytes - sum(holding.start_bytes for holding in pinned)
         wanted = lifetimes.peak_bytes()
         self.scratch_bytes = 0  # what a split store sets aside
-        if machine.store_mode == "split" and not pinned:
+        if machine.last_level_mode == "split" and not pinned:
             step = machine.chip.shared_sram.split_step_bytes
             must_fit = ends_share == 1 and wanted <= free
             free = min(divide_up(wanted, step) * step, free if must_fit else max(free - step, 0))
             self.scratch_bytes = free
-        elif machine.store_mode == "scratchpad" and machine.store is not machine.tile_sram and wanted > free:
+        elif machine.last_level_mode == "scratchpad" and machine.last_level is not machine.tile_sram and wanted > free:
             free -= int(free * _STAGING_SHARE * (1 - ends_share))
         self.activation_bytes = free
         self._leftovers: dict[tuple[object, ...], list[int]] = {}  # what each result that spills got, visit by visit
@@ -125,7 +125,7 @@ class Residency:
         for at, work in enumerate(self.lifetimes.work):
             uses = self.lifetimes.next_use[at]
             wanted = [self._wanted_bytes(at, access, uses) for access in work.outputs]
-            if self.machine.store_mode != "cache":
+            if self.machine.last_level_mode != "cache":
                 yield from self._make_room(at, work, sum(wanted), uses)
             free = self._free_bytes()
             made = {}
@@ -134,7 +134,7 @@ class Residency:
                     held_bytes = size if size <= free else self._leftover_bytes(work, access, free)
                     made[access.tensor.name] = _Resident(access.tensor, access.size_bytes, held_bytes)
                     free -= held_bytes
-            homes = Homes(self._shares(work.inputs, self._alive), self._shares(work.outputs, made))
+            placement = Placement(self._shares(work.inputs, self._alive), self._shares(work.outputs, made))
             holdings = self._holdings(
                 {name: "stays" if name in uses and name not in made else "last use" for name in self._alive}
             )
@@ -149,7 +149,7 @@ class Residency:
                 for name, new in made.items()
                 if new.held_bytes
             )
-            yield Placed(at, work, homes, holdings)
+            yield Placed(at, work, placement, holdings)
             self._alive = {name: resident for name, resident in (self._alive | made).items() if name in uses}
 
     def _leftover_bytes(self, work: Work, output: Access, free_bytes: int) -> int:
@@ -181,7 +181,7 @@ class Residency:
             return 0
         if output.tensor.name not in uses:
             return int(output.size_bytes * self.ends_share)
-        if self.machine.store_mode != "cache" or self.stored_share == 1:
+        if self.machine.last_level_mode != "cache" or self.stored_share == 1:
             return output.size_bytes
         between = self.lifetimes.work[at + 1 : uses[output.tensor.name]]
         touched = {access.tensor.name: access.size_bytes for work in between for access in work.inputs + work.outputs}
@@ -205,6 +205,9 @@ class Residency:
             )
             moved = (Access(resident.tensor, evicted, 0),)
             yield Placed(
-                at, Exchange(f"Evict {name}", "evict", 1, moved, moved, work.formats), Homes((1.0,), (0.0,)), holdings
+                at,
+                Exchange(f"Evict {name}", "evict", 1, moved, moved, work.formats),
+                Placement((1.0,), (0.0,)),
+                holdings,
             )
             self._alive[name] = resident._replace(held_bytes=left)

@@ -8,7 +8,7 @@ from explorer.hardware.machine import Machine, Unit
 from explorer.plan.kernels import Kernel, Work
 from explorer.plan.lowering.blocks import matrix_unit
 from explorer.plan.lowering.draft import step_cycles, vector_cycles
-from explorer.plan.memory.residency import store_room_bytes
+from explorer.plan.memory.residency import last_level_room_bytes
 
 _START_UP_S = 1e-6  # the first blocks' way in and the last ones' way out
 
@@ -16,7 +16,7 @@ _START_UP_S = 1e-6  # the first blocks' way in and the last ones' way out
 class Estimator:
     def __init__(self, machine: Machine, is_resident: bool = False) -> None:
         self.machine, self.chip, self._dram = machine, machine.chip, None if is_resident else machine.dram
-        self._room_bytes = store_room_bytes(machine)
+        self._room_bytes = last_level_room_bytes(machine)
         self._start_s = _START_UP_S * bool(self._dram) + self.chip.control.launch_s + 100 / self.chip.clock_hz
         self._known: dict[Kernel, float] = {}
 
@@ -29,7 +29,7 @@ class Estimator:
 
     def _seconds(self, work: Work) -> float:
         if not isinstance(work, Kernel):
-            return self._start_s + work.ways[0].estimate_s
+            return self._start_s + work.algorithms[0].estimate_s
         if work not in self._known:
             self._known[work] = self._start_s + max(self._computing_s(work), self._moving_s(work))
         return self._known[work]
@@ -49,8 +49,10 @@ class Estimator:
         accesses, dram = kernel.inputs + kernel.outputs, self._dram
         stored = sum(access.size_bytes for access in accesses if access.tensor.is_stored)
         passing = sum(access.size_bytes for access in accesses) - stored
-        in_store_s = (stored + passing) / min(self.machine.store.bytes_per_s, self.machine.tile_sram.bytes_per_s)
-        return max(in_store_s, (stored + max(passing - self._room_bytes, 0)) / dram.bytes_per_s if dram else 0)
+        in_last_level_s = (stored + passing) / min(
+            self.machine.last_level.bytes_per_s, self.machine.tile_sram.bytes_per_s
+        )
+        return max(in_last_level_s, (stored + max(passing - self._room_bytes, 0)) / dram.bytes_per_s if dram else 0)
 
 
 def pipeline_s(stage_s: Rows, micro_batches: int, is_cyclic: bool) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from explorer.engine.records import Rows
 from explorer.plan.options import Formats
-from explorer.plan.parallel.parallel_plan import Split
+from explorer.plan.parallel.parallel_plan import ParallelPlan
 from explorer.units.formats import Scheme
 from explorer.workload.graph import Kind, Layer, Tensor, weight
 
@@ -44,10 +44,10 @@ def weight_bytes(layer: Layer, formats: Formats, has_first: bool) -> int:
 
 def footprint(layers: Sequence[Layer], formats: Formats) -> Footprint:
     """Of a whole model in one place, without the activations that only pass."""
-    return Loads(layers, formats).fullest(np.zeros(max(homes_of(layers)) + 1, np.int64), Split())
+    return Loads(layers, formats).fullest(np.zeros(max(placement_of(layers)) + 1, np.int64), ParallelPlan())
 
 
-def homes_of(layers: Sequence[Layer]) -> list[int]:
+def placement_of(layers: Sequence[Layer]) -> list[int]:
     return [at if layer.home is None else layer.home for at, layer in enumerate(layers)]
 
 
@@ -55,7 +55,7 @@ class Loads:
     """Bytes for each of the model's layers, on one chip and for one micro-batch."""
 
     def __init__(self, layers: Sequence[Layer], formats: Formats) -> None:
-        self.homes = np.array(homes_of(layers))
+        self.placement = np.array(placement_of(layers))
         cache_each, saved_each = (
             formats.size_bytes(Tensor("", 2**20, kind)) / 2**20 for kind in (Kind.CACHE, Kind.OUTPUT)
         )
@@ -78,12 +78,12 @@ class Loads:
         )
         row_of = {key: row for row, key in enumerate(distinct)}
         columns = rows[[row_of[key] for key in keys]]
-        by_home = (np.bincount(self.homes, column) for column in columns.T)
+        by_home = (np.bincount(self.placement, column) for column in columns.T)
         self._weights, self._first_weights, self._cache, self._saved, self._recomputed, self._training = by_home
 
-    def typical(self, split: Split) -> Rows:
-        held = self._weights + self._training + self._cache * split.micro_batches
-        return held + self._saved * min(split.micro_batches, (split.pp + 1) // 2)
+    def typical(self, plan: ParallelPlan) -> Rows:
+        held = self._weights + self._training + self._cache * plan.micro_batches
+        return held + self._saved * min(plan.micro_batches, (plan.pp + 1) // 2)
 
     def heaviest_stage_bytes(self, stages: int) -> int:
         """Of weights, at least: of the k × stages + 1 heaviest layers, some stage holds k + 1."""
@@ -91,15 +91,15 @@ class Loads:
         k = np.arange((len(ends) - 2) // stages + 1)
         return int((ends[k * stages + 1] - ends[k * stages - k]).max())
 
-    def fullest(self, stages: Rows, split: Split, passing_bytes: int = 0) -> Footprint:
+    def fullest(self, stages: Rows, plan: ParallelPlan, passing_bytes: int = 0) -> Footprint:
         """Stage s has saved the activations of up to pp − s micro-batches when the first comes back."""
-        recomputed = np.zeros(split.pp)  # what is recomputed is saved for one layer at a time
+        recomputed = np.zeros(plan.pp)  # what is recomputed is saved for one layer at a time
         np.maximum.at(recomputed, stages, self._recomputed)
-        in_flight = np.minimum(split.micro_batches, split.pp - np.arange(split.pp))
+        in_flight = np.minimum(plan.micro_batches, plan.pp - np.arange(plan.pp))
         parts = np.ceil(
             [
                 np.bincount(stages, np.where(stages, self._weights, self._first_weights)),
-                np.bincount(stages, self._cache) * split.micro_batches,
+                np.bincount(stages, self._cache) * plan.micro_batches,
                 np.bincount(stages, self._saved) * in_flight + recomputed + passing_bytes,
                 np.bincount(stages, self._training),
             ]

@@ -19,38 +19,38 @@ def _traffic(model: Model, partition: Partition, layers: list[Layer]) -> HostTra
 
 def training_input_bytes(model: Model, partition: Partition, formats: Formats) -> int:
     """Of one micro-batch, on one chip."""
-    if partition.machine.host is None or not partition.split.trains:
+    if partition.machine.host is None or not partition.plan.trains:
         return 0
     return sum(map(formats.size_bytes, _traffic(model, partition, partition.layers).inputs))
 
 
 def loading_s(model: Model, partition: Partition, system: System, formats: Formats) -> float:
     """For one micro-batch of every replica. Training's inputs cross the link behind the step before."""
-    split, chip = partition.split, partition.machine.chip
+    plan, chip = partition.plan, partition.machine.chip
     if partition.machine.host is None or partition.sizes.phase in ("decode", "serve"):
         return 0.0
     traffic = _traffic(model, partition, partition.layers)
     size_bytes = training_input_bytes(model, partition, formats)
     return max(
-        traffic.decode_core_s * split.dp / system.host_cores,
-        size_bytes * max(split.tp * split.dp / system.host_bytes_per_s, 1 / chip.host.bytes_per_s),
+        traffic.decode_core_s * plan.dp / system.host_cores,
+        size_bytes * max(plan.tp * plan.dp / system.host_bytes_per_s, 1 / chip.host.bytes_per_s),
     )
 
 
 def add_host_transfers(
     work: list[list[Work]], model: Model, partition: Partition, system: System, formats: Formats
 ) -> None:
-    split, sizes, chip = partition.split, partition.sizes, partition.machine.chip
+    plan, sizes, chip = partition.plan, partition.sizes, partition.machine.chip
     rounds = partition.shard.rounds.tolist()
     if partition.machine.host is None:
         return
-    load = max(split.tp * split.dp * chip.host.bytes_per_s / system.host_bytes_per_s, 1.0)
+    load = max(plan.tp * plan.dp * chip.host.bytes_per_s / system.host_bytes_per_s, 1.0)
 
     def transfers(name: str, tensors: tuple[Tensor, ...], is_inward: bool, host_s: float = 0.0) -> list[Work]:
         moves = [((), (moved,)) if is_inward else ((moved,), ()) for moved in accesses(tensors, formats, 0)]
         return [Exchange(name, "host", 1, out, into, formats, host_load=load, host_s=host_s) for out, into in moves]
 
-    for number in () if split.trains else range(rounds[-1] + 1):
+    for number in () if plan.trains else range(rounds[-1] + 1):
         first, end = rounds.index(number), len(rounds) - rounds[::-1].index(number)
         traffic = _traffic(model, partition, partition.layers[first:end])
         requests = 1 if partition.layers[first].step == "prefill" else sizes.running or sizes.batch

@@ -10,7 +10,7 @@ from explorer.workload.graph import Sharing, Sizes, divide_up
 MOST_MICRO_BATCHES = 4096
 
 
-class Split(NamedTuple):
+class ParallelPlan(NamedTuple):
     """tp × pp × dp chips. Experts are dealt into `ep` hands over a tensor-parallel group, or over several replicas'.
 
     Chips are numbered through a tensor-parallel group, then through the replicas that exchange data with
@@ -65,7 +65,7 @@ class Split(NamedTuple):
         return ", ".join(f"{name} {at + 1} of {count:,}" for name, at, count in places if count > 1) or "the only chip"
 
 
-class Freedom(NamedTuple):
+class SearchSpace(NamedTuple):
     """What the model and the batch allow, and what the user has pinned."""
 
     sizes: Sizes
@@ -81,16 +81,16 @@ class Freedom(NamedTuple):
     ep: int | None
     micro_batches: int | None
 
-    def splits(self, chips: int) -> Iterator[Split]:
+    def splits(self, chips: int) -> Iterator[ParallelPlan]:
         """Each with one micro-batch."""
         for tp in reversed(_divisors(chips, self.most_shards, self.tp)):
             for pp in _divisors(chips // tp, self.most_stages, self.pp):
                 dp = chips // (tp * pp)
                 for ep in self._hands(tp, dp) if self.dp in (None, dp) else ():
-                    split = Split(tp, pp, dp, ep, trains=self.sizes.phase == "train")
+                    plan = ParallelPlan(tp, pp, dp, ep, trains=self.sizes.phase == "train")
                     # A replica without samples is of use only for its experts.
-                    if dp // split.expert_replicas <= self.most_replicas:
-                        yield from (split._replace(form=form) for form in self.forms[: None if tp > 1 else 1])
+                    if dp // plan.expert_replicas <= self.most_replicas:
+                        yield from (plan._replace(form=form) for form in self.forms[: None if tp > 1 else 1])
 
     def _hands(self, tp: int, dp: int) -> list[int]:
         experts = max(self.experts, 1)
@@ -100,21 +100,21 @@ class Freedom(NamedTuple):
         across = [ep for ep in across if ep == across[-1] or ep.bit_count() == 1]
         return [*dict.fromkeys([within[-1], 1]), *across]
 
-    def most_frugal(self, split: Split) -> Split:
-        chunks = min(self.most_chunks, MOST_MICRO_BATCHES // (count := self.micro_batch_counts(split)[-1]))
-        return split._replace(micro_batches=count, chunks=chunks if split.pp > 1 else 1)
+    def most_frugal(self, plan: ParallelPlan) -> ParallelPlan:
+        chunks = min(self.most_chunks, MOST_MICRO_BATCHES // (count := self.micro_batch_counts(plan)[-1]))
+        return plan._replace(micro_batches=count, chunks=chunks if plan.pp > 1 else 1)
 
-    def micro_batch_counts(self, split: Split) -> list[int]:
+    def micro_batch_counts(self, plan: ParallelPlan) -> list[int]:
         """Fewest first. The last takes least memory."""
-        samples = divide_up(self.sizes.batch, split.dp)
+        samples = divide_up(self.sizes.batch, plan.dp)
         if self.micro_batches:
             wanted = [self.micro_batches]
         elif self.sizes.phase in ("decode", "serve"):
-            wanted = [max(split.pp // 4, 1), max(split.pp // 2, 1), split.pp]
-        elif split.trains:
+            wanted = [max(plan.pp // 4, 1), max(plan.pp // 2, 1), plan.pp]
+        elif plan.trains:
             wanted = [divide_up(samples, 2**power) for power in reversed(range(math.ceil(math.log2(samples)) + 1))]
         else:
-            wanted = [1, split.pp, 4 * split.pp, 16 * split.pp] if split.pp > 1 else [1]
+            wanted = [1, plan.pp, 4 * plan.pp, 16 * plan.pp] if plan.pp > 1 else [1]
         counts = (min(count, samples, MOST_MICRO_BATCHES) for count in wanted)
         return list(dict.fromkeys(divide_up(samples, divide_up(samples, count)) for count in counts))
 

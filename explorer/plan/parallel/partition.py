@@ -8,14 +8,14 @@ import numpy as np
 
 from explorer.engine.records import Rows
 from explorer.hardware.machine import Machine
-from explorer.plan.collectives.algorithms import Phase
+from explorer.plan.collectives.algorithms import CollectivePhase
 from explorer.plan.collectives.network import Network
 from explorer.plan.fusion import build_work
 from explorer.plan.kernels import Exchange, Kernel, Work, accesses
 from explorer.plan.memory.residency import Lifetimes
 from explorer.plan.options import Formats
 from explorer.plan.parallel.footprint import Footprint, Loads
-from explorer.plan.parallel.parallel_plan import Split
+from explorer.plan.parallel.parallel_plan import ParallelPlan
 from explorer.units.formats import BITS, STORED_BITS
 from explorer.workload.graph import Layer, Model, Sizes
 from explorer.workload.phases import build_layers
@@ -52,7 +52,7 @@ class Shard:
 
 @dataclass(frozen=True, eq=False)
 class Partition:
-    split: Split
+    plan: ParallelPlan
     shard: Shard
     machine: Machine  # with the cards' memory as its DRAM, if SRAM is too small
     stages: list[int]  # by layer: its pipeline stage
@@ -85,26 +85,26 @@ def _routed(exchange: Exchange, network: Network, machine: Machine) -> Exchange:
     source, result = exchange.inputs[0], exchange.outputs[0]
     size_bytes = max(source.size_bytes, result.size_bytes)
     if exchange.pattern == "send":
-        ways = network.send(size_bytes, 0, 1, exchange.chips - 1, 1)
-        return replace(exchange, ways=ways, senders=1 / exchange.chips)
+        algorithms = network.send(size_bytes, 0, 1, exchange.chips - 1, 1)
+        return replace(exchange, algorithms=algorithms, senders=1 / exchange.chips)
     if exchange.feeds_next and machine.chip.links.dtype is not None:
         size_bytes = min(
             size_bytes, -(-result.tensor.elements * round(8 * STORED_BITS[machine.chip.links.dtype]) // 64)
         )
     skew = round(result.size_bytes / source.size_bytes, 2) if exchange.pattern == "all_to_all" else 1.0
-    whole = Phase("", exchange.chips, exchange.stride, size_bytes, 0, max(skew, 0.01))
-    return replace(exchange, ways=network.ways(exchange.pattern, whole))
+    whole = CollectivePhase("", exchange.chips, exchange.stride, size_bytes, 0, max(skew, 0.01))
+    return replace(exchange, algorithms=network.ways(exchange.pattern, whole))
 
 
-def send_on(work: list[Work], split: Split, network: Network, stage: int, next_stage: int) -> list[Work]:
+def send_on(work: list[Work], plan: ParallelPlan, network: Network, stage: int, next_stage: int) -> list[Work]:
     """What hands a layer's last activation to another pipeline stage."""
     passing = [access.tensor for piece in work for access in piece.outputs if not access.tensor.is_stored]
     if not passing:
         return []
-    moved, chips = accesses((passing[-1],), work[0].formats, 0), split.stage_chips
-    copies = split.tp if split.form == "usual" and not split.trains else 1  # otherwise each has a slice
-    ways = network.send(moved[0].size_bytes, stage * chips, chips, (next_stage - stage) * chips, copies)
-    return [Exchange("Send", "send", 2, moved, moved, work[0].formats, ways=ways)]
+    moved, chips = accesses((passing[-1],), work[0].formats, 0), plan.stage_chips
+    copies = plan.tp if plan.form == "usual" and not plan.trains else 1  # otherwise each has a slice
+    algorithms = network.send(moved[0].size_bytes, stage * chips, chips, (next_stage - stage) * chips, copies)
+    return [Exchange("Send", "send", 2, moved, moved, work[0].formats, algorithms=algorithms)]
 
 
 def list_work(partition: Partition, network: Network) -> list[list[Work]]:
@@ -115,6 +115,6 @@ def list_work(partition: Partition, network: Network) -> list[list[Work]]:
     work, known = [routed[id(pieces)] for pieces in shard.work], dict[Work, Work]()
     for at, (stage, next_stage) in enumerate(pairwise(stages)):
         if stage != next_stage and shard.rounds[at] == shard.rounds[at + 1] and shard.layers[at].step != "update":
-            sends = send_on(work[at], partition.split, network, stage, next_stage)
+            sends = send_on(work[at], partition.plan, network, stage, next_stage)
             work[at] = [*work[at], *(known.setdefault(send, send) for send in sends)]
     return work

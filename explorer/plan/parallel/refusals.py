@@ -18,8 +18,10 @@ def find_plans(planner: Planner) -> tuple[Planner, list[Candidate]]:
     options, most = planner.options, min(planner.machine.chip.most_chips, MOST_CHIPS)
     chips = options.chips or planner.fewest_chips(range(1, most + 1))
     if chips is None:
-        chips = next((count for count in range(min(most, 4096), 0, -1) if any(planner.freedom.splits(count))), None)
-    if chips is None or not any(planner.freedom.splits(chips)):
+        chips = next(
+            (count for count in range(min(most, 4096), 0, -1) if any(planner.search_space.splits(count))), None
+        )
+    if chips is None or not any(planner.search_space.splits(chips)):
         raise _cannot_divide(planner, chips or (options.tp or 1) * (options.pp or 1) * (options.dp or 1))
     candidates = planner.candidates(chips)
     if candidates[0].estimate_s is not None:
@@ -49,9 +51,9 @@ def _check_pins(planner: Planner) -> None:
     if (options.tp or 1) > model.most_shards:
         limit = f"over {model.most_shards} chips at most" if model.most_shards > 1 else "only by layers and by samples"
         raise InputError(f"{model.name} is divided {limit}", "Use --pp or --dp for more.", key="--tp")
-    if (options.dp or 1) > planner.sizes.batch and not planner.freedom.experts:
+    if (options.dp or 1) > planner.sizes.batch and not planner.search_space.experts:
         raise InputError("each replica needs a sample", f"Use --batch {options.dp} or more.", key="--dp")
-    if (options.ep or 1) > max(experts := planner.freedom.experts, 1):
+    if (options.ep or 1) > max(experts := planner.search_space.experts, 1):
         remedy = f"Give {experts} or fewer." if experts else "Leave it out."
         raise InputError(f"{model.name} has {experts or 'no'} routed experts in a block", remedy, key="--ep")
     if needs_group(model) and (options.chips or options.tp or 1) < 2:
@@ -65,34 +67,34 @@ def _check_pins(planner: Planner) -> None:
 
 
 def _cannot_divide(planner: Planner, chips: int) -> InputError:
-    freedom, most = planner.freedom, min(planner.machine.chip.most_chips, MOST_CHIPS, 2 * chips + 64)
+    search_space, most = planner.search_space, min(planner.machine.chip.most_chips, MOST_CHIPS, 2 * chips + 64)
     sides = (range(min(chips - 1, most), 0, -1), range(chips + 1, most + 1))
-    near = [next((f"{count}" for count in side if any(freedom.splits(count))), "") for side in sides]
+    near = [next((f"{count}" for count in side if any(search_space.splits(count))), "") for side in sides]
     cause = (
         f"{planner.model.name} does not divide over {chips:,} chips: tp × pp × dp is the count, with tp up to "
-        f"{freedom.most_shards:,}, pp up to {freedom.most_stages} and dp up to {freedom.most_replicas:,} at this batch"
+        f"{search_space.most_shards:,}, pp up to {search_space.most_stages} and dp up to {search_space.most_replicas:,} at this batch"
     )
-    if freedom.ep:
+    if search_space.ep:
         cause += "; and ep divides tp, or is tp times a divisor of dp"
     remedy = "The nearest that work are {} and {}." if all(near) else "The nearest that works is {}{}."
     return InputError(cause, remedy.format(*near) if any(near) else "Change --tp, --pp, --dp or --ep.")
 
 
 def _does_not_fit(planner: Planner, nearest: Candidate) -> InputError:
-    chip, split = planner.machine.chip, nearest.split
-    frugal = planner.freedom.most_frugal(split)
-    tried, room = nearest.partition or planner.partition(frugal), planner.room_bytes(split.chips)
+    chip, plan = planner.machine.chip, nearest.plan
+    frugal = planner.search_space.most_frugal(plan)
+    tried, room = nearest.partition or planner.partition(frugal), planner.room_bytes(plan.chips)
     names = ("weights", "cache", "activations", "training state")
     parts = ", ".join(f"{name} {format_bytes(size)}" for name, size in zip(names, tried.footprint, strict=True) if size)
     cause = (
-        f"{planner.model.name} does not fit on {split.chips:,} × {chip.name}: a chip needs "
+        f"{planner.model.name} does not fit on {plan.chips:,} × {chip.name}: a chip needs "
         f"{format_bytes(tried.needed_bytes)} ({parts}) and has {format_bytes(room)}, "
         f"which is {format_bytes(tried.needed_bytes - room)} short"
     )
-    options, cards = planner.options, chip.has_cards and not card_share(chip, split.chips)[0]
+    options, cards = planner.options, chip.has_cards and not card_share(chip, plan.chips)[0]
     if needs_group(planner.model):
         return InputError(cause, "Use a smaller buffer.")
-    enough = planner.fewest_chips(range(split.chips + 1, MOST_CHIPS))
+    enough = planner.fewest_chips(range(plan.chips + 1, MOST_CHIPS))
     pins = [name for name in ("tp", "pp", "dp", "ep", "micro_batches", "sharding") if getattr(options, name)]
     if enough is None and pins:
         flags = " and ".join(f"--{name.replace('_', '-')}" for name in pins)
@@ -106,7 +108,7 @@ def _does_not_fit(planner: Planner, nearest: Candidate) -> InputError:
         way = f"its links join only {chip.most_chips:,}" if chip.most_chips > 1 else "give the chip [links], or [dram]"
     remedy = f"{enough:,} chips would hold it; {way}."
     if planner.sizes.phase == "serve" and planner.sizes.batch > 1:
-        counts = range(split.chips + 1, min(enough, chip.most_chips + 1))
+        counts = range(plan.chips + 1, min(enough, chip.most_chips + 1))
         if counts and (queueing := planner.resized(planner.sizes._replace(batch=1)).fewest_chips(counts)):
             remedy += f" On {queueing:,}, requests would wait their turn."
     return InputError(cause, remedy)
@@ -114,7 +116,7 @@ def _does_not_fit(planner: Planner, nearest: Candidate) -> InputError:
 
 def _beyond_any_count(planner: Planner, tried: Partition, room: int) -> str:
     fewest, held = divide_up(sum(planner.whole), room), tried.footprint
-    bound = f"It takes {fewest:,} chips at least, but however" if fewest > tried.split.chips else "However"
+    bound = f"It takes {fewest:,} chips at least, but however" if fewest > tried.plan.chips else "However"
     if 2 * held.training_bytes > tried.needed_bytes:
         change = "a larger batch, so that more replicas share the training state"
     elif held.weight_bytes > room:

@@ -7,7 +7,7 @@ from explorer.hardware.floorplan.graph import FORWARDING
 from explorer.hardware.machine import Machine, Unit
 from explorer.plan.kernels import SUM_BYTES, Kernel
 from explorer.plan.lowering.blocks import block_start_s, granules, matrix_unit, result_bytes
-from explorer.plan.lowering.draft import Homes, step_cycles, vector_cycles
+from explorer.plan.lowering.draft import Placement, step_cycles, vector_cycles
 from explorer.plan.lowering.kernel import worker_nodes
 from explorer.plan.tiling.pins import ORDERS, Pin, refuse
 from explorer.units.display import format_bytes
@@ -33,7 +33,7 @@ class TilingSearch:
     def rank(
         self,
         kernel: Kernel,
-        homes: Homes,
+        placement: Placement,
         buffer_bytes: int,
         staging_bytes: int,
         tiles: int,
@@ -50,16 +50,16 @@ class TilingSearch:
                 1 - share,
                 vector_cycles(chip, access.converted_elements / kernel.points(access.dims), 0),
             )
-            for access, share in zip(kernel.inputs, homes.inputs, strict=True)
+            for access, share in zip(kernel.inputs, placement.inputs, strict=True)
         ]
         products = [Product(step.axes, value_bytes, value_bytes) for step in kernel.products]
         target = self._target(kernel, buffer_bytes, staging_bytes)
         target = target._replace(
             tiles=min(target.tiles, tiles),
             dram_latency=queueing * target.dram_latency,
-            store_latency=queueing * target.store_latency,
+            last_level_latency=queueing * target.last_level_latency,
         )
-        problem, unit = self._problem(kernel, homes, pin), matrix_unit(chip, kernel, pin.dataflow)
+        problem, unit = self._problem(kernel, placement, pin), matrix_unit(chip, kernel, pin.dataflow)
         unit = unit._replace(macs_per_cycle=unit.macs_per_cycle * chip.matrix.efficiency)
         _check_pin(pin, problem, target)
         ranked: list[Tiling] = []
@@ -78,9 +78,11 @@ class TilingSearch:
         dataflow = pin.dataflow * (pin.dataflow != chip.matrix.dataflow)
         return [tiling._replace(dataflow=dataflow) for tiling in ranked]
 
-    def _problem(self, kernel: Kernel, homes: Homes, pin: Pin) -> Problem:
+    def _problem(self, kernel: Kernel, placement: Placement, pin: Pin) -> Problem:
         written = sum(access.size_bytes for access in kernel.outputs)
-        in_store = sum(access.size_bytes * share for access, share in zip(kernel.outputs, homes.outputs, strict=True))
+        in_last_level = sum(
+            access.size_bytes * share for access, share in zip(kernel.outputs, placement.outputs, strict=True)
+        )
         other = next((step for step in reversed(kernel.steps) if step.unit is not Unit.MATRIX), None)
         # One name can stand for products of several sizes, so a block is cut down to the matrix that it meets.
         rounds_up = self.chip.control.schedule == "waves"
@@ -95,7 +97,7 @@ class TilingSearch:
             kernel.blockable,
             result_bytes(self.chip, kernel),
             written / kernel.points(mask(G, M, N)),
-            1 - in_store / written,
+            1 - in_last_level / written,
             kernel.scratch_bytes,
             step_cycles(self.chip, other) / self.chip.vector.efficiency if other else 0.0,
             step_cycles(self.chip, kernel.epilogue) if kernel.epilogue else 0.0,
@@ -116,8 +118,8 @@ class TilingSearch:
             multicasts=chip.noc.multicast,
             in_waves=chip.control.schedule == "waves",
             reduces_in_chain=chip.noc.reduction,
-            has_store=machine.store is not machine.tile_sram,
-            store_is_cache=machine.store_mode != "scratchpad",
+            has_last_level=machine.last_level is not machine.tile_sram,
+            last_level_is_cache=machine.last_level_mode != "scratchpad",
             shares_vector_unit=machine.vector_nodes is not machine.tiles,
             buffer_bytes=buffer_bytes,
             staging_bytes=staging_bytes,
@@ -125,13 +127,13 @@ class TilingSearch:
             if kernel.products
             else math.inf,
             dram_rate=machine.dram.bytes_per_s / clock_hz if machine.dram else 1.0,
-            store_rate=machine.store.bytes_per_s / clock_hz,
+            last_level_rate=machine.last_level.bytes_per_s / clock_hz,
             port_rate=chip.figures[port_key].value / clock_hz,
             fabric_rate=self._fabric_bytes_per_s / clock_hz,
             feed_rate=chip.tiles.sram_bytes_per_s / clock_hz,
             vector_rate=chip.vector.ops_per_cycle,
             dram_latency=(chip.dram.latency_s + hops_s) * clock_hz,
-            store_latency=(machine.store.latency_s + hops_s) * clock_hz,
+            last_level_latency=(machine.last_level.latency_s + hops_s) * clock_hz,
             issue_cycles=commands * chip.control.issue_s * clock_hz,
             block_cycles=block_start_s(chip, kernel) * clock_hz,
             split_cycles=(chip.control.split_sum_s or 0) * clock_hz,

@@ -37,8 +37,11 @@ def _lanes(compared: Compared, lap: Lap, caption: str) -> Figure:
 
 
 def _paint_side(result: Result, painter: QPainter, box: QRectF) -> None:
-    slot = max(result.run.slots, key=lambda slot: slot.stage.duration_ps * bool(slot.stage.work.flops))
-    paint_picture(painter, box, result, slot.start_ps + slot.stage.duration_ps // 2)
+    scheduled = max(
+        result.run.timeline,
+        key=lambda scheduled: scheduled.kernel_run.duration_ps * bool(scheduled.kernel_run.work.flops),
+    )
+    paint_picture(painter, box, result, scheduled.start_ps + scheduled.kernel_run.duration_ps // 2)
 
 
 def _layers(compared: Compared, labels: list[str]) -> list[Block]:

@@ -79,20 +79,21 @@ class Figures:
         SramMap(occupy(self.result, self._edges_ps(area)), area).paint(painter)
 
     def roofline(self, painter: QPainter, box: QRectF) -> None:
-        roofline, slots = build_roofline(self.result), self.subject.slots
-        points = [point._replace(slots=[at for at in point.slots if at in slots]) for point in roofline.points]
-        roofline = roofline._replace(points=[point for point in points if point.slots])
+        roofline, operator_ids = build_roofline(self.result), self.subject.operator_ids
+        points = [
+            point._replace(operator_ids=[at for at in point.operator_ids if at in operator_ids])
+            for point in roofline.points
+        ]
+        roofline = roofline._replace(points=[point for point in points if point.operator_ids])
         RooflinePlot(roofline, self._above_bounds(painter, box)).paint(painter)
 
     def tiling(self, painter: QPainter, box: QRectF) -> None:
         time_ps, area = self.subject.cursor_ps, box.adjusted(MARGIN_PX, 10, -MARGIN_PX, -6)
-        stage = self.run.slots[self.run.slot_at(time_ps)].stage
-        if not stage.work.flops:
-            cause = (
-                f"{stage.work.name}, at {format_time(time_ps)}, is not a matrix product, so it has no tiling to show"
-            )
+        kernel_run = self.run.timeline[self.run.operator_at(time_ps)].kernel_run
+        if not kernel_run.work.flops:
+            cause = f"{kernel_run.work.name}, at {format_time(time_ps)}, is not a matrix product, so it has no tiling to show"
             raise InputError(cause, "Move the cursor to one.")
-        blocks = BlockMap(self.run.machine, stage, most_cells(area))
+        blocks = BlockMap(self.run.machine, kernel_run, most_cells(area))
         progress = blocks.progress(look_up(self.result, time_ps))
         paint_tiling(painter, area, blocks, {matrix: blocks.states(matrix, progress, 0) for matrix in AXES})
 

@@ -66,14 +66,17 @@ def _hardware(subject: Subject, figures: Figures) -> list[Block]:
 def _timeline(subject: Subject, figures: Figures, zoomable: dict[str, Any] | None) -> list[Block]:
     result, run = subject.result, subject.result.run
     caption = "One chip's operators and the load on its parts."
-    if run.split.pp * run.split.micro_batches > 1:
+    if run.plan.pp * run.plan.micro_batches > 1:
         caption += " It follows one micro-batch through the stages, without its waits."
     if any(layer.repeats != 1 for layer in run.partition.layers):
         caption += " Only sampled steps are drawn; the totals count them as often as they repeat."
     blocks: list[Block] = [Figure(caption, 350, figures.timeline, zoomable)]
-    layer = run.slots[run.slot_at(subject.cursor_ps)].layer
+    layer = run.timeline[run.operator_at(subject.cursor_ps)].layer
     (from_ps, to_ps), whole_ps = result.layer_span_ps(layer), subject.span_ps[1] - subject.span_ps[0]
-    events = sum(stage.totals.events for stage in {run.slots[index].stage for index in run.layer_slots[layer]})
+    events = sum(
+        kernel_run.totals.events
+        for kernel_run in {run.timeline[index].kernel_run for index in run.layer_operator_ids[layer]}
+    )
     if not zoomable and 2 * (to_ps - from_ps) < whole_ps and events <= _MOST_EVENTS_CLOSE_UP:
         paint = partial(figures.timeline, span_ps=(from_ps, to_ps))
         blocks.append(Figure(f"{run.partition.layers[layer].name}, close up.", 350, paint))
@@ -91,11 +94,11 @@ def _power(subject: Subject, summary: dict[str, Any], figures: Figures) -> list[
 
 def _plan(subject: Subject, summary: dict[str, Any], figures: Figures) -> list[Block]:
     run = subject.result.run
-    if run.split.chips == 1 and not PipelineChart(run).is_wanted:
+    if run.plan.chips == 1 and not PipelineChart(run).is_wanted:
         return [Text("One chip runs every operator in turn, so nothing is split between chips.")]
     blocks: list[Block] = [Text(f"{describe_plan(summary)}. The time of one token or step goes like this:")]
     blocks.append(run_tables.facts_table((name, format_seconds(time_s)) for _, name, time_s in time_facts(summary)))
-    if run.split.chips > 1:
+    if run.plan.chips > 1:
         paint = partial(figures.hardware, "system", subject.cursor_ps)
         blocks.append(Figure("The system at the same moment as the chip above.", 420, paint))
     if (chart := PipelineChart(run)).is_wanted:
@@ -116,9 +119,9 @@ def _inputs(subject: Subject) -> list[Block]:
 
 def _recorded(subject: Subject) -> Iterator[int]:
     """The critical paths that the verdict needs are walked on the way, which saves recording them twice."""
-    walked = {use.stage for use in list_uses(subject.result, "run", 0)[:MOST_WALKED]}
+    walked = {use.kernel_run for use in list_uses(subject.result, "run", 0)[:MOST_WALKED]}
     for index in subject.recorded(share_of(subject.report, 0, _RECORDING_SHARE)):
-        if subject.result.run.slots[index].stage in walked:
+        if subject.result.run.timeline[index].kernel_run in walked:
             explain(subject.result, "operator", index)
         yield index
 

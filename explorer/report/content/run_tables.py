@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from explorer.analysis.metrics.operators import passes, repeats, slot_figures
+from explorer.analysis.metrics.operators import operator_figures, passes, repeats
 from explorer.analysis.metrics.run_path import PATH_PARTS, critical_path_s
 from explorer.analysis.metrics.specs import describe_chip
 from explorer.drawing import theme
@@ -45,15 +45,17 @@ def totals_table(summary: dict[str, Any]) -> Table:
 
 def _time_table(subject: Subject, heading: str, groups: list[tuple[str, list[int]]]) -> Table:
     """A row adds up its operators, with all their repeats. Its time is that on the path of one token or step."""
-    result, run, figures = subject.result, subject.result.run, slot_figures(subject.result)
+    result, run, figures = subject.result, subject.result.run, operator_figures(subject.result)
     names, sums = cause_names(run.chip), []
     for name, members in groups:
         by_cause, time_ps, flops, dram_bytes, energy_j = Counter[str](), 0.0, 0.0, 0.0, 0.0
         for index in members:
-            slot, own = run.slots[index], figures[index]
-            count = float(repeats(run, slot))
-            by_cause[result.totals[slot.stage].cause] += round(slot.stage.duration_ps * count * passes(run, slot))
-            time_ps += slot.stage.duration_ps * result.path.own_runs[index]
+            scheduled, own = run.timeline[index], figures[index]
+            count = float(repeats(run, scheduled))
+            by_cause[result.totals[scheduled.kernel_run].cause] += round(
+                scheduled.kernel_run.duration_ps * count * passes(run, scheduled)
+            )
+            time_ps += scheduled.kernel_run.duration_ps * result.path.own_runs[index]
             flops, dram_bytes = flops + float(own.matmul_flops) * count, dram_bytes + own.dram_traffic_bytes * count
             energy_j += own.energy_j * count
         sums.append((name, by_cause.most_common(1)[0][0], (time_ps, flops, dram_bytes, energy_j)))
@@ -87,15 +89,15 @@ def _time_table(subject: Subject, heading: str, groups: list[tuple[str, list[int
 def layer_table(subject: Subject) -> Table:
     """Where layers are too many for a row each, those whose names differ only in their last number share one."""
     run, groups = subject.result.run, dict[object, list[int]]()
-    is_folded = len({run.slots[index].layer for index in subject.slots}) > MOST_LAYER_ROWS
-    for index in subject.slots:
-        layer = run.slots[index].layer
+    is_folded = len({run.timeline[index].layer for index in subject.operator_ids}) > MOST_LAYER_ROWS
+    for index in subject.operator_ids:
+        layer = run.timeline[index].layer
         key = re.sub(r"\d+(?=\D*$)", "", run.partition.layers[layer].name) if is_folded else layer
         groups.setdefault(key, []).append(index)
     rows = []
     for members in groups.values():
-        others = len({run.slots[index].layer for index in members}) - 1
-        name = run.partition.layers[run.slots[members[0]].layer].name
+        others = len({run.timeline[index].layer for index in members}) - 1
+        name = run.partition.layers[run.timeline[members[0]].layer].name
         rows.append((name + f" and {format_number(others)} more" * bool(others), members))
     return _time_table(subject, "Layer", rows)
 
@@ -103,11 +105,13 @@ def layer_table(subject: Subject) -> Table:
 def operator_table(subject: Subject, most: int = 16) -> Table:
     """By name over all layers, the longest first."""
     run, groups = subject.result.run, dict[str, list[int]]()
-    for index in subject.slots:
-        groups.setdefault(run.slots[index].stage.work.name, []).append(index)
+    for index in subject.operator_ids:
+        groups.setdefault(run.timeline[index].kernel_run.work.name, []).append(index)
 
     def time_ps(members: list[int]) -> float:
-        return sum(run.slots[index].stage.duration_ps * subject.result.path.own_runs[index] for index in members)
+        return sum(
+            run.timeline[index].kernel_run.duration_ps * subject.result.path.own_runs[index] for index in members
+        )
 
     rows = sorted(groups.items(), key=lambda group: -time_ps(group[1]))
     if len(rows) > most + 1:

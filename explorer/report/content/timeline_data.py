@@ -12,8 +12,8 @@ from explorer.drawing import theme
 from explorer.drawing.captions import power_names
 from explorer.engine.records import Rows
 from explorer.report.framing import Subject
-from explorer.simulation.kernel_runs import Stage
-from explorer.simulation.run import Slot
+from explorer.simulation.kernel_runs import KernelRun
+from explorer.simulation.run import ScheduledOperator
 from explorer.units.display import printable
 from explorer.wording.limits import cause_names, resource_names
 from explorer.wording.work import describe_work
@@ -49,9 +49,11 @@ def _tracks(subject: Subject) -> list[dict[str, Any]]:
 def timeline_data(subject: Subject, recorded: Iterable[int]) -> dict[str, Any]:
     """`recorded` is as `Subject.recorded` gives it."""
     result, run, chip = subject.result, subject.result.run, subject.result.run.chip
-    places: dict[Stage, dict[int, list[Slot]]] = {}  # repeats of an operator may have other tensors resident
-    for slot in run.slots[subject.slots.start : subject.slots.stop]:
-        places.setdefault(slot.stage, {}).setdefault(id(slot.holdings), []).append(slot)
+    places: dict[
+        KernelRun, dict[int, list[ScheduledOperator]]
+    ] = {}  # repeats of an operator may have other tensors resident
+    for scheduled in run.timeline[subject.operator_ids.start : subject.operator_ids.stop]:
+        places.setdefault(scheduled.kernel_run, {}).setdefault(id(scheduled.holdings), []).append(scheduled)
     most_bins = min(max(_ALL_BINS // sum(map(len, places.values())), _FEWEST_BINS), _MOST_BINS)
     known, names, kinds, operators = dict[tuple[int, ...], int](), cause_names(chip), list[object](), []
 
@@ -59,24 +61,26 @@ def timeline_data(subject: Subject, recorded: Iterable[int]) -> dict[str, Any]:
         rows = np.rint(shares * _FULL).astype(int).tolist()
         return [known.setdefault(tuple(row if len(set(row)) > 1 else row[:1]), len(known)) for row in rows]
 
-    for first in (run.slots[index] for index in recorded if run.slots[index].stage.duration_ps):
-        stage, bound = first.stage, result.totals[first.stage].bound
-        is_even = stage.totals.events > _MOST_EVENTS and _BRIEF * stage.duration_ps < np.ptp(subject.span_ps)
-        edges_ps = curves.bin_edges(first.start_ps, first.end_ps, 1 if is_even else min(most_bins, stage.duration_ps))
+    for first in (run.timeline[index] for index in recorded if run.timeline[index].kernel_run.duration_ps):
+        kernel_run, bound = first.kernel_run, result.totals[first.kernel_run].bound
+        is_even = kernel_run.totals.events > _MOST_EVENTS and _BRIEF * kernel_run.duration_ps < np.ptp(subject.span_ps)
+        edges_ps = curves.bin_edges(
+            first.start_ps, first.end_ps, 1 if is_even else min(most_bins, kernel_run.duration_ps)
+        )
         values = measure(result, edges_ps, ()).values
         loads = [values["tiles"].mean(axis=1), *(values[name] for name in ("noc", "dram", "link", "host"))]
         busy, power = keep(np.vstack(loads)), keep(values["power"] / chip.power_cap_w)
-        buffers = values["sram"] - curves.store_bytes(result, edges_ps)
-        for alike in places[stage].values():
-            held = curves.store_bytes(result, edges_ps + alike[0].start_ps - first.start_ps) + buffers
-            operators += [(slot.start_ps, len(kinds), slot.layer) for slot in alike]
+        buffers = values["sram"] - curves.last_level_bytes(result, edges_ps)
+        for alike in places[kernel_run].values():
+            held = curves.last_level_bytes(result, edges_ps + alike[0].start_ps - first.start_ps) + buffers
+            operators += [(scheduled.start_ps, len(kinds), scheduled.layer) for scheduled in alike]
             kinds.append(
                 {
-                    "name": printable(stage.work.name),
-                    "about": printable(describe_work(run, stage)) + " · drawn from its totals" * bool(is_even),
-                    "bound": printable(names[result.totals[stage].cause]),
+                    "name": printable(kernel_run.work.name),
+                    "about": printable(describe_work(run, kernel_run)) + " · drawn from its totals" * bool(is_even),
+                    "bound": printable(names[result.totals[kernel_run].cause]),
                     "colour": theme.BOUND[bound].name(),
-                    "duration_ps": stage.duration_ps,
+                    "duration_ps": kernel_run.duration_ps,
                     "curves": [*busy, *keep(held / chip.sram_bytes), *power],
                 }
             )

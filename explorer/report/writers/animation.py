@@ -24,10 +24,10 @@ def _times_ps(subject: Subject) -> tuple[tuple[int, int], list[int]]:
     middles, run = (np.arange(_FRAMES) + 0.5) / _FRAMES, subject.result.run
     if span_ps := subject.framing.range_ps:
         return span_ps, [span_ps[0] + int(share * (span_ps[1] - span_ps[0])) for share in middles]
-    slot = run.slots[run.slot_at(subject.cursor_ps)]
-    curve = pace(subject.result.recording(slot.stage))
+    scheduled = run.timeline[run.operator_at(subject.cursor_ps)]
+    curve = pace(subject.result.recording(scheduled.kernel_run))
     local_ps = np.interp(middles * curve.seconds[-1], curve.seconds, curve.times_ps)
-    return (slot.start_ps, slot.end_ps), [slot.start_ps + int(time_ps) for time_ps in local_ps]
+    return (scheduled.start_ps, scheduled.end_ps), [scheduled.start_ps + int(time_ps) for time_ps in local_ps]
 
 
 def gif_animation(subject: Subject) -> bytes:

@@ -8,7 +8,9 @@ from explorer.report.writers.csv_table import csv_bytes
 def operators_csv(subject: Subject) -> bytes:
     """A range lies within one micro-batch, so there a row stands for all of them."""
     if subject.framing.range_ps:
-        operators = list_operators(subject.result, by_slot=True)[subject.slots.start : subject.slots.stop]
+        operators = list_operators(subject.result, by_operator=True)[
+            subject.operator_ids.start : subject.operator_ids.stop
+        ]
     else:
         operators = list_operators(subject.result)
     return csv_bytes(operators[0], (operator.values() for operator in operators))

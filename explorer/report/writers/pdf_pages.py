@@ -31,9 +31,9 @@ class _Pages:
         self.writer, self.painter, self.title = writer, painter, title
         self.left, self.bottom = (writer.width() - WIDTH_PX) // 2, writer.height() - _BOTTOM_PX
         self.number, self.y = 0, 0.0
-        self.turn()
+        self.iteration()
 
-    def turn(self) -> None:
+    def iteration(self) -> None:
         if self.number:
             self.writer.newPage()
         self.number, self.y = self.number + 1, _TOP_PX
@@ -45,7 +45,7 @@ class _Pages:
     def make_room(self, height_px: float) -> bool:
         """Return whether that took a new page."""
         if is_full := self.y + height_px > self.bottom and self.y > _TOP_PX:
-            self.turn()
+            self.iteration()
         return is_full
 
     def take(self, height_px: float, gap_px: float = 0) -> QRectF:

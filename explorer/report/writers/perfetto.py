@@ -51,32 +51,34 @@ def _about(subject: Subject) -> dict[str, Any]:
 
 
 def _structure(subject: Subject, about: dict[str, Any]) -> Iterator[Event]:
-    result, run, slots = subject.result, subject.result.run, subject.slots
-    following = ", one micro-batch without its waits" * (run.split.pp * run.split.micro_batches > 1)
+    result, run, operator_ids = subject.result, subject.result.run, subject.operator_ids
+    following = ", one micro-batch without its waits" * (run.plan.pp * run.plan.micro_batches > 1)
     yield name_event("process", f"{run.model.name} on {run.chip.name}{following}: {about['conditions']}", RUN)
     for track, name in ((TOTALS, "Run"), (LAYERS, "Layers"), (OPERATORS, "Operators"), (FOLDS, "Folded repeats")):
         yield name_event("thread", name, RUN, track)
     yield slice_event("The whole run's totals", RUN, TOTALS, *subject.span_ps, **about)
-    for layer in dict.fromkeys(run.slots[index].layer for index in slots):
+    for layer in dict.fromkeys(run.timeline[index].layer for index in operator_ids):
         yield slice_event(run.partition.layers[layer].name, RUN, LAYERS, *result.layer_span_ps(layer))
     words = {
-        stage: {"work": describe_work(run, stage), "tiling": describe_tiling(run.chip, stage)}
-        for stage in subject.first_slots
+        kernel_run: {"work": describe_work(run, kernel_run), "tiling": describe_tiling(run.chip, kernel_run)}
+        for kernel_run in subject.first_operators
     }
-    operators = list_operators(result, by_slot=True)
-    for index in slots:
-        slot = run.slots[index]
-        details = operators[index] | words[slot.stage]
+    operators = list_operators(result, by_operator=True)
+    for index in operator_ids:
+        scheduled = run.timeline[index]
+        details = operators[index] | words[scheduled.kernel_run]
         del details["name"], details["fused"]
-        yield slice_event(slot.stage.work.name, RUN, OPERATORS, slot.start_ps, slot.end_ps, **details)
+        yield slice_event(
+            scheduled.kernel_run.work.name, RUN, OPERATORS, scheduled.start_ps, scheduled.end_ps, **details
+        )
 
 
 def _chips_name(run: Run, stage: int) -> str:
     if stage == HOSTS:
         return "Hosts"
-    first, each, sharing = stage * run.split.stage_chips, run.split.stage_chips, run.split.chips // run.split.pp
+    first, each, sharing = stage * run.plan.stage_chips, run.plan.stage_chips, run.plan.chips // run.plan.pp
     chips = f"Chip {first}" if each == 1 else f"Chips {first} to {first + each - 1}"
-    return f"Stage {stage + 1}: " * (run.split.pp > 1) + chips + f" and {sharing - each:,} alike" * (sharing > each)
+    return f"Stage {stage + 1}: " * (run.plan.pp > 1) + chips + f" and {sharing - each:,} alike" * (sharing > each)
 
 
 def _schedule(subject: Subject, flow_numbers: Iterator[int]) -> Iterator[Event]:
@@ -84,9 +86,11 @@ def _schedule(subject: Subject, flow_numbers: Iterator[int]) -> Iterator[Event]:
     run, pipeline = subject.result.run, subject.result.run.pipeline
     passes, slices = pipeline.passes[pipeline.passes["end_ps"] > pipeline.passes["start_ps"]], {}
     if subject.framing.range_ps:
-        wanted = subject.slots
+        wanted = subject.operator_ids
         steps = {
-            at for at, one in enumerate(pipeline.segments) if one.slots[0] <= wanted[-1] and one.slots[-1] >= wanted[0]
+            at
+            for at, one in enumerate(pipeline.segments)
+            if one.operator_ids[0] <= wanted[-1] and one.operator_ids[-1] >= wanted[0]
         }
         passes = passes[[step in steps for step in passes["step"].tolist()]]
     cut = f"; the first {MOST_PASSES:,} of {len(passes):,} passes" * (len(passes) > MOST_PASSES)
@@ -108,7 +112,7 @@ def _schedule(subject: Subject, flow_numbers: Iterator[int]) -> Iterator[Event]:
         )
         yield event
         before, earlier = slices.get((step - 1, micro_batch)), pipeline.segments[step - 1]
-        if before and earlier.stage != stage and earlier.sample == segment.sample and segment.kind != "update":
+        if before and earlier.kernel_run != stage and earlier.sample == segment.sample and segment.kind != "update":
             yield from flow_events(next(flow_numbers), before, event)
 
 
@@ -118,7 +122,7 @@ def _counters(subject: Subject) -> Iterator[Event]:
     for name, curve in (
         ("Power of one chip (W)", curves.power_w),
         ("SRAM, tile buffers (bytes)", curves.buffer_bytes),
-        ("SRAM, resident tensors (bytes)", curves.store_bytes),
+        ("SRAM, resident tensors (bytes)", curves.last_level_bytes),
     ):
         values = curve(result, edges_ps, curves.too_short_to_see_ps(edges_ps)).sum(axis=0).tolist()
         for time_ps, value in zip(edges_ps.tolist(), [*values, 0], strict=True):

@@ -20,7 +20,7 @@ from explorer.report.writers.trace_events import (
     name_event,
     slice_event,
 )
-from explorer.simulation.run import Slot
+from explorer.simulation.run import ScheduledOperator
 
 _TILE_UNITS = (Unit.MATRIX, Unit.VECTOR, Unit.LAYOUT, Unit.CONTROL)
 _PROCESSES = dict.fromkeys(_TILE_UNITS, TILES) | {Unit.NOC: NOC, Unit.DRAM: DRAM, Unit.LINK_OUT: LINKS}
@@ -35,14 +35,14 @@ class TaskTracks:
         self._is_shown[self.result.hottest_links[-_NOC_LINKS:]] = True
 
     def events(self) -> Iterator[Event]:
-        firsts, chip = self.subject.first_slots, self.machine.chip
+        firsts, chip = self.subject.first_operators, self.machine.chip
         for index in self.subject.recorded(self.subject.report):
-            yield from self._tasks(self.result.run.slots[index], max(MOST_TASKS // len(firsts), 1))
-        for index in self.subject.slots:
-            slot = self.result.run.slots[index]
-            if (first := firsts[slot.stage]) != index:
+            yield from self._tasks(self.result.run.timeline[index], max(MOST_TASKS // len(firsts), 1))
+        for index in self.subject.operator_ids:
+            scheduled = self.result.run.timeline[index]
+            if (first := firsts[scheduled.kernel_run]) != index:
                 name = f"Same tasks as {self.result.operator_name(first)}"
-                yield slice_event(name, RUN, FOLDS, slot.start_ps, slot.end_ps)
+                yield slice_event(name, RUN, FOLDS, scheduled.start_ps, scheduled.end_ps)
         names = {
             TILES: f"{chip.tiles.label}s",
             NOC: "Busiest NoC links",
@@ -55,22 +55,26 @@ class TaskTracks:
         for resource, process in processes.items():
             yield name_event("thread", resource_name(self.machine, resource).replace(" · ", " "), process, resource + 1)
 
-    def _tasks(self, slot: Slot, most: int) -> Iterator[Event]:
-        trace = self.result.recording(slot.stage).trace
+    def _tasks(self, scheduled: ScheduledOperator, most: int) -> Iterator[Event]:
+        trace = self.result.recording(scheduled.kernel_run).trace
         spans = trace.spans[self._is_shown[trace.spans["resource"]]]
-        turns, shown_turns, cut = int(trace.turns["weight"].sum()), len(trace.turns), ""
+        iterations, shown_iterations, cut = int(trace.iterations["weight"].sum()), len(trace.iterations), ""
         if len(spans) > most:
-            turn_of = trace.tasks["turn"][spans["task"]]
-            shown_turns = max(int(np.partition(turn_of, most)[most]), 1)
-            spans = spans[turn_of < shown_turns]
+            iteration_of = trace.tasks["iteration"][spans["task"]]
+            shown_iterations = max(int(np.partition(iteration_of, most)[most]), 1)
+            spans = spans[iteration_of < shown_iterations]
         if len(spans) > most:
             cut = f", up to {most:,} of their {len(spans):,} tasks"
             spans = spans[np.argsort(spans["start_ps"], kind="stable")[:most]]
-        if shown_turns < turns or cut:
+        if shown_iterations < iterations or cut:
             yield slice_event(
-                f"{shown_turns:,} of {turns:,} turns are shown{cut}", RUN, FOLDS, slot.start_ps, slot.end_ps
+                f"{shown_iterations:,} of {iterations:,} turns are shown{cut}",
+                RUN,
+                FOLDS,
+                scheduled.start_ps,
+                scheduled.end_ps,
             )
-        starts_ps = slot.start_ps + trace.unfolding.real_ps(spans["start_ps"])
+        starts_ps = scheduled.start_ps + trace.unfolding.real_ps(spans["start_ps"])
         tasks, steps = trace.tasks[spans["task"]], trace.task_instructions[spans["task"]]
         ends_ps = starts_ps + spans["end_ps"] - spans["start_ps"]
         columns = starts_ps, ends_ps, spans["resource"], spans["amount"], steps["flow"], tasks["reason"]
@@ -78,7 +82,9 @@ class TaskTracks:
         for start_ps, end_ps, resource, amount, flow, reason in zip(*(one.tolist() for one in columns), strict=True):
             process = _PROCESSES[units[resource]]
             name, unit = (
-                (slot.stage.work.name, "cycles") if process == TILES else (slot.stage.flows[flow].name, "bytes")
+                (scheduled.kernel_run.work.name, "cycles")
+                if process == TILES
+                else (scheduled.kernel_run.flows[flow].name, "bytes")
             )
             slices.append(
                 slice_event(name, process, resource + 1, start_ps, end_ps, **{unit: amount}, waited_for=waits[reason])
