@@ -60,7 +60,7 @@ RESOURCE = _record(
 ITERATION = _record(int64="weight", int32="first last")
 
 # queued_ps: the longest that it stood in one queue. waited_for: a task, or -1. reason: a Wait.
-TASK = _record(int64="ready_ps start_ps end_ps amount queued_ps", int32="instruction turn waited_for reason")
+TASK = _record(int64="ready_ps start_ps end_ps amount queued_ps", int32="instruction iteration waited_for reason")
 # A resource is held from start to end; the tail has left it by tail_ps. `hop` is -1 for a computation.
 SPAN = _record(int64="start_ps end_ps tail_ps amount", int32="task resource hop spare")
 FILL = _record(int64="time_ps change_bytes semaphore")

@@ -215,7 +215,7 @@ class Energy:
     shared_sram_j_per_byte: float = 0.0
     noc_hop_j_per_byte: float
     dram_j_per_byte: float = 0.0
-    link_j_per_byte: float
+    link_j_per_byte: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
