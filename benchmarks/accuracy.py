@@ -18,12 +18,14 @@ from explorer.hardware.spec.loading import load_chip
 GPUS = ("h100", "h200", "a100", "b200", "l40s")
 PICTURES = Path(__file__).resolve().parents[1] / "docs" / "pictures"
 _SAME_DIE = {"h100": "h200", "h200": "h100"}
-_TARGET_S, _ROWS_UNMEASURED = 120, 40
+_TARGET_S = 120
+_ROWS_UNMEASURED = 40
 
 
 def as_if_unmeasured(name: str) -> tuple[str, ...]:
     """Each fitted constant becomes the median of the other GPUs', leaving out one with the same die."""
-    chip, settings = load_chip(name), []
+    chip = load_chip(name)
+    settings = []
     others = [load_chip(other) for other in GPUS if other not in (name, _SAME_DIE.get(name))]
     for constant in CONSTANTS:
         known = [

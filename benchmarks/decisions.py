@@ -13,7 +13,9 @@ import time
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
 MODEL = "llama-3.1-8b"
-WHAT_IF_TARGET_S, SWEEP_TARGET_S, MOST_GROWTH = 0.5, 60, 1.15
+WHAT_IF_TARGET_S = 0.5
+SWEEP_TARGET_S = 60
+MOST_GROWTH = 1.15
 _EDITS = {"dram.bandwidth": "3.6TB/s", "clusters.sram": "44MiB", "peak.bf16": "1.6PFLOP/s", "tiles.grid": "12x8"}
 _RATES = "dram.bandwidth=1TB/s..2.9TB/s:0.1TB/s"
 
@@ -27,7 +29,8 @@ def time_what_ifs() -> bool:
     from explorer.plan.options import Options
     from explorer.simulation.run import simulate
 
-    window, walls_s = window_on(Result(simulate(baseline := Options("maia-100", MODEL)))), []
+    window = window_on(Result(simulate(baseline := Options("maia-100", MODEL))))
+    walls_s = []
     window.state.show_panel("Specs")
     show(window, (1280, 720), is_for_picture=True)
 
@@ -41,7 +44,8 @@ def time_what_ifs() -> bool:
     for key, text in _EDITS.items():
         window.state.request(baseline)
         wait(2)
-        cpu_s, wall_s = time.process_time(), time.perf_counter()
+        cpu_s = time.process_time()
+        wall_s = time.perf_counter()
         window.specs.edit(key, text)
         wait(0)
         walls_s.append(time.perf_counter() - wall_s)
@@ -57,7 +61,8 @@ def time_sweep(points: int, *axes: str) -> tuple[float, int]:
     words = ["sweep", "maia-100", MODEL, "--phase", "decode", "--workers", "2", "--json"]
     words += [word for axis in axes for word in ("--vary", axis)]
     with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile() as output:
-        wall_s, environment = time.perf_counter(), os.environ | {"CHIP_EXPLORER_CACHE": cache}
+        wall_s = time.perf_counter()
+        environment = os.environ | {"CHIP_EXPLORER_CACHE": cache}
         process = subprocess.Popen([sys.executable, "-m", "explorer", *words], stdout=output, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
         wall_s = time.perf_counter() - wall_s

@@ -17,7 +17,8 @@ RUNS = {
     "DeepSeek-V3 on 64 H100": Options("h100", "deepseek-v3", chips=64),
     "GPT-3 training on 3,000 Dojo dies": Options("dojo-d1", "gpt-3-175b", phase="train", batch=1500, chips=3000),
 }
-MOST_SECONDS, MOST_MEGABYTES = 10, {".html": 10, ".json": 100}
+MOST_SECONDS = 10
+MOST_MEGABYTES = {".html": 10, ".json": 100}
 
 
 def main(endings: list[str]) -> int:
@@ -26,9 +27,12 @@ def main(endings: list[str]) -> int:
         for name, options in RUNS.items():
             for ending in endings or FORMATS:
                 run = simulate(options)
-                path, started_s, started_cpu_s = Path(folder, f"run{ending}"), time.perf_counter(), time.process_time()
+                path = Path(folder, f"run{ending}")
+                started_s = time.perf_counter()
+                started_cpu_s = time.process_time()
                 export(Result(run), path)
-                wall_s, cpu_s = time.perf_counter() - started_s, time.process_time() - started_cpu_s
+                wall_s = time.perf_counter() - started_s
+                cpu_s = time.process_time() - started_cpu_s
                 megabytes = path.stat().st_size / 1e6
                 misses += (is_missed := wall_s > MOST_SECONDS or megabytes >= MOST_MEGABYTES.get(ending, float("inf")))
                 figures = f"{wall_s:6.1f} s wall {cpu_s:6.1f} s CPU {megabytes:7.2f} MB"

@@ -21,16 +21,20 @@ from explorer.hardware.spec.layers import shipped_chips
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 
-FRAME_TARGET_MS, STEP_TARGET_MS = 16, 100
-MODEL, DOJO_TILE = "llama-3.2-1b", "dojo-tile"
-_ZOOM_FRAMES, _ZOOM_FACTOR = 30, 1.12
+FRAME_TARGET_MS = 16
+STEP_TARGET_MS = 100
+MODEL = "llama-3.2-1b"
+DOJO_TILE = "dojo-tile"
+_ZOOM_FRAMES = 30
+_ZOOM_FACTOR = 1.12
 
 
 def time_frames(change: Callable[[int], object], frames: int) -> tuple[float, float]:
     """The 95th percentile in ms, of CPU time and of wall time."""
     samples = []
     for frame in range(frames):
-        cpu_s, wall_s = time.thread_time(), time.perf_counter()
+        cpu_s = time.thread_time()
+        wall_s = time.perf_counter()
         change(frame)
         QApplication.processEvents()
         samples.append((time.thread_time() - cpu_s, time.perf_counter() - wall_s))
@@ -48,12 +52,14 @@ def time_subject(name: str, frames: int) -> dict[str, tuple[float, float]]:
         else Options(name, MODEL, tokens=512)
     )
     window = window_on(result := Result(simulate(options)))
-    state, view = window.state, window.chip_view
+    state = window.state
+    view = window.chip_view
     window.resize(1600, 1000)
     state.zoom_to(level)
     window.show()
     QApplication.processEvents()
-    middle, layers = QPointF(view.rect().center()) - QPointF(30, 30), len(result.run.layer_operator_ids)
+    middle = QPointF(view.rect().center()) - QPointF(30, 30)
+    layers = len(result.run.layer_operator_ids)
 
     def zoom(frame: int) -> None:
         view.zoom(_ZOOM_FACTOR if frame // _ZOOM_FRAMES % 2 == 0 else 1 / _ZOOM_FACTOR, middle)
@@ -79,7 +85,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("chips", nargs="*", default=[*shipped_chips(), DOJO_TILE])
     parser.add_argument("--frames", type=int, default=600)
-    arguments, has_missed = parser.parse_args(), False
+    arguments = parser.parse_args()
+    has_missed = False
     print(f"95th percentile in ms, CPU / wall. Targets: {STEP_TARGET_MS} for a layer step, else {FRAME_TARGET_MS}.")
     for name in arguments.chips:
         cells = []

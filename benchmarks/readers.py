@@ -13,7 +13,9 @@ from pathlib import Path
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-REPEATS, NODES, HEADS = 5, 5000, 8
+REPEATS = 5
+NODES = 5000
+HEADS = 8
 _LLAMA = {
     "model_type": "llama",
     "hidden_size": 4096,
@@ -42,7 +44,9 @@ def write_transformer(path: Path) -> None:
     """Blocks of attention and an FFN, with symbolic sizes and computed shapes, until there are enough nodes."""
     nodes: list = []
     stored = [numpy_helper.from_array(np.array([HEADS, -1]), "heads"), numpy_helper.from_array(np.array([-1]), "rest")]
-    block, width, hidden = 0, 512, "embedded"
+    block = 0
+    width = 512
+    hidden = "embedded"
 
     def add(kind: str, *inputs: str, **attributes: object) -> str:
         name = f"/layers.{block}/{kind}_{len(nodes)}"
@@ -58,7 +62,8 @@ def write_transformer(path: Path) -> None:
         return add("Add", add("MatMul", source, weight(k, n)), weight(n))
 
     while len(nodes) < NODES:
-        leading, normed = add("Shape", hidden, end=2), add("LayerNormalization", hidden, weight(width))
+        leading = add("Shape", hidden, end=2)
+        normed = add("LayerNormalization", hidden, weight(width))
         split, joined = (add("Concat", leading, tail, axis=0) for tail in ("heads", "rest"))
         q, k, v = (
             add("Transpose", add("Reshape", linear(normed, width, width), split), perm=order)
@@ -82,7 +87,8 @@ def time_reading(path: Path) -> tuple[float, float]:
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
-        config, graph = Path(folder, "config.json"), Path(folder, "transformer.onnx")
+        config = Path(folder, "config.json")
+        graph = Path(folder, "transformer.onnx")
         config.write_text(json.dumps(_LLAMA))
         write_transformer(graph)
         import_s, graph_s = time_reading(graph)

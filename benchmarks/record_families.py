@@ -23,7 +23,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 ROOT = Path(__file__).parent.parent
 RECORD = ROOT / "tests" / "data" / "family-counts.jsonl"
-FORWARD_TOKENS, CACHED_TOKENS = 4, 32768
+FORWARD_TOKENS = 4
+CACHED_TOKENS = 32768
 MOST_RUN_PARAMETERS = 11e6  # larger models are only built, on the meta device
 
 Values = dict[str, Any]
@@ -109,7 +110,8 @@ def variations(values: Values, classes: list[str]) -> Iterator[tuple[Values, lis
 
 
 def count(config: Any, model_class: Any, must_run: bool) -> Values:
-    config._attn_implementation, config._experts_implementation = "eager", "batched_mm"
+    config._attn_implementation = "eager"
+    config._experts_implementation = "batched_mm"
     with torch.device("meta"):
         model = model_class(config).eval()
     counts = {"parameters": sum(weights.numel() for weights in model.parameters())}

@@ -24,7 +24,8 @@ from speed_probes import Reading
 from explorer.hardware.spec.layers import shipped_chips
 from explorer.workload.presets import presets
 
-REPEATS, SAMPLED_PAIRS = 5, 24
+REPEATS = 5
+SAMPLED_PAIRS = 24
 _FLAT_EVENTS, _FLAT_MEMORY = 1.5, 1.05  # what "nearly flat" and "flat" are taken to mean
 _PROBES = Path(__file__).resolve().with_name("speed_probes.py")
 _WORST_PAIRS = [(chip, model) for chip in ("dojo-d1", "groq-lpu") for model in ("deepseek-v3", "llama-3.1-405b")]
@@ -91,7 +92,8 @@ def _faster(ours: Reading, theirs: Reading, times: int) -> Line:
 
 def scalesim() -> Iterator[Line]:
     # These buffers hold every layer.
-    config, layers = _saved("large.cfg", array_config((6144, 6144, 2048))), _saved("resnet.csv", resnet_18_list())
+    config = _saved("large.cfg", array_config((6144, 6144, 2048)))
+    layers = _saved("resnet.csv", resnet_18_list())
     theirs = probe("scalesim", 1, peer_python("scalesim"), config=config, layers=layers)
     yield Line("ResNet-18's layers on a 128 × 128 array: SCALE-Sim", theirs, f"{theirs['matrix_cycles']:,} cycles")
     yield _faster(ours := simulation(REPEATS, chip=config, model=layers), theirs, 1000)
@@ -143,7 +145,8 @@ def start() -> Iterator[Line]:
     for word in ("list", "--help"):
         readings = []
         for _ in range(REPEATS):
-            wall_s, cpu_s = time.perf_counter(), sum(os.times()[2:4])
+            wall_s = time.perf_counter()
+            cpu_s = sum(os.times()[2:4])
             _run(sys.executable, "-m", "explorer", word)
             readings.append({"wall_s": time.perf_counter() - wall_s, "cpu_s": sum(os.times()[2:4]) - cpu_s})
         yield _within(f"chip-explorer {word}", _median(readings), 0.3)
@@ -158,7 +161,8 @@ def scaling() -> Iterator[Line]:
         return simulation(3, chip="maia-100", model=model, tokens=tokens, chips=chips, batch=chips)
 
     for name, size in (("layers", 12), ("tokens", 2048), ("chips", 3)):
-        small, large = case(**{name: size}), case(**{name: 10 * size})
+        small = case(**{name: size})
+        large = case(**{name: 10 * size})
         slower, larger = (large[key] / small[key] for key in ("wall_s", "peak_mb"))
         found = f"time × {slower:.1f}, memory × {larger:.1f}"
         yield Line(f"Ten times the {name}: {size:,} to {10 * size:,}", large, found, "× 10", max(slower, larger) <= 10)
@@ -167,15 +171,18 @@ def scaling() -> Iterator[Line]:
 def tiles() -> Iterator[Line]:
     small, large = (probe("mesh", 3, side=side, transfers=320_000) for side in (8, 26))
     before_ns, after_ns = (1e9 * reading["wall_s"] / reading["events"] for reading in (small, large))
-    found, is_met = f"{before_ns:.0f} to {after_ns:.0f} ns an event", after_ns <= _FLAT_EVENTS * before_ns
+    found = f"{before_ns:.0f} to {after_ns:.0f} ns an event"
+    is_met = after_ns <= _FLAT_EVENTS * before_ns
     yield Line("Ten times the tiles: 64 to 676", large, found, f"× {_FLAT_EVENTS}", is_met)
 
 
 def hour() -> Iterator[Line]:
     chips = ["maia-100", "mtia-v2", "tpu-v5e", "h100", "wormhole"]
     reading = probe("long_use", rounds=60, chips=chips, model="llama-3.2-1b")
-    settled_mb, last_mb = statistics.fmean(reading["peaks_mb"][15:20]), reading["peaks_mb"][-1]
-    found, is_met = f"{settled_mb:.0f} to {last_mb:.0f} MB", last_mb <= _FLAT_MEMORY * settled_mb
+    settled_mb = statistics.fmean(reading["peaks_mb"][15:20])
+    last_mb = reading["peaks_mb"][-1]
+    found = f"{settled_mb:.0f} to {last_mb:.0f} MB"
+    is_met = last_mb <= _FLAT_MEMORY * settled_mb
     yield Line("An hour's use, compressed: from minute 20 to 60", reading, found, f"× {_FLAT_MEMORY}", is_met)
 
 
@@ -188,7 +195,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)}; without any, all of them")
     parser.add_argument("--all", action="store_true", help="every chip with every preset, not a sample")
-    arguments, has_missed = parser.parse_args(), False
+    arguments = parser.parse_args()
+    has_missed = False
     if unknown := set(arguments.rows) - set(ROWS):
         parser.error(f"{min(unknown)} is not a row; use {', '.join(ROWS)}")
     print(f"{'Work':52} {'Wall s':>8} {'CPU s':>8} {'Peak MB':>8}  {'Found':25} Target")

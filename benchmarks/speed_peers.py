@@ -10,7 +10,11 @@ from platformdirs import user_cache_path
 SIDE = 128  # of the array
 # ZigZag imports six without asking for it.
 _REQUIREMENTS = {"scalesim": ("scalesim==3.0.0", "numpy<2"), "zigzag": ("zigzag-dse==3.9.1", "six")}
-_TOKENS, _HIDDEN, _FFN, _HEAD, _KV = 2048, 4096, 14336, 128, 1024
+_TOKENS = 2048
+_HIDDEN = 4096
+_FFN = 14336
+_HEAD = 128
+_KV = 1024
 LLAMA_GEMMS = {  # M, N and K
     "Query": [_TOKENS, _HIDDEN, _HIDDEN],
     "Key": [_TOKENS, _KV, _HIDDEN],
@@ -24,7 +28,9 @@ LLAMA_GEMMS = {  # M, N and K
 def peer_python(name: str) -> Path:
     """The interpreter of the peer's own environment, which is made on first use."""
     folder = Path(os.environ.get("CHIP_EXPLORER_CACHE") or user_cache_path("chip-explorer")) / "peers" / name
-    python, stamp, wanted = folder / "bin" / "python", folder / "installed.txt", "\n".join(_REQUIREMENTS[name])
+    python = folder / "bin" / "python"
+    stamp = folder / "installed.txt"
+    wanted = "\n".join(_REQUIREMENTS[name])
     if not stamp.exists() or stamp.read_text() != wanted:
         print(f"Installing {_REQUIREMENTS[name][0]} into {folder}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
@@ -59,7 +65,8 @@ def resnet_18_list() -> str:
     for filters in (64, 128, 256, 512):
         stride = filters // channels
         rows += [(size, 3, channels, filters, stride), *[(size, 1, channels, filters, stride)] * (stride > 1)]
-        size, channels = size // stride, filters
+        size = size // stride
+        channels = filters
         rows += [(size, 3, filters, filters, 1)] * 3
     rows.append((1, 1, channels, 1000, 1))
     header = "Layer name, IFMAP Height, IFMAP Width, Filter Height, Filter Width, Channels, Num Filter, Strides,\n"

@@ -13,15 +13,18 @@ from pathlib import Path
 from typing import Any
 
 Reading = dict[str, Any]
-_BLOCK_BYTES, _IN_FLIGHT = 1000, 4
+_BLOCK_BYTES = 1000
+_IN_FLIGHT = 4
 
 
 class Stopwatch:
     def __init__(self) -> None:
-        self._wall_s, self._cpu_s = time.perf_counter(), time.process_time()
+        self._wall_s = time.perf_counter()
+        self._cpu_s = time.process_time()
 
     def read(self, **more: object) -> Reading:
-        wall_s, cpu_s = time.perf_counter() - self._wall_s, time.process_time() - self._cpu_s
+        wall_s = time.perf_counter() - self._wall_s
+        cpu_s = time.process_time() - self._cpu_s
         return {"wall_s": wall_s, "cpu_s": cpu_s, "peak_mb": _peak_mb(), **more}
 
 
@@ -60,10 +63,14 @@ def mesh(side: int, transfers: int) -> Reading:
         'noc = { topology = "mesh", link_bandwidth = "1 GB/s", port_bandwidth = "1 GB/s", hop_latency = "1 ns" }\n'
     )
     engine = Engine(Machine(load_chip("mesh.toml")))
-    tiles, iterations, choices = engine.machine.tiles, transfers // side**2, 32
+    tiles = engine.machine.tiles
+    iterations = transfers // side**2
+    choices = 32
     builder = ProgramBuilder((1, 1, 1, iterations))
-    senders, credits = builder.actors(len(tiles)), builder.semaphores(len(tiles), initial=_IN_FLIGHT)
-    owners, ones = np.repeat(np.arange(len(tiles)), choices), np.ones(len(tiles) * choices)
+    senders = builder.actors(len(tiles))
+    credits = builder.semaphores(len(tiles), initial=_IN_FLIGHT)
+    owners = np.repeat(np.arange(len(tiles)), choices)
+    ones = np.ones(len(tiles) * choices)
     others = (owners + np.random.default_rng(1).integers(1, len(tiles), len(owners))) % len(tiles)
     hops, first_hops = engine.routes(tiles[owners], -ones, tiles[others, None])
     phases = np.tile(np.arange(choices), len(tiles))
@@ -72,7 +79,8 @@ def mesh(side: int, transfers: int) -> Reading:
     )
     builder.acquire(senders, credits)
     builder.move(senders, routes, builder.amounts(_BLOCK_BYTES), signal=credits)
-    program, watch = builder.build(), Stopwatch()
+    program = builder.build()
+    watch = Stopwatch()
     events = engine.run(program, None).events
     return watch.read(transfers=iterations * len(tiles), events=events)
 
@@ -84,7 +92,8 @@ def first_picture() -> Reading:
     from explorer.cli.main import main
     from explorer.gui.shell import application
 
-    show, cursors = application.show, set()
+    show = application.show
+    cursors = set()
 
     def leave() -> None:
         print(json.dumps({"at_s": time.time(), "cpu_s": time.process_time(), "peak_mb": _peak_mb()}), flush=True)
@@ -114,7 +123,9 @@ def long_use(rounds: int, chips: list[str], model: str) -> Reading:
     from explorer.gui.shell import application
     from explorer.plan.options import Options
 
-    window, watch, peaks_mb = application.new_window(remembers=False), Stopwatch(), []
+    window = application.new_window(remembers=False)
+    watch = Stopwatch()
+    peaks_mb = []
     application.show(window, (1600, 1000), is_for_picture=True)
     state = window.state
     for number in range(rounds):
@@ -145,7 +156,8 @@ def scalesim(config: str, layers: str) -> Reading:
 
 def zigzag(shapes: dict[str, list[int]], side: int) -> Reading:
     """On its own example of a TPU, with the array resized."""
-    api, yaml = import_module("zigzag.api"), import_module("yaml")
+    api = import_module("zigzag.api")
+    yaml = import_module("yaml")
     chip = yaml.safe_load((Path(api.__file__ or "").parent / "inputs/hardware/tpu_like.yaml").read_text())
     chip["operational_array"]["sizes"] = [side, side]
     mapping = {"name": "default", "spatial_mapping": {"D1": [f"K, {side}"], "D2": [f"C, {side}"]}}

@@ -71,13 +71,15 @@ def _used(result: Result, scope: str, operator_id: int) -> list[str]:
 
 
 def judge(result: Result, scope: str = "run", operator_id: int = 0) -> Finding:
-    found, trials = explain(result, scope, operator_id), Trials(result, scope, operator_id, None)
+    found = explain(result, scope, operator_id)
+    trials = Trials(result, scope, operator_id, None)
     saved: dict[str, float] = {}
     for cause in _used(result, scope, operator_id):
         for lever in levers_for(result.run, cause, found.kernel_runs):
             if outcome := trials.outcome(trials.changed(lever.keys, 2), lever.keys):
                 saved[cause] = max(saved.get(cause, -1.0), 1 - outcome.time_ps / found.total_ps)
-    keys, together = joint_keys(result.run, found), 0.0
+    keys = joint_keys(result.run, found)
+    together = 0.0
     names_the_cap = "power cap" in found.heading
     if names_the_cap:
         keys += ("power_cap",)

@@ -16,7 +16,8 @@ from environments import ROOT, Environment, call
 
 def build_bundle(wheel: Path | None, folder: Path) -> None:
     # PyInstaller cannot follow an editable install, and would take in whatever else a used environment holds.
-    environment, dist = Environment(folder / "environment"), ROOT / "dist"
+    environment = Environment(folder / "environment")
+    dist = ROOT / "dist"
     wheel = wheel or environment.build(folder / "wheel")[1]
     environment.install(f"{wheel}[bundle]")
     places = ("--distpath", dist, "--workpath", folder / "work")

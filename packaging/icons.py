@@ -11,7 +11,8 @@ _SIZES_PX = (16, 32, 48, 64, 128, 256)
 
 
 def render_icon(svg: Path, size_px: int, target: Path) -> Path:
-    image, renderer = QImage(size_px, size_px, QImage.Format.Format_ARGB32), QSvgRenderer(str(svg))
+    image = QImage(size_px, size_px, QImage.Format.Format_ARGB32)
+    renderer = QSvgRenderer(str(svg))
     image.fill(Qt.GlobalColor.transparent)
     with QPainter(image) as painter:
         renderer.render(painter)

@@ -75,7 +75,8 @@ def _add_system_library(folder: Path, library: Path) -> str:
 
 
 def write_notices(folder: Path, sources: Iterable[Path]) -> None:
-    unowned, lines = {path.resolve() for path in sources if path.is_file()}, [_add_python(folder)]
+    unowned = {path.resolve() for path in sources if path.is_file()}
+    lines = [_add_python(folder)]
     for package in distributions():
         owned = {Path(file.locate()).resolve() for file in package.files or ()}
         if owned & unowned or package.name.lower() == "pyinstaller":  # the program itself is its bootloader

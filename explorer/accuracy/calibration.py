@@ -26,7 +26,9 @@ from explorer.workload.single import FORMS, is_collective
 
 Progress = Callable[[str, float], None]
 ROUNDS = 3
-_MOST_KERNELS, _MOST_COLLECTIVES, _MOST_MODELS = 280, 120, 28
+_MOST_KERNELS = 280
+_MOST_COLLECTIVES = 120
+_MOST_MODELS = 28
 _FIRST_REACH = 3.0  # the factor by which a constant may move in the first round; it shrinks in each
 _NOISE = 0.04  # errors beyond this count by their size rather than its square
 _PULL = 0.03  # towards where a constant started, so that one which the rows hardly see stays there
@@ -35,7 +37,9 @@ _UNSEEN = 0.004  # a constant that moves no row by this share of its own change 
 
 class _Fit:
     def __init__(self, chip: Chip, reference: str, progress: Progress) -> None:
-        self.chip, self.reference, self.progress = chip, reference, progress
+        self.chip = chip
+        self.reference = reference
+        self.progress = progress
         self.values = {constant: constant.value(chip) for constant in CONSTANTS if constant.is_free(chip)}
         self.values = {one: float(np.clip(value, *one.bounds(chip))) for one, value in self.values.items()}
         self._first = dict(self.values)
@@ -58,7 +62,8 @@ class _Fit:
         found = dict(zip(anew, map_in_processes(find_slopes, jobs, partial(self.progress, title)), strict=True))
         self._kept |= {row: own for row, own in found.items() if row.latency_s}
         slopes = [(self._kept | found)[row] for row in rows]
-        signs, now = np.array([-1 if one.is_rate else 1 for one in free]), np.array(list(values.values()))
+        signs = np.array([-1 if one.is_rate else 1 for one in free])
+        now = np.array(list(values.values()))
         limits = np.sort(np.log(np.array([one.bounds(self.chip) for one in free]) / now[:, None]) * signs[:, None])
         moved = np.log(now / [self._first[one] for one in free]) * signs
 

@@ -45,7 +45,8 @@ def write_fitted_chip(
     if parents := extended_files(chip):
         _put(document, "extends", name_as_parent(parents[-1], output))
     for constant, text in texts.items():
-        value, source = text if constant.unit else float(text), f"By calibrate, on {tables[constant]}"
+        value = text if constant.unit else float(text)
+        source = f"By calibrate, on {tables[constant]}"
         _put(document, constant.key, _inline(value=value, status="fitted", source=source))
     # New links leave the errors of the kernels as they were.
     kept = []

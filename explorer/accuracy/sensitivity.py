@@ -52,7 +52,8 @@ def _worse(constant: Constant, value: float) -> str:
 
 def _touches(constant: Constant, kernel_run: KernelRun) -> bool:
     """Spares the engine the runs whose answer is sure to be nothing."""
-    work, key = kernel_run.work, constant.key
+    work = kernel_run.work
+    key = constant.key
     if not isinstance(work, Kernel) or not kernel_run.tiling or constant.acts_on not in ("resources", "program"):
         return False
     if "attention" in key or "scattered" in key:
@@ -63,7 +64,8 @@ def _touches(constant: Constant, kernel_run: KernelRun) -> bool:
 
 
 def _retime_s(engine: Engine, kernel_run: KernelRun, lowers_again: bool) -> float:
-    program, request = kernel_run.totals.program, kernel_run.request
+    program = kernel_run.totals.program
+    request = kernel_run.request
     if lowers_again and isinstance(kernel_run.work, Kernel) and kernel_run.tiling:
         program = lower_kernel(
             engine, kernel_run.work, kernel_run.tiling, request.placement, request.prefetch, request.overlapped
@@ -96,7 +98,8 @@ def find_slopes(job: tuple[Measurement, dict[Constant, float]]) -> Slopes:
     counts: dict[KernelRun, float] = {}
     for scheduled in run.timeline:
         counts[scheduled.kernel_run] = counts.get(scheduled.kernel_run, 0) + times_run(run, scheduled)
-    kernel_runs, is_retimed = list(counts), len(counts) <= _MOST_STAGES_RETIMED and not row.latency_s
+    kernel_runs = list(counts)
+    is_retimed = len(counts) <= _MOST_STAGES_RETIMED and not row.latency_s
     time_slopes, energy_slopes = np.zeros((2, len(kernel_runs), len(values)))
     own_slopes, static_slopes = np.zeros((2, len(values)))
     before_s = [
@@ -126,7 +129,8 @@ def find_slopes(job: tuple[Measurement, dict[Constant, float]]) -> Slopes:
         before_s,
         [s.duration_ps * 1e-12 for s in kernel_runs],
     )
-    weights, power = np.array(list(counts.values())), (run.chip.energy.static_w, static_slopes, run.chip.power_cap_w)
+    weights = np.array(list(counts.values()))
+    power = (run.chip.energy.static_w, static_slopes, run.chip.power_cap_w)
     return Slopes(
         predicted,
         weights,

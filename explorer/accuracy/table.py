@@ -113,7 +113,8 @@ def _by_heading(headings: list[str], cells: list[str], delimiter: str) -> dict[s
     # pandas writes the rows' numbers first, under no heading.
     if any(cell for heading, cell in zip_longest(headings[1:], cells[1:]) if not heading):
         raise ValueError(f"a cell lies under no heading; {remedy}, or give the column a heading")
-    is_wide, headed = len(cells) > len(headings), list(zip(headings, cells, strict=False))
+    is_wide = len(cells) > len(headings)
+    headed = list(zip(headings, cells, strict=False))
     remarks = (cell for name, cell in headed if name in ("note", "source") or (is_wide and name not in COLUMNS))
     check_remarks(cells, remarks, delimiter)
     for (name, cell), (_, following) in pairwise(headed * (is_wide and delimiter == ",")):
@@ -193,14 +194,16 @@ def _read_row(cells: dict[str, str], mark: str | None, path: Path, line: int) ->
     row["chip"] = row["chip"].lower() if row["chip"].lower() in shipped_chips() else _beside(path, row["chip"])
     row["model"] = _beside(path, row["model"]) if model_file(row["model"]) else row["model"]
     options = Options(**{REPEATED.get(name, name): row[name] for name in (*OPTION_TYPES, *REPEATED) if name in row})
-    key, latency_s = keys[0], row.get("latency_s") if keys[0] in POWER_KEYS else None
+    key = keys[0]
+    latency_s = row.get("latency_s") if keys[0] in POWER_KEYS else None
     unused = [other for other in keys[1:] if not (other == "latency_s" and latency_s)]
     unknown = [name for name in row if name not in COLUMNS]
     warnings = (
         *(f'{path.name}: the column "{name[:40]}" is not known, and is passed over.' for name in unknown),
         *(f"{path.name}: a row has one measurement, so {other} beside {key} is passed over." for other in unused),
     )
-    split, relation = row.get("split", ""), row.get("relation", "")
+    split = row.get("split", "")
+    relation = row.get("relation", "")
     note = ". ".join(row[name] for name in ("note", "source") if name in row)
     return Measurement(options, key, row[key], latency_s, split, relation, note, path.name, line, warnings)
 

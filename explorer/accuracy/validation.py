@@ -18,7 +18,8 @@ from explorer.runtime.workers import map_in_processes
 from explorer.simulation.run import Run, simulate
 from explorer.units.display import format_si
 
-_SAMPLED_EACH, _SAMPLED_MODELS = 8, 2
+_SAMPLED_EACH = 8
+_SAMPLED_MODELS = 2
 _BY_WORK = (*TIME_KEYS, "embedding_hit_rate")  # errors of other figures are summed up apart
 
 

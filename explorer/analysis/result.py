@@ -25,7 +25,8 @@ class Result:
         self.run = run
         self._recordings: dict[KernelRun, Recording] = {}  # the least recently used first
         self._buffer_means: dict[KernelRun, Rows] = {}
-        self._lock, self._stage_locks = Lock(), dict[KernelRun, Lock]()
+        self._lock = Lock()
+        self._stage_locks = dict[KernelRun, Lock]()
 
     def recording(self, kernel_run: KernelRun) -> Recording:
         """Made on demand, by any thread. A thread waits only for the stage that it asks for."""
@@ -72,7 +73,8 @@ class Result:
 
         Its batch is one micro-batch of every replica that shares a set of experts.
         """
-        run, sizes = self.run, self.run.partition.sizes
+        run = self.run
+        sizes = self.run.partition.sizes
         if run.plan.tp * run.plan.dp * run.plan.chunks == 1:
             return run.partition.layers
         busy = sizes.sharing.busy_replicas
@@ -98,7 +100,8 @@ class Result:
     def operator_name(self, index: int) -> str:
         """Unique enough for a table: the layer's name, then the operator's."""
         scheduled = self.run.timeline[index]
-        layer, operator = self.run.partition.layers[scheduled.layer].name, scheduled.kernel_run.work.name
+        layer = self.run.partition.layers[scheduled.layer].name
+        operator = scheduled.kernel_run.work.name
         return operator if layer == operator else f"{layer} / {operator}"
 
     def algorithm(self, kernel_run: KernelRun) -> str:

@@ -26,12 +26,15 @@ def operator_array(result: Result) -> Rows:
 
 def span_array(result: Result, operator_id: int, start_s: float) -> Rows:
     """A row for each time that a task of the slot holds a resource, in order of start."""
-    machine, kernel_run = result.run.machine, result.run.timeline[operator_id].kernel_run
+    machine = result.run.machine
+    kernel_run = result.run.timeline[operator_id].kernel_run
     trace = result.recording(kernel_run).trace
     spans = trace.spans[np.argsort(trace.spans["start_ps"], kind="stable")]
-    tasks, steps = trace.tasks[spans["task"]], trace.task_instructions[spans["task"]]
+    tasks = trace.tasks[spans["task"]]
+    steps = trace.task_instructions[spans["task"]]
     resources, resource_of = np.unique(spans["resource"], return_inverse=True)
-    units, starts_ps = machine.resources["unit"][spans["resource"]], trace.unfolding.real_ps(spans["start_ps"])
+    units = machine.resources["unit"][spans["resource"]]
+    starts_ps = trace.unfolding.real_ps(spans["start_ps"])
     tensors = np.array([*(flow.name for flow in kernel_run.flows), ""])
     return _table(
         {

@@ -55,9 +55,11 @@ def load_model(model: Location, *, dim: Pairs | None = None, family: str | None 
 def options_of(chip: Chip | Location, model: Model | Location) -> Options:
     wanted = "a name, a path or the result of load_{}"
     if isinstance(chip, Chip):
-        chip_name, settings = chip._options.chip, chip._options.settings
+        chip_name = chip._options.chip
+        settings = chip._options.settings
     else:
-        chip_name, settings = read_location("chip", chip, wanted.format("chip")), ()
+        chip_name = read_location("chip", chip, wanted.format("chip"))
+        settings = ()
     if isinstance(model, Model):
         return replace(model._options, chip=chip_name, settings=settings)
     return Options(chip_name, read_location("model", model, wanted.format("model")), settings=settings)

@@ -35,7 +35,8 @@ class Result:
     """Made by `run`."""
 
     def __init__(self, study: Study, study_path: Path | None) -> None:
-        self._study, self._study_path = study, study_path
+        self._study = study
+        self._study_path = study_path
         self._result = analysis.Result(simulate(study.options))
 
     @cached_property
@@ -87,7 +88,8 @@ class Result:
 def run(chip: Chip | Location, model: Model | Location | None = None, **options: Unpack[RunKeywords]) -> Result:
     """Simulate a model on a chip, or a `.study` given alone. The options are the flags of `chip-explorer run`."""
     if model is not None:
-        study, path = Study(options_of(chip, model)), None
+        study = Study(options_of(chip, model))
+        path = None
     elif not isinstance(chip, Chip) and read_location("chip", chip).lower().endswith(STUDY_ENDING):
         study = read_study(path := Path(chip).expanduser())
     else:

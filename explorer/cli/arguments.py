@@ -237,7 +237,8 @@ def parse(words: list[str]) -> argparse.Namespace:
     while arguments.command == "compare" and others and not others[0].startswith("-"):
         arguments.sides = [*arguments.sides, others.pop(0)]
     if others:
-        word, flags = others[0].partition("=")[0], _flags_of(parser, arguments.command)
+        word = others[0].partition("=")[0]
+        flags = _flags_of(parser, arguments.command)
         hint = suggestion(word, [flag for flag in flags if flag.startswith(word)] or flags, 0.75)
         raise InputError(f"unrecognized arguments: {' '.join(others)}", hint or remedy)
     if getattr(arguments, "tour", None):

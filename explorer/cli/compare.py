@@ -24,7 +24,8 @@ from explorer.study.words import STUDY_ENDING
 
 def _asked_for(arguments: Namespace) -> tuple[Comparison, Study | None]:
     """Flags apply to every side. A side's own words come after them; a study's before."""
-    given, study = vars(arguments), None
+    given = vars(arguments)
+    study = None
     prices = read_prices(given.get("prices", ()))
     if arguments.model.lower().endswith(STUDY_ENDING) and not arguments.sides:
         study = read_study(path := Path(arguments.model))
@@ -47,7 +48,8 @@ def _asked_for(arguments: Namespace) -> tuple[Comparison, Study | None]:
 def run_compare(arguments: Namespace) -> dict[str, Any]:
     comparison, study = _asked_for(arguments)
     saved = comparison_in(study, "") if study else None
-    runs, study_path = [side.options for side in comparison.sides], Path(arguments.model) if study else None
+    runs = [side.options for side in comparison.sides]
+    study_path = Path(arguments.model) if study else None
     for path in arguments.export:
         check_output(path, SUMMARY_FORMATS, files_of(runs, study_path))
         check_drawing(path)

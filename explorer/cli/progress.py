@@ -9,7 +9,8 @@ from rich.progress import Progress
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float], None]]:
-    console, titles = Console(stderr=True, markup=False, highlight=False), set[str]()
+    console = Console(stderr=True, markup=False, highlight=False)
+    titles = set[str]()
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Starting", total=1)
 

@@ -56,7 +56,8 @@ class _Runs(list[dict[str, Any]]):
 
 def _sweep_of(study: Study, arguments: Namespace) -> tuple[Sweep, Look]:
     """Flags add to a study's own sweep, or replace its values."""
-    given, path = [read_axis(text) for text in arguments.vary], study_path(arguments)
+    given = [read_axis(text) for text in arguments.vary]
+    path = study_path(arguments)
     saved, limit_s, look = sweep_in(study, path.name if path else "", without=[axis.key for axis in given])
     if arguments.latency_limit is not None:
         limit_s = read_latency_limit(arguments.latency_limit)
@@ -71,8 +72,10 @@ def run_sweep(arguments: Namespace) -> dict[str, Any]:
         check_target(path, sweep, study_path(arguments))
         check_drawing(path)
     runner = Runner(arguments.workers, arguments.scheduler, study.sections.get("prices"))
-    runs, points = _Runs(not arguments.no_operators), []
-    title, outcomes = f"Sweeping {counted(sweep.count, 'point')}", runner.run(map(sweep.options_at, sweep.places()))
+    runs = _Runs(not arguments.no_operators)
+    points = []
+    title = f"Sweeping {counted(sweep.count, 'point')}"
+    outcomes = runner.run(map(sweep.options_at, sweep.places()))
     with progress_bar() as report, closing(outcomes):
         for place, outcome in zip(sweep.places(), outcomes, strict=True):
             points.append(Point(place, *outcome.measured()))

@@ -105,7 +105,8 @@ def _print_operators(value: Value) -> None:
     for operator in value["operators"]:
         name = re.sub(r" \d+ /", " /", operator["name"])
         name += f" ({operator['algorithm']})" if operator["exposed_communication_s"] == operator["duration_s"] else ""
-        bound, detail = operator["bound"], operator["bound_level"] or operator["bound_cause"]
+        bound = operator["bound"]
+        detail = operator["bound_level"] or operator["bound_cause"]
         if detail != bound:
             bound += f" ({detail.replace('_', ' ')})"
         groups.setdefault((name, bound), []).append(operator)

@@ -77,7 +77,9 @@ def _choose_display(screenshot: Path | None) -> str | None:
 
 
 def open_run(arguments: Namespace) -> int:
-    size, screenshot, study = _read_size(arguments.size), arguments.screenshot, study_of(arguments)
+    size = _read_size(arguments.size)
+    screenshot = arguments.screenshot
+    study = study_of(arguments)
     path = study_path(arguments)
     # What flags have changed is not in the file.
     document = replace(Document.of(read_study(path) if path else study, path), study=study, digest=study.digest)
@@ -103,7 +105,9 @@ def open_run(arguments: Namespace) -> int:
 
 
 def open_tour(arguments: Namespace) -> int:
-    size, screenshot, tour = _read_size(arguments.size), arguments.screenshot, find_tour(arguments.tour)
+    size = _read_size(arguments.size)
+    screenshot = arguments.screenshot
+    tour = find_tour(arguments.tour)
     if (step := (arguments.step or 1) - 1) >= len(tour.steps):
         raise InputError(f"the tour has {len(tour.steps)} steps", "Choose one of them.", key="--step")
     if reason := _choose_display(screenshot):

@@ -44,7 +44,8 @@ def with_prices(study: Study, words: Iterable[str], path: Path | None) -> Study:
 
 def with_comparison(study: Study, compared: Compared, is_in_front: bool = True) -> Study:
     """Each side carries its files."""
-    comparison, sides = compared.comparison, []
+    comparison = compared.comparison
+    sides = []
     for side in comparison.sides:
         options, files = pack(side.options)
         sides.append({"options": to_table(options), "prices": dict(side.prices), "files": files})
@@ -70,7 +71,9 @@ def comparison_in(study: Study, source: str, gate: Gate | None = None) -> Compar
         return None
     if not isinstance(section, dict):
         raise _damaged(source, "compare")
-    tables, basis, limit_s = section.get("sides"), section.get("basis", "fewest"), section.get("limit_s")
+    tables = section.get("sides")
+    basis = section.get("basis", "fewest")
+    limit_s = section.get("limit_s")
     if not (isinstance(tables, list) and 0 < len(tables) <= MOST_SIDES and all(type(one) is dict for one in tables)):
         raise _damaged(source, "compare.sides")
     if not (isinstance(basis, str) and basis in BASES):

@@ -35,15 +35,20 @@ def paint_picture(
     """Sizes suit a `rect` of about a window's pixels; scale the painter for a finer device."""
     if zoom not in ("system", *LEVELS):
         raise InputError(f"there is no zoom level {zoom!r}", f"Choose from system, {', '.join(LEVELS)}.")
-    run, view = result.run, QRectF(0, 0, rect.width(), rect.height())
-    time_ps, area, chip_painter = min(max(time_ps, 0), run.duration_ps - 1), picture_area(view), ChipPainter(result)
-    top, bottom = QRectF(0, 0, view.width(), STRIP_PX), QRectF(0, view.bottom() - STRIP_PX, view.width(), STRIP_PX)
+    run = result.run
+    view = QRectF(0, 0, rect.width(), rect.height())
+    time_ps = min(max(time_ps, 0), run.duration_ps - 1)
+    area = picture_area(view)
+    chip_painter = ChipPainter(result)
+    top = QRectF(0, 0, view.width(), STRIP_PX)
+    bottom = QRectF(0, view.bottom() - STRIP_PX, view.width(), STRIP_PX)
     painter.save()
     painter.translate(rect.x(), rect.y())
     painter.setClipRect(view)
     if zoom == "system":
         system_painter = SystemPainter(chip_painter, area.width / area.height)
-        camera, now = Camera.framing(system_painter.layout.bounds, area), look_up_system(result, time_ps, micro_batch)
+        camera = Camera.framing(system_painter.layout.bounds, area)
+        now = look_up_system(result, time_ps, micro_batch)
         system_painter.paint(painter, view, camera, now, Look(colouring=colouring))
         paint_legend(painter, bottom, system_entries(result), "Chips limited by")
         subject = f"{run.plan.chips:,} × {run.chip.name}"

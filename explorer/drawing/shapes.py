@@ -84,7 +84,8 @@ def draw_label(
     if not flat_px:
         painter.rotate(-90)
     if backing:
-        half_width, half_height = text_width(text, flat_px or upright_px, bold) / 2 + 5, 0.68 * (flat_px or upright_px)
+        half_width = text_width(text, flat_px or upright_px, bold) / 2 + 5
+        half_height = 0.68 * (flat_px or upright_px)
         draw_box(painter, QRectF(-half_width, -half_height, 2 * half_width, 2 * half_height), backing, 4)
     draw_text(painter, QRectF(-500, -50, 1000, 100), text, colour, flat_px or upright_px, CENTRE, bold)
     painter.restore()
@@ -129,13 +130,15 @@ def fill_rectangles(painter: QPainter, rectangles: Rows, colour: QColor) -> None
 
 
 def fill_rectangle(painter: QPainter, x: float, y: float, width: float, height: float, colour: QColor) -> None:
-    left, top = round(x), round(y)
+    left = round(x)
+    top = round(y)
     painter.fillRect(QRectF(left, top, max(round(x + width) - left, 1), max(round(y + height) - top, 1)), colour)
 
 
 def segment_rectangles(segments: Rows, widths_px: Rows) -> tuple[Rows, Rows]:
     """The rectangle that each of some rows of x1, y1, x2, y2 covers, and whether it is slanted and so has none."""
-    low, sides = np.minimum(segments[:, :2], segments[:, 2:]), abs(segments[:, 2:] - segments[:, :2])
+    low = np.minimum(segments[:, :2], segments[:, 2:])
+    sides = abs(segments[:, 2:] - segments[:, :2])
     widths = np.maximum(np.rint(widths_px), 1)[:, None]
     rectangles = np.concatenate([np.rint(low - widths / 2), np.rint(sides) + widths], axis=1)
     return rectangles, (sides[:, 0] > 0.5) & (sides[:, 1] > 0.5)
@@ -177,7 +180,9 @@ def paint_layer(
 def draw_copies(painter: QPainter, corners: Rows, pixmap: QPixmap) -> None:
     if not len(corners):
         return
-    width, height, scale = pixmap.width(), pixmap.height(), 1 / pixmap.devicePixelRatio()
+    width = pixmap.width()
+    height = pixmap.height()
+    scale = 1 / pixmap.devicePixelRatio()
     rows = np.empty((len(corners), 10))
     rows[:] = (width * scale / 2, height * scale / 2, 0, 0, width, height, scale, scale, 0, 1)
     rows[:, :2] += np.rint(corners)
@@ -239,11 +244,13 @@ def draw_dots(painter: QPainter, points: Rows, colour: QColor, radius_px: float)
 
 def draw_legend(painter: QPainter, box: QRectF, entries: list[tuple[str, QColor]], size_px: int = 11) -> float:
     """Entries from the left, wrapping onto further lines of the box's height. Return the right end."""
-    x, y = box.left(), box.top()
+    x = box.left()
+    y = box.top()
     for name, colour in entries:
         width = text_width(name, size_px) + 26
         if x + width - 12 > box.right() and x > box.left():
-            x, y = box.left(), y + box.height()
+            x = box.left()
+            y = y + box.height()
         draw_box(painter, QRectF(x, y + box.height() / 2 - 4, 8, 8), colour, 2.5)
         draw_text(painter, QRectF(x + 13, y, width, box.height()), name, theme.MUTED, size_px)
         x += width

@@ -11,14 +11,17 @@ from explorer.drawing import theme
 from explorer.drawing.shapes import CENTRE, draw_box, draw_legend, draw_text, fill_rectangles, text_width
 from explorer.engine.records import Rows
 
-_CAPTION_PX, _GAP_PX = 17, 10
+_CAPTION_PX = 17
+_GAP_PX = 10
 _STRENGTHS = {TO_DO: 0.13, NEEDED_AGAIN: 0.32, DONE: 0.56, IN_FLIGHT: 1.0}
-_SMALLEST_CELL_PX, _MOST_CELLS = 3.7, 64
+_SMALLEST_CELL_PX = 3.7
+_MOST_CELLS = 64
 _DIMMED = 0.45
 
 
 def matrix_boxes(box: QRectF) -> dict[str, QRectF]:
-    height, left_width = box.height() - 2 * _CAPTION_PX - 2, round(box.width() * 0.38)
+    height = box.height() - 2 * _CAPTION_PX - 2
+    left_width = round(box.width() * 0.38)
     right_x = box.x() + left_width + _GAP_PX
     upper = QRectF(right_x, box.y(), box.right() - right_x, round(height * 0.44))
     lower = QRectF(right_x, upper.bottom() + _CAPTION_PX + 2, upper.width(), height - upper.height())
@@ -34,15 +37,18 @@ def most_cells(box: QRectF) -> tuple[int, int, int]:
 
 
 def cell_box(box: QRectF, blocks: BlockMap, cell: Cell) -> QRectF:
-    whole, (rows, columns) = matrix_boxes(box)[cell.matrix], blocks.shape(cell.matrix)
-    width, height = whole.width() / columns, whole.height() / rows
+    whole = matrix_boxes(box)[cell.matrix]
+    rows, columns = blocks.shape(cell.matrix)
+    width = whole.width() / columns
+    height = whole.height() / rows
     return QRectF(whole.x() + cell.column * width, whole.y() + cell.row * height, width, height)
 
 
 def cell_at(box: QRectF, blocks: BlockMap, at: QPointF) -> Cell | None:
     for matrix, whole in matrix_boxes(box).items():
         rows, columns = blocks.shape(matrix)
-        down, across = (at.y() - whole.y()) / whole.height(), (at.x() - whole.x()) / whole.width()
+        down = (at.y() - whole.y()) / whole.height()
+        across = (at.x() - whole.x()) / whole.width()
         if 0 <= down < 1 and 0 <= across < 1:
             return Cell(matrix, int(down * rows), int(across * columns))
     return None
@@ -55,10 +61,8 @@ def shade(colour: QColor, state: int, is_dimmed: bool = False) -> QColor:
 def _paint_matrix(painter: QPainter, box: QRectF, states: Rows, colour: QColor, lit: Rows | None) -> None:
     """Neighbours in one state are one rectangle, and the gaps are ruled over them."""
     rows, columns = states.shape
-    xs, ys = (
-        np.linspace(box.left(), box.right(), columns + 1).round(),
-        np.linspace(box.top(), box.bottom(), rows + 1).round(),
-    )
+    xs = np.linspace(box.left(), box.right(), columns + 1).round()
+    ys = np.linspace(box.top(), box.bottom(), rows + 1).round()
     gap = 2 if min(box.width() / columns, box.height() / rows) > 9 else 1
 
     def spans(down: Rows, first: Rows, end: Rows) -> Rows:
@@ -66,7 +70,8 @@ def _paint_matrix(painter: QPainter, box: QRectF, states: Rows, colour: QColor, 
 
     down, first = np.nonzero(np.diff(states, axis=1, prepend=-1))
     following = np.roll(first, -1)
-    runs, run_states = spans(down, first, np.where(following, following, columns)), states[down, first]
+    runs = spans(down, first, np.where(following, following, columns))
+    run_states = states[down, first]
     for state in _STRENGTHS:
         fill_rectangles(painter, runs[run_states == state], shade(colour, state, lit is not None))
     rules = np.tile((0.0, ys[0], gap, ys[-1] - ys[0]), (columns, 1))
@@ -106,7 +111,8 @@ def paint_tiling(
         draw_text(painter, below, _caption(blocks, matrix, whole.width()), theme.MUTED, 11, CENTRE)
     if marked:
         draw_box(painter, cell_box(box, blocks, marked).adjusted(-0.5, -0.5, -0.5, -0.5), None, 0, theme.TEXT)
-    line_px, colour = min(boxes["B"].height() / len(_STRENGTHS), 18), theme.TENSOR[blocks.tensor("A")[1]]
+    line_px = min(boxes["B"].height() / len(_STRENGTHS), 18)
+    colour = theme.TENSOR[blocks.tensor("A")[1]]
     for at, state in enumerate((IN_FLIGHT, DONE, NEEDED_AGAIN, TO_DO)):
         line = QRectF(box.x(), box.y() + at * line_px, boxes["A"].width(), line_px)
         draw_legend(painter, line, [(STATE_NAMES[state], shade(colour, state))])

@@ -72,7 +72,8 @@ def run_program(
 
 
 def _peak_w(bins: Rows) -> float:
-    joules, width = bins["joules"] + (np.cumsum(bins["rise"]) - bins["rise"]) * BIN_PS, PEAK_WINDOW_PS // BIN_PS
+    joules = bins["joules"] + (np.cumsum(bins["rise"]) - bins["rise"]) * BIN_PS
+    width = PEAK_WINDOW_PS // BIN_PS
     running_j = np.cumsum(np.concatenate([np.zeros(width), joules]))
     return float((running_j[width:] - running_j[:-width]).max(initial=0)) / PEAK_WINDOW_PS * 1e12
 
@@ -89,7 +90,8 @@ class Engine:
     """Routes over one machine, and runs programs on it."""
 
     def __init__(self, machine: Machine, cancellation: Cancellation | None = None) -> None:
-        self.machine, self.cancellation = machine, cancellation
+        self.machine = machine
+        self.cancellation = cancellation
         self._routing = Lock()
         floorplan = machine.floorplan
         source, target, cost, rank = np.array(
@@ -149,7 +151,8 @@ class Engine:
 
     def settle(self, trace: Trace, clock_share: float = 1.0, is_rough: bool = False) -> tuple[Trace, int | None]:
         """Widen the windows of a first, narrow fold until the duration stops changing; or unfold, if that is cheap."""
-        program, window_iterations = trace.program, FIRST_WINDOW_ITERATIONS
+        program = trace.program
+        window_iterations = FIRST_WINDOW_ITERATIONS
         # Whole routes that wait for each other can lock into another rhythm late in a loop.
         cheap_events = _CHEAP_EVENTS * (10 if program.is_static else 1)
         is_settled = is_rough
@@ -163,7 +166,8 @@ class Engine:
                 return self.run(program, None, clock_share), None
             window_iterations *= 2
             if fold_loops(program, window_iterations) != trace.unfolding.folds:
-                narrower, trace = trace, self.run(program, window_iterations, clock_share)
+                narrower = trace
+                trace = self.run(program, window_iterations, clock_share)
                 change = abs(trace.duration_ps - narrower.duration_ps) / trace.duration_ps
                 is_settled = change <= _SETTLED and trace.unfolding.drift <= _STEADY
         return trace, window_iterations

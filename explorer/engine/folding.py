@@ -30,10 +30,12 @@ def fold_loops(program: Program, window_iterations: int | None) -> tuple[LoopFol
     folds: list[LoopFold] = []
     inner_iterations = 1
     for loop in reversed(range(LOOPS)):
-        count, fold = program.counts[loop], LoopFold(program.counts[loop])
+        count = program.counts[loop]
+        fold = LoopFold(program.counts[loop])
         if window_iterations and not program.unfoldable >> loop & 1:
             # Loads run up to `lead` turns ahead, so that many at each end are not steady.
-            margin, window = math.ceil(program.lead / inner_iterations), math.ceil(window_iterations / inner_iterations)
+            margin = math.ceil(program.lead / inner_iterations)
+            window = math.ceil(window_iterations / inner_iterations)
             repeats = (count - 2 * margin - 2 * window) // window
             if repeats > 0:
                 iterations = count - repeats * window

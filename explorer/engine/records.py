@@ -65,6 +65,7 @@ TASK = _record(int64="ready_ps start_ps end_ps amount queued_ps", int32="instruc
 SPAN = _record(int64="start_ps end_ps tail_ps amount", int32="task resource hop spare")
 FILL = _record(int64="time_ps change_bytes semaphore")
 # The energy spent in a bin of simulated time is its `joules`, and the `rise` of all earlier bins for each picosecond.
-BIN, BIN_PS = _record(float64="joules rise"), 2**21
+BIN = _record(float64="joules rise")
+BIN_PS = 2**21
 # Totals over the real, unfolded turns. starved_ps: the part of busy_ps spent waiting for SRAM.
 USAGE = _record(int64="busy_ps starved_ps amount work fed_bytes")

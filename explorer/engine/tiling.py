@@ -39,7 +39,8 @@ class MatrixUnit(NamedTuple):
         """In the chip's own dataflow, or in another on the same array."""
         rows, columns = chip.matrix.arrays.get(dtype, chip.matrix.array)
         is_systolic = chip.matrix.structure == "systolic"
-        own, load_cycles = chip.matrix.dataflow, chip.matrix.load_cycles
+        own = chip.matrix.dataflow
+        load_cycles = chip.matrix.load_cycles
         macs_per_cycle = chip.matrix.macs_per_cycle[dtype]
         if dataflow and dataflow != own and "output-stationary" in (own, dataflow):
             # As in a chip file's defaults: rows load as fast as they stream, and sums need no load.
@@ -58,13 +59,18 @@ class MatrixUnit(NamedTuple):
     @property
     def granules(self) -> tuple[int, int, int]:
         """The multiples of m, n and k that need no padding."""
-        rows, columns, depth = self.rows, self.columns, self.depth
+        rows = self.rows
+        columns = self.columns
+        depth = self.depth
         return ((depth, columns, rows), (columns, depth, rows), (rows, columns, depth))[self.dataflow]
 
     def costs(self, m: Rows, n: Rows, k: Rows, drains: Rows) -> Rows:
         """Cycles, then elements of A read, of B read and of C written, along a new first axis."""
         blocks = np.empty((*np.broadcast(m, n, k, drains).shape, 4), np.int64)
-        blocks[..., 0], blocks[..., 1], blocks[..., 2], blocks[..., 3] = m, n, k, drains
+        blocks[..., 0] = m
+        blocks[..., 1] = n
+        blocks[..., 2] = k
+        blocks[..., 3] = drains
         costs = _tiling.block_costs(self._asdict(), blocks.reshape(-1, 4))
         return costs.reshape(blocks.shape).transpose(-1, *range(blocks.ndim - 1))
 

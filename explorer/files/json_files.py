@@ -47,7 +47,8 @@ def read_json(path: Path, problem: str, remedy: str) -> Any:
     except RecursionError:
         raise too_deep(path.name) from None
     except json.JSONDecodeError as error:
-        before, after = error.doc[: error.pos].rstrip()[-1:], error.doc[error.pos :][:1]
+        before = error.doc[: error.pos].rstrip()[-1:]
+        after = error.doc[error.pos :][:1]
         if before == "," and after in ("}", "]"):
             remedy = "Remove the comma after the last item."
         elif after in ("/", "#", "`"):

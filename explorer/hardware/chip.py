@@ -106,7 +106,8 @@ class Chip:
     @property
     def cluster_grid(self) -> tuple[int, int]:
         """Spare rows join the last row of clusters."""
-        (columns, rows), (wide, high) = self.tiles.grid, self.clusters.shape
+        columns, rows = self.tiles.grid
+        wide, high = self.clusters.shape
         return math.ceil(columns / wide), math.ceil(rows / high)
 
     @property

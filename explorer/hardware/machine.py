@@ -166,11 +166,13 @@ class Machine:
         """The outermost SRAM: where tensors stay between operators."""
         chip = self.chip
         if chip.has_shared_sram:
-            capacity, rate = chip.shared_sram.capacity_bytes, chip.shared_sram.bytes_per_s
+            capacity = chip.shared_sram.capacity_bytes
+            rate = chip.shared_sram.bytes_per_s
             return self._memory(Role.BANK, "shared_sram.label", capacity, rate, "shared_sram.latency")
         if chip.has_cluster_sram:
             count = len(self.floorplan.clusters)
-            capacity, rate = count * chip.clusters.sram_bytes, count * chip.clusters.sram_bytes_per_s
+            capacity = count * chip.clusters.sram_bytes
+            rate = count * chip.clusters.sram_bytes_per_s
             return self._memory(Role.CLUSTER_SRAM, "clusters.sram_label", capacity, rate, "shared_sram.latency")
         return self.tile_sram
 
@@ -215,7 +217,8 @@ class Machine:
         return np.resize(numbers, len(self.tiles))
 
     def _add_wire(self, wire: Wire) -> int:
-        chip, rate = self.chip, wire.bytes_per_s
+        chip = self.chip
+        rate = wire.bytes_per_s
         ends = {self.floorplan.nodes[node].role: node for node in (wire.source, wire.target)}
         if wire.source == wire.target:
             return self._add(_Resource(Unit.SRAM, wire.source, rate, 0.0, 2 * chip.energy.tile_sram_j_per_byte))

@@ -19,11 +19,15 @@ _NODES = {3: (200e6, 0.021), 5: (134e6, 0.021), 10: (91e6, 0.027), math.inf: (29
 _USUAL_NODE_NM = 5
 _CELL_SHARE = 0.7  # of an SRAM macro, which gives WikiChip's 31.8 Mib/mm² at N5
 # From LLMCompass (Zhang et al., ISCA 2024). An interface is mm² of PHY, transistors of controller, and its rate.
-_MAC_TRANSISTORS, _LANE_TRANSISTORS, _PORT_TRANSISTORS = 25.3e3, 134e3, 44.3e6
+_MAC_TRANSISTORS = 25.3e3
+_LANE_TRANSISTORS = 134e3
+_PORT_TRANSISTORS = 44.3e6
 _PORT_BYTES_PER_CYCLE = 64
-_DRAM_INTERFACE, _LINK_INTERFACE = (10.45, 553e6, 410e9), (0.965, 86.6e6, 25e9)
+_DRAM_INTERFACE = (10.45, 553e6, 410e9)
+_LINK_INTERFACE = (0.965, 86.6e6, 25e9)
 _FIXED_SHARE = 0.15  # of a die: host link, management, pads and clocks
-_USUAL_SCALE, _MOST_SCALE = 2.5, 6
+_USUAL_SCALE = 2.5
+_MOST_SCALE = 6
 
 
 class Silicon(NamedTuple):
@@ -78,8 +82,10 @@ def _bare_mm2(chip: Chip) -> tuple[dict[str, float], dict[str, float]]:
 
 
 def estimate_silicon(original: Chip, variant: Chip) -> Silicon:
-    (core, interfaces), (new_core, new_interfaces) = _bare_mm2(original), _bare_mm2(variant)
-    core_mm2, interfaces_mm2 = sum(core.values()), sum(interfaces.values())
+    core, interfaces = _bare_mm2(original)
+    new_core, new_interfaces = _bare_mm2(variant)
+    core_mm2 = sum(core.values())
+    interfaces_mm2 = sum(interfaces.values())
     die_mm2 = original.die_area_m2 / _MM2 or (_USUAL_SCALE * core_mm2 + interfaces_mm2) / (1 - _FIXED_SHARE)
     room_mm2 = (1 - _FIXED_SHARE) * die_mm2
     # Interfaces that lie on other dies, or are faster than the rule's, may not take over half.

@@ -16,7 +16,8 @@ Names = frozenset[str]
 def build_work(layers: list[Layer], formats: Formats, fuses: bool) -> list[list[Work]]:
     """By layer. Layers that repeat share one list."""
     known: dict[tuple[int, Names], tuple[list[Work], Names]] = {}
-    work, alive = [], Names()
+    work = []
+    alive = Names()
     for layer in reversed(layers):
         key = (id(layer.operators), alive)
         if key not in known:

@@ -128,7 +128,8 @@ def make_work(operator: Operator, formats: Formats, fuses: bool) -> Sequence[Wor
 
 
 def exchange(operator: Collective, formats: Formats) -> Exchange:
-    inputs, outputs = accesses(operator.inputs, formats, 0), accesses(operator.outputs, formats, 0)
+    inputs = accesses(operator.inputs, formats, 0)
+    outputs = accesses(operator.outputs, formats, 0)
     return Exchange(
         operator.name, operator.pattern, operator.chips, inputs, outputs, formats, operator.stride, operator.feeds_next
     )
@@ -182,7 +183,8 @@ def elementwise_inputs(operator: Elementwise, formats: Formats) -> tuple[Access,
 
 
 def _elementwise(operator: Elementwise, formats: Formats) -> Kernel:
-    inputs, outputs = elementwise_inputs(operator, formats), accesses(operator.outputs, formats)
+    inputs = elementwise_inputs(operator, formats)
+    outputs = accesses(operator.outputs, formats)
     fed_bytes = sum(access.size_bytes for access in inputs + outputs) / (operator.rows * operator.width)
     unit = Unit.LAYOUT if operator.is_layout else Unit.VECTOR
     return Kernel(
@@ -243,16 +245,21 @@ def _fused_attention(operator: Attention, formats: Formats) -> Kernel:
 
 
 def _attention_in_parts(operator: Attention, formats: Formats) -> list[Kernel]:
-    (query, memory), keys, width = operator.inputs, operator.keys, operator.head_dim
-    groups, rows = operator.batch * operator.kv_heads, operator.queries * operator.heads // operator.kv_heads
+    query, memory = operator.inputs
+    keys = operator.keys
+    width = operator.head_dim
+    groups = operator.batch * operator.kv_heads
+    rows = operator.queries * operator.heads // operator.kv_heads
     half = memory._replace(elements=memory.elements // 2)
     transposed = Tensor("transposed keys", half.elements, Kind.CACHE)
-    scores, shares = Tensor("scores", groups * rows * keys), Tensor("probabilities", groups * rows * keys)
+    scores = Tensor("scores", groups * rows * keys)
+    shares = Tensor("probabilities", groups * rows * keys)
     transpose = _elementwise(
         Elementwise("Transpose keys", groups * keys, width, (half,), (transposed,), 0, is_layout=True), formats
     )
     # As an eager framework runs it: each step reads and writes all the scores, and the softmax works in 32 bits.
-    scaled, masked = scores._replace(name="scaled scores"), scores._replace(name="masked scores")
+    scaled = scores._replace(name="scaled scores")
+    masked = scores._replace(name="masked scores")
     wide = shares._replace(name="wide probabilities", dtype="fp32")
     steps = [
         Elementwise("Scale scores", groups * rows, keys, (scores,), (scaled,), 1),

@@ -61,7 +61,9 @@ class Subject:
     @cached_property
     def cursor_ps(self) -> int:
         """The view's; otherwise a busy moment of the product that takes most time."""
-        result, run, view = self.result, self.result.run, self.study.view
+        result = self.result
+        run = self.result.run
+        view = self.study.view
         if view.at is not None:
             return min(round(view.at * run.duration_ps), run.duration_ps - 1)
         if view.cursor_ps is not None and view.duration_ps == run.duration_ps:

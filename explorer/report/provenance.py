@@ -35,7 +35,8 @@ def reproducing_command(options: Options, width: int | None = None) -> str:
         *(_quote("./" * name.startswith("-") + name) for name in (options.chip, options.model)),
     ]
     for field in fields(options):
-        value, flag = getattr(options, field.name), _REPEATED_FLAGS.get(field.name, f"--{field.name.replace('_', '-')}")
+        value = getattr(options, field.name)
+        flag = _REPEATED_FLAGS.get(field.name, f"--{field.name.replace('_', '-')}")
         if field.name in ("chip", "model") or value == field.default:
             continue
         if isinstance(value, bool):

@@ -59,7 +59,8 @@ def map_in_processes(
     cancellation: Cancellation | None = None,
 ) -> list[Outcome]:
     workers = min(count_cores(), len(items) // _FEWEST_FOR_A_POOL + 1)
-    pool, outcomes = StoppablePool(workers) if workers > 1 else None, []
+    pool = StoppablePool(workers) if workers > 1 else None
+    outcomes = []
     try:
         for outcome in pool.map(function, items) if pool else map(function, items):
             outcomes.append(outcome)

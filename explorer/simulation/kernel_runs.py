@@ -28,7 +28,8 @@ from explorer.units.display import format_bytes
 
 LONGEST_KERNEL_RUN_S = 1e5
 _WORTH_TRYING = 0.97  # a runner-up is run only if its estimate promises to beat the best by this much
-_MISJUDGED, _QUEUEING = 1.12, 6
+_MISJUDGED = 1.12
+_QUEUEING = 6
 _WORTH_THREADS, _MOST_THREADS = 600, 4  # tiles × kernels; beyond four threads, the GIL sets the pace
 _TRIAL_EVENTS = 300_000  # for the runners-up of one kernel
 _SMALLEST_BUFFER_BYTES = 64
@@ -129,7 +130,10 @@ class KernelRunner:
         return known
 
     def _simulate(self, request: Request) -> KernelRun:
-        work, overlapped, tiling, algorithm = request.work, request.overlapped, None, None
+        work = request.work
+        overlapped = request.overlapped
+        tiling = None
+        algorithm = None
         candidates: tuple[TilingCandidate, ...] = ()
         pin = self.pins.get(work.name) if isinstance(work, Kernel) and work.products else None
         self._refuse_the_endless(request)
@@ -156,7 +160,8 @@ class KernelRunner:
         if clock_share < 1:
             prices = prices.at_voltage(self.chip.energy_share(clock_share))
             energy_j = prices.totals_j(trace)
-        flows, senders = lowered.flows, lowered.senders
+        flows = lowered.flows
+        senders = lowered.senders
         return KernelRun(
             request,
             tiling,
@@ -173,7 +178,8 @@ class KernelRunner:
         )
 
     def _refuse_the_endless(self, request: Request) -> None:
-        work, slowest = request.work, self.machine.resources["rate"].min()
+        work = request.work
+        slowest = self.machine.resources["rate"].min()
         seconds = max(
             work.flops / self.chip.peak_flops_per_s[work.formats.arithmetic],
             sum(access.size_bytes for access in work.inputs + work.outputs) / slowest / 100,
@@ -191,7 +197,8 @@ class KernelRunner:
     def _try(
         self, request: Request, tiling: Tiling | None, algorithm: CollectiveAlgorithm | None
     ) -> tuple[Lowered, Trace]:
-        work, placement = request.work, request.placement
+        work = request.work
+        placement = request.placement
         key = (work, placement, tiling or algorithm, request.prefetch, request.overlapped)
         if key not in self._trials or not self.folds_kernel_runs:
             if isinstance(work, Kernel):
@@ -229,16 +236,21 @@ class KernelRunner:
         ]
         if rivals[0].estimate_ps > LONGEST_KERNEL_RUN_S * 1e13:
             raise InputError(f"{kernel.name} would take days on this chip", "Check its SRAM and its rates.")
-        best, best_ps, events = candidates[0], math.inf, 0
+        best = candidates[0]
+        best_ps = math.inf
+        events = 0
         for at, candidate in enumerate(rivals[: 1 if kernel in self.minor_work else None]):
             if candidate.estimate_ps > _WORTH_TRYING * best_ps or events > _TRIAL_EVENTS:
                 break
             # The choice is always made on folded runs, so that an unfolded run checks the same plan.
             lowered = lower_kernel(self.engine, kernel, candidate.tiling, request.placement, None, request.overlapped)
             trace = self.engine.run(lowered.program, FIRST_WINDOW_ITERATIONS)
-            events, rivals[at] = events + trace.events, candidate._replace(simulated_ps=trace.duration_ps)
+            events = events + trace.events
+            rivals[at] = candidate._replace(simulated_ps=trace.duration_ps)
             if trace.duration_ps < best_ps:
-                best, best_ps, kept = candidate.tiling, trace.duration_ps, (lowered, trace)
+                best = candidate.tiling
+                best_ps = trace.duration_ps
+                kept = (lowered, trace)
         if self._first_window:
             self._trials[kernel, request.placement, best, None, request.overlapped] = kept
         return rivals

@@ -17,7 +17,8 @@ _WORTH = 0.25  # of its time alone, that hiding must save
 
 def hide_collectives(runner: KernelRunner, scheduled: list[Scheduled], stretches: Sequence[object]) -> list[Scheduled]:
     """`stretches` labels each piece of work; nothing is hidden from one stretch into the next."""
-    hider, hidden = _Hider(runner), list[Scheduled]()
+    hider = _Hider(runner)
+    hidden = list[Scheduled]()
     waiting: Scheduled | None = None
     left = 0
     for entry, following in zip(scheduled, [*scheduled[1:], None], strict=True):
@@ -35,7 +36,8 @@ def hide_collectives(runner: KernelRunner, scheduled: list[Scheduled], stretches
             waiting = None
         if is_free or (goes_on and following and _feeds(entry) and isinstance(following.kernel_run.work, Kernel)):
             hidden += hider.exposed(waiting, left, hidden[-1]) if waiting else ()
-            waiting, left = entry, SHARES
+            waiting = entry
+            left = SHARES
             continue
         if waiting:
             entry, share = hider.ride(entry, waiting, left)
@@ -85,7 +87,9 @@ class _Hider:
         ), share
 
     def _try(self, entry: Scheduled, collective: Scheduled, left: int) -> tuple[Scheduled, int]:
-        plain, alone, exchange = entry.kernel_run, collective.kernel_run, collective.kernel_run.work
+        plain = entry.kernel_run
+        alone = collective.kernel_run
+        exchange = collective.kernel_run.work
         assert isinstance(exchange, Exchange)
         window_ps = plain.duration_ps * (1 - 1 / exchange.chips if exchange.feeds_next else _FILL)
         share = min(int(SHARES * window_ps / alone.duration_ps), left)
@@ -100,7 +104,8 @@ class _Hider:
         if not self.runner.has_room_for(overlapped):
             return entry, 0
         both = self.runner.stage(plain.request._replace(overlapped=overlapped))
-        alone_ps, delayed_ps = alone.duration_ps * share // SHARES, max(both.duration_ps - plain.duration_ps, 0)
+        alone_ps = alone.duration_ps * share // SHARES
+        delayed_ps = max(both.duration_ps - plain.duration_ps, 0)
         if alone_ps - delayed_ps < _WORTH * alone_ps and not exchange.is_concurrent:
             return entry, 0
         return entry._replace(kernel_run=both, hidden_ps=max(alone_ps - delayed_ps, 0), delayed_ps=delayed_ps), share

@@ -86,10 +86,14 @@ def _is_cyclic(segment: Segment, comes_round: bool) -> bool:
 
 
 def run_pipeline(segments: list[Segment], micro_batches: int, comes_round: bool, loading_ps: int) -> Pipeline:
-    passes, spans_ps, latency_ps, now_ps = [], [], Fraction(0), 0
+    passes = []
+    spans_ps = []
+    latency_ps = Fraction(0)
+    now_ps = 0
     for _, members in groupby(enumerate(segments), key=lambda entry: entry[1].sample):
         steps, here = zip(*members, strict=True)
-        is_cyclic, chunks = _is_cyclic(here[0], comes_round), here[0].chunks
+        is_cyclic = _is_cyclic(here[0], comes_round)
+        chunks = here[0].chunks
         found = _run(here, micro_batches * chunks, is_cyclic, loading_ps // chunks)
         found["step"] = np.where(found["step"] == HOSTS, HOSTS, found["step"] + steps[0])
         found, duration_ps = _steady(found, micro_batches) if is_cyclic else (found, int(found["end_ps"].max()))
@@ -97,7 +101,8 @@ def run_pipeline(segments: list[Segment], micro_batches: int, comes_round: bool,
             found[name] += now_ps
         passes.append(found)
         spans_ps.append((now_ps, now_ps + duration_ps))
-        now_ps, latency_ps = now_ps + duration_ps, latency_ps + here[0].repeats * duration_ps
+        now_ps = now_ps + duration_ps
+        latency_ps = latency_ps + here[0].repeats * duration_ps
     by_start = np.sort(np.concatenate(passes), order="start_ps", kind="stable")
     return Pipeline(segments, by_start, spans_ps, latency_ps, comes_round)
 
@@ -105,16 +110,20 @@ def run_pipeline(segments: list[Segment], micro_batches: int, comes_round: bool,
 def _run(segments: Sequence[Segment], micro_batches: int, is_cyclic: bool, loading_ps: int) -> Rows:
     """Each segment is an actor, and each stage a resource. The hosts load the next batch meanwhile."""
     stages = np.array([segment.stage for segment in segments])
-    kinds, count = np.array([segment.kind for segment in segments]), stages.max() + 1
+    kinds = np.array([segment.kind for segment in segments])
+    count = stages.max() + 1
     builder = ProgramBuilder((1,) * (LOOPS - 1) + (micro_batches * (_ROUNDS if is_cyclic else 1),))
     actors = builder.actors(len(segments))
     durations = builder.amounts(np.array([[segment.end_ps - segment.start_ps] for segment in segments]))
-    path, updates = actors[kinds != "update"], actors[kinds == "update"]
-    backward, forward = actors[kinds == "backward"], actors[kinds == "forward"]
+    path = actors[kinds != "update"]
+    updates = actors[kinds == "update"]
+    backward = actors[kinds == "backward"]
+    forward = actors[kinds == "forward"]
     arrived = builder.semaphores(len(path), initial=micro_batches * (path == 0))
     builder.acquire(path, arrived)
     # One forward, one backward: a stage holds the activations of only as many as are needed to keep the rest busy.
-    room, is_done = builder.semaphores(count, initial=count - np.arange(count)), builder.semaphores(count)
+    room = builder.semaphores(count, initial=count - np.arange(count))
+    is_done = builder.semaphores(count)
     forward = forward[np.isin(stages[forward], stages[backward])]
     builder.acquire(forward, room[stages[forward]])
     builder.compute(path, stages[path], durations[path])
@@ -129,8 +138,10 @@ def _run(segments: Sequence[Segment], micro_batches: int, is_cyclic: bool, loadi
     resources = np.zeros(count + 1, RESOURCE)
     resources["ps_per_unit"] = 1
     trace = run_program(builder.build(), resources, np.zeros(0, np.int64))
-    passes, steps = np.zeros(len(trace.tasks), PASS), trace.task_instructions["actor"]
-    passes["step"], passes["stage"] = np.append(actors, HOSTS)[steps], np.append(stages, HOSTS)[steps]
+    passes = np.zeros(len(trace.tasks), PASS)
+    steps = trace.task_instructions["actor"]
+    passes["step"] = np.append(actors, HOSTS)[steps]
+    passes["stage"] = np.append(stages, HOSTS)[steps]
     passes["micro_batch"], passes["start_ps"], passes["end_ps"] = (
         trace.tasks[name] for name in ("iteration", "start_ps", "end_ps")
     )
@@ -140,10 +151,8 @@ def _run(segments: Sequence[Segment], micro_batches: int, is_cyclic: bool, loadi
 def _steady(passes: Rows, micro_batches: int) -> tuple[Rows, int]:
     """One period of a cycle, from the moment that the first micro-batch enters."""
     entries_ps = np.sort(passes["start_ps"][passes["step"] == passes["step"].min()])[::micro_batches]
-    period_ps, steady = (
-        int(entries_ps[-1] - entries_ps[-2]),
-        passes[passes["micro_batch"] // micro_batches == _ROUNDS - 2],
-    )
+    period_ps = int(entries_ps[-1] - entries_ps[-2])
+    steady = passes[passes["micro_batch"] // micro_batches == _ROUNDS - 2]
     durations_ps = steady["end_ps"] - steady["start_ps"]
     steady["micro_batch"] %= micro_batches
     steady["start_ps"] = (steady["start_ps"] - entries_ps[-2]) % period_ps

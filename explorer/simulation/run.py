@@ -149,16 +149,19 @@ def simulate(
     folds_kernel_runs: bool = True,
     folds_loops: bool = True,
 ) -> Run:
-    chip, model = load_chip(options.chip, options.settings), load_model(options.model, options.dims, options.family)
+    chip = load_chip(options.chip, options.settings)
+    model = load_model(options.model, options.dims, options.family)
     check_whole(model.name, model.uncosted, options.remainder)
     started = time.perf_counter()
     sizes = sizes_of(model, options)
     formats = choose_formats(chip, model, sizes.phase, options)
     planner = Planner(Machine(chip), model, sizes, formats, options, cancellation)
     planner, candidates = find_plans(planner)
-    runners, runs = dict[Machine, KernelRunner](), list[Run]()
+    runners = dict[Machine, KernelRunner]()
+    runs = list[Run]()
     for at, candidate in enumerate(candidates[:_MOST_PLANS_RUN]):
-        estimate_s, events = candidate.estimate_s or math.inf, sum(one.events for one in runners.values())
+        estimate_s = candidate.estimate_s or math.inf
+        events = sum(one.events for one in runners.values())
         is_close = estimate_s <= _CLOSE * (candidates[0].estimate_s or 0) and events < _PLAN_EVENTS
         promises = all(estimate_s < run.latency_s for run in runs) and events < 4 * _PLAN_EVENTS
         if not (candidate.partition and (is_close or promises)):
@@ -182,8 +185,12 @@ def simulate(
 
 
 def _run_plan(planner: Planner, partition: Partition, runner: KernelRunner) -> Run:
-    model, formats, options, chip = planner.model, planner.formats, planner.options, planner.machine.chip
-    plan, network = partition.plan, planner.network(partition.plan.chips)
+    model = planner.model
+    formats = planner.formats
+    options = planner.options
+    chip = planner.machine.chip
+    plan = partition.plan
+    network = planner.network(partition.plan.chips)
     by_layer = list_work(partition, network)
     add_host_transfers(by_layer, model, partition, network.system, formats)
     work = [piece for pieces in by_layer for piece in pieces]
@@ -207,8 +214,10 @@ def _run_plan(planner: Planner, partition: Partition, runner: KernelRunner) -> R
     ]
     segments = []
     for place, members in groupby(range(len(timeline)), key=lambda at: places[timeline[at].layer]):
-        first, last = (numbers := list(members))[0], numbers[-1]
-        layer, span_ps = partition.layers[timeline[first].layer], (starts_ps[first], starts_ps[last + 1])
+        first = (numbers := list(members))[0]
+        last = numbers[-1]
+        layer = partition.layers[timeline[first].layer]
+        span_ps = (starts_ps[first], starts_ps[last + 1])
         segments.append(Segment(*place, layer.repeats, range(first, last + 1), *span_ps, layer.chunks))
     pipeline = run_pipeline(segments, plan.micro_batches, planner.sizes.phase in ("decode", "serve"), loading_ps)
     warnings = (
@@ -238,7 +247,8 @@ def _run_plan(planner: Planner, partition: Partition, runner: KernelRunner) -> R
 
 def _places(partition: Partition) -> list[tuple[int, str, int]]:
     """Each layer's stage, kind of pass and sampled step."""
-    phase, rounds = partition.sizes.phase, partition.shard.rounds.tolist()
+    phase = partition.sizes.phase
+    rounds = partition.shard.rounds.tolist()
     return [
         (stage, layer.step or phase, number * (phase == "serve"))
         for layer, stage, number in zip(partition.layers, partition.stages, rounds, strict=True)

@@ -27,7 +27,8 @@ def schedule(runner: KernelRunner, residency: Residency) -> list[Scheduled]:
     known: dict[tuple[object, ...], tuple[KernelRun, tuple[Holding, ...]]] = {}
     distinct = {(id(one.work), *one[2:]): one for one in placed}.values()
     runner.prepare([_request(machine, residency, one, None) for one in distinct])
-    scheduled, arrived = [], None
+    scheduled = []
+    arrived = None
     for current, following in zip(placed, [*placed[1:], None], strict=True):
         # Layers that repeat share their work objects, so identity stands in for a slow comparison.
         key = (id(current.work), *current[2:], following and (id(following.work), *following[2:]), arrived)
@@ -44,12 +45,14 @@ def _spare_bytes(residency: Residency, placed: Placed) -> int:
 
 
 def _request(machine: Machine, residency: Residency, placed: Placed, arrived: Prefetch | None) -> Request:
-    placement, arrived_bytes = placed.placement, arrived.size_bytes if arrived else 0
+    placement = placed.placement
+    arrived_bytes = arrived.size_bytes if arrived else 0
     if arrived:
         pairs = zip(placed.work.inputs, placement.inputs, strict=True)
         shares = (arrived_bytes / one.size_bytes if one.tensor == arrived.tensor else share for one, share in pairs)
         placement = placement._replace(inputs=tuple(shares))
-    shares_tiles, held_bytes = machine.last_level is machine.tile_sram, placed.held_bytes + arrived_bytes
+    shares_tiles = machine.last_level is machine.tile_sram
+    held_bytes = placed.held_bytes + arrived_bytes
     buffer_bytes = machine.tile_sram.bytes_each - shares_tiles * divide_up(held_bytes, len(machine.tiles))
     staging_bytes = _spare_bytes(residency, placed) - arrived_bytes
     if machine.last_level_mode == "cache":
@@ -67,21 +70,25 @@ def _schedule_one(
     following: Placed | None,
     arrived: Prefetch | None,
 ) -> tuple[KernelRun, tuple[Holding, ...]]:
-    work, holdings = placed.work, placed.holdings
+    work = placed.work
+    holdings = placed.holdings
     kernel_run = runner.stage(_request(machine, residency, placed, arrived))
     _, placement, buffer_bytes, *_ = kernel_run.request
-    spare_bytes, shares_tiles = _spare_bytes(residency, placed), machine.last_level is machine.tile_sram
+    spare_bytes = _spare_bytes(residency, placed)
+    shares_tiles = machine.last_level is machine.tile_sram
     if arrived:
         holdings += (Holding(arrived.tensor.name, Kind.WEIGHT, arrived.size_bytes, arrived.size_bytes, "prefetched"),)
         spare_bytes -= arrived.size_bytes
 
     for number, size_bytes in runner.staged_bytes(kernel_run).items():
-        tensor, size_bytes = work.inputs[number].tensor, min(size_bytes, spare_bytes)
+        tensor = work.inputs[number].tensor
+        size_bytes = min(size_bytes, spare_bytes)
         holdings += (Holding(tensor.name, tensor.kind, size_bytes, size_bytes, "kept between passes"),)
         spare_bytes -= size_bytes
     if machine.last_level_mode == "cache" and work.inputs:
         misses = [access.size_bytes * (1 - share) for access, share in zip(work.inputs, placement.inputs, strict=True)]
-        missed, access = max(misses), work.inputs[misses.index(max(misses))]
+        missed = max(misses)
+        access = work.inputs[misses.index(max(misses))]
         if size_bytes := min(int(missed), spare_bytes) * all(access.tensor.name != held.name for held in holdings):
             holdings += (Holding(access.tensor.name, access.tensor.kind, 0, size_bytes, "cached as it passes"),)
     if shares_tiles:
@@ -109,12 +116,14 @@ def _reads_result(work: Work, exchange: Exchange) -> bool:
 
 
 def _plan_prefetch(runner: KernelRunner, kernel_run: KernelRun, following: Placed, room_bytes: int) -> Prefetch | None:
-    machine, work = runner.machine, following.work
+    machine = runner.machine
+    work = following.work
     if kernel_run.work in runner.minor_work:
         return None
     if not machine.dram or machine.last_level_mode == "cache" or not isinstance(work, Kernel) or not work.products:
         return None
-    weights, share = work.inputs[1], following.placement.inputs[1]
+    weights = work.inputs[1]
+    share = following.placement.inputs[1]
     matrix_s = work.flops / machine.chip.peak_flops_per_s[work.formats.arithmetic]
     if (
         weights.tensor.kind is not Kind.WEIGHT

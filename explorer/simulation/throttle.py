@@ -5,7 +5,8 @@ import math
 from explorer.engine.engine import Engine
 from explorer.engine.trace import Trace
 
-_CLOSE_ENOUGH, _MOST_RERUNS = 1.02, 10
+_CLOSE_ENOUGH = 1.02
+_MOST_RERUNS = 10
 _STEEPEST_STEP = 8
 
 
@@ -26,12 +27,15 @@ def throttle(
     if headroom(1, trace.duration_ps) >= 1:
         return trace, 1.0
     aim = (1 + _CLOSE_ENOUGH) / 2
-    too_fast, slow_enough, slowdown = (1.0, headroom(1, trace.duration_ps), trace), None, 1.0
+    too_fast = (1.0, headroom(1, trace.duration_ps), trace)
+    slow_enough = None
+    slowdown = 1.0
     for _ in range(12):
         slowdown *= (aim / headroom(slowdown, slowdown * trace.duration_ps)) ** 0.4
     for _ in range(_MOST_RERUNS):
         slowed = engine.run(trace.program, window_iterations, 1 / slowdown)
-        earlier, tried = too_fast, (slowdown, headroom(slowdown, slowed.duration_ps), slowed)
+        earlier = too_fast
+        tried = (slowdown, headroom(slowdown, slowed.duration_ps), slowed)
         if tried[1] < 1:
             too_fast = tried
         else:

@@ -51,7 +51,8 @@ def pack_model(reference: str, prefix: str = "") -> tuple[str, Files]:
     if (repository := hub_repository(reference)) is not None:
         from explorer.workload.readers.huggingface.hub import fetch_config
 
-        paths, title = model_files(str(fetch_config(repository))), repository
+        paths = model_files(str(fetch_config(repository)))
+        title = repository
     elif paths := model_files(reference):
         title = model_name(paths[0])
     else:

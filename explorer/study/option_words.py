@@ -23,7 +23,8 @@ def option_name(spelling: str) -> str:
 
 def read_option(name: str, text: str) -> Any:
     """`auto` gives the default, as does `none` where that is to leave it open. Raises ValueError("cause; remedy")."""
-    word, default = text.strip().lower(), getattr(Options, name, "")
+    word = text.strip().lower()
+    default = getattr(Options, name, "")
     if default == "":
         return text  # the chip or the model
     if word == "auto" or (word == "none" and default is None and word not in CHOICES.get(name, ())):

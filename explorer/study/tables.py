@@ -43,7 +43,8 @@ def from_table(kind: type[Record], table: object, source: str, place: str) -> Re
 
     if not isinstance(table, dict):
         raise error("", "this is missing, or is not a table")
-    hints, values = get_type_hints(kind), dict[str, Any]()
+    hints = get_type_hints(kind)
+    values = dict[str, Any]()
     given = plain_keys(table, source)
     for field in fields(kind):
         if field.default is MISSING and field.name not in given:

@@ -53,7 +53,8 @@ class Figures:
     """Of one run: the keys of `run --json`, a few more for captions, and the chip's figures as `run["key"]`."""
 
     def __init__(self, result: Result) -> None:
-        self.result, self.summary = result, summarise(result)
+        self.result = result
+        self.summary = summarise(result)
         run = result.run
         hidden_ps = sum(
             scheduled.hidden_ps * runs for scheduled, runs in zip(run.timeline, result.path.own_runs, strict=True)

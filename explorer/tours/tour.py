@@ -60,10 +60,8 @@ class Tour:
 def _read_step(table: dict[str, Any], source: str) -> Step:
     view = from_table(View, table.get("view", {}), source, "steps.view")
     vendor = Vendor(**table["vendor"]) if "vendor" in table else None
-    caption, comparing = (
-        " ".join(table["caption"].split()),
-        {key: table[key] for key in ("compare", "basis") if key in table},
-    )
+    caption = " ".join(table["caption"].split())
+    comparing = {key: table[key] for key in ("compare", "basis") if key in table}
     return Step(tuple(table["runs"]), view, caption, tuple(table["claims"]), vendor, **comparing)
 
 
@@ -77,7 +75,8 @@ def _located(options: Options) -> Options:
 
 
 def _read_tour(tour_name: str, table: dict[str, Any]) -> Tour:
-    source, common = f"{tour_name}.toml", table.get("options", {})
+    source = f"{tour_name}.toml"
+    common = table.get("options", {})
     runs = {name: from_table(Options, common | own, source, f"runs.{name}") for name, own in table["runs"].items()}
     runs = {name: _located(options) for name, options in runs.items()}
     steps = tuple(_read_step(step, source) for step in table["steps"])

@@ -36,7 +36,8 @@ def parse_quantity(text: object, dimension: Dimension, clock_hz: float | None = 
     match = _NUMBER.fullmatch(" ".join(str(text).split()))
     if not match:
         raise ValueError(f'"{text}" does not start with a number; {remedy}')
-    number, unit = parse_number(match[1].strip()), match[2].replace(" ", "")
+    number = parse_number(match[1].strip())
+    unit = match[2].replace(" ", "")
     if not unit:
         if number == 0:
             return 0.0
@@ -61,7 +62,8 @@ def parse_number(digits: str, is_whole: bool = False) -> float:
     """With a decimal comma, or with separators between thousands."""
     if re.fullmatch(r"[-+]?[1-9]\d{0,2}(?:[,_ ]\d{3})+(?:\.\d*)?", digits):
         if not is_whole and re.fullmatch(r"[-+]?\d+,\d{3}", digits):
-            whole, decimal = digits.replace(",", ""), digits.replace(",", ".")
+            whole = digits.replace(",", "")
+            decimal = digits.replace(",", ".")
             raise ValueError(f"{digits} could be {whole} or {decimal}; write one of those")
         return float(re.sub(r"[,_ ]", "", digits))
     try:
@@ -74,7 +76,8 @@ def _data_bytes(unit: str) -> float | None:
     match = _DATA.fullmatch(unit)
     if not match:
         return None
-    prefix, base = match[1], match[2]
+    prefix = match[1]
+    base = match[2]
     if base == "b" and prefix[:1].islower() and prefix != "k":
         upper = prefix.capitalize()
         raise ValueError(f'"{unit}" could be bytes or bits; write {upper}B or {upper}bit')
@@ -111,7 +114,8 @@ def _scale(unit: str, dimension: Dimension, clock_hz: float | None) -> float | N
             return _SMALL.get(lower[:-1]) if lower.endswith("j") else None
         case Dimension.BYTE_ENERGY:
             energy, _, data = unit.partition("/")
-            joules, per_bytes = _scale(energy, Dimension.ENERGY, None), _data_bytes(data)
+            joules = _scale(energy, Dimension.ENERGY, None)
+            per_bytes = _data_bytes(data)
             return joules / per_bytes if joules and per_bytes else None
         case Dimension.AREA:
             return {"mm²": 1e-6, "mm2": 1e-6, "mm^2": 1e-6, "cm²": 1e-4, "cm2": 1e-4}.get(lower)

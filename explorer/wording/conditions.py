@@ -64,7 +64,8 @@ def changed_options(options: Options, stated: Collection[str] = ()) -> list[Chan
 
 def _published_formats(run: Run) -> dict[str, str]:
     """Those in which a quantised model's file stores its tensors, with no option to say so."""
-    formats, usual = describe_formats(run), run.formats.wide or run.formats.arithmetic
+    formats = describe_formats(run)
+    usual = run.formats.wide or run.formats.arithmetic
     words = {}
     if not run.options.weight_dtype and formats["all_weights"] != [usual]:
         words["weight_dtype"] = _word("weight_dtype", " + ".join(formats["all_weights"]))

@@ -4,7 +4,8 @@ from typing import Any
 
 from explorer.units.display import counted, format_bytes
 
-_MOST_FITTING, _MOST_REJECTED = 6, 3
+_MOST_FITTING = 6
+_MOST_REJECTED = 3
 
 
 def size_words(summary: dict[str, Any]) -> list[str]:

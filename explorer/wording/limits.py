@@ -140,7 +140,8 @@ def activity(chip: Chip, cause: str) -> str:
 
 def busy_facts(system: System, totals: Totals) -> list[tuple[str, str, float]]:
     """The cause, the name and the busy share of each kind of resource, with a row for each level of links."""
-    chip, facts = system.chip, []
+    chip = system.chip
+    facts = []
     levels = link_levels(chip)
     for kind, name in resource_names(chip).items():
         if kind != "link":

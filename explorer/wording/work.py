@@ -19,7 +19,8 @@ def describe_exchange(run: Run, exchange: Exchange, kernel_run: KernelRun) -> st
     size = format_bytes(max(access.size_bytes for access in exchange.inputs + exchange.outputs))
     if not kernel_run.algorithm:
         return f"{size} {'to DRAM' if exchange.pattern == 'evict' else 'over the host link'}"
-    algorithm, first = kernel_run.algorithm, kernel_run.algorithm.phases[0]
+    algorithm = kernel_run.algorithm
+    first = kernel_run.algorithm.phases[0]
     how = f"{algorithm.name}, over the {plane}" if (plane := run.system.planes[algorithm.plane]) else algorithm.name
     if exchange.pattern == "send":
         return f"{size} to the chip {abs(first.stride):,} {'on' if first.stride > 0 else 'back'}, {how}"
@@ -46,7 +47,8 @@ def describe_work(run: Run, kernel_run: KernelRun) -> str:
 
 
 def describe_tiling(chip: Chip, kernel_run: KernelRun) -> str:
-    tiling, work = kernel_run.tiling, kernel_run.work
+    tiling = kernel_run.tiling
+    work = kernel_run.work
     if not (tiling and isinstance(work, Kernel)):
         return ""
     dims = (M, N, K) if work.products else (M, N)
@@ -63,9 +65,12 @@ def describe_tiling(chip: Chip, kernel_run: KernelRun) -> str:
 
 def loop_nest(chip: Chip, kernel_run: KernelRun) -> list[str]:
     """A product's loops in words, outermost first, and then what happens in each turn."""
-    tiling, kernel = kernel_run.tiling, kernel_run.work
+    tiling = kernel_run.tiling
+    kernel = kernel_run.work
     assert tiling and isinstance(kernel, Kernel)
-    iterations, tiles, lines = tiling.iterations(kernel.sizes), math.prod(tiling.splits), []
+    iterations = tiling.iterations(kernel.sizes)
+    tiles = math.prod(tiling.splits)
+    lines = []
     for dim in (dim for dim in tiling.order if iterations[dim] > 1):
         step = tiling.blocks[dim] * tiling.splits[dim]
         along = "through the groups" if dim == G else f"along {_DIMS[dim]}"

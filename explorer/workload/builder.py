@@ -34,7 +34,10 @@ def new_tokens(sizes: Sizes) -> int:
 class Builder:
     def __init__(self, stream: Stream, sizes: Sizes, shards: int, formats: Mapping[str, Scheme] | None = None) -> None:
         """`formats` gives the quantised matrices by module, as a checkpoint names them."""
-        self.stream, self.sizes, self.shards, self.formats = stream, sizes, shards, formats or {}
+        self.stream = stream
+        self.sizes = sizes
+        self.shards = shards
+        self.formats = formats or {}
         self.rows = sizes.batch * new_tokens(sizes)
         self.operators: list[Operator] = []
         self.modules: list[str] = []  # that could be quantised
@@ -87,7 +90,8 @@ class Builder:
     def project(
         self, name: str, source: Tensor, n: int, result: str, bias: bool = False, module: Modules = ""
     ) -> Tensor:
-        k, output = source.elements // self.rows, self.tensor(result, n)
+        k = source.elements // self.rows
+        output = self.tensor(result, n)
         weights = self.weight(f"{name} weights", k * n, module, bias * n)
         self.operators.append(MatMul(name, self.rows, n, k, (source, weights), (output,)))
         return output
@@ -102,7 +106,8 @@ class Builder:
         return output
 
     def norm(self, source: Tensor, result: str, name: str = "") -> Tensor:
-        stream, width = self.stream, source.elements // self.rows
+        stream = self.stream
+        width = source.elements // self.rows
         output = self.tensor(result, width)
         gains = self.weight("norm gains", width * stream.norm_vectors) if stream.norm_vectors else None
         inputs = (source, gains) if gains else (source,)

@@ -9,7 +9,8 @@ from explorer.units.formats import Scheme
 from explorer.workload.recommender.tables import Tables
 from explorer.workload.uncosted import Uncosted
 
-MOST_LAYERS, LARGEST_SIZE = 10_000, 2**24
+MOST_LAYERS = 10_000
+LARGEST_SIZE = 2**24
 
 
 class Kind(IntEnum):

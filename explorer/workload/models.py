@@ -64,7 +64,8 @@ def model_files(reference: str) -> list[Path]:
 
 def load_model(reference: str, dims: Sequence[str] = (), family: str | None = None) -> Model:
     """`dims` are `--dim` options: NAME=SIZE for an ONNX graph's symbolic sizes. `family` is `--family`."""
-    path, name = model_file(reference), reference.strip().lower()
+    path = model_file(reference)
+    name = reference.strip().lower()
     if dims and not (path and path.suffix.lower() == ".onnx"):
         raise InputError("this is for the symbolic sizes of an ONNX graph", "Leave it out.", key="--dim")
     if family and hub_repository(reference) is None and (path is None or path.suffix.lower() in _NO_CONFIG_ENDINGS):

@@ -14,9 +14,11 @@ from explorer.workload.transformer.decoder import EncoderDecoder, Transformer
 from explorer.workload.transformer.ffn import Experts
 from explorer.workload.uncosted import warn_of_uncosted
 
-DEFAULT_TOKENS, DEFAULT_OUTPUT_TOKENS = 2048, 256
+DEFAULT_TOKENS = 2048
+DEFAULT_OUTPUT_TOKENS = 256
 _SHORTEST_CHUNK = 32
-LARGEST_BATCH, MOST_TOKENS = 2**20, 2**24
+LARGEST_BATCH = 2**20
+MOST_TOKENS = 2**24
 
 
 def phases_of(model: Model) -> tuple[str, ...]:

@@ -59,7 +59,8 @@ class SingleOperator:
         """A starts divided along K, as a layer before would leave it. Beside a collective, every chip has it all."""
         _, n, k = self.shape
         n, k = (divide_up(n, shards), k) if self.beside else (n, divide_up(k, shards))
-        is_partial, result = shards > 1 and not self.beside, Tensor("C", m * n)
+        is_partial = shards > 1 and not self.beside
+        result = Tensor("C", m * n)
         made = result._replace(name="partial C") if is_partial else result
         product = MatMul("GEMM", m, n, k, (Tensor("A", m * k), weight("B", k * n)), (made,))
         before = [self.beside._collective(shards, element_bits)] if self.beside else []

@@ -52,7 +52,8 @@ class Totals:
     @cached_property
     def own_busy(self) -> dict[str, float]:
         """By cause, the share of the time that the stage's own work keeps its resource busy."""
-        machine, request = self.engine.machine, self.kernel_run.request
+        machine = self.engine.machine
+        request = self.kernel_run.request
         busy = {cause: share for cause, share in self.busy.items() if cause != "link"}
         busy["reads"] = self.reads_busy
         # A prefetch and a hidden collective are cut to fit the time that the stage takes without them.
@@ -128,7 +129,8 @@ def _at_least(shares: dict[str, float], cause: str, least: float) -> dict[str, f
 
 def total_up(engine: Engine, kernel_run: KernelRun) -> Totals:
     machine = engine.machine
-    usage, duration_ps = kernel_run.totals.usage, max(kernel_run.duration_ps, 1)
+    usage = kernel_run.totals.usage
+    duration_ps = max(kernel_run.duration_ps, 1)
     working_ps = usage["busy_ps"] - usage["starved_ps"]
     # A port that waits for its tile's few outstanding reads is held up by latency, not by its width.
     is_noc = machine.of_unit(Unit.NOC)

@@ -40,7 +40,8 @@ def _streams_from_cards(run: Run) -> bool:
 
 def _paid_by(kernel_run: KernelRun) -> dict[str, bool]:
     """The figures that only some kinds of work feel, and whether this does."""
-    work, algorithm = kernel_run.work, kernel_run.algorithm
+    work = kernel_run.work
+    algorithm = kernel_run.algorithm
     kernel = work if isinstance(work, Kernel) else None
     is_attention = bool(kernel and len(kernel.products) > 1)
     waits_for_server = not isinstance(work, Kernel) and work.host_s > 0
@@ -96,7 +97,8 @@ def _link_latency_keys(run: Run) -> tuple[str, ...]:
 
 
 def _levers(run: Run, cause: str) -> list[Lever]:
-    chip, on_cards = run.chip, _streams_from_cards(run)
+    chip = run.chip
+    on_cards = _streams_from_cards(run)
     if cause.partition(".")[0] == "link":
         return _link_levers(run, level_of(cause))
     last_level = next((key for key in ("shared_sram.capacity", "clusters.sram") if key in chip.figures), "tiles.sram")
@@ -125,7 +127,8 @@ def _levers(run: Run, cause: str) -> list[Lever]:
 
 def levers_for(run: Run, cause: str, kernel_runs: Iterable[KernelRun] | None = None) -> list[Lever]:
     """For some of the run's stages, or all. `power` and `capacity` are not causes of time, but have levers too."""
-    unfelt, levers = _unfelt(run, kernel_runs), []
+    unfelt = _unfelt(run, kernel_runs)
+    levers = []
     for lever in _levers(run, cause):
         keys = tuple(key for key in lever.keys if value_of(run.chip, key) and key not in unfelt)
         if keys:
@@ -135,10 +138,8 @@ def levers_for(run: Run, cause: str, kernel_runs: Iterable[KernelRun] | None = N
 
 def setting_figures(run: Run, cause: str, kernel_runs: Sequence[KernelRun] | None = None) -> list[str]:
     """The keys of the figures that set the time of a cause."""
-    keys, unfelt = (
-        [key for lever in levers_for(run, cause, kernel_runs) for key in lever.keys],
-        _unfelt(run, kernel_runs),
-    )
+    keys = [key for lever in levers_for(run, cause, kernel_runs) for key in lever.keys]
+    unfelt = _unfelt(run, kernel_runs)
     others = {
         "matrix": ["matrix.efficiency"],
         "vector": ["vector.efficiency"],
@@ -159,7 +160,8 @@ def figure_name(key: str) -> str:
 
 def improved(chip: Chip, key: str, factor: float) -> float:
     """A figure made so many times better, as far as its range goes: a time falls, all else rises."""
-    kind, value = kind_of(key), value_of(chip, key)
+    kind = kind_of(key)
+    value = value_of(chip, key)
     assert isinstance(kind, Quantity | Number)
     is_cost = key in _COUNTED_COSTS or (isinstance(kind, Quantity) and kind.dimension is Dimension.TIME)
     value = min(max(value / factor if is_cost else value * factor, kind.lowest), kind.highest)

@@ -19,7 +19,8 @@ from explorer.plan.lowering.blocks import Blocks
 from explorer.simulation.kernel_runs import KernelRun
 
 CAUSES = (*UNITS, *DELAYS)  # after them come the levels of links, one for each phase of the stage's collective
-_TRANSIT, _LINK_LATENCY = CAUSES.index("transit"), CAUSES.index("link_latency")
+_TRANSIT = CAUSES.index("transit")
+_LINK_LATENCY = CAUSES.index("link_latency")
 
 
 def _phase_causes(chip: Chip, kernel_run: KernelRun) -> list[str]:
@@ -60,7 +61,8 @@ def _span_causes(recording: Recording) -> Rows:
     causes = _resource_causes(recording)
     if not recording.kernel_run.senders:
         return causes
-    spans, machine = recording.trace.spans, recording.machine
+    spans = recording.trace.spans
+    machine = recording.machine
     actors = recording.trace.task_instructions["actor"][spans["task"]]
     # The first sender also holds the launcher, for the pause in which each of its chunks leaves.
     is_sending = machine.of_unit(*UNITS["link"])[spans["resource"]] | (spans["resource"] == machine.launcher)
@@ -70,7 +72,8 @@ def _span_causes(recording: Recording) -> Rows:
 
 
 def _resource_causes(recording: Recording) -> Rows:
-    machine, spans = recording.machine, recording.trace.spans
+    machine = recording.machine
+    spans = recording.trace.spans
     by_resource = np.full(len(machine.resources), CAUSES.index("commands"))
     for cause, units in enumerate(UNITS.values()):
         by_resource[machine.of_unit(*units)] = cause
@@ -88,9 +91,14 @@ def _resource_causes(recording: Recording) -> Rows:
 class _Walk:
     def __init__(self, recording: Recording) -> None:
         trace = self.trace = recording.trace
-        spans, self.tasks, self.causes = trace.spans, trace.tasks, _span_causes(recording)
-        self.start_ps, self.end_ps, self.tail_ps = spans["start_ps"], spans["end_ps"], spans["tail_ps"]
-        self.hop, self.task = spans["hop"], spans["task"]
+        spans = trace.spans
+        self.tasks = trace.tasks
+        self.causes = _span_causes(recording)
+        self.start_ps = spans["start_ps"]
+        self.end_ps = spans["end_ps"]
+        self.tail_ps = spans["tail_ps"]
+        self.hop = spans["hop"]
+        self.task = spans["task"]
         self.by_task = np.argsort(self.task, kind="stable")
         self.firsts = np.searchsorted(self.task[self.by_task], np.arange(len(self.tasks) + 1))
         order = np.argsort(spans["resource"], kind="stable")
@@ -148,7 +156,8 @@ class _Walk:
 
     def released_by(self, task: int) -> int:
         """The task that let it start. `waited_for` names another if it went on to queue."""
-        ready_ps, named = self.tasks["ready_ps"][task], int(self.tasks["waited_for"][task])
+        ready_ps = self.tasks["ready_ps"][task]
+        named = int(self.tasks["waited_for"][task])
         if 0 <= named < task and (
             self.tasks["end_ps"][named] == ready_ps or self.trace.task_instructions["head_signal"][named] >= 0
         ):
@@ -157,7 +166,8 @@ class _Walk:
         return next((int(other) for other in ended[::-1] if other < task), -1)
 
     def walk(self) -> Rows:
-        task, seen = int(self.by_end[-1]), set[int]()
+        task = int(self.by_end[-1])
+        seen = set[int]()
         while task >= 0 and task not in seen:
             seen.add(task)
             task = self.released_by(self.cross(task))
@@ -167,7 +177,9 @@ class _Walk:
 
 def divide_path(recording: Recording) -> dict[str, float]:
     """Picoseconds by cause. They add up to the stage's duration."""
-    trace, chip, kernel_run = recording.trace, recording.machine.chip, recording.kernel_run
+    trace = recording.trace
+    chip = recording.machine.chip
+    kernel_run = recording.kernel_run
     if not len(trace.tasks):
         return {}
     start_ps, end_ps, cause = _Walk(recording).walk().T

@@ -33,7 +33,8 @@ from explorer.plan.options import Options
 from explorer.simulation.kernel_runs import KernelRunner
 from explorer.simulation.run import Run, simulate
 
-MOST_CHANGES, _FEWEST_CAUSES = 5, 2
+MOST_CHANGES = 5
+_FEWEST_CAUSES = 2
 _WORTH_CHANGING = 0.02  # of the time
 _FACTORS = (2, 8, 64)  # by which a figure is improved until the verdict flips
 _CLOSE_ENOUGH = 1.06
@@ -64,7 +65,10 @@ class Trials:
     """Simulates a run, a layer or an operator again, with some figures changed."""
 
     def __init__(self, result: Result, scope: str, operator_id: int, cancellation: Cancellation | None) -> None:
-        self.run, self.scope, self.operator_id, self.cancellation = result.run, scope, operator_id, cancellation
+        self.run = result.run
+        self.scope = scope
+        self.operator_id = operator_id
+        self.cancellation = cancellation
         self.uses = list_uses(result, scope, operator_id)
         self._correction: float | None = None
 
@@ -87,11 +91,13 @@ class Trials:
 
     def _run_anew(self, options: Options, judges: bool) -> _Outcome | None:
         run = simulate(options if self.scope == "run" else self._in_the_same_plan(options), self.cancellation)
-        time_ps, index = run.latency_s * 1e12, 0
+        time_ps = run.latency_s * 1e12
+        index = 0
         if self.scope != "run":
             if not (operator_ids := self._same_operators(run)):
                 return None
-            time_ps, index = sum(run.timeline[at].kernel_run.duration_ps for at in operator_ids), operator_ids[0]
+            time_ps = sum(run.timeline[at].kernel_run.duration_ps for at in operator_ids)
+            index = operator_ids[0]
         result = Result(run)
         limit = explain(result, self.scope, index, self.cancellation).cause if judges else ""
         return _Outcome(time_ps, limit, mean_clock_share(list_uses(result, self.scope, index)))
@@ -145,7 +151,8 @@ def _time_ps(uses: list[Use]) -> float:
 
 
 def _list_changes(trials: Trials, found: Explanation) -> list[tuple[str, Options, tuple[str, ...]]]:
-    run, changes = trials.run, {}
+    run = trials.run
+    changes = {}
     causes = [part.cause for part in found.parts if part.time_ps >= _WORTH_CHANGING * found.total_ps]
     causes[1:1] = ["power"] * found.is_throttled
     causes += [part.cause for part in found.parts[1:_FEWEST_CAUSES] if part.cause not in causes]
@@ -181,7 +188,8 @@ def what_would_help(
     result: Result, scope: str = "run", operator_id: int = 0, cancellation: Cancellation | None = None
 ) -> Iterator[Gain]:
     """Each change as soon as it has been simulated, starting with those aimed at the largest parts of the time."""
-    trials, found = Trials(result, scope, operator_id, cancellation), explain(result, scope, operator_id, cancellation)
+    trials = Trials(result, scope, operator_id, cancellation)
+    found = explain(result, scope, operator_id, cancellation)
     for name, options, keys in _list_changes(trials, found):
         if not (outcome := trials.outcome(options, keys)):
             continue
@@ -196,9 +204,12 @@ def flip_point(
     result: Result, key: str, scope: str = "run", operator_id: int = 0, cancellation: Cancellation | None = None
 ) -> Flip:
     """Improve one figure until something else is the limit, and close in on that value to within 6 %."""
-    trials, chip = Trials(result, scope, operator_id, cancellation), result.run.chip
+    trials = Trials(result, scope, operator_id, cancellation)
+    chip = result.run.chip
     limit = explain(result, scope, operator_id, cancellation).cause
-    holds, flips, flipped_to = 1.0, math.inf, None
+    holds = 1.0
+    flips = math.inf
+    flipped_to = None
     factors = iter(_FACTORS)
     while flips / holds > _CLOSE_ENOUGH:
         factor = math.sqrt(holds * flips) if flipped_to else next(factors, holds)
@@ -209,5 +220,6 @@ def flip_point(
         if outcome.limit == limit:
             holds = factor
         else:
-            flips, flipped_to = factor, outcome.limit
+            flips = factor
+            flipped_to = outcome.limit
     return Flip(key, improved(chip, key, flips if flipped_to else holds), flipped_to)

@@ -63,7 +63,8 @@ class Explanation(NamedTuple):
         """With the smallest together, so that they still add up."""
         if len(self.parts) <= _MOST_PARTS:
             return self.parts
-        shown, rest = self.parts[: _MOST_PARTS - 1], self.parts[_MOST_PARTS - 1 :]
+        shown = self.parts[: _MOST_PARTS - 1]
+        rest = self.parts[_MOST_PARTS - 1 :]
         return (*shown, Part("rest", "All else", sum(part.time_ps for part in rest)))
 
 
@@ -79,7 +80,8 @@ def scope_operators(run: Run, scope: str, operator_id: int) -> range:
 
 def list_uses(result: Result, scope: str, operator_id: int) -> list[Use]:
     """Longest first. A run counts the path of one token or step; a wait counts as the work that it waits for."""
-    run, counts = result.run, defaultdict[KernelRun, float](float)
+    run = result.run
+    counts = defaultdict[KernelRun, float](float)
     runs = result.path.runs if scope == "run" else None
     for index in scope_operators(run, scope, operator_id):
         counts[run.timeline[index].kernel_run] += runs[index] if runs else 1
@@ -143,12 +145,15 @@ def explain(
     result: Result, scope: str = "run", operator_id: int = 0, cancellation: Cancellation | None = None
 ) -> Explanation:
     """`scope` is one of SCOPES; the layer and the operator are those of the slot."""
-    run, scheduled = result.run, result.run.timeline[operator_id]
+    run = result.run
+    scheduled = result.run.timeline[operator_id]
     uses = list_uses(result, scope, operator_id)
     times_ps = weigh(uses, result.totals, result.recording, cancellation)
     if scope == "run":
         times_ps["host_wait"] = result.path.host_wait_ps
-    total_ps, cause, names = sum(times_ps.values()), largest(times_ps), cause_names(run.chip)
+    total_ps = sum(times_ps.values())
+    cause = largest(times_ps)
+    names = cause_names(run.chip)
     parts = [Part(own, names[own], time_ps) for own, time_ps in times_ps.items() if time_ps >= 0.5]
     parts.sort(key=lambda part: -part.time_ps)
     clock_share = mean_clock_share(uses)
@@ -202,7 +207,8 @@ def _describe(run: Run, parts: list[Part], total_ps: float) -> str:
 
 def _describe_path(result: Result) -> str:
     """What the parts do not show: communication is spread over several, and waiting over all."""
-    run, text = result.run, ""
+    run = result.run
+    text = ""
     shares = {part: time_s / run.latency_s for part, time_s in critical_path_s(run, result.path).items()}
     if shares["communication"] >= _WORTH_TELLING:
         text += f" Communication between chips takes {format_share(shares['communication'])} in all."

@@ -42,11 +42,16 @@ def energy_inputs(chip: Chip, dtype: str, is_throttled: bool) -> tuple[Figure, .
 
 
 def derive_operator(result: Result, index: int, key: str) -> Derivation:
-    run, kernel_run = result.run, result.run.timeline[index].kernel_run
-    chip, totals, work = run.chip, result.totals[kernel_run], kernel_run.work
+    run = result.run
+    kernel_run = result.run.timeline[index].kernel_run
+    chip = run.chip
+    totals = result.totals[kernel_run]
+    work = kernel_run.work
     head, _, tail = key.partition(".")
-    time, flops = Term("Time", kernel_run.duration_ps * 1e-12, "s"), Term("Matrix work", totals.flops, "FLOP")
-    energy, seconds = Term("Energy", totals.energy_j, "J"), max(time.value, 1e-12)
+    time = Term("Time", kernel_run.duration_ps * 1e-12, "s")
+    flops = Term("Matrix work", totals.flops, "FLOP")
+    energy = Term("Energy", totals.energy_j, "J")
+    seconds = max(time.value, 1e-12)
     prices = energy_inputs(chip, work.formats.arithmetic, kernel_run.clock_share < 1)
     if head in DATAFLOWS:
         return _dataflow(run, kernel_run, head, tail)
@@ -93,7 +98,8 @@ def derive_operator(result: Result, index: int, key: str) -> Derivation:
 
 
 def _level_busy(result: Result, kernel_run: KernelRun, cause: str) -> Derivation:
-    run, seconds = result.run, kernel_run.duration_ps * 1e-12
+    run = result.run
+    seconds = kernel_run.duration_ps * 1e-12
     share = result.totals[kernel_run].link_busy.get(cause, 0.0)
     terms = (Term("The busiest works for", share * seconds, "s"), Term("The operator takes", seconds, "s"))
     sentence = "All chips' messages are routed. This is the time that the level's fullest link works, over the whole."
@@ -102,7 +108,9 @@ def _level_busy(result: Result, kernel_run: KernelRun, cause: str) -> Derivation
 
 
 def _busy(result: Result, kernel_run: KernelRun, bound: str) -> Derivation:
-    run, share, seconds = result.run, result.totals[kernel_run].busy[bound], kernel_run.duration_ps * 1e-12
+    run = result.run
+    share = result.totals[kernel_run].busy[bound]
+    seconds = kernel_run.duration_ps * 1e-12
     usage = kernel_run.totals.usage[run.machine.of_unit(*UNITS[bound])]
     terms = [Term("The busiest works for", share * seconds, "s"), Term("The operator takes", seconds, "s")]
     if bound != "sram" and len(usage):
@@ -118,7 +126,8 @@ def _busy(result: Result, kernel_run: KernelRun, bound: str) -> Derivation:
 
 
 def _dram_traffic(run: Run, kernel_run: KernelRun, total_bytes: int) -> Derivation:
-    request, figure = kernel_run.request, Term("DRAM traffic", total_bytes, "B")
+    request = kernel_run.request
+    figure = Term("DRAM traffic", total_bytes, "B")
     if not run.machine.dram:
         return Derivation(figure, "The chip has no DRAM.")
     amounts = [
@@ -139,7 +148,8 @@ def _dram_traffic(run: Run, kernel_run: KernelRun, total_bytes: int) -> Derivati
 
 
 def _tiling(kernel_run: KernelRun) -> Derivation:
-    own, best = fastest(kernel_run.candidates, kernel_run.pin is not None), fastest(kernel_run.candidates, False)
+    own = fastest(kernel_run.candidates, kernel_run.pin is not None)
+    best = fastest(kernel_run.candidates, False)
     times_ps = {
         "The formula's estimate": own.estimate_ps,
         **({"The search's best, in the same trial": best.simulated_ps or 0} if kernel_run.pin else {}),
@@ -155,11 +165,9 @@ def _tiling(kernel_run: KernelRun) -> Derivation:
 
 def _dataflow(run: Run, kernel_run: KernelRun, dataflow: str, key: str) -> Derivation:
     assert kernel_run.tiling and isinstance(kernel_run.work, Kernel)
-    number, unit, blocks = (
-        DATAFLOWS.index(dataflow),
-        matrix_unit(run.chip, kernel_run.work, dataflow),
-        kernel_run.tiling.blocks,
-    )
+    number = DATAFLOWS.index(dataflow)
+    unit = matrix_unit(run.chip, kernel_run.work, dataflow)
+    blocks = kernel_run.tiling.blocks
     down, across, streamed = tuple(("KNM", "KMN", "MNK")[number])
     axes = dict(zip("MNK", kernel_run.work.products[-1].axes, strict=True))
     folds = -(-blocks[axes[down]] // unit.rows) * -(-blocks[axes[across]] // unit.columns)

@@ -14,7 +14,8 @@ _PARTS = dict(zip(POWER_ROWS, ("Static", *COMPONENTS), strict=True))
 
 def _clock(result: Result) -> Derivation:
     run = result.run
-    uses, full_hz = list_uses(result, "run", 0), run.chip.clock_hz
+    uses = list_uses(result, "run", 0)
+    full_hz = run.chip.clock_hz
     times_ps = [(use.time_ps, use.kernel_run.clock_share) for use in uses]
     slowed = sum(time_ps for time_ps, share in times_ps if share < 1) / (sum(time_ps for time_ps, _ in times_ps) or 1)
     lowest = min(share for _, share in times_ps)
@@ -29,11 +30,10 @@ def _clock(result: Result) -> Derivation:
 
 
 def derive_power(result: Result, summary: dict[str, Any], key: str, tail: str) -> Derivation | None:
-    chip, chips = result.run.chip, Term("Chips", summary["chips"], "chips")
-    terms, used = (
-        (Term("Energy", summary["energy_j"], "J"), Term("Latency", summary["latency_s"], "s")),
-        energy_inputs(chip, result.run.formats.arithmetic, mean_clock(result.run) < 1),
-    )
+    chip = result.run.chip
+    chips = Term("Chips", summary["chips"], "chips")
+    terms = (Term("Energy", summary["energy_j"], "J"), Term("Latency", summary["latency_s"], "s"))
+    used = energy_inputs(chip, result.run.formats.arithmetic, mean_clock(result.run) < 1)
     window = Term("Window", summary["peak_power_window_s"], "s")
     if key == "avg_power_w":
         return Derivation(
@@ -63,8 +63,10 @@ def derive_power(result: Result, summary: dict[str, Any], key: str, tail: str) -
         return Derivation(Term(f"Energy: {_PARTS[tail]}", summary[key][tail], "J"), sentence, parts, used)
     for unit in ("token", "sample"):
         if key in (f"energy_per_{unit}_j", f"{unit}s_per_s_per_w"):
-            power, rate = Term("Mean power of all chips", summary["avg_power_w"], "W"), summary[f"{unit}s_per_s"]
-            throughput, left_out = Term("Throughput", rate, f"{unit}s/s"), "Hosts, switches and cooling are left out."
+            power = Term("Mean power of all chips", summary["avg_power_w"], "W")
+            rate = summary[f"{unit}s_per_s"]
+            throughput = Term("Throughput", rate, f"{unit}s/s")
+            left_out = "Hosts, switches and cooling are left out."
             if key.endswith("_j"):
                 figure = Term(f"Energy per {unit}", summary[key], "J")
                 return Derivation(figure, f"Power, divided by throughput. {left_out}", (power, throughput), used)

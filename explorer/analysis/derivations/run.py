@@ -104,7 +104,8 @@ def _path(result: Result, summary: dict[str, Any], key: str, part: str) -> Deriv
 
 
 def _time(result: Result, summary: dict[str, Any], key: str, _: str) -> Derivation | None:
-    run, latency = result.run, Term("Latency", summary["latency_s"], "s")
+    run = result.run
+    latency = Term("Latency", summary["latency_s"], "s")
     mean = " of the mean pipeline stage" * (run.plan.pp > 1)
     if key in _TIMES and key != "latency_s" and run.sizes.phase == "serve":
         later = Term("Tokens after the first", run.sizes.output_tokens - 1, "tokens")
@@ -130,7 +131,8 @@ def _time(result: Result, summary: dict[str, Any], key: str, _: str) -> Derivati
         return Derivation(Term(_TIMES[key], summary[key], "s"), sentence, terms, _pace_setters(result))
     if key not in STAGE_TIMES:
         return None
-    figure, links = Term(STAGE_TIMES[key], summary[key], "s"), _link_figures(result)
+    figure = Term(STAGE_TIMES[key], summary[key], "s")
+    links = _link_figures(result)
     if key in ("bubble_s", "host_wait_s"):
         busy = Term("Operators", summary["compute_s"] + summary["exposed_communication_s"], "s")
         other = next(Term(STAGE_TIMES[name], summary[name], "s") for name in ("bubble_s", "host_wait_s") if name != key)
@@ -165,9 +167,11 @@ def _time(result: Result, summary: dict[str, Any], key: str, _: str) -> Derivati
 
 
 def _rate(result: Result, summary: dict[str, Any], key: str, _: str) -> Derivation | None:
-    run, latency = result.run, Term("Latency", summary["latency_s"], "s")
+    run = result.run
+    latency = Term("Latency", summary["latency_s"], "s")
     if key in ("tokens_per_s", "samples_per_s"):
-        unit, batch = key.removesuffix("_per_s"), Term("Batch", run.sizes.batch, "inputs")
+        unit = key.removesuffix("_per_s")
+        batch = Term("Batch", run.sizes.batch, "inputs")
         each = Term(f"{unit.capitalize()} of each", round(summary[key] * latency.value / batch.value), unit)
         sentence = f"Batch × new {unit} of each input, divided by the latency, for the whole system."
         return Derivation(
@@ -215,12 +219,11 @@ def _rate(result: Result, summary: dict[str, Any], key: str, _: str) -> Derivati
 
 
 def _total(result: Result, summary: dict[str, Any], key: str, tail: str) -> Derivation | None:
-    run, array = (
-        result.run,
-        ("matrix.array", "matrix.dataflow", f"matrix.macs_per_cycle.{result.run.formats.arithmetic}"),
-    )
+    run = result.run
+    array = ("matrix.array", "matrix.dataflow", f"matrix.macs_per_cycle.{result.run.formats.arithmetic}")
     if key in _SUMS:
-        (name, unit, rule), figures = _SUMS[key], zip(run.timeline, operator_figures(result), strict=True)
+        name, unit, rule = _SUMS[key]
+        figures = zip(run.timeline, operator_figures(result), strict=True)
         amounts = (
             (scheduled.kernel_run.work.name, float(getattr(own, key) * repeats(run, scheduled)))
             for scheduled, own in figures
@@ -253,7 +256,8 @@ def _total(result: Result, summary: dict[str, Any], key: str, tail: str) -> Deri
 
 
 def _room(result: Result, summary: dict[str, Any], key: str, tail: str) -> Derivation | None:
-    run, memory = result.run, tuple(Term(name, summary["memory"][part], "B") for part, (name, _) in _MEMORY.items())
+    run = result.run
+    memory = tuple(Term(name, summary["memory"][part], "B") for part, (name, _) in _MEMORY.items())
     capacity = inputs(run.chip, *["dram.capacity"] if run.machine.dram else ["tiles.sram", "shared_sram.capacity"])
     if key == "memory":
         name, sentence = _MEMORY[tail]
@@ -310,7 +314,8 @@ def derive_part(result: Result, found: Explanation, part: Part) -> Derivation:
 
 
 def derive_gain(result: Result, found: Explanation, gain: Gain, scope: str) -> Derivation:
-    run, changed = result.run, load_chip(gain.options.chip, gain.options.settings)
+    run = result.run
+    changed = load_chip(gain.options.chip, gain.options.settings)
     keys = [setting.partition("=")[0] for setting in gain.options.settings if setting not in run.options.settings]
     changes = [f"{figure_name(figure.key)} at {figure.text}" for figure in inputs(changed, *keys)]
     change = "; ".join(changes) or f"{gain.options.micro_batches} micro-batches"

@@ -62,7 +62,8 @@ def arithmetic_words(run: Run) -> str:
 
 def checkpoint_notes(run: Run) -> list[str]:
     """What became of a checkpoint's quantisation."""
-    quantisation, formats = quantisation_of(run.model), run.formats
+    quantisation = quantisation_of(run.model)
+    formats = run.formats
     if quantisation is None:
         return []
     if run.sizes.phase == "train":
@@ -85,7 +86,8 @@ def _stored_words(scheme: Scheme) -> str:
 
 
 def _arithmetic_sentences(run: Run, schemes: list[Scheme]) -> list[str]:
-    formats, sentences = run.formats, []
+    formats = run.formats
+    sentences = []
     usual = formats.wide or formats.arithmetic
     if formats.narrow:
         narrow = " and ".join(name.upper() for name in formats.narrow)

@@ -15,7 +15,8 @@ from explorer.workload.transformer.ffn import Experts
 from explorer.workload.transformer.latent import LatentAttention
 from explorer.workload.transformer.routing import busiest_loads
 
-_CONTEXTS, _BATCHES = (1024, 4096, 32_768, 131_072), (1, 8, 64, 512)
+_CONTEXTS = (1024, 4096, 32_768, 131_072)
+_BATCHES = (1, 8, 64, 512)
 
 
 class Share(NamedTuple):
@@ -45,7 +46,8 @@ def table_size(run: Run, dtype: str) -> str:
 def describe_tables(run: Run) -> Topic | None:
     if not (tables := run.partition.tables):
         return None
-    memory, chips = (run.chip.dram.label or "SRAM"), run.plan.tp
+    memory = run.chip.dram.label or "SRAM"
+    chips = run.plan.tp
     place = f"the {memory} of {'one chip' if chips == 1 else f'{chips:,} chips'}"
     if hosted_bytes := run.partition.hosted_bytes:
         place += f", but for {format_bytes(hosted_bytes)} a chip in the host"
@@ -68,7 +70,9 @@ def _without_windows(model: Transformer) -> Transformer:
 
 
 def describe_cache(run: Run) -> Topic | None:
-    model, parts, own_tokens = run.model, _parts(run.model), run.sizes.tokens
+    model = run.model
+    parts = _parts(run.model)
+    own_tokens = run.sizes.tokens
     if not (isinstance(model, Transformer) and run.sizes.phase in ("prefill", "decode", "serve")):
         return None
 

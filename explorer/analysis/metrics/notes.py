@@ -13,9 +13,11 @@ def running_requests(run: Run) -> int:
 
 def list_notes(run: Run, times: dict[str, float]) -> list[str]:
     """`times` is as `plans.divide_time` gives it."""
-    notes, pp = [], run.plan.pp
+    notes = []
+    pp = run.plan.pp
     if (mean_share := mean_clock(run)) < 0.995:
-        cap, clock = run.chip.figures["power_cap"].text, format_si(run.chip.clock_hz * mean_share, "Hz")
+        cap = run.chip.figures["power_cap"].text
+        clock = format_si(run.chip.clock_hz * mean_share, "Hz")
         full = run.chip.figures["clock"].text
         notes.append(f"The {cap} cap holds the clock to a mean of {clock}, of {full}. --set power_cap=… moves it.")
     if run.plan.chunks > 1:
@@ -25,12 +27,14 @@ def list_notes(run: Run, times: dict[str, float]) -> list[str]:
         idle = format_share(times["bubble_s"] / run.latency_s)
         notes.append(f"{flying} in flight, and the mean of the {pp} pipeline stages is idle for {idle} of the time.")
     if times["host_wait_s"]:
-        waiting, hosts = format_share(times["host_wait_s"] / run.latency_s), counted(run.system.hosts, "host")
+        waiting = format_share(times["host_wait_s"] / run.latency_s)
+        hosts = counted(run.system.hosts, "host")
         notes.append(f"The chips wait {waiting} of the time for data from {hosts}. --set host.count=… adds more.")
     if run.chip.has_cards and run.machine.dram:
         notes.append(f"SRAM is too small, so tensors stream from the memory of {run.system.cards:,} interface cards.")
     if run.partition.hosted_bytes:
-        hosted, share = format_bytes(run.partition.hosted_bytes), format_share(hosted_share(run.partition, run.formats))
+        hosted = format_bytes(run.partition.hosted_bytes)
+        share = format_share(hosted_share(run.partition, run.formats))
         notes.append(f"{hosted} of each chip's tables lie in the host, and {share} of the lookups cross its link.")
     if run.partition.sizes.running:
         notes.append(f"The caches of {running_requests(run):,} requests fit at once; the others wait.")

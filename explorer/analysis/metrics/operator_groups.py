@@ -22,19 +22,21 @@ class Group(NamedTuple):
 
 
 def total_group(run: Run, operator_ids: Iterable[int]) -> Group:
-    machine, chosen, counts = (
-        run.machine,
-        [run.timeline[at] for at in operator_ids],
-        defaultdict[KernelRun, float](float),
-    )
+    machine = run.machine
+    chosen = [run.timeline[at] for at in operator_ids]
+    counts = defaultdict[KernelRun, float](float)
     for scheduled in chosen:
         counts[scheduled.kernel_run] += times_run(run, scheduled) / run.plan.pp
-    time_ps, working_ps, busy_ps = 0.0, 0.0, np.zeros(len(machine.resources))
+    time_ps = 0.0
+    working_ps = 0.0
+    busy_ps = np.zeros(len(machine.resources))
     for kernel_run, count in counts.items():
         own_ps = kernel_run.totals.usage["busy_ps"] * count
         working_ps += max(own_ps[machine.units[unit]].mean() for unit in (Unit.MATRIX, Unit.VECTOR))
-        time_ps, busy_ps = time_ps + kernel_run.duration_ps * count, busy_ps + own_ps
-    link_ps, whole_ps = busy_ps[machine.of_unit(Unit.NOC)].max(initial=0), time_ps or 1
+        time_ps = time_ps + kernel_run.duration_ps * count
+        busy_ps = busy_ps + own_ps
+    link_ps = busy_ps[machine.of_unit(Unit.NOC)].max(initial=0)
+    whole_ps = time_ps or 1
     return Group(len(chosen), time_ps, max(1 - working_ps / whole_ps, 0), min(link_ps / whole_ps, 1))
 
 

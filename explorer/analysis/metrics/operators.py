@@ -77,24 +77,27 @@ def operator_figures(result: Result) -> list[Figures]:
 
 
 def _work_out_figures(result: Result) -> list[Figures]:
-    run, plan, sizes, figures = result.run, result.run.plan, result.run.partition.sizes, []
+    run = result.run
+    plan = result.run.plan
+    sizes = result.run.partition.sizes
+    figures = []
     # A team is the replicas that share a set of experts, working on one micro-batch each.
     teams = Fraction(run.sizes.batch, sizes.batch * sizes.sharing.busy_replicas)
     busy_ps = sum(scheduled.kernel_run.duration_ps * times_run(run, scheduled) for scheduled in run.timeline)
     static_j_per_ps = plan.chips * run.chip.energy.static_w * run.latency_s / busy_ps
     known: dict[tuple[object, ...], Figures] = {}
     for scheduled in run.timeline:
-        kernel_run, whole, shard = (
-            scheduled.kernel_run,
-            result.whole_layers[scheduled.layer],
-            run.partition.layers[scheduled.layer],
-        )
+        kernel_run = scheduled.kernel_run
+        whole = result.whole_layers[scheduled.layer]
+        shard = run.partition.layers[scheduled.layer]
         key = (kernel_run, id(whole.operators), id(shard.operators), shard.step, shard.chunks)
         if key not in known:
-            totals, is_update = result.totals[kernel_run], shard.step == "update"
+            totals = result.totals[kernel_run]
+            is_update = shard.step == "update"
             runs = plan.tp * (plan.dp if is_update else math.ceil(teams * sizes.sharing.busy_replicas))
             runs *= shard.chunks
-            moving, computing = float(runs), float(runs)
+            moving = float(runs)
+            computing = float(runs)
             if kernel_run.work.is_routed:
                 worth = _chips_worth(whole, shard, plan.tp * plan.expert_replicas)
                 moving, computing = (chips * math.ceil(teams) * shard.chunks for chips in worth)
@@ -116,8 +119,10 @@ def _work_out_figures(result: Result) -> list[Figures]:
 
 
 def _describe(result: Result, index: int, figures: Figures, is_folded: bool) -> dict[str, Any]:
-    run, scheduled = result.run, result.run.timeline[index]
-    count, totals = passes(run, scheduled), result.totals[scheduled.kernel_run]
+    run = result.run
+    scheduled = result.run.timeline[index]
+    count = passes(run, scheduled)
+    totals = result.totals[scheduled.kernel_run]
     return {
         "name": result.operator_name(index),
         "layer": run.partition.layers[scheduled.layer].name,
@@ -145,7 +150,9 @@ def list_operators(result: Result, by_operator: bool = False) -> list[dict[str, 
 
     Every micro-batch has rows of its own, in order of start, unless they are too many or `by_slot` is asked for.
     """
-    run, pipeline, figures = result.run, result.run.pipeline, operator_figures(result)
+    run = result.run
+    pipeline = result.run.pipeline
+    figures = operator_figures(result)
     is_folded = by_operator or len(run.timeline) * run.plan.micro_batches * run.plan.chunks > MOST_OPERATORS_LISTED
     listed = []
     for step, segment in enumerate(pipeline.segments):
@@ -162,9 +169,12 @@ def list_operators(result: Result, by_operator: bool = False) -> list[dict[str, 
     # Fractions of a FLOP are carried over from row to row, so that the rows add up.
     shares = [own.matmul_flops / passes(run, scheduled) for own, scheduled in zip(figures, run.timeline, strict=True)]
     scale = math.lcm(*{share.denominator for share in shares})
-    scaled, rows, flops = [share.numerator * (scale // share.denominator) for share in shares], [], 0
+    scaled = [share.numerator * (scale // share.denominator) for share in shares]
+    rows = []
+    flops = 0
     for start_ps, index, micro_batch in listed if by_operator else sorted(listed):
-        before, flops = flops, flops + scaled[index]
+        before = flops
+        flops = flops + scaled[index]
         own = {
             "micro_batch": micro_batch,
             "start_s": start_ps * 1e-12,

@@ -44,7 +44,8 @@ def divide_time(run: Run) -> dict[str, float]:
     for scheduled in run.timeline:
         weight = times_run(run, scheduled) / run.plan.pp * 1e-12
         busy_s += scheduled.kernel_run.duration_ps * weight
-        hidden_s, exposed_s = hidden_s + scheduled.hidden_ps * weight, exposed_s + scheduled.exposed_ps * weight
+        hidden_s = hidden_s + scheduled.hidden_ps * weight
+        exposed_s = exposed_s + scheduled.exposed_ps * weight
     host_wait_s = host_wait_ps(run) * 1e-12
     return {
         "compute_s": busy_s - exposed_s,

@@ -45,7 +45,9 @@ class Roofline(NamedTuple):
 
 
 def build_roofline(result: Result) -> Roofline:
-    run, machine, resources = result.run, result.run.machine, result.run.machine.resources
+    run = result.run
+    machine = result.run.machine
+    resources = result.run.machine.resources
     levels = []
     if machine.dram:
         levels.append((Roof(machine.dram.name, machine.dram.bytes_per_s), "amount", machine.of_unit(Unit.DRAM)))
@@ -60,7 +62,8 @@ def build_roofline(result: Result) -> Roofline:
     operator_ids: dict[KernelRun, list[int]] = {}
     for index, scheduled in enumerate(run.timeline):
         operator_ids.setdefault(scheduled.kernel_run, []).append(index)
-    points, is_vector = [], machine.of_unit(Unit.VECTOR)
+    points = []
+    is_vector = machine.of_unit(Unit.VECTOR)
     for kernel_run, totals in result.totals.items():
         usage = kernel_run.totals.usage
         moved = tuple(sum(usage[field][members].tolist()) for _, field, members in levels)

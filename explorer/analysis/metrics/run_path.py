@@ -43,7 +43,8 @@ def _chain(passes: Rows) -> list[int]:
     """The segment of each pass on the longest chain, from the last back to the first."""
     passes = passes[passes["start_ps"] < passes["end_ps"]]
     passes = passes[np.argsort(passes["end_ps"], kind="stable")]
-    ends_ps, steps = passes["end_ps"].copy(), []
+    ends_ps = passes["end_ps"].copy()
+    steps = []
     ended = passes[-1:]
     micro_batch = stage = -1
     while len(ended):
@@ -74,7 +75,8 @@ def host_wait_ps(run: Run) -> int:
 
 def follow_path(run: Run) -> RunPath:
     pipeline = run.pipeline
-    own_runs, waited_runs = np.zeros(len(run.timeline)), np.zeros(len(run.timeline))
+    own_runs = np.zeros(len(run.timeline))
+    waited_runs = np.zeros(len(run.timeline))
     chips_passes = pipeline.passes[pipeline.passes["step"] != HOSTS]
     for sample, members in groupby(enumerate(pipeline.segments), key=lambda entry: entry[1].sample):
         segments = dict(members)
@@ -82,9 +84,11 @@ def follow_path(run: Run) -> RunPath:
         repeats = float(first.repeats)
         if pipeline.is_cyclic(first):
             from_ps, to_ps = pipeline.spans_ps[sample]
-            steps, waited = list(segments), _waited_share(segments, to_ps - from_ps)
+            steps = list(segments)
+            waited = _waited_share(segments, to_ps - from_ps)
         else:
-            steps, waited = _chain(chips_passes[np.isin(chips_passes["step"], list(segments))]), {}
+            steps = _chain(chips_passes[np.isin(chips_passes["step"], list(segments))])
+            waited = {}
         for step in steps:
             operator_ids = segments[step].operator_ids
             own_runs[operator_ids.start : operator_ids.stop] += repeats

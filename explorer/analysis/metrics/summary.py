@@ -36,7 +36,8 @@ def _count_stages(run: Run) -> dict[tuple[int, KernelRun], float]:
 
 
 def _matrix_cycles(run: Run) -> int:
-    is_matrix, cycles = run.machine.of_unit(Unit.MATRIX), defaultdict[int, Any](int)
+    is_matrix = run.machine.of_unit(Unit.MATRIX)
+    cycles = defaultdict[int, Any](int)
     for (group, kernel_run), count in _count_stages(run).items():
         cycles[group] += kernel_run.totals.usage["amount"][is_matrix] * count
     return max(round(by_unit.max()) for by_unit in cycles.values())
@@ -44,7 +45,8 @@ def _matrix_cycles(run: Run) -> int:
 
 def _matrix_traffic(run: Run) -> dict[str, int]:
     """Elements between the matrix units and their SRAM, over all chips."""
-    totals, counts = np.zeros(3), defaultdict[KernelRun, float](float)
+    totals = np.zeros(3)
+    counts = defaultdict[KernelRun, float](float)
     for (_, kernel_run), count in _count_stages(run).items():
         counts[kernel_run] += count
     for kernel_run, count in counts.items():
@@ -57,7 +59,9 @@ def _matrix_traffic(run: Run) -> dict[str, int]:
 
 
 def _sram_peaks(run: Run) -> list[dict[str, Any]]:
-    machine, in_tile, in_last_level = run.machine, 0, 0
+    machine = run.machine
+    in_tile = 0
+    in_last_level = 0
     for kernel_run, holdings in {
         (scheduled.kernel_run, id(scheduled.holdings)): (scheduled.kernel_run, scheduled.holdings)
         for scheduled in run.timeline
@@ -75,8 +79,10 @@ def _sram_peaks(run: Run) -> list[dict[str, Any]]:
 
 def _serving_rates(run: Run, latency_s: float) -> dict[str, float]:
     """Every client always has a request out, so serving `batch` of them takes one request's mean latency."""
-    sizes, pipeline = run.partition.sizes, run.pipeline
-    running, later_tokens = sizes.running or sizes.batch, sizes.output_tokens - 1
+    sizes = run.partition.sizes
+    pipeline = run.pipeline
+    running = sizes.running or sizes.batch
+    later_tokens = sizes.output_tokens - 1
     prefill_s = (pipeline.spans_ps[0][1] - pipeline.spans_ps[0][0]) * 1e-12
     # From its first token to its last, a request also sits through the prefills of those that run beside it.
     decoding_s = (latency_s * running / sizes.batch - prefill_s) * bool(later_tokens)
@@ -104,7 +110,8 @@ def _rates(run: Run, latency_s: float) -> dict[str, float]:
 
 def summarise_totals(result: Result) -> dict[str, Any]:
     """The part that is quick to work out."""
-    run, latency_s = result.run, result.run.latency_s
+    run = result.run
+    latency_s = result.run.latency_s
     counted = Counter(
         zip(operator_figures(result), (repeats(run, scheduled) for scheduled in run.timeline), strict=True)
     )
@@ -113,7 +120,8 @@ def summarise_totals(result: Result) -> dict[str, Any]:
         for at, key in enumerate(Figures._fields)
     }
     totals |= {key: round(totals[key]) for key in Figures._fields[:-1]}
-    rates, power_w = _rates(run, latency_s), totals["energy_j"] / latency_s
+    rates = _rates(run, latency_s)
+    power_w = totals["energy_j"] / latency_s
     for unit in ("token", "sample"):
         if rate := rates.get(f"{unit}s_per_s"):
             rates |= {f"energy_per_{unit}_j": power_w / rate, f"{unit}s_per_s_per_w": rate / power_w}
@@ -131,8 +139,12 @@ def _energy_by_component(result: Result, total_j: float) -> dict[str, float]:
 
 
 def summarise(result: Result) -> dict[str, Any]:
-    run, times, totals = result.run, divide_time(result.run), summarise_totals(result)
-    chip, partition, plan = run.chip, run.partition, run.plan
+    run = result.run
+    times = divide_time(result.run)
+    totals = summarise_totals(result)
+    chip = run.chip
+    partition = run.partition
+    plan = run.plan
     working = plan.tp * plan.dp * min(plan.micro_batches * plan.chunks, plan.pp)
     return {
         "chip": chip.name,

@@ -11,7 +11,8 @@ from explorer.engine.records import Rows
 @lru_cache(maxsize=4)
 def _hops(recording: Recording) -> tuple[Rows, Rows]:
     """Each hop's two ends, and whether each flow ever takes it."""
-    trace, flights = recording.trace, recording.flights
+    trace = recording.trace
+    flights = recording.flights
     ends = np.array([wire[:2] for wire in recording.machine.floorplan.wires])[trace.program.hops["link"]]
     takes = np.zeros((len(recording.kernel_run.flows), len(ends)), bool)
     takes[trace.task_instructions["flow"][flights.task], flights.hop] = True
@@ -26,11 +27,13 @@ def flows_named(recording: Recording, tensor: str) -> Rows:
 @lru_cache(maxsize=4)
 def carrying_hops(recording: Recording, nodes: tuple[int, ...], tensor: str) -> Rows:
     """By hop. Of a multicast, only the branches that lead to the nodes count."""
-    (ends, takes), parents = _hops(recording), recording.trace.program.hops["parent"]
+    ends, takes = _hops(recording)
+    parents = recording.trace.program.hops["parent"]
     carries = np.asarray(takes[flows_named(recording, tensor)].any(axis=0))
     if not nodes:
         return carries
-    serves, climbing = np.isin(ends[recording.hop_roots, 0], nodes), np.flatnonzero(np.isin(ends[:, 1], nodes))
+    serves = np.isin(ends[recording.hop_roots, 0], nodes)
+    climbing = np.flatnonzero(np.isin(ends[:, 1], nodes))
     while len(climbing):
         serves[climbing] = True
         climbing = np.unique(parents[climbing])

@@ -39,24 +39,25 @@ class Shades(NamedTuple):
 
 
 def _span_joules(recording: Recording, spans: Rows) -> Rows:
-    trace, tasks = recording.trace, recording.trace.tasks.take(spans["task"])
-    steps, variants = (
-        trace.program.instructions.take(tasks["instruction"]),
-        trace.iterations["last"][tasks["iteration"]],
-    )
+    trace = recording.trace
+    tasks = recording.trace.tasks.take(spans["task"])
+    steps = trace.program.instructions.take(tasks["instruction"])
+    variants = trace.iterations["last"][tasks["iteration"]]
     work, fed = (trace.program.amounts[steps[field], variants] for field in ("work", "feed"))
     return np.add(*recording.kernel_run.prices.joules(spans["resource"], spans["amount"], work, fed))
 
 
 def _waits(recording: Recording) -> tuple[Rows, Rows, Rows]:
     """The gaps in each main unit's work before a block that had to wait: start, end and resource."""
-    trace, main = recording.trace, recording.main_tasks
+    trace = recording.trace
+    main = recording.main_tasks
     if not len(main):
         return main["start_ps"], main["start_ps"], main["start_ps"]
     units = trace.program.instructions["target"][main["instruction"]]
     spans = trace.spans[np.isin(trace.spans["resource"], units)]
     spans = spans[np.lexsort((spans["start_ps"], spans["resource"]))]
-    resources, stride = spans["resource"].astype(np.int64), float(spans["end_ps"].max() + 1)
+    resources = spans["resource"].astype(np.int64)
+    stride = float(spans["end_ps"].max() + 1)
     start_ps = np.where(np.diff(resources, prepend=-1) == 0, np.roll(spans["end_ps"], 1), 0)
     order = np.lexsort((main["start_ps"], units))
     keys = (units * stride + main["start_ps"])[order]
@@ -68,7 +69,8 @@ def _waits(recording: Recording) -> tuple[Rows, Rows, Rows]:
 
 class Shader:
     def __init__(self, result: Result) -> None:
-        self.result, self.machine = result, result.run.machine
+        self.result = result
+        self.machine = result.run.machine
         self._nodes = len(self.machine.floorplan.nodes)
         self._over_range = cached_method(self._mean, 8)
         self._over_stage = cached_method(self._integral, 4096)
@@ -77,17 +79,22 @@ class Shader:
     def shades(self, colouring: str, instant: Instant, range_ps: tuple[int, int] | None = None) -> Shades | None:
         """None for activity at an instant, which the lit units show."""
         if range_ps and range_ps[1] > range_ps[0]:
-            values, when = self._over_range(colouring, *range_ps), f"mean of {format_time(range_ps[1] - range_ps[0])}"
+            values = self._over_range(colouring, *range_ps)
+            when = f"mean of {format_time(range_ps[1] - range_ps[0])}"
         elif colouring == "activity":
             return None
         else:
-            values, when = self._now(colouring, instant), "this turn" if colouring == "link load" else "now"
-        chip, is_power = self.machine.chip, colouring == "power"
-        title, top = f"{_TITLES[colouring]}, {when}", chip.tdp_w / chip.tiles.count if is_power else 1
+            values = self._now(colouring, instant)
+            when = "this turn" if colouring == "link load" else "now"
+        chip = self.machine.chip
+        is_power = colouring == "power"
+        title = f"{_TITLES[colouring]}, {when}"
+        top = chip.tdp_w / chip.tiles.count if is_power else 1
         return Shades(title, self._by_part(colouring, values), colouring == "link load", top, "W" * is_power)
 
     def _by_part(self, colouring: str, values: Rows) -> Rows:
-        machine, nodes = self.machine, self.machine.resources["node"]
+        machine = self.machine
+        nodes = self.machine.resources["node"]
         shown = np.full(self._nodes, np.nan)
         if colouring == "link load":
             return values
@@ -105,7 +112,8 @@ class Shader:
 
     def _now(self, colouring: str, instant: Instant) -> Rows:
         """By node for SRAM fill, and otherwise by resource."""
-        machine, recording = self.machine, instant.recording
+        machine = self.machine
+        recording = instant.recording
         if colouring == "link load":
             return instant.load
         if colouring == "SRAM fill":
@@ -122,7 +130,8 @@ class Shader:
         return 1.0 * is_main * (instant.wait[machine.resources["node"]] != Wait.NOTHING)
 
     def _mean(self, colouring: str, from_ps: int, to_ps: int) -> Rows:
-        run, pieces = self.result.run, Counter[tuple[object, ...]]()
+        run = self.result.run
+        pieces = Counter[tuple[object, ...]]()
         for scheduled in run.timeline[run.operator_at(from_ps) : run.operator_at(to_ps - 1) + 1]:
             span_ps = (
                 max(from_ps - scheduled.start_ps, 0),
@@ -136,25 +145,26 @@ class Shader:
         self, colouring: str, kernel_run: KernelRun, from_ps: int, to_ps: int, holdings: tuple[Holding, ...]
     ) -> Rows:
         """Over picoseconds, of what `_now` gives."""
-        usage, count = kernel_run.totals.usage, len(self.machine.resources)
+        usage = kernel_run.totals.usage
+        count = len(self.machine.resources)
         if to_ps - from_ps == kernel_run.duration_ps and colouring in ("activity", "link load"):
             return usage["busy_ps"].astype(np.float64)
         if to_ps - from_ps == kernel_run.duration_ps and colouring == "power":
             return 1e12 * np.add(
                 *kernel_run.prices.joules(np.arange(count), usage["amount"], usage["work"], usage["fed_bytes"])
             )
-        recording, times_ps = self.result.recording(kernel_run), np.array([from_ps, to_ps])
-        trace, spans = recording.trace, recording.trace.spans
+        recording = self.result.recording(kernel_run)
+        times_ps = np.array([from_ps, to_ps])
+        trace = recording.trace
+        spans = recording.trace.spans
         if colouring == "SRAM fill":
             # A change holds from its time to the end.
             time_ps, nodes, _, change_bytes = recording.fills
             end_ps = np.full(len(time_ps), time_ps.max(initial=0) + 1)
             totals = trace.accumulate(time_ps, end_ps, nodes, change_bytes * (end_ps - time_ps), self._nodes, times_ps)
             samples_ps = np.linspace(from_ps, to_ps, 2 * _HELD_SAMPLES + 1)[1::2].astype(np.int64)
-            held_bytes, last_level = (
-                recording.held_bytes(holdings, samples_ps).sum(axis=0).mean(),
-                self.machine.last_level.nodes,
-            )
+            held_bytes = recording.held_bytes(holdings, samples_ps).sum(axis=0).mean()
+            last_level = self.machine.last_level.nodes
             totals[last_level, 1] += held_bytes * (to_ps - from_ps) / len(last_level)
         else:
             is_waiting = colouring == "waiting"

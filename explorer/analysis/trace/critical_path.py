@@ -12,7 +12,8 @@ def critical_tasks(recording: Recording, last_task: int | None = None) -> Rows:
     if not len(tasks):
         return np.zeros(0, np.int64)
     task = int(tasks["end_ps"].argmax()) if last_task is None else last_task
-    waited_for, path = tasks["waited_for"], dict[int, None]()
+    waited_for = tasks["waited_for"]
+    path = dict[int, None]()
     # Two blocks can each queue behind the other on different links, so the chain can come back on itself.
     while task >= 0:
         path[task] = None

@@ -51,12 +51,15 @@ def _mean_rates(
     even_ps: int,
 ) -> Rows:
     """Each distinct stage is asked once, for all the edges that fall in any of its repeats."""
-    run, operator_of = result.run, operators_at(result, edges_ps)
+    run = result.run
+    operator_of = operators_at(result, edges_ps)
     numbers: dict[KernelRun, int] = {}
     timeline = run.timeline[operator_of[0] : operator_of[-1] + 1]
     stage_of = np.array([numbers.setdefault(scheduled.kernel_run, len(numbers)) for scheduled in timeline])
-    local_ps, at = edges_ps - run.starts_ps[operator_of], operator_of - operator_of[0]
-    parts, wholes = [], []
+    local_ps = edges_ps - run.starts_ps[operator_of]
+    at = operator_of - operator_of[0]
+    parts = []
+    wholes = []
     for kernel_run, number in numbers.items():
         here = np.flatnonzero(stage_of[at] == number)
         times_ps = np.append(local_ps[here], kernel_run.duration_ps)
@@ -129,7 +132,8 @@ def held_bytes(result: Result, scheduled: ScheduledOperator, local_ps: Rows, eve
 
 def last_level_bytes(result: Result, edges_ps: Rows, even_ps: int = 0) -> Rows:
     """Of resident tensors, by Kind, in the middle of each bin."""
-    run, times_ps = result.run, (edges_ps[:-1] + edges_ps[1:]) // 2
+    run = result.run
+    times_ps = (edges_ps[:-1] + edges_ps[1:]) // 2
     operator_of = operators_at(result, times_ps)
     groups: dict[object, tuple[ScheduledOperator, list[int]]] = {}
     for at, index in enumerate(operator_of.tolist()):

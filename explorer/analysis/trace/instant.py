@@ -32,7 +32,8 @@ class Instant:
     @cached_property
     def busy_units(self) -> Rows:
         """By Unit and node."""
-        machine, busy = self.recording.machine, np.flatnonzero(self.task >= 0)
+        machine = self.recording.machine
+        busy = np.flatnonzero(self.task >= 0)
         is_busy = np.zeros((len(Unit), len(self.wait) + 1), bool)  # the last is for the launcher, which has no node
         is_busy[machine.resources["unit"][busy], machine.resources["node"][busy]] = True
         return is_busy[:, :-1]
@@ -75,12 +76,16 @@ _sum_earlier_fills = lru_cache(maxsize=4)(_sum_fills)
 def look_up(result: Result, time_ps: int) -> Instant:
     run = result.run
     scheduled = run.timeline[run.operator_at(time_ps)]
-    recording, local_ps = result.recording(scheduled.kernel_run), time_ps - scheduled.start_ps
-    trace, resources, nodes = recording.trace, run.machine.resources, len(run.machine.floorplan.nodes)
+    recording = result.recording(scheduled.kernel_run)
+    local_ps = time_ps - scheduled.start_ps
+    trace = recording.trace
+    resources = run.machine.resources
+    nodes = len(run.machine.floorplan.nodes)
     now_ps = int(trace.unfolding.simulated_ps(np.array([local_ps]))[0])
 
     _, iteration_start_ps, iteration_end_ps = trace.unfolding.iteration_at(local_ps)
-    from_ps, to_ps = iteration_start_ps - local_ps + now_ps, iteration_end_ps - local_ps + now_ps
+    from_ps = iteration_start_ps - local_ps + now_ps
+    to_ps = iteration_end_ps - local_ps + now_ps
     spans, load = _iteration(recording, from_ps, to_ps)
     is_open = (spans["start_ps"] <= now_ps) & (now_ps < spans["end_ps"])
     task = np.full(len(resources), -1)
@@ -115,8 +120,10 @@ def busy_resources(result: Result, time_ps: int) -> Rows:
 
 def fill_levels(run: Run, instant: Instant) -> list[tuple[Memory, Rows]]:
     """Each level's bytes, by node and Kind. Of DRAM, activations are not counted."""
-    machine, last_level = run.machine, run.machine.last_level
-    in_tiles, in_last_level = instant.buffer_bytes[machine.tiles], instant.last_level_bytes / len(last_level.nodes)
+    machine = run.machine
+    last_level = run.machine.last_level
+    in_tiles = instant.buffer_bytes[machine.tiles]
+    in_last_level = instant.last_level_bytes / len(last_level.nodes)
     if last_level is machine.tile_sram:
         levels = [(last_level, in_tiles + in_last_level)]
     else:
@@ -126,8 +133,10 @@ def fill_levels(run: Run, instant: Instant) -> list[tuple[Memory, Rows]]:
         ]
     if machine.dram:
         footprint = run.partition.footprint
-        stored, channels = np.zeros(len(Kind)), len(machine.dram.nodes)
-        stored[Kind.WEIGHT], stored[Kind.CACHE] = footprint.weight_bytes, footprint.cache_bytes
+        stored = np.zeros(len(Kind))
+        channels = len(machine.dram.nodes)
+        stored[Kind.WEIGHT] = footprint.weight_bytes
+        stored[Kind.CACHE] = footprint.cache_bytes
         stored[Kind.OUTPUT] = footprint.training_bytes
         for holding in instant.scheduled.holdings:
             stored[holding.kind] -= holding.start_bytes * holding.is_pinned

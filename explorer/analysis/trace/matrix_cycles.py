@@ -68,7 +68,8 @@ class BlockCycles:
 
     @cached_property
     def fold_cycles(self) -> float:
-        unit, stream = self.unit, self.stream_cycles
+        unit = self.unit
+        stream = self.stream_cycles
         return max(stream, unit.load_cycles) if unit.overlaps else unit.load_cycles + unit.skew_cycles + stream
 
     @cached_property
@@ -101,7 +102,9 @@ class BlockCycles:
         return cycle - self.lead_cycles - self.fold_at(cycle) * self.fold_cycles
 
     def phase_at(self, cycle: float) -> str:
-        into, unit, fold = self._into_fold(cycle), self.unit, self.fold_at(cycle)
+        into = self._into_fold(cycle)
+        unit = self.unit
+        fold = self.fold_at(cycle)
         if into < 0:
             return "load"
         if into >= self.stream_cycles:
@@ -111,7 +114,8 @@ class BlockCycles:
 
     def loaded_rows(self, cycle: int) -> int:
         """How many rows of the fold's stationary operand are in the array when the cycle ends."""
-        into, rows = self._into_fold(cycle), self.unit.rows
+        into = self._into_fold(cycle)
+        rows = self.unit.rows
         return rows if into >= 0 else int(rows * min(1 + (into + 1) / self.unit.load_cycles, 1))
 
     def delays(self, row: Rows, column: Rows) -> Rows:
@@ -126,8 +130,10 @@ class BlockCycles:
     def passing(self, cycle: int, row: Rows, column: Rows, delay: Rows) -> Passing:
         fold, vectors = self._place(cycle, delay)
         fold = fold % self.folds if self.is_seamless else fold
-        streamed, (folds_across, folds_down) = vectors.astype(np.int64), np.divmod(fold, self.padded[0])
-        down, across = folds_down * self.unit.rows + row, folds_across * self.unit.columns + column
+        streamed = vectors.astype(np.int64)
+        folds_across, folds_down = np.divmod(fold, self.padded[0])
+        down = folds_down * self.unit.rows + row
+        across = folds_across * self.unit.columns + column
         is_active = (fold >= 0) & (fold < self.folds) & (streamed < self.padded[2])
         is_real = is_active & (streamed < self.real[2]) & (down < self.real[0]) & (across < self.real[1])
         return Passing(*np.broadcast_arrays(is_active, is_real, down, across, streamed))
@@ -146,9 +152,11 @@ class BlockCycles:
         laps = np.zeros_like(fold)
         if self.is_seamless:
             laps, fold = np.divmod(fold, self.folds)
-        vectors, fold = vectors * ((fold >= 0) & (fold < self.folds)), fold.clip(0, self.folds)
+        vectors = vectors * ((fold >= 0) & (fold < self.folds))
+        fold = fold.clip(0, self.folds)
         # In how many folds down and across each cell holds a real element.
-        downs, acrosses = -((row - self.real[0]) // self.unit.rows), -((column - self.real[1]) // self.unit.columns)
+        downs = -((row - self.real[0]) // self.unit.rows)
+        acrosses = -((column - self.real[1]) // self.unit.columns)
         across, down = np.divmod(fold, self.padded[0])
         whole = (np.minimum(across, acrosses) + laps * acrosses) * downs + (across < acrosses) * np.minimum(down, downs)
         useful = whole * self.real[2] + ((across < acrosses) & (down < downs)) * np.minimum(vectors, self.real[2])

@@ -57,7 +57,8 @@ def _accesses(scheduled: ScheduledOperator, side: str) -> list[Access]:
 def moves_of(result: Result, index: int) -> Iterator[Happening]:
     """What an operator moves between the store and DRAM, besides its own reads and the run's results."""
     scheduled = result.run.timeline[index]
-    work, request = scheduled.kernel_run.work, scheduled.kernel_run.request
+    work = scheduled.kernel_run.work
+    request = scheduled.kernel_run.request
     if request.prefetch:
         yield Happening(index, "prefetched", request.prefetch.tensor.name, request.prefetch.size_bytes)
     for access, share in zip(work.outputs, request.placement.outputs, strict=True):
@@ -80,14 +81,21 @@ def _stack(bands: list[Band], bins: int) -> list[Band]:
 
 def occupy(result: Result, edges_ps: Rows) -> Occupancy:
     """The store in the middle of each bin, and the buffers' mean over the part of it in the same operator."""
-    run, times_ps, even_ps = result.run, (edges_ps[:-1] + edges_ps[1:]) // 2, curves.too_short_to_see_ps(edges_ps)
-    operator_ids, nothing = result.operators_in(edges_ps[0], edges_ps[-1]), np.zeros(0)
+    run = result.run
+    times_ps = (edges_ps[:-1] + edges_ps[1:]) // 2
+    even_ps = curves.too_short_to_see_ps(edges_ps)
+    operator_ids = result.operators_in(edges_ps[0], edges_ps[-1])
+    nothing = np.zeros(0)
     firsts = np.searchsorted(
         curves.operators_at(result, times_ps), np.arange(operator_ids.start, operator_ids.stop + 1)
     ).tolist()
-    last_level, buffers, staying = list[Band](), list[Band](), dict[str, Band]()
+    last_level = list[Band]()
+    buffers = list[Band]()
+    staying = dict[str, Band]()
     for index, first, end in zip(operator_ids, firsts, firsts[1:], strict=False):
-        scheduled, before, staying = run.timeline[index], staying, {}
+        scheduled = run.timeline[index]
+        before = staying
+        staying = {}
         held = (
             curves.held_bytes(result, scheduled, times_ps[first:end] - scheduled.start_ps, even_ps)
             if end > first
@@ -97,7 +105,8 @@ def occupy(result: Result, edges_ps: Rows) -> Occupancy:
             band = before.pop(holding.name, None) if holding.start_bytes else None
             if not band:
                 last_level.append(band := Band(holding.name, holding.kind, index, index, first, nothing, nothing))
-            band.last_operator, band.kind = index, holding.kind
+            band.last_operator = index
+            band.kind = holding.kind
             if held is not None:
                 band.size_bytes = np.append(band.size_bytes, held[row])
             if holding.note not in _ENDING:
@@ -144,7 +153,8 @@ def life_of(result: Result, index: int, name: str) -> list[Happening]:
         return [Happening(index, "made", name, 0), Happening(index, "freed", name, 0)]
     life: list[Happening] = []
     for at in span:
-        written, read = find(at, "outputs"), find(at, "inputs")
+        written = find(at, "outputs")
+        read = find(at, "inputs")
         is_next_life = bool(written and not written.tensor.is_stored and at > max(span.start, index))
         if written and not is_next_life:
             life.append(Happening(at, "made", name, written.size_bytes))

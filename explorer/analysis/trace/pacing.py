@@ -13,7 +13,9 @@ from explorer.engine.records import Rows
 
 _ITERATIONS_SHOWN = 6
 _SAMPLES = 96  # in each stretch
-_SECONDS_A_FLIGHT, _FEWEST_SECONDS, _MOST_SECONDS = 0.8, 5.0, 10.0
+_SECONDS_A_FLIGHT = 0.8
+_FEWEST_SECONDS = 5.0
+_MOST_SECONDS = 10.0
 _STILL_WEIGHT = 0.08  # how much of the usual time a moment gets when no block is in flight
 _IDLE_WEIGHT = 0.3  # and when blocks fly but no unit works
 _ENDS_WEIGHT = 0.5  # the most that start-up or drain gets, against a steady turn
@@ -34,7 +36,8 @@ def _count_open(start_ps: Rows, end_ps: Rows, times_ps: Rows) -> Rows:
 
 
 def _stretches(recording: Recording) -> list[tuple[int, int]]:
-    unfolding, duration_ps = recording.trace.unfolding, recording.trace.duration_ps
+    unfolding = recording.trace.unfolding
+    duration_ps = recording.trace.duration_ps
     if recording.trace.iterations["weight"].sum() <= _ITERATIONS_SHOWN:
         return [(0, duration_ps)]
     last_iteration_ps = unfolding.iteration_at(unfolding.iteration_at(duration_ps)[1] - 1)[1]
@@ -49,7 +52,9 @@ def _stretches(recording: Recording) -> list[tuple[int, int]]:
 
 
 def pace(recording: Recording) -> Pace:
-    flights, main, trace = recording.flights, recording.main_tasks, recording.trace
+    flights = recording.flights
+    main = recording.main_tasks
+    trace = recording.trace
     times_ps = np.array([np.linspace(*stretch, _SAMPLES + 1) for stretch in _stretches(recording)]).astype(np.int64)
     middles_ps = (times_ps[:, :-1] + times_ps[:, 1:]) // 2
     simulated_ps = trace.unfolding.simulated_ps(middles_ps.ravel()).reshape(middles_ps.shape)
@@ -58,7 +63,8 @@ def pace(recording: Recording) -> Pace:
     weights = np.diff(times_ps) * np.where(flying, np.where(working, 1, _IDLE_WEIGHT), _STILL_WEIGHT)
     if len(weights) > 2:
         # Start-up and drain are long beside a turn, but a small part of the operator.
-        ends, steady = weights[[0, -1]].sum(axis=1, keepdims=True), weights[1:-1].sum(axis=1).mean()
+        ends = weights[[0, -1]].sum(axis=1, keepdims=True)
+        steady = weights[1:-1].sum(axis=1).mean()
         weights[[0, -1]] *= np.minimum(_ENDS_WEIGHT * steady / np.maximum(ends, 1), 1)
     flight_ps = max(float(np.median(flights.end_ps - flights.start_ps)), 1) if len(flights.hop) else np.inf
     total_s = np.clip(weights.sum() / flight_ps * _SECONDS_A_FLIGHT, _FEWEST_SECONDS, _MOST_SECONDS)

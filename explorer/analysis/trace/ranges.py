@@ -25,7 +25,8 @@ class RangeTotals(NamedTuple):
 
 
 def total_range(result: Result, from_ps: int, to_ps: int) -> RangeTotals:
-    edges_ps, seconds = np.array([from_ps, to_ps]), (to_ps - from_ps) * 1e-12
+    edges_ps = np.array([from_ps, to_ps])
+    seconds = (to_ps - from_ps) * 1e-12
     machine = result.run.machine
     busy = np.zeros(len(Unit) + len(machine.uplinks))
     rows = machine.resources["unit"].copy()
@@ -48,14 +49,16 @@ def _level_facts(result: Result, totals: RangeTotals) -> list[tuple[str, str]]:
 
 
 def range_facts(result: Result, totals: RangeTotals) -> list[tuple[str, str]]:
-    names, seconds = resource_names(result.run.chip), totals.duration_ps * 1e-12
+    names = resource_names(result.run.chip)
+    seconds = totals.duration_ps * 1e-12
     facts = [
         ("", format_time(totals.duration_ps)),
         ("", counted(totals.operators, "operator")),
         ("Energy", f"{format_si(totals.energy_j, 'J')}, {format_si(totals.energy_j / seconds, 'W')}"),
     ]
     for bound, unit in _UNITS.items():
-        amount, busy = float(totals.amounts[unit]), f"{format_share(min(totals.busy[unit], 1))} busy"
+        amount = float(totals.amounts[unit])
+        busy = f"{format_share(min(totals.busy[unit], 1))} busy"
         if bound == "matrix":
             facts.append((names[bound], f"{format_si(amount / seconds, 'FLOP/s', lowest=0)}, {busy}"))
         elif bound == "vector":
@@ -70,7 +73,8 @@ def range_facts(result: Result, totals: RangeTotals) -> list[tuple[str, str]]:
 
 def search_operators(result: Result, text: str) -> Rows:
     """The operators whose name, or the name of a tensor that they touch, contains the text."""
-    wanted, run = text.strip().casefold(), result.run
+    wanted = text.strip().casefold()
+    run = result.run
     if not wanted:
         return np.zeros(0, np.int64)
     kernel_runs = {

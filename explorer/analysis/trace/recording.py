@@ -22,7 +22,8 @@ class Intervals:
 
     def __init__(self, start_ps: Rows, end_ps: Rows) -> None:
         self._order = np.argsort(start_ps, kind="stable")
-        self._start_ps, self._end_ps = start_ps[self._order], end_ps[self._order]
+        self._start_ps = start_ps[self._order]
+        self._end_ps = end_ps[self._order]
         self._latest_end_ps = np.maximum.accumulate(self._end_ps)
 
     def touching(self, from_ps: int, to_ps: int) -> Rows:
@@ -43,7 +44,9 @@ class Flights(NamedTuple):
 
 class Recording:
     def __init__(self, machine: Machine, kernel_run: KernelRun, trace: Trace) -> None:
-        self.machine, self.kernel_run, self.trace = machine, kernel_run, trace
+        self.machine = machine
+        self.kernel_run = kernel_run
+        self.trace = trace
         self.flow_kinds = np.array([flow.kind for flow in kernel_run.flows], np.int64)
         self.size_bytes = _INDEXED * (trace.tasks.nbytes + trace.spans.nbytes + trace.fills.nbytes)
 
@@ -63,9 +66,11 @@ class Recording:
     def flights(self) -> Flights:
         spans = self.trace.spans
         moving = np.flatnonzero(spans["hop"] >= 0)
-        hop, task = spans["hop"][moving], spans["task"][moving].astype(np.int64)
+        hop = spans["hop"][moving]
+        task = spans["task"][moving].astype(np.int64)
         _, part = np.unique(task * len(self.hop_roots) + self.hop_roots[hop], return_inverse=True)
-        start_ps, end_ps = np.full(len(hop), np.iinfo(np.int64).max), np.zeros(len(hop), np.int64)
+        start_ps = np.full(len(hop), np.iinfo(np.int64).max)
+        end_ps = np.zeros(len(hop), np.int64)
         np.minimum.at(start_ps, part, spans["start_ps"][moving])
         np.maximum.at(end_ps, part, spans["tail_ps"][moving])
         return Flights(
@@ -79,13 +84,15 @@ class Recording:
     @cached_property
     def chunks(self) -> list[Rows]:
         """For each phase of the stage's collective: when its blocks start to leave the chip, have left, and arrive."""
-        trace, chunks = self.trace, []
+        trace = self.trace
+        chunks = []
         spans = trace.spans[self.machine.of_unit(Unit.LINK_OUT)[trace.spans["resource"]]]
         actors = trace.task_instructions["actor"][spans["task"]]
         for own in (spans[actors == sender] for sender in self.kernel_run.senders):
             tasks, task_of = np.unique(own["task"], return_inverse=True)
             rows = np.zeros(len(tasks), _CHUNK)
-            rows["start_ps"], rows["size_bytes"] = trace.tasks["end_ps"][tasks], trace.tasks["amount"][tasks]
+            rows["start_ps"] = trace.tasks["end_ps"][tasks]
+            rows["size_bytes"] = trace.tasks["amount"][tasks]
             np.minimum.at(rows["start_ps"], task_of, own["start_ps"])
             np.maximum.at(rows["sent_ps"], task_of, own["end_ps"])
             rows["arrived_ps"] = trace.tasks["end_ps"][tasks]
@@ -97,13 +104,15 @@ class Recording:
         """Each change to a buffer: its time, node, kind of tensor and bytes."""
         fills = self.trace.fills
         buffers = self.trace.program.semaphores
-        nodes, kinds = buffers["memory"][fills["semaphore"]], self.flow_kinds[buffers["flow"][fills["semaphore"]]]
+        nodes = buffers["memory"][fills["semaphore"]]
+        kinds = self.flow_kinds[buffers["flow"][fills["semaphore"]]]
         return fills["time_ps"].copy(), nodes.astype(np.int64), kinds, fills["change_bytes"].astype(np.float64)
 
     @cached_property
     def main_tasks(self) -> Rows:
         """The tasks of the unit that sets the pace, in order of start."""
-        steps, tasks = self.trace.task_instructions, self.trace.tasks
+        steps = self.trace.task_instructions
+        tasks = self.trace.tasks
         found = tasks[(steps["op"] == Op.COMPUTE) & (self.trace.program.paces[steps["actor"]] > 0)]
         return found[np.argsort(found["start_ps"], kind="stable")]
 
@@ -111,7 +120,8 @@ class Recording:
         """Running totals of busy time; `rows` gives each resource's row, or -1."""
         row = rows[self.trace.spans["resource"]]
         spans = self.trace.spans.take(counted := np.flatnonzero(row >= 0))
-        start_ps, end_ps = spans["start_ps"], spans["end_ps"]
+        start_ps = spans["start_ps"]
+        end_ps = spans["end_ps"]
         return self.trace.accumulate(start_ps, end_ps, row[counted], end_ps - start_ps, count, times_ps)
 
     def amounts(self, times_ps: Rows) -> Rows:
@@ -123,7 +133,9 @@ class Recording:
 
     @cached_property
     def _energy(self) -> tuple[Rows, Rows, Rows, Rows]:
-        trace, spans, prices = self.trace, self.trace.spans, self.kernel_run.prices
+        trace = self.trace
+        spans = self.trace.spans
+        prices = self.kernel_run.prices
         work, fed = (trace.task_amounts(field)[spans["task"]] for field in ("work", "feed"))
         own, sram = prices.joules(spans["resource"], spans["amount"], work, fed)
         fed_spans = np.flatnonzero(sram)
@@ -145,7 +157,8 @@ class Recording:
         flows = self.trace.program.semaphores["flow"][self.trace.fills["semaphore"]].astype(np.int64)
         order = np.argsort(flows, kind="stable")
         # Each flow's changes add up to nothing, so one running sum serves them all.
-        time_ps, level = time_ps[order], np.cumsum(change_bytes[order])[:-1]
+        time_ps = time_ps[order]
+        level = np.cumsum(change_bytes[order])[:-1]
         held = np.flatnonzero((np.diff(time_ps) > 0) & (level > 0))
         return time_ps[held], time_ps[held + 1], flows[order][held], (level * np.diff(time_ps))[held]
 
@@ -155,7 +168,8 @@ class Recording:
 
     @cached_property
     def _deliveries(self) -> tuple[list[str], tuple[Rows, Rows, Rows, Rows]]:
-        flows, steps = self.kernel_run.flows, self.trace.task_instructions
+        flows = self.kernel_run.flows
+        steps = self.trace.task_instructions
         names = sorted({flow.name for flow in flows if flow.action in _FILLING})
         rows = np.array([names.index(flow.name) if flow.action in _FILLING else -1 for flow in flows])[steps["flow"]]
         is_delivery = (rows >= 0) & (steps["op"] == Op.MOVE)

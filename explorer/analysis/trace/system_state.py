@@ -16,7 +16,8 @@ from explorer.plan.parallel.parallel_plan import ParallelPlan
 from explorer.simulation.pipeline import HOSTS
 from explorer.simulation.run import ScheduledOperator
 
-_MOST_PAIRS_SHOWN, _MOST_CHUNKS_SHOWN = 2000, 3
+_MOST_PAIRS_SHOWN = 2000
+_MOST_CHUNKS_SHOWN = 3
 
 
 class StageState(NamedTuple):
@@ -66,9 +67,11 @@ def _route(system: System, plan: ParallelPlan, stage: int, phase: CollectivePhas
     firsts = np.arange(stage * plan.stage_chips, plan.chips, plan.pp * plan.stage_chips)
     sources, targets, shares = list_traffic(phase, 0, plan.stage_chips, _MOST_PAIRS_SHOWN // plan.pp // len(firsts))
     sources, targets = ((firsts[:, None] + ends).ravel() for ends in (sources, targets))
-    shares, (pair, link) = np.tile(shares, len(firsts)), system.route(sources, targets, plane)
+    shares = np.tile(shares, len(firsts))
+    pair, link = system.route(sources, targets, plane)
     seconds = np.bincount(link, shares[pair], len(system.links)) / system.links["bytes_per_s"]
-    lengths, used = np.bincount(pair), np.flatnonzero(seconds)
+    lengths = np.bincount(pair)
+    used = np.flatnonzero(seconds)
     shown = slice(None, None, -(-len(sources) * plan.pp // (2 * _MOST_PAIRS_SHOWN)) | 1)
     starts = np.cumsum(lengths) - lengths
     return _Routes(link, starts[shown], lengths[shown], shares[shown], used, seconds[used] / seconds.max())
@@ -77,7 +80,9 @@ def _route(system: System, plan: ParallelPlan, stage: int, phase: CollectivePhas
 def _add_traffic(
     result: Result, stage: int, scheduled: ScheduledOperator, local_ps: int, link_load: Rows
 ) -> list[Transfers]:
-    run, algorithm, transfers = result.run, scheduled.kernel_run.algorithm, []
+    run = result.run
+    algorithm = scheduled.kernel_run.algorithm
+    transfers = []
     assert algorithm
     recording = result.recording(scheduled.kernel_run)
     now_ps = int(recording.trace.unfolding.simulated_ps(np.array([local_ps]))[0])
@@ -103,10 +108,14 @@ def message_route(result: Result, now: SystemInstant) -> Rows:
 
 
 def look_up_system(result: Result, time_ps: int, micro_batch: int = 0) -> SystemInstant:
-    run, plan, pipeline = result.run, result.run.plan, result.run.pipeline
-    system_ps, is_loading = pipeline.system_ps(time_ps, micro_batch), False
+    run = result.run
+    plan = result.run.plan
+    pipeline = result.run.pipeline
+    system_ps = pipeline.system_ps(time_ps, micro_batch)
+    is_loading = False
     ends: tuple[int, ...] = ()
-    stages, link_load = [StageState()] * plan.pp, np.zeros(len(run.system.links))
+    stages = [StageState()] * plan.pp
+    link_load = np.zeros(len(run.system.links))
     transfers = [Transfers(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))]
     for stage, own_micro_batch, step, start_ps, _ in pipeline.passes_at(system_ps).tolist():
         if stage == HOSTS:

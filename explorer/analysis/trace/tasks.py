@@ -15,7 +15,9 @@ from explorer.units.display import format_bytes, format_si, format_time
 
 # is_first: the slice starts here, and is not the rest of one that a fold or the view has cut.
 SLICE = np.dtype([(name, np.int64) for name in ("start_ps", "end_ps", "slot", "task", "resource", "flow", "is_first")])
-_MOST_ITERATIONS, _MOST_OPERATORS, _MOST_FOLLOWERS = 600, 40, 24
+_MOST_ITERATIONS = 600
+_MOST_OPERATORS = 40
+_MOST_FOLLOWERS = 24
 _WAITS = {
     Wait.DATA: "data",
     Wait.SPACE: "buffer space",
@@ -46,13 +48,15 @@ class PlacedTask(NamedTuple):
 def pieces_of(result: Result, from_ps: int, to_ps: int) -> list[Piece] | None:
     """None where the stretch has too many turns for its tasks to be told apart."""
     pieces: list[Piece] = []
-    operator_ids, iterations = result.operators_in(from_ps, to_ps), 0
+    operator_ids = result.operators_in(from_ps, to_ps)
+    iterations = 0
     if len(operator_ids) > _MOST_OPERATORS:
         return None
     for index in operator_ids:
         scheduled = result.run.timeline[index]
         unfolding = scheduled.kernel_run.totals.unfolding
-        local_ps, end_ps = max(from_ps - scheduled.start_ps, 0), min(to_ps, scheduled.end_ps) - scheduled.start_ps
+        local_ps = max(from_ps - scheduled.start_ps, 0)
+        end_ps = min(to_ps, scheduled.end_ps) - scheduled.start_ps
         while local_ps < end_ps:
             if (iterations := iterations + 1) > _MOST_ITERATIONS:
                 return None
@@ -74,18 +78,22 @@ def _unfold(recording: Recording, spans: Rows, piece: Piece) -> Rows:
     slices = np.zeros(len(spans), SLICE)
     slices["start_ps"] = np.maximum(spans["start_ps"], piece.from_ps) + piece.shift_ps
     slices["end_ps"] = np.minimum(spans["end_ps"], piece.to_ps) + piece.shift_ps
-    slices["slot"], slices["task"], slices["resource"] = piece.operator_id, spans["task"], spans["resource"]
+    slices["slot"] = piece.operator_id
+    slices["task"] = spans["task"]
+    slices["resource"] = spans["resource"]
     slices["flow"] = recording.trace.task_instructions["flow"][spans["task"]]
     slices["is_first"] = spans["start_ps"] >= piece.from_ps
     return slices
 
 
 def slices_of(result: Result, resources: Rows, pieces: list[Piece]) -> Rows:
-    is_wanted, found = np.zeros(len(result.run.machine.resources), bool), [np.zeros(0, SLICE)]
+    is_wanted = np.zeros(len(result.run.machine.resources), bool)
+    found = [np.zeros(0, SLICE)]
     is_wanted[resources] = True
     for piece in pieces:
         recording = result.recording(result.run.timeline[piece.operator_id].kernel_run)
-        spans, near = recording.trace.spans, recording.spans.touching(piece.from_ps, piece.to_ps)
+        spans = recording.trace.spans
+        near = recording.spans.touching(piece.from_ps, piece.to_ps)
         found.append(_unfold(recording, spans.take(near[is_wanted[spans["resource"][near]]]), piece))
     return np.concatenate(found)
 
@@ -107,7 +115,8 @@ def next_slice(result: Result, resource: int, time_ps: int, direction: int) -> R
     run = result.run
     for scheduled in run.timeline[run.operator_at(time_ps) :: direction]:
         at_ps = max(time_ps + 1, scheduled.start_ps) if direction > 0 else min(time_ps, scheduled.end_ps)
-        end_ps, reach_ps = scheduled.end_ps if direction > 0 else scheduled.start_ps, 2**20
+        end_ps = scheduled.end_ps if direction > 0 else scheduled.start_ps
+        reach_ps = 2**20
         while scheduled.kernel_run.totals.usage["busy_ps"][resource] and (end_ps - at_ps) * direction > 0:
             until_ps = at_ps + direction * min(reach_ps, abs(end_ps - at_ps))
             if (pieces := pieces_of(result, *sorted((at_ps, until_ps)))) is None:
@@ -116,7 +125,8 @@ def next_slice(result: Result, resource: int, time_ps: int, direction: int) -> R
             slices = slices_of(result, np.array([resource]), pieces)
             if len(slices := slices[slices["is_first"] > 0]):
                 return slices[(slices["start_ps"] * direction).argmin()]
-            at_ps, reach_ps = until_ps, 2 * reach_ps + 1
+            at_ps = until_ps
+            reach_ps = 2 * reach_ps + 1
     return None
 
 
@@ -133,7 +143,8 @@ def place_task(result: Result, index: int, task: int, time_ps: int) -> PlacedTas
     """The repeat that is running at a time; otherwise the first."""
     scheduled = result.run.timeline[index]
     recording = result.recording(scheduled.kernel_run)
-    unfolding, row = recording.trace.unfolding, recording.trace.tasks[task]
+    unfolding = recording.trace.unfolding
+    row = recording.trace.tasks[task]
     now_ps = int(unfolding.simulated_ps(np.array([time_ps - scheduled.start_ps]))[0])
     if not (scheduled.start_ps <= time_ps < scheduled.end_ps and row["start_ps"] <= now_ps <= row["end_ps"]):
         now_ps = int(row["start_ps"])
@@ -145,7 +156,8 @@ def dependencies(result: Result, placed: PlacedTask) -> tuple[list[PlacedTask], 
     """The task that it last waited for, if any, and the first of those that last waited for it."""
     recording = result.recording(result.run.timeline[placed.operator_id].kernel_run)
     tasks = recording.trace.tasks
-    shift_ps, cause = placed.start_ps - int(tasks["start_ps"][placed.task]), int(tasks["waited_for"][placed.task])
+    shift_ps = placed.start_ps - int(tasks["start_ps"][placed.task])
+    cause = int(tasks["waited_for"][placed.task])
     followers = np.flatnonzero(tasks["waited_for"] == placed.task)[:_MOST_FOLLOWERS].tolist()
     return (
         [_place(recording, placed.operator_id, cause, shift_ps)] if cause >= 0 else [],
@@ -160,7 +172,8 @@ def critical_slices(result: Result, placed: PlacedTask, from_ps: int, to_ps: int
     """
     scheduled = result.run.timeline[placed.operator_id]
     recording = result.recording(scheduled.kernel_run)
-    trace, is_critical = recording.trace, np.zeros(len(recording.trace.tasks), bool)
+    trace = recording.trace
+    is_critical = np.zeros(len(recording.trace.tasks), bool)
     is_critical[critical_tasks(recording, placed.task)] = True
     spans = trace.spans.take(np.flatnonzero(is_critical[trace.spans["task"]]))
     spans = spans[np.argsort(spans["start_ps"] - spans["end_ps"], kind="stable")]
@@ -172,8 +185,10 @@ def critical_slices(result: Result, placed: PlacedTask, from_ps: int, to_ps: int
 
 
 def resource_name(machine: Machine, resource: int) -> str:
-    nodes, chip = machine.floorplan.nodes, machine.chip
-    unit, node = Unit(machine.resources["unit"][resource]), nodes[machine.resources["node"][resource]].name
+    nodes = machine.floorplan.nodes
+    chip = machine.chip
+    unit = Unit(machine.resources["unit"][resource])
+    node = nodes[machine.resources["node"][resource]].name
     if resource == machine.launcher:
         return "Kernel launches"
     if unit <= Unit.CONTROL:
@@ -183,7 +198,8 @@ def resource_name(machine: Machine, resource: int) -> str:
         levels, way = (machine.uplinks, "out") if unit is Unit.LINK_OUT else (machine.downlinks, "in")
         return f"{node} {way}" if wires else f"{uplink_titles(chip)[levels.index(resource)]} {way}"
     if unit is Unit.NOC:
-        source, target = nodes[wires[0].source].name, nodes[wires[0].target].name
+        source = nodes[wires[0].source].name
+        target = nodes[wires[0].target].name
         return f"{source} → {target.removeprefix(re.split('[0-9]', source)[0]) or target}"
     if unit in (Unit.SRAM, Unit.HOST):
         ways = {(True, True): "copies", (True, False): "out", (False, True): "in"}
@@ -205,11 +221,9 @@ def task_title(result: Result, operator_id: int, task: int) -> str:
 def task_facts(result: Result, placed: PlacedTask) -> list[tuple[str, str]]:
     kernel_run = result.run.timeline[placed.operator_id].kernel_run
     trace = result.recording(kernel_run).trace
-    row, step, length_ps = (
-        trace.tasks[placed.task],
-        trace.task_instructions[placed.task],
-        placed.end_ps - placed.start_ps,
-    )
+    row = trace.tasks[placed.task]
+    step = trace.task_instructions[placed.task]
+    length_ps = placed.end_ps - placed.start_ps
     facts = [("takes", format_time(length_ps)), ("from", format_time(placed.start_ps, 6))]
     if step["op"] == Op.MOVE:
         facts.append(("carries", f"{format_bytes(int(row['amount']))} over {len(placed.spans):,} hops"))

@@ -50,7 +50,10 @@ def _blocks(recording: Recording) -> Blocks:
 
 class TileRecord:
     def __init__(self, recording: Recording, node: int) -> None:
-        self.recording, self.trace, self.machine, self.node = recording, recording.trace, recording.machine, node
+        self.recording = recording
+        self.trace = recording.trace
+        self.machine = recording.machine
+        self.node = node
         self._place = int((self.machine.tiles == node).argmax())
         self._unit_task = cached_method(self._find_unit_task, 4)
 
@@ -61,7 +64,8 @@ class TileRecord:
 
     def buffers(self, now_ps: int) -> list[Buffer]:
         own, fills = self._fills
-        fills, flows = fills[fills["time_ps"] <= now_ps], self.recording.kernel_run.flows
+        fills = fills[fills["time_ps"] <= now_ps]
+        flows = self.recording.kernel_run.flows
         held = np.bincount(np.searchsorted(own, fills["semaphore"]), fills["change_bytes"], len(own))
         return [
             Buffer(flows[row["flow"]], int(row["initial"]), int(held_bytes))
@@ -71,12 +75,15 @@ class TileRecord:
     @cached_property
     def _commands(self) -> tuple[Rows, Rows]:
         """When each turn's commands take a place in the queue, and when the first unit has carried them out."""
-        steps, tasks = self.trace.program.instructions, self.trace.tasks
-        computes, control = steps["op"] == Op.COMPUTE, self.machine.units[Unit.CONTROL][self._place]
+        steps = self.trace.program.instructions
+        tasks = self.trace.tasks
+        computes = steps["op"] == Op.COMPUTE
+        control = self.machine.units[Unit.CONTROL][self._place]
         for issue in np.flatnonzero(computes & (steps["target"] == control))[:1]:
             frees = (steps["op"] == Op.RELEASE) & (steps["target"] == steps["target"][issue - 1])
             is_first_step = computes & np.isin(steps["actor"], steps["actor"][frees])
-            issued, done = tasks[tasks["instruction"] == issue], tasks[is_first_step[tasks["instruction"]]]
+            issued = tasks[tasks["instruction"] == issue]
+            done = tasks[is_first_step[tasks["instruction"]]]
             _, at_issue, at_done = np.intersect1d(issued["iteration"], done["iteration"], return_indices=True)
             return issued["start_ps"][at_issue], done["end_ps"][at_done]
         return np.zeros(0), np.zeros(0)
@@ -99,18 +106,23 @@ class TileRecord:
         return self._unit_task(min(int(np.searchsorted(spans["end_ps"], now_ps, side="right")), len(spans) - 1))
 
     def _find_unit_task(self, index: int) -> UnitTask:
-        span, blocks, trace = self._unit_spans[index], _blocks(self.recording), self.trace
-        task, steps = trace.tasks[span["task"]], trace.program.instructions
+        span = self._unit_spans[index]
+        blocks = _blocks(self.recording)
+        trace = self.trace
+        task = trace.tasks[span["task"]]
+        steps = trace.program.instructions
         # A tile has an actor for each product, in their order.
         actors = np.unique(steps["actor"][(steps["op"] == Op.COMPUTE) & (steps["target"] == span["resource"])])
         product = blocks.kernel.products[int(np.searchsorted(actors, steps["actor"][task["instruction"]]))]
         seat = np.searchsorted(free_tiles(self.machine, self.recording.kernel_run.request.overlapped), self._place)
-        variant, chip = trace.iterations["last"][task["iteration"]], self.machine.chip
+        variant = trace.iterations["last"][task["iteration"]]
+        chip = self.machine.chip
         timed, real = (
             tuple(int(extents[dim][seat, variant] * extents[G][seat, variant]) for dim in product.axes)
             for extents in (blocks.timed_extents(), blocks.extents)
         )
-        is_systolic, drains = chip.matrix.structure == "systolic", bool(blocks.is_last(K)[variant])
+        is_systolic = chip.matrix.structure == "systolic"
+        drains = bool(blocks.is_last(K)[variant])
         block = BlockCycles(blocks.unit, is_systolic, timed, real, drains)
         return UnitTask(block, int(span["start_ps"]), int(span["end_ps"]), int(span["task"]))
 
@@ -118,7 +130,8 @@ class TileRecord:
         """How far it is to the unit's next or previous cycle of work; 0 if the stage has none."""
         if not (task := self.unit_task(now_ps)):
             return 0
-        cycle, last = task.cycle_at(now_ps), task.block.cycles - 1
+        cycle = task.cycle_at(now_ps)
+        last = task.block.cycles - 1
         wanted = max(cycle + 1, 0) if direction > 0 else min(cycle - 1, last)
         if 0 <= wanted <= last:
             return task.middle_ps(wanted) - now_ps

@@ -59,7 +59,8 @@ class BlockMap:
 
     def __init__(self, machine: Machine, kernel_run: KernelRun, most_cells: tuple[int, int, int]) -> None:
         assert kernel_run.tiling and isinstance(kernel_run.work, Kernel)
-        self.kernel, self.tiling = kernel_run.work, kernel_run.tiling
+        self.kernel = kernel_run.work
+        self.tiling = kernel_run.tiling
         self.blocks = blocks = Blocks(machine.chip, self.kernel, self.tiling)
         seats = free_tiles(machine, kernel_run.request.overlapped)[: blocks.count]
         self.nodes = worker_nodes(machine, self.kernel)[seats].reshape(self.tiling.splits)
@@ -73,7 +74,8 @@ class BlockMap:
             np.minimum(np.arange(0, count + (each := -(-count // most)), each), count)
             for count, most in zip(self.counts, (1, *most_cells), strict=True)
         ]
-        order, counts = self.tiling.order, blocks.loop_counts
+        order = self.tiling.order
+        counts = blocks.loop_counts
         self._strides = {dim: math.prod(counts[at + 1 :]) for at, dim in enumerate(order)}
 
     def shape(self, matrix: str) -> tuple[int, int]:
@@ -89,7 +91,8 @@ class BlockMap:
         return tensor.name, tensor.kind
 
     def elements(self, dim: int, cell: int) -> range:
-        split, size = self.tiling.splits[dim], self.tiling.blocks[dim]
+        split = self.tiling.splits[dim]
+        size = self.tiling.blocks[dim]
         full = (self.blocks.iterations[dim] - 1) * split
         first, end = (
             block * size if block <= full else full * size + int(self._last_ends[dim][block - full - 1])
@@ -99,7 +102,8 @@ class BlockMap:
 
     def _holders(self, dim: int) -> Rows:
         """By cell and by place along the split."""
-        edges, split = self.edges[dim], self.tiling.splits[dim]
+        edges = self.edges[dim]
+        split = self.tiling.splits[dim]
         return (np.arange(split) - edges[:-1, None]) % split < np.diff(edges)[:, None]
 
     @staticmethod
@@ -122,12 +126,15 @@ class BlockMap:
         return next(iter(np.nonzero(np.isin(self.nodes, nodes))[G].tolist()), None)
 
     def progress(self, instant: Instant) -> Progress:
-        trace, count, now_ps = instant.recording.trace, self.blocks.count, instant.simulated_ps
+        trace = instant.recording.trace
+        count = self.blocks.count
+        now_ps = instant.simulated_ps
         if (indices := instant.loop_indices) is None:
             return Progress(
                 np.full(self.nodes.shape, math.prod(self.blocks.iterations)), np.zeros(self.nodes.shape, bool)
             )
-        slowest, lead = trace.unfolding.iteration_at(instant.local_ps)[0], trace.program.lead
+        slowest = trace.unfolding.iteration_at(instant.local_ps)[0]
+        lead = trace.program.lead
         tasks = instant.recording.main_tasks
         tasks = tasks[(tasks["end_ps"] > now_ps) & (tasks["iteration"] <= slowest + lead)]
         actors = trace.program.instructions["actor"][tasks["instruction"]]
@@ -147,7 +154,9 @@ class BlockMap:
     def states(self, matrix: str, progress: Progress, group: int) -> Rows:
         """A cell of several blocks is in flight if any is, and otherwise as far on as its last."""
         down, across = AXES[matrix]
-        other, splits, iterations = M + N + K - down - across, self.tiling.splits, self.blocks.iterations
+        other = M + N + K - down - across
+        splits = self.tiling.splits
+        iterations = self.blocks.iterations
         iteration = (
             self._facing(progress.iteration[group], matrix) - self.group_iteration(progress, group) * self._strides[G]
         )

@@ -10,7 +10,9 @@ from explorer.analysis.trace.tasks import SLICE, PlacedTask, critical_slices, pi
 from explorer.engine.records import Rows
 from explorer.hardware.machine import Machine, Unit
 
-_MOST_TILE_ROWS, _HOT_LINKS, _BINS_A_SLICE = 64, 48, 3
+_MOST_TILE_ROWS = 64
+_HOT_LINKS = 48
+_BINS_A_SLICE = 3
 GROUPS = dict.fromkeys((Unit.MATRIX, Unit.VECTOR, Unit.LAYOUT, Unit.CONTROL, Unit.REDUCE), "tiles") | {
     Unit.SRAM: "sram",
     Unit.NOC: "noc",
@@ -59,16 +61,19 @@ def link_track_title(result: Result) -> str:
 def _folded_values(result: Result, edges_ps: Rows, even_ps: int) -> dict[str, Rows]:
     machine = result.run.machine
     by_tile = tile_rows(machine)
-    count, rows = int(by_tile[-1]) + 1, np.full(len(machine.resources), -1)
+    count = int(by_tile[-1]) + 1
+    rows = np.full(len(machine.resources), -1)
     rows[machine.units[Unit.MATRIX]] = by_tile
     rows[machine.units[Unit.VECTOR]] = count + by_tile * (machine.vector_nodes is machine.tiles)
-    first, means = rows.max() + 1, {"dram": Unit.DRAM, "link": Unit.LINK_OUT, "host": Unit.HOST}
+    first = rows.max() + 1
+    means = {"dram": Unit.DRAM, "link": Unit.LINK_OUT, "host": Unit.HOST}
     for at, unit in enumerate(means.values()):
         rows[machine.of_unit(unit)] = first + at
     rows[machine.units[Unit.CONTROL]] = first + 3
     levels = first + 4 + np.arange(len(machine.uplinks))
     rows[machine.uplinks] = levels
-    hot_links, first_hot = result.hottest_links[-_HOT_LINKS:], first + 4 + len(levels)
+    hot_links = result.hottest_links[-_HOT_LINKS:]
+    first_hot = first + 4 + len(levels)
     rows[hot_links] = first_hot + np.arange(len(hot_links))
     shares = np.minimum(curves.busy_shares(result, rows, edges_ps, even_ps), 1)
     return (
@@ -98,8 +103,11 @@ def measure(
     earlier: Measured | None = None,
 ) -> Measured:
     """The folded tracks are taken from an earlier view of the same stages, as when one layer repeats another."""
-    from_ps, to_ps, even_ps = int(edges_ps[0]), int(edges_ps[-1]), curves.too_short_to_see_ps(edges_ps)
-    slices, shares = {}, {}
+    from_ps = int(edges_ps[0])
+    to_ps = int(edges_ps[-1])
+    even_ps = curves.too_short_to_see_ps(edges_ps)
+    slices = {}
+    shares = {}
     if resources and (pieces := pieces_of(result, from_ps, to_ps)) is not None:
         found = slices_of(result, np.array(resources), pieces)
         for resource in resources:

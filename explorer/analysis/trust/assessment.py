@@ -39,7 +39,8 @@ def _factors(chip: Chip, end: int, doubted: tuple[str, ...]) -> dict[str, float]
 
 def _varied_share(result: Result, kernel_run: KernelRun, factors: dict[str, float]) -> float:
     """Of a stage's time: the busiest resource, the rest as latency, and no less than the power cap allows."""
-    chip, busy = result.run.chip, result.totals[kernel_run].busy
+    chip = result.run.chip
+    busy = result.totals[kernel_run].busy
     rest = max(1 - max(busy.values()), 0) * factors["latency"]
     busiest = max(
         share * factors[kind] * (kernel_run.clock_share if kind == "matrix" else 1) for kind, share in busy.items()
@@ -51,7 +52,8 @@ def _varied_share(result: Result, kernel_run: KernelRun, factors: dict[str, floa
 
 
 def _varied_range(result: Result, doubted: tuple[str, ...]) -> tuple[float, float]:
-    run, weights = result.run, dict.fromkeys(result.totals, 0.0)
+    run = result.run
+    weights = dict.fromkeys(result.totals, 0.0)
     for scheduled in run.timeline:
         weights[scheduled.kernel_run] += scheduled.kernel_run.duration_ps * times_run(run, scheduled)
     low, high = (
@@ -103,7 +105,8 @@ def _words(chip: Chip, evidence: Evidence, is_changed: bool, span: str) -> str:
 
 
 def assess(result: Result) -> dict[str, Any]:
-    run, evidence = result.run, find_evidence(result.run)
+    run = result.run
+    evidence = find_evidence(result.run)
     is_changed = any(entry["fingerprint"] != run.chip.fingerprint for entry in evidence.entries)
     low_s, high_s = (share * run.latency_s for share in _range(result, evidence, is_changed))
     text = _words(run.chip, evidence, is_changed, f"{format_seconds(low_s)} to {format_seconds(high_s)}")

@@ -59,7 +59,8 @@ def parts_of(run: Run) -> list[Piece]:
 
 
 def whole_of(run: Run) -> Piece:
-    work, parts = kind_of_work(run), parts_of(run)
+    work = kind_of_work(run)
+    parts = parts_of(run)
     traits = _traits_of_the_run(run).union(*(part.traits for part in parts))
     if isinstance(run.model, SingleOperator):
         sizes = next((dict(part.sizes) for part in parts if part.work == work), {})
@@ -105,7 +106,8 @@ def _model_sizes(run: Run) -> dict[str, int]:
 
 
 def _traits_of_the_run(run: Run) -> frozenset[str]:
-    options, layers = run.options, run.partition.layers
+    options = run.options
+    layers = run.partition.layers
     is_single = isinstance(run.model, SingleOperator)
     holds = {
         "training": run.sizes.phase == "train",
@@ -178,7 +180,8 @@ def _attention(operator: Attention, formats: Formats) -> Piece:
 
 def _collective(operator: Collective, formats: Formats) -> Piece:
     """The links move bytes, so formats of one width count as one."""
-    source, result = operator.inputs[0], operator.outputs[0]
+    source = operator.inputs[0]
+    result = operator.outputs[0]
     traits = {f"{formats.scheme(source).bits:g}-bit {operator.pattern.replace('_', '-')}"}
     if operator.feeds_next:
         traits.add("a product beside a collective")

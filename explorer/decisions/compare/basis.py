@@ -45,7 +45,9 @@ def _waited_s(figures: dict[str, Any]) -> float:
 
 def settle(comparison: Comparison, runs: Runs, report: Callable[[float], None]) -> tuple[list[Footing], str]:
     """Each side's final options, and the basis in words. A side that cannot run stays as it was given."""
-    sides, basis, running = comparison.sides, BASES[comparison.basis], []
+    sides = comparison.sides
+    basis = BASES[comparison.basis]
+    running = []
     footings = [Footing(side.options) for side in sides]
     steps = len(sides) * (2 if basis.measure or comparison.basis == "latency" else 1)
     for at, side in enumerate(sides):
@@ -83,8 +85,10 @@ def _measure(system: System, side: Side, basis: Basis) -> float:
 
 
 def _fill_budget(side: Side, runs: Runs, basis: Basis, budget: float) -> Footing:
-    options, run = side.options, runs.result(side.options).run
-    chips, own = run.plan.chips, _measure(run.system, side, basis)
+    options = side.options
+    run = runs.result(side.options).run
+    chips = run.plan.chips
+    own = _measure(run.system, side, basis)
     most = min(run.chip.most_chips, MOST_CHIPS) // chips
     times = max(min(int(budget / own * (1 + 1e-9)), most), 1) if own else 1
     # A larger system may need switches that the small one does without.
@@ -96,7 +100,8 @@ def _fill_budget(side: Side, runs: Runs, basis: Basis, budget: float) -> Footing
             options, chips=chips * times, batch=options.batch * times, dp=options.dp and options.dp * times
         )
         try:
-            options, own = larger, _measure(runs.result(larger).run.system, side, basis)
+            options = larger
+            own = _measure(runs.result(larger).run.system, side, basis)
         except InputError as error:
             note = f"stays on {chips:,} chips ({error}) and "
     if own < 0.9 * budget:
@@ -118,12 +123,16 @@ def _largest_batch(given: Options, runs: Runs, limit_s: float) -> Footing:
             return math.inf
         return _waited_s(totals) if totals.get("running_requests", batch) == batch else math.inf
 
-    good, bad, batch, is_full = 0, 0, given.batch, False
+    good = 0
+    bad = 0
+    batch = given.batch
+    is_full = False
     while True:
         if (taken_s := time_s(batch)) <= limit_s:
             good = batch
         else:
-            bad, is_full = batch, taken_s == math.inf
+            bad = batch
+            is_full = taken_s == math.inf
         if good >= _LARGEST_BATCH or 0 < bad <= max(good + 1, good * _BATCH_STEP):
             break
         if not bad:

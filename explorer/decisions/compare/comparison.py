@@ -53,7 +53,8 @@ def _needs(result: Result, capacity_bytes: int) -> dict[str, float]:
 
 def _entry(side: Side, footing: Footing, runs: Runs) -> tuple[Result | None, dict[str, Any]]:
     try:
-        result, summary = runs.result(footing.options), runs.summary(footing.options)
+        result = runs.result(footing.options)
+        summary = runs.summary(footing.options)
     except InputError as error:
         return None, {"error": str(error), "conditions": [one.text for one in changed_options(footing.options)]}
     run = result.run
@@ -70,7 +71,8 @@ def compare(
     comparison: Comparison, runs: Runs | None = None, report: Callable[[float], None] = lambda _: None
 ) -> Compared:
     """A chip or a model that cannot be read is bad input. A side that cannot run is a finding."""
-    runs, sides = runs or Runs(), comparison.sides
+    runs = runs or Runs()
+    sides = comparison.sides
     names = [load_chip(side.options.chip, side.options.settings).name for side in sides]
     readings = dict.fromkeys((side.options.model, side.options.dims, side.options.family) for side in sides)
     models = {reading: load_model(*reading) for reading in readings}
@@ -78,8 +80,11 @@ def compare(
         model = models[options.model, options.dims, options.family]
         check_whole(model.name, model.uncosted, options.remainder)
     footings, basis_text = settle(comparison, runs, report)
-    labels, varied = _labels(names), _varied([footing.options for footing in footings])
-    results, entries, contenders = [], [], []
+    labels = _labels(names)
+    varied = _varied([footing.options for footing in footings])
+    results = []
+    entries = []
+    contenders = []
     for at, (side, footing) in enumerate(zip(sides, footings, strict=True)):
         result, entry = _entry(side, footing, runs)
         results.append(result)

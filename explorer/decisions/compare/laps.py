@@ -48,9 +48,11 @@ class Lap(NamedTuple):
 
 def _whole_run(run: Run) -> Leg:
     """A sampled step of serving lasts as long as all those that it stands for."""
-    cursors_ps, clocks_ps = [0], [0.0]
+    cursors_ps = [0]
+    clocks_ps = [0.0]
     for sample, segments in groupby(run.pipeline.segments, key=lambda segment: segment.sample):
-        last, (from_ps, to_ps) = list(segments)[-1], run.pipeline.spans_ps[sample]
+        last = list(segments)[-1]
+        from_ps, to_ps = run.pipeline.spans_ps[sample]
         cursors_ps.append(last.end_ps)
         clocks_ps.append(clocks_ps[-1] + (to_ps - from_ps) * float(repeats(run, run.timeline[last.operator_ids[0]])))
     return Leg(tuple(cursors_ps), tuple(one / (clocks_ps[-1] or 1) * run.latency_s * 1e12 for one in clocks_ps))
@@ -62,7 +64,8 @@ def race(results: Sequence[Result | None]) -> Lap:
 
 
 def laps_by_layer(results: Sequence[Result | None], names: Sequence[str]) -> list[Lap]:
-    sides, laps = [layer_times(result) if result else {} for result in results], []
+    sides = [layer_times(result) if result else {} for result in results]
+    laps = []
     for name in names:
         spans = [side[name].span_ps if name in side else None for side in sides]
         if any(spans):

@@ -24,7 +24,8 @@ class LayerTime(NamedTuple):
 
 def layer_times(result: Result) -> dict[str, LayerTime]:
     """Along the path of one token or step, so they add up to the latency though stages work side by side."""
-    run, layers = result.run, dict[str, LayerTime]()
+    run = result.run
+    layers = dict[str, LayerTime]()
     for at, layer in enumerate(run.partition.layers):
         if not run.layer_operator_ids[at]:
             continue
@@ -86,7 +87,8 @@ def _difference(name: str, results: Mapping[int, Result], causes: Mapping[int, M
 
 def layer_differences(results: Sequence[Result | None]) -> list[dict[str, Any]]:
     running = {at: result for at, result in enumerate(results) if result}
-    sides, rows = {at: layer_times(result) for at, result in running.items()}, []
+    sides = {at: layer_times(result) for at, result in running.items()}
+    rows = []
     for name in sorted(merged_order(list(sides.values())), key=lambda layer: layer == WAITING):
         row = _difference(
             name, running, {at: side[name].by_cause_s if name in side else {} for at, side in sides.items()}
@@ -127,7 +129,8 @@ def fold_repeats(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """Neighbours that differ only in their number, and have one cause, become one row of their sums."""
     folded = []
     for name, members in numbered_alike((row["name"], (row["cause"], row["slowest"]), row) for row in rows):
-        first, columns = members[0], zip(*(member["durations_s"] for member in members), strict=True)
+        first = members[0]
+        columns = zip(*(member["durations_s"] for member in members), strict=True)
         sums = [None if column[0] is None else sum(column) for column in columns]
         difference_s = sum(member["difference_s"] for member in members)
         folded.append(first | {"name": name, "durations_s": sums, "difference_s": difference_s})

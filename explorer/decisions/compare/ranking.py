@@ -62,7 +62,8 @@ def rank(contenders: Sequence[Contender], basis: str) -> dict[str, Any]:
 
 def _last_level_differently(contenders: Sequence[Contender]) -> bool:
     """By more than follows from each side's arithmetic."""
-    stored, beyond_arithmetic = set(), set()
+    stored = set()
+    beyond_arithmetic = set()
     for one in contenders:
         names = tuple(one.run["formats"][tensors] for tensors in ("weight", "activation", "kv"))
         stored.add(names)
@@ -72,7 +73,8 @@ def _last_level_differently(contenders: Sequence[Contender]) -> bool:
 
 def unlike(contenders: Sequence[Contender]) -> list[str]:
     """What differs between the sides besides the hardware."""
-    notes, dtypes = [], dict.fromkeys(one.run["dtype"] for one in contenders)
+    notes = []
+    dtypes = dict.fromkeys(one.run["dtype"] for one in contenders)
     for one in contenders:
         if lacking := [dtype.upper() for dtype in dtypes if dtype not in one.result.run.chip.dtypes]:
             notes.append(f"{one.label} has no {' or '.join(lacking)}, and runs {one.run['dtype'].upper()}.")

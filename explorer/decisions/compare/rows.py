@@ -23,9 +23,12 @@ _TENSORS = {"weight": "weights", "activation": "activations", "kv": "the cache"}
 
 
 def _run_facts(run: Run, stored: Sequence[str]) -> Facts:
-    cost, needs, trust = run["cost"], run["needs"], run["trust"]
+    cost = run["cost"]
+    needs = run["needs"]
+    trust = run["trust"]
     unit = cost["unit"]
-    rate, rates = run[f"{unit}s_per_s"], f"{unit.capitalize()}s/s"
+    rate = run[f"{unit}s_per_s"]
+    rates = f"{unit.capitalize()}s/s"
 
     def given(name: str, value: float | None, form: Callable[[float], str]) -> Facts:
         return [(name, form(value))] if value else []

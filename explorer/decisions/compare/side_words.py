@@ -18,7 +18,8 @@ _NEXT_KEY = re.compile(r",(?=\s*[A-Za-z-][\w.\-]*\s*=)")  # other commas belong 
 
 def with_words(side: Side, words: str) -> Side:
     """Each word sets a run's option, a price or a chip's figure. `auto` gives an option back to the search."""
-    options, prices = side.options, dict(side.prices)
+    options = side.options
+    prices = dict(side.prices)
     for word in filter(None, (word.strip() for word in _NEXT_KEY.split(words.strip(", ")))):
         key, equals, text = (part.strip() for part in word.partition("="))
         key = key.lower().removeprefix("--")
@@ -48,5 +49,6 @@ def with_words(side: Side, words: str) -> Side:
 def read_side(text: str, common: Side) -> Side:
     chip, at, words = text.rpartition("@")
     if not at or ("=" not in words and Path(text).is_file()):
-        chip, words = text, ""
+        chip = text
+        words = ""
     return with_words(replace(common, options=replace(common.options, chip=chip)), words)

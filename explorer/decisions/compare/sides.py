@@ -42,7 +42,8 @@ class Runs:
         self._earlier = dict(known._results) if known else {}
 
     def add(self, result: Result, summary: Mapping[str, Any]) -> None:
-        self._results[result.run.options], self._summaries[result.run.options] = result, dict(summary)
+        self._results[result.run.options] = result
+        self._summaries[result.run.options] = dict(summary)
 
     def result(self, options: Options) -> Result:
         if options not in self._results:

@@ -27,7 +27,8 @@ class Item(NamedTuple):
 
 def itemise(system: System, changes: Prices) -> list[Item]:
     """A host that has room for more chips is shared with other work, unless the number of hosts is pinned."""
-    chip, chips = system.chip, system.chips
+    chip = system.chip
+    chips = system.chips
     price = dict.fromkeys(PRICES, 0.0) | {name: one.value for name, one in quote(chip, changes).items()}
     hosts = system.hosts if chip.host.count is not None or not system.hosts else chips / chip.host.chips
     is_switch = system.nodes["kind"] == NodeKind.SWITCH
@@ -49,10 +50,15 @@ def unit_of(summary: Mapping[str, Any]) -> str:
 
 def cost_of(system: System, summary: Mapping[str, Any], changes: Prices) -> dict[str, Any]:
     """The `cost` of `run --json`."""
-    quotes, items, unit = quote(system.chip, changes), itemise(system, changes), unit_of(summary)
-    used, with_cooling = quotes["utilisation"].value / 100, 1 + quotes["cooling"].value / 100
-    purchase_usd, others_w = sum(item.purchase_usd for item in items), sum(item.rated_power_w for item in items[1:])
-    power_w, idle_w = summary["avg_power_w"] + others_w, system.chips * system.chip.energy.static_w + others_w
+    quotes = quote(system.chip, changes)
+    items = itemise(system, changes)
+    unit = unit_of(summary)
+    used = quotes["utilisation"].value / 100
+    with_cooling = 1 + quotes["cooling"].value / 100
+    purchase_usd = sum(item.purchase_usd for item in items)
+    others_w = sum(item.rated_power_w for item in items[1:])
+    power_w = summary["avg_power_w"] + others_w
+    idle_w = system.chips * system.chip.energy.static_w + others_w
     capital = purchase_usd / (quotes["lifetime"].value * _HOURS_A_YEAR)
     electricity = (used * power_w + (1 - used) * idle_w) * with_cooling / 1000 * quotes["electricity"].value
     return {

@@ -44,7 +44,8 @@ def read_price(name: str, raw: object, source: str = "") -> float:
     if name not in PRICES:
         remedy = suggestion(name, PRICES) or f"Use {', '.join(PRICES)}."
         raise InputError("there is no such price", remedy, source=source, key=f"price.{name}")
-    price, text = PRICES[name], str(raw).strip().removesuffix(PRICES[name].unit).removeprefix("$").strip()
+    price = PRICES[name]
+    text = str(raw).strip().removesuffix(PRICES[name].unit).removeprefix("$").strip()
     try:
         # Nobody prices a chip to a thousandth of a dollar, so 25,000 has one reading.
         if price.lowest <= (value := parse_number(text, is_whole=price.highest >= 1e6)) <= price.highest:

@@ -100,9 +100,12 @@ def _expand(key: str, text: str) -> list[str]:
     if key in ("chip", "model") or not (found := _RANGE.fullmatch(text)):
         return [text]
     first, last, how, by = (part.strip() for part in found.groups(""))
-    low, high, kind = _number(key, first), _number(key, last), _kind(key)
+    low = _number(key, first)
+    high = _number(key, last)
+    kind = _kind(key)
     unit = re.sub(r"^[\d.]+(e[-+]?\d+)?\s*", "", first if low else last) * isinstance(kind, Quantity)
-    scale, multiplies = _number(key, f"1{unit}"), how not in ("", "+")
+    scale = _number(key, f"1{unit}")
+    multiplies = how not in ("", "+")
     step = Number(0, 1e12, whole=False).read(by, None) if multiplies else _number(key, by) if by else scale
     if high < low or (step <= 1 or low <= 0 if multiplies else step <= 0):
         raise ValueError(f"{text} does not rise to its end; write it like 1..256:x2 or 8..64:8")
@@ -131,7 +134,8 @@ def _check(key: str, text: str) -> None:
 
 def _split(text: str) -> list[str]:
     """At the commas outside brackets."""
-    values, depth = [""], 0
+    values = [""]
+    depth = 0
     for letter in text:
         depth += (letter in "[{") - (letter in "]}")
         if letter == "," and not depth:

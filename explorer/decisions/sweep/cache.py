@@ -54,7 +54,8 @@ def product_version() -> str:
 
 class PointCache:
     def __init__(self) -> None:
-        self.folder, self.version = unpacked_folder().with_name("points"), product_version()
+        self.folder = unpacked_folder().with_name("points")
+        self.version = product_version()
         self.failure = ""  # why points could not be kept
         self._room_bytes = 0  # that may be written before the next trim
 

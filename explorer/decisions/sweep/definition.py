@@ -82,7 +82,8 @@ class Sweep:
 
     def curves(self, points: Sequence[Point]) -> dict[str, list[Point]]:
         """The points that differ only along one axis, in its order, by what they have in common."""
-        along, curves = self.along, dict[str, list[Point]]()
+        along = self.along
+        curves = dict[str, list[Point]]()
         order = self.axes[along].numbers or range(len(self.axes[along].values))
         for point in points:
             curves.setdefault(self.describe(point.place, along), []).append(point)

@@ -82,7 +82,8 @@ def describe_parameters(counts: dict[str, Any]) -> str:
 
 def measure(result: Result, summary: dict[str, Any]) -> tuple[dict[str, float], dict[str, str]]:
     """The figures and the words of a sweep's point."""
-    run, rate = result.run, rate_key(summary)
+    run = result.run
+    rate = rate_key(summary)
     counts = count_model(run.model, run.sizes)
     known = counts | summary | summary["memory"] | summary["cost"]
     known[f"{rate}_per_chip"] = summary[rate] / summary["chips"]

@@ -113,13 +113,16 @@ def pick_best(sweep: Sweep, points: Sequence[Point]) -> list[Pick]:
 
 def refined(sweep: Sweep, picks: Sequence[Pick]) -> Sweep | None:
     """With more batches between each best one and the next; None if there are none."""
-    along, axis = sweep.along, sweep.axes[sweep.along]
+    along = sweep.along
+    axis = sweep.axes[sweep.along]
     if axis.key != "batch":
         return None
-    tried, batches = {axis.value(at) for at in range(len(axis.values))}, set[int]()
+    tried = {axis.value(at) for at in range(len(axis.values))}
+    batches = set[int]()
     for best, beyond, _ in picks:
         if best and beyond:
-            low, high = axis.value(best.place[along]), axis.value(beyond.place[along])
+            low = axis.value(best.place[along])
+            high = axis.value(beyond.place[along])
             batches.update(range(low, high, max(-((low - high) // _REFINING_STEPS), 1)))
     if not batches - tried:
         return None
@@ -145,7 +148,8 @@ def settle_look(sweep: Sweep, points: Sequence[Point], look: Look) -> Look:
     """Fill in what was not chosen, or does not apply to these points."""
     figures = next((point.figures for point in points if not point.error), {})
     usual = "Serving curve" if sweep.latency_limit_s else "Lines"
-    chart, rate = look.chart or usual, rate_key(figures)
+    chart = look.chart or usual
+    rate = rate_key(figures)
     if chart == "Serving curve":
         against = "tokens_per_s_per_user" if "tokens_per_s_per_user" in figures else "latency_s"
         return Look(chart, f"{rate}_per_chip", against)

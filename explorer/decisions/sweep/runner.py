@@ -36,7 +36,8 @@ class _Entry:
 
 def check_inputs(sweep: Sweep) -> None:
     """What is wrong with every point is bad input, not a result."""
-    options, keys = sweep.options, {axis.key for axis in sweep.axes}
+    options = sweep.options
+    keys = {axis.key for axis in sweep.axes}
     if "chip" not in keys:
         try:
             load_chip(options.chip, options.settings)
@@ -52,7 +53,8 @@ class Runner:
     def __init__(self, workers: int | None = None, scheduler: str | None = None, prices: Prices | None = None) -> None:
         self.simulated = self.reused = self._lost = 0
         self.cache = PointCache()
-        self._workers, self._scheduler = workers, scheduler
+        self._workers = workers
+        self._scheduler = scheduler
         self._prices = dict(prices or {})
         self._packed: dict[tuple[str, str], tuple[Task, str]] = {}
         self._unfetched: dict[str, str] = {}  # why not; a silent Hub is waited for once, not at every point
@@ -87,7 +89,8 @@ class Runner:
 
     def _take(self, entry: _Entry, answer: Answer | None) -> None:
         if answer:
-            entry.outcome, self.simulated = answer.outcome, self.simulated + 1
+            entry.outcome = answer.outcome
+            self.simulated = self.simulated + 1
             if answer.is_repeatable and answer.version == self.cache.version:
                 self.cache.write(entry.key, answer.outcome.to_bytes())
         elif entry.is_suspect:
@@ -103,7 +106,9 @@ class Runner:
         self, points: Iterable[Options], cancellation: Cancellation | None = None
     ) -> Generator[Outcome, None, None]:
         pool = DaskPool(self._scheduler, self._workers) if self._scheduler else LocalPool(self._workers)
-        entries, line, running = map(self._entry, points), deque[_Entry](), dict[Future[Answer], _Entry]()
+        entries = map(self._entry, points)
+        line = deque[_Entry]()
+        running = dict[Future[Answer], _Entry]()
         try:
             while True:
                 if cancellation and cancellation.is_set:

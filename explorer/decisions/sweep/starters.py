@@ -18,9 +18,11 @@ def offered_keys(run: Run) -> list[str]:
 
 
 def usual_values(run: Run, key: str) -> str:
-    chip, chips = run.chip, run.plan.chips
+    chip = run.chip
+    chips = run.plan.chips
     if key in KEYS and key in chip.figures:
-        kind, value = KEYS[key].kind, chip.figures[key].value
+        kind = KEYS[key].kind
+        value = chip.figures[key].value
         if isinstance(kind, Quantity | Number):
             tried = (round(value * factor) if isinstance(value, int) else value * factor for factor in (0.5, 1, 2, 4))
             return ", ".join(dict.fromkeys(spell(kind, one, 4) for one in tried if kind.lowest <= one <= kind.highest))
@@ -45,10 +47,12 @@ def usual_values(run: Run, key: str) -> str:
 
 def starter(run: Run, name: str) -> list[tuple[str, str]]:
     """Keys and values. A single value holds something fixed."""
-    keys, held = ["chips", "batch"], []
+    keys = ["chips", "batch"]
+    held = []
     if name == "Serving curve":
         # With the count held, memory runs out rather than more chips being taken.
-        keys, held = ["batch", "dtype"], [("chips", str(run.plan.chips))]
+        keys = ["batch", "dtype"]
+        held = [("chips", str(run.plan.chips))]
         held += [("phase", "decode")] * (run.sizes.phase == "prefill" and "decode" in phases_of(run.model))
     elif name == "Chip design":
         keys = [f"peak.{run.formats.arithmetic}", "dram.bandwidth" if run.chip.has_dram else "tiles.sram"]

@@ -64,7 +64,8 @@ class Baselines:
 
     def wanted(self, run: Run) -> Options | None:
         """The pinned chip; else the chip without its edits; else the one that a user's file extends."""
-        options, shipped = run.options, {locate_chip(name): name for name in shipped_chips()}
+        options = run.options
+        shipped = {locate_chip(name): name for name in shipped_chips()}
         if self.pinned:
             return replace(options, chip=self.pinned.options.chip, settings=self.pinned.options.settings)
         if options.settings:
@@ -78,7 +79,8 @@ class Baselines:
 
 
 def headline_differences(baseline: Snapshot, variant: Snapshot) -> list[Difference]:
-    before, after = baseline.figures, variant.figures
+    before = baseline.figures
+    after = variant.figures
     keys = [
         time_key(after),
         rate_key(after),

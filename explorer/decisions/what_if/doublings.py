@@ -35,7 +35,8 @@ class Purchase(NamedTuple):
 
 
 def _resources(run: Run) -> dict[str, dict[str, str]]:
-    chip, (columns, rows) = run.chip, run.chip.tiles.grid
+    chip = run.chip
+    columns, rows = run.chip.tiles.grid
     keys: dict[str, Sequence[str]] = {
         "2 × MACs": [f"matrix.macs_per_cycle.{dtype}" for dtype in chip.dtypes],
         "2 × SRAM size": [
@@ -55,7 +56,8 @@ def _resources(run: Run) -> dict[str, dict[str, str]]:
 
 def list_doublings(run: Run) -> list[Doubling]:
     """The first is the chip as it is. Those that a chip cannot have are left out."""
-    original, doublings = load_chip(run.options.chip), []
+    original = load_chip(run.options.chip)
+    doublings = []
     area_m2 = estimate_silicon(original, run.chip).area_m2
     for name, edits in {"": dict[str, str](), **_resources(run)}.items():
         try:

@@ -31,7 +31,8 @@ def _lasting_copy(chip: Chip, variant: Path) -> Path:
 
 
 def save_variant(options: Options, path: Path) -> None:
-    chip, layer = load_chip(options.chip, options.settings), override_layer(options.settings)
+    chip = load_chip(options.chip, options.settings)
+    layer = override_layer(options.settings)
     if path.suffix.lower() != ".toml":
         raise InputError("a chip file cannot have this ending", "Use .toml.", source=str(path))
     if path.exists() and any(path.samefile(file) for file in chip.files):

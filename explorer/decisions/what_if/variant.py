@@ -29,10 +29,12 @@ def _value(chip: Chip, key: str) -> object:
 
 def _silicon_settings(reference: str, settings: tuple[str, ...]) -> tuple[str, ...]:
     """Not for a figure that was set by hand, or whose default already follows the change."""
-    original, variant = load_chip(reference), load_chip(reference, settings)
+    original = load_chip(reference)
+    variant = load_chip(reference, settings)
     if not (silicon := estimate_silicon(original, variant)).added_m2:
         return ()
-    values, stated = (silicon.area_m2, original.energy.static_w + silicon.static_w), set(map(setting_key, settings))
+    values = (silicon.area_m2, original.energy.static_w + silicon.static_w)
+    stated = set(map(setting_key, settings))
     return tuple(
         f"{key}={spell(KEYS[key].kind, value, _DIGITS)}"
         for key, value in zip(_SILICON_KEYS, values, strict=True)
@@ -42,7 +44,8 @@ def _silicon_settings(reference: str, settings: tuple[str, ...]) -> tuple[str, .
 
 def own_settings(options: Options) -> tuple[str, ...]:
     """Without those that the rules added. They are known by being what the rules give for the settings before them."""
-    settings, added = options.settings, set[str]()
+    settings = options.settings
+    added = set[str]()
     for at, setting in enumerate(settings):
         if setting_key(setting) in _SILICON_KEYS:
             earlier = tuple(one for one in settings[:at] if one not in added)

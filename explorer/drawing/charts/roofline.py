@@ -12,17 +12,25 @@ from explorer.drawing.shapes import CENTRE, RIGHT, draw_box, draw_text, text_wid
 from explorer.simulation.kernel_runs import KernelRun
 from explorer.units.display import format_number, format_si
 
-_LEFT_PX, _TOP_PX, _BOTTOM_PX, _GUTTER_PX, _LINE_PX = 40, 16, 30, 20, 13
-_MOST_DECADES, _MOST_NAMES = 8, 8
+_LEFT_PX = 40
+_TOP_PX = 16
+_BOTTOM_PX = 30
+_GUTTER_PX = 20
+_LINE_PX = 13
+_MOST_DECADES = 8
+_MOST_NAMES = 8
 
 
 class RooflinePlot:
     """Operators that no logarithm can place lie in gutters: without traffic on the right, without FLOPs below."""
 
     def __init__(self, roofline: Roofline, box: QRectF, roof: int = 0) -> None:
-        self.roofline, self.roof, self.box = roofline, roof, box
+        self.roofline = roofline
+        self.roof = roof
+        self.box = box
         working = [point for point in roofline.points if point.flops]
-        total_ps, largest_px = sum(point.time_ps for point in roofline.points), min(box.width(), box.height()) / 17
+        total_ps = sum(point.time_ps for point in roofline.points)
+        largest_px = min(box.width(), box.height()) / 17
         self.radii_px = [max(largest_px * math.sqrt(point.time_ps / total_ps), 2.5) for point in roofline.points]
         widths = [
             (point, max(2 * radius + 4, _GUTTER_PX))
@@ -33,7 +41,8 @@ class RooflinePlot:
             (width for point, width in widths if point.flops and not point.moved_bytes[roof]), default=0
         )
         self.area = box.adjusted(_LEFT_PX, _TOP_PX, -4 - self._right_px, -_BOTTOM_PX - self._below_px)
-        ridge, peak = math.log10(roofline.ridge(roof)), math.log10(roofline.peak_flops_per_s)
+        ridge = math.log10(roofline.ridge(roof))
+        peak = math.log10(roofline.peak_flops_per_s)
         xs = [math.log10(point.intensity(roof)) for point in working if point.moved_bytes[roof]]
         innermost = math.log10(min(map(roofline.ridge, range(len(roofline.roofs)))))
         lowest = min([peak - 2, *(math.log10(point.flops_per_s) for point in working)])
@@ -44,7 +53,9 @@ class RooflinePlot:
         self._taken: list[QRectF] = []
 
     def at(self, intensity: float, flops_per_s: float) -> QPointF:
-        (left, right), (low, high), area = self._xs, self._ys, self.area
+        left, right = self._xs
+        low, high = self._ys
+        area = self.area
         return QPointF(
             area.left() + (math.log10(intensity) - left) / (right - left) * area.width(),
             area.bottom() - (math.log10(flops_per_s) - low) / (high - low) * area.height(),
@@ -84,7 +95,9 @@ class RooflinePlot:
                 painter.setPen(QPen(theme.TEXT, 1.5))
                 painter.setBrush(Qt.BrushStyle.NoBrush)
                 painter.drawEllipse(centre, radius + 2, radius + 2)
-            name, width, gap = point.kernel_run.work.name, text_width(point.kernel_run.work.name, 10), radius + 5
+            name = point.kernel_run.work.name
+            width = text_width(point.kernel_run.work.name, 10)
+            gap = radius + 5
             offsets = [
                 (gap, -6),
                 (-width / 2, gap),
@@ -118,8 +131,11 @@ class RooflinePlot:
         return self.at(1, min(intensity * self.roofline.roofs[roof].bytes_per_s, self.roofline.peak_flops_per_s)).y()
 
     def _paint_axes(self, painter: QPainter) -> None:
-        area, box, name = self.area, self.box, self.roofline.roofs[self.roof].name
-        (left, right), (low, high) = self._xs, self._ys
+        area = self.area
+        box = self.box
+        name = self.roofline.roofs[self.roof].name
+        left, right = self._xs
+        low, high = self._ys
         for power in range(math.ceil(left), math.floor(right) + 1, math.ceil(36 * (right - left) / area.width())):
             x = round(self.at(10.0**power, 1).x())
             painter.fillRect(QRectF(x, area.top(), 1, area.height()), theme.RAISED)
@@ -144,7 +160,9 @@ class RooflinePlot:
             draw_text(painter, QRectF(box.right() - 105, box.top(), 100, 13), "no traffic", theme.MUTED, 10, RIGHT)
 
     def _paint_roofs(self, painter: QPainter) -> None:
-        roofline, area, peak = self.roofline, self.area, self.roofline.peak_flops_per_s
+        roofline = self.roofline
+        area = self.area
+        peak = self.roofline.peak_flops_per_s
         ridge = self.at(roofline.ridge(self.roof), peak)
         ends = ridge, QPointF(area.right(), ridge.y())
         feet = [QPointF(area.left(), self._roof_y(roof, area.left())) for roof in range(len(roofline.roofs))]
@@ -180,7 +198,8 @@ class RooflinePlot:
 
     def _name_roof(self, painter: QPainter, roof: int) -> None:
         """Along its slope, from the foot, as much as there is room for."""
-        (name, bytes_per_s), area = self.roofline.roofs[roof], self.area
+        name, bytes_per_s = self.roofline.roofs[roof]
+        area = self.area
         top = self.at(self.roofline.ridge(roof), self.roofline.peak_flops_per_s)
         foot = self.at(max(10 ** self._xs[0], 10 ** self._ys[0] / bytes_per_s), 1).x() + 12
         slope = QLineF(QPointF(foot, self._roof_y(roof, foot)), top)

@@ -22,9 +22,11 @@ class Scatter:
     def __init__(self, rows: Sequence[dict[str, Any]], box: QRectF) -> None:
         rows = [row for row in rows if row["predicted"]]
         self.rows = [row for row in rows if row["key"][-2:] == rows[0]["key"][-2:]]
-        self.box, self.area = box, box.adjusted(62, 48, -16, -42)
+        self.box = box
+        self.area = box.adjusted(62, 48, -16, -42)
         logs = np.log10([(row["measured"], row["predicted"]) for row in self.rows] or [(1, 1)])
-        self.low, self.high = float(logs.min()) - 0.15, float(logs.max()) + 0.15
+        self.low = float(logs.min()) - 0.15
+        self.high = float(logs.max()) + 0.15
         self.points = [self._at(*pair) for pair in logs.tolist()][: len(self.rows)]
 
     def _at(self, x: float, y: float) -> QPointF:
@@ -53,11 +55,15 @@ class Scatter:
             painter.drawEllipse(point, radius, radius)
 
     def _paint_axes(self, painter: QPainter) -> None:
-        area, low, high, margin = self.area, self.low, self.high, math.log10(_BAND)
+        area = self.area
+        low = self.low
+        high = self.high
+        margin = math.log10(_BAND)
         factors = (1,) if high - low > 2 else (1, 2, 5)
         ticks = [power + math.log10(factor) for power in range(math.floor(low), math.ceil(high)) for factor in factors]
         for tick in (tick for tick in ticks if tick > low and tick < high):
-            point, text = self._at(tick, tick), format_measured(10**tick, self.rows[0]["key"])
+            point = self._at(tick, tick)
+            text = format_measured(10**tick, self.rows[0]["key"])
             painter.setPen(QPen(theme.RAISED, 1))
             painter.drawLine(QLineF(point.x(), area.top(), point.x(), area.bottom()))
             painter.drawLine(QLineF(area.left(), point.y(), area.right(), point.y()))

@@ -14,14 +14,20 @@ from explorer.drawing.charts.sweep_scales import Scale, axis_scale, figure_scale
 from explorer.drawing.shapes import CENTRE, RIGHT, draw_box, draw_label, draw_legend, draw_text, text_width
 
 _HUES = ("sram", "dram", "matrix", "link", "noc", "host", "vector", "latency")
-_REACH_PX, _MOST_LABELS, _MOST_TICKS = 10, 60, 200
+_REACH_PX = 10
+_MOST_LABELS = 60
+_MOST_TICKS = 200
 
 
 class SweepChart:
     def __init__(self, sweep: Sweep, points: Sequence[Point], look: Look, box: QRectF) -> None:
-        self.sweep, self.box, self.look = sweep, box, (look := settle_look(sweep, points, look))
-        self.curves, self.area = sweep.curves(points), box.adjusted(72, 42, -20, -40)
-        self.axis, self.metric = sweep.axes[sweep.along], METRICS[look.figure]
+        self.sweep = sweep
+        self.box = box
+        self.look = (look := settle_look(sweep, points, look))
+        self.curves = sweep.curves(points)
+        self.area = box.adjusted(72, 42, -20, -40)
+        self.axis = sweep.axes[sweep.along]
+        self.metric = METRICS[look.figure]
         self.drawn = [point for point in points if look.figure in point.figures]
         self.cells: dict[Place, QRectF] = {}
         self.marked = [pick.best for pick in pick_best(sweep, points) if pick.best]
@@ -36,7 +42,9 @@ class SweepChart:
         return QPointF(self.area.left() + across * self.area.width(), self.area.bottom() - up * self.area.height())
 
     def _lay_out_dots(self, points: Sequence[Point]) -> dict[Place, QPointF]:
-        figure, against, limit_s = self.look.figure, self.look.against, self.sweep.latency_limit_s
+        figure = self.look.figure
+        against = self.look.against
+        limit_s = self.sweep.latency_limit_s
         if self.look.chart == "Lines":
             self.xs, numbers = axis_scale(self.axis)
             xs = {point.place: numbers[point.place[self.sweep.along]] for point in points}
@@ -51,11 +59,13 @@ class SweepChart:
     def _lay_out_cells(self) -> dict[Place, QPointF]:
         names_px = min(max((text_width(name, 11) for name in self.curves), default=0) + 22, self.box.width() / 3)
         self.area.setLeft(self.box.left() + names_px)
-        count, numbers = len(self.axis.values), axis_scale(self.axis)[1]
+        count = len(self.axis.values)
+        numbers = axis_scale(self.axis)[1]
         columns = {at: rank for rank, at in enumerate(sorted(range(count), key=numbers.__getitem__))}
         ticks = [(rank + 0.5, self.axis.label(at)) for at, rank in columns.items()]
         self.xs = Scale(0, count, False, ticks, self.axis.key)
-        width, height = self.area.width() / count, self.area.height() * count / self.sweep.count
+        width = self.area.width() / count
+        height = self.area.height() * count / self.sweep.count
         for row, curve in enumerate(self.curves.values()):
             for point in curve:
                 left = self.area.left() + columns[point.place[self.sweep.along]] * width
@@ -73,7 +83,8 @@ class SweepChart:
     def paint(self, painter: QPainter, selected: Place | None = None) -> None:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.fillRect(self.box, theme.PANEL)
-        self._taken, self._lines = [], []
+        self._taken = []
+        self._lines = []
         if not self.spots:
             draw_text(painter, self.box, "No point can run." * bool(self._points), theme.MUTED, 13, CENTRE)
             return
@@ -93,9 +104,11 @@ class SweepChart:
                 painter.drawEllipse(self.spots[place], radius, radius)
 
     def _paint_axes(self, painter: QPainter) -> None:
-        area, right = self.area, self.box.left()
+        area = self.area
+        right = self.box.left()
         for value, text in self.xs.ticks[:: len(self.xs.ticks) // _MOST_TICKS + 1]:
-            x, half = self._at(self.xs.share(value), 0).x(), text_width(text, 11) / 2 + 5
+            x = self._at(self.xs.share(value), 0).x()
+            half = text_width(text, 11) / 2 + 5
             if x - half >= right:
                 painter.fillRect(QRectF(round(x), area.top(), not self.cells, area.height()), theme.RAISED)
                 right = (left := min(x - half, self.box.right() - 2 * half)) + 2 * half
@@ -104,7 +117,8 @@ class SweepChart:
             y = round(self._at(0, self.ys.share(value)).y())
             painter.fillRect(QRectF(area.left(), y, area.width(), 1), theme.RAISED)
             draw_text(painter, QRectF(area.left() - 70, y - 8, 63, 16), text, theme.MUTED, 11, RIGHT)
-        below, above = QRectF(area.left(), area.bottom() + 21, area.width(), 17), self._strip(1)
+        below = QRectF(area.left(), area.bottom() + 21, area.width(), 17)
+        above = self._strip(1)
         draw_text(painter, below, self.xs.title, theme.TEXT, 12, CENTRE)
         draw_text(painter, above, self.metric.title if self.cells else self.ys.title, theme.TEXT, 12)
 
@@ -114,7 +128,9 @@ class SweepChart:
     def _paint_limit(self, painter: QPainter) -> None:
         if not (self.limit and self.sweep.latency_limit_s):
             return
-        area, x, is_time = self.area, self._at(self.xs.share(self.limit), 0).x(), self.look.against == "latency_s"
+        area = self.area
+        x = self._at(self.xs.share(self.limit), 0).x()
+        is_time = self.look.against == "latency_s"
         beyond = QRectF(QPointF(x, area.top()), area.bottomRight() if is_time else area.bottomLeft())
         painter.fillRect(beyond.normalized(), theme.faded(theme.WARNING, 0.07))
         painter.setPen(QPen(theme.WARNING, 1, Qt.PenStyle.DashLine))
@@ -138,7 +154,8 @@ class SweepChart:
         return any(line.intersects(diagonal)[0] == meets for line in self._lines for diagonal in diagonals)
 
     def _paint_curves(self, painter: QPainter) -> None:
-        is_pareto, spots = self.look.chart == "Pareto front", self.spots
+        is_pareto = self.look.chart == "Pareto front"
+        spots = self.spots
         colours = {name: theme.BOUND[_HUES[at % len(_HUES)]] for at, name in enumerate(self.curves)}
         front = pareto_front(self.drawn, self.look.against, self.look.figure) if is_pareto else []
         painter.setPen(QPen(theme.ACCENT, 1.6))
@@ -197,7 +214,8 @@ class SweepChart:
         scale = figure_scale(values, "", self.metric.show, from_zero=False)
         for name, curve in self.curves.items():
             for point in curve:
-                cell, value = self.cells[point.place], point.figures.get(self.look.figure)
+                cell = self.cells[point.place]
+                value = point.figures.get(self.look.figure)
                 share = 0 if value is None else scale.share(value)
                 fill = theme.mix(theme.RAISED, theme.ACCENT, 0.7 * share)
                 gap = min(1, cell.height() / 8, cell.width() / 8)

@@ -44,7 +44,9 @@ def visible(boxes: Rows, view: QRectF) -> Rows:
 
 class Backdrop:
     def __init__(self, geometry: ChipGeometry, camera: Camera, view: QRectF) -> None:
-        self.geometry, self.camera, self.view = geometry, camera, view
+        self.geometry = geometry
+        self.camera = camera
+        self.view = view
         self.machine, self.chip = geometry.machine, geometry.machine.chip
         self.floorplan = geometry.machine.floorplan
         self.boxes = camera.boxes(geometry.boxes)
@@ -139,7 +141,8 @@ class Backdrop:
             for box in boxes.tolist():
                 paint(painter, box)
             return
-        size, ratio = QSizeF(round(width), round(height)), painter.device().devicePixelRatioF()
+        size = QSizeF(round(width), round(height))
+        ratio = painter.device().devicePixelRatioF()
         if (key := (part.portion, colour.rgba(), label, ratio)) not in self._stamps:
             self._stamps[key] = paint_layer(size, ratio, lambda on: paint(on, [0, 0, size.width(), size.height()]))
         draw_copies(painter, boxes[:, :2], self._stamps[key])
@@ -196,7 +199,8 @@ class Backdrop:
                 nodes = memory.nodes[~self.geometry.has_title(memory.nodes)].tolist()
                 self._name_by_side(painter, nodes, memory.name, format_capacity(memory.bytes_each))
         for node in self._shown(*_UPRIGHT_SLICES):
-            box, name = self.title_box(QRectF(*self.boxes[node])), self.floorplan.nodes[node].name
+            box = self.title_box(QRectF(*self.boxes[node]))
+            name = self.floorplan.nodes[node].name
             draw_label(painter, box, name, theme.TEXT, 13, True, _backing())
         for meter in portions(self.boxes[self._shown(Role.TILE)], self.geometry.parts[-1].portion).tolist():
             if meter[3] < 18:
@@ -213,7 +217,8 @@ class Backdrop:
                 12,
             )
         if self.chip.has_links:
-            rate, chiplet = self.chip.figures["links.bandwidth"].text, self.chip.links.chiplet
+            rate = self.chip.figures["links.bandwidth"].text
+            chiplet = self.chip.links.chiplet
             self._name_by_side(
                 painter, self.geometry.nodes_of[Role.PORT].tolist(), self.chip.links.label, rate, chiplet
             )
@@ -224,7 +229,8 @@ class Backdrop:
             return
         sides: dict[object, list[int]] = {}
         for node in nodes:
-            place, (x, y) = self.floorplan.nodes[node], self.floorplan.centre(node)
+            place = self.floorplan.nodes[node]
+            x, y = self.floorplan.centre(node)
             half = x < self.floorplan.die.centre[0] if len(self.lane_offsets_px) > 1 else round(y)
             sides.setdefault(half if place.side == "centre" else place.side, []).append(node)
         for here in sides.values():
@@ -243,7 +249,9 @@ class Backdrop:
 
     def _clear_places(self, strip: QRectF, text: str) -> Iterator[QRectF]:
         """Along a strip's long sides, the outer one first, clear of every node and caption."""
-        length, middle, package = text_width(text, 11) + 10, strip.center(), self._rectangle(self.floorplan.package)
+        length = text_width(text, 11) + 10
+        middle = strip.center()
+        package = self._rectangle(self.floorplan.package)
         taken = np.vstack([self.boxes[self.boxes[:, 2:].min(axis=1) > 0], *self._captions])
         is_level = strip.width() >= strip.height() or len(self.lane_offsets_px) > 1
         is_first_outer = middle.y() < package.center().y() if is_level else middle.x() < package.center().x()
@@ -263,7 +271,8 @@ class Backdrop:
         for memory in (self.machine.last_level, self.machine.dram):
             if memory and memory is not self.machine.tile_sram:
                 nodes = memory.nodes
-                meters, titled = self.camera.boxes(self.geometry.memory_meters(memory)), self.geometry.has_title(nodes)
+                meters = self.camera.boxes(self.geometry.memory_meters(memory))
+                titled = self.geometry.has_title(nodes)
                 for at in np.flatnonzero(visible(self.boxes[nodes], self.view)):
                     yield memory, QRectF(*self.boxes[nodes[at]]), QRectF(*meters[at]), bool(titled[at])
 

@@ -66,7 +66,8 @@ def unit_state(instant: Instant, resource: int) -> str:
 
 
 def _carrying(instant: Instant, resource: int) -> str:
-    trace, task = instant.recording.trace, int(instant.task[resource])
+    trace = instant.recording.trace
+    task = int(instant.task[resource])
     if task < 0:
         return "idle"
     flow = instant.scheduled.kernel_run.flows[trace.task_instructions["flow"][task]]
@@ -74,8 +75,10 @@ def _carrying(instant: Instant, resource: int) -> str:
 
 
 def wire_facts(run: Run, instant: Instant, number: int) -> tuple[str, Facts]:
-    machine, wires = run.machine, run.machine.floorplan.wires
-    wire, nodes = wires[number], machine.floorplan.nodes
+    machine = run.machine
+    wires = run.machine.floorplan.wires
+    wire = wires[number]
+    nodes = machine.floorplan.nodes
     facts = [("Bandwidth", f"{format_si(wire.bytes_per_s, 'B/s')} each way")]
     for other in range(max(number - 1, 0), min(number + 2, len(wires))):
         if {wires[other].source, wires[other].target} == {wire.source, wire.target}:
@@ -88,7 +91,9 @@ def wire_facts(run: Run, instant: Instant, number: int) -> tuple[str, Facts]:
 
 
 def _unit_facts(run: Run, instant: Instant, node: int) -> Facts:
-    machine, chip, facts = run.machine, run.machine.chip, []
+    machine = run.machine
+    chip = run.machine.chip
+    facts = []
     dtype = instant.scheduled.kernel_run.work.formats.arithmetic
     for unit, label, rate in (
         (
@@ -104,11 +109,13 @@ def _unit_facts(run: Run, instant: Instant, node: int) -> Facts:
 
 
 def node_facts(run: Run, instant: Instant, number: int) -> tuple[str, Facts]:
-    machine, node = run.machine, run.machine.floorplan.nodes[number]
+    machine = run.machine
+    node = run.machine.floorplan.nodes[number]
     facts = [("", about)] if (about := node.about or _ROLES.get(node.role)) else []
     facts += _unit_facts(run, instant, number)
     if node.role is Role.ENGINE:
-        reducers, rate = machine.reducers[machine.engines == number], machine.chip.collectives.reduce_bytes_per_s
+        reducers = machine.reducers[machine.engines == number]
+        rate = machine.chip.collectives.reduce_bytes_per_s
         state = (
             "off: the tiles run the collectives"
             if not len(reducers)
@@ -127,7 +134,8 @@ def node_facts(run: Run, instant: Instant, number: int) -> tuple[str, Facts]:
     if joined:
         resources = machine.wire_resources[joined]
         busiest = int(resources[instant.load[resources].argmax()])
-        speed, load = format_si(machine.resources["rate"][busiest], "B/s"), format_share(instant.load[busiest])
+        speed = format_si(machine.resources["rate"][busiest], "B/s")
+        load = format_share(instant.load[busiest])
         facts.append(("Busiest link", f"{speed}, {load} of this turn; now {_carrying(instant, busiest)}"))
     return node.name, facts
 

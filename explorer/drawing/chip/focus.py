@@ -35,11 +35,14 @@ class Lit(NamedTuple):
 
 
 def light_up(instant: Instant, focus: Focus, selected: int | None) -> Lit:
-    recording, flights = instant.recording, instant.flights
-    trace, machine = recording.trace, recording.machine
+    recording = instant.recording
+    flights = instant.flights
+    trace = recording.trace
+    machine = recording.machine
     if focus.task is not None:
         spans = trace.spans[trace.spans["task"] == focus.task]
-        hops, units = spans["hop"][spans["hop"] >= 0], machine.resources[spans["resource"][spans["hop"] < 0]]
+        hops = spans["hop"][spans["hop"] >= 0]
+        units = machine.resources[spans["resource"][spans["hop"] < 0]]
         nodes = np.append(ends_of(recording, hops), units["node"][units["node"] >= 0])
         return Lit(hops, flights.task == focus.task, nodes, Unit(units["unit"][0]) if len(units) else None)
     if focus.nodes or focus.tensor:
@@ -77,7 +80,9 @@ def paint_focus(painter: QPainter, backdrop: Backdrop, lit: Lit) -> None:
 
 def paint_shades(painter: QPainter, backdrop: Backdrop, shades: Shades, is_detailed: bool) -> None:
     """A tile that shows its detail is shaded behind its units. A memory keeps its title."""
-    machine, geometry, boxes = backdrop.machine, backdrop.geometry, backdrop.boxes.copy()
+    machine = backdrop.machine
+    geometry = backdrop.geometry
+    boxes = backdrop.boxes.copy()
     is_tile = np.isin(np.arange(len(boxes)), machine.tiles)
     for memory in (machine.last_level, machine.dram):
         if memory and memory is not machine.tile_sram:
@@ -85,7 +90,8 @@ def paint_shades(painter: QPainter, backdrop: Backdrop, shades: Shades, is_detai
     nodes = np.flatnonzero(~np.isnan(shades.values) & visible(boxes, backdrop.view))
     steps = ramp_steps(shades.values[nodes] / shades.top)
     for step in np.unique(steps).tolist():
-        here, colour = nodes[steps == step], ramp(step)
+        here = nodes[steps == step]
+        colour = ramp(step)
         fill_rectangles(painter, boxes[here], colour)
         tiles = here[is_tile[here]]
         if is_detailed:

@@ -53,7 +53,8 @@ class TilePart(NamedTuple):
 def tile_parts(machine: Machine) -> list[TilePart]:
     """The matrix unit first, the tile's SRAM last."""
     chip = machine.chip
-    has_vector, is_sliced = machine.vector_nodes is machine.tiles, chip.noc.topology == "streams"
+    has_vector = machine.vector_nodes is machine.tiles
+    is_sliced = chip.noc.topology == "streams"
     small = [
         (chip.control.label, "Control: issues the tile's commands", Unit.CONTROL),
         (chip.control.dma_label, "Data mover: brings blocks in and sends results out", Unit.NOC),
@@ -81,7 +82,8 @@ def portions(boxes: Rows, portion: Box) -> Rows:
 
 class ChipGeometry:
     def __init__(self, machine: Machine) -> None:
-        self.machine, floorplan = machine, machine.floorplan
+        self.machine = machine
+        floorplan = machine.floorplan
         self.boxes: Rows = np.array([node.box for node in floorplan.nodes])
         self.parts = tile_parts(machine)
         self.nodes_of = {role: np.array(floorplan.with_role(role), np.int64) for role in Role}
@@ -108,7 +110,8 @@ class ChipGeometry:
             gates = set(floorplan.gates)
             segments = [row for row in segments if not gates >= set(floorplan.wires[int(row[4])][:2])]
         table = np.array(segments).reshape(-1, 5)
-        self.segments, self.segment_wires = table[:, :4], table[:, 4].astype(np.int64)
+        self.segments = table[:, :4]
+        self.segment_wires = table[:, 4].astype(np.int64)
         rates = np.array([wire.bytes_per_s for wire in floorplan.wires])[self.segment_wires]
         self.segment_widths = 1.2 + 3.4 * (rates / rates.max(initial=1)) ** 0.8
         self.segment_resources = machine.wire_resources[self.segment_wires]
@@ -116,7 +119,8 @@ class ChipGeometry:
 
     def meters(self, nodes: Rows) -> Rows:
         """The part of each memory's box that shows how full it is."""
-        boxes, role = self.boxes[nodes], self.machine.floorplan.nodes[nodes[0]].role
+        boxes = self.boxes[nodes]
+        role = self.machine.floorplan.nodes[nodes[0]].role
         if role is Role.TILE:
             return portions(boxes, self.parts[-1].portion)
         if role is Role.CLUSTER_SRAM:
@@ -151,7 +155,8 @@ class ChipGeometry:
 
     def _entries(self, hops: Rows, chosen: Rows | slice) -> Rows:
         """Within a crossbar or along a lane, a block travels from where one wire ends to where the next starts."""
-        links, parents = hops["link"], hops["parent"][chosen]
+        links = hops["link"]
+        parents = hops["parent"][chosen]
         return np.where(parents[:, None] < 0, self._paths[links[chosen], 0], self._paths[links[parents], -1])
 
     def _measure_hops(self, program: Program) -> tuple[Rows, Rows, Rows]:
@@ -159,11 +164,15 @@ class ChipGeometry:
         hops = program.hops
         gaps = abs(self._entries(hops, slice(None)) - self._paths[hops["link"], 0])
         own = self._along[hops["link"], -1] + gaps[:, 0] + gaps[:, 1]
-        reach, above, roots = own.copy(), hops["parent"].copy(), np.arange(len(hops))
+        reach = own.copy()
+        above = hops["parent"].copy()
+        roots = np.arange(len(hops))
         deep = np.flatnonzero(above >= 0)
         while len(deep):
             higher = above[deep]
-            reach[deep], roots[deep], above[deep] = reach[deep] + reach[higher], roots[higher], above[higher]
+            reach[deep] = reach[deep] + reach[higher]
+            roots[deep] = roots[higher]
+            above[deep] = above[higher]
             deep = deep[above[deep] >= 0]
         lengths = np.zeros(len(hops))
         np.maximum.at(lengths, roots, reach)
@@ -171,11 +180,14 @@ class ChipGeometry:
 
     def dots(self, instant: Instant) -> tuple[Rows, Rows]:
         """Points on the routes of the blocks in flight, and the flight that each belongs to."""
-        program, hop = instant.recording.trace.program, instant.flights.hop
+        program = instant.recording.trace.program
+        hop = instant.flights.hop
         starts, ends, lengths = self._hop_reaches(program)
         travelled = (instant.progress[:, None] * (1 + _TRAIN_SHARE) - _DELAYS) * lengths[hop, None]
         flight, dot = np.nonzero((travelled >= starts[hop, None]) & (travelled < ends[hop, None]))
-        hop, travelled, row = hop[flight], travelled[flight, dot], np.arange(len(flight))
+        hop = hop[flight]
+        travelled = travelled[flight, dot]
+        row = np.arange(len(flight))
         links = program.hops["link"][hop]
         paths = np.concatenate([self._entries(program.hops, hop)[:, None], self._paths[links]], axis=1)
         along = self._along[links]

@@ -21,7 +21,8 @@ class _Shot(NamedTuple):
     pixmaps: list[QPixmap]
 
     def seen_by(self, camera: Camera) -> QRectF:
-        factor, (x, y) = camera.scale / self.camera.scale, self.camera.plan_point(0, 0)
+        factor = camera.scale / self.camera.scale
+        x, y = self.camera.plan_point(0, 0)
         corner = camera.x_px + x * camera.scale, camera.y_px + y * camera.scale
         return QRectF(*corner, self.view.width() * factor, self.view.height() * factor)
 
@@ -39,8 +40,11 @@ class Layers:
         self, painter: QPainter, view: QRectF, camera: Camera, passes: Sequence[Pass], is_moving: bool, is_light: bool
     ) -> None:
         """`is_light` says that the passes are quicker to paint than pixmaps are to stretch."""
-        self._view, self._camera, self._passes = view, camera, passes
-        ratio, latest = painter.device().devicePixelRatioF(), self._latest
+        self._view = view
+        self._camera = camera
+        self._passes = passes
+        ratio = painter.device().devicePixelRatioF()
+        latest = self._latest
         if is_vector(painter):
             self._shots = []
         elif latest and latest[:3] == (camera, view, ratio):
@@ -61,7 +65,8 @@ class Layers:
                 self._whole = shot
 
     def draw(self, painter: QPainter, layer: int) -> None:
-        shots, view = self._shots, self._view
+        shots = self._shots
+        view = self._view
         if shots and shots[-1].camera == self._camera and shots[-1].view == view:
             painter.drawPixmap(0, 0, shots[-1].pixmaps[layer])
             return
@@ -71,7 +76,8 @@ class Layers:
             self._passes[layer](painter)
         uncovered = QRegion(view.toAlignedRect())
         for shot in reversed(shots):
-            target, pixmap = shot.seen_by(self._camera), shot.pixmaps[layer]
+            target = shot.seen_by(self._camera)
+            pixmap = shot.pixmaps[layer]
             painter.save()
             painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
             painter.setClipRegion(uncovered)

@@ -10,7 +10,8 @@ from explorer.drawing.shapes import CENTRE, RIGHT, draw_legend, draw_text, fill_
 from explorer.engine.records import Rows
 
 Entries = list[tuple[str, QColor]]
-STRIP_PX, MARGIN_PX = 25, 14
+STRIP_PX = 25
+MARGIN_PX = 14
 RAMP_STEPS = 16
 _RAMP_PX = 128
 
@@ -61,8 +62,10 @@ def paint_ramp(painter: QPainter, strip: QRectF, shades: Shades, marks: Entries)
     if strip.isEmpty():
         return
     painter.fillRect(strip, theme.CANVAS)
-    box, pitch = strip.adjusted(MARGIN_PX, 0, -MARGIN_PX, -2), _RAMP_PX / (RAMP_STEPS + 1)
-    low, high = f"{shades.title}    0 {shades.unit or '%'}", shades.text(shades.top) + " or more" * bool(shades.unit)
+    box = strip.adjusted(MARGIN_PX, 0, -MARGIN_PX, -2)
+    pitch = _RAMP_PX / (RAMP_STEPS + 1)
+    low = f"{shades.title}    0 {shades.unit or '%'}"
+    high = shades.text(shades.top) + " or more" * bool(shades.unit)
     left = box.left() + min(text_width(low, 12) + 1, box.width() - _RAMP_PX - text_width(high, 12) - 16)
     draw_text(painter, QRectF(box.left(), box.top(), left - box.left(), box.height()), low, theme.MUTED)
     for step in range(RAMP_STEPS + 1):

@@ -64,7 +64,8 @@ class Look(NamedTuple):
 class ChipPainter:
     def __init__(self, result: Result) -> None:
         self.result, self.run, self.machine = result, result.run, result.run.machine
-        self.geometry, self.shader = ChipGeometry(self.machine), Shader(result)
+        self.geometry = ChipGeometry(self.machine)
+        self.shader = Shader(result)
         self.array: ArrayPicture | None = None  # the matrix unit last painted
         self._layers = Layers(self.machine.floorplan.package)
         self._backdrop: Backdrop | None = None
@@ -108,7 +109,9 @@ class ChipPainter:
     def _paint_floorplan(
         self, painter: QPainter, backdrop: Backdrop, instant: Instant, look: Look, tiles: Rows
     ) -> None:
-        layers, view, shades = self._layers, backdrop.view, self.shades(instant, look)
+        layers = self._layers
+        view = backdrop.view
+        shades = self.shades(instant, look)
         passes = (backdrop.paint_under_wires, backdrop.paint_over_wires, backdrop.paint_over_all)
         is_light = backdrop.is_shown.sum() <= _FEW_NODES
         is_detailed = backdrop.boxes[self.machine.tiles[0], 2] >= DETAILED_FROM_PX
@@ -140,7 +143,9 @@ class ChipPainter:
     def _paint_link_shades(self, painter: QPainter, backdrop: Backdrop, shades: Shades) -> None:
         """By the root of the load, so that a light one still shows. The busier direction lies on top."""
         loads = shades.values[self.geometry.segment_resources].clip(0)
-        steps, segments, widths = ramp_steps(np.sqrt(loads)), backdrop.segments, backdrop.wire_widths_px() + 2
+        steps = ramp_steps(np.sqrt(loads))
+        segments = backdrop.segments
+        widths = backdrop.wire_widths_px() + 2
         is_hot = loads > _HOT_SHARE * loads.max(initial=0)
         fill_segments(painter, segments[is_hot], theme.WARNING, widths[is_hot] + 2)
         for step in np.unique(steps).tolist():
@@ -150,7 +155,8 @@ class ChipPainter:
         geometry = self.geometry
         steps = np.ceil(np.sqrt(instant.load[geometry.segment_resources]) * _LOAD_STEPS).astype(np.int64)
         lit = np.flatnonzero(steps * geometry.used_segments(instant.recording.trace.program) * backdrop.shown_segments)
-        groups, shares = steps[lit] * len(Unit) + geometry.segment_units[lit], np.minimum(steps[lit] / _LOAD_STEPS, 1)
+        groups = steps[lit] * len(Unit) + geometry.segment_units[lit]
+        shares = np.minimum(steps[lit] / _LOAD_STEPS, 1)
         if not len(lit):
             return
         segments = backdrop.segments[lit]
@@ -182,7 +188,8 @@ class ChipPainter:
         for part in self.geometry.parts[:-1]:
             if part.unit is None or not (part.unit is main_unit or self.busy_nodes(instant, part.unit).any()):
                 continue
-            boxes, is_busy = portions(backdrop.boxes[tiles], part.portion), self.busy_nodes(instant, part.unit)[tiles]
+            boxes = portions(backdrop.boxes[tiles], part.portion)
+            is_busy = self.busy_nodes(instant, part.unit)[tiles]
             backdrop.fill_parts(painter, part, boxes[is_busy], _UNIT_COLOURS[part.unit], part.label, theme.ON_COLOUR)
             if part.unit is main_unit:
                 is_waiting = ~is_busy & (instant.wait[tiles] != Wait.NOTHING)
@@ -219,8 +226,10 @@ class ChipPainter:
             held_bytes = held_bytes[is_shown]
             kinds = np.flatnonzero(held_bytes.any(axis=0))
             shares = held_bytes.T[kinds] / memory.bytes_each  # by kind and node
-            ends, meters = shares.cumsum(axis=0), backdrop.camera.boxes(self.geometry.memory_meters(memory)[is_shown])
-            bars, (width, height) = np.repeat(meters[None], len(kinds), axis=0), meters.T[2:]
+            ends = shares.cumsum(axis=0)
+            meters = backdrop.camera.boxes(self.geometry.memory_meters(memory)[is_shown])
+            bars = np.repeat(meters[None], len(kinds), axis=0)
+            width, height = meters.T[2:]
             rises = height > 0.6 * width
             bars[..., 0] += width * ~rises * (ends - shares)
             bars[..., 1] += height * rises * (1 - ends)
@@ -238,8 +247,10 @@ class ChipPainter:
         if not len(instant.progress):
             return
         points, flight = self.geometry.dots(instant)
-        points, offsets = backdrop.camera.points(points), backdrop.lane_offsets_px
-        kinds, is_related = instant.flights.kind[flight], is_related[flight]
+        points = backdrop.camera.points(points)
+        offsets = backdrop.lane_offsets_px
+        kinds = instant.flights.kind[flight]
+        is_related = is_related[flight]
         if len(offsets) > 1:
             # Blocks on the streams show in every lane; those on their way to a port do not.
             links = instant.recording.trace.program.hops["link"][instant.flights.hop[flight]]

@@ -33,7 +33,8 @@ def buffer_boxes(meter: QRectF, count: int) -> list[QRectF]:
     inner = meter.adjusted(5, min(0.27 * meter.height(), 26), -1, -1)
     rows = max(min(-(-count * _NARROWEST_BUFFER_PX // int(inner.width())), int(inner.height() // 44)), 1)
     columns = max(-(-count // rows), 1)
-    width, height = inner.width() / columns, inner.height() / rows
+    width = inner.width() / columns
+    height = inner.height() / rows
     return [
         QRectF(inner.x() + at % columns * width, inner.y() + at // columns * height, width - 4, height - 4)
         for at in range(count)
@@ -46,7 +47,8 @@ def buffer_bar(box: QRectF) -> QRectF:
 
 def _paint_buffer(painter: QPainter, box: QRectF, buffer: Buffer) -> None:
     draw_box(painter, box, theme.RAISED, 3)
-    bar, size_px = buffer_bar(box), int(min(max(0.28 * box.height(), 9), 14))
+    bar = buffer_bar(box)
+    size_px = int(min(max(0.28 * box.height(), 9), 14))
     fill_rectangles(painter, np.array([bar.getRect()]), theme.EMPTY_MEMORY)
     if buffer.held_bytes:
         held = (bar.x(), bar.y(), bar.width() * buffer.held_bytes / buffer.size_bytes, bar.height())
@@ -54,10 +56,8 @@ def _paint_buffer(painter: QPainter, box: QRectF, buffer: Buffer) -> None:
     above = QRectF(bar.x(), box.y(), bar.width(), bar.y() - box.y())
     name_px = fitting_size(buffer.flow.name, above.width(), box.height(), size_px) or SMALLEST_TEXT_PX
     draw_text(painter, above, buffer.flow.name, theme.TEXT, name_px)
-    below, size = (
-        QRectF(bar.x(), bar.bottom(), bar.width(), box.bottom() - bar.bottom()),
-        format_bytes(buffer.size_bytes),
-    )
+    below = QRectF(bar.x(), bar.bottom(), bar.width(), box.bottom() - bar.bottom())
+    size = format_bytes(buffer.size_bytes)
     for text in (f"{format_bytes(buffer.held_bytes)} of {size}", size):
         if fitted_px := fitting_size(text, below.width(), below.height() + 2, size_px - 1):
             draw_text(painter, below, text, theme.MUTED, fitted_px)
@@ -65,13 +65,13 @@ def _paint_buffer(painter: QPainter, box: QRectF, buffer: Buffer) -> None:
 
 
 def _paint_sram(painter: QPainter, meter: QRectF, instant: Instant, node: int) -> None:
-    machine, buffers = instant.recording.machine, tile_record(instant.recording, node).buffers(instant.simulated_ps)
-    memory, title = (
-        machine.tile_sram,
-        QRectF(meter.x() + 6, meter.y(), meter.width() - 12, min(0.27 * meter.height(), 26)),
-    )
+    machine = instant.recording.machine
+    buffers = tile_record(instant.recording, node).buffers(instant.simulated_ps)
+    memory = machine.tile_sram
+    title = QRectF(meter.x() + 6, meter.y(), meter.width() - 12, min(0.27 * meter.height(), 26))
     draw_box(painter, meter.adjusted(-1, -1, 1, 1), theme.EMPTY_MEMORY, 3, theme.BORDER)
-    name, size_px = f"{memory.name}, {format_capacity(memory.bytes_each)}", int(min(max(0.6 * title.height(), 9), 14))
+    name = f"{memory.name}, {format_capacity(memory.bytes_each)}"
+    size_px = int(min(max(0.6 * title.height(), 9), 14))
     note = f"buffers take {format_bytes(sum(buffer.size_bytes for buffer in buffers))}" if buffers else "no buffers"
     if machine.last_level is memory:
         note += f", kept tensors {format_bytes(instant.held_bytes.sum() / len(memory.nodes))}"

@@ -22,7 +22,8 @@ from explorer.simulation.run import Run
 from explorer.units.display import format_number, format_share
 
 SMALLEST_UNIT_PX = (330, 170)
-_BAR_PX, _BAR_SAMPLES = 18, 300
+_BAR_PX = 18
+_BAR_SAMPLES = 300
 
 
 def stage_dataflow(run: Run, kernel_run: KernelRun) -> str:
@@ -47,7 +48,8 @@ def _phase_colour(phase: str) -> QColor:
 
 
 def _title(block: BlockCycles, label: str) -> str:
-    unit, leaves = block.unit, tree_leaves(block)
+    unit = block.unit
+    leaves = tree_leaves(block)
     is_deep = unit.dataflow == OUTPUT_STATIONARY and leaves > 1
     shape = " × ".join(map(str, (unit.rows, *[leaves] * is_deep, unit.columns)))
     structure = "systolic array" if block.is_systolic else "dot-product engine"
@@ -56,7 +58,8 @@ def _title(block: BlockCycles, label: str) -> str:
 
 def _sum_in_words(block: BlockCycles) -> Facts:
     """How the block's cycles add up."""
-    unit, stream = block.unit, format_number(block.stream_cycles, 4)
+    unit = block.unit
+    stream = format_number(block.stream_cycles, 4)
     skew = "Fill and drain" if block.is_systolic else "Adder trees"
     if not unit.overlaps:
         parts = [("Load", f"{unit.load_cycles:,}"), ("+ Stream", stream), (f"+ {skew}", f"{unit.skew_cycles:,}")]
@@ -73,7 +76,8 @@ def _sum_in_words(block: BlockCycles) -> Facts:
 
 def count_facts(task: UnitTask, cycle: int | None, clock_hz: float, efficiency: float = 1.0) -> list[Facts]:
     """In groups. The unit advances in `efficiency` of the clock's cycles."""
-    block, now = task.block, list[tuple[str, str]]()
+    block = task.block
+    now = list[tuple[str, str]]()
     if cycle is not None:
         useful, padded = block.macs_done(cycle)
         now = [
@@ -101,14 +105,13 @@ def _paint_counts(painter: QPainter, box: QRectF, groups: list[Facts], size_px: 
         groups = groups[:-1]
     lines = sum(len(group) + 0.8 for group in groups) - 0.3
     pitch = min(box.height() / lines, 1.9 * size_px)
-    size_px, y = int(min(size_px, pitch / 1.25)), box.center().y() - lines * pitch / 2
+    size_px = int(min(size_px, pitch / 1.25))
+    y = box.center().y() - lines * pitch / 2
     for group in groups:
         draw_box(painter, QRectF(box.x(), y, box.width(), (len(group) + 0.5) * pitch), theme.RAISED, 6)
         for at, (name, text) in enumerate(group):
-            line, is_bold = (
-                QRectF(box.x() + 9, y + (at + 0.25) * pitch, box.width() - 18, pitch),
-                name in ("Cycle", "= Cycles"),
-            )
+            line = QRectF(box.x() + 9, y + (at + 0.25) * pitch, box.width() - 18, pitch)
+            is_bold = name in ("Cycle", "= Cycles")
             own_px = fitting_size(f"{name}   {text}", line.width(), 99, size_px, is_bold) or 8
             draw_text(painter, line, text, theme.TEXT, own_px, RIGHT, is_bold)
             draw_text(
@@ -130,7 +133,8 @@ def _phases(block: BlockCycles) -> list[tuple[str, Rows]]:
 def _paint_phases(painter: QPainter, bar: QRectF, block: BlockCycles, cycle: int | None) -> None:
     for phase, stretches in _phases(block):
         boxes = np.tile(np.array(bar.getRect()), (len(stretches), 1))
-        boxes[:, 0], boxes[:, 2] = bar.x() + stretches[:, 0] * bar.width(), stretches[:, 1] * bar.width()
+        boxes[:, 0] = bar.x() + stretches[:, 0] * bar.width()
+        boxes[:, 2] = stretches[:, 1] * bar.width()
         fill_rectangles(painter, boxes, colour := _phase_colour(phase))
         for box in boxes[boxes[:, 2] > text_width(phase, 11) + 4].tolist():
             draw_text(painter, QRectF(*box), phase, ink_on(colour), 11, CENTRE)
@@ -144,8 +148,10 @@ def _paint_phases(painter: QPainter, bar: QRectF, block: BlockCycles, cycle: int
 
 
 def paint_unit(painter: QPainter, box: QRectF, run: Run, instant: Instant, node: int) -> ArrayPicture:
-    chip, task = run.chip, tile_record(instant.recording, node).unit_task(instant.simulated_ps)
-    is_systolic, name = chip.matrix.structure == "systolic", instant.scheduled.kernel_run.work.name
+    chip = run.chip
+    task = tile_record(instant.recording, node).unit_task(instant.simulated_ps)
+    is_systolic = chip.matrix.structure == "systolic"
+    name = instant.scheduled.kernel_run.work.name
     idle_unit = MatrixUnit.of(
         chip, instant.scheduled.kernel_run.work.formats.arithmetic, stage_dataflow(run, instant.scheduled.kernel_run)
     )
@@ -164,7 +170,8 @@ def paint_unit(painter: QPainter, box: QRectF, run: Run, instant: Instant, node:
         about = f"{name}: one block of C[m, n] += A[m, k] × B[k, n]"
     draw_box(painter, box, theme.PANEL, 6, theme.BORDER)
     size_px = int(min(max(min(box.width() / 62, box.height() / 36), 11), 20))
-    inner, title = box.adjusted(12, 6, -12, -10), _title(block, chip.matrix.label)
+    inner = box.adjusted(12, 6, -12, -10)
+    title = _title(block, chip.matrix.label)
     line = QRectF(inner.x(), inner.y(), inner.width(), 1.7 * size_px)
     draw_text(
         painter, line, title, theme.TEXT, fitting_size(title, line.width(), 99, size_px + 3, True) or 8, bold=True

@@ -26,7 +26,10 @@ OPERANDS = {"A": "mk", "B": "kn", "C": "mn"}
 # By dataflow: the operand that comes from the left, that from above, and that which leaves.
 ROLES = (("A", "B", "C"), ("B", "A", "C"), ("A", "B", "C"))
 _KINDS = {"A": Kind.ACTIVATION, "B": Kind.WEIGHT, "C": Kind.OUTPUT}
-_CAPTION_PX, _GAP_PX, _LARGEST_CELL_PX, _SPACED_FROM_PX = 18, 6, 84, 4
+_CAPTION_PX = 18
+_GAP_PX = 6
+_LARGEST_CELL_PX = 84
+_SPACED_FROM_PX = 4
 
 
 def operand_colour(name: str) -> QColor:
@@ -56,21 +59,25 @@ def tree_leaves(block: BlockCycles) -> int:
 
 class ArrayPicture:
     def __init__(self, block: BlockCycles, box: QRectF) -> None:
-        self.block, unit = block, block.unit
-        self.keeps_sums, self.leaves = unit.dataflow == OUTPUT_STATIONARY, tree_leaves(block)
+        self.block = block
+        unit = block.unit
+        self.keeps_sums = unit.dataflow == OUTPUT_STATIONARY
+        self.leaves = tree_leaves(block)
         self.queue = max(min(unit.rows, unit.columns) // 4, 2 if block.is_systolic else 1)
         self.queue_above = self.queue if self.keeps_sums else -(-self.queue // 3)
         self.queue_below = 0 if self.keeps_sums else -(-self.queue // 2) if block.is_systolic else 1
         self.tree_px = min(0.2 * box.height(), 130) * (self.leaves > 1)
         self.depth_px = min(0.06 * box.height(), 40) * (self.keeps_sums and self.leaves > 1)
-        across, down = unit.columns + self.queue, unit.rows + self.queue_above + self.queue_below
+        across = unit.columns + self.queue
+        down = unit.rows + self.queue_above + self.queue_below
         extra_x = _CAPTION_PX + _GAP_PX + self.depth_px
         extra_y = 2 * (_CAPTION_PX + _GAP_PX) + self.depth_px + self.tree_px + _CAPTION_PX * (self.leaves > 1)
         cell = max(min((box.width() - extra_x) / across, (box.height() - extra_y) / down, _LARGEST_CELL_PX), 0.05)
         self.cell = cell = math.floor(cell) if cell >= _SPACED_FROM_PX else cell
         x = box.center().x() - (across * cell + extra_x) / 2 + _CAPTION_PX + _GAP_PX + self.queue * cell
         y = box.center().y() - (down * cell + extra_y) / 2 + _CAPTION_PX + _GAP_PX + self.queue_above * cell
-        self.array, self.box = QRectF(round(x), round(y + self.depth_px), unit.columns * cell, unit.rows * cell), box
+        self.array = QRectF(round(x), round(y + self.depth_px), unit.columns * cell, unit.rows * cell)
+        self.box = box
 
     def _fill(self, painter: QPainter, x: float, y: float, chosen: Rows, colour: QColor, inset: float = 0) -> None:
         if not chosen.any():
@@ -78,11 +85,14 @@ class ArrayPicture:
         cell = self.cell
         if cell >= _SPACED_FROM_PX:
             rows, columns = np.nonzero(chosen)
-            margin, sides = round(inset * cell), np.full(len(rows), cell - 1 - (cell > 24) - 2 * round(inset * cell))
+            margin = round(inset * cell)
+            sides = np.full(len(rows), cell - 1 - (cell > 24) - 2 * round(inset * cell))
             boxes = np.column_stack([x + columns * cell + margin, y + rows * cell + margin, sides, sides])
         else:  # runs of cells
             rows, edges = np.nonzero(np.diff(chosen, axis=1, prepend=False, append=False))
-            rows, starts, ends = rows[::2], edges[::2], edges[1::2]
+            rows = rows[::2]
+            starts = edges[::2]
+            ends = edges[1::2]
             boxes = np.column_stack([x + starts * cell, y + rows * cell, (ends - starts) * cell, 0 * rows + cell])
         fill_rectangles(painter, boxes, colour)
 
@@ -97,7 +107,8 @@ class ArrayPicture:
 
     def _name(self, painter: QPainter, x: float, y: float, now: Passing, names: str, colour: QColor) -> None:
         """Write each element's row and column in its cell, a line for each operand."""
-        cell, places = self.cell, dict(zip(self.block.axes, now[2:], strict=True))
+        cell = self.cell
+        places = dict(zip(self.block.axes, now[2:], strict=True))
         longest = "×" * (len(names) > 1) + f"B{max(self.block.real) - 1},{sorted(self.block.real)[1] - 1}"
         size_px = fitting_size(longest, cell - 3, (cell - 3) / len(names), 15)
         for at in zip(*np.nonzero(now.is_real), strict=True) if size_px else ():
@@ -115,15 +126,19 @@ class ArrayPicture:
 
     def _held(self, fold: int, row: Rows) -> Passing:
         """The stationary operand's elements in some rows of a fold."""
-        block, (across, down) = self.block, divmod(fold, self.block.padded[0])
-        down_at, across_at = down * block.unit.rows + row, across * block.unit.columns + block.grid[1]
+        block = self.block
+        across, down = divmod(fold, self.block.padded[0])
+        down_at = down * block.unit.rows + row
+        across_at = across * block.unit.columns + block.grid[1]
         is_there = (row >= 0) & (row < block.unit.rows) & (fold < block.folds)
         is_real = is_there & (down_at < block.real[0]) & (across_at < block.real[1])
         return Passing(*np.broadcast_arrays(is_there, is_real, down_at, across_at, 0 * row))
 
     def paint(self, painter: QPainter, cycle: int | None) -> None:
         """With no cycle, the array is empty."""
-        x, y, block = self.array.x(), self.array.y(), self.block
+        x = self.array.x()
+        y = self.array.y()
+        block = self.block
         for plane in reversed(range(1, planes := min(self.leaves, 16) if self.depth_px else 0)):
             shift = plane * self.depth_px / planes
             colour = theme.mix(theme.PANEL, theme.FAINT, 0.2 + plane % 2 / 3)
@@ -138,11 +153,9 @@ class ArrayPicture:
             return
         # The stationary operand is pushed in from above, its last row first.
         missing = block.unit.rows - block.loaded_rows(cycle)
-        held, now, name = (
-            self._held(block.fold_at(cycle), block.grid[0] + missing),
-            block.cells(cycle),
-            held_operand(block),
-        )
+        held = self._held(block.fold_at(cycle), block.grid[0] + missing)
+        now = block.cells(cycle)
+        name = held_operand(block)
         held = held._replace(is_real=held.is_real & ~now.is_active)
         self._fill(painter, x, y, ~held.is_real & ~now.is_active, theme.IDLE_UNIT)
         self._fill(painter, x, y, held.is_real, held_colour(name))
@@ -155,9 +168,13 @@ class ArrayPicture:
         self._paint_queues(painter, cycle, missing)
 
     def _paint_queues(self, painter: QPainter, cycle: int, missing_rows: int) -> None:
-        block, array, cell = self.block, self.array, self.cell
-        (row, column), (left, above, leaving) = block.grid, ROLES[block.unit.dataflow]
-        ahead, skews = np.arange(-self.queue, 0), int(block.is_systolic)
+        block = self.block
+        array = self.array
+        cell = self.cell
+        row, column = block.grid
+        left, above, leaving = ROLES[block.unit.dataflow]
+        ahead = np.arange(-self.queue, 0)
+        skews = int(block.is_systolic)
         now = block.passing(cycle, row, 0 * ahead[None], row * skews + ahead[None])
         self._paint_queue(painter, array.x() - _GAP_PX - self.queue * cell, array.y(), now, left)
         ahead = np.arange(-self.queue_above, 0)[:, None]
@@ -175,10 +192,14 @@ class ArrayPicture:
             )
 
     def _paint_captions(self, painter: QPainter) -> None:
-        array, cell, (left, above, _) = self.array, self.cell, ROLES[self.block.unit.dataflow]
-        down, across = self.block.axes[0], self.block.axes[1]
+        array = self.array
+        cell = self.cell
+        left, above, _ = ROLES[self.block.unit.dataflow]
+        down = self.block.axes[0]
+        across = self.block.axes[1]
         x = array.x() - _GAP_PX - self.queue * cell - _CAPTION_PX - 1
-        side, text = QRectF(x, array.y(), _CAPTION_PX, array.height()), f"{left} streams in, a row for each {down}"
+        side = QRectF(x, array.y(), _CAPTION_PX, array.height())
+        text = f"{left} streams in, a row for each {down}"
         is_roomy = fitting_size(text, side.height(), side.width(), 12) >= 10
         draw_label(painter, side, text if is_roomy else f"{left} streams in", theme.MUTED, 12)
         verb = "streams in" if self.keeps_sums else "is loaded"
@@ -201,15 +222,16 @@ class ArrayPicture:
 
     def _paint_tree(self, painter: QPainter, cycle: int | None) -> None:
         """One of the adder trees. Each level works on what the level above had a cycle before."""
-        array, levels, zero = self.array, math.ceil(math.log2(self.leaves)), np.zeros(1, np.int64)
+        array = self.array
+        levels = math.ceil(math.log2(self.leaves))
+        zero = np.zeros(1, np.int64)
         top = array.bottom() + _GAP_PX + self.queue_below * self.cell + _CAPTION_PX + 6
-        xs, pitch = (
-            array.x() + (np.arange(self.leaves) + 0.5) * array.width() / self.leaves,
-            (self.tree_px - 12) / levels,
-        )
+        xs = array.x() + (np.arange(self.leaves) + 0.5) * array.width() / self.leaves
+        pitch = (self.tree_px - 12) / levels
         for level in itertools.count():
             is_lit = cycle is not None and self.block.passing(cycle, zero, zero, zero + level).is_real[0]
-            colour, y = theme.BOUND["matrix"] if is_lit else theme.FAINT, top + level * pitch
+            colour = theme.BOUND["matrix"] if is_lit else theme.FAINT
+            y = top + level * pitch
             side = min(max(0.5 * array.width() / len(xs), 1), 7)
             fill_rectangles(painter, np.array([(x - side / 2, y - side / 2, side, side) for x in xs]), colour)
             if len(xs) == 1:

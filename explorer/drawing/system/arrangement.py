@@ -9,7 +9,8 @@ from explorer.engine.records import Rows
 from explorer.hardware.floorplan.graph import Box
 from explorer.hardware.spec.levels import GRIDS, Level
 
-_MOST_CHIPS_ON_A_CIRCLE, _MOST_MEMBERS_ON_A_CIRCLE = 32, 10
+_MOST_CHIPS_ON_A_CIRCLE = 32
+_MOST_MEMBERS_ON_A_CIRCLE = 10
 
 
 class Arrangement(NamedTuple):
@@ -70,7 +71,8 @@ def _about_a_switch(count: int, member: Rows, gap: float, aspect: float) -> Arra
         {*_likely_columns(count, member, aspect), (count + 1) // 2} if count > 2 or member[1] > 1 else {count}
     ):
         corners, size, *_ = _grid(count, columns, member, gap)
-        rows, thickness = -(-count // columns), 0.28 + 0.028 * float(size.max())
+        rows = -(-count // columns)
+        thickness = 0.28 + 0.028 * float(size.max())
         top = (rows + 1) // 2 * (member[1] + gap)
         corners[:, 1] += (corners[:, 1] > top - gap) * (thickness + gap)
         width = size[0] + gap / 2 * (rows > 2 or member[1] > 1)

@@ -40,8 +40,11 @@ def _switch_colour() -> QColor:
 
 class SystemBackdrop:
     def __init__(self, cables: Cables, camera: Camera, view: QRectF, have_room: Callable[[float, int], bool]) -> None:
-        self.cables, self.layout, self.system = cables, cables.layout, cables.system
-        self.camera, self.view = camera, view
+        self.cables = cables
+        self.layout = cables.layout
+        self.system = cables.system
+        self.camera = camera
+        self.view = view
         self.boxes = camera.boxes(self.layout.boxes)
         self.is_shown = visible(self.boxes, view)
         self.chips = self.shown(NodeKind.CHIP)
@@ -49,7 +52,8 @@ class SystemBackdrop:
         self.shows_floorplans = have_room(camera.scale, len(self.chips))
         patch = CAPTION if self.shows_floorplans else _DIE if self.is_numbered else Box(0, 0, 1, 1)
         self.patches = portions(self.boxes[self.chips], patch)  # in the colour of what limits each chip
-        self.segments, self.host_segments = camera.points(cables.segments), camera.points(cables.host_segments)
+        self.segments = camera.points(cables.segments)
+        self.host_segments = camera.points(cables.host_segments)
         self.widths_px = np.clip(cables.widths * camera.scale, 1, 5)
         self.host_width_px = min(max(0.025 * camera.scale, 1), 2)
         low, high = (pick(self.segments[:, :2], self.segments[:, 2:]) for pick in (np.minimum, np.maximum))
@@ -124,7 +128,8 @@ class SystemBackdrop:
                 draw_label(painter, QRectF(*self.boxes[node]), text, theme.TEXT, size_px or 13)
 
     def _paint_switches(self, painter: QPainter, depth: int, nodes: Rows) -> None:
-        bars, level = self.boxes[nodes], None if depth == CARD_NETWORK else self.system.levels[depth]
+        bars = self.boxes[nodes]
+        level = None if depth == CARD_NETWORK else self.system.levels[depth]
         count, label = (level.switches, level.label) if level else (1, node_name(self.system, nodes[0]))
         height = bars[0, 3]
         if height < 3:
@@ -141,12 +146,14 @@ class SystemBackdrop:
             draw_label(painter, shown, f"{count} × {label}" if count > 1 else label, theme.TEXT, 13)
 
     def _name_frames(self, painter: QPainter, depth: int) -> None:
-        cell, frames = self.layout.cells[depth], self.camera.boxes(self.layout.frames(depth))
+        cell = self.layout.cells[depth]
+        frames = self.camera.boxes(self.layout.frames(depth))
         height = (cell.title_height + 0.1) * self.camera.scale
         size_px = int(min(0.85 * height, 14))
         if size_px < SMALLEST_TEXT_PX:
             return
-        name, about = cell.level.name[0].upper() + cell.level.name[1:], describe_level(self.system, depth)
+        name = cell.level.name[0].upper() + cell.level.name[1:]
+        about = describe_level(self.system, depth)
         for number in np.flatnonzero(visible(frames, self.view)).tolist():
             x, y, width, _ = frames[number].tolist()
             box = QRectF(x + min(height / 2, 12), y + 1, width - min(height, 24), min(height, 34))

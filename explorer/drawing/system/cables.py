@@ -18,7 +18,8 @@ def _path(*points: tuple[Rows, Rows]) -> Rows:
 
 def _segments(paths: Rows) -> tuple[Rows, Rows, Rows]:
     """Distinct segments; and for each use of one, its number and the path."""
-    starts, ends = paths[:, :-1].round(3), paths[:, 1:].round(3)
+    starts = paths[:, :-1].round(3)
+    ends = paths[:, 1:].round(3)
     path, leg = np.nonzero((starts != ends).any(axis=2))
     ends_in_order = np.sort(np.stack([starts[path, leg], ends[path, leg]], axis=1) @ (1, 1j), axis=1)
     rows = ends_in_order.view(np.float64).reshape(-1, 4)
@@ -30,16 +31,19 @@ class Cables:
     """Cables to a switch share lanes, as they share a tray; those between chips run straight."""
 
     def __init__(self, layout: SystemLayout) -> None:
-        self.layout, self.system = layout, layout.system
+        self.layout = layout
+        self.system = layout.system
         self.centres = layout.boxes[:, :2] + layout.boxes[:, 2:] / 2
-        links, nodes = self.system.links, self.system.nodes
+        links = self.system.links
+        nodes = self.system.nodes
         # A NIC is drawn on its chip's corner, and its cables leave from that chip.
         ends = np.stack([links["source"], links["target"]])
         ends = np.where(
             (layout.kinds[ends] == NodeKind.NIC) & (links["level"] != TO_NIC), nodes["first_chip"][ends], ends
         )
         is_back = ends[0] > ends[1]
-        near, far = ends.min(axis=0), ends.max(axis=0)
+        near = ends.min(axis=0)
+        far = ends.max(axis=0)
         self.paths = np.zeros((len(links), _POINTS, 2))
         for depth in np.unique(links["level"]).tolist():
             here = links["level"] == depth
@@ -57,7 +61,8 @@ class Cables:
         self.host_segments = _segments(self._to_hosts())[0] if self.system.hosts else np.zeros((0, 4))
 
     def _lay(self, depth: int, near: Rows, far: Rows) -> Rows:
-        (x, y), (far_x, far_y) = self.centres[near].T, self.centres[far].T
+        x, y = self.centres[near].T
+        far_x, far_y = self.centres[far].T
         if depth == CARD_NETWORK:
             return self._to_card_switch(near, far_y)
         if depth == TO_CARD:
@@ -73,7 +78,10 @@ class Cables:
         is_level = abs(far_x - x) > abs(far_y - y)
         pitch = self.layout.members[depth] + cell.arrangement.gap
         wraps = np.where(is_level, abs(far_x - x) > 1.5 * pitch[0], abs(far_y - y) > 1.5 * pitch[1])
-        out_x, out_y, aside_x, aside_y = 0.68 * is_level, 0.68 * ~is_level, 0.68 * ~is_level, 0.68 * is_level
+        out_x = 0.68 * is_level
+        out_y = 0.68 * ~is_level
+        aside_x = 0.68 * ~is_level
+        aside_y = 0.68 * is_level
         round_the_back = _path(
             (x, y),
             (x - out_x, y - out_y),
@@ -86,10 +94,12 @@ class Cables:
 
     def _lanes(self, chips: Rows, distance: float | Rows) -> Rows:
         """The height at which a cable leaves its row: on the side away from the innermost level's own links."""
-        layout, y = self.layout, self.centres[chips, 1]
+        layout = self.layout
+        y = self.centres[chips, 1]
         if not layout.cells:
             return y
-        arrangement, (_, top, _, height) = layout.cells[0].arrangement, layout.contents(0, chips).T
+        arrangement = layout.cells[0].arrangement
+        _, top, _, height = layout.contents(0, chips).T
         middle = top + (arrangement.switch.y if arrangement.switch else height / 2 + 0.01)
         is_upper = (y < middle) | (not arrangement.switch and not arrangement.is_circle)
         if arrangement.is_circle:
@@ -97,8 +107,10 @@ class Cables:
         return y + np.where(is_upper, -1, 1) * (0.5 + distance)
 
     def _to_switch(self, depth: int, near: Rows, bar_y: Rows) -> Rows:
-        layout, (x, y) = self.layout, self.centres[near].T
-        chips, gap = self.system.nodes["first_chip"][near], layout.cells[depth].arrangement.gap
+        layout = self.layout
+        x, y = self.centres[near].T
+        chips = self.system.nodes["first_chip"][near]
+        gap = layout.cells[depth].arrangement.gap
         gutter = layout.corners[depth, chips, 0] + layout.members[depth][0] + gap * 0.4
         if not depth:
             bar = layout.cells[0].arrangement.switch
@@ -110,29 +122,34 @@ class Cables:
         return _path((x + 0.22, y), (x + 0.22, lane), (gutter, lane), (gutter, bar_y))
 
     def _to_card_switch(self, cards: Rows, bar_y: Rows) -> Rows:
-        layout, places = self.layout, self.system.card_places
+        layout = self.layout
+        places = self.system.card_places
         assert places
         assert layout.card_depth is not None
-        number, (x, y) = cards - places.nodes[0], self.centres[cards].T
+        number = cards - places.nodes[0]
+        x, y = self.centres[cards].T
         left, _, width, _ = layout.contents(layout.card_depth, places.chips[number]).T
-        lane, gutter = y + np.where(places.is_south[number], 0.55, -0.55), left + width + 0.2
+        lane = y + np.where(places.is_south[number], 0.55, -0.55)
+        gutter = left + width + 0.2
         x = x + layout.boxes[cards, 2] / 4
         return _path((x, y), (x, lane), (gutter, lane), (gutter, bar_y))
 
     def _to_hosts(self) -> Rows:
-        layout, system = self.layout, self.system
+        layout = self.layout
+        system = self.system
         served = np.arange(len(system.hosted))
         own = np.searchsorted(system.first_hosted, served, side="right") - 1
         # Where hosts outnumber what they serve, several share one.
-        served, number = np.append(served, system.first_hosted), np.append(own, np.arange(system.hosts))
-        ends, hosts = system.hosted[served], layout.hosts[number]
-        (x, y), (host_x, host_y), (left, _, width, _) = (
-            self.centres[ends].T,
-            self.centres[hosts].T,
-            layout.boxes[hosts].T,
-        )
+        served = np.append(served, system.first_hosted)
+        number = np.append(own, np.arange(system.hosts))
+        ends = system.hosted[served]
+        hosts = layout.hosts[number]
+        x, y = self.centres[ends].T
+        host_x, host_y = self.centres[hosts].T
+        left, _, width, _ = layout.boxes[hosts].T
         if system.card_places:
-            x, lane = x - layout.boxes[ends, 2] / 4, y + np.where(system.card_places.is_south[served], 0.75, -0.75)
+            x = x - layout.boxes[ends, 2] / 4
+            lane = y + np.where(system.card_places.is_south[served], 0.75, -0.75)
             iteration = np.where(abs(host_y - y) < 2, x.clip(left + width / 20, left + width * 0.95), left - 0.3)
             landing = np.where(abs(host_y - y) < 2, iteration, host_x)
             return _path((x, y), (x, lane), (iteration, lane), (iteration, host_y), (landing, host_y))
@@ -146,7 +163,8 @@ class Cables:
             )
         )
         shift = (rank - (count - 1) / 2) * np.minimum(0.08, 0.2 / count)
-        lane, gutter = self._lanes(ends, _HOST_LANE + shift), left + width + 0.18 + shift
+        lane = self._lanes(ends, _HOST_LANE + shift)
+        gutter = left + width + 0.18 + shift
         return _path((x - 0.22, y), (x - 0.22, lane), (gutter, lane), (gutter, host_y), (host_x, host_y))
 
     def segment_loads(self, link_load: Rows) -> Rows:
@@ -158,7 +176,8 @@ class Cables:
         along = self._along[links]
         first, last = self._hidden[:, links]
         travelled = first + progress * (along[:, -1] - first - last)
-        leg, row = np.minimum((along <= travelled[:, None]).sum(axis=1) - 1, _POINTS - 2), np.arange(len(links))
+        leg = np.minimum((along <= travelled[:, None]).sum(axis=1) - 1, _POINTS - 2)
+        row = np.arange(len(links))
         share = (travelled - along[row, leg]) / np.maximum(along[row, leg + 1] - along[row, leg], 1e-9)
         run = self.paths[links, leg + 1] - self.paths[links, leg]
         aside = run[:, ::-1] * (-1, 1) / np.maximum(np.linalg.norm(run, axis=1, keepdims=True), 1e-9)
@@ -170,7 +189,8 @@ class Cables:
 
 
 def nearest_segment(segments: Rows, x: float, y: float, slack: float) -> int | None:
-    run, offset = segments[:, 2:] - segments[:, :2], (x, y) - segments[:, :2]
+    run = segments[:, 2:] - segments[:, :2]
+    offset = (x, y) - segments[:, :2]
     share = ((offset * run).sum(axis=1) / (run * run).sum(axis=1)).clip(0, 1)
     distances = np.linalg.norm(offset - share[:, None] * run, axis=1)
     return int(distances.argmin()) if (distances <= slack).any() else None

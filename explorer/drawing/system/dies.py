@@ -22,9 +22,12 @@ IDLE = -1  # in place of the stage of a chip that does nothing
 
 class Dies:
     def __init__(self, chip_painter: ChipPainter) -> None:
-        self.chip_painter, self.result, self.machine = chip_painter, chip_painter.result, chip_painter.machine
+        self.chip_painter = chip_painter
+        self.result = chip_painter.result
+        self.machine = chip_painter.machine
         floorplan = self.machine.floorplan
-        self.package, self.boxes = floorplan.package, chip_painter.geometry.boxes
+        self.package = floorplan.package
+        self.boxes = chip_painter.geometry.boxes
         self._memories = [
             node for role in (Role.DRAM, Role.BANK, Role.CLUSTER_SRAM) for node in floorplan.with_role(role)
         ]
@@ -68,7 +71,9 @@ class Dies:
             states[self._workers] = 0
             if stage != IDLE:
                 lit = self.lit_nodes(now.stages[stage].time_ps)
-                states[lit[Unit.DRAM]], states[lit[Unit.VECTOR]], states[lit[Unit.MATRIX]] = 1, 2, 3
+                states[lit[Unit.DRAM]] = 1
+                states[lit[Unit.VECTOR]] = 2
+                states[lit[Unit.MATRIX]] = 3
             for state in np.unique(states[states >= 0]).tolist():
                 fill_rectangles(
                     painter, self.placed(boxes[stages == stage], self.boxes[states == state]), colours[state]
@@ -76,7 +81,8 @@ class Dies:
 
     def _paint_whole(self, painter: QPainter, boxes: Rows, time_ps: int, look: Look) -> None:
         """The chips of one stage look alike, so one is painted and the others are copies."""
-        scale, instant = self.camera(boxes[0]).scale, look_up(self.result, time_ps)
+        scale = self.camera(boxes[0]).scale
+        instant = look_up(self.result, time_ps)
         camera = Camera(scale, -self.package.x * scale, -self.package.y * scale)
         view = QRectF(QPointF(), QSizeF(self.package.width, self.package.height) * scale)
 

@@ -16,7 +16,8 @@ def _rate(bytes_per_s: float) -> str:
 
 
 def describe_level(system: System, depth: int) -> str:
-    level, rates = system.levels[depth], system.links["bytes_per_s"][system.links["level"] == depth]
+    level = system.levels[depth]
+    rates = system.links["bytes_per_s"][system.links["level"] == depth]
     each = "uplink" if level.uplink else "chip" if level.topology == "switch" else "link"
     return f"{_TOPOLOGIES.get(level.topology, level.topology)}, {_rate(float(np.median(rates)))} each {each}"
 
@@ -46,7 +47,8 @@ def host_link_facts(system: System, is_loading: bool) -> Facts:
 
 
 def device_facts(system: System, node: int, link_load: Rows, is_loading: bool) -> Facts:
-    chip, (kind, depth, _) = system.chip, system.nodes[node].tolist()
+    chip = system.chip
+    kind, depth, _ = system.nodes[node].tolist()
     if kind == NodeKind.HOST:
         size = f"{chip.host.cores:,} cores and {format_capacity(chip.host.capacity_bytes)}"
         return [("Size", size), *host_link_facts(system, is_loading)]
@@ -63,8 +65,11 @@ def device_facts(system: System, node: int, link_load: Rows, is_loading: bool) -
 
 
 def link_facts(system: System, number: int, link_load: Rows) -> tuple[str, Facts]:
-    links, link = system.links, system.links[number]
-    source, target, depth = int(link["source"]), int(link["target"]), int(link["level"])
+    links = system.links
+    link = system.links[number]
+    source = int(link["source"])
+    target = int(link["target"])
+    depth = int(link["level"])
     uses = {TO_CARD: "to a card", CARD_NETWORK: system.planes[-1], TO_NIC: "the host link, before the NICs"}
     facts = [("Part of", uses[depth] if depth < 0 else f"the {system.levels[depth].name}")]
     if ports := max(link["ports"], link["arrival_ports"]):

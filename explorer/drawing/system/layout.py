@@ -11,7 +11,10 @@ from explorer.hardware.spec.levels import Level
 from explorer.hardware.system.network import CARD_NETWORK, NodeKind
 from explorer.hardware.system.system import System
 
-_HOST_WIDTH, _HOST_GAP, _CARD_HEIGHT, _CARD_STRIP = 0.42, 0.36, 0.75, 2.6
+_HOST_WIDTH = 0.42
+_HOST_GAP = 0.36
+_CARD_HEIGHT = 0.75
+_CARD_STRIP = 2.6
 _INNER_ASPECTS = (1.4, 0.7, 3.0)  # tried for the members of the outermost level
 
 
@@ -35,7 +38,8 @@ def share_out(keys: Rows) -> tuple[Rows, Rows]:
 
 class SystemLayout:
     def __init__(self, system: System, aspect: float) -> None:
-        self.system, self.kinds = system, system.nodes["kind"]
+        self.system = system
+        self.kinds = system.nodes["kind"]
         self.hosts = np.flatnonzero(self.kinds == NodeKind.HOST)
         top = len(system.levels) - 1
         # The cells that hold the cards and the hosts. Hosts lie beyond the cards, or else west of their chips.
@@ -71,11 +75,13 @@ class SystemLayout:
         self.bounds = Box.between(*low, *high).grown(0.1 + 0.6 * (top < 0))
 
     def _lay_cells(self, chip_size: Rows, inner_aspect: float, aspect: float) -> list[Cell]:
-        levels, cells = self.system.levels, list[Cell]()
+        levels = self.system.levels
+        cells = list[Cell]()
         aspects = [*_INNER_ASPECTS[:1] * len(levels), inner_aspect, aspect]
         for depth, level in enumerate(levels):
             count = min(level.count, -(-self.system.chips // level.member_chips))
-            member, is_outermost = cells[-1].size if cells else chip_size, level is levels[-1]
+            member = cells[-1].size if cells else chip_size
+            is_outermost = level is levels[-1]
             arrangement = arrange(level, count, member, aspects[depth - len(levels)], is_outermost)
             cells.append(self._frame(depth, level, arrangement))
         return cells
@@ -109,7 +115,8 @@ class SystemLayout:
         return np.hstack([corners, np.broadcast_to(self.cells[depth].arrangement.size, corners.shape)])
 
     def _place_switches(self) -> None:
-        nodes, is_switch = self.system.nodes, self.kinds == NodeKind.SWITCH
+        nodes = self.system.nodes
+        is_switch = self.kinds == NodeKind.SWITCH
         for depth, cell in enumerate(self.cells):
             if cell.arrangement.switch:
                 here = is_switch & (nodes["level"] == depth)
@@ -121,7 +128,8 @@ class SystemLayout:
 
     def _place_hosts(self) -> None:
         assert self.host_depth is not None
-        depth, chips = self.host_depth, self.system.nodes["first_chip"][self.hosts]
+        depth = self.host_depth
+        chips = self.system.nodes["first_chip"][self.hosts]
         x, y, _, height = self.contents(depth, chips).T
         width = self._host_width(self.cells[depth].arrangement) if depth >= 0 else _HOST_WIDTH
         rank, count = share_out(chips // (self.cells[depth].level.chips if depth >= 0 else 1))
@@ -131,18 +139,21 @@ class SystemLayout:
         self.boxes[self.hosts] = np.column_stack([left, y + (rank + 0.5) * pitch - length / 2, 0 * x + width, length])
 
     def _place_cards(self) -> None:
-        system, cards = self.system, self.system.card_places
+        system = self.system
+        cards = self.system.card_places
         assert cards
         assert self.card_depth is not None
         x, y, width, height = self.contents(self.card_depth, cards.chips).T
-        edge, outward = np.where(cards.is_south, y + height, y), np.where(cards.is_south, 1, -1)
+        edge = np.where(cards.is_south, y + height, y)
+        outward = np.where(cards.is_south, 1, -1)
         rank, count = share_out(cards.chips * 2 + cards.is_south)
         left = self.boxes[cards.chips, 0] - 0.2 + 1.4 * (rank + 0.05) / count
         top = edge + outward * 0.85 - _CARD_HEIGHT / 2
         self.boxes[cards.nodes] = np.column_stack([left, top, 1.26 / count, 0 * top + _CARD_HEIGHT])
         first = system.first_hosted
         rank, count = share_out(cards.chips[first] // cards.group_chips * 2 + cards.is_south[first])
-        pitch, top = width[first] / count, (edge + outward * 2.15)[first] - _CARD_HEIGHT / 2
+        pitch = width[first] / count
+        top = (edge + outward * 2.15)[first] - _CARD_HEIGHT / 2
         self.boxes[self.hosts] = np.column_stack(
             [x[first] + (rank + 0.03) * pitch, top, 0.94 * pitch, 0 * top + _CARD_HEIGHT]
         )

@@ -47,7 +47,9 @@ def system_entries(result: Result) -> Entries:
 
 class SystemPainter:
     def __init__(self, chip_painter: ChipPainter, aspect: float) -> None:
-        self.run, self.aspect, self.dies = chip_painter.run, aspect, Dies(chip_painter)
+        self.run = chip_painter.run
+        self.aspect = aspect
+        self.dies = Dies(chip_painter)
         self.layout = SystemLayout(self.run.system, aspect)
         self.cables = Cables(self.layout)
         self._backdrop: SystemBackdrop | None = None
@@ -56,7 +58,8 @@ class SystemPainter:
     def paint(self, painter: QPainter, view: QRectF, camera: Camera, now: SystemInstant, look: Look) -> None:
         if not self._backdrop or (self._backdrop.camera, self._backdrop.view) != (camera, view):
             self._backdrop = SystemBackdrop(self.cables, camera, QRectF(view), self.dies.have_room)
-        backdrop, selected = self._backdrop, look.selected
+        backdrop = self._backdrop
+        selected = look.selected
         passes = (backdrop.paint_under_loads, backdrop.paint_over_loads)
         is_light = len(backdrop.chips) <= _FEW_CHIPS and backdrop.is_in_view.sum() <= 20 * _FEW_CHIPS
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
@@ -88,7 +91,8 @@ class SystemPainter:
 
     def _paint_message(self, painter: QPainter, backdrop: SystemBackdrop, now: SystemInstant) -> None:
         """Over the chips, which would hide the short links of a large mesh."""
-        camera, links = backdrop.camera, message_route(self.dies.result, now)
+        camera = backdrop.camera
+        links = message_route(self.dies.result, now)
         paths = self.cables.paths[links]
         segments = camera.points(np.concatenate([paths[:, :-1], paths[:, 1:]], axis=2).reshape(-1, 4))
         stroke_segments(painter, segments, theme.BOUND["link"], 2.5)
@@ -111,7 +115,9 @@ class SystemPainter:
             backdrop.draw_cables(painter, steps == step, colour, 1 + 0.3 * share)
 
     def _paint_transfers(self, painter: QPainter, backdrop: SystemBackdrop, now: SystemInstant) -> None:
-        links, camera, view = now.transfers.link, backdrop.camera, backdrop.view
+        links = now.transfers.link
+        camera = backdrop.camera
+        view = backdrop.view
         points = camera.points(self.cables.points(links, now.transfers.progress))
         points = points[((points >= 0) & (points < (view.width(), view.height()))).all(axis=1)]
         if len(points):

@@ -11,13 +11,18 @@ from explorer.drawing import theme
 from explorer.drawing.shapes import RIGHT, draw_box, draw_legend, draw_text, text_width
 from explorer.units.display import format_time
 
-LANE_PX, _KEY_PX, _TIME_PX = 21, 20, 62
+LANE_PX = 21
+_KEY_PX = 20
+_TIME_PX = 62
 _BOUND_NAMES = {"sram": "SRAM", "noc": "NoC", "dram": "DRAM", "link": "Links"}
 
 
 class Lanes:
     def __init__(self, lap: Lap, results: Sequence[Result | None], labels: Sequence[str], box: QRectF) -> None:
-        self.lap, self._results, self._labels, self._box = lap, results, labels, box
+        self.lap = lap
+        self._results = results
+        self._labels = labels
+        self._box = box
         names_px = min(max(text_width(label, 12) for label in labels) + 12, 150)
         self.track = QRectF(box.left() + names_px, box.top(), box.width() - names_px - _TIME_PX, LANE_PX * len(labels))
 

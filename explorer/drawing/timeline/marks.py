@@ -16,7 +16,8 @@ from explorer.hardware.machine import Unit
 
 def task_box(timeline: Timeline, placed: PlacedTask, preferred: int | None = None) -> QRectF:
     """On the preferred resource; otherwise on one that has its own row in sight, or on its outermost one."""
-    layout, resources = timeline.layout, placed.spans["resource"]
+    layout = timeline.layout
+    resources = placed.spans["resource"]
     rank = timeline.run.machine.resources["unit"][resources] + len(Unit) * np.isin(resources, layout.resources)
     if not len(resources):
         return QRectF(timeline.x_px(placed.start_ps), layout.body.top(), 1, 1)
@@ -56,11 +57,13 @@ def paint_task(
         resources, which = np.unique(critical["resource"], return_inverse=True)
         ys = np.array([sum(layout.row_of(one)) - 1 for one in resources.tolist()])[which]
         ys = np.clip(ys, layout.body.top() + 1, layout.body.bottom() - 2)
-        lefts, rights = timeline.scale.xs_px(critical["start_ps"]), timeline.scale.xs_px(critical["end_ps"])
+        lefts = timeline.scale.xs_px(critical["start_ps"])
+        rights = timeline.scale.xs_px(critical["end_ps"])
         joints = np.broadcast_arrays(lefts[1:], np.minimum(ys[1:], ys[:-1]), 1, np.abs(np.diff(ys)))
         fill_rectangles(painter, np.column_stack(joints), theme.faded(theme.WARNING, 0.45))
         fill_rectangles(painter, np.column_stack(np.broadcast_arrays(lefts, ys - 1, rights - lefts, 3)), theme.WARNING)
-    box, (causes, followers) = task_box(timeline, placed, resource), dependencies
+    box = task_box(timeline, placed, resource)
+    causes, followers = dependencies
     for others, is_cause in ((causes, True), (followers, False)):
         for other in (task_box(timeline, other, resource) for other in others):
             draw_box(painter, other, None, 0, theme.MUTED)
@@ -74,7 +77,8 @@ def paint_task(
 
 
 def paint_range(painter: QPainter, timeline: Timeline, range_ps: tuple[int, int], colour: QColor, wash: float) -> None:
-    area, (from_ps, to_ps) = timeline.area, range_ps
+    area = timeline.area
+    from_ps, to_ps = range_ps
     if to_ps < timeline.scale.from_ps or from_ps > timeline.scale.to_ps:
         return
     left, right = np.round(timeline.scale.xs_px(np.array(range_ps))).tolist()
@@ -89,9 +93,11 @@ def paint_range(painter: QPainter, timeline: Timeline, range_ps: tuple[int, int]
 
 def paint_matches(painter: QPainter, timeline: Timeline, operator_ids: Rows) -> None:
     """The other operators are dimmed, and each match has a bar in the ruler."""
-    run, box = timeline.run, timeline.tracks[0].box
+    run = timeline.run
+    box = timeline.tracks[0].box
     xs_px = timeline.scale.xs_px(np.append(run.starts_ps, run.duration_ps))
-    lefts, rights = xs_px[operator_ids], xs_px[operator_ids + 1]
+    lefts = xs_px[operator_ids]
+    rights = xs_px[operator_ids + 1]
     between = bars(box, np.append(box.left(), rights), np.append(lefts, box.right()))
     fill_rectangles(painter, between[between[:, 2] >= 1], theme.faded(theme.PANEL, 0.7))
     flags = bars(QRectF(0, box.top() - 5, 1, 3), lefts, rights)
@@ -100,13 +106,15 @@ def paint_matches(painter: QPainter, timeline: Timeline, operator_ids: Rows) -> 
 
 def paint_facts(painter: QPainter, box: QRectF, title: str, facts: list[tuple[str, str]], is_quiet: bool) -> None:
     """On one line, as many as fit."""
-    x, width = box.left(), min(text_width(title, 11, True) + 1, box.width() / 3)
+    x = box.left()
+    width = min(text_width(title, 11, True) + 1, box.width() / 3)
     name_ink, ink = (theme.TEXT, theme.MUTED) if is_quiet else (theme.MUTED, theme.TEXT)
     if title:
         draw_text(painter, QRectF(x, box.top(), width, box.height()), title, theme.TEXT, 11, bold=True)
         x += width + 10
     for name, text in facts:
-        name_px, text_px = (text_width(name, 11) + 4) * bool(name), text_width(text, 11)
+        name_px = (text_width(name, 11) + 4) * bool(name)
+        text_px = text_width(text, 11)
         if x + name_px + text_px > box.right() - 12:
             draw_text(painter, QRectF(x - 6, box.top(), 14, box.height()), "…", theme.MUTED, 11)
             return

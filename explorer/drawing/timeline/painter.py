@@ -19,8 +19,14 @@ from explorer.drawing.timeline.tracks import paint_member, paint_track
 from explorer.engine.records import Rows
 from explorer.hardware.machine import Unit
 
-LABELS_PX, RULER_PX, MEMBER_PX = 150, 20, 17
-_MARGIN_PX, _GAP_PX, _ROOMY_PX, _LOWEST_PX, _TALLEST_UNIT_PX = 14, 4, 215, 9, 30
+LABELS_PX = 150
+RULER_PX = 20
+MEMBER_PX = 17
+_MARGIN_PX = 14
+_GAP_PX = 4
+_ROOMY_PX = 215
+_LOWEST_PX = 9
+_TALLEST_UNIT_PX = 30
 
 
 class Track(NamedTuple):
@@ -34,8 +40,12 @@ class TrackLayout:
     """The ruler and the operators stay at the top, and the other tracks scroll."""
 
     def __init__(self, result: Result, box: QRectF, unfolded: Collection[str] = (), scroll_px: int = 0) -> None:
-        self.result, self.box, self.unfolded, self.members = result, box, unfolded, list_members(result)
-        chip, is_roomy = result.run.chip, box.height() > _ROOMY_PX
+        self.result = result
+        self.box = box
+        self.unfolded = unfolded
+        self.members = list_members(result)
+        chip = result.run.chip
+        is_roomy = box.height() > _ROOMY_PX
         wanted = [
             ("operators", "Operators", 1.1),
             *[("communication", "Communication", 0.7)] * any(kernel_run.algorithm for kernel_run in result.totals),
@@ -51,7 +61,8 @@ class TrackLayout:
         unit_px = (box.height() - RULER_PX - _GAP_PX * len(wanted)) / sum(weight for *_, weight in wanted)
         unit_px = min(unit_px, _TALLEST_UNIT_PX) if unfolded else unit_px
         self.area = box.adjusted(LABELS_PX, 0, -min(_MARGIN_PX, box.width() - LABELS_PX - 1), 0)
-        self._groups, top = [], round(box.top()) + RULER_PX
+        self._groups = []
+        top = round(box.top()) + RULER_PX
         for name, title, weight in wanted:
             height = max(int(unit_px * weight), _LOWEST_PX)
             self._groups.append(Track(name, title, QRectF(self.area.left(), top, self.area.width(), height)))
@@ -66,7 +77,8 @@ class TrackLayout:
 
     def scroll_to(self, scroll_px: int) -> None:
         """Only the tracks that are then in sight are listed."""
-        self.scroll_px, self.tracks = min(max(scroll_px, 0), self.most_scroll_px), self._groups[:1]
+        self.scroll_px = min(max(scroll_px, 0), self.most_scroll_px)
+        self.tracks = self._groups[:1]
         for group in self._groups[1:]:
             box = group.box.translated(0, -self.scroll_px)
             self.tracks += [group._replace(box=box)] * box.intersects(self.body)
@@ -115,7 +127,9 @@ class TrackLayout:
             painter.save()
             if track.name != "operators":
                 painter.setClipRect(self.body)
-            left, middle, is_member = self.box.left(), track.box.center().y(), track.resource is not None
+            left = self.box.left()
+            middle = track.box.center().y()
+            is_member = track.resource is not None
             if self.can_unfold(track):
                 corners = [(-4, -2), (4, -2), (0, 3)] if track.name in self.unfolded else [(-2, -4), (-2, 4), (3, 0)]
                 painter.setPen(Qt.PenStyle.NoPen)
@@ -152,7 +166,9 @@ class Timeline:
     def __init__(self, layout: TrackLayout, from_ps: int, to_ps: int) -> None:
         self.layout, self.result, self.run, self.area = layout, layout.result, layout.result.run, layout.area
         self.scale = TimeScale(from_ps, max(to_ps, from_ps + 1), self.area.left(), self.area.width())
-        self.tracks, self.x_px, self._resources = layout.tracks, self.scale.x_px, layout.resources
+        self.tracks = layout.tracks
+        self.x_px = self.scale.x_px
+        self._resources = layout.resources
         self.edges_ps = curves.bin_edges(*self.scale[:2], int(min(self.area.width(), self.scale.to_ps - from_ps)))
 
     def measure(self, placed: PlacedTask | None = None, earlier: Measured | None = None) -> Measured:
@@ -171,7 +187,8 @@ class Timeline:
 
     def paint_frame(self, painter: QPainter) -> None:
         """The ruler and the operators, which need no recording."""
-        area, lines = self.area, []
+        area = self.area
+        lines = []
         for x, text in self.scale.ticks(95):
             lines.append((x, area.top() + 4, 1, area.height() - 4 - _GAP_PX))
             if x + 4 + text_width(text, 11) < area.right() + _MARGIN_PX:
@@ -182,7 +199,8 @@ class Timeline:
         operator_ids = [self.run.timeline[index] for index in sorted(set(seen.tolist()))]
         times_ps = np.array([(slot.start_ps, slot.end_ps - slot.exposed_ps, slot.end_ps) for slot in operator_ids])
         lefts, waits, rights = self.scale.xs_px(times_ps).T
-        box, widths = self.tracks[0].box, rights - lefts
+        box = self.tracks[0].box
+        widths = rights - lefts
         bounds = np.array([self.result.totals[slot.kernel_run].bound for slot in operator_ids])
         for bound in set(bounds[widths <= 20].tolist()):
             own = (bounds == bound) & (widths <= 20)

@@ -16,14 +16,18 @@ from explorer.simulation.pipeline import HOSTS
 from explorer.simulation.run import Run
 from explorer.units.display import format_share, format_time
 
-_HEADER_PX, _NAMES_PX, _MARGIN_PX, _LANE_PX = 22, 76, 14, 15
+_HEADER_PX = 22
+_NAMES_PX = 76
+_MARGIN_PX = 14
+_LANE_PX = 15
 _MOST_BOXES = 3000  # more passes than this are shown as each pixel's busy share
 _LOADING = "loading"
 
 
 class PipelineChart:
     def __init__(self, run: Run) -> None:
-        self.pipeline, self.plan = run.pipeline, run.plan
+        self.pipeline = run.pipeline
+        self.plan = run.plan
         self.passes = run.pipeline.passes[run.pipeline.passes["end_ps"] > run.pipeline.passes["start_ps"]]
         self.has_hosts = bool((self.passes["stage"] == HOSTS).any())
         self.lanes = run.plan.pp + self.has_hosts
@@ -33,7 +37,8 @@ class PipelineChart:
         self._kind_of_pass = kind_of_step[self.passes["step"]]
         used = dict.fromkeys(self._kind_of_pass.tolist())
         self._kinds: dict[int, str] = {number: str(kinds[number]) for number in used}
-        self._picture, self._key = QPixmap(), object()
+        self._picture = QPixmap()
+        self._key = object()
 
     def height_px(self, view_height_px: int) -> int:
         return _HEADER_PX + 4 + min(self.lanes * _LANE_PX, max(view_height_px // 5, 40))
@@ -44,7 +49,8 @@ class PipelineChart:
 
     def place_at(self, box: QRectF, x_px: float, y_px: float) -> tuple[int, int]:
         """The stage and the system's time at a point, or at the nearest that has them."""
-        plot, duration_ps = self.plot(box), self.pipeline.duration_ps
+        plot = self.plot(box)
+        duration_ps = self.pipeline.duration_ps
         lane = min(max(int((y_px - plot.y()) / plot.height() * self.lanes), 0), self.lanes - 1)
         return lane - self.has_hosts, min(max(int((x_px - plot.x()) / plot.width() * duration_ps), 0), duration_ps - 1)
 
@@ -66,14 +72,16 @@ class PipelineChart:
         if (key := (box.width(), box.height(), ratio, micro_batch)) != self._key:
             own = QRectF(0, 0, box.width(), box.height())
             passes = [partial(paint, own, micro_batch) for paint in (self._paint_words, self._paint_passes)]
-            self._picture, self._key = paint_layer(box.size(), ratio, *passes, fill=theme.CANVAS), key
+            self._picture = paint_layer(box.size(), ratio, *passes, fill=theme.CANVAS)
+            self._key = key
         painter.drawPixmap(box.topLeft(), self._picture)
         plot = self.plot(box)
         x = plot.x() + plot.width() * system_ps / self.pipeline.duration_ps
         fill_rectangles(painter, np.array([(x - 1, plot.y() - 2, 2, plot.height() + 4)]), theme.TEXT)
 
     def _paint_words(self, box: QRectF, micro_batch: int, painter: QPainter) -> None:
-        plot, duration_ps = self.plot(box), self.pipeline.duration_ps
+        plot = self.plot(box)
+        duration_ps = self.pipeline.duration_ps
         fill_rectangles(painter, np.array([(0, 0, box.width(), 1)]), theme.BORDER)
         header = QRectF(plot.x(), 2, plot.width(), _HEADER_PX - 3)
         draw_text(painter, header.adjusted(_MARGIN_PX - _NAMES_PX, 0, 0, 0), "Schedule", theme.MUTED, 11, bold=True)
@@ -96,13 +104,16 @@ class PipelineChart:
         return theme.PASS.get(kind, theme.BOUND["host"])
 
     def _paint_passes(self, box: QRectF, micro_batch: int, painter: QPainter) -> None:
-        plot, passes = self.plot(box), self.passes
+        plot = self.plot(box)
+        passes = self.passes
         fill_rectangles(painter, np.array([plot.getRect()]), theme.EMPTY_MEMORY)
         left, right = (
             (passes[end] / self.pipeline.duration_ps).clip(0, 1) * plot.width() for end in ("start_ps", "end_ps")
         )
-        pitch, lanes = plot.height() / self.lanes, passes["stage"] + self.has_hosts
-        width, height = right - left - (right - left > 4), pitch - (pitch > 4)
+        pitch = plot.height() / self.lanes
+        lanes = passes["stage"] + self.has_hosts
+        width = right - left - (right - left > 4)
+        height = pitch - (pitch > 4)
         boxes = np.column_stack([plot.x() + left, plot.y() + lanes * pitch, width, np.full(len(passes), height)])
         dims = [
             (self._kind_of_pass == number, theme.mix(theme.CANVAS, self._colour(kind), 0.45))
@@ -126,7 +137,8 @@ class PipelineChart:
             fill_rectangles(painter, boxes[is_bright], self._colour(kind))
             if height >= 10 and self._pieces > 1 and kind != "update":
                 for at in np.flatnonzero((self._kind_of_pass == number) & (width > 8)).tolist():
-                    text, ink = str(passes["micro_batch"][at] + 1), theme.ON_COLOUR if is_followed[at] else theme.TEXT
+                    text = str(passes["micro_batch"][at] + 1)
+                    ink = theme.ON_COLOUR if is_followed[at] else theme.TEXT
                     if text_width(text, 9) < width[at] - 1:
                         draw_text(painter, QRectF(*boxes[at]), text, ink, 9, CENTRE)
 

@@ -13,7 +13,9 @@ from explorer.drawing.timeline import time_axis as plots
 from explorer.engine.records import Rows
 from explorer.units.display import format_bytes
 
-_TITLE_PX, _MARKS_PX, _LEGEND_PX = 18, 11, 15
+_TITLE_PX = 18
+_MARKS_PX = 11
+_LEGEND_PX = 15
 _MARKS = {
     "prefetched": ("prefetch", [(-4, -3), (4, -3), (0, 4)]),
     "evicted": ("eviction", [(-4, 4), (4, 4), (0, -3)]),
@@ -36,9 +38,14 @@ class Pane(NamedTuple):
 
 class SramMap:
     def __init__(self, occupancy: Occupancy, box: QRectF) -> None:
-        self.occupancy, self.box, edges_ps = occupancy, box, occupancy.edges_ps
-        machine, self.scale = occupancy.result.run.machine, plots.plot_scale(box, int(edges_ps[0]), int(edges_ps[-1]))
-        self._xs_px, left, width = self.scale.xs_px(edges_ps), self.scale.left_px, self.scale.width_px
+        self.occupancy = occupancy
+        self.box = box
+        edges_ps = occupancy.edges_ps
+        machine = occupancy.result.run.machine
+        self.scale = plots.plot_scale(box, int(edges_ps[0]), int(edges_ps[-1]))
+        self._xs_px = self.scale.xs_px(edges_ps)
+        left = self.scale.left_px
+        width = self.scale.width_px
         room_px = max(box.height() - 2 * _TITLE_PX - _MARKS_PX - plots.AXIS_BELOW_PX - _LEGEND_PX - 4, 2)
         upper = QRectF(left, box.top() + _TITLE_PX + _MARKS_PX, width, round(0.62 * room_px))
         lower = QRectF(left, upper.bottom() + _TITLE_PX + 4, width, room_px - upper.height())
@@ -63,7 +70,8 @@ class SramMap:
 
     def marks(self) -> list[tuple[QPointF, Happening]]:
         """In the middle of what is in view of their operators, as many as there is room for."""
-        timeline, y = self.occupancy.result.run.timeline, self.panes[0].area.top() - _MARKS_PX / 2 - 1
+        timeline = self.occupancy.result.run.timeline
+        y = self.panes[0].area.top() - _MARKS_PX / 2 - 1
         placed: list[tuple[QPointF, Happening]] = []
         for move in self.occupancy.moves:
             x = float(
@@ -93,7 +101,8 @@ class SramMap:
         plots.paint_time_axis(painter, self.scale, self.panes[1].area.bottom())
         for at, move in self.marks():
             _paint_mark(painter, at, move.what)
-        x, y = self.scale.left_px, self.box.bottom() - _LEGEND_PX / 2
+        x = self.scale.left_px
+        y = self.box.bottom() - _LEGEND_PX / 2
         for what, (word, _) in _MARKS.items():
             _paint_mark(painter, QPointF(x + 4, y), what)
             draw_text(painter, QRectF(x + 12, y - 7, 80, 14), word, theme.MUTED, 10)
@@ -101,10 +110,12 @@ class SramMap:
 
     def _paint_bands(self, painter: QPainter, pane: Pane, life: list[Happening] | None) -> None:
         fills: dict[tuple[int, float], list[Rows]] = {}
-        seams, labels = [], []
+        seams = []
+        labels = []
         for band in pane.bands:
             xs_px = self._xs_px[band.first_bin : band.first_bin + len(band.size_bytes) + 1]
-            low, high = band.below_bytes / pane.highest_bytes, (band.below_bytes + band.size_bytes) / pane.highest_bytes
+            low = band.below_bytes / pane.highest_bytes
+            high = (band.below_bytes + band.size_bytes) / pane.highest_bytes
             rectangles = plots.columns(xs_px, pane.area, low, high)
             is_lit = not life or (
                 band.name == life[0].name

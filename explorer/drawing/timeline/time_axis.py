@@ -13,7 +13,8 @@ from explorer.drawing.shapes import CENTRE, RIGHT, draw_box, draw_text, fill_rec
 from explorer.engine.records import Rows
 from explorer.units.display import format_si, format_time
 
-AXIS_LEFT_PX, AXIS_BELOW_PX = 46, 16
+AXIS_LEFT_PX = 46
+AXIS_BELOW_PX = 16
 
 
 class TimeScale(NamedTuple):
@@ -50,9 +51,11 @@ def round_ticks(low: int, high: int, most: float) -> range:
 
 def columns(xs_px: Rows, box: QRectF, low: Rows, high: Rows) -> Rows:
     """Rectangles between two curves, given as shares of the box's height. Equal neighbours become one."""
-    low_px, high_px = np.round(low * box.height()), np.round(high * box.height())
+    low_px = np.round(low * box.height())
+    high_px = np.round(high * box.height())
     firsts = np.flatnonzero(np.append(True, (low_px[1:] != low_px[:-1]) | (high_px[1:] != high_px[:-1])))
-    lefts, heights = xs_px[firsts], (high_px - low_px)[firsts]
+    lefts = xs_px[firsts]
+    heights = (high_px - low_px)[firsts]
     widths = np.append(lefts[1:], xs_px[-1]) - lefts
     return np.column_stack([lefts, round(box.bottom()) - high_px[firsts], widths, heights])[
         (heights > 0) & (widths > 0)
@@ -98,7 +101,8 @@ def plot_scale(box: QRectF, from_ps: int, to_ps: int) -> TimeScale:
 
 def paint_power(painter: QPainter, box: QRectF, edges_ps: Rows, watts: Rows, cap_w: float) -> None:
     """`watts` is as `curves.power_w` gives it."""
-    scale, area = plot_scale(box, int(edges_ps[0]), int(edges_ps[-1])), box.adjusted(AXIS_LEFT_PX, 4, 0, -AXIS_BELOW_PX)
+    scale = plot_scale(box, int(edges_ps[0]), int(edges_ps[-1]))
+    area = box.adjusted(AXIS_LEFT_PX, 4, 0, -AXIS_BELOW_PX)
     highest = 1.05 * max(cap_w, float(watts.sum(axis=0).max()))
     paint_value_axis(painter, area, highest, "W")
     paint_stack(painter, scale.xs_px(edges_ps), area, watts / highest, [theme.POWER[row] for row in POWER_ROWS])

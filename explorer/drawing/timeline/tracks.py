@@ -14,19 +14,24 @@ from explorer.hardware.machine import Unit
 from explorer.units.display import format_bytes, format_si
 from explorer.workload.graph import Kind
 
-_SHORT_LABEL_PX, _ANY_LABEL_PX = 18, 46
+_SHORT_LABEL_PX = 18
+_ANY_LABEL_PX = 46
 
 
 def paint_track(painter: QPainter, measured: Measured, scale: TimeScale, box: QRectF, name: str) -> None:
-    values, xs_px, chip = measured.values[name], scale.xs_px(measured.edges_ps), measured.result.run.chip
+    values = measured.values[name]
+    xs_px = scale.xs_px(measured.edges_ps)
+    chip = measured.result.run.chip
     if name == "tiles":
         _paint_tiles(painter, box, values)
     elif name in ("sram", "power"):
         if name == "sram":
-            colours, limit = [theme.TENSOR[kind] for kind in Kind], float(chip.sram_bytes)
+            colours = [theme.TENSOR[kind] for kind in Kind]
+            limit = float(chip.sram_bytes)
             caption = f"capacity {format_bytes(limit)}"
         else:
-            colours, limit = [theme.POWER[row] for row in POWER_ROWS], chip.power_cap_w
+            colours = [theme.POWER[row] for row in POWER_ROWS]
+            limit = chip.power_cap_w
             caption = f"cap {format_si(limit, 'W')}"
         highest = max(limit, float(values.sum(axis=0).max()))
         paint_stack(painter, xs_px, box, values / highest, colours)
@@ -76,7 +81,8 @@ def paint_member(painter: QPainter, measured: Measured, scale: TimeScale, box: Q
     if resource not in measured.slices:
         return
     slices = measured.slices[resource]
-    lefts, rights = np.round(scale.xs_px(slices["start_ps"])), np.round(scale.xs_px(slices["end_ps"]))
+    lefts = np.round(scale.xs_px(slices["start_ps"]))
+    rights = np.round(scale.xs_px(slices["end_ps"]))
     lefts += slices["is_first"] * (rights - lefts > 2)
     bars = np.column_stack(np.broadcast_arrays(lefts, box.top(), rights - lefts, box.height()))
     fill_rectangles(painter, bars, colour)

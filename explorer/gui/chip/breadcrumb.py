@@ -34,7 +34,8 @@ def _system_name(state: ExplorerState) -> str:
 
 def lay_crumbs(state: ExplorerState, geometry: ChipGeometry, width: float) -> list[Crumb]:
     """The levels from the left, and last the colouring at the right. Names shorten where there is little room."""
-    chip, cluster = geometry.machine.chip, cluster_of(geometry, state.tile)
+    chip = geometry.machine.chip
+    cluster = cluster_of(geometry, state.tile)
     names = {"system": _system_name(state), "chip": f"chip {state.shown_chip}"}
     if cluster is not None or state.zoom == "cluster":
         names["cluster"] = "cluster" if cluster is None else f"{chip.clusters.label} {cluster}"
@@ -49,7 +50,8 @@ def lay_crumbs(state: ExplorerState, geometry: ChipGeometry, width: float) -> li
         choice = choice.removeprefix("Colour by: ")
     if overflows():
         names = {level: level for level in names}
-    crumbs, x = [], float(MARGIN_PX)
+    crumbs = []
+    x = float(MARGIN_PX)
     for level, name in names.items():
         crumbs.append(Crumb(level, name, QRectF(x, 2, text_width(name, 12) + 1, STRIP_PX - 2)))
         x = crumbs[-1].box.right() + _SEPARATOR_PX - 1
@@ -60,7 +62,8 @@ def lay_crumbs(state: ExplorerState, geometry: ChipGeometry, width: float) -> li
 def notes(state: ExplorerState) -> list[str]:
     """What there is to say of the level in view, the most important first."""
     assert state.result
-    run, chip = state.result.run, state.shown_chip
+    run = state.result.run
+    chip = state.shown_chip
     found = [f"with {', '.join(run.options.settings)}"] * bool(run.options.settings)
     if state.shows_system:
         system = run.system
@@ -85,7 +88,8 @@ def paint_breadcrumb(painter: QPainter, strip: QRectF, state: ExplorerState, cru
             gap = QRectF(crumb.box.right(), 2, _SEPARATOR_PX - 1, STRIP_PX - 2)
             draw_text(painter, gap, "›", theme.FAINT, 12, CENTRE)
     draw_text(painter, choice.box, choice.text, theme.WARNING if state.is_simulating else theme.TEXT)
-    room, text = QRectF(levels[-1].box.topRight(), choice.box.bottomLeft()).adjusted(6, 0, -12, 0), ""
+    room = QRectF(levels[-1].box.topRight(), choice.box.bottomLeft()).adjusted(6, 0, -12, 0)
+    text = ""
     for note in notes(state):
         if text_width(longer := f"{text}  ·  {note}", 11) <= room.width():
             text = longer

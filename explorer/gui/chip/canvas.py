@@ -52,13 +52,16 @@ class ChipCanvas(Canvas):
                 cached.cache_clear()
             if self._scenes and self._scenes[0].own_pointed != Pointed():
                 self.state.point_at(Pointed())  # the new scene would take it for another view's, and dim the chip
-            run, level = result.run, self.state.shows_system
+            run = result.run
+            level = self.state.shows_system
             subjects = (run.machine.floorplan.package, (run.chip.levels, run.system.nodes.tobytes()))
             if subjects[level] != self._subjects[level]:
                 self._moved = None
             if subjects[0] != self._subjects[0] or self.state.tile not in run.machine.tiles:
                 self.state.tile = self.state.instant.telling_tile()
-            self.chip_painter, self.chart, self._subjects = ChipPainter(result), PipelineChart(run), subjects
+            self.chip_painter = ChipPainter(result)
+            self.chart = PipelineChart(run)
+            self._subjects = subjects
             self._scenes = ChipScene(self.state, self.chip_painter), SystemScene(self.state, self.chip_painter)
         self.update()
 
@@ -91,11 +94,13 @@ class ChipCanvas(Canvas):
 
     def _follow_level(self) -> None:
         if self.state.shows_system != (self.state.zoom == "system"):
-            self.state.zoom, self._moved = "system" if self.state.shows_system else "chip", None
+            self.state.zoom = "system" if self.state.shows_system else "chip"
+            self._moved = None
         self.update()
 
     def _frame_level(self) -> None:
-        state, self._moved = self.state, None
+        state = self.state
+        self._moved = None
         QToolTip.hideText()
         if state.result and state.selected_node is not None and state.selected_node in state.result.run.machine.tiles:
             self.state.tile = state.selected_node
@@ -110,7 +115,8 @@ class ChipCanvas(Canvas):
 
     def _move(self, camera: Camera, towards: QPointF) -> None:
         assert self.chip_painter
-        self._moved, geometry = camera, self.chip_painter.geometry
+        self._moved = camera
+        geometry = self.chip_painter.geometry
         if not self.state.shows_system:
             self.state.tile = nearest_tile(geometry, *camera.plan_point(towards.x(), towards.y()))
             if (level := level_at(geometry, camera.scale, self.state.tile, self._area)) != self.state.zoom:
@@ -134,7 +140,9 @@ class ChipCanvas(Canvas):
         """Rests once at the whole chip on the way out, and passes between chip and system with the chip in place."""
         if not self._scenes:
             return
-        state, before, whole = self.state, self.camera, self._framing("chip")
+        state = self.state
+        before = self.camera
+        whole = self._framing("chip")
         camera = before.zoomed(factor, at.x(), at.y())
         if state.shows_system:
             self._zoom_system(camera, at, may_enter=factor > 1)
@@ -179,14 +187,16 @@ class ChipCanvas(Canvas):
             self._move(camera._replace(x_px=camera.x_px + x_px, y_px=camera.y_px + y_px), QPointF(*self._area.centre))
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        state, view = self.state, QRectF(self.rect())
+        state = self.state
+        view = QRectF(self.rect())
         with QPainter(self) as painter:
             if not self.chip_painter:
                 painter.fillRect(view, theme.CANVAS)
                 text = "Simulating…" if state.is_simulating else "Drop a chip file or a Hugging Face config.json here"
                 draw_text(painter, view, text, theme.MUTED, 15, CENTRE)
                 return
-            chart_box, scene = self.chart_box, self.scene
+            chart_box = self.chart_box
+            scene = self.scene
             view.setBottom(chart_box.y())
             unit_area = QRectF(*self._area) if state.zoom == "unit" else None
             look = scene.look()._replace(unit_area=unit_area, is_moving=self._settling.isActive())
@@ -200,5 +210,6 @@ class ChipCanvas(Canvas):
 
     @property
     def crumbs(self) -> list[Crumb]:
-        state, painter = self.state, self.chip_painter
+        state = self.state
+        painter = self.chip_painter
         return lay_crumbs(state, painter.geometry, self.width()) if painter else []

@@ -18,16 +18,19 @@ from explorer.gui.widgets.style import facts_html
 from explorer.hardware.floorplan.graph import Box, Role
 from explorer.wording.limits import limit_name
 
-_SLACK_PX, _BLOCK_SLACK_PX = 3, 6
+_SLACK_PX = 3
+_BLOCK_SLACK_PX = 6
 
 
 class ChipScene:
     def __init__(self, state: ExplorerState, painter: ChipPainter) -> None:
-        self.state, self.painter = state, painter
+        self.state = state
+        self.painter = painter
         self.own_pointed = Pointed()  # what the pointer is over here dims nothing here
 
     def look(self) -> Look:
-        state, focus = self.state, Focus()
+        state = self.state
+        focus = Focus()
         if state.pointed not in (Pointed(), self.own_pointed):
             focus = Focus(*state.pointed)
         elif state.selected_task and self._shows(state.selected_task[0]):
@@ -48,11 +51,13 @@ class ChipScene:
 
     def pointed_at(self, camera: Camera, at: QPointF) -> Pointed:
         """A moving block's tensor and the tiles at its ends, or else a tile."""
-        instant, floorplan = self.state.instant, self.painter.machine.floorplan
+        instant = self.state.instant
+        floorplan = self.painter.machine.floorplan
         points, flights = self.painter.geometry.dots(instant)
         distances = abs(camera.points(points) - (at.x(), at.y())).max(axis=1)
         if len(distances) and distances.min() <= _BLOCK_SLACK_PX:
-            trace, task = instant.recording.trace, instant.flights.task[flights[distances.argmin()]]
+            trace = instant.recording.trace
+            task = instant.flights.task[flights[distances.argmin()]]
             links = trace.program.hops["link"][instant.flights.hop[instant.flights.task == task]].tolist()
             ends = np.intersect1d([floorplan.wires[link][:2] for link in links], self.painter.machine.tiles)
             return Pointed(
@@ -68,7 +73,9 @@ class ChipScene:
         self.state.select_node(node)
 
     def tooltip_at(self, camera: Camera, at: QPointF) -> str:
-        run, instant, (x, y) = self.painter.run, self.state.instant, camera.plan_point(at.x(), at.y())
+        run = self.painter.run
+        instant = self.state.instant
+        x, y = camera.plan_point(at.x(), at.y())
         shades = self.painter.shades(instant, self.look())
         if (node := self.node_at(camera, at)) is not None:
             title, facts = node_facts(run, instant, node)
@@ -87,7 +94,8 @@ class ChipScene:
 class SystemScene:
     def __init__(self, state: ExplorerState, chip_painter: ChipPainter) -> None:
         assert state.result
-        self._chip_painter, self._legend = chip_painter, system_entries(state.result)
+        self._chip_painter = chip_painter
+        self._legend = system_entries(state.result)
         self.state, self.result, self.system = state, state.result, state.result.run.system
         self._painter: SystemPainter | None = None
 
@@ -118,7 +126,9 @@ class SystemScene:
             self.state.follow_chip(node)
 
     def tooltip_at(self, camera: Camera, at: QPointF) -> str:
-        system, now, cables = self.system, self.state.system_instant, self.painter.cables
+        system = self.system
+        now = self.state.system_instant
+        cables = self.painter.cables
         if (node := self.node_at(camera, at)) is not None:
             facts = self._chip_facts(node) if node < system.chips else []
             return facts_html(
@@ -131,7 +141,8 @@ class SystemScene:
         return facts_html("To the host", host_link_facts(system, now.is_loading)) if is_on_host_link else ""
 
     def _chip_facts(self, chip: int) -> Facts:
-        now, plan = self.state.system_instant, self.result.run.plan
+        now = self.state.system_instant
+        plan = self.result.run.plan
         stage = now.stages[now.stage_of_chip[chip]]
         facts = [("In", ", ".join(place))] if (place := place_of(self.system, chip)) else []
         facts.append(("Role", plan.describe_chip(chip)))

@@ -53,7 +53,8 @@ class ChipView(ChipCanvas):
 
     def _point(self, at: QPointF | None) -> None:
         if self._scenes:
-            scene, is_over = self._scenes[0], not self.state.shows_system and at is not None and self._is_on_picture(at)
+            scene = self._scenes[0]
+            is_over = not self.state.shows_system and at is not None and self._is_on_picture(at)
             pointed = scene.pointed_at(self.camera, at) if is_over and at is not None else Pointed()
             if pointed != scene.own_pointed:
                 scene.own_pointed = pointed
@@ -65,9 +66,11 @@ class ChipView(ChipCanvas):
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         if not self.chip_painter or self.state.shows_system or not self.chip_painter.machine.chip.tiles.spare_rows:
             return
-        machine, node = self.chip_painter.machine, self._node_at(QPointF(event.pos()))
+        machine = self.chip_painter.machine
+        node = self._node_at(QPointF(event.pos()))
         if node is not None and (site := machine.floorplan.sites.get(node)):
-            faulty, menu = set(machine.chip.tiles.faulty), QMenu(self)
+            faulty = set(machine.chip.tiles.faulty)
+            menu = QMenu(self)
             action = menu.addAction("Mark as working" if site in faulty else "Mark as faulty")
             action.triggered.connect(lambda: self.state.change(lambda options: with_faults(options, faulty ^ {site})))
             menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
@@ -96,7 +99,8 @@ class ChipView(ChipCanvas):
             self._is_scrubbing = True
             self._scrub(event.position())
         else:
-            self._press, self._has_dragged = (event.position(), self.camera), False
+            self._press = (event.position(), self.camera)
+            self._has_dragged = False
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if self._is_scrubbing:
@@ -114,13 +118,16 @@ class ChipView(ChipCanvas):
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         if self._press and not self._has_dragged:
             self.scene.select(self._node_at(event.position()))
-        self._press, self._is_scrubbing = None, False
+        self._press = None
+        self._is_scrubbing = False
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        state, self._press = self.state, None
+        state = self.state
+        self._press = None
         if not self.chip_painter or not self._is_on_picture(at := event.position()):
             return
-        node, levels = self._node_at(at), [crumb.target for crumb in self.crumbs[:-1]]
+        node = self._node_at(at)
+        levels = [crumb.target for crumb in self.crumbs[:-1]]
         if node is None or (state.shows_system and node >= self.chip_painter.run.plan.chips):
             self.fit()
         elif state.shows_system:

@@ -41,7 +41,9 @@ _PLAN_TIP = "Choose a plan, or type options and figures, as in weight_dtype=int8
 class SidePicture(Canvas):
     def __init__(self, sides: CompareState, at: int, enter: Callable[[int], None]) -> None:
         super().__init__(sides.explorer, f"Side {at + 1}")
-        self._sides, self._at, self._enter = sides, at, enter
+        self._sides = sides
+        self._at = at
+        self._enter = enter
         self._chip: ChipPainter | None = None
         self._system: SystemPainter | None = None
         self.setMinimumSize(200, 90)
@@ -60,7 +62,8 @@ class SidePicture(Canvas):
         return leg.cursor_ps(self._sides.clock_ps) if leg else 0
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        sides, view = self._sides, QRectF(self.rect())
+        sides = self._sides
+        view = QRectF(self.rect())
         with QPainter(self) as painter:
             painter.fillRect(view, theme.CANVAS)
             if not sides.compared or self._at >= len(sides.compared.results):
@@ -72,7 +75,8 @@ class SidePicture(Canvas):
                 painter.drawText(view.adjusted(18, 0, -18, 0), flags, sides.compared.value["runs"][self._at]["error"])
                 return
             self._paint_hardware(painter, view, result)
-            leg, title = sides.lap.legs[self._at], QRectF(10, 2, view.width() - 20, _TITLE_PX)
+            leg = sides.lap.legs[self._at]
+            title = QRectF(10, 2, view.width() - 20, _TITLE_PX)
             if not leg or sides.clock_ps > leg.length_ps:
                 painter.fillRect(view, theme.faded(theme.CANVAS, 0.6))
                 doing = "Finished, and waiting" if leg else "It has no such layer"
@@ -85,7 +89,8 @@ class SidePicture(Canvas):
     def _paint_hardware(self, painter: QPainter, view: QRectF, result: Result) -> None:
         area = Box(6, _TITLE_PX + 2, view.width() - 12, view.height() - _TITLE_PX - 6)
         if not self._chip or self._chip.result is not result:
-            self._chip, self._system = ChipPainter(result), None
+            self._chip = ChipPainter(result)
+            self._system = None
         painter.save()
         if self._sides.shows_system:
             if not self._system or self._system.aspect != area.width / area.height:
@@ -108,7 +113,9 @@ class SidePicture(Canvas):
 class SideCard(QWidget):
     def __init__(self, sides: CompareState, at: int, chips: ChipList, enter: Callable[[int], None]) -> None:
         super().__init__()
-        self._sides, self._at, self._chip_list = sides, at, chips
+        self._sides = sides
+        self._at = at
+        self._chip_list = chips
 
         def field(caption: str, width_px: int, alter: Callable[[Side, str], Side], editable: bool = True) -> Field:
             made = Field(caption, width_px, lambda text: sides.change_sides(lambda old: alter(old, text), at), editable)
@@ -121,8 +128,10 @@ class SideCard(QWidget):
         self.dtype = field("Format", 78, lambda old, text: with_words(old, f"dtype={text or 'auto'}"), editable=False)
         self.plan = field("Plan, more", 90, with_words)
         self.remove = button("×", self._leave, "quiet", "Remove this side")
-        self.picture, bar = SidePicture(sides, at, enter), QWidget()
-        self._fields, self._grid = (self.chip, self.plan, self.chips, self.batch, self.dtype), QGridLayout(bar)
+        self.picture = SidePicture(sides, at, enter)
+        bar = QWidget()
+        self._fields = (self.chip, self.plan, self.chips, self.batch, self.dtype)
+        self._grid = QGridLayout(bar)
         self._grid.setContentsMargins(3, 3, 3, 3)
         self._grid.setSpacing(3)
         self.remove.setFixedWidth(18)
@@ -161,7 +170,8 @@ class SideCard(QWidget):
         compared = self._sides.compared
         if not compared or self._at >= len(compared.results):
             return
-        options, run = compared.comparison.sides[self._at].options, compared.value["runs"][self._at]
+        options = compared.comparison.sides[self._at].options
+        run = compared.value["runs"][self._at]
         result = compared.results[self._at]
         chip = result.run.chip if result else load_chip(options.chip, options.settings)
         self.remove.setEnabled(len(compared.results) > 1)

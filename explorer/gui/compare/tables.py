@@ -54,7 +54,8 @@ class CompareTables(QTabWidget):
         self.setDocumentMode(True)
         self.tabBar().setDrawBase(False)
         self.tabBar().setAccessibleName("Tables")
-        self.figures, self.layers = _table("Figures of the sides"), _table("Differences by layer")
+        self.figures = _table("Figures of the sides")
+        self.layers = _table("Differences by layer")
         self.cost = CostSheet(MOST_SIDES, self._edit_price)
         for title, page in (("Figures", self.figures), ("Layers", self.layers), ("Cost", self.cost)):
             self.addTab(page, title)

@@ -15,7 +15,8 @@ from explorer.gui.widgets.style import button, column, facts_html, label, row
 from explorer.units.display import format_time
 from explorer.wording.limits import limit_name
 
-_FRAME_MS, _LONGEST_FRAME_S = 16, 0.1
+_FRAME_MS = 16
+_LONGEST_FRAME_S = 0.1
 
 
 class LanesView(Canvas):
@@ -52,7 +53,8 @@ class LanesView(Canvas):
         if not ((lanes := self.lanes) and self._sides.compared and lanes.track.contains(at)):
             return ""
         side = min(int(at.y() - lanes.track.top()) // LANE_PX, len(lanes.lap.legs) - 1)
-        leg, result = lanes.lap.legs[side], self._sides.compared.results[side]
+        leg = lanes.lap.legs[side]
+        result = self._sides.compared.results[side]
         if not (leg and result) or (clock_ps := lanes.share_at(at.x()) * lanes.lap.length_ps) > leg.length_ps:
             return ""
         kernel_run = result.run.timeline[index := result.run.operator_at(leg.cursor_ps(clock_ps))].kernel_run
@@ -70,12 +72,15 @@ class LanesView(Canvas):
 class CompareTransport(QWidget):
     def __init__(self, sides: CompareState, progress: QWidget) -> None:
         super().__init__()
-        self._sides, self.lanes, bar = sides, LanesView(sides), QWidget()
+        self._sides = sides
+        self.lanes = LanesView(sides)
+        bar = QWidget()
         self.play = SymbolButton("play", 1, "Play or pause (Space)", lambda: sides.set_playing(not sides.is_playing))
         self.play.setProperty("role", "primary")
         back = SymbolButton("layer", -1, "Previous layer (↑)", lambda: sides.step_layer(-1))
         on = SymbolButton("layer", 1, "Next layer (↓)", lambda: sides.step_layer(1))
-        self.mode, self.clock = Dropdown(), label(role="muted")
+        self.mode = Dropdown()
+        self.clock = label(role="muted")
         self.mode.setAccessibleName("How the sides play")
         self.mode.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.mode.addItems(["In step by layer", "Race on one clock"])
@@ -88,7 +93,8 @@ class CompareTransport(QWidget):
         layout.insertSpacing(3, 8)
         self.clock.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         column(self, bar, self.lanes)
-        self._since, self._frames = QElapsedTimer(), QTimer(self, interval=_FRAME_MS)
+        self._since = QElapsedTimer()
+        self._frames = QTimer(self, interval=_FRAME_MS)
         self._frames.timeout.connect(lambda: sides.advance(min(self._since.restart() / 1000, _LONGEST_FRAME_S)))
         sides.playback_changed.connect(self._refresh)
         sides.moved.connect(self._show_clock)

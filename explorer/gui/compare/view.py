@@ -47,14 +47,21 @@ class CompareView(QWidget):
         leave: Callable[[], None],
     ) -> None:
         super().__init__()
-        self.state, self._background, self._leave, self._runs = state, background, leave, Runs()
+        self.state = state
+        self._background = background
+        self._leave = leave
+        self._runs = Runs()
         self.sides = sides = CompareState(state)
         self._job: Job | None = None
         self.bar = self._make_bar(export)
-        self.verdict, self.remarks = label(role="heading", wraps=True), label(role="muted", wraps=True)
+        self.verdict = label(role="heading", wraps=True)
+        self.remarks = label(role="muted", wraps=True)
         self.cards = [SideCard(sides, at, chips, self.enter) for at in range(MOST_SIDES)]
-        self.transport, self.tables = CompareTransport(sides, Progress(background)), CompareTables(sides)
-        head, pictures, left = QWidget(), QWidget(), QWidget()
+        self.transport = CompareTransport(sides, Progress(background))
+        self.tables = CompareTables(sides)
+        head = QWidget()
+        pictures = QWidget()
+        left = QWidget()
         self._grid = QGridLayout(pictures)
         self._grid.setContentsMargins(8, 0, 0, 0)
         self._grid.setSpacing(3)
@@ -71,7 +78,8 @@ class CompareView(QWidget):
         background.jobs_changed.connect(self._follow_jobs)
 
     def _make_bar(self, export: Callable[[], None]) -> QWidget:
-        sides, bar = self.sides, QWidget()
+        sides = self.sides
+        bar = QWidget()
 
         def shared(caption: str, width_px: int, key: str, editable: bool = True) -> Field:
             def chosen(text: str) -> None:
@@ -80,7 +88,8 @@ class CompareView(QWidget):
             return Field(caption, width_px, chosen, editable)
 
         self.model = Field("Model", 150, self._choose_model, editable=True)
-        self.phase, self.tokens = shared("Phase", 88, "phase", editable=False), shared("Tokens", 88, "tokens")
+        self.phase = shared("Phase", 88, "phase", editable=False)
+        self.tokens = shared("Tokens", 88, "tokens")
         self.output_tokens = shared("Output tokens", 92, "output_tokens")
         self.basis = Field("Basis", 130, lambda basis: sides.change(lambda old: replace(old, basis=basis)))
         self.limit = Field("Latency limit", 120, self._choose_limit, editable=True)
@@ -88,7 +97,8 @@ class CompareView(QWidget):
         self.back = button("Back to one run", self._leave, "quiet", "Ctrl+K")
         fields = (self.model, self.phase, self.tokens, self.output_tokens, self.basis, self.limit)
         row(bar, *fields, self.add, None, self.back, button("Export", export, "primary"), margins=(12, 6), spacing=7)
-        self.changed, both = ChangedBar(), QWidget()
+        self.changed = ChangedBar()
+        both = QWidget()
         column(both, bar, self.changed)
         sides.changed.connect(self._show_changed)
         return both
@@ -97,7 +107,8 @@ class CompareView(QWidget):
         """Every option of a side that the fields do not show for it."""
         if not (compared := self.sides.compared):
             return
-        tags, first = [], compared.comparison.sides[0].options
+        tags = []
+        first = compared.comparison.sides[0].options
         for at, (side, run) in enumerate(zip(compared.comparison.sides, compared.value["runs"], strict=True)):
             shared = [
                 name
@@ -154,7 +165,8 @@ class CompareView(QWidget):
 
     @staticmethod
     def _with_another(old: Comparison) -> Comparison:
-        first, taken = old.sides[0], [side.options.chip for side in old.sides]
+        first = old.sides[0]
+        taken = [side.options.chip for side in old.sides]
         chip = next(name for name in (*_RIVALS, *shipped_chips()) if name not in taken)
         return replace(old, sides=(*old.sides, Side(with_chip(first.options, chip), terms_of(first.prices))))
 
@@ -170,7 +182,8 @@ class CompareView(QWidget):
         self.sides.change(lambda old: replace(old, limit_s=None if is_auto else read_latency_limit(text)))
 
     def _compare(self) -> None:
-        asked, known = self.sides.asked, self._runs
+        asked = self.sides.asked
+        known = self._runs
         assert asked
 
         def work(job: Job) -> tuple[Compared, Runs] | str:
@@ -238,7 +251,9 @@ class CompareView(QWidget):
         self._follow_jobs()
         if not (compared := self.sides.compared):
             return
-        comparison, count, options = compared.comparison, len(compared.results), compared.comparison.sides[0].options
+        comparison = compared.comparison
+        count = len(compared.results)
+        options = compared.comparison.sides[0].options
         self.remarks.setText(" ".join(remarks(compared.value)))
         if count != sum(not card.isHidden() for card in self.cards):
             self._arrange(count)

@@ -25,13 +25,15 @@ from explorer.workload.phases import phases_of
 from explorer.workload.presets import presets
 
 _OPERATORS = ("gemm:2048x2048x2048", "attention:32x8x128", "all_reduce:64MiB")
-_NARROWEST_PX, _SPACING_PX = 1000, 7
+_NARROWEST_PX = 1000
+_SPACING_PX = 7
 
 
 class Controls(QWidget):
     def __init__(self, state: ExplorerState, chips: ChipList, export: Callable[[], None]) -> None:
         super().__init__()
-        self.state, self._chips = state, chips
+        self.state = state
+        self._chips = chips
         self._models: dict[str, str] = {name: name for name in (*presets(), *_OPERATORS)}
 
         def field(
@@ -62,7 +64,8 @@ class Controls(QWidget):
         self.more.setToolTip("Storage formats, skew, serving and training")
         self.more.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         fields = (self.chip, self.chips, self.model, self.phase, self.batch, self.tokens, self.dtype)
-        bar, self.changed = QWidget(), ChangedBar()
+        bar = QWidget()
+        self.changed = ChangedBar()
         row(bar, *fields, self.more, None, *self._cards, None, self.export, margins=(12, 6), spacing=_SPACING_PX)
         column(self, bar, self.changed)
         self._fixed = (*fields, self.more, self.export)
@@ -71,7 +74,8 @@ class Controls(QWidget):
         self._refresh()
 
     def _derive(self, at: int) -> Derivation | None:
-        result, summary = self.state.result, self.state.summary
+        result = self.state.result
+        summary = self.state.summary
         return derive(result, summary, headline_keys(summary)[at]) if result else None
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -86,7 +90,8 @@ class Controls(QWidget):
             card.setVisible(room_px >= 0 or card is first)
 
     def _refresh(self) -> None:
-        state, options = self.state, self.state.options
+        state = self.state
+        options = self.state.options
         for card in self._cards:
             card.setEnabled(not state.is_simulating)
         self.export.setEnabled(state.result is not None)
@@ -110,7 +115,8 @@ class Controls(QWidget):
 
     def _show_run(self) -> None:
         assert self.state.result
-        run, summary = self.state.result.run, self.state.summary
+        run = self.state.result.run
+        summary = self.state.summary
         counts = [
             count for count in sorted({1, 2, 4, 8, 16, 32, 64, *run.system.spans}) if count <= run.chip.most_chips
         ]

@@ -122,7 +122,9 @@ class MoreControls(QWidget):
         if not self.state.result or self.state.is_simulating:
             return
         run = self.state.result.run
-        options, sizes, layers = run.options, run.sizes, run.partition.layers
+        options = run.options
+        sizes = run.sizes
+        layers = run.partition.layers
         for field, option in self._stored.items():
             field.offer(*stored_items(run, option))
         skews = [("The model's own", ""), *((text, text) for text in ("0", "0.5", "0.8", "1", "1.5"))]

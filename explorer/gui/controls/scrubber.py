@@ -49,7 +49,8 @@ class Scrubber(QWidget):
 
     def _paint_strip(self) -> QPixmap:
         assert self.state.result
-        result, length = self.state.result, self._strip_px
+        result = self.state.result
+        length = self._strip_px
         strip = QPixmap(length, 10)
         times_ps = (np.arange(length) + 0.5) * (result.run.duration_ps / length)
         operator_ids = operators_at(result, times_ps)
@@ -66,7 +67,9 @@ class Scrubber(QWidget):
             return
         if self._strip is None or self._strip.width() != self._strip_px:
             self._strip = self._paint_strip()
-        state, duration_ps, middle = self.state, self.state.result.run.duration_ps, self.height() // 2
+        state = self.state
+        duration_ps = self.state.result.run.duration_ps
+        middle = self.height() // 2
         left, right, x = (time_ps / duration_ps * self._length_px for time_ps in (*state.view_ps, state.cursor_ps))
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)

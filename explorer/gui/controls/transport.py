@@ -13,7 +13,8 @@ from explorer.gui.state.playback import SPEEDS
 from explorer.gui.widgets.fields import Dropdown
 from explorer.gui.widgets.style import button, row
 
-_FRAME_MS, _LONGEST_FRAME_S = 16, 0.1
+_FRAME_MS = 16
+_LONGEST_FRAME_S = 0.1
 # Polygons on a grid of -6 to 6, facing forward.
 _SYMBOLS: dict[str, list[list[tuple[float, float]]]] = {
     "play": [[(-4, -6), (6, 0), (-4, 6)]],
@@ -30,7 +31,8 @@ _SYMBOLS: dict[str, list[list[tuple[float, float]]]] = {
 class SymbolButton(QPushButton):
     def __init__(self, symbol: str, direction: int, name: str, action: Callable[[], None]) -> None:
         super().__init__()
-        self.symbol, self._direction = symbol, direction
+        self.symbol = symbol
+        self._direction = direction
         self.setToolTip(name)
         self.setAccessibleName(name)
         self.setFixedSize(34, 26)
@@ -89,10 +91,8 @@ class Transport(QWidget):
             spacing=5,
         )
         layout.insertSpacing(5, 10)
-        self._clock, self._frames = (
-            QElapsedTimer(),
-            QTimer(self, interval=_FRAME_MS, timerType=Qt.TimerType.PreciseTimer),
-        )
+        self._clock = QElapsedTimer()
+        self._frames = QTimer(self, interval=_FRAME_MS, timerType=Qt.TimerType.PreciseTimer)
         self._frames.timeout.connect(lambda: self.play_on(min(self._clock.restart() / 1000, _LONGEST_FRAME_S)))
         state.playback_changed.connect(self._refresh)
         state.level_changed.connect(self._offer_cycles)

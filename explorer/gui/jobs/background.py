@@ -23,9 +23,11 @@ Outcome = TypeVar("Outcome")
 
 class Job:
     def __init__(self, title: str, is_writing: bool) -> None:
-        self.title, self.is_writing = title, is_writing
+        self.title = title
+        self.is_writing = is_writing
         self.fraction: float | None = None  # None while it cannot be told
-        self.cancellation, self.started_s = Cancellation(), time.monotonic()
+        self.cancellation = Cancellation()
+        self.started_s = time.monotonic()
 
     def report(self, fraction: float | None) -> None:
         """For the work to call now and then; this is where a cancelled job stops."""
@@ -52,7 +54,8 @@ class Background(QObject):
         # Writes have a thread of their own, so that they keep their order and wait for no simulation.
         self._simulations, self._writes, self._others = (ThreadPoolExecutor(1) for _ in range(3))
         self._simulation: Job | None = None
-        self._is_shut, self._prefetcher = False, Prefetcher(state)
+        self._is_shut = False
+        self._prefetcher = Prefetcher(state)
         self._finished.connect(self._deliver)
         state.requested.connect(self._simulate)
         state.status_changed.connect(lambda: None if state.is_simulating else self.cancel(self._simulation))
@@ -61,11 +64,13 @@ class Background(QObject):
         self, title: str, work: Callable[[Job], Outcome], done: Callable[[Outcome], object], is_writing: bool = False
     ) -> Job:
         """`done` gets the outcome on the GUI thread, unless the job was cancelled. An error shows in the banner."""
-        job, pool = Job(title, is_writing), self._writes if is_writing else self._others
+        job = Job(title, is_writing)
+        pool = self._writes if is_writing else self._others
         return self._submit(pool, job, work, done, lambda message: self.state.tell(message, is_error=True))
 
     def _simulate(self) -> None:
-        options, state = self.state.options, self.state
+        options = self.state.options
+        state = self.state
 
         def work(job: Job) -> tuple[Result, dict[str, Any]]:
             restore_files(options)

@@ -10,7 +10,9 @@ from PySide6.QtWidgets import QWidget
 
 Value = TypeVar("Value")
 Work = Callable[[Callable[[], bool]], Value | None]  # is handed a test of whether it is still wanted; None gives up
-_POLL_MS, _SETTLING_S, _STALEST_S = 4, 0.045, 0.35
+_POLL_MS = 4
+_SETTLING_S = 0.045
+_STALEST_S = 0.35
 _PATIENCE_S = 0.03  # a view that has nothing to show waits this long, so that it does not flicker
 
 
@@ -35,7 +37,9 @@ class Deferred(Generic[Value]):
 
     def __init__(self, view: QWidget) -> None:
         self.value: Value | None = None
-        self._view, self._worker, self._pool = view, _Worker(view), ThreadPoolExecutor(1)
+        self._view = view
+        self._worker = _Worker(view)
+        self._pool = ThreadPoolExecutor(1)
         self._key: object = None
         self._wanted: object = None
         self._work: Work[Value] | None = None
@@ -51,7 +55,9 @@ class Deferred(Generic[Value]):
         """The latest value, which may be for an earlier key. A view that has nothing else to show is urgent."""
         if key != self._wanted:
             self._asked_s = time.monotonic()
-        self._wanted, self._work, self._worker.is_abandoned = key, work, False
+        self._wanted = key
+        self._work = work
+        self._worker.is_abandoned = False
         while self._worker.is_patient and not self.is_current:
             self._start()
             self._collect(None)
@@ -63,7 +69,8 @@ class Deferred(Generic[Value]):
         return self.value
 
     def _start(self) -> None:
-        key, worker = self._wanted, self._worker
+        key = self._wanted
+        worker = self._worker
         if self._work and not self._job:
             self._job = key, self._pool.submit(self._work, lambda: self._wanted == key and not worker.is_abandoned)
             self._started_s = time.monotonic()
@@ -71,11 +78,13 @@ class Deferred(Generic[Value]):
     def _collect(self, timeout_s: float | None) -> bool:
         if not self._job or not wait([self._job[1]], timeout_s).done:
             return False
-        (key, future), self._job = self._job, None
+        key, future = self._job
+        self._job = None
         if future.exception():
             self._key, self.value = key, None  # so that the fault is raised once, not on every frame
         if (value := future.result()) is not None:
-            self._key, self.value = key, value
+            self._key = key
+            self.value = value
         return True
 
     def _poll(self) -> None:

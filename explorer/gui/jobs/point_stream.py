@@ -37,10 +37,13 @@ class PointStream(QObject):
     def __init__(self, background: Background, parent: QObject, changed: Callable[[], object]) -> None:
         super().__init__(parent)
         self.arrived: list[Measured] = []
-        self.count, self.failure = 0, ""
-        self._background, self._changed = background, changed
+        self.count = 0
+        self.failure = ""
+        self._background = background
+        self._changed = changed
         self._job: Job | None = None
-        self._news, self._timer = SimpleQueue[Measured | str](), QTimer(self, interval=_POLL_MS)
+        self._news = SimpleQueue[Measured | str]()
+        self._timer = QTimer(self, interval=_POLL_MS)
         self._timer.timeout.connect(self._collect)
 
     @property
@@ -50,7 +53,10 @@ class PointStream(QObject):
     def start(self, title: str, points: Iterable[Options], count: int, prices: Prices | None = None) -> None:
         """It has a thread of its own, so that the window's other work need not wait for it."""
         self.stop()
-        self.arrived, self.count, self.failure, self._news = [], count, "", SimpleQueue()
+        self.arrived = []
+        self.count = count
+        self.failure = ""
+        self._news = SimpleQueue()
         self._job = Job(title, is_writing=False)
         self._background.jobs.append(self._job)
         self._background.jobs_changed.emit()
@@ -68,7 +74,8 @@ class PointStream(QObject):
         has_ended = job.cancellation.is_set
         while not self._news.empty():
             if isinstance(news := self._news.get(), str):
-                self.failure, has_ended = news, True
+                self.failure = news
+                has_ended = True
             else:
                 self.arrived.append(news)
         job.fraction = len(self.arrived) / max(self.count, 1)

@@ -9,7 +9,8 @@ from explorer.gui.state.playback import Playback
 
 class Prefetcher:
     def __init__(self, state: ExplorerState) -> None:
-        self.state, self._pool = state, ThreadPoolExecutor(1, "prefetch")
+        self.state = state
+        self._pool = ThreadPoolExecutor(1, "prefetch")
         self._wanted: tuple[Result, int] | None = None
         self._is_shut = False
         state.operator_changed.connect(self._look_ahead)
@@ -21,7 +22,8 @@ class Prefetcher:
 
     def _prepare(self, playback: Playback, result: Result, index: int) -> None:
         """The next one always, and more only while they cannot push the present one out of memory."""
-        timeline, held_bytes = result.run.timeline, 0
+        timeline = result.run.timeline
+        held_bytes = 0
         next_layer = result.run.layer_operator_ids[timeline[index].layer].stop
         for ahead in dict.fromkeys(at % len(timeline) for at in (index + 1, next_layer, index + 2)):
             if self._wanted != (result, index) or 4 * held_bytes > RECORDED_BYTES_KEPT:
@@ -30,5 +32,6 @@ class Prefetcher:
             held_bytes += result.recording(timeline[ahead].kernel_run).size_bytes
 
     def shut_down(self) -> None:
-        self._is_shut, self._wanted = True, None
+        self._is_shut = True
+        self._wanted = None
         self._pool.shutdown(cancel_futures=True)

@@ -34,7 +34,8 @@ class WhyWorker(QObject):
     def __init__(self, parent: QObject, changed: Callable[[], None]) -> None:
         super().__init__(parent)
         self.is_busy = False
-        self._changed, self._latest = changed, Cancellation()
+        self._changed = changed
+        self._latest = Cancellation()
         self._thread: ThreadPoolExecutor | None = None
         self._arrived.connect(self._deliver)
 
@@ -43,7 +44,8 @@ class WhyWorker(QObject):
 
     def start(self, findings: Findings, result: Result, scope: str, operator_id: int, simulates: bool) -> None:
         self.cancel()
-        self._latest, self.is_busy = Cancellation(), True
+        self._latest = Cancellation()
+        self.is_busy = True
         self._thread = self._thread or ThreadPoolExecutor(1, "why")
         self._thread.submit(self._find, findings, result, scope, operator_id, simulates, self._latest)
 
@@ -75,7 +77,8 @@ class WhyWorker(QObject):
             tell(not simulates, explanation=(found := explain(result, scope, index, cancellation)))
             if not simulates:
                 return
-            gains, flips = findings.gains, findings.flips
+            gains = findings.gains
+            flips = findings.flips
             for gain in () if findings.has_all_gains else what_would_help(result, scope, index, cancellation):
                 tell(gains=(gains := gains | {gain.name: gain}))
             tell(has_all_gains=True)

@@ -14,7 +14,8 @@ from explorer.drawing.shapes import RIGHT, draw_box, draw_text, text_width
 from explorer.units.display import format_time
 
 ROW = Qt.ItemDataRole.UserRole  # (first slot, time, bound, share of the longest layer, layers folded into the row)
-_TIME_PX, _ROW_PX = 56, 25
+_TIME_PX = 56
+_ROW_PX = 25
 
 
 class RowDelegate(QStyledItemDelegate):
@@ -30,7 +31,8 @@ class RowDelegate(QStyledItemDelegate):
     ) -> None:
         _, time_ps, bound, share, count = index.data(ROW)
         box = QRectF(option.rect).adjusted(6, 0, -4, 0)
-        is_operator, is_open = index.parent().isValid(), self._tree.isExpanded(index)
+        is_operator = index.parent().isValid()
+        is_open = self._tree.isExpanded(index)
         is_selected = bool(option.state & QStyle.StateFlag.State_Selected)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.fillRect(option.rect, theme.PANEL)
@@ -42,7 +44,8 @@ class RowDelegate(QStyledItemDelegate):
             draw_text(painter, box.adjusted(5, 0, 0, 0), "▾" if is_open else "▸" if count == 1 else "≡", theme.MUTED)
         left = box.left() + (26 if is_operator else 20)
         colour = theme.TEXT if is_operator or is_open or is_selected else theme.MUTED
-        name, time = index.data(), format_time(time_ps)
+        name = index.data()
+        time = format_time(time_ps)
         if count > 1:
             time = f"{count} × {time}"
         # A long name, or a count, takes the bar's place.

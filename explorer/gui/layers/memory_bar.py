@@ -38,7 +38,8 @@ class MemoryBar(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         if not self.state.result:
             return
-        memory, line = self.state.summary["memory"], QRectF(14, 4, self.width() - 26, 16)
+        memory = self.state.summary["memory"]
+        line = QRectF(14, 4, self.width() - 26, 16)
         parts = [(memory[key], name, theme.TENSOR[kind]) for key, name, kind in _PARTS if memory[key]]
         used = f"{format_bytes(sum(size for size, *_ in parts))} of {format_bytes(memory['capacity_bytes'])}"
         with QPainter(self) as painter:
@@ -46,7 +47,8 @@ class MemoryBar(QWidget):
             dram = self.state.result.run.chip.dram.label
             draw_text(painter, line, f"{dram} of a chip" if dram else "SRAM for tensors", theme.MUTED, 11)
             draw_text(painter, line, used, theme.TEXT, 11, RIGHT)
-            bar, x = QRectF(line.x(), 23, line.width(), 9), line.x()
+            bar = QRectF(line.x(), 23, line.width(), 9)
+            x = line.x()
             draw_box(painter, bar, theme.EMPTY_MEMORY, 2, theme.BORDER)
             for size_bytes, _, colour in parts:
                 width = max(bar.width() * size_bytes / memory["capacity_bytes"], 1)

@@ -126,7 +126,8 @@ class LayersPanel(QWidget):
 
     def _item(self, name: str, operator_id: int, time_ps: float, cause: str, count: int = 1) -> QTreeWidgetItem:
         assert self.state.result
-        item, limit = QTreeWidgetItem([name]), limit_name(self.state.result.run.chip, cause)
+        item = QTreeWidgetItem([name])
+        limit = limit_name(self.state.result.run.chip, cause)
         item.setData(0, ROW, (operator_id, float(time_ps), bound_of(cause), min(time_ps / self._longest_ps, 1), count))
         facts = [("Time" if count == 1 else f"Each of {count}", format_time(time_ps)), ("Limited by", limit)]
         item.setToolTip(0, facts_html(name, facts))
@@ -134,7 +135,8 @@ class LayersPanel(QWidget):
 
     def _layer_times_ps(self, result: Result) -> list[int]:
         """During a search, those of the operators that match."""
-        run, layers = result.run, range(len(result.run.layer_operator_ids))
+        run = result.run
+        layers = range(len(result.run.layer_operator_ids))
         if self._matches:
             return [
                 sum(run.timeline[at].kernel_run.duration_ps for at in self._matches.get(layer, ())) for layer in layers
@@ -145,13 +147,17 @@ class LayersPanel(QWidget):
         """Only the layer at the cursor is open."""
         if not self.state.result:
             return
-        result, run = self.state.result, self.state.result.run
+        result = self.state.result
+        run = self.state.result.run
         times_ps = self._layer_times_ps(result)
         self._listed_for = current = run.timeline[self.state.operator_id].layer
-        self._longest_ps, self._open, scrolled = max(*times_ps, 1), None, self.tree.verticalScrollBar().value()
+        self._longest_ps = max(*times_ps, 1)
+        self._open = None
+        scrolled = self.tree.verticalScrollBar().value()
         self.tree.clear()
         for name, layers in self._rows(run, current, times_ps):
-            mean_ps, operator_ids = sum(times_ps[at] for at in layers) / len(layers), run.layer_operator_ids[layers[0]]
+            mean_ps = sum(times_ps[at] for at in layers) / len(layers)
+            operator_ids = run.layer_operator_ids[layers[0]]
             first = self._matches.get(layers[0], operator_ids)[0]
             item = self._item(name, first, mean_ps, result.cause_of(operator_ids), len(layers))
             self.tree.addTopLevelItem(item)
@@ -172,7 +178,8 @@ class LayersPanel(QWidget):
 
     def _follow_cursor(self) -> None:
         assert self.state.result
-        run, index = self.state.result.run, self.state.operator_id
+        run = self.state.result.run
+        index = self.state.operator_id
         layer = run.timeline[index].layer
         if layer != self._listed_for:
             self._list_layers()

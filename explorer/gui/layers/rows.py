@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from explorer.simulation.run import Run
 
-_UNFOLDED_NEAR, _FEWEST_FOLDED = 3, 3
+_UNFOLDED_NEAR = 3
+_FEWEST_FOLDED = 3
 _LAST_NUMBER = re.compile(r"\d+(?=\D*$)")
 
 
@@ -18,7 +19,8 @@ class Row(NamedTuple):
 
 def search_operators(run: Run, search: str) -> dict[int, list[int]]:
     """The layers that have every word, each with the operators that the words name, or else with all its own."""
-    words, found = search.lower().split(), {}
+    words = search.lower().split()
+    found = {}
     for at, operator_ids in enumerate(run.layer_operator_ids if words else ()):
         works = {operator_id: run.timeline[operator_id].kernel_run.work for operator_id in operator_ids}
         texts = {operator_id: " ".join((work.name, *work.fused)).lower() for operator_id, work in works.items()}

@@ -20,7 +20,8 @@ from explorer.units.display import format_change, format_share
 
 Row = dict[str, Any]
 Play = Callable[[Options], object]
-_DATA, _WORST_LISTED = Qt.ItemDataRole.UserRole, 40
+_DATA = Qt.ItemDataRole.UserRole
+_WORST_LISTED = 40
 
 
 def _cells(one: Row) -> list[str]:
@@ -73,9 +74,12 @@ def _table(name: str, *headers: str) -> QTreeWidget:
 class AccuracyView(QDialog):
     def __init__(self, state: ExplorerState, background: Background, parent: QWidget, play: Play) -> None:
         super().__init__(parent)
-        self.state, self._background, self._rows = state, background, list[Row]()
+        self.state = state
+        self._background = background
+        self._rows = list[Row]()
         self.setWindowTitle("Accuracy against silicon")
-        self.status, self.plot = label(role="muted", wraps=True), _Plot(state, play)
+        self.status = label(role="muted", wraps=True)
+        self.plot = _Plot(state, play)
         self.groups = _table("Errors by chip and work", "Chip and work", "Rows", "Mean error")
         self.worst = _table("Worst cases", "Worst cases; click one to play it", "Measured", "Predicted", "Error")
         self.groups.currentItemChanged.connect(self._show_group)
@@ -84,7 +88,9 @@ class AccuracyView(QDialog):
         self._shown: list[Row] = []
         choose = QPushButton("Check my own table…", autoDefault=False)
         choose.clicked.connect(self._ask_for_tables)
-        head, tables, body = QWidget(), QWidget(), QWidget()
+        head = QWidget()
+        tables = QWidget()
+        body = QWidget()
         row(head, self.status, choose, spacing=12).setStretchFactor(self.status, 1)
         column(tables, self.groups, self.worst, spacing=8)
         halves = row(body, self.plot, tables, spacing=12)

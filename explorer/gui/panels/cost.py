@@ -29,7 +29,8 @@ class CostSheet(QWidget):
 
     def __init__(self, columns: int, edited: Callable[[int, str, str], None]) -> None:
         super().__init__()
-        self._edited, body = edited, panel()
+        self._edited = edited
+        body = panel()
         self._grid = grid = QGridLayout(body)
         grid.setContentsMargins(12, 6, 10, 8)
         grid.setSpacing(3)
@@ -75,7 +76,8 @@ class CostSheet(QWidget):
             self._edited(at, name, box.text())
 
     def show_runs(self, runs: Sequence[Mapping[str, Any]]) -> None:
-        rows, heads = cost_rows(runs), ["", *(run.get("label", "") for run in runs)]
+        rows = cost_rows(runs)
+        heads = ["", *(run.get("label", "") for run in runs)]
         for cells, texts in zip((self._heads, *self.figures), (heads, *rows, *[[]] * _MOST_FIGURES), strict=False):
             for at, cell in enumerate(cells):
                 cell.setText(texts[at] if at < len(texts) else "")
@@ -93,7 +95,8 @@ class CostSheet(QWidget):
 class CostPanel(QWidget):
     def __init__(self, state: ExplorerState) -> None:
         super().__init__()
-        self.state, self.sheet = state, CostSheet(1, self._edit)
+        self.state = state
+        self.sheet = CostSheet(1, self._edit)
         self.prices: Prices = {}
         self._priced_chip = ""
         self._of_other_chips: dict[str, Prices] = {}  # so that going back to a chip finds its prices again

@@ -35,7 +35,9 @@ _TRAINED_TABLES = "fp32"  # the format in which the sizes of tables are usually 
 class TopicCard(QWidget):
     def __init__(self, name: str) -> None:
         super().__init__()
-        self.title, self.sentence, self.bars = label(role="heading"), label(role="muted", wraps=True), Bars(60, name)
+        self.title = label(role="heading")
+        self.sentence = label(role="muted", wraps=True)
+        self.bars = Bars(60, name)
         self.parts = column(self, self.title, self.sentence, self.bars, spacing=1)
         self.hide()
 
@@ -58,15 +60,19 @@ def _describe_time(run: Run) -> Topic:
 class ModelPanel(ScrollingPanel):
     def __init__(self, state: ExplorerState) -> None:
         super().__init__("Model")
-        self.state, self._is_stale = state, True
-        self.work, self.parameters = label(role="heading"), label(role="muted", wraps=True)
+        self.state = state
+        self._is_stale = True
+        self.work = label(role="heading")
+        self.parameters = label(role="muted", wraps=True)
         self.uncosted = label(role="warning", wraps=True)
         self.uncosted.setMinimumWidth(1)  # a long name must not widen the panel
         self.work.setAccessibleName("Multiply-accumulates of the run")
         self.parameters.setToolTip("Active: those that one token uses. Touched: those that this run reads.")
         self.work.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.tables, self.cache = TopicCard("Where lookups hit"), TopicCard("Cache by context")
-        self.experts, self.time = TopicCard("Experts touched by batch"), TopicCard("Time by kind of operator")
+        self.tables = TopicCard("Where lookups hit")
+        self.cache = TopicCard("Cache by context")
+        self.experts = TopicCard("Experts touched by batch")
+        self.time = TopicCard("Time by kind of operator")
         self.widen = button("", lambda: state.change(lambda old: replace(old, weight_dtype=_TRAINED_TABLES)), "link")
         self.widen.setAccessibleName("Store the tables at full precision")
         self.widen.setToolTip("Sets the format of all weights. More has the field that sets it back.")
@@ -87,8 +93,10 @@ class ModelPanel(ScrollingPanel):
         """This builds the whole model again, so it waits until the panel shows."""
         if not (self.state.result and self._is_stale and self.isVisible()):
             return
-        run, self._is_stale = self.state.result.run, False
-        counts, uncosted = count_model(run.model, run.sizes), run.model.uncosted
+        run = self.state.result.run
+        self._is_stale = False
+        counts = count_model(run.model, run.sizes)
+        uncosted = run.model.uncosted
         fewer = {key: counts[key] for key in _SUBSETS if counts.get(key, counts["parameters"]) < counts["parameters"]}
         macs = counts["matmul_flops"] // 2
         parameters = describe_parameters(fewer | {"parameters": counts["parameters"]})

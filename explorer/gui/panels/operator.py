@@ -22,8 +22,10 @@ class OperatorPanel(ScrollingPanel):
     def __init__(self, state: ExplorerState) -> None:
         super().__init__("Operator")
         self.state = state
-        self.title, self.work = label(role="title", wraps=True), label(role="muted", wraps=True)
-        self.card, self.selection = VerdictCard(), label(role="muted", wraps=True)
+        self.title = label(role="title", wraps=True)
+        self.work = label(role="muted", wraps=True)
+        self.card = VerdictCard()
+        self.selection = label(role="muted", wraps=True)
         self.selection.setTextFormat(Qt.TextFormat.RichText)
         self.selection.hide()
         self.bars = Bars(100, "How busy each kind of resource is", self._open_bar)
@@ -44,7 +46,8 @@ class OperatorPanel(ScrollingPanel):
             event.connect(self._show_selection)
 
     def _figure(self, key: str, title: str) -> QWidget:
-        cell, figure = QWidget(), self.figures.setdefault(key, label())
+        cell = QWidget()
+        figure = self.figures.setdefault(key, label())
         figure.setAccessibleName(title)
         column(cell, label(title, "caption"), figure)
         make_explainable(figure, lambda: self._derive(key))

@@ -36,7 +36,8 @@ class PlanPanel(QWidget):
     def __init__(self, state: ExplorerState) -> None:
         super().__init__()
         self.state = state
-        self.title, self.notes = label(role="title", wraps=True), label(role="muted", wraps=True)
+        self.title = label(role="title", wraps=True)
+        self.notes = label(role="muted", wraps=True)
         self.times = Bars(150, "How the time divides", self._explain_time)
         self.times.setToolTip("The path of one token or step. All but what is hidden add up to the latency")
         self.pins = {name: self._field(caption, name, True) for name, caption in _COUNTS.items()}
@@ -93,7 +94,8 @@ class PlanPanel(QWidget):
     def _refresh(self) -> None:
         if not self.state.result or self.state.is_simulating or not self.isVisible():
             return
-        run, summary = self.state.result.run, self.state.summary
+        run = self.state.result.run
+        summary = self.state.summary
         self.title.setText(summary["plan"]["text"].replace("one chip", "One chip"))
         self.notes.setText(unbroken(re.sub(r"--set \S+", "The Specs panel", " ".join(summary["notes"]))))
         self.notes.setVisible(bool(summary["notes"]))

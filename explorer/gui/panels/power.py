@@ -78,7 +78,8 @@ class PowerPlot(TimePlot[Rows]):
         if not (self.shown and self.scale.from_ps <= time_ps < self.scale.to_ps):
             return []
         result, edges_ps, watts = self.shown
-        now, names = watts[:, np.searchsorted(edges_ps[1:-1], time_ps, "right")], power_names(result.run.chip)
+        now = watts[:, np.searchsorted(edges_ps[1:-1], time_ps, "right")]
+        names = power_names(result.run.chip)
         rows: list[tuple[QColor | None, str, str]] = [
             (theme.POWER[row], names[row], f"{part_w:,.1f} W")
             for row, part_w in zip(curves.POWER_ROWS, now, strict=True)
@@ -99,19 +100,23 @@ def _figure_keys(summary: dict[str, Any]) -> list[str]:
 class PowerPanel(ScrollingPanel):
     def __init__(self, state: ExplorerState) -> None:
         super().__init__("Power panel")
-        self.state, self.note = state, label(role="muted", wraps=True)
-        self.plot, self.readout = PowerPlot(state), Readout(len(curves.POWER_ROWS) + 1)
+        self.state = state
+        self.note = label(role="muted", wraps=True)
+        self.plot = PowerPlot(state)
+        self.readout = Readout(len(curves.POWER_ROWS) + 1)
         self.figures = [(label(role="caption"), label()) for _ in range(3)]
         self.energies = Bars(60, "The run's energy by part", self._open_energy)
         self.cap = Field("Power cap", 100, self._set_cap, editable=True)
         self._rows: list[str] = []
-        figures, cells = QWidget(), [QWidget() for _ in self.figures]
+        figures = QWidget()
+        cells = [QWidget() for _ in self.figures]
         for at, (caption, figure) in enumerate(self.figures):
             column(cells[at], caption, figure)
             figure.setAccessibleName("A figure of power")
             make_explainable(figure, partial(self._derive_figure, at))
         row(figures, cells[0], None, cells[1], None, cells[2], spacing=6)
-        one_chip, by_part = label("Power of one chip", "heading"), label("Energy of the run, all chips", "heading")
+        one_chip = label("Power of one chip", "heading")
+        by_part = label("Energy of the run, all chips", "heading")
         row(capping := QWidget(), self.cap, self.note, spacing=8).setStretchFactor(self.note, 1)
         parts = (figures, capping, one_chip, self.plot, self.readout, by_part, self.energies)
         column(self.body, *parts, margins=(12, 8), spacing=4).setStretchFactor(self.plot, 1)
@@ -130,7 +135,8 @@ class PowerPanel(ScrollingPanel):
         self.state.change(lambda options: edited(options, {"power_cap": cap}))
 
     def _derive_figure(self, at: int) -> Derivation | None:
-        result, summary = self.state.result, self.state.summary
+        result = self.state.result
+        summary = self.state.summary
         return derive(result, summary, _figure_keys(summary)[at]) if result else None
 
     def _open_energy(self, at: int) -> None:
@@ -141,18 +147,22 @@ class PowerPanel(ScrollingPanel):
     def _describe(self) -> None:
         if not (self.state.result and self.isVisible()) or self.state.is_simulating:
             return
-        result, summary, chip = self.state.result, self.state.summary, self.state.result.run.chip
+        result = self.state.result
+        summary = self.state.summary
+        chip = self.state.result.run.chip
         found = [derive(result, summary, key) for key in _figure_keys(summary)]
         for (caption, figure), derivation in zip(self.figures, found, strict=True):
             caption.setText(derivation.title)
             figure.setText(derivation.text)
             figure.setAccessibleName(f"{derivation.title}: {derivation.text}")
-        cap, slowed = chip.figures["power_cap"].text, found[-1].terms[0]
+        cap = chip.figures["power_cap"].text
+        slowed = found[-1].terms[0]
         caps = [f"{round(chip.tdp_w * share)} W" for share in (1, 0.85, 0.7, 0.5)]
         self.cap.offer([("The chip's own", ""), *zip(caps, caps, strict=True)], cap, cap)
         effect = f"lowers the clock for {slowed.text} of the time" if slowed.value else "never lowers the clock"
         self.note.setText(unbroken(f"The {cap} cap {effect}. Energies are {chip.figures['energy.mac'].status}."))
-        names, joules = power_names(chip), summary["energy_by_component_j"]
+        names = power_names(chip)
+        joules = summary["energy_by_component_j"]
         self._rows = [name for name in reversed(curves.POWER_ROWS) if names.get(name) and joules[name]]
         self.energies.show_bars(
             [

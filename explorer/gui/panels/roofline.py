@@ -109,7 +109,9 @@ class RooflineView(Canvas):
 class RooflinePanel(QWidget):
     def __init__(self, state: ExplorerState) -> None:
         super().__init__()
-        self.state, self.view, self.verdict = state, RooflineView(state), label(role="muted", wraps=True)
+        self.state = state
+        self.view = RooflineView(state)
+        self.verdict = label(role="muted", wraps=True)
         self.setAccessibleName("Roofline panel")
         self.memories = Switch("The memory whose traffic is counted", ())
         self.memories.setElideMode(Qt.TextElideMode.ElideRight)
@@ -149,8 +151,11 @@ class RooflinePanel(QWidget):
                 for name in names:
                     self.memories.addTab(name)
                 self.memories.blockSignals(False)
-            self.view.roofline, self.view.roof = roofline, self.memories.currentIndex()
-        roofline, roof, point = self.view.roofline, self.view.roof, self.view.selected
+            self.view.roofline = roofline
+            self.view.roof = self.memories.currentIndex()
+        roofline = self.view.roofline
+        roof = self.view.roof
+        point = self.view.selected
         moving_ps = point.moved_bytes[roof] / roofline.roofs[roof].bytes_per_s * 1e12
         computing_ps = point.flops / roofline.peak_flops_per_s * 1e12
         self.verdict.setText(

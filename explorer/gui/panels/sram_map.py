@@ -54,14 +54,16 @@ class SramMapView(TimePlot[Occupancy]):
             return facts_html(move.name, facts)
         if not (found := self.map.band_at(at)):
             return ""
-        (pane, band, size_bytes), time_ps = found, self.scale.time_ps(at.x())
+        pane, band, size_bytes = found
+        time_ps = self.scale.time_ps(at.x())
         facts = [(pane.title, format_bytes(size_bytes)), ("Kind", theme.TENSOR_NAMES[band.kind])]
         facts += [("At", format_time(time_ps, 5)), ("During", result.operator_name(result.run.operator_at(time_ps)))]
         return facts_html(band.name, facts)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if self.shown and self.map:
-            move, found = self._move_at(event.position()), self.map.band_at(event.position())
+            move = self._move_at(event.position())
+            found = self.map.band_at(event.position())
             tensor = move or (found[1] if found else None)
             self.state.select_tensor((tensor.operator_id, tensor.name) if tensor else None)
         super().mousePressEvent(event)
@@ -70,7 +72,9 @@ class SramMapView(TimePlot[Occupancy]):
 class SramMapPanel(QWidget):
     def __init__(self, state: ExplorerState) -> None:
         super().__init__()
-        self.state, self.view, self.title = state, SramMapView(state), label(role="heading", wraps=True)
+        self.state = state
+        self.view = SramMapView(state)
+        self.title = label(role="heading", wraps=True)
         self.setAccessibleName("SRAM panel")
         self._listed: object = None
         self.back = QPushButton("All tensors")
@@ -107,11 +111,13 @@ class SramMapPanel(QWidget):
             self.state.select_tensor((index, self.state.result.run.timeline[index].holdings[at].name))
 
     def _refresh(self) -> None:
-        result, tensor = self.state.result, self.state.selected_tensor
+        result = self.state.result
+        tensor = self.state.selected_tensor
         listed = (result, tensor or self.state.operator_id)
         if not (result and self.isVisible()) or listed == self._listed:
             return
-        life, self._listed = life_of(result, *tensor) if tensor else [], listed
+        life = life_of(result, *tensor) if tensor else []
+        self._listed = listed
         if life != self.view.life:
             self.view.life = life
             self.view.forget()

@@ -40,19 +40,19 @@ class WhyPanel(ScrollingPanel):
         self.switch = Switch("What to explain", map(str.capitalize, SCOPES))
         self.switch.setCurrentIndex(SCOPES.index("operator"))
         self.switch.currentChanged.connect(self._follow)
-        self.title, self.card, self.estimates = (
-            label(role="heading", wraps=True),
-            VerdictCard(),
-            label(role="muted", wraps=True),
-        )
+        self.title = label(role="heading", wraps=True)
+        self.card = VerdictCard()
+        self.estimates = label(role="muted", wraps=True)
         self.parts = Bars(110, "How the time divides", self._open_part)
         self.gains = Bars(110, "What would help most", self._open_gain)
-        self.status, self.stop = label(role="muted", wraps=True), QPushButton()
+        self.status = label(role="muted", wraps=True)
+        self.stop = QPushButton()
         self.stop.setProperty("role", "quiet")
         self.stop.setStyleSheet("QPushButton { padding: 0 4px; font-size: 12px; }")
         self.stop.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.stop.clicked.connect(self._stop_or_resume)
-        helps, self._details = QWidget(), QWidget()
+        helps = QWidget()
+        self._details = QWidget()
         row(helps, label("What would help most", "heading"), None, self.stop)
         divides = label("How the time divides", "heading")
         self.trust = label(role="muted", wraps=True)
@@ -133,7 +133,9 @@ class WhyPanel(ScrollingPanel):
     def _show_findings(self) -> None:
         if not self.state.result:
             return
-        findings, found, index = self.findings, self.findings.explanation, self.state.operator_id
+        findings = self.findings
+        found = self.findings.explanation
+        index = self.state.operator_id
         run = self.state.result.run
         title = {
             "run": f"{run.model.name} on {run.chip.name}",

@@ -38,7 +38,8 @@ def new_window(theme: str | None = None, remembers: bool = True) -> MainWindow:
     if not QApplication.instance():
         QApplication(["chip-explorer"]).setWindowIcon(QIcon(str(files("explorer") / "icon.svg")))
     provide_font()
-    state, kept = ExplorerState(), Settings(settings_file() if remembers else None).get("theme", "")
+    state = ExplorerState()
+    kept = Settings(settings_file() if remembers else None).get("theme", "")
     state.set_theme(theme or (kept if kept in THEMES else THEMES[0]))
     return MainWindow(state, remembers)
 
@@ -92,7 +93,8 @@ def _picture(window: MainWindow, path: Path) -> bytes:
         raise InputError("a screenshot cannot have this ending", "Use .png or .jpg.", source=str(path))
     protect_inputs(path, window.state.result.run.input_files)
     QApplication.processEvents()
-    deadline_s, why = time.monotonic() + _LONGEST_WAIT_S, window.why
+    deadline_s = time.monotonic() + _LONGEST_WAIT_S
+    why = window.why
     while why.isVisible() and not why.findings.is_complete and time.monotonic() < deadline_s:
         time.sleep(0.02)
         QApplication.processEvents()

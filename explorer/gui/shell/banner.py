@@ -26,7 +26,8 @@ class Banner(QFrame):
         state.theme_changed.connect(self._refresh)
 
     def _refresh(self) -> None:
-        message, colour = self.state.message, theme.ERROR if self.state.is_error else theme.WARNING
+        message = self.state.message
+        colour = theme.ERROR if self.state.is_error else theme.WARNING
         tint = theme.mix(theme.PANEL, colour, 0.16).name()
         self.setStyleSheet(f"#banner {{ background: {tint}; border-left: 4px solid {colour.name()}; }}")
         self.text.setText(message if len(message) <= _LONGEST_TEXT else f"{message[:_LONGEST_TEXT]}…")

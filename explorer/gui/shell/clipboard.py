@@ -26,8 +26,10 @@ def copy_picture(state: ExplorerState, background: Background, centre: QWidget, 
         return
     docks = centre.window().findChildren(QDockWidget)
     dock = next((dock for dock in docks if dock.isVisible() and dock.underMouse()), None)
-    panel, image = dock.objectName() if dock else None, ((dock and dock.widget()) or centre).grab().toImage()
-    study, framing = Study(result.run.options, current_view(state)), current_framing(state, panel)
+    panel = dock.objectName() if dock else None
+    image = ((dock and dock.widget()) or centre).grab().toImage()
+    study = Study(result.run.options, current_view(state))
+    framing = current_framing(state, panel)
     lacks_tiling = panel == "Tiling" and not result.run.timeline[state.operator_id].kernel_run.work.flops
     has_vectors = panel in (None, *PICTURED) and not (is_comparison or lacks_tiling)
     name = f"{panel} panel" if panel else "comparison" if is_comparison else "chip view"

@@ -40,7 +40,10 @@ def _after(items: Sequence[Item], item: Item) -> Item:
 
 def list_commands(window: "MainWindow") -> dict[str, list[Command]]:
     """By menu."""
-    state, documents, docks, tours = window.state, window.documents, window.docks, window.tour_bar
+    state = window.state
+    documents = window.documents
+    docks = window.docks
+    tours = window.tour_bar
     timeline = window.timeline_view
 
     def change_speed(steps: int) -> None:
@@ -154,7 +157,8 @@ def _keyed(names: Sequence[str]) -> list[tuple[int, str]]:
 
 
 def add_menus(window: "MainWindow") -> None:
-    menus, by_menu = {}, list_commands(window)
+    menus = {}
+    by_menu = list_commands(window)
     for title, commands in by_menu.items():
         menus[title] = window.menuBar().addMenu(title)
         for command in commands:

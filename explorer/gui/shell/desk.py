@@ -92,7 +92,10 @@ class Desk:
 
     def lay_out(self, document: Document) -> None:
         """Once its run is on screen."""
-        state, views, study, kept = self.state, self.views, document.study, document.kept
+        state = self.state
+        views = self.views
+        study = document.study
+        kept = document.kept
         assert state.result
         self.clear()
         views.cost.set_prices(prices_in(study, "") if study else kept.prices)
@@ -118,7 +121,9 @@ class Desk:
 
     def take_screen(self) -> Screen | None:
         """Leaves the desk clear."""
-        state, views, screen = self.state, self.views, None
+        state = self.state
+        views = self.views
+        screen = None
         if state.result:
             screen = Screen(
                 state.result,
@@ -135,7 +140,8 @@ class Desk:
         return screen
 
     def put_back(self, screen: Screen) -> None:
-        state, views = self.state, self.views
+        state = self.state
+        views = self.views
         state.cancel()
         state.show(screen.result, screen.summary)
         self.clear()

@@ -22,7 +22,8 @@ class Docks(QMainWindow):
         self.setTabPosition(_AREA.AllDockWidgetAreas, QTabWidget.TabPosition.North)
         self.setDocumentMode(True)
         self.setCentralWidget(centre)
-        self.is_arranging, self._is_sized = False, False
+        self.is_arranging = False
+        self._is_sized = False
         self._right = right
         self.docks = {title: self._dock(title, page) for title, page in (left | right | bottom).items()}
         self._placement = {_AREA.LeftDockWidgetArea: left, _AREA.RightDockWidgetArea: right}
@@ -31,7 +32,8 @@ class Docks(QMainWindow):
         state.panel_requested.connect(lambda: self.bring_up(state.panel))
 
     def _dock(self, title: str, page: QWidget) -> QDockWidget:
-        dock, holder = QDockWidget(title, self), panel()
+        dock = QDockWidget(title, self)
+        holder = panel()
         dock.setObjectName(title)
         dock.setAccessibleName(title)
         column(holder, page)
@@ -52,7 +54,8 @@ class Docks(QMainWindow):
     def _dress(self) -> None:
         """Title bars take room, so a docked panel has one only while panels are being arranged."""
         for dock in self.findChildren(QDockWidget):
-            blank, has_title = dock.titleBarWidget(), self.is_arranging or dock.isFloating()
+            blank = dock.titleBarWidget()
+            has_title = self.is_arranging or dock.isFloating()
             if blank and has_title:
                 dock.setTitleBarWidget(None)  # type: ignore[arg-type]
                 blank.deleteLater()

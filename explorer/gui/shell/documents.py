@@ -92,7 +92,8 @@ class Documents:
             self.state.tell(str(error), is_error=True)
 
     def _open_parts(self, paths: Sequence[Path]) -> None:
-        old, new = self.state.options, with_files(self.state.options, paths)
+        old = self.state.options
+        new = with_files(self.state.options, paths)
         opened = partial(self._remembered.add_recent, paths)
         if self.document.path and new.chip != old.chip and new.model != old.model:
             self._replace(Document(), new, opened)  # nothing of the study is left
@@ -267,7 +268,8 @@ class Documents:
 
     def _work_to_save(self, saves_all: bool) -> Work:
         """What is out of sight stays out, unless the file has it already: it may name a private chip."""
-        document, compared = self.document, self._desk.compared
+        document = self.document
+        compared = self._desk.compared
         work = self._desk.work(document)
         sweep_view = self._desk.sweep_view
         if not (saves_all or document.kept.sweep or (sweep_view and sweep_view.isVisible())):
@@ -283,7 +285,9 @@ class Documents:
 
     def _study_maker(self, work: Work) -> Callable[[], Study]:
         """Takes all from the screen now, and leaves the reading of files to another thread."""
-        earlier, compared, sweep_view = self.document.study, self._desk.compared, self._desk.sweep_view
+        earlier = self.document.study
+        compared = self._desk.compared
+        sweep_view = self._desk.sweep_view
         is_in_front = self._desk.views.is_comparing
         if not work.options:
             assert compared
@@ -294,7 +298,8 @@ class Documents:
             sections["prices"] = dict(work.prices)
         study = replace(study, view=current_view(self.state), sections=sections)
         study = study.with_record("run", [self.state.summary])
-        look, points = self.document.look, []
+        look = self.document.look
+        points = []
         if sweep_view and sweep_view.latest:
             look = sweep_view.look
             points = list(sweep_view.points) if sweep_view.latest.options == work.options else []

@@ -33,9 +33,11 @@ class Exporter:
         if not (result := self.state.result):
             return
         if self._desk.views.is_comparing:
-            title, kinds = "Export the comparison", kinds_of(SUMMARY_FORMATS, self.export)
+            title = "Export the comparison"
+            kinds = kinds_of(SUMMARY_FORMATS, self.export)
         else:
-            title, kinds = "Export the selected range" if self.state.range_ps else "Export", self._kinds_of_run()
+            title = "Export the selected range" if self.state.range_ps else "Export"
+            kinds = self._kinds_of_run()
         ask_to_write(self._parent, title, subject_of(result.run), kinds)
 
     def _kinds_of_run(self) -> list[Kind]:

@@ -23,7 +23,8 @@ class FaultDialog(QDialog):
         self.setWindowTitle("An unexpected error")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         text = "Chip Explorer failed, which is a fault of its own. Your study is still open, and you can save it."
-        self.details, buttons = QPlainTextEdit(details, readOnly=True), QWidget()
+        self.details = QPlainTextEdit(details, readOnly=True)
+        buttons = QWidget()
         self.details.setAccessibleName("Details of the error")
         self.details.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
         self.copy = button("Copy the details", lambda: QApplication.clipboard().setText(details))
@@ -37,11 +38,14 @@ class FaultDialog(QDialog):
 class Faults(QObject):
     """From its making on, it takes the errors of every slot, event handler and thread."""
 
-    _refused, _failed = Signal(str), Signal(str, str)
+    _refused = Signal(str)
+    _failed = Signal(str, str)
 
     def __init__(self, state: ExplorerState, window: QWidget) -> None:
         super().__init__(window)
-        self.state, self._window, self._seen = state, window, set[str]()
+        self.state = state
+        self._window = window
+        self._seen = set[str]()
         # Queued, because the error may come from another thread, or from the middle of painting.
         self._refused.connect(self._refuse, Qt.ConnectionType.QueuedConnection)
         self._failed.connect(self._show, Qt.ConnectionType.QueuedConnection)

@@ -20,13 +20,17 @@ class TourBar(QFrame):
     ) -> None:
         super().__init__()
         self.state = state = documents.state
-        self._documents, self._background, self._compare = documents, background, compare
+        self._documents = documents
+        self._background = background
+        self._compare = compare
         self.setObjectName("tour")
         self.tour: Tour | None = None
         self.step = 0
         self._runs: dict[str, Figures] = {}
         self._job: Job | None = None
-        self.title, self.place, self.caption = label(role="heading"), label(role="muted"), label(wraps=True)
+        self.title = label(role="heading")
+        self.place = label(role="muted")
+        self.caption = label(wraps=True)
         self.caption.setMinimumWidth(1)
         self.back = button("Back", lambda: self.move_on(-1), "quiet", "Previous step (B)")
         self.next = button("Next", lambda: self.move_on(1), "primary", "Next step (N)")
@@ -60,7 +64,8 @@ class TourBar(QFrame):
 
     def _put_away(self) -> None:
         self._background.cancel(self._job)
-        self.tour, self._runs = None, {}
+        self.tour = None
+        self._runs = {}
         self.hide()
 
     def _go_to(self, tour: Tour, step: int, runs: dict[str, Figures]) -> None:
@@ -80,7 +85,9 @@ class TourBar(QFrame):
             self._show(tour, step, runs)
 
     def _show(self, tour: Tour, at: int, runs: dict[str, Figures]) -> None:
-        self.tour, self.step, self._runs = tour, at, runs
+        self.tour = tour
+        self.step = at
+        self._runs = runs
         step = tour.steps[at]
         self.title.setText(tour.title)
         self.caption.setText(step.text(runs))

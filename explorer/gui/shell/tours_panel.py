@@ -12,7 +12,8 @@ from explorer.tours.tour import Tour, shipped_tours
 class ToursPanel(QWidget):
     def __init__(self, start: Callable[[Tour], None]) -> None:
         super().__init__()
-        tours, body = shipped_tours(), panel()
+        tours = shipped_tours()
+        body = panel()
         self.buttons = {name: button(tour.title, partial(start, tour), "link") for name, tour in tours.items()}
         layout = column(body, margins=(12, 4))
         for name, tour in tours.items():

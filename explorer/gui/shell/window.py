@@ -70,13 +70,17 @@ def _accept_as_copy(event: QDropEvent) -> list[Path]:
 class MainWindow(QMainWindow):
     def __init__(self, state: ExplorerState, remembers: bool = True) -> None:
         super().__init__()
-        self.state, self.settings = state, Settings(settings_file() if remembers else None)
+        self.state = state
+        self.settings = Settings(settings_file() if remembers else None)
         apply_style(self, state.theme)
         # First of the listeners, so that the others find the new colours.
         state.theme_changed.connect(lambda: apply_style(self, state.theme))
         self.setWindowTitle("Chip Explorer")
-        self.background, self.history, self._tab_keys = Background(state, self), History(state), TabKeys(self)
-        self.is_comparing, self.is_for_picture = False, not remembers
+        self.background = Background(state, self)
+        self.history = History(state)
+        self._tab_keys = TabKeys(self)
+        self.is_comparing = False
+        self.is_for_picture = not remembers
         self._may_close = False
         self.cost = CostPanel(state)
         self.remembered = Remembered(state, self.settings, self.cost)
@@ -184,10 +188,12 @@ class MainWindow(QMainWindow):
             child.setAcceptDrops(False)
 
     def _make_bars(self) -> tuple[QWidget, ...]:
-        state, rule = self.state, QWidget()
+        state = self.state
+        rule = QWidget()
         self._chips = ChipList(state, self.settings, self)
         self.controls = Controls(state, self._chips, self.exporter.ask)
-        self.more, self.banner = MoreControls(state), Banner(state)
+        self.more = MoreControls(state)
+        self.banner = Banner(state)
         self.controls.more.clicked.connect(lambda: self.more.setVisible(self.more.isHidden()))
         self.tour_bar = TourBar(self.documents, self.background, self._compare_in_tour)
         self.offer = TourOffer(lambda: self.bring_up("Tours"))
@@ -196,30 +202,41 @@ class MainWindow(QMainWindow):
         return self.controls, self.more, rule, self.banner, self.offer, self.tour_bar
 
     def _make_docks(self) -> Docks:
-        state, lower = self.state, panel()
-        self.layers, self.tours, self.chip_view = LayersPanel(state), ToursPanel(self.tour_bar.start), ChipView(state)
+        state = self.state
+        lower = panel()
+        self.layers = LayersPanel(state)
+        self.tours = ToursPanel(self.tour_bar.start)
+        self.chip_view = ChipView(state)
         for start in self.tours.buttons.values():
             start.clicked.connect(self.offer.hide)
-        self.progress, self.timeline_view = Progress(self.background), TimelineView(state)
+        self.progress = Progress(self.background)
+        self.timeline_view = TimelineView(state)
         self.transport = Transport(state, self.progress)
         column(lower, self.transport, self.timeline_view).setStretchFactor(self.timeline_view, 1)
-        self.why, self.operator, self.tiling = WhyPanel(state), OperatorPanel(state), TilingPanel(state)
-        self.sram, self.roofline, self.power = SramMapPanel(state), RooflinePanel(state), PowerPanel(state)
-        self.plan, self.specs = PlanPanel(state), SpecsPanel(state, self.background)
+        self.why = WhyPanel(state)
+        self.operator = OperatorPanel(state)
+        self.tiling = TilingPanel(state)
+        self.sram = SramMapPanel(state)
+        self.roofline = RooflinePanel(state)
+        self.power = PowerPanel(state)
+        self.plan = PlanPanel(state)
+        self.specs = SpecsPanel(state, self.background)
         pages = (self.why, self.operator, self.tiling, self.sram, self.roofline, self.power, self.plan, self.specs)
         self.model = ModelPanel(state)
         left: dict[str, QWidget] = {"Layers": self.layers, "Model": self.model, "Cost": self.cost, "Tours": self.tours}
         return Docks(state, self.chip_view, left, dict(zip(PANELS, pages, strict=True)), {"Timeline": lower})
 
     def _lay_out(self, bars: tuple[QWidget, ...], docks: Docks) -> None:
-        self.docks, centre = docks, panel()
+        self.docks = docks
+        centre = panel()
         self._column = column(centre, *bars, docks)
         self._column.setStretchFactor(docks, 1)
         self.setCentralWidget(centre)
 
     def _show_title(self) -> None:
         if self.state.result:
-            path, summary = self.documents.document.path, self.state.summary
+            path = self.documents.document.path
+            summary = self.state.summary
             study = f" – {path.name}" if path else ""
             if path and self.documents.unsaved:
                 study += " (changed)"

@@ -24,7 +24,8 @@ from explorer.hardware.spec.keys import KEYS, SECTION_TITLES, section_of
 from explorer.hardware.spec.kinds import Number
 
 Index = QModelIndex | QPersistentModelIndex
-_KEY, _TYPED = Qt.ItemDataRole.UserRole, Qt.ItemDataRole.UserRole + 1
+_KEY = Qt.ItemDataRole.UserRole
+_TYPED = Qt.ItemDataRole.UserRole + 1
 
 
 def plain_tree(name: str, *widths_px: int) -> QTreeWidget:
@@ -80,7 +81,8 @@ class _Editing(QStyledItemDelegate):
 
     def setModelData(self, editor: QWidget, model: QAbstractItemModel, index: Index) -> None:
         assert isinstance(editor, QLineEdit)
-        key, text = index.data(_KEY), editor.text().strip()
+        key = index.data(_KEY)
+        text = editor.text().strip()
         if isinstance(KEYS[key].kind, Number) and re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text):
             text = text.replace(",", "")  # as the panel shows it
         if editor.isModified() and text != index.data(_TYPED):
@@ -90,7 +92,8 @@ class _Editing(QStyledItemDelegate):
 
 class FigureList:
     def __init__(self, edit: Callable[[str, str], object]) -> None:
-        self.tree, self.rows = plain_tree("Specs", 116, 68), dict[str, QTreeWidgetItem]()
+        self.tree = plain_tree("Specs", 116, 68)
+        self.rows = dict[str, QTreeWidgetItem]()
         self.tree.setItemDelegate(_Editing(self.tree, edit))
         for signal in (self.tree.itemClicked, self.tree.itemActivated):
             signal.connect(self._open)
@@ -100,15 +103,18 @@ class FigureList:
             self.tree.editItem(item, 1)
 
     def show_chip(self, chip: Chip, changed: Collection[str]) -> None:
-        tree, scrolled = self.tree, self.tree.verticalScrollBar().value()
+        tree = self.tree
+        scrolled = self.tree.verticalScrollBar().value()
         current = tree.currentIndex().siblingAtColumn(1).data(_KEY)
         tree.clear()
-        self.rows, sections = {}, {"": add_section(tree, SECTION_TITLES[""])}
+        self.rows = {}
+        sections = {"": add_section(tree, SECTION_TITLES[""])}
         for name, text, status, source in chip_totals(chip):
             tip = facts_html(f"{name}: {text}", [(status.capitalize(), source), ("", "It follows the figures below.")])
             add_row(sections[""], [name, text, status], tip).setForeground(2, theme.STATUS[status])
         for figure in chip.listed_figures():
-            name, key = section_of(figure.key), KEYS[figure.key]
+            name = section_of(figure.key)
+            key = KEYS[figure.key]
             if name not in sections:
                 sections[name] = add_section(tree, SECTION_TITLES[name])
             facts = [("", key.about), ("Key", figure.key), (figure.status.capitalize(), figure.source)]

@@ -34,22 +34,31 @@ PAGES = ("Figures", "Difference", "Sensitivity")
 class SpecsPanel(QWidget):
     def __init__(self, state: ExplorerState, background: Background) -> None:
         super().__init__()
-        self.state, self._background, self.baselines = state, background, Baselines()
+        self.state = state
+        self._background = background
+        self.baselines = Baselines()
         self._shown: Snapshot | None = None
         self._job: Job | None = None
         self._charged: Options | None = None  # the last edit, which is known to pay for its silicon
         self._refused: dict[Options, str] = {}  # baselines that cannot run, and why
-        self.title, self.caution = label(role="title"), label(role="warning", wraps=True)
+        self.title = label(role="title")
+        self.caution = label(role="warning", wraps=True)
         self.title.setMinimumWidth(1)
-        self.verdict, self.switch, self.pages = label(role="muted", wraps=True), Switch("Page", PAGES), QStackedWidget()
-        self.figures, self.difference = FigureList(self.edit), plain_tree("Difference", 78, 78, 70)
+        self.verdict = label(role="muted", wraps=True)
+        self.switch = Switch("Page", PAGES)
+        self.pages = QStackedWidget()
+        self.figures = FigureList(self.edit)
+        self.difference = plain_tree("Difference", 78, 78, 70)
         self.difference.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.sensitivity = SensitivityPage(state, background)
         self.pin = button("Pin", self._toggle_pin, "link", "Hold changes against this chip, or stop doing so")
         self.reset = button("Reset", self._reset, "link", "Take all edits back")
         self.save = button("Save…", self._ask_to_save, "link", "Save the variant as a chip file")
         self.charge = button("Add its static power", partial(self.edit_many, {}), "link")
-        head, tabs, first, last = QWidget(), QWidget(), QWidget(), panel()
+        head = QWidget()
+        tabs = QWidget()
+        first = QWidget()
+        last = panel()
         row(head, self.title, self.reset, self.save, self.pin, spacing=10).setStretch(0, 1)
         row(tabs, self.switch, None, self.charge)
         for bar in (head, tabs, self.verdict, self.caution):
@@ -66,7 +75,9 @@ class SpecsPanel(QWidget):
         state.theme_changed.connect(self._refresh)
 
     def _make_grid_bar(self) -> QWidget:
-        bar, self.grid_steps, self._grid_texts = QWidget(), {}, [label(role="muted"), label(role="muted")]
+        bar = QWidget()
+        self.grid_steps = {}
+        self._grid_texts = [label(role="muted"), label(role="muted")]
         parts = row(bar)
         for side, name in enumerate(("columns", "rows")):
             for step, sign, word in ((-1, "−", "Fewer"), (1, "+", "More")):
@@ -154,7 +165,8 @@ class SpecsPanel(QWidget):
     def _refresh(self) -> None:
         if not (self._shown and self.state.result and self.isVisible()):
             return
-        chip, wanted = self._shown.chip, self.baselines.wanted(self.state.result.run)
+        chip = self._shown.chip
+        wanted = self.baselines.wanted(self.state.result.run)
         self.title.setToolTip(facts_html(chip.name, [("", chip.about)]))
         self.pin.setText("Unpin" if self.baselines.pinned else "Pin")
         for action in (self.reset, self.save):

@@ -21,16 +21,20 @@ _ABOUT = (
     "The change in throughput for each watt of mean power.",
     "The change in throughput for each mm² of estimated die area.",
 )
-_NO_CHANGE, _SHORTEST_SCALE = 0.0005, 0.05
+_NO_CHANGE = 0.0005
+_SHORTEST_SCALE = 0.05
 
 
 class SensitivityPage(QWidget):
     def __init__(self, state: ExplorerState, background: Background) -> None:
         super().__init__()
         self.state = state
-        self.doublings, self.purchases, self._is_stale = list[Doubling](), list[Purchase](), True
+        self.doublings = list[Doubling]()
+        self.purchases = list[Purchase]()
+        self._is_stale = True
         self.stream = PointStream(background, self, self._show_bars)
-        self.measure, self.status = Switch("Ranked by", MEASURES), label(role="muted", wraps=True)
+        self.measure = Switch("Ranked by", MEASURES)
+        self.status = label(role="muted", wraps=True)
         self.measure.currentChanged.connect(self._show_bars)
         self.bars = Bars(110, "What doubling buys", self._make_change)
         column(self, self.measure, self.bars, self.status, None, spacing=4).setContentsMargins(0, 0, 10, 0)
@@ -53,7 +57,8 @@ class SensitivityPage(QWidget):
         if not self.state.result:
             return
         try:
-            self.doublings, self._is_stale = list_doublings(self.state.result.run), False
+            self.doublings = list_doublings(self.state.result.run)
+            self._is_stale = False
         except InputError as error:
             self.stream.stop()
             self.bars.show_bars([])
@@ -67,7 +72,8 @@ class SensitivityPage(QWidget):
         self.state.change(lambda options: edited(options, edits))
 
     def _bar(self, purchase: Purchase, scale: float) -> Bar:
-        doubling, gain = purchase.doubling, purchase.gains[self.measure.currentIndex()]
+        doubling = purchase.doubling
+        gain = purchase.gains[self.measure.currentIndex()]
         area = signed("die_area_m2", doubling.added_m2) if doubling.added_m2 else "no rule for its area"
         tip = purchase.error or f"{signed('avg_power_w', purchase.added_w)} a chip; {area}. {doubling.warning}"
         if gain is None:
@@ -78,7 +84,8 @@ class SensitivityPage(QWidget):
         return Bar(doubling.name, share, theme.ACCENT if gain > 0 else theme.WARNING, text, tip)
 
     def _show_bars(self) -> None:
-        measure, stream = self.measure.currentIndex(), self.stream
+        measure = self.measure.currentIndex()
+        stream = self.stream
         self.purchases = rank_purchases(self.doublings, stream.arrived, measure)
         scale = max([_SHORTEST_SCALE, *(abs(one.gains[measure] or 0) for one in self.purchases)])
         self.bars.show_bars([self._bar(one, scale) for one in self.purchases])

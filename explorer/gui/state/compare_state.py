@@ -34,22 +34,30 @@ class CompareState:
         self.is_edited = False  # by the user, since it was started or opened
         self._recorded: tuple[Comparison, Record | None] | None = None
         self.is_racing = self.is_playing = self.shows_system = False
-        self.pace, self.lap_index, self.share = 1.0, 0, 0.0
+        self.pace = 1.0
+        self.lap_index = 0
+        self.share = 0.0
         self._layer_laps: list[Lap] = []
         self._past: list[Comparison] = []
         self._future: list[Comparison] = []
-        self.requested, self.changed, self.moved, self.playback_changed = Event(), Event(), Event(), Event()
+        self.requested = Event()
+        self.changed = Event()
+        self.moved = Event()
+        self.playback_changed = Event()
 
     def request(self, comparison: Comparison) -> None:
         if self.compared and comparison != self.compared.comparison:
-            self._past, self._future = [*self._past, self.compared.comparison], []
+            self._past = [*self._past, self.compared.comparison]
+            self._future = []
         self.asked = comparison
         self.requested.emit()
 
     def clear(self) -> None:
         self.asked = self.compared = self._recorded = None
         self.is_edited = False
-        self._layer_laps, self._past, self._future = [], [], []
+        self._layer_laps = []
+        self._past = []
+        self._future = []
         self.changed.emit()
 
     def expect(self, comparison: Comparison, record: Record | None) -> None:
@@ -123,7 +131,8 @@ class CompareState:
     def show(self, compared: Compared) -> None:
         is_same = self.compared is not None and self.compared.results == compared.results
         name = self.lap.name if self.lap else ""
-        self.compared, self.asked = compared, compared.comparison
+        self.compared = compared
+        self.asked = compared.comparison
         self._layer_laps = laps_by_layer(compared.results, [layer["name"] for layer in compared.value["layers"]])
         self._tell_warnings(compared)
         if not is_same:
@@ -157,7 +166,8 @@ class CompareState:
 
     def _rest_in(self, index: int) -> None:
         """At a busy instant of the side that ends first, so that every side is at work."""
-        self.lap_index, self.share = max(index, 0), 0.0
+        self.lap_index = max(index, 0)
+        self.share = 0.0
         if self.compared and (lap := self.lap) and not self.is_playing:
             pairs = [(leg, one) for leg, one in zip(lap.legs, self.compared.results, strict=True) if leg and one]
             leg, result = min(pairs, key=lambda pair: pair[0].length_ps)

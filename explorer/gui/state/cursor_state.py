@@ -20,15 +20,19 @@ class CursorState(RunState):
         self._followed_chip = 0
         self.view_ps = (0, 1)  # what the timeline and the plots show
         self.follows_layer = True
-        self.is_playing, self.speed = False, SPEEDS[1]
+        self.is_playing = False
+        self.speed = SPEEDS[1]
         self._instant: Instant | None = None
         self._system_instant: SystemInstant | None = None
-        self.cursor_moved, self.operator_changed = Event(), Event()
-        self.view_changed, self.playback_changed = Event(), Event()
+        self.cursor_moved = Event()
+        self.operator_changed = Event()
+        self.view_changed = Event()
+        self.playback_changed = Event()
 
     def _first_operator(self, result: Result) -> int:
         """The one at the cursor if the new run has it; otherwise a product of its first full layer."""
-        run, old = result.run, self.result
+        run = result.run
+        old = self.result
         name = old.operator_name(self.operator_id) if old else None
         if namesakes := [at for at in range(len(run.timeline)) if result.operator_name(at) == name]:
             return min(namesakes, key=lambda at: abs(at - self.operator_id))
@@ -37,9 +41,13 @@ class CursorState(RunState):
 
     def _enter(self, result: Result) -> None:
         """Put the cursor in a new run, without telling the views."""
-        run, index = result.run, self._first_operator(result)
-        self.result, self.playback = result, Playback(result)
-        self._instant, self._system_instant, self.follows_layer = None, None, True
+        run = result.run
+        index = self._first_operator(result)
+        self.result = result
+        self.playback = Playback(result)
+        self._instant = None
+        self._system_instant = None
+        self.follows_layer = True
         self.micro_batch = min(self.micro_batch, name_pieces(run.plan)[1] - 1)
         self._followed_chip *= self._followed_chip < run.plan.chips
         self.cursor_ps = self.playback.busy_instant_ps(index)
@@ -68,14 +76,18 @@ class CursorState(RunState):
     def shown_chip(self) -> int:
         """The chip last chosen, or the one in its place in the pipeline stage that the cursor has moved on to."""
         assert self.result
-        plan, segments, chip = self.result.run.plan, self.result.run.pipeline.segments, self._followed_chip
+        plan = self.result.run.plan
+        segments = self.result.run.pipeline.segments
+        chip = self._followed_chip
         stage = segments[bisect_right(segments, self.cursor_ps, key=lambda segment: segment.start_ps) - 1].stage
         return chip + (stage - chip // plan.stage_chips % plan.pp) * plan.stage_chips
 
     def follow_chip(self, chip: int) -> None:
         """Move the cursor to what the chip does at this moment, or if it is idle, to the followed micro-batch there."""
         assert self.result
-        now, run, self._followed_chip = self.system_instant, self.result.run, chip
+        now = self.system_instant
+        run = self.result.run
+        self._followed_chip = chip
         stage = int(now.stage_of_chip[chip])
         if now.stages[stage].operator_id >= 0:
             self.seek(now.stages[stage].time_ps, now.stages[stage].micro_batch)
@@ -98,8 +110,11 @@ class CursorState(RunState):
     def seek(self, time_ps: int, micro_batch: int | None = None) -> None:
         if not self.result:
             return
-        run, before = self.result.run, self.operator_id
-        self.cursor_ps, self._instant, self._system_instant = min(max(time_ps, 0), run.duration_ps - 1), None, None
+        run = self.result.run
+        before = self.operator_id
+        self.cursor_ps = min(max(time_ps, 0), run.duration_ps - 1)
+        self._instant = None
+        self._system_instant = None
         if micro_batch is not None:
             self.micro_batch = micro_batch
         from_ps, to_ps = self.view_ps
@@ -134,7 +149,8 @@ class CursorState(RunState):
         duration_ps = self.result.run.duration_ps
         length_ps = min(max(length_ps, _SHORTEST_VIEW_PS), duration_ps)
         from_ps = min(max(from_ps, 0), duration_ps - length_ps)
-        self.view_ps, self.follows_layer = (from_ps, from_ps + length_ps), False
+        self.view_ps = (from_ps, from_ps + length_ps)
+        self.follows_layer = False
         self.view_changed.emit()
 
     def zoom_view(self, factor: float, about_ps: int) -> None:

@@ -71,7 +71,9 @@ class Document:
         if not may_replace and self._has_changed_on_disk():
             raise ChangedOnDisk
         write_whole(path, content)
-        self.study, self.kept, self.path = study, work, path.absolute()
+        self.study = study
+        self.kept = work
+        self.path = path.absolute()
         self.digest = hashlib.sha256(content).hexdigest()
 
     def _has_changed_on_disk(self) -> bool:

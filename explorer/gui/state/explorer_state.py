@@ -29,20 +29,31 @@ class ExplorerState(CursorState):
         self.pointed = Pointed()
         self.colouring = COLOURINGS[0]
         self.zoom = "chip"  # one of study.words.ZOOMS
-        self.theme, self.panel = THEMES[0], PANELS[0]
+        self.theme = THEMES[0]
+        self.panel = PANELS[0]
         self.shows_system = False
         self.tile = 0  # the one that the levels beneath the chip lead to
-        self.selection_changed, self.range_changed, self.pointed_changed = Event(), Event(), Event()
-        self.level_changed, self.colouring_changed, self.theme_changed = Event(), Event(), Event()
-        self.zoom_requested, self.panel_requested, self.camera_moved = Event(), Event(), Event()
+        self.selection_changed = Event()
+        self.range_changed = Event()
+        self.pointed_changed = Event()
+        self.level_changed = Event()
+        self.colouring_changed = Event()
+        self.theme_changed = Event()
+        self.zoom_requested = Event()
+        self.panel_requested = Event()
+        self.camera_moved = Event()
 
     def show(self, result: Result, summary: dict[str, Any]) -> None:
-        run, then, self._then = result.run, self._then, None
+        run = result.run
+        then = self._then
+        self._then = None
         if not self.result or self.result.run.machine.floorplan.nodes != run.machine.floorplan.nodes:
             self.selected_node = None
         self.selected_task = self.selected_tensor = self.range_ps = None
         self._enter(result)
-        self.summary, self.options, self.is_simulating = summary, run.options, False
+        self.summary = summary
+        self.options = run.options
+        self.is_simulating = False
         self.refused = self._otherwise = None
         self.tell("\n".join(run.warnings))
         for event in (
@@ -113,6 +124,7 @@ class ExplorerState(CursorState):
     def step_cycle(self, steps: int) -> None:
         """By the cycles in which the unit works, so over its idle stretches; without any, by the chip's clock."""
         if self.result:
-            direction, cycle_ps = 1 if steps > 0 else -1, round(1e12 / self.result.run.chip.clock_hz)
+            direction = 1 if steps > 0 else -1
+            cycle_ps = round(1e12 / self.result.run.chip.clock_hz)
             for _ in range(abs(steps)):
                 self.seek(self.cursor_ps + (self._cycle_step_ps(direction) or direction * cycle_ps))

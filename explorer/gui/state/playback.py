@@ -10,7 +10,8 @@ from explorer.analysis.result import Result
 from explorer.analysis.trace.instant import look_up
 from explorer.analysis.trace.pacing import pace
 
-_BRIEFEST_SHARE, _PACES_KEPT = 0.15, 48
+_BRIEFEST_SHARE = 0.15
+_PACES_KEPT = 48
 
 
 class Speed(NamedTuple):
@@ -52,7 +53,8 @@ class Playback:
         run = self._result.run
         scheduled = run.timeline[run.operator_at(cursor_ps)]
         if speed.unit == "blocks":
-            curve, typical_ps = self._pace(scheduled.kernel_run), run.duration_ps / len(run.timeline)
+            curve = self._pace(scheduled.kernel_run)
+            typical_ps = run.duration_ps / len(run.timeline)
             # An operator that is a small part of the run gets less time on screen.
             elapsed_s /= max(math.sqrt(min(scheduled.kernel_run.duration_ps / typical_ps, 1)), _BRIEFEST_SHARE)
             seconds = (

@@ -37,20 +37,26 @@ class RunState:
         self.result: Result | None = None
         self.summary: dict[str, Any] = {}
         self.is_simulating = False
-        self.message, self.is_error = "", False
+        self.message = ""
+        self.is_error = False
         self._then: Action = None
         self._otherwise: Action = None
         self._after_refused: Action = None
         self.question: Question | None = None  # the latest
         self.saved_variant: Options | None = None  # whose edits are in a chip file of their own
         self.asked = Event()
-        self.requested, self.status_changed = Event(), Event()
-        self.result_changed, self.message_changed = Event(), Event()
+        self.requested = Event()
+        self.status_changed = Event()
+        self.result_changed = Event()
+        self.message_changed = Event()
 
     def request(self, options: Options, then: Action = None, otherwise: Action = None) -> None:
         """`then` is called once this run is on screen, and `otherwise` if it fails."""
-        self.options, self.is_simulating, self.refused = options, True, None
-        self._then, self._otherwise = then, otherwise
+        self.options = options
+        self.is_simulating = True
+        self.refused = None
+        self._then = then
+        self._otherwise = otherwise
         self.requested.emit()
         self.status_changed.emit()
 
@@ -100,13 +106,16 @@ class RunState:
 
     def cancel(self) -> None:
         """Give up the request, and stay with the run on screen."""
-        self.is_simulating, self._then, self._otherwise = False, None, None
+        self.is_simulating = False
+        self._then = None
+        self._otherwise = None
         if self.result:
             self.options = self.result.run.options
         self.status_changed.emit()
 
     def tell(self, message: str, is_error: bool = False) -> None:
-        self.message, self.is_error = message, is_error
+        self.message = message
+        self.is_error = is_error
         self.message_changed.emit()
 
     def add_warnings(self, warnings: list[str]) -> None:
@@ -115,7 +124,8 @@ class RunState:
             self.tell("\n".join([*warnings, self.message]).strip(), self.is_error)
 
     def fail(self, message: str) -> None:
-        self.refused, self._after_refused = self.options, self._then
+        self.refused = self.options
+        self._after_refused = self._then
         otherwise = self._otherwise
         self.tell(message, is_error=True)
         self.cancel()

@@ -35,7 +35,8 @@ def _plain(span_ps: tuple[int, int]) -> tuple[int, int]:
 def restore_view(state: ExplorerState, view: View) -> None:
     """What does not apply to this run is left out."""
     assert state.result
-    result, run = state.result, state.result.run
+    result = state.result
+    run = state.result.run
     is_same_run = view.duration_ps == run.duration_ps
     if view.at is not None:
         state.seek(round(min(view.at, 1) * run.duration_ps))

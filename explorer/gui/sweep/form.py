@@ -18,7 +18,8 @@ _LIMITS = [(text, text) for text in ("none", "10 ms", "20 ms", "30 ms", "50 ms",
 class AxisRow(QWidget):
     def __init__(self, form: "SweepForm", key: str, values: str) -> None:
         super().__init__()
-        self.state, self._key = form.state, key
+        self.state = form.state
+        self._key = key
         self.key = Field("Vary", 130, self._choose, editable=True)
         self.values = Field("Values", 130, lambda _: None, editable=True)
         self.remove = button("×", lambda: form.remove(self), "quiet", "Remove")
@@ -47,7 +48,8 @@ class AxisRow(QWidget):
 class SweepForm(QWidget):
     def __init__(self, state: ExplorerState) -> None:
         super().__init__()
-        self.state, self.rows = state, list[AxisRow]()
+        self.state = state
+        self.rows = list[AxisRow]()
         self.limit = Field("Latency limit", 130, lambda _: None, editable=True)
         self.limit.offer(_LIMITS, "none")
         self.add = button("Vary another", self._add_another, "link")

@@ -34,7 +34,8 @@ class SweepPlot(Canvas):
         self.setMinimumSize(420, 220)
 
     def show_points(self, sweep: Sweep, points: Sequence[Point], look: Look) -> None:
-        self._shown, self._chart = (sweep, points, look), None
+        self._shown = (sweep, points, look)
+        self._chart = None
         self.update()
 
     def clear(self) -> None:
@@ -70,7 +71,8 @@ class SweepPlot(Canvas):
 class PointCard(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.title, self.facts = label(role="heading", wraps=True), label(role="muted", wraps=True)
+        self.title = label(role="heading", wraps=True)
+        self.facts = label(role="muted", wraps=True)
         self.memory = Bars(70, "Memory of a chip")
         column(self, self.title, self.memory, self.facts, spacing=4)
 
@@ -80,7 +82,9 @@ class PointCard(QWidget):
             self.facts.setText(point.error if point else "")
             self.memory.show_bars([])
             return
-        figures, words, size = point.figures, point.words, METRICS["held_bytes"].show
+        figures = point.figures
+        words = point.words
+        size = METRICS["held_bytes"].show
         facts = _facts(point, "path_communication_s", "hidden_communication_s")
         facts += [("Bound by", words["binds"]), ("Plan", words["plan"]), ("Parameters", words["parameters"])]
         self.facts.setText("\n".join(f"{name}: {text}" for name, text in facts))

@@ -67,10 +67,13 @@ class SweepView(QDialog):
     ) -> None:
         """`save_if_open` saves the main window's study, if this is its file."""
         super().__init__(parent)
-        self.state, self._background = state, background
-        self._current_prices, self._prices = prices, dict[str, float]()
+        self.state = state
+        self._background = background
+        self._current_prices = prices
+        self._prices = dict[str, float]()
         self.sweep: Sweep | None = None
-        self.points, self.look = list[Point](), Look()
+        self.points = list[Point]()
+        self.look = Look()
         self._opened: Options | None = None
         self._starter, self._offered = STARTERS[0], list[tuple[str, str]]()  # and the rows that it filled in
         self._offered_limit = ""
@@ -89,15 +92,21 @@ class SweepView(QDialog):
         state.theme_changed.connect(self._show_points)
 
     def _make_left(self) -> QWidget:
-        self.title, self.subject = label("Sweep", "title", wraps=True), label(role="muted", wraps=True)
+        self.title = label("Sweep", "title", wraps=True)
+        self.subject = label(role="muted", wraps=True)
         self.subject.setMinimumWidth(1)  # or a long setting would widen the form beyond its panel
         self.starters = {name: _button(name, partial(self._start_from, name), "link") for name in STARTERS}
-        self.form, self.card = SweepForm(self.state), PointCard()
-        self.run, self.cancel = _button("Run", self.run_form, "primary"), _button("Cancel", self._cancel)
+        self.form = SweepForm(self.state)
+        self.card = PointCard()
+        self.run = _button("Run", self.run_form, "primary")
+        self.cancel = _button("Cancel", self._cancel)
         self.run.setDefault(True)
         self.export = _button("Save or export…", self._ask_to_export)
-        self.status, self.problem = label(role="muted"), label(role="warning", wraps=True)
-        starters, actions, body = QWidget(), QWidget(), panel()
+        self.status = label(role="muted")
+        self.problem = label(role="warning", wraps=True)
+        starters = QWidget()
+        actions = QWidget()
+        body = panel()
         row(starters, label("Start from", "muted"), *self.starters.values(), None, spacing=8)
         row(actions, self.run, self.cancel, self.status, None, self.export, spacing=6)
         column(body, self.title, self.subject, starters, self.form, actions, self.problem, self.card, None, spacing=5)
@@ -107,11 +116,13 @@ class SweepView(QDialog):
         return left
 
     def _make_right(self) -> QWidget:
-        self.charts, self.plot = Switch("Chart", CHARTS), SweepPlot(self.state, self.open_point)
+        self.charts = Switch("Chart", CHARTS)
+        self.plot = SweepPlot(self.state, self.open_point)
         self.charts.currentChanged.connect(lambda at: self._look_at(chart=CHARTS[at]))
         self.figure = Field("Figure", 170, lambda key: self._look_at(figure=key))
         self.against = Field("Against", 170, lambda key: self._look_at(against=key))
-        self.verdict, self.table = label(wraps=True), QTreeWidget()
+        self.verdict = label(wraps=True)
+        self.table = QTreeWidget()
         self.refine = _button("Refine", self._refine, tip="Try the batches between each best one and the next")
         self.table.setAccessibleName("Points")
         self.table.setRootIsDecorated(False)
@@ -121,10 +132,13 @@ class SweepView(QDialog):
         self.table.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         for signal in (self.table.itemClicked, self.table.itemActivated):
             signal.connect(lambda item: self.open_point(self.points[self.table.indexOfTopLevelItem(item)]))
-        head, found, right = QWidget(), QWidget(), QWidget()
+        head = QWidget()
+        found = QWidget()
+        right = QWidget()
         row(head, self.charts, None, self.figure, self.against, spacing=6)
         head.setFixedHeight(self.figure.sizeHint().height())
-        self.heading, words = label(role="heading", wraps=True), panel()
+        self.heading = label(role="heading", wraps=True)
+        words = panel()
         column(words, self.heading, self.verdict, None, spacing=2)
         self._findings = ScrollingPanel("Verdict", words)
         self._findings.setFixedHeight(_VERDICT_PX)
@@ -141,7 +155,8 @@ class SweepView(QDialog):
         self.show()
         self.raise_()
         self.look = look
-        self._offered, self._awaits_run = [], False
+        self._offered = []
+        self._awaits_run = False
         self._start(replace(sweep, options=self.state.options), fills_form=True, record=record)
         self.holds_work = False
 
@@ -150,11 +165,14 @@ class SweepView(QDialog):
         self.hide()
         self._forget()
         self.form.fill([], "none")
-        self.latest, self.holds_work = None, False
+        self.latest = None
+        self.holds_work = False
 
     def hold(self, sweep: Sweep, look: Look) -> None:
         """Out of sight, to be run when this window is next opened."""
-        self.latest, self.look, self._offered = sweep, look, []
+        self.latest = sweep
+        self.look = look
+        self._offered = []
         self._fill_form(sweep)
 
     @property
@@ -168,7 +186,8 @@ class SweepView(QDialog):
         if left.is_shown:
             self.show()
             self._start(left.sweep)
-        self._offered, self.holds_work = left.offered, left.holds_work
+        self._offered = left.offered
+        self.holds_work = left.holds_work
 
     def show_sweep(self) -> None:
         was_open = self.isVisible()
@@ -217,7 +236,8 @@ class SweepView(QDialog):
     def _start_from(self, name: str) -> None:
         if self.state.result:
             has_limit = name == STARTERS[0] and self.state.result.run.model.takes_tokens
-            self._starter, self._offered = name, starter(self.state.result.run, name)
+            self._starter = name
+            self._offered = starter(self.state.result.run, name)
             self._offered_limit = "30 ms" if has_limit else "none"
             self.form.fill(self._offered, self._offered_limit)
             self.look = Look(_STARTING_CHARTS[name])
@@ -236,7 +256,8 @@ class SweepView(QDialog):
     def _forget(self) -> None:
         """The points of another run must not stand in for this one's."""
         self.stream.stop()
-        self.sweep, self.points = None, []
+        self.sweep = None
+        self.points = []
         self.title.setText("Sweep")
         for text in (self.subject, self.status, self.heading, self.verdict):
             text.clear()
@@ -266,7 +287,10 @@ class SweepView(QDialog):
         self.latest = sweep
         if not self.sweep or sweep.options != self.sweep.options:
             self._opened = None
-        self.sweep, self.points, self.plot.selected, self._places = sweep, [], None, sweep.places()
+        self.sweep = sweep
+        self.points = []
+        self.plot.selected = None
+        self._places = sweep.places()
         self.title.setText(sweep_title(sweep))
         self._prices = dict(self._current_prices())
         self.stream.start("Sweeping", map(sweep.options_at, sweep.places()), sweep.count, self._prices)
@@ -308,8 +332,10 @@ class SweepView(QDialog):
     def _show_points(self) -> None:
         if not (sweep := self.sweep):
             return
-        points, is_running = self.points, self.stream.is_running
-        look, picks = settle_look(sweep, points, self.look), pick_best(sweep, points)
+        points = self.points
+        is_running = self.stream.is_running
+        look = settle_look(sweep, points, self.look)
+        picks = pick_best(sweep, points)
         self.subject.setText(" · ".join(sweep_conditions(sweep, points)))
         self.plot.show_points(sweep, points, self.look)
         self.charts.blockSignals(True)

@@ -63,7 +63,8 @@ class DataflowTable(QWidget):
                 self.cells[cost.dataflow, key].setText(
                     f"{count:,}" if count <= _LONGEST_EXACT else format_si(count, "")
                 )
-            button, runs = self.buttons[cost.dataflow], kernel_run.tiling.dataflow or run.chip.matrix.dataflow
+            button = self.buttons[cost.dataflow]
+            runs = kernel_run.tiling.dataflow or run.chip.matrix.dataflow
             if button.property("role") != (role := "primary" * (cost.dataflow == runs)):
                 button.setProperty("role", role)
                 button.style().unpolish(button)

@@ -28,7 +28,8 @@ from explorer.units.display import format_share, format_time, unbroken
 from explorer.wording.work import describe_tiling, loop_nest
 
 _CAPTIONS = {"blocks": "Block, M × N × K", "splits": "Tiles, M × N × K", "order": "Loops", "dataflow": "Dataflow"}
-_SEARCHED, _INDENT_PX = "searched", 10
+_SEARCHED = "searched"
+_INDENT_PX = 10
 
 
 def _counts(counts: tuple[int, ...], has_groups: bool = False) -> str:
@@ -54,9 +55,11 @@ class TilingPanel(ScrollingPanel):
         self.state = state
         self._candidates: list[TilingCandidate] = []
         self._shown: KernelRun | None = None
-        self.title, self.nest = label(role="heading", wraps=True), label(role="muted", wraps=True)
+        self.title = label(role="heading", wraps=True)
+        self.nest = label(role="muted", wraps=True)
         self.nest.setTextFormat(Qt.TextFormat.RichText)
-        self.picture, self.cost = TilingPicture(state), label(wraps=True)
+        self.picture = TilingPicture(state)
+        self.cost = label(wraps=True)
         self.cost.setAccessibleName("What the tiling costs")
         make_explainable(self.cost, self._derive_cost)
         self.unpin = QPushButton("Unpin")
@@ -70,7 +73,9 @@ class TilingPanel(ScrollingPanel):
         self.switch = Switch("Page", ("Blocks", "Dataflows"))
         self.switch.currentChanged.connect(self._turn_page)
 
-        header, form, self._choices = QWidget(), QWidget(), QWidget()
+        header = QWidget()
+        form = QWidget()
+        self._choices = QWidget()
         row(header, self.title, self.unpin, self.switch, spacing=6).setStretchFactor(self.title, 1)
         grid = QGridLayout(form)
         grid.setContentsMargins(0, 0, 0, 0)
@@ -154,7 +159,9 @@ class TilingPanel(ScrollingPanel):
     def _show_operator(self) -> None:
         if not (self.state.result and self.isVisible()) or (kernel_run := self._kernel_run) is self._shown:
             return
-        run, is_product, self._shown = self.state.result.run, bool(kernel_run.work.flops), kernel_run
+        run = self.state.result.run
+        is_product = bool(kernel_run.work.flops)
+        self._shown = kernel_run
         groups = kernel_run.work.sizes[G] if isinstance(kernel_run.work, Kernel) else 1
         self.title.setText(kernel_run.work.name + f", one of {groups:,} groups" * (groups > 1))
         self.unpin.setText("Unpin" if kernel_run.pin else "Unpin the others")
@@ -173,7 +180,8 @@ class TilingPanel(ScrollingPanel):
 
     def _show_fields(self, kernel_run: KernelRun) -> None:
         assert kernel_run.tiling and self.state.result
-        pin, tilings = kernel_run.pin or Pin(), [candidate.tiling for candidate in kernel_run.candidates]
+        pin = kernel_run.pin or Pin()
+        tilings = [candidate.tiling for candidate in kernel_run.candidates]
         own_dataflow = self.state.result.run.chip.matrix.dataflow
         found = {
             "blocks": (
@@ -190,7 +198,8 @@ class TilingPanel(ScrollingPanel):
             "dataflow": (pin.dataflow, own_dataflow, [dataflow for dataflow in DATAFLOWS if dataflow != own_dataflow]),
         }
         for key, (pinned, present, values) in found.items():
-            field, free = self.fields[key], _SEARCHED if pinned else f"{present}, {_SEARCHED}"
+            field = self.fields[key]
+            free = _SEARCHED if pinned else f"{present}, {_SEARCHED}"
             items = [
                 (own_dataflow if key == "dataflow" else free, ""),
                 *((value, value) for value in dict.fromkeys(values)),
@@ -202,9 +211,11 @@ class TilingPanel(ScrollingPanel):
             )
 
     def _show_candidates(self, kernel_run: KernelRun) -> None:
-        own, best = fastest(kernel_run.candidates, kernel_run.pin is not None), fastest(kernel_run.candidates, False)
+        own = fastest(kernel_run.candidates, kernel_run.pin is not None)
+        best = fastest(kernel_run.candidates, False)
         assert own.simulated_ps and best.simulated_ps
-        change, alone = own.simulated_ps / best.simulated_ps - 1, format_time(own.simulated_ps)
+        change = own.simulated_ps / best.simulated_ps - 1
+        alone = format_time(own.simulated_ps)
         cost = f"The search's best: {alone} in its trial."
         if kernel_run.pin:
             against = (
@@ -227,7 +238,8 @@ class TilingPanel(ScrollingPanel):
 
     @staticmethod
     def _bar(candidate: TilingCandidate, is_shown: bool, longest_ps: float) -> Bar:
-        tiling, time_ps = candidate.tiling, candidate.simulated_ps or candidate.estimate_ps
+        tiling = candidate.tiling
+        time_ps = candidate.simulated_ps or candidate.estimate_ps
         tried = f"simulated, {format_time(candidate.simulated_ps)}" if candidate.simulated_ps else "not simulated"
         return Bar(
             f"{_counts(tiling.blocks)} · {_splits(tiling.splits)} · {ORDERS[tiling.n_outer]}",

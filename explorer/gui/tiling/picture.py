@@ -55,7 +55,8 @@ class TilingPicture(Canvas):
         if not self._mapped or self._mapped[0] != (kernel_run, self.size()):
             self._mark(None)
             blocks = BlockMap(self.state.result.run.machine, kernel_run, most_cells(self.box))
-            self._mapped, self._group = ((kernel_run, self.size()), blocks), 0
+            self._mapped = ((kernel_run, self.size()), blocks)
+            self._group = 0
         return self._mapped[1]
 
     def _follow_cursor(self) -> None:
@@ -97,7 +98,9 @@ class TilingPicture(Canvas):
     def tooltip_at(self, at: QPointF) -> str:
         if not (self.state.result and (blocks := self.blocks) and (cell := cell_at(self.box, blocks, at))):
             return ""
-        group, facts, count = self.group(blocks), [], 1
+        group = self.group(blocks)
+        facts = []
+        count = 1
         for dim, index in zip(AXES[cell.matrix], cell[1:], strict=True):
             elements = blocks.elements(dim, index)
             facts.append(("GMNK"[dim], f"{elements.start:,} to {elements.stop - 1:,}"))
@@ -116,7 +119,8 @@ class TilingPicture(Canvas):
     def _mark(self, cell: Cell | None) -> None:
         if cell == self.marked:
             return
-        self.marked, pointed = cell, Pointed()
+        self.marked = cell
+        pointed = Pointed()
         if cell and (blocks := self.blocks):
             pointed = Pointed(blocks.nodes_of(cell, self._group), blocks.tensor(cell.matrix)[0])
         self.state.point_at(pointed)
@@ -152,10 +156,12 @@ class TilingPicture(Canvas):
         if event.key() in OPENING_KEYS:
             self._select()
         elif event.key() in _MOVES and (blocks := self.blocks):
-            (onward, down, across), cell = _MOVES[event.key()], self.marked or Cell("A", 0, 0)
+            onward, down, across = _MOVES[event.key()]
+            cell = self.marked or Cell("A", 0, 0)
             matrix = "ABC"[("ABC".index(cell.matrix) + onward) % 3]
             rows, columns = blocks.shape(matrix)
-            row, column = min(max(cell.row + down, 0), rows - 1), min(max(cell.column + across, 0), columns - 1)
+            row = min(max(cell.row + down, 0), rows - 1)
+            column = min(max(cell.column + across, 0), columns - 1)
             self._mark(Cell(matrix, row, column))
         else:
             super().keyPressEvent(event)

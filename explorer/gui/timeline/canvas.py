@@ -40,7 +40,8 @@ class TimelineCanvas(Canvas):
         self.resource: int | None = None  # on which the task was selected
         self.dependencies: tuple[list[PlacedTask], list[PlacedTask]] = ([], [])
         self.focused: tuple[str, int | None] | None = None  # the track that keys act on
-        self._tracks, self._range = Deferred[Measured](self), Deferred[Facts](self)
+        self._tracks = Deferred[Measured](self)
+        self._range = Deferred[Facts](self)
         self._layout: TrackLayout | None = None
         self._timeline: Timeline | None = None
         self._layers: dict[str, tuple[object, QPixmap]] = {}
@@ -55,12 +56,14 @@ class TimelineCanvas(Canvas):
         state.range_changed.connect(self.update)
 
     def _start_again(self) -> None:
-        self.marks_ps, self.focused = [], None
+        self.marks_ps = []
+        self.focused = None
         self.place(None)
         self.lay_out_again()
 
     def lay_out_again(self) -> None:
-        self._layout, self._layers = None, {}
+        self._layout = None
+        self._layers = {}
         self._forget_view()
 
     def _forget_view(self) -> None:
@@ -84,13 +87,16 @@ class TimelineCanvas(Canvas):
         return round(min(max(timeline.x_px(self.state.cursor_ps), -99), self.width() + 99))
 
     def _follow_selection(self) -> None:
-        result, task = self.state.result, self.state.selected_task
+        result = self.state.result
+        task = self.state.selected_task
         if task != (self.placed[:2] if self.placed else None):
             self.place(place_task(result, *task, self.state.cursor_ps) if result and task else None)
         self.update()
 
     def place(self, placed: PlacedTask | None, resource: int | None = None) -> None:
-        self.placed, self.resource, self._edition = placed, resource, self._edition + 1
+        self.placed = placed
+        self.resource = resource
+        self._edition = self._edition + 1
         self.dependencies = dependencies(self.state.result, placed) if placed and self.state.result else ([], [])
 
     @property
@@ -106,13 +112,16 @@ class TimelineCanvas(Canvas):
     @property
     def measured(self) -> Measured | None:
         """The latest, if it has any of the view."""
-        measured, (from_ps, to_ps) = self._tracks.value, self.state.view_ps
+        measured = self._tracks.value
+        from_ps, to_ps = self.state.view_ps
         if measured and measured.result is self.state.result:
             return measured if measured.edges_ps[0] < to_ps and from_ps < measured.edges_ps[-1] else None
         return None
 
     def _ask(self, timeline: Timeline) -> None:
-        result, placed, view_ps = timeline.result, self.placed, self.state.view_ps
+        result = timeline.result
+        placed = self.placed
+        view_ps = self.state.view_ps
 
         def work(is_wanted: Callable[[], bool]) -> Measured | None:
             return (
@@ -125,7 +134,8 @@ class TimelineCanvas(Canvas):
     @property
     def report(self) -> tuple[str, Facts]:
         """Of the selected task or range."""
-        result, range_ps = self.state.result, self.state.range_ps
+        result = self.state.result
+        range_ps = self.state.range_ps
         if result and self.placed:
             return task_title(result, *self.placed[:2]), task_facts(result, self.placed)
         if result and range_ps:
@@ -134,7 +144,8 @@ class TimelineCanvas(Canvas):
         return "", _HINTS
 
     def _layer(self, name: str, key: object, paint: Callable[[QPainter], None], is_opaque: bool = False) -> QPixmap:
-        ratio, kept = self.devicePixelRatioF(), self._layers.get(name)
+        ratio = self.devicePixelRatioF()
+        kept = self._layers.get(name)
         if not kept or kept[0] != (key, ratio):
             pixmap = paint_layer(QSizeF(self.size()), ratio, paint, fill=theme.PANEL if is_opaque else None)
             kept = self._layers[name] = (key, ratio), pixmap
@@ -159,7 +170,8 @@ class TimelineCanvas(Canvas):
                 paint_range(painter, timeline, range_ps, theme.MUTED, 0.08)
             if self.state.range_ps:
                 paint_range(painter, timeline, self.state.range_ps, theme.ACCENT, 0.16)
-            scheduled, box = timeline.run.timeline[self.state.operator_id], timeline.tracks[0].box
+            scheduled = timeline.run.timeline[self.state.operator_id]
+            box = timeline.tracks[0].box
             left, right = np.round(timeline.scale.xs_px(np.array([scheduled.start_ps, scheduled.end_ps]))).tolist()
             if left < right:
                 draw_box(
@@ -174,14 +186,17 @@ class TimelineCanvas(Canvas):
         return QRectF(8, self.height() - FOOTER_PX, self.width() - 16, FOOTER_PX - 2)
 
     def _paint_all(self, painter: QPainter) -> None:
-        timeline, measured = self.timeline, self.measured
-        layout, area = timeline.layout, timeline.area
+        timeline = self.timeline
+        measured = self.measured
+        layout = timeline.layout
+        area = timeline.area
         titles = self._layer("titles", layout.scroll_px, layout.paint_titles, True)
         painter.drawPixmap(QPointF(), titles, QRectF(0, 0, area.left() * titles.devicePixelRatio(), titles.height()))
         timeline.paint_frame(painter)
         if measured:
             tracks = self._layer("tracks", (measured, layout.scroll_px), lambda on: layout.paint_tracks(on, measured))
-            (first_ps, last_ps), ratio = measured.edges_ps[[0, -1]].tolist(), tracks.devicePixelRatio()
+            first_ps, last_ps = measured.edges_ps[[0, -1]].tolist()
+            ratio = tracks.devicePixelRatio()
             shared_ps = np.clip(self.state.view_ps, first_ps, last_ps)
             left, right = timeline.scale.xs_px(shared_ps).tolist()
             start, end = (area.left() + (shared_ps - first_ps) / (last_ps - first_ps) * area.width()).tolist()

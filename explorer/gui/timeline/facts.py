@@ -25,7 +25,10 @@ def tile_at(machine: Machine, track: Track, y_px: float) -> int:
 def explain(timeline: Timeline, measured: Measured | None, at: QPointF) -> str:
     if not (track := timeline.layout.track_at(at.y())):
         return ""
-    result, run, time_ps, title = timeline.result, timeline.run, timeline.scale.time_ps(at.x()), track.title
+    result = timeline.result
+    run = timeline.run
+    time_ps = timeline.scale.time_ps(at.x())
+    title = track.title
     if at.x() < track.box.left():
         members = len(timeline.layout.members.get(track.name, ()))
         return facts_html(title, [("Click", f"for its {members:,} rows")] * timeline.layout.can_unfold(track))

@@ -17,8 +17,10 @@ class TimelineSearch(QWidget):
 
     def __init__(self, state: ExplorerState, parent: QWidget) -> None:
         super().__init__(parent)
-        self.state, self.matches = state, np.zeros(0, np.int64)
-        self.field, self.count = QLineEdit(placeholderText="Find an operator or a tensor"), label(role="caption")
+        self.state = state
+        self.matches = np.zeros(0, np.int64)
+        self.field = QLineEdit(placeholderText="Find an operator or a tensor")
+        self.count = label(role="caption")
         self.field.setObjectName("search")
         self.field.setAccessibleName("Search the timeline")
         self.field.setFixedWidth(190)
@@ -38,7 +40,8 @@ class TimelineSearch(QWidget):
         self.changed.emit()
 
     def _count(self) -> None:
-        at, count = np.flatnonzero(self.matches == self.state.operator_id), len(self.matches)
+        at = np.flatnonzero(self.matches == self.state.operator_id)
+        count = len(self.matches)
         text = f"{at[0] + 1:,} of {count:,}" if len(at) else f"{count:,} found"
         self.count.setText(text if self.field.text().strip() else "")
 

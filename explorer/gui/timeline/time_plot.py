@@ -24,7 +24,8 @@ class TimePlot(Canvas, Generic[Data]):
 
     def __init__(self, state: ExplorerState, name: str, measure: Callable[[Result, Rows], Data]) -> None:
         super().__init__(state, name)
-        self._measure, self._deferred = measure, Deferred[tuple[Result, Rows, Data]](self)
+        self._measure = measure
+        self._deferred = Deferred[tuple[Result, Rows, Data]](self)
         self._cached: tuple[object, QSizeF, QPixmap] | None = None
         state.theme_changed.connect(self.forget)
         state.view_changed.connect(self.update)
@@ -51,7 +52,8 @@ class TimePlot(Canvas, Generic[Data]):
         return plot_scale(QRectF(self.rect()), from_ps, to_ps)
 
     def _ask(self, result: Result) -> None:
-        (from_ps, to_ps), measure = self.state.view_ps, self._measure
+        from_ps, to_ps = self.state.view_ps
+        measure = self._measure
         bins = min(int(self.scale.width_px), to_ps - from_ps)
 
         def work(is_wanted: Callable[[], bool]) -> tuple[Result, Rows, Data] | None:
@@ -71,7 +73,8 @@ class TimePlot(Canvas, Generic[Data]):
                 waiting = "Reading the trace…" if self.state.result else ""
                 draw_text(painter, QRectF(self.rect()), waiting, theme.MUTED, 12, CENTRE)
                 return
-            size, ratio = QSizeF(self.size()), self.devicePixelRatioF()
+            size = QSizeF(self.size())
+            ratio = self.devicePixelRatioF()
             if not self._cached or self._cached[0] is not shown or self._cached[1] != size * ratio:
                 pixmap = paint_layer(size, ratio, lambda on: self.paint_data(on, *shown[1:]), fill=theme.PANEL)
                 self._cached = shown, size * ratio, pixmap

@@ -15,15 +15,18 @@ from explorer.gui.timeline.search import TimelineSearch
 from explorer.gui.widgets.style import facts_html
 from explorer.hardware.machine import Unit
 
-_DRAG_PX, _HIT_PX = 4, 3
-_Key, _Modifier = Qt.Key, Qt.KeyboardModifier
+_DRAG_PX = 4
+_HIT_PX = 3
+_Key = Qt.Key
+_Modifier = Qt.KeyboardModifier
 
 
 class TimelineView(TimelineCanvas):
     def __init__(self, state: ExplorerState) -> None:
         super().__init__(state)
         self.setAccessibleDescription("Alt+Up and Alt+Down choose a track; Enter unfolds it or selects its task")
-        self.search, self.scroll_bar = TimelineSearch(state, self), QScrollBar(self)
+        self.search = TimelineSearch(state, self)
+        self.scroll_bar = QScrollBar(self)
         self.scroll_bar.setAccessibleName("Scroll the tracks")
         self.scroll_bar.setSingleStep(MEMBER_PX)
         self.scroll_bar.hide()
@@ -69,7 +72,8 @@ class TimelineView(TimelineCanvas):
     def _reveal(self, resource: int) -> None:
         layout = self.timeline.layout
         top, height = layout.row_of(resource)
-        below, above = max(top + height + 1 - layout.body.bottom(), 0), max(layout.body.top() - top + 1, 0)
+        below = max(top + height + 1 - layout.body.bottom(), 0)
+        above = max(layout.body.top() - top + 1, 0)
         self.scroll_bar.setValue(layout.scroll_px + round(below - above))
 
     def _selection_ps(self) -> tuple[int, int]:
@@ -95,7 +99,8 @@ class TimelineView(TimelineCanvas):
         """To the neighbouring task on the selected one's row; or else match, or else operator."""
         if self.state.result and self.placed and len(spans := self.placed.spans):
             span = spans[(spans["resource"] == self.resource).argmax()]
-            resource, start_ps = int(span["resource"]), int(span["start_ps"])
+            resource = int(span["resource"])
+            start_ps = int(span["start_ps"])
             if (found := next_slice(self.state.result, resource, start_ps, direction)) is not None:
                 self._select(found, int(found["start_ps"]))
         elif len(self.matches):
@@ -129,7 +134,8 @@ class TimelineView(TimelineCanvas):
 
     def _click(self, at: QPointF) -> None:
         timeline = self.timeline
-        track, time_ps = timeline.layout.track_at(at.y()), timeline.scale.time_ps(at.x())
+        track = timeline.layout.track_at(at.y())
+        time_ps = timeline.scale.time_ps(at.x())
         slack_ps = round(_HIT_PX * (timeline.scale.to_ps - timeline.scale.from_ps) / timeline.area.width())
         resources = self._resources_at(track, at.y())
         self.state.set_playing(False)
@@ -160,7 +166,9 @@ class TimelineView(TimelineCanvas):
             self.state.pan_view(-(turned.x() or turned.y()) / 1200)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        at, self._pressed_at, self._gesture = event.position(), event.position(), ""
+        at = event.position()
+        self._pressed_at = event.position()
+        self._gesture = ""
         if not self.state.result or at.y() > self.footer.top() or event.button() != Qt.MouseButton.LeftButton:
             return
         if event.modifiers() & _Modifier.ShiftModifier:
@@ -174,7 +182,9 @@ class TimelineView(TimelineCanvas):
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if not self._gesture:
             return
-        scale, x_px, from_px = self.timeline.scale, event.position().x(), self._pressed_at.x()
+        scale = self.timeline.scale
+        x_px = event.position().x()
+        from_px = self._pressed_at.x()
         if self._gesture == "pan":
             self.scroll_bar.setValue(self.scroll_bar.value() + round(self._pressed_at.y() - event.position().y()))
             self.state.pan_view((from_px - x_px) / scale.width_px)
@@ -186,11 +196,13 @@ class TimelineView(TimelineCanvas):
             if self._gesture == "click":
                 self.state.set_playing(False)
                 self.state.select_task(None)
-            self._gesture, (from_ps, to_ps) = "range", sorted((scale.time_ps(from_px), scale.time_ps(x_px)))
+            self._gesture = "range"
+            from_ps, to_ps = sorted((scale.time_ps(from_px), scale.time_ps(x_px)))
             self.state.select_range((from_ps, to_ps + 1))
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        gesture, self._gesture = self._gesture, ""
+        gesture = self._gesture
+        self._gesture = ""
         if gesture == "click":
             self._click(self._pressed_at)
 
@@ -213,7 +225,8 @@ class TimelineView(TimelineCanvas):
 
     def _enter(self, name: str, resource: int | None) -> None:
         """Unfold a track; on a row, select the task at the cursor or else the next."""
-        result, time_ps = self.timeline.result, self.state.cursor_ps
+        result = self.timeline.result
+        time_ps = self.state.cursor_ps
         if resource is None:
             self.unfold(name)
             return
@@ -221,7 +234,8 @@ class TimelineView(TimelineCanvas):
         self._select(next_slice(result, resource, time_ps, 1) if found is None else found, time_ps)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        key, has_alt = event.key(), bool(event.modifiers() & _Modifier.AltModifier)
+        key = event.key()
+        has_alt = bool(event.modifiers() & _Modifier.AltModifier)
         if self.state.result and has_alt and key in (_Key.Key_Up, _Key.Key_Down):
             self._move_focus(1 if key == _Key.Key_Down else -1)
         elif has_alt and key in (_Key.Key_Left, _Key.Key_Right):

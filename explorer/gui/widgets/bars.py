@@ -12,7 +12,9 @@ from explorer.drawing.shapes import RIGHT, draw_box, draw_text, text_width
 from explorer.gui.widgets.derivation_popup import OPENING_KEYS
 from explorer.gui.widgets.style import facts_html
 
-_ROW_PX, _FIGURE_PX, _SHORTEST_BAR_PX = 19, 56, 24
+_ROW_PX = 19
+_FIGURE_PX = 56
+_SHORTEST_BAR_PX = 24
 _STEPS: dict[int, int] = {Qt.Key.Key_Up: -1, Qt.Key.Key_Down: 1}
 
 
@@ -29,7 +31,9 @@ class Bars(QWidget):
         """The column of names widens beyond `names_px` if they need it."""
         super().__init__()
         self.bars: list[Bar] = []
-        self._names_px, self._opened, self._current = names_px, opened, 0
+        self._names_px = names_px
+        self._opened = opened
+        self._current = 0
         self.setAccessibleName(name)
         if opened:
             self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -38,7 +42,8 @@ class Bars(QWidget):
             self.setMouseTracking(True)
 
     def show_bars(self, bars: list[Bar]) -> None:
-        self.bars, self._current = bars, min(self._current, max(len(bars) - 1, 0))
+        self.bars = bars
+        self._current = min(self._current, max(len(bars) - 1, 0))
         self.setAccessibleDescription("; ".join(f"{bar.name}: {bar.text}" for bar in bars))
         self.setFixedHeight(_ROW_PX * len(bars))
         self.update()

@@ -15,7 +15,8 @@ from explorer.plan.options import Options
 from explorer.units.display import printable
 from explorer.wording.conditions import ChangedOption
 
-_MARGIN_PX, _GAP_PX = 12, 5
+_MARGIN_PX = 12
+_GAP_PX = 5
 _WIDEST_TEXT_PX = 420  # a list of faulty tiles can be very long; the tooltip has all of it
 
 
@@ -67,11 +68,14 @@ class ChangedBar(QWidget):
         self._arrange()
 
     def _arrange(self) -> None:
-        left, top, bottom = _MARGIN_PX, 0, 0
+        left = _MARGIN_PX
+        top = 0
+        bottom = 0
         for one in self.buttons:
             one.adjustSize()
             if left > _MARGIN_PX and left + one.width() > self.width() - _MARGIN_PX:
-                left, top = _MARGIN_PX, bottom
+                left = _MARGIN_PX
+                top = bottom
             one.move(left, top)
             left += one.width() + _GAP_PX
             bottom = top + one.height() + _GAP_PX

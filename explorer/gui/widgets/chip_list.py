@@ -27,10 +27,12 @@ def _shipped() -> list[tuple[str, str]]:
 class ChipList(QObject):
     def __init__(self, state: ExplorerState, settings: Settings, parent: QObject) -> None:
         super().__init__(parent)
-        self.state, self._settings = state, settings
+        self.state = state
+        self._settings = settings
         self._names = {path: str(name) for path, name in settings.get("chip_files", dict[str, object]()).items()}
         self._stamps: dict[Path, tuple[int, int] | None] = {}
-        self._watcher, self._settling = QFileSystemWatcher(self), QTimer(self, singleShot=True, interval=_SETTLE_MS)
+        self._watcher = QFileSystemWatcher(self)
+        self._settling = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         self._watcher.fileChanged.connect(self._wait_for_quiet)
         self._watcher.directoryChanged.connect(self._wait_for_quiet)
         self._settling.timeout.connect(self._reload_if_saved)

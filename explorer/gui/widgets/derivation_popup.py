@@ -74,7 +74,8 @@ class DerivationPopup(QFrame):
     def open_below(self, anchor: QWidget) -> None:
         self.ensurePolished()
         self.setFixedSize(_WIDTH_PX, self._column.totalHeightForWidth(_WIDTH_PX))
-        room, corner = anchor.screen().availableGeometry(), anchor.mapToGlobal(QPoint(0, anchor.height() + 4))
+        room = anchor.screen().availableGeometry()
+        corner = anchor.mapToGlobal(QPoint(0, anchor.height() + 4))
         if corner.y() + self.height() > room.bottom():
             corner.setY(corner.y() - anchor.height() - self.height() - 8)
         right = min(room.right(), max(anchor.window().geometry().right(), room.left() + _WIDTH_PX))
@@ -98,7 +99,8 @@ class _Opener(QObject):
         self._get_derivation = get_derivation
 
     def eventFilter(self, widget: QObject, event: QEvent) -> bool:
-        kind, is_enter = event.type(), isinstance(event, QKeyEvent) and event.key() in OPENING_KEYS
+        kind = event.type()
+        is_enter = isinstance(event, QKeyEvent) and event.key() in OPENING_KEYS
         if not isinstance(widget, QWidget):
             return False
         if kind in (QEvent.Type.FocusIn, QEvent.Type.FocusOut):

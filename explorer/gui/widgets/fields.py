@@ -21,7 +21,8 @@ class Dropdown(QComboBox):
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(theme.MUTED)
-            x, y = self.width() - 6, self.height() / 2
+            x = self.width() - 6
+            y = self.height() / 2
             painter.drawPolygon([QPointF(x - 4, y - 2), QPointF(x + 4, y - 2), QPointF(x, y + 3)])
 
     def wheelEvent(self, event: QWheelEvent) -> None:
@@ -34,7 +35,9 @@ class Field(QFrame):
     def __init__(self, caption: str, width_px: int, chosen: Callable[[str], None], editable: bool = False) -> None:
         super().__init__()
         self.setObjectName("field")
-        self._chosen, self._width_px, self._shown = chosen, width_px, ""
+        self._chosen = chosen
+        self._width_px = width_px
+        self._shown = ""
         self.box = Dropdown()
         self.box.setAccessibleName(caption)
         self.box.setEditable(editable)
@@ -75,7 +78,8 @@ class Field(QFrame):
             editor.setModified(True)
 
     def _commit(self) -> None:
-        text, index = self.box.currentText().strip(), self.box.currentIndex()
+        text = self.box.currentText().strip()
+        index = self.box.currentIndex()
         if editor := self.box.lineEdit():
             editor.setModified(False)
         if text != self._shown or not self.box.isEditable():

@@ -15,7 +15,8 @@ class Progress(QWidget):
     def __init__(self, background: Background) -> None:
         super().__init__()
         self._background = background
-        self.text, self.bar = label(role="muted"), QProgressBar(textVisible=False)
+        self.text = label(role="muted")
+        self.bar = QProgressBar(textVisible=False)
         self.text.setMaximumWidth(230)
         self.bar.setAccessibleName("Progress")
         self.bar.setFixedSize(70, 6)

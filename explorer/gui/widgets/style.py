@@ -83,7 +83,8 @@ def apply_style(window: QWidget, theme_name: str) -> None:
     theme.use(theme_name)
     if QApplication.style().name() != "fusion":
         QApplication.setStyle("Fusion")
-    palette, role = QPalette(theme.RAISED, theme.PANEL), QPalette.ColorRole
+    palette = QPalette(theme.RAISED, theme.PANEL)
+    role = QPalette.ColorRole
     for name, colour in (
         (role.Base, theme.PANEL),
         (role.PlaceholderText, theme.FAINT),

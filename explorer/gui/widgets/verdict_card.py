@@ -11,7 +11,8 @@ class VerdictCard(QFrame):
     def __init__(self) -> None:
         super().__init__()
         self.setObjectName("card")
-        self.heading, self.sentence = label(role="heading", wraps=True), label(wraps=True)
+        self.heading = label(role="heading", wraps=True)
+        self.sentence = label(wraps=True)
         column(self, self.heading, self.sentence, margins=(11, 8), spacing=3)
 
     def show_verdict(self, limit: str, heading: str, sentence: str) -> None:

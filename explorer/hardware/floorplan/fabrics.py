@@ -10,7 +10,8 @@ _BAR = 20.0
 
 
 def _mesh(grid: Grid, wraps: bool = False) -> Box:
-    floorplan, rate = grid.floorplan, grid.chip.noc.link_bytes_per_s
+    floorplan = grid.floorplan
+    rate = grid.chip.noc.link_bytes_per_s
     columns, rows = grid.chip.cluster_grid
     hubs = {(cluster.column, cluster.row): grid.add_hub(cluster) for cluster in grid.clusters}
     for (column, row), hub in hubs.items():
@@ -28,13 +29,15 @@ def _mesh(grid: Grid, wraps: bool = False) -> Box:
 def _wrap(last: Point, first: Point) -> tuple[Point, ...]:
     """Round the end of a row or column and back beside it."""
     (out_x, out_y), (aside_x, aside_y) = ((12, 0), (0, -4.5)) if last[1] == first[1] else ((0, 12), (-4.5, 0))
-    beyond, before = (last[0] + out_x, last[1] + out_y), (first[0] - out_x, first[1] - out_y)
+    beyond = (last[0] + out_x, last[1] + out_y)
+    before = (first[0] - out_x, first[1] - out_y)
     back = ((beyond[0] + aside_x, beyond[1] + aside_y), (before[0] + aside_x, before[1] + aside_y))
     return (last, beyond, *back, before, first)
 
 
 def _crossbar(grid: Grid) -> Box:
-    floorplan, chip = grid.floorplan, grid.chip
+    floorplan = grid.floorplan
+    chip = grid.chip
     spine = Box(grid.band.x, grid.band.centre[1] - 7, grid.band.width, 14)
     crossbar = floorplan.add(Role.CROSSBAR, "Crossbar", spine)
     for cluster in grid.clusters:
@@ -43,7 +46,8 @@ def _crossbar(grid: Grid) -> Box:
             floorplan.connect(grid.add_hub(cluster), crossbar, chip.noc.link_bytes_per_s, path)
             continue
         for site, tile in cluster.tiles.items():
-            box, is_west = grid.boxes[site], grid.boxes[site].centre[0] < spine.centre[0]
+            box = grid.boxes[site]
+            is_west = grid.boxes[site].centre[0] < spine.centre[0]
             edge, gutter = (box.right, box.right + 4) if is_west else (box.x, box.x - 4)
             points = ((edge, box.centre[1]), (gutter, box.centre[1]), (gutter, spine.centre[1]))
             floorplan.connect(tile, crossbar, chip.noc.port_bytes_per_s, points)
@@ -52,7 +56,9 @@ def _crossbar(grid: Grid) -> Box:
 
 
 def _edge_crossbars(grid: Grid) -> Box:
-    floorplan, chip, area = grid.floorplan, grid.chip, grid.box
+    floorplan = grid.floorplan
+    chip = grid.chip
+    area = grid.box
     boxes = {
         "north": Box(0, -_BAR - 6, area.width, _BAR),
         "east": Box(area.width + 6, 0, _BAR, area.height),
@@ -86,8 +92,11 @@ def _edge_crossbars(grid: Grid) -> Box:
 
 
 def _graph(grid: Grid) -> Box:
-    floorplan, chip, rate = grid.floorplan, grid.chip, grid.chip.noc.link_bytes_per_s
-    routers, serving = {}, []
+    floorplan = grid.floorplan
+    chip = grid.chip
+    rate = grid.chip.noc.link_bytes_per_s
+    routers = {}
+    serving = []
     for router in chip.noc.routers:
         at = (grid.across.gap(grid.channel(0, router["at"][0])), grid.down.gap(grid.channel(1, router["at"][1])))
         routers[router["name"]] = floorplan.add_router(router["name"], at, 22 if router["serves_tiles"] else 11)
@@ -95,14 +104,16 @@ def _graph(grid: Grid) -> Box:
             serving.append(routers[router["name"]])
     for wire in chip.noc.wires:
         for one, other in pairwise(routers[name] for name in wire["through"]):
-            start, end = floorplan.centre(one), floorplan.centre(other)
+            start = floorplan.centre(one)
+            end = floorplan.centre(other)
             path = (start, (end[0], start[1]), end)
             cost = max(1, round(2 / wire["width"]))
             floorplan.connect(one, other, rate * wire["width"], path, cost, rank=int(start[1] != end[1]))
     nearest_router = floorplan.finder(serving)
     for cluster in grid.clusters:
         nearest = nearest_router(cluster.hub_at)
-        (hub_x, hub_y), (x, y) = cluster.hub_at, floorplan.centre(nearest)
+        hub_x, hub_y = cluster.hub_at
+        x, y = floorplan.centre(nearest)
         lane_y = y + (8 if hub_y > y else -8)
         path = (cluster.hub_at, (hub_x, lane_y), (x, lane_y))
         floorplan.connect(grid.add_hub(cluster), nearest, rate, path)

@@ -22,7 +22,8 @@ class Box(NamedTuple):
 
     @classmethod
     def around(cls, boxes: "list[Box]") -> "Box":
-        left, top = min(box.x for box in boxes), min(box.y for box in boxes)
+        left = min(box.x for box in boxes)
+        top = min(box.y for box in boxes)
         return cls.between(left, top, max(box.right for box in boxes), max(box.bottom for box in boxes))
 
     @property
@@ -126,5 +127,6 @@ class Floorplan:
     def finder(self, candidates: list[int]) -> Callable[[Point], int]:
         """Return a function that gives the candidate nearest to a point."""
         boxes = np.array([self.nodes[node].box for node in candidates])
-        low, high = boxes[:, :2], boxes[:, :2] + boxes[:, 2:]
+        low = boxes[:, :2]
+        high = boxes[:, :2] + boxes[:, 2:]
         return lambda point: candidates[int(abs(np.clip(point, low, high) - point).sum(axis=1).argmin())]

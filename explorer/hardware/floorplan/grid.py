@@ -7,8 +7,13 @@ from itertools import product
 from explorer.hardware.chip import Chip
 from explorer.hardware.floorplan.graph import Box, Floorplan, Point, Role
 
-_TILE_WIDTH, _LOWEST_TILE, _TALLEST_TILE = 86.0, 56.0, 104.0
-_GAP, _CLUSTER_GAP, _ROUTER_GAP, _SRAM_BAND = 14.0, 22.0, 48.0, 30.0
+_TILE_WIDTH = 86.0
+_LOWEST_TILE = 56.0
+_TALLEST_TILE = 104.0
+_GAP = 14.0
+_CLUSTER_GAP = 22.0
+_ROUTER_GAP = 48.0
+_SRAM_BAND = 30.0
 Site = tuple[int, int]
 
 
@@ -25,7 +30,8 @@ class Axis:
     """Where tiles and the gaps before them lie along one direction."""
 
     def __init__(self, tile_size: float, gaps: list[float]) -> None:
-        self.tile_size, self.gaps = tile_size, gaps
+        self.tile_size = tile_size
+        self.gaps = gaps
         self.starts = [sum(gaps[: index + 1]) + index * tile_size for index in range(len(gaps))]
 
     @property
@@ -38,7 +44,8 @@ class Axis:
 
 def _choose_unused(chip: Chip, order: list[Site]) -> set[Site]:
     """Nobody publishes which sites are unused. They come off each cluster in turn, or else off the corners."""
-    (columns, rows), (wide, high) = chip.tiles.grid, chip.clusters.shape
+    columns, rows = chip.tiles.grid
+    wide, high = chip.clusters.shape
     if wide * high > 1:
         ranked = sorted(order, key=lambda at: (-(at[1] % high), -(at[0] % wide)))
     else:
@@ -48,7 +55,8 @@ def _choose_unused(chip: Chip, order: list[Site]) -> set[Site]:
 
 def place_tiles(chip: Chip, floorplan: Floorplan, boxes: dict[Site, Box]) -> dict[Site, int]:
     """Add a node for every site; return the working tiles by the site where each really lies."""
-    (columns, rows), (wide, high) = chip.tiles.grid, chip.clusters.shape
+    columns, rows = chip.tiles.grid
+    wide, high = chip.clusters.shape
     order = sorted(product(range(columns), range(rows)), key=lambda at: (at[1] // high, at[0] // wide, at[::-1]))
     unused = _choose_unused(chip, order)
     faulty = set(chip.tiles.faulty)
@@ -60,7 +68,8 @@ def place_tiles(chip: Chip, floorplan: Floorplan, boxes: dict[Site, Box]) -> dic
         if site in faulty:
             site = next(spare for spare in spares if spare[0] == site[0] and spare not in working)
         working[site] = floorplan.add(Role.TILE, f"{chip.tiles.label} {site[0]}, {site[1]}", boxes[site])
-    floorplan.tiles, floorplan.sites = list(working.values()), {node: site for site, node in working.items()}
+    floorplan.tiles = list(working.values())
+    floorplan.sites = {node: site for site, node in working.items()}
     for site in sorted(boxes.keys() - working.keys()):
         role = Role.FAULTY if site in faulty else Role.UNUSED if site in unused else Role.SPARE
         name = f"{chip.tiles.label} {site[0]}, {site[1]} ({role.name.lower()})"
@@ -70,7 +79,8 @@ def place_tiles(chip: Chip, floorplan: Floorplan, boxes: dict[Site, Box]) -> dic
 
 class Grid:
     def __init__(self, chip: Chip, floorplan: Floorplan) -> None:
-        self.chip, self.floorplan = chip, floorplan
+        self.chip = chip
+        self.floorplan = floorplan
         self.is_clustered = math.prod(chip.clusters.shape) > 1 or chip.has_cluster_sram
         # The first site of each cluster along each axis, then the end.
         self.cuts = [
@@ -82,7 +92,8 @@ class Grid:
         tile_height = min(max(62.0 * columns / rows - 8, 200 / rows - 10, _LOWEST_TILE), _TALLEST_TILE)
         row_gaps = self._gaps(1)
         self.band_row = self._open_band(row_gaps)
-        self.across, self.down = Axis(_TILE_WIDTH, self._gaps(0)), Axis(tile_height, row_gaps)
+        self.across = Axis(_TILE_WIDTH, self._gaps(0))
+        self.down = Axis(tile_height, row_gaps)
         self.box = Box(0, 0, self.across.size, self.down.size)
         sites = product(*map(range, chip.site_grid))
         self.boxes = {
@@ -130,8 +141,10 @@ class Grid:
         return row
 
     def _cluster(self, column: int, row: int) -> Cluster:
-        columns, rows = range(*self.cuts[0][column : column + 2]), range(*self.cuts[1][row : row + 2])
-        hub_column, hub_row = self._hub_gap(0, column), self._hub_gap(1, row)
+        columns = range(*self.cuts[0][column : column + 2])
+        rows = range(*self.cuts[1][row : row + 2])
+        hub_column = self._hub_gap(0, column)
+        hub_row = self._hub_gap(1, row)
         has_sram = self.chip.has_cluster_sram
         hub_at = (
             self.across.starts[hub_column] - _GAP / 2,
@@ -145,7 +158,9 @@ class Grid:
 
     def add_hub(self, cluster: Cluster) -> int:
         """Add a cluster's router, and wire its tiles and its SRAM to it."""
-        chip, floorplan, (hub_x, hub_y) = self.chip, self.floorplan, cluster.hub_at
+        chip = self.chip
+        floorplan = self.floorplan
+        hub_x, hub_y = cluster.hub_at
         place = f"{cluster.column}, {cluster.row}"
         if chip.has_cluster_sram:
             box = Box(cluster.box.x + 6, hub_y - 9, cluster.box.width - 12, 18)

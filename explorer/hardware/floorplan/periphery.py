@@ -29,7 +29,9 @@ def _deal(role: Role, label: str, count: int, sides: tuple[str, ...], bytes_per_
 
 def _in_a_row(strip: Box, devices: list[_Device], is_upright: bool, longest: float) -> list[Box]:
     length = strip.height if is_upright else strip.width
-    unit, boxes, at = length / sum(device.breadth for device in devices), [], 0.0
+    unit = length / sum(device.breadth for device in devices)
+    boxes = []
+    at = 0.0
     for device in devices:
         slot = unit * device.breadth
         size = min(slot - min(10.0, unit / 6), longest * device.breadth)
@@ -47,7 +49,10 @@ class Periphery:
     """Builds rings of devices outward from the fabric."""
 
     def __init__(self, chip: Chip, floorplan: Floorplan, core: Box) -> None:
-        self.chip, self.floorplan, self.core, self.filled = chip, floorplan, core, core
+        self.chip = chip
+        self.floorplan = floorplan
+        self.core = core
+        self.filled = core
         self._nearest_gate = floorplan.finder(floorplan.gates)
         self.scale = max(0.5, math.sqrt(core.width * core.height) / 730)
 
@@ -85,7 +90,8 @@ class Periphery:
             for engine in self.floorplan.with_role(Role.ENGINE):
                 self.floorplan.connect(port, engine, device.bytes_per_s, self._along_rim(port, engine), cost=1)
         if chip.has_dram:
-            count, sides = chip.dram.channels, chip.dram.sides
+            count = chip.dram.channels
+            sides = chip.dram.sides
             rate = chip.dram.bytes_per_s * chip.dram.efficiency / count
             depth = 46 if len(sides) > 2 else 96
             channels = _deal(Role.DRAM, chip.dram.label, count, sides, rate)
@@ -95,7 +101,8 @@ class Periphery:
         self.floorplan.package = self.filled.grown(14 * self.scale)
 
     def _engines_and_host(self) -> list[_Device]:
-        chip, devices = self.chip, []
+        chip = self.chip
+        devices = []
         if count := chip.collectives.engines:
             # An engine reads its own part and writes the sum, while it sends what it reads for others.
             rate = 2 * max(chip.collectives.reduce_bytes_per_s, chip.link_bytes_per_s / count)
@@ -130,8 +137,10 @@ class Periphery:
             devices.insert(len(devices) // 2, unit)
         rows = [(devices, band)]
         if len(devices) >= 4 and not len(devices) % 2:  # on both sides of what runs along the middle
-            half, height = len(devices) // 2, band.height / 2 - 13
-            upper, lower = band._replace(height=height), band._replace(y=band.bottom - height, height=height)
+            half = len(devices) // 2
+            height = band.height / 2 - 13
+            upper = band._replace(height=height)
+            lower = band._replace(y=band.bottom - height, height=height)
             rows = [(devices[:half], upper), (devices[half:], lower)]
         for here, strip in rows if devices else ():
             for device, box in zip(here, _in_a_row(strip, here, False, 400), strict=True):
@@ -139,7 +148,10 @@ class Periphery:
 
     def _add_ring(self, devices: list[_Device], depth: float, gap: float, longest: float = 400) -> list[Box]:
         """Return the strips that were filled."""
-        core, inner, depth, gap = self.core, self.filled, depth * self.scale, gap * self.scale
+        core = self.core
+        inner = self.filled
+        depth = depth * self.scale
+        gap = gap * self.scale
         strips = {
             "north": Box(core.x, inner.y - gap - depth, core.width, depth),
             "east": Box(inner.right + gap, core.y, depth, core.height),
@@ -155,7 +167,9 @@ class Periphery:
         return [strips[side] for side in SIDES if any(device.side == side for device in devices)]
 
     def _fill_corners(self, devices: list[_Device]) -> None:
-        core, size, gap = self.core, 46 * self.scale, 4 * self.scale
+        core = self.core
+        size = 46 * self.scale
+        gap = 4 * self.scale
         for corner in CORNERS:
             if here := [device for device in devices if device.side == corner]:
                 x = core.x - gap - size if corner.endswith("west") else core.right + gap

@@ -12,14 +12,17 @@ _GAP = 5.0
 
 def lay_out_slices(chip: Chip, floorplan: Floorplan) -> Box:
     """From west to east: tiles, layout unit, banks, vector unit, banks, layout unit, tiles."""
-    (columns, rows), banks = chip.site_grid, chip.shared_sram.banks
+    columns, rows = chip.site_grid
+    banks = chip.shared_sram.banks
     height = max(680.0, 64.0 * rows)
-    west, east = [Role.TILE] * ((columns + 1) // 2), [Role.TILE] * (columns // 2)
+    west = [Role.TILE] * ((columns + 1) // 2)
+    east = [Role.TILE] * (columns // 2)
     middle = [Role.VECTOR] if chip.vector.place == "centre" else []
     slices = [*west, Role.LAYOUT, *[Role.BANK] * (banks // 2), *middle, *[Role.BANK] * (banks - banks // 2)]
     slices += [Role.LAYOUT, *east] if east else []
 
-    boxes, x = [], 0.0
+    boxes = []
+    x = 0.0
     for role in slices:
         boxes.append(Box(x, 0, _WIDTHS[role], height))
         x += _WIDTHS[role] + _GAP

@@ -51,7 +51,8 @@ def _check_split(figures: Figures) -> None:
 
 def _check_faults(figures: Figures) -> None:
     columns, rows = figures["tiles.grid"]
-    faulty, spares = set(figures.get("tiles.faulty", ())), figures.get("tiles.spare_rows", 0)
+    faulty = set(figures.get("tiles.faulty", ()))
+    spares = figures.get("tiles.spare_rows", 0)
     for column, row in sorted(faulty):
         if column >= columns or row >= rows + spares:
             problem = f"there is no tile at [{column}, {row}]; count columns and rows from 0"
@@ -142,7 +143,8 @@ def _warn_of_odd_peaks(figures: Figures) -> None:
 
 def _warn_of_odd_rates(figures: Figures) -> None:
     dtype = reference_dtype(figures)
-    peak, dram_rate = figures[f"peak.{dtype}"], figures.get("dram.bandwidth")
+    peak = figures[f"peak.{dtype}"]
+    dram_rate = figures.get("dram.bandwidth")
     if dram_rate and dram_rate > figures["noc.port_bandwidth"] * figures.tiles:
         figures.warn("dram.bandwidth", "the tiles' ports cannot take this much; raise noc.port_bandwidth too")
     if dram_rate and peak > 30_000 * dram_rate:

@@ -143,7 +143,8 @@ def _assume_noc(figures: Figures) -> None:
     figures.assume("noc.topology", "mesh", "the most common")
     figures.assume("clusters.shape", (1, 1), "a router for each tile")
     macs = figures[f"matrix.macs_per_cycle.{reference_dtype(figures)}"]
-    dram_rate, sram_rate = figures.get("dram.bandwidth", 0), figures.get("shared_sram.bandwidth", 0)
+    dram_rate = figures.get("dram.bandwidth", 0)
+    sram_rate = figures.get("shared_sram.bandwidth", 0)
     port_bytes = _power_of_two_above(max(macs / 32, 2 * dram_rate / figures.tiles / figures.clock_hz, 16))
     reason = "a byte for every 32 MACs, and twice a tile's share of DRAM at least"
     figures.assume("noc.port_bandwidth", port_bytes * figures.clock_hz, reason)

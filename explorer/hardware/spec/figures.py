@@ -55,7 +55,9 @@ class Figures:
 
     def copy(self) -> "Figures":
         twin = Figures()
-        twin.by_key, twin._stated_in, twin._newest = dict(self.by_key), dict(self._stated_in), self._newest
+        twin.by_key = dict(self.by_key)
+        twin._stated_in = dict(self._stated_in)
+        twin._newest = self._newest
         twin.removed = set(self.removed)
         return twin
 
@@ -93,7 +95,8 @@ class Figures:
 
     def apply(self, layer: Layer) -> None:
         self._newest = layer
-        old_clock_hz, old_grid = self.clock_hz, self.get("tiles.grid")
+        old_clock_hz = self.clock_hz
+        old_grid = self.get("tiles.grid")
         old_links = self.get("links.count")
         for removed in layer.removed:
             self._remove(removed)

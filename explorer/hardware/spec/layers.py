@@ -61,7 +61,8 @@ def _read_layer(path: Path, text: str) -> tuple[Layer, object]:
     """With what it extends."""
     layer = Layer(path.name, path, lines=key_lines(text))
     table = {key.lower(): value for key, value in parse_toml(text, path.name).items()}
-    version, parent = table.get("format", FORMAT_VERSION), table.get("extends")
+    version = table.get("format", FORMAT_VERSION)
+    parent = table.get("extends")
     if version != FORMAT_VERSION:
         raise layer.error("format", f"format {version!r} is not known here; write 1, or update Chip Explorer")
     sources = table.get("sources", {})

@@ -77,7 +77,8 @@ def read_levels(entries: Sequence[Mapping[str, Any]], link_count: int) -> list[L
         inner = levels[-1] if levels else None
         continues = inner is not None and inner.topology == "mesh" and entry["topology"] in GRIDS
         if entry["links"]:
-            ports, taken = range(taken, taken + entry["links"]), taken + entry["links"]
+            ports = range(taken, taken + entry["links"])
+            taken = taken + entry["links"]
         elif inner and (continues or entry["uplink"]):
             ports = inner.ports
         else:
@@ -98,7 +99,9 @@ def read_levels(entries: Sequence[Mapping[str, Any]], link_count: int) -> list[L
 
 
 def _check(level: Level, inner: Level | None, names_links: bool) -> None:
-    name, links, (columns, rows) = level.name, len(level.ports), level.shape
+    name = level.name
+    links = len(level.ports)
+    columns, rows = level.shape
     if columns * rows != level.count:
         raise ValueError(f"the {name}'s shape of {columns} × {rows} does not hold {level.count}; change one of them")
     if level.uplink and not (inner and inner.topology == level.topology == "switch"):

@@ -24,11 +24,13 @@ def load_chip(reference: str, settings: Sequence[str] = ()) -> Chip:
     figures = Figures()
     figures.apply(layers[0])
     original = figures.copy()
-    described, undescribed = figures.copy(), list[Layer]()
+    described = figures.copy()
+    undescribed = list[Layer]()
     for layer in layers[1:]:
         figures.apply(layer)
         if "about" in layer.entries or "about" in layer.removed:
-            described, undescribed = figures.copy(), []
+            described = figures.copy()
+            undescribed = []
         else:
             undescribed.append(layer)
     replace_description(described, figures, undescribed)

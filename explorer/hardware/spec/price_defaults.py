@@ -9,7 +9,8 @@ def assume_prices(figures: Figures) -> None:
     figures.assume("price.chip", 40 * figures["tdp"], "a guess of $40 for each watt of the rating, about as an H100")
     share_w = figures["power_cap"]
     if "host.cores" in figures:
-        cores, gigabytes = figures["host.cores"], figures["host.capacity"] / 1e9
+        cores = figures["host.cores"]
+        gigabytes = figures["host.capacity"] / 1e9
         figures.assume("price.host", 150 * cores + 4 * gigabytes, "a guess of $150 a core and $4 a GB")
         figures.assume("price.host_power", 8.0 * cores, "a guess of 8 W a core, with memory and fans")
         share_w += figures["price.host_power"] / figures["host.chips"]

@@ -24,7 +24,8 @@ class _Settings:
         self.found: dict[str, tuple[str, int]] = {}
         for number, line in enumerate(read_text(path).split("\n"), start=1):
             if setting := re.match(r"\s*(\w+)\s*[:=]\s*([^#;]*)", line):
-                name, value = setting[1].lower(), setting[2].strip().strip("\"'")
+                name = setting[1].lower()
+                value = setting[2].strip().strip("\"'")
                 if self.found.setdefault(name, (value, number))[0] != value:
                     raise InputError("it is given twice", "Remove one.", source=path.name, line=number, key=setting[1])
 
@@ -78,7 +79,8 @@ def _dram(rates: list[int]) -> dict[str, _Figure]:
 
 def read_scalesim(path: Path) -> Layer:
     settings = _Settings(path)
-    rows, columns = settings.count("ArrayHeight", 16384), settings.count("ArrayWidth", 16384)
+    rows = settings.count("ArrayHeight", 16384)
+    columns = settings.count("ArrayWidth", 16384)
     dataflow = _DATAFLOWS[settings.choice("Dataflow", tuple(_DATAFLOWS))]
     buffer_kib = sum(settings.count(key, 300_000) for key in _BUFFERS)
     is_limited = settings.choice("InterfaceBandwidth", ("calc", "user"), "calc") == "user"

@@ -58,19 +58,23 @@ class Cards:
     """Each group of chips has its share of the cards: on a mesh, half along its north edge and half along its south."""
 
     def __init__(self, network: Network, count: int, wirings: list[Wiring]) -> None:
-        chip, chips = network.chip, network.chips
+        chip = network.chip
+        chips = network.chips
         level = next(level for level in chip.levels if level.name == chip.cards.level)
         self.group_chips = size = level.chips
         firsts = np.arange(0, chips, size)
         sizes = np.minimum(chips - firsts, size)
         counts = np.diff(np.append(firsts, chips) * count // chips)
-        group, rank = np.repeat(np.arange(len(firsts)), counts), ranks_within(counts)
+        group = np.repeat(np.arange(len(firsts)), counts)
+        rank = ranks_within(counts)
         mesh = wirings[0] if wirings and isinstance(wirings[0], Mesh) else None
         self.is_south = rank >= (counts[group] + 1) // 2
-        first_ports, ports = np.zeros(count, np.int64), chip.links.count
+        first_ports = np.zeros(count, np.int64)
+        ports = chip.links.count
         places = network.everyone[None]
         if mesh and len(mesh.ports) == 4 and mesh.sheets[:size].max() == 0:
-            places, ports = mesh.places, len(mesh.ports["north"])
+            places = mesh.places
+            ports = len(mesh.ports["north"])
             first_ports = np.where(self.is_south, mesh.ports["south"].start, mesh.ports["north"].start)
             in_row = np.where(self.is_south, counts[group] // 2, (counts[group] + 1) // 2)
             along = (rank - self.is_south * (counts[group] - in_row) + 0.5) / in_row
@@ -96,11 +100,13 @@ class Cards:
             self.nearest = np.where(counts[home] > 0, choices[network.everyone, distance.argmin(axis=1)], -1)
 
     def _on_edges(self, mesh: Mesh, firsts: Indices, group: Indices, along: np.ndarray) -> Indices:
-        (x, y), home = mesh.places, np.arange(mesh.chips) // self.group_chips
+        x, y = mesh.places
+        home = np.arange(mesh.chips) // self.group_chips
         column = x - x[firsts][home]
         bottoms = np.full((len(firsts), column.max() + 1), -1)
         np.maximum.at(bottoms, (home, column), y)
-        chosen, corner = (along * (bottoms >= 0).sum(axis=1)[group]).astype(np.int64), firsts[group]
+        chosen = (along * (bottoms >= 0).sum(axis=1)[group]).astype(np.int64)
+        corner = firsts[group]
         row = np.where(self.is_south, bottoms[group, chosen], y[corner])
         return mesh.chip_at[mesh.sheets[corner], x[corner] + chosen, row]
 
@@ -117,7 +123,8 @@ class Cards:
 
     def route(self, wiring: Wiring, pairs: Indices, sources: Indices, targets: Indices) -> Legs:
         """By the cards' network between groups, and by `wiring` otherwise."""
-        near, far = self.nearest[sources], self.nearest[targets]
+        near = self.nearest[sources]
+        far = self.nearest[targets]
         goes = (sources // self.group_chips != targets // self.group_chips) & (near >= 0) & (far >= 0)
         legs = wiring.route(pairs[~goes], sources[~goes], targets[~goes])
         pairs, sources, targets, near, far = (column[goes] for column in (pairs, sources, targets, near, far))

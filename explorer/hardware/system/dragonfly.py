@@ -12,13 +12,15 @@ class Dragonfly(Wiring):
 
     def __init__(self, network: Network, level: Level, ports: range, inner: Wiring | None) -> None:
         super().__init__(network, level.member_chips, inner)
-        size, self.count = level.member_chips, level.count
+        size = level.member_chips
+        self.count = level.count
         members = np.arange(-(-network.chips // size))
         self.sizes = np.minimum(network.chips - members * size, size)
         first = members - members % level.count
         present = np.minimum(len(members) - first, level.count)
         one = np.repeat(members, present - 1)
-        ahead, present = ranks_within(present - 1) + 1, present[one]
+        ahead = ranks_within(present - 1) + 1
+        present = present[one]
         other = first[one] + (one - first[one] + ahead) % present
         # Links that are left over go to the nearest members on both sides, so that the two ends agree.
         turns = [2 * np.minimum(way, present - way) - 2 + (2 * way > present) for way in (ahead, present - ahead)]
@@ -53,8 +55,10 @@ class Dragonfly(Wiring):
 
     def across(self, pairs: Indices, sources: Indices, targets: Indices) -> Legs:
         size = self.member_chips
-        one, other = sources // size, targets // size % self.count
-        cables, legs = self.cables[one, other], []
+        one = sources // size
+        other = targets // size % self.count
+        cables = self.cables[one, other]
+        legs = []
         if (is_cut := cables == 0).any():
             # A last member of few chips has too few links to reach all others. It always reaches the first.
             last = len(self.sizes) - 1

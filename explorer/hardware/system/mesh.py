@@ -15,8 +15,10 @@ class Mesh(Wiring):
 
     def __init__(self, network: Network, levels: list[Level], inner: Wiring | None) -> None:
         super().__init__(network, levels[0].member_chips, inner)
-        everyone, size = network.everyone, self.member_chips
-        self.places, extents = np.zeros((2, network.chips), np.int64), np.ones(2, np.int64)
+        everyone = network.everyone
+        size = self.member_chips
+        self.places = np.zeros((2, network.chips), np.int64)
+        extents = np.ones(2, np.int64)
         for level in levels:
             row, column = np.divmod(everyone // level.member_chips % level.count, level.shape[0])
             self.places += np.stack([column, row]) * extents[:, None]
@@ -47,11 +49,13 @@ class Mesh(Wiring):
         return {side: level.ports[number * each : (number + 1) * each] for number, side in enumerate(order)}
 
     def _add_links(self, network: Network, levels: list[Level], axis: int, is_forward: int) -> None:
-        place, length = self.places[axis], self.lengths[axis]
+        place = self.places[axis]
+        length = self.lengths[axis]
         ahead = place + (1 if is_forward else -1)
         sources = np.flatnonzero(self.wraps[axis] | (ahead >= 0) & (ahead < length))
         targets = self.chip_at.ravel()[(self.cells + (ahead % length - place) * self.strides[axis])[sources]]
-        out, back = self.ports[_HEADINGS[axis][is_forward]], self.ports[_HEADINGS[axis][1 - is_forward]]
+        out = self.ports[_HEADINGS[axis][is_forward]]
+        back = self.ports[_HEADINGS[axis][1 - is_forward]]
         depth = sum(sources // level.chips != targets // level.chips for level in levels)
         # Both cables of a ring of two lead to the same chip.
         is_doubled = (length[sources] == 2) & (levels[0].topology == "ring")
@@ -69,7 +73,8 @@ class Mesh(Wiring):
             )
 
     def cross(self, pairs: Indices, exits: Indices, entries: Indices) -> Legs:
-        (x, y), sheets = self.places, self.sheets[exits]
+        x, y = self.places
+        sheets = self.sheets[exits]
         corners = self.chip_at[sheets, x[entries], y[exits]]
         y_first = np.where(corners < 0, self.chip_at[sheets, x[exits], y[entries]], exits)
         corners = np.where(corners < 0, entries, corners)
@@ -77,15 +82,19 @@ class Mesh(Wiring):
         return [self._along(axis, pairs, start, end) for axis, start, end in stops if (start != end).any()]
 
     def _along(self, axis: int, pairs: Indices, starts: Indices, ends: Indices) -> tuple[Indices, Indices]:
-        place, length = self.places[axis, starts], self.lengths[axis, starts]
+        place = self.places[axis, starts]
+        length = self.lengths[axis, starts]
         shift = self.places[axis, ends] - place
         # Half-way round, every other chip goes the other way.
         goes_round = self.wraps[axis, starts] & (2 * abs(shift) + place % 2 > length)
         shift = np.where(goes_round, shift - np.sign(shift) * length, shift)
-        hops, stride, heading = abs(shift), self.strides[axis], np.sign(shift)
+        hops = abs(shift)
+        stride = self.strides[axis]
+        heading = np.sign(shift)
         firsts = self.cells[starts] + (shift > 0) * self.chip_at.size
         # Each hop's cell is a running sum of steps, which jumps where one route ends and the next begins.
-        cells, moves = np.repeat(heading * stride, hops), hops > 0
+        cells = np.repeat(heading * stride, hops)
+        moves = hops > 0
         lasts = (firsts + (shift - heading) * stride)[moves]
         cells[(np.cumsum(hops) - hops)[moves]] = firsts[moves] - np.concatenate([[0], lasts[:-1]])
         np.cumsum(cells, out=cells)

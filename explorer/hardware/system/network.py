@@ -38,9 +38,11 @@ def _rows(dtype: np.dtype[Any], columns: dict[str, ArrayLike]) -> NDArray[Any]:
 
 class Network:
     def __init__(self, chip: Chip, chips: int) -> None:
-        self.chip, self.chips = chip, chips
+        self.chip = chip
+        self.chips = chips
         self.everyone = np.arange(chips)
-        self.nodes, self.links = np.zeros(0, NODE), np.zeros(0, LINK)
+        self.nodes = np.zeros(0, NODE)
+        self.links = np.zeros(0, LINK)
         self.add_nodes(NodeKind.CHIP, 0, self.everyone)
 
     def add_nodes(self, kind: NodeKind, level: int, first_chips: Indices) -> Indices:

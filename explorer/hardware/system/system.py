@@ -25,7 +25,8 @@ class System:
     def __init__(self, chip: Chip, chips: int) -> None:
         if not 1 <= chips <= chip.most_chips:
             raise InputError(f"{chip.name} cannot be joined into {chips:,}", f"Use 1 to {chip.most_chips:,} chips.")
-        self.chip, self.chips = chip, chips
+        self.chip = chip
+        self.chips = chips
         self.levels = [level for level in chip.levels if level.member_chips < chips]  # those in use
         rows = {level.member_chips * level.shape[0] for level in chip.levels}
         self.spans = tuple(sorted(rows - {1} | {level.chips for level in chip.levels}))
@@ -37,7 +38,8 @@ class System:
         self.planes: tuple[str, ...] = ("", chip.cards.network_label) if has_network else ("",)
         self._nic_links = self._put_behind_hosts(network) if self.wirings and chip.links.behind_host else None
         self._add_hosts(network)
-        self.nodes, self.links = network.nodes, network.links
+        self.nodes = network.nodes
+        self.links = network.links
 
     def route(self, sources: ArrayLike, targets: ArrayLike, plane: int = 0) -> tuple[Indices, Indices]:
         """The pair and the link for every link that is crossed, sorted by pair and in order of travel."""
@@ -63,7 +65,8 @@ class System:
     def _wire(self, network: Network) -> list[Wiring]:
         wirings: list[Wiring] = []
         for number, level in enumerate(self.levels):
-            inner, outer = wirings[-1] if wirings else None, self.chip.levels[number + 1 :]
+            inner = wirings[-1] if wirings else None
+            outer = self.chip.levels[number + 1 :]
             if level.topology == "switch":
                 wirings.append(Switched(network, level, inner))
             elif level.topology == "full":
@@ -81,7 +84,8 @@ class System:
 
     def _put_behind_hosts(self, network: Network) -> list[Indices]:
         """The cables end at NICs of their own, which each chip reaches by one host link."""
-        chip, links = self.chip, network.links
+        chip = self.chip
+        links = network.links
         nics = network.add_nodes(NodeKind.NIC, TO_NIC, network.everyone)
         for end, first, count in (("source", "first_port", "ports"), ("target", "first_arrival_port", "arrival_ports")):
             links[end] += np.where(links[end] < self.chips, nics[0], 0)

@@ -10,7 +10,9 @@ class Wiring:
     """Joins members of `member_chips` chips each, inside which the wiring `inner` routes."""
 
     def __init__(self, network: Network, member_chips: int, inner: "Wiring | None") -> None:
-        self.chips, self.member_chips, self.inner = network.chips, member_chips, inner
+        self.chips = network.chips
+        self.member_chips = member_chips
+        self.inner = inner
 
     def route(self, pairs: Indices, sources: Indices, targets: Indices) -> Legs:
         is_apart = sources // self.member_chips != targets // self.member_chips
@@ -25,7 +27,8 @@ class Wiring:
         """Each chip is cabled to those in its own place in other members. The last member may lack that place."""
         size = self.member_chips
         place = np.where(targets - targets % size + sources % size < self.chips, sources, targets) % size
-        exits, entries = sources - sources % size + place, targets - targets % size + place
+        exits = sources - sources % size + place
+        entries = targets - targets % size + place
         return (
             self.inside(pairs, sources, exits)
             + self.cross(pairs, exits, entries)
@@ -75,7 +78,8 @@ class Switched(Wiring):
             member = network.everyone // level.member_chips
             self.ladder = [*inner.ladder, (up[member], down[member])]
         else:
-            above, ports = self.switches[network.everyone // level.chips], (level.ports.start, len(level.ports))
+            above = self.switches[network.everyone // level.chips]
+            ports = (level.ports.start, len(level.ports))
             up, down = network.add_cables(network.everyone, above, ports, **figures)
             self.ladder = [(up, down)]
 

@@ -31,19 +31,22 @@ class CollectivePhase(NamedTuple):
 
 def list_pairs(phase: CollectivePhase, most_peers: int) -> tuple[Rows, Rows, Rows]:
     """Within one group: who sends, to whom, and what share of `sent_bytes`."""
-    count, ranks = phase.members, np.arange(phase.members)
+    count = phase.members
+    ranks = np.arange(phase.members)
     if phase.pattern in ("up", "down"):
         # Two binary trees, one the mirror of the other, each carry half, so that few chips are inner nodes of both.
         children = np.concatenate([ranks[1:], count - 1 - ranks[1:]])
         parents = np.concatenate([(ranks[1:] - 1) // 2, count - 1 - (ranks[1:] - 1) // 2])
         ends = (children, parents) if phase.pattern == "up" else (parents, children)
         return *ends, np.full(len(children), 0.5)
-    offsets, shares = np.tile(np.arange(1, count), (count, 1)) if count <= most_peers + 1 else None, None
+    offsets = np.tile(np.arange(1, count), (count, 1)) if count <= most_peers + 1 else None
+    shares = None
     if phase.pattern == "ring":
         offsets = np.tile([1, count - 1], (count, 1))
     elif offsets is None:
         near = min(_NEAR_PEERS, most_peers // 4)
-        far, gap = most_peers - 2 * near, (count - 1 - 2 * near) / (most_peers - 2 * near)
+        far = most_peers - 2 * near
+        gap = (count - 1 - 2 * near) / (most_peers - 2 * near)
         spread = near + 1 + (np.arange(far) + ranks[:, None] * 0.618034 % 1) * gap
         offsets = np.hstack([np.tile(np.r_[1 : near + 1, count - near : count], (count, 1)), spread.astype(np.int64)])
         shares = np.tile(np.r_[np.ones(2 * near), np.full(far, gap)] / (count - 1), count)
@@ -60,16 +63,19 @@ def _factors(members: int, stride: int, spans: Sequence[int]) -> list[int]:
     for span in spans:
         if not span % stride and 1 < (factor := math.gcd(members, span // stride)) < members:
             factors.append(factor)
-            members, stride = members // factor, stride * factor
+            members = members // factor
+            stride = stride * factor
     return [*factors, members]
 
 
 def _by_factors(
     collective: str, whole: CollectivePhase, factors: Sequence[int], patterns: Sequence[str], order: Sequence[int] = ()
 ) -> tuple[CollectivePhase, ...]:
-    size_bytes, scatter = whole.sent_bytes, []
+    size_bytes = whole.sent_bytes
+    scatter = []
     for at in order or range(len(factors)):
-        members, stride = factors[at], whole.stride * math.prod(factors[:at])
+        members = factors[at]
+        stride = whole.stride * math.prod(factors[:at])
         part = divide_up(size_bytes, members)
         scatter.append(CollectivePhase(patterns[at], members, stride, part * (members - 1), part, whole.skew))
         size_bytes = size_bytes if collective == "all_to_all" else part
@@ -81,7 +87,8 @@ def list_algorithms(
     collective: str, whole: CollectivePhase, spans: Sequence[int], affords_direct: bool, is_everyone: bool
 ) -> Iterator[tuple[str, tuple[CollectivePhase, ...]]]:
     """`whole` gives the group, and the full buffer on one chip as its `sent_bytes`."""
-    members, is_exchange = whole.members, collective == "all_to_all"
+    members = whole.members
+    is_exchange = collective == "all_to_all"
     if affords_direct or is_exchange:
         yield "direct", _by_factors(collective, whole, [members], ["direct"])
     if not is_exchange:
@@ -102,7 +109,8 @@ def list_algorithms(
 def _hierarchies(
     collective: str, whole: CollectivePhase, factors: list[int]
 ) -> Iterator[tuple[str, tuple[CollectivePhase, ...]]]:
-    direct, rings = ["direct"] * len(factors), ["ring" if factor > 3 else "direct" for factor in factors]
+    direct = ["direct"] * len(factors)
+    rings = ["ring" if factor > 3 else "direct" for factor in factors]
     choices = [direct] if collective == "all_to_all" else [direct, rings, ["direct", *rings[1:]]]
     for patterns in dict.fromkeys(map(tuple, choices)):
         yield "hierarchical", _by_factors(collective, whole, factors, patterns)

@@ -19,7 +19,10 @@ from explorer.plan.collectives.algorithms import CollectivePhase, list_algorithm
 from explorer.workload.graph import divide_up
 
 CHUNKS = 16  # a buffer passes through the phases in up to this many pieces
-_MOST_PAIRS, _MOST_CHIPS_ROUTED, _FEWEST_PEERS, _MOST_PEERS = 30_000, 320, 8, 128
+_MOST_PAIRS = 30_000
+_MOST_CHIPS_ROUTED = 320
+_FEWEST_PEERS = 8
+_MOST_PEERS = 128
 _WORTH_TRYING = 1.1
 
 
@@ -84,8 +87,10 @@ def list_traffic(
 class Network:
     def __init__(self, chip: Chip, chips: int, algorithm: str | None = None, insists: bool = False) -> None:
         """Unless it `insists`, a collective that has no such `algorithm` takes another."""
-        self.system, self.algorithm = System(chip, chips), algorithm
-        self.chip, self.insists = chip, insists
+        self.system = System(chip, chips)
+        self.algorithm = algorithm
+        self.chip = chip
+        self.insists = insists
         self.port_bytes_per_s = chip.links.bytes_per_s * chip.links.efficiency
         self._crossings: dict[tuple[CollectivePhase, int, int], Crossing] = {}
         self._ways: dict[tuple[str, CollectivePhase], tuple[CollectiveAlgorithm, ...]] = {}
@@ -171,7 +176,8 @@ class Network:
             held = zip(crossing.ports, crossing.shares, strict=True)
             for port, share in held if crossing.level is None else [(-1 - crossing.level, max(crossing.shares))]:
                 by_port[port] = by_port.get(port, 0) + seconds * share
-            all_s, latency_s = all_s + seconds * max(crossing.shares), latency_s + phase.steps * crossing.latency_s
+            all_s = all_s + seconds * max(crossing.shares)
+            latency_s = latency_s + phase.steps * crossing.latency_s
         busiest_s = max(by_port.values())
         return latency_s + busiest_s + (all_s - busiest_s) / CHUNKS
 
@@ -190,7 +196,8 @@ class Network:
     def _route(self, phase: CollectivePhase, plane: int, first: int) -> Crossing:
         chips = phase.members if phase.pattern == "shift" else self._chips_routed(phase)
         sources, targets, shares = list_traffic(phase, first, chips)
-        links, (pair, link) = self.system.links, self.system.crossed(sources, targets, plane)
+        links = self.system.links
+        pair, link = self.system.crossed(sources, targets, plane)
         loads = np.bincount(link, shares[pair])
         used = np.flatnonzero(loads > 0)  # of a large system's links, few are
         loads, held_s = loads[used], loads[used] / links["bytes_per_s"][used]

@@ -63,12 +63,14 @@ class Blocks:
     """Tables have a row for each tile at work and a column for each variant of a turn."""
 
     def __init__(self, chip: Chip, kernel: Kernel, tiling: Tiling) -> None:
-        self.kernel, self.tiling = kernel, tiling
+        self.kernel = kernel
+        self.tiling = tiling
         self.iterations = tiling.iterations(kernel.sizes)
         self.count = math.prod(tiling.splits)
         self.coordinates = np.unravel_index(np.arange(self.count), tiling.splits)
         self.in_waves = chip.control.schedule == "waves" and bool(kernel.products)
-        self._granules, self.unit = granules(chip, kernel, tiling.dataflow), matrix_unit(chip, kernel, tiling.dataflow)
+        self._granules = granules(chip, kernel, tiling.dataflow)
+        self.unit = matrix_unit(chip, kernel, tiling.dataflow)
         self.extents = [
             np.where(self.is_last(dim), self.last_extents(dim)[self.coordinates[dim], None], tiling.blocks[dim])
             for dim in (G, M, N, K)
@@ -87,7 +89,8 @@ class Blocks:
 
     def last_extents(self, dim: int) -> Rows:
         """What the last turn leaves is dealt evenly, except that thread blocks keep their size."""
-        split, block = self.tiling.splits[dim], self.tiling.blocks[dim]
+        split = self.tiling.splits[dim]
+        block = self.tiling.blocks[dim]
         rest = self.kernel.sizes[dim] - (self.iterations[dim] - 1) * split * block
         if split == 1:
             return np.array([rest])
@@ -145,11 +148,14 @@ class Blocks:
         _, outer, inner, _ = self.tiling.order
         walks = [bool(access.dims >> dim & 1) for dim in (G, M, N, K)]
         has_k_iterations = walks[K] and self.iterations[K] > 1
-        kept, reread_by, panel = 0 if walks[K] else self.loop(K), None, 1
+        kept = 0 if walks[K] else self.loop(K)
+        reread_by = None
+        panel = 1
         if not walks[inner] and has_k_iterations and not self.tiling.holds:
             reread_by = inner
         elif not walks[inner]:
-            kept, panel = kept | self.loop(inner), self.iterations[K] if has_k_iterations else 1
+            kept = kept | self.loop(inner)
+            panel = self.iterations[K] if has_k_iterations else 1
         elif not walks[outer] and (self.iterations[inner] > 1 or has_k_iterations):
             reread_by = outer
         loads = math.prod(

@@ -90,7 +90,8 @@ class Draft:
         """Fetch a slice in each turn. With an actor to stay `behind`, it yields to that turn's own loads."""
         if not prefetch:
             return
-        builder, actor = self.builder, self.builder.actors(1)
+        builder = self.builder
+        actor = self.builder.actors(1)
         if behind is not None:
             loaded = builder.semaphores(1, Wait.PACE)
             builder.release(behind, loaded)
@@ -107,7 +108,8 @@ class Draft:
         builder.acquire(actor, arrived)
 
     def finish(self, launch_s: float, lead: int = 4, unfoldable: int = 0, flop_j: float = 0.0) -> Lowered:
-        builder, launcher = self.builder, self.builder.actors(1)
+        builder = self.builder
+        launcher = self.builder.actors(1)
         launch_ns = builder.amounts(round(launch_s * 1e9))
         flow = self.flow("launch", Kind.ACTIVATION, "work")
         builder.compute(launcher, self.machine.launcher, launch_ns, AT_START, flow=flow)

@@ -51,7 +51,8 @@ class EnergyCosts(NamedTuple):
 
     @classmethod
     def of(cls, machine: Machine, dtype: str, is_sparse: bool) -> "EnergyCosts":
-        chip, resources = machine.chip, machine.resources
+        chip = machine.chip
+        resources = machine.resources
         flop_j = flop_joules(chip, dtype, is_sparse)
         per_work = np.where(machine.of_unit(Unit.MATRIX), flop_j, chip.energy.vector_op_j)
         component = np.array([_OWNERS.get(unit, Component.VECTOR) for unit in Unit])[resources["unit"]]

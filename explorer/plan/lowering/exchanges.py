@@ -34,7 +34,8 @@ class _Adders(NamedTuple):
 
 def adding_tiles(machine: Machine, exchange: Exchange, algorithm: CollectiveAlgorithm) -> Rows:
     """The tiles, by their place in `machine.tiles`, that a collective needs for its sums."""
-    chip, units = machine.chip, len(machine.vector_nodes)
+    chip = machine.chip
+    units = len(machine.vector_nodes)
     sums = [
         (phase, crossing)
         for phase, crossing in zip(algorithm.phases, algorithm.crossings, strict=True)
@@ -77,8 +78,12 @@ def lower_exchange(
 
 def add_exchange(draft: Draft, exchange: Exchange, algorithm: CollectiveAlgorithm, placement: Placement) -> Rows:
     """Send a chunk in each of the draft's turns. Returns the semaphore that says that one is through."""
-    builder, placer, engines = draft.builder, draft.placer, draft.machine.engines
-    home, result, previous = placement.inputs[0], placement.outputs[0], None
+    builder = draft.builder
+    placer = draft.placer
+    engines = draft.machine.engines
+    home = placement.inputs[0]
+    result = placement.outputs[0]
+    previous = None
     flow = draft.flow(exchange.inputs[0].tensor.name, Kind.ACTIVATION, "exchange")
     written = draft.output_flow(exchange.outputs[0].tensor)
     for phase, crossing in zip(algorithm.phases, algorithm.crossings, strict=True):
@@ -92,7 +97,8 @@ def add_exchange(draft: Draft, exchange: Exchange, algorithm: CollectiveAlgorith
             builder.move(actor, placer.spread(home, adders.nodes), builder.amounts(own), flow=flow)
         origins: float | Rows = home
         if len(engines):  # they fetch what they send, so that it keeps to the die's edge
-            actor, origins = _hand_on(draft, actor, placer.spread(home, engines), sent, flow), engines
+            actor = _hand_on(draft, actor, placer.spread(home, engines), sent, flow)
+            origins = engines
         draft.senders.append(int(actor[0]))
         crossing = crossing._replace(latency_s=crossing.latency_s * phase.steps)
         is_relayed = bool(phase.summed_bytes or len(engines))
@@ -102,7 +108,8 @@ def add_exchange(draft: Draft, exchange: Exchange, algorithm: CollectiveAlgorith
             routes = placer.spread(adders.nodes, result)
         if phase.summed_bytes:
             _add(draft, actor, adders, sent, own, written)
-        home, previous = result, builder.semaphores(1)
+        home = result
+        previous = builder.semaphores(1)
         builder.move(actor, routes, builder.amounts(own if phase.summed_bytes else sent), signal=previous, flow=written)
     assert previous is not None
     return previous
@@ -111,7 +118,8 @@ def add_exchange(draft: Draft, exchange: Exchange, algorithm: CollectiveAlgorith
 def _hand_on(draft: Draft, actor: Rows, routes: Routes, sizes: Rows, flow: int) -> Rows:
     """Move a chunk, and return a new actor that waits for it."""
     builder = draft.builder
-    arrived, follower = builder.semaphores(1), builder.actors(1)
+    arrived = builder.semaphores(1)
+    follower = builder.actors(1)
     builder.move(actor, routes, builder.amounts(sizes), signal=arrived, flow=flow)
     builder.acquire(follower, arrived)
     return follower
@@ -124,7 +132,9 @@ def _chunks(draft: Draft, exchange: Exchange, size_bytes: int) -> Rows:
 
 
 def _adders(draft: Draft, exchange: Exchange, algorithm: CollectiveAlgorithm) -> _Adders:
-    machine, chip, element_bytes = draft.machine, draft.chip, BITS[exchange.formats.activation] / 8
+    machine = draft.machine
+    chip = draft.chip
+    element_bytes = BITS[exchange.formats.activation] / 8
     if len(machine.engines):
         cycles = element_bytes * chip.clock_hz / chip.collectives.reduce_bytes_per_s
         return _Adders(machine.engines, machine.reducers, cycles, element_bytes)
@@ -136,10 +146,14 @@ def _adders(draft: Draft, exchange: Exchange, algorithm: CollectiveAlgorithm) ->
 
 def _add(draft: Draft, actor: Rows, adders: _Adders, received: Rows, own: Rows, flow: int) -> None:
     """The actor has the adders sum a chunk, and waits for them."""
-    builder, count = draft.builder, len(adders.nodes)
-    workers, filled, done = builder.actors(count), builder.semaphores(count), builder.semaphores(count)
+    builder = draft.builder
+    count = len(adders.nodes)
+    workers = builder.actors(count)
+    filled = builder.semaphores(count)
+    done = builder.semaphores(count)
     additions = np.ceil(received / adders.element_bytes / count)
-    work, fed_bytes = builder.amounts(additions), builder.amounts(-(-(received + own) // count))
+    work = builder.amounts(additions)
+    fed_bytes = builder.amounts(-(-(received + own) // count))
     builder.release(actor, filled[0], count=count)
     builder.acquire(workers, filled)
     cycles = builder.amounts(np.ceil(additions * adders.cycles_each))
@@ -149,11 +163,14 @@ def _add(draft: Draft, actor: Rows, adders: _Adders, received: Rows, own: Rows, 
 
 
 def _lower_move(engine: Engine, exchange: Exchange, placement: Placement) -> Lowered:
-    draft, access = Draft(engine, (1,) * LOOPS), (exchange.inputs or exchange.outputs)[0]
+    draft = Draft(engine, (1,) * LOOPS)
+    access = (exchange.inputs or exchange.outputs)[0]
     if exchange.pattern == "evict":
-        flow, routes = draft.flow(access.tensor.name, access.tensor.kind, "evict"), draft.placer.spread(1.0, 0.0)
+        flow = draft.flow(access.tensor.name, access.tensor.kind, "evict")
+        routes = draft.placer.spread(1.0, 0.0)
     else:
-        host, crossing = np.array([engine.machine.host]), Crossing((), (), exchange.host_load, 0.0, 0.0)
+        host = np.array([engine.machine.host])
+        crossing = Crossing((), (), exchange.host_load, 0.0, 0.0)
         flow = draft.flow(access.tensor.name, access.tensor.kind, "read" if exchange.inputs else "write")
         if exchange.inputs:
             routes = draft.placer.spread(placement.inputs[0], host, crossing=crossing)

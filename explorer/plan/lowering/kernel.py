@@ -81,15 +81,19 @@ def lower_kernel(
 
 class _Lowering:
     def __init__(self, engine: Engine, kernel: Kernel, tiling: Tiling, placement: Placement, seats: Rows) -> None:
-        self.kernel, self.tiling, self.placement = kernel, tiling, placement
+        self.kernel = kernel
+        self.tiling = tiling
+        self.placement = placement
         self.machine, self.chip = engine.machine, engine.machine.chip
         self.blocks = Blocks(self.chip, kernel, tiling)
         self.draft = Draft(engine, self.blocks.loop_counts)
-        self.builder, self.placer = self.draft.builder, self.draft.placer
+        self.builder = self.draft.builder
+        self.placer = self.draft.placer
         self.everyone = np.arange(self.blocks.count)
         self.nodes = worker_nodes(self.machine, kernel)[seats[self.everyone]]
         self.units = {unit: resources[seats] for unit, resources in self.machine.units.items()}
-        self.at_first_k, self.at_last_k = When(first=self.blocks.loop(K)), When(last=self.blocks.loop(K))
+        self.at_first_k = When(first=self.blocks.loop(K))
+        self.at_last_k = When(last=self.blocks.loop(K))
         self.result_flow = self.draft.flow("partial sums" if kernel.products else "results", Kind.OUTPUT, "partial")
         self.result_bytes = self.builder.amounts(self.blocks.size_bytes(_RESULT, result_bytes(self.chip, kernel)))
         depth = min(tiling.result_depth, math.prod(self.blocks.iterations[:K]))
@@ -114,17 +118,22 @@ class _Lowering:
         )
 
     def _load(self, number: int, access: Access) -> _Buffer:
-        builder, blocks, share = self.builder, self.blocks, self.placement.inputs[number]
-        groups, reuse = blocks.groups(access), blocks.reuse(access)
+        builder = self.builder
+        blocks = self.blocks
+        share = self.placement.inputs[number]
+        groups = blocks.groups(access)
+        reuse = blocks.reuse(access)
         is_staged = bool(self.tiling.staged >> number & 1)
         through_last_level = is_staged
         is_scattered = access.tensor.is_gathered or (access.tensor.kind is Kind.CACHE and access.tensor.is_stored)
         if not self.chip.noc.multicast:
             if self.machine.last_level is not self.machine.tile_sram and groups.shape[1] > 1:
                 # The first tile to ask brings the block into the store, where the others find it.
-                share, through_last_level = 1 - (1 - share) / groups.shape[1], True
+                share = 1 - (1 - share) / groups.shape[1]
+                through_last_level = True
             groups = groups.reshape(-1, 1)
-        tiles, width = groups.reshape(-1), groups.shape[1]
+        tiles = groups.reshape(-1)
+        width = groups.shape[1]
         flow = self.draft.flow(access.tensor.name, access.tensor.kind, "read")
         bytes_per_point = self.kernel.bytes_per_point(access)
         size_bytes = builder.amounts(blocks.size_bytes(access.dims, bytes_per_point))
@@ -140,7 +149,8 @@ class _Lowering:
         if is_staged and reuse.reread_by is not None:
             again = blocks.loop(reuse.reread_by)
             passes = [(when._replace(first=when.first | again), share), (when._replace(not_first=again), 1.0)]
-        loaders, sizes = self.draft.launched_actors(len(groups)), size_bytes[groups[:, 0]]
+        loaders = self.draft.launched_actors(len(groups))
+        sizes = size_bytes[groups[:, 0]]
         builder.acquire(loaders, space[::width], sizes, when, count=width)
         for guard, last_level_share in passes:
             readers = self.nodes[groups]
@@ -150,7 +160,9 @@ class _Lowering:
         return _Buffer(space[by_tile], size_bytes[tiles[by_tile]], filled[by_tile], reuse.kept)
 
     def _run_steps(self, buffers: list[_Buffer], prefetch: Prefetch | None) -> _Signal:
-        builder, blocks, kernel = self.builder, self.blocks, self.kernel
+        builder = self.builder
+        blocks = self.blocks
+        kernel = self.kernel
         steps = [*self._conversions(), *kernel.steps]
         chain = [builder.actors(blocks.count, paces=step is steps[-1]) for step in steps]
         queue = self._issue_commands(chain[0], len(buffers) + len(steps))
@@ -207,7 +219,8 @@ class _Lowering:
         """Each tile's control processor queues a turn's commands ahead of its units."""
         if self.chip.is_static:
             return None
-        builder, count = self.builder, self.blocks.count
+        builder = self.builder
+        count = self.blocks.count
         controllers = self.draft.launched_actors(count)
         queue = builder.semaphores(count, Wait.SPACE, self.chip.control.queue_depth)
         issued = builder.semaphores(count, Wait.COMMAND)
@@ -230,7 +243,8 @@ class _Lowering:
         chains: bool = False,
     ) -> _Signal:
         """Wait for a block, run one step on it, and signal in the turns of `hands_on`."""
-        builder, units = self.builder, self.units[step.unit][tiles]
+        builder = self.builder
+        units = self.units[step.unit][tiles]
         nodes = (
             self.machine.resources["node"][units] if self.kernel.products and not step.is_local else self.nodes[tiles]
         )
@@ -245,7 +259,8 @@ class _Lowering:
             "flow": self.result_flow,
         }
         cycle_rows = builder.amounts(cycles[tiles])
-        done, head = builder.semaphores(len(tiles)), None
+        done = builder.semaphores(len(tiles))
+        head = None
         if chains and self.chip.control.chaining:
             head = builder.semaphores(len(tiles))
             if hands_on != when:
@@ -260,10 +275,12 @@ class _Lowering:
 
     def _pass_on(self, ready: _Signal, nodes: Rows, tiles: Rows, when: When) -> _Signal:
         """Carry a block between a tile and a central vector unit: straight if chained, else by the store."""
-        builder, count = self.builder, len(tiles)
+        builder = self.builder
+        count = len(tiles)
         is_scores = when == ALWAYS
         sizes = self.blocks.size_bytes(mask(G, M, K) if is_scores else _RESULT, SUM_BYTES)[tiles]
-        movers, arrived = builder.actors(count), builder.semaphores(count)
+        movers = builder.actors(count)
+        arrived = builder.semaphores(count)
         flow = self.draft.flow("scores" if is_scores else "results", Kind.OUTPUT, "pass")
         fields = {"signal": arrived, "flow": flow}
         vias = None
@@ -275,7 +292,8 @@ class _Lowering:
             builder.acquire(movers, ready.done, when=when)
             builder.move(movers, routes, builder.amounts(sizes), when, **fields)
             return _Signal(arrived, nodes)
-        head, done = builder.semaphores(count), builder.semaphores(count)
+        head = builder.semaphores(count)
+        done = builder.semaphores(count)
         builder.acquire(movers, ready.head, when=when)
         builder.move(movers, routes, builder.amounts(sizes), when, head_signal=head, **fields)
         builder.acquire(movers, ready.done, when=when)
@@ -293,7 +311,8 @@ class _Lowering:
         return cycles, np.ceil(points * (step.ops + step.nonlinear)), fed_bytes
 
     def _matrix_costs(self, step: Step) -> tuple[Rows, Rows, Rows]:
-        blocks, kernel = self.blocks, self.kernel
+        blocks = self.blocks
+        kernel = self.kernel
         cycles, a_read, b_read, _ = blocks.matrix_costs(step)
         work = 2 * blocks.points(step.dims)
         if kernel.unmasked != 1:
@@ -304,25 +323,29 @@ class _Lowering:
 
     def _reduce(self, ready: _Signal) -> _Signal:
         """Sum over the tiles that split K: along the reduction network, or up a binary tree on the NoC."""
-        builder, when = self.builder, self.at_last_k
+        builder = self.builder
+        when = self.at_last_k
         position = self.tiling.splits[K] - 1 - self.blocks.coordinates[K]
         fan_in = 1 if self.chip.noc.reduction else 2
         senders = np.flatnonzero(position > 0)
         parents = senders + position[senders] - (position[senders] - 1) // fan_in
         reducers = builder.actors(self.blocks.count)
         landing = builder.buffers(self.nodes[parents], self.full_result_bytes, self.result_flow)
-        arrived, sent = builder.semaphores(len(senders)), builder.semaphores(len(senders))
+        arrived = builder.semaphores(len(senders))
+        sent = builder.semaphores(len(senders))
         builder.acquire(reducers, ready.done, when=when)
         points = self.blocks.points(_RESULT)[parents]
         # A reduction network adds as the sums pass; elsewhere a vector unit has to.
         cycles = ZERO if self.chip.noc.reduction else builder.amounts(np.ceil(points * vector_cycles(self.chip, 1, 0)))
         builder.acquire(reducers[parents], arrived, when=when)
         units = self.units[Unit.VECTOR][parents]
-        work, fed_bytes = builder.amounts(points), builder.amounts(3 * SUM_BYTES * points)
+        work = builder.amounts(points)
+        fed_bytes = builder.amounts(3 * SUM_BYTES * points)
         builder.compute(reducers[parents], units, cycles, when, work=work, feed=fed_bytes, flow=self.result_flow)
         builder.release(reducers[parents], landing, self.result_bytes[parents], when)
 
-        actors, sizes = reducers[senders], self.result_bytes[senders]
+        actors = reducers[senders]
+        sizes = self.result_bytes[senders]
         builder.acquire(actors, landing, sizes, when)
         routes = self.placer.direct(self.nodes[senders], self.nodes[parents])
         builder.move(actors, routes, sizes, when, signal=sent, flow=self.result_flow)
@@ -337,7 +360,9 @@ class _Lowering:
         return _Signal(done, self.nodes[roots])
 
     def _finish(self, epilogue: Step, ready: _Signal, buffers: list[_Buffer]) -> _Signal:
-        builder, roots, last_k = self.builder, self.blocks.roots, self.blocks.loop(K)
+        builder = self.builder
+        roots = self.blocks.roots
+        last_k = self.blocks.loop(K)
         actors = builder.actors(len(roots))
         for buffer in buffers:
             builder.acquire(actors, buffer.filled, when=When(first=buffer.kept & ~last_k, last=last_k))
@@ -347,7 +372,8 @@ class _Lowering:
         return ready
 
     def _write(self, ready: _Signal) -> None:
-        builder, roots = self.builder, self.blocks.roots
+        builder = self.builder
+        roots = self.blocks.roots
         writers = builder.actors(len(roots))
         builder.acquire(writers, ready.done, when=self.at_last_k)
         for number, (access, share) in enumerate(

@@ -74,7 +74,9 @@ _KNOWN: WeakKeyDictionary[Engine, dict[object, _Routed]] = WeakKeyDictionary()
 
 class Placer:
     def __init__(self, engine: Engine, builder: ProgramBuilder) -> None:
-        self.engine, self.machine, self.builder = engine, engine.machine, builder
+        self.engine = engine
+        self.machine = engine.machine
+        self.builder = builder
 
     def _placement(self, last_level_share: float, operand: Operand) -> list[tuple[Memory, float]]:
         levels = [(self.machine.last_level, last_level_share), (self.machine.dram_for(operand), 1 - last_level_share)]
@@ -83,14 +85,16 @@ class Placer:
     def _home_legs(
         self, nodes: Rows, block_bytes: int, last_level_share: float, through_last_level: bool, operand: Operand
     ) -> list[_Leg]:
-        last_level, legs = self.machine.last_level, []
+        last_level = self.machine.last_level
+        legs = []
         reads = operand is not Operand.RESULTS
         through_last_level = through_last_level or self.machine.last_level_mode != "scratchpad"
         for memory, share in self._placement(last_level_share, operand):
             passes = through_last_level and memory is not last_level
             counts = (len(memory.nodes), len(last_level.nodes)) if passes else (len(memory.nodes),)
             pieces = _cut(len(nodes), memory.stripes, counts)
-            placement, users = _at(memory.nodes, pieces.address), nodes[pieces.stream]
+            placement = _at(memory.nodes, pieces.address)
+            users = nodes[pieces.stream]
             vias = _at(last_level.nodes, pieces.address) if passes else np.full(len(placement), -1)
             origins, ends = (placement, users) if reads else (users, placement[:, None])
             # Tiles that hold a stream's blocks send them in turn, as in SUMMA. So do the homes of small blocks.
@@ -118,7 +122,8 @@ class Placer:
 
     def _slow_dram_reads(self, readers: int, is_scattered: bool, hops: Rows) -> None:
         """By Little's law, a tile with so many bytes outstanding takes them in at that many for each latency."""
-        chip, resources = self.machine.chip, self.machine.resources
+        chip = self.machine.chip
+        resources = self.machine.resources
         is_dram = resources["unit"][hops["resource"]] == Unit.DRAM
         roots = np.maximum.accumulate(np.where(hops["parent"] < 0, np.arange(len(hops)), 0))
         is_arriving = is_dram[roots] & (hops["child"] < 0)
@@ -159,23 +164,25 @@ class Placer:
     def _spread_legs(
         self, origins: float | Rows, ends: float | Rows, ports: Rows | None, crossing: Crossing | None, reads: Operand
     ) -> list[_Leg]:
-        vias, cuts = np.array([-1]), np.ones(1)
+        vias = np.array([-1])
+        cuts = np.ones(1)
         if ports is not None and crossing:
-            vias, cuts = ports[list(crossing.ports)], np.cumsum(crossing.shares) / sum(crossing.shares)
+            vias = ports[list(crossing.ports)]
+            cuts = np.cumsum(crossing.shares) / sum(crossing.shares)
         legs = []
         for sources, source_share in self._places(origins, crossing, reads):
             for targets, target_share in self._places(ends, crossing, Operand.RESULTS):
                 sources, targets = (self._facing(nodes, vias, cuts) for nodes in (sources, targets))
                 if origins is self.machine.engines or ends is self.machine.engines:
-                    sources, targets = self._by_edge(sources), self._by_edge(targets)
+                    sources = self._by_edge(sources)
+                    targets = self._by_edge(targets)
                 edges = np.concatenate([cuts, *(np.arange(len(nodes)) / len(nodes) for nodes in (sources, targets))])
                 edges = _distinct(edges.round(12))
-                address, shares = (edges[:-1] + edges[1:]) / 2, np.diff(edges) * source_share * target_share
-                starts, between, stops = (
-                    _at(sources, address),
-                    vias[np.searchsorted(cuts, address)],
-                    _at(targets, address),
-                )
+                address = (edges[:-1] + edges[1:]) / 2
+                shares = np.diff(edges) * source_share * target_share
+                starts = _at(sources, address)
+                between = vias[np.searchsorted(cuts, address)]
+                stops = _at(targets, address)
                 legs.append(_Leg(np.zeros(len(address), np.int64), shares, starts, between, stops[:, None]))
         return legs
 
@@ -208,7 +215,8 @@ class Placer:
         nodes = np.sort(nodes)[np.argsort(np.arange(len(nodes)) * 0.618034 % 1)]  # each side gets tiles from all over
         sides = np.array([plan.nodes[port].side for port in own])
         for side in set(sides):
-            here, axis = np.flatnonzero(sides == side), int(side in ("east", "west"))
+            here = np.flatnonzero(sides == side)
+            axis = int(side in ("east", "west"))
             order = np.argsort([plan.centre(own[at])[axis] for at in here], kind="stable")
             nodes[here[order]] = sorted(nodes[here].tolist(), key=lambda node: plan.centre(node)[axis])
         return nodes
@@ -248,11 +256,13 @@ class Placer:
         columns = []
         for leg in legs:
             first = np.searchsorted(leg.stream, leg.stream)
-            phase, period = np.zeros_like(first), np.ones_like(first)
+            phase = np.zeros_like(first)
+            period = np.ones_like(first)
             if leg.takes_turns:
                 period = np.bincount(leg.stream)[leg.stream]
                 phase = (np.arange(len(first)) - first + leg.stream) % period
-                start, end = given[leg.stream], given[leg.stream] + leg.share
+                start = given[leg.stream]
+                end = given[leg.stream] + leg.share
             else:
                 total = np.cumsum(leg.share)
                 end = given[leg.stream] + total - (total - leg.share)[first]

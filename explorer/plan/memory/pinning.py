@@ -18,16 +18,19 @@ def choose_residency(
     machine: Machine, model: Model, partition: Partition, lifetimes: Lifetimes, formats: Formats, options: Options
 ) -> Residency:
     """A model's weights and cache stay in SRAM from step to step if all of them fit beside its activations."""
-    room_bytes, is_single = last_level_room_bytes(machine), isinstance(model, SingleOperator)
+    room_bytes = last_level_room_bytes(machine)
+    is_single = isinstance(model, SingleOperator)
     if not is_single and (options.resident or options.copies):
         key = "--resident" if options.resident else "--copies"
         raise InputError("this is for a single operator, such as gemm:512x2048x1024", "Leave it out.", key=key)
     if options.resident not in (None, *RESIDENT) or (options.copies is not None and options.copies < 1):
         raise InputError("--resident or --copies is out of range", f"Use {', '.join(RESIDENT)}, and 1 copy or more.")
     if not machine.dram or options.resident == "all":
-        ends_share, stored_share = 1.0, 1.0
+        ends_share = 1.0
+        stored_share = 1.0
     elif options.resident == "activations":
-        ends_share, stored_share = 1.0, 0.0
+        ends_share = 1.0
+        stored_share = 0.0
     elif options.copies and not options.resident:
         result_bytes = sum(access.size_bytes for access in lifetimes.work[-1].outputs)
         rotating_bytes = options.copies * max(partition.needed_bytes - result_bytes, 0) + result_bytes
@@ -35,7 +38,8 @@ def choose_residency(
     else:
         ends_share = stored_share = float(not is_single and partition.needed_bytes <= room_bytes)
 
-    passing_bytes, footprint = lifetimes.peak_bytes(), partition.footprint
+    passing_bytes = lifetimes.peak_bytes()
+    footprint = partition.footprint
     stored = (
         ("all weights", Kind.WEIGHT, footprint.weight_bytes),
         ("whole KV cache", Kind.CACHE, footprint.cache_bytes),
@@ -44,11 +48,13 @@ def choose_residency(
     pinned = tuple(_pin(name, kind, size * stored_share) for name, kind, size in stored if size * stored_share)
     wanted_bytes = sum(holding.start_bytes for holding in pinned) + int(passing_bytes * ends_share)
     if wanted_bytes > room_bytes:
-        wanted, room = format_bytes(wanted_bytes), format_bytes(room_bytes)
+        wanted = format_bytes(wanted_bytes)
+        room = format_bytes(room_bytes)
         cause = f"that takes {wanted} of SRAM, and {machine.chip.name} has {room} for tensors"
         raise InputError(cause, "Use a smaller operator, or keep less resident.", key="--resident")
 
-    hit_rate, tables = stored_share, partition.tables
+    hit_rate = stored_share
+    tables = partition.tables
     if tables and not stored_share:
         row_bytes = formats.size_bytes(weight("", tables.width)._replace(is_gathered=True))
         rows = min(

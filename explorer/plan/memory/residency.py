@@ -13,7 +13,8 @@ from explorer.plan.lowering.draft import Placement
 from explorer.workload.graph import Kind, Tensor, divide_up
 
 # Where tiles have the only SRAM, this much of it may hold tensors; the rest is for buffers.
-_TILE_SHARE_WITH_DRAM, _TILE_SHARE_ALONE = 1 / 2, 15 / 16
+_TILE_SHARE_WITH_DRAM = 1 / 2
+_TILE_SHARE_ALONE = 15 / 16
 _SETTLING_VISITS = 4
 _STAGING_SHARE = 1 / 8  # of a scratchpad, kept for reread operands when activations overflow anyway
 
@@ -102,8 +103,12 @@ class Residency:
 
         So is `hit_rate` of what is read from embedding tables.
         """
-        self.machine, self.lifetimes, self.pinned = machine, lifetimes, pinned
-        self.ends_share, self.stored_share, self.hit_rate = ends_share, stored_share, hit_rate
+        self.machine = machine
+        self.lifetimes = lifetimes
+        self.pinned = pinned
+        self.ends_share = ends_share
+        self.stored_share = stored_share
+        self.hit_rate = hit_rate
         self.room_bytes = last_level_room_bytes(machine)
         free = self.room_bytes - sum(holding.start_bytes for holding in pinned)
         wanted = lifetimes.peak_bytes()
@@ -194,7 +199,8 @@ class Residency:
             (uses[access.tensor.name] for access in work.outputs if access.tensor.name in uses), default=None
         )
         for name in sorted(self._alive.keys() - read, key=lambda name: (-uses.get(name, 0), name)):
-            resident, shortfall = self._alive[name], wanted_bytes - self._free_bytes()
+            resident = self._alive[name]
+            shortfall = wanted_bytes - self._free_bytes()
             if shortfall <= 0 or needed_at is None or uses.get(name, 0) <= needed_at or not resident.held_bytes:
                 continue
             evicted = min(shortfall, resident.held_bytes)

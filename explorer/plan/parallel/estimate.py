@@ -15,7 +15,9 @@ _START_UP_S = 1e-6  # the first blocks' way in and the last ones' way out
 
 class Estimator:
     def __init__(self, machine: Machine, is_resident: bool = False) -> None:
-        self.machine, self.chip, self._dram = machine, machine.chip, None if is_resident else machine.dram
+        self.machine = machine
+        self.chip = machine.chip
+        self._dram = None if is_resident else machine.dram
         self._room_bytes = last_level_room_bytes(machine)
         self._start_s = _START_UP_S * bool(self._dram) + self.chip.control.launch_s + 100 / self.chip.clock_hz
         self._known: dict[Kernel, float] = {}
@@ -35,7 +37,8 @@ class Estimator:
         return self._known[work]
 
     def _computing_s(self, kernel: Kernel) -> float:
-        chip, tiles = self.chip, len(self.machine.tiles)
+        chip = self.chip
+        tiles = len(self.machine.tiles)
         matrix = 0.0
         for product in kernel.products:
             m, n, k = (np.array(kernel.sizes[dim]) for dim in product.axes)
@@ -46,7 +49,8 @@ class Estimator:
         return max(matrix / tiles / chip.matrix.efficiency, vector / len(self.machine.vector_nodes)) / chip.clock_hz
 
     def _moving_s(self, kernel: Kernel) -> float:
-        accesses, dram = kernel.inputs + kernel.outputs, self._dram
+        accesses = kernel.inputs + kernel.outputs
+        dram = self._dram
         stored = sum(access.size_bytes for access in accesses if access.tensor.is_stored)
         passing = sum(access.size_bytes for access in accesses) - stored
         in_last_level_s = (stored + passing) / min(

@@ -109,16 +109,19 @@ class Loads:
 
 def cut_pipeline(loads: Rows, stages: int) -> Rows:
     """The stage of each load."""
-    count, ends = len(loads), np.cumsum(loads)
+    count = len(loads)
+    ends = np.cumsum(loads)
     if stages == 1:
         return np.zeros(count, np.int64)
 
     def cut(limit: float) -> list[int]:
-        reach, firsts = np.searchsorted(ends, ends - loads + limit, side="right").tolist(), [0]
+        reach = np.searchsorted(ends, ends - loads + limit, side="right").tolist()
+        firsts = [0]
         for stage in range(1, stages + 1):
             if (first := firsts[-1]) == count:
                 break
-            end, latest = reach[first] if reach[first] > first else first + 1, count - stages + stage
+            end = reach[first] if reach[first] > first else first + 1
+            latest = count - stages + stage
             firsts.append(end if end < latest else latest)
         return firsts
 

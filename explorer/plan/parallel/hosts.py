@@ -26,7 +26,8 @@ def training_input_bytes(model: Model, partition: Partition, formats: Formats) -
 
 def loading_s(model: Model, partition: Partition, system: System, formats: Formats) -> float:
     """For one micro-batch of every replica. Training's inputs cross the link behind the step before."""
-    plan, chip = partition.plan, partition.machine.chip
+    plan = partition.plan
+    chip = partition.machine.chip
     if partition.machine.host is None or partition.sizes.phase in ("decode", "serve"):
         return 0.0
     traffic = _traffic(model, partition, partition.layers)
@@ -40,7 +41,9 @@ def loading_s(model: Model, partition: Partition, system: System, formats: Forma
 def add_host_transfers(
     work: list[list[Work]], model: Model, partition: Partition, system: System, formats: Formats
 ) -> None:
-    plan, sizes, chip = partition.plan, partition.sizes, partition.machine.chip
+    plan = partition.plan
+    sizes = partition.sizes
+    chip = partition.machine.chip
     rounds = partition.shard.rounds.tolist()
     if partition.machine.host is None:
         return
@@ -51,7 +54,8 @@ def add_host_transfers(
         return [Exchange(name, "host", 1, out, into, formats, host_load=load, host_s=host_s) for out, into in moves]
 
     for number in () if plan.trains else range(rounds[-1] + 1):
-        first, end = rounds.index(number), len(rounds) - rounds[::-1].index(number)
+        first = rounds.index(number)
+        end = len(rounds) - rounds[::-1].index(number)
         traffic = _traffic(model, partition, partition.layers[first:end])
         requests = 1 if partition.layers[first].step == "prefill" else sizes.running or sizes.batch
         host_s = (chip.host.step_s + chip.host.request_s * requests) * (sizes.phase == "serve")

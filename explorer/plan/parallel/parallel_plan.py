@@ -94,7 +94,8 @@ class SearchSpace(NamedTuple):
 
     def _hands(self, tp: int, dp: int) -> list[int]:
         experts = max(self.experts, 1)
-        within, across = _divisors(tp, experts), [tp * count for count in _divisors(dp, experts // tp)[1:]]
+        within = _divisors(tp, experts)
+        across = [tp * count for count in _divisors(dp, experts // tp)[1:]]
         if self.ep:
             return [self.ep] * (self.ep in within + across)
         across = [ep for ep in across if ep == across[-1] or ep.bit_count() == 1]

@@ -26,7 +26,9 @@ class Shard:
     """The busiest chip's layers, before they are dealt to pipeline stages."""
 
     def __init__(self, model: Model, sizes: Sizes, tp: int, formats: Formats, fuses: bool) -> None:
-        self.sizes, self._formats, self._fuses = sizes, formats, fuses
+        self.sizes = sizes
+        self._formats = formats
+        self._fuses = fuses
         self.layers = build_layers(model, sizes, tp, BITS[formats.activation])
         self.loads = Loads(self.layers, formats)
 
@@ -82,7 +84,8 @@ def route_collectives(work: list[Work], network: Network, machine: Machine) -> l
 
 
 def _routed(exchange: Exchange, network: Network, machine: Machine) -> Exchange:
-    source, result = exchange.inputs[0], exchange.outputs[0]
+    source = exchange.inputs[0]
+    result = exchange.outputs[0]
     size_bytes = max(source.size_bytes, result.size_bytes)
     if exchange.pattern == "send":
         algorithms = network.send(size_bytes, 0, 1, exchange.chips - 1, 1)
@@ -101,7 +104,8 @@ def send_on(work: list[Work], plan: ParallelPlan, network: Network, stage: int, 
     passing = [access.tensor for piece in work for access in piece.outputs if not access.tensor.is_stored]
     if not passing:
         return []
-    moved, chips = accesses((passing[-1],), work[0].formats, 0), plan.stage_chips
+    moved = accesses((passing[-1],), work[0].formats, 0)
+    chips = plan.stage_chips
     copies = plan.tp if plan.form == "usual" and not plan.trains else 1  # otherwise each has a slice
     algorithms = network.send(moved[0].size_bytes, stage * chips, chips, (next_stage - stage) * chips, copies)
     return [Exchange("Send", "send", 2, moved, moved, work[0].formats, algorithms=algorithms)]
@@ -109,10 +113,12 @@ def send_on(work: list[Work], plan: ParallelPlan, network: Network, stage: int, 
 
 def list_work(partition: Partition, network: Network) -> list[list[Work]]:
     """By layer, with its collectives routed, and a send wherever the micro-batch leaves a stage."""
-    shard, stages = partition.shard, partition.stages
+    shard = partition.shard
+    stages = partition.stages
     distinct = {id(work): work for work in shard.work}
     routed = {key: route_collectives(work, network, partition.machine) for key, work in distinct.items()}
-    work, known = [routed[id(pieces)] for pieces in shard.work], dict[Work, Work]()
+    work = [routed[id(pieces)] for pieces in shard.work]
+    known = dict[Work, Work]()
     for at, (stage, next_stage) in enumerate(pairwise(stages)):
         if stage != next_stage and shard.rounds[at] == shard.rounds[at + 1] and shard.layers[at].step != "update":
             sends = send_on(work[at], partition.plan, network, stage, next_stage)

@@ -15,7 +15,8 @@ from explorer.workload.single import needs_group
 def find_plans(planner: Planner) -> tuple[Planner, list[Candidate]]:
     """The first fits. The planner is another if training fits the given chips only by recomputing."""
     _check_pins(planner)
-    options, most = planner.options, min(planner.machine.chip.most_chips, MOST_CHIPS)
+    options = planner.options
+    most = min(planner.machine.chip.most_chips, MOST_CHIPS)
     chips = options.chips or planner.fewest_chips(range(1, most + 1))
     if chips is None:
         chips = next(
@@ -34,7 +35,9 @@ def find_plans(planner: Planner) -> tuple[Planner, list[Candidate]]:
 
 
 def _check_pins(planner: Planner) -> None:
-    options, chip, model = planner.options, planner.machine.chip, planner.model
+    options = planner.options
+    chip = planner.machine.chip
+    model = planner.model
     for name in ("chips", "tp", "pp", "dp", "ep"):
         if (value := getattr(options, name)) is not None and not 1 <= value <= min(chip.most_chips, MOST_CHIPS):
             reach = f"joins up to {min(chip.most_chips, MOST_CHIPS):,} chips" if chip.most_chips > 1 else "has no links"
@@ -67,7 +70,8 @@ def _check_pins(planner: Planner) -> None:
 
 
 def _cannot_divide(planner: Planner, chips: int) -> InputError:
-    search_space, most = planner.search_space, min(planner.machine.chip.most_chips, MOST_CHIPS, 2 * chips + 64)
+    search_space = planner.search_space
+    most = min(planner.machine.chip.most_chips, MOST_CHIPS, 2 * chips + 64)
     sides = (range(min(chips - 1, most), 0, -1), range(chips + 1, most + 1))
     near = [next((f"{count}" for count in side if any(search_space.splits(count))), "") for side in sides]
     cause = (
@@ -81,9 +85,11 @@ def _cannot_divide(planner: Planner, chips: int) -> InputError:
 
 
 def _does_not_fit(planner: Planner, nearest: Candidate) -> InputError:
-    chip, plan = planner.machine.chip, nearest.plan
+    chip = planner.machine.chip
+    plan = nearest.plan
     frugal = planner.search_space.most_frugal(plan)
-    tried, room = nearest.partition or planner.partition(frugal), planner.room_bytes(plan.chips)
+    tried = nearest.partition or planner.partition(frugal)
+    room = planner.room_bytes(plan.chips)
     names = ("weights", "cache", "activations", "training state")
     parts = ", ".join(f"{name} {format_bytes(size)}" for name, size in zip(names, tried.footprint, strict=True) if size)
     cause = (
@@ -91,7 +97,8 @@ def _does_not_fit(planner: Planner, nearest: Candidate) -> InputError:
         f"{format_bytes(tried.needed_bytes)} ({parts}) and has {format_bytes(room)}, "
         f"which is {format_bytes(tried.needed_bytes - room)} short"
     )
-    options, cards = planner.options, chip.has_cards and not card_share(chip, plan.chips)[0]
+    options = planner.options
+    cards = chip.has_cards and not card_share(chip, plan.chips)[0]
     if needs_group(planner.model):
         return InputError(cause, "Use a smaller buffer.")
     enough = planner.fewest_chips(range(plan.chips + 1, MOST_CHIPS))
@@ -115,7 +122,8 @@ def _does_not_fit(planner: Planner, nearest: Candidate) -> InputError:
 
 
 def _beyond_any_count(planner: Planner, tried: Partition, room: int) -> str:
-    fewest, held = divide_up(sum(planner.whole), room), tried.footprint
+    fewest = divide_up(sum(planner.whole), room)
+    held = tried.footprint
     bound = f"It takes {fewest:,} chips at least, but however" if fewest > tried.plan.chips else "However"
     if 2 * held.training_bytes > tried.needed_bytes:
         change = "a larger batch, so that more replicas share the training state"

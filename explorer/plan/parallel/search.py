@@ -29,7 +29,8 @@ from explorer.workload.single import needs_group
 MOST_CHIPS = 65_536
 _MOST_SHAPES_TRIED = 148  # after this many, the search for the fewest chips tries only groups of a power of two
 _MICRO_BATCH_COUNTS_TRIED = 3
-_COSTLY_TILE_KERNELS, _MINOR_SHARE = 3000, 0.05
+_COSTLY_TILE_KERNELS = 3000
+_MINOR_SHARE = 0.05
 
 
 class Candidate(NamedTuple):
@@ -62,7 +63,11 @@ class Planner:
         options: Options,
         cancellation: Cancellation | None = None,
     ) -> None:
-        self.machine, self.model, self.sizes, self.formats, self.options = machine, model, sizes, formats, options
+        self.machine = machine
+        self.model = model
+        self.sizes = sizes
+        self.formats = formats
+        self.options = options
         self._cancellation = cancellation or Cancellation()
         self._shards: dict[tuple[int, Sizes], Shard] = {}
         self.network = cache(lambda chips: Network(machine.chip, chips, options.collective, needs_group(model)))
@@ -94,7 +99,8 @@ class Planner:
 
     def minor_work(self, partition: Partition, by_layer: list[list[Work]]) -> set[Work]:
         """In a run that is costly to simulate, the kernels that together take a twentieth of its time."""
-        seconds, estimator = defaultdict[Work, float](float), self._estimator(partition.machine)
+        seconds = defaultdict[Work, float](float)
+        estimator = self._estimator(partition.machine)
         repeats = defaultdict[int, float](float)
         for layer, work in zip(partition.layers, by_layer, strict=True):
             repeats[id(work)] += (
@@ -114,7 +120,8 @@ class Planner:
 
     def fewest_chips(self, counts: range) -> int | None:
         thinnest = self._thinnest_bytes(counts[-1]) if len(counts) > 1 else 0
-        most_shards, most_stages = self.search_space.most_shards, self.search_space.most_stages
+        most_shards = self.search_space.most_shards
+        most_stages = self.search_space.most_stages
         most = min(counts.stop - 1, most_shards * most_stages * max(self.sizes.batch, 256))
         groups = {most_shards, *(2**power for power in range(most_shards.bit_length()))}
         even = {tp * pp for tp in groups for pp in range(1, most_stages + 1)}
@@ -144,7 +151,8 @@ class Planner:
         )
 
     def _try(self, plan: ParallelPlan) -> Iterator[Candidate]:
-        room, counts = self.room_bytes(plan.chips), self.search_space.micro_batch_counts(plan)
+        room = self.room_bytes(plan.chips)
+        counts = self.search_space.micro_batch_counts(plan)
         if self._least_bytes(plan) > room and not (self.table_bytes and plan.pp == 1):
             yield Candidate(plan, self._least_bytes(plan))
             return
@@ -155,7 +163,8 @@ class Planner:
                 yield Candidate(plan._replace(micro_batches=counts[-1]), resting_bytes)
                 return
         frugal = self._with_requests_that_fit(plan._replace(micro_batches=counts[-1]), room)
-        fits, may_chunk = frugal.needed_bytes <= room, self.search_space.most_frugal(plan).chunks > 1
+        fits = frugal.needed_bytes <= room
+        may_chunk = self.search_space.most_frugal(plan).chunks > 1
         if not fits:
             refused = Candidate(frugal.plan, frugal.needed_bytes, frugal)
             yield from self._try_chunks(plan, counts, room) if may_chunk else [refused]
@@ -177,7 +186,8 @@ class Planner:
 
     def _try_chunks(self, plan: ParallelPlan, counts: list[int], room: int) -> Iterator[Candidate]:
         """Smaller chunks leave more room for caches, and fill the pipeline sooner."""
-        most, tried = self.search_space.most_frugal(plan).chunks, 0
+        most = self.search_space.most_frugal(plan).chunks
+        tried = 0
         if self.sizes.phase == "serve":
             counts = [max(counts[-1] >> halvings, 1) for halvings in range(counts[-1].bit_length())]
         for count in counts if self.sizes.phase == "serve" else counts[-1:]:
@@ -193,7 +203,8 @@ class Planner:
 
     def _least_bytes(self, plan: ParallelPlan) -> int:
         """Replicas repeat the weights, unless they share experts."""
-        whole, samples = self.whole, divide_up(self.sizes.batch, plan.dp)
+        whole = self.whole
+        samples = divide_up(self.sizes.batch, plan.dp)
         # The stages hold, on average, the saved activations of half as many micro-batches as are in flight.
         saved = whole.activation_bytes // self.sizes.batch * plan.dp * max(min(samples, plan.pp) // 2, 1)
         weights = whole.weight_bytes * (plan.dp // plan.expert_replicas)
@@ -245,7 +256,8 @@ class Planner:
         return partition
 
     def _spill_tables(self, candidate: Candidate) -> Candidate:
-        partition, chips = candidate.partition, candidate.plan.chips
+        partition = candidate.partition
+        chips = candidate.plan.chips
         if not partition or self.machine.host is None or candidate.plan.pp > 1:
             return candidate
         hosted = partition.needed_bytes - self.room_bytes(chips)
@@ -259,16 +271,20 @@ class Planner:
 
     def _time_layers(self, shard: Shard, machine: Machine, chips: int, is_resident: bool) -> Rows:
         distinct = {id(work): work for work in shard.work}
-        network, estimator = self.network(chips), self._estimator(machine, is_resident)
+        network = self.network(chips)
+        estimator = self._estimator(machine, is_resident)
         seconds = {key: estimator.layer_s(route_collectives(work, network, machine)) for key, work in distinct.items()}
         return np.array([seconds[id(work)] for work in shard.work])
 
     def _estimate(self, partition: Partition) -> Candidate:
-        plan, shard, network = partition.plan, partition.shard, self.network(partition.plan.chips)
+        plan = partition.plan
+        shard = partition.shard
+        network = self.network(partition.plan.chips)
         fits_sram = partition.needed_bytes <= capacity_bytes(self.machine)
         machine = self.machine if fits_sram else self._with_cards(plan.chips)
         is_resident = partition.needed_bytes <= last_level_room_bytes(machine)
-        seconds, send_s = self._layer_s(shard, machine, plan.chips, is_resident), 0.0
+        seconds = self._layer_s(shard, machine, plan.chips, is_resident)
+        send_s = 0.0
         is_update = np.array([layer.step == "update" for layer in shard.layers])
         repeats = np.array([float(layer.repeats) for layer in shard.layers])
         if plan.pp > 1:
@@ -276,7 +292,8 @@ class Planner:
             partition = by_time if by_time.needed_bytes <= capacity_bytes(machine) else partition
             sends = send_on(shard.work[partition.stages.index(1) - 1], plan, network, 0, 1)
             send_s = self._estimator(machine).layer_s(sends) * (1 + plan.trains)
-        stages, total_s = np.array(partition.stages), 0.0
+        stages = np.array(partition.stages)
+        total_s = 0.0
         for number in range(shard.rounds[-1] + 1):
             here = shard.rounds == number
             stage_s = np.bincount(stages[here], seconds[here], plan.pp)

@@ -61,7 +61,8 @@ def parse_pin(text: str) -> Pin:
         if key in values:
             raise refuse(f'"{text}" gives {key} twice')
         values[key] = value
-    order, dataflow = values.get("order", "").upper(), values.get("dataflow", "")
+    order = values.get("order", "").upper()
+    dataflow = values.get("dataflow", "")
     if order not in ("", *ORDERS):
         raise refuse(f'"{order}" is not a loop order', "Use MNK or NMK: K is always the innermost loop.")
     if dataflow not in ("", *DATAFLOWS):

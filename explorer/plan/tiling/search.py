@@ -19,7 +19,8 @@ _UNPINNED = Pin()
 
 class TilingSearch:
     def __init__(self, machine: Machine) -> None:
-        self.machine, self.chip = machine, machine.chip
+        self.machine = machine
+        self.chip = machine.chip
         nodes = machine.floorplan.nodes
         trunks = [
             wire.bytes_per_s
@@ -41,7 +42,8 @@ class TilingSearch:
         queueing: float = 1,
     ) -> list[Tiling]:
         """Fastest first. A pin that cannot be kept is refused."""
-        chip, value_bytes = self.chip, BITS[kernel.formats.arithmetic] / 8
+        chip = self.chip
+        value_bytes = BITS[kernel.formats.arithmetic] / 8
         operands = [
             Operand(
                 access.dims,
@@ -59,7 +61,8 @@ class TilingSearch:
             dram_latency=queueing * target.dram_latency,
             last_level_latency=queueing * target.last_level_latency,
         )
-        problem, unit = self._problem(kernel, placement, pin), matrix_unit(chip, kernel, pin.dataflow)
+        problem = self._problem(kernel, placement, pin)
+        unit = matrix_unit(chip, kernel, pin.dataflow)
         unit = unit._replace(macs_per_cycle=unit.macs_per_cycle * chip.matrix.efficiency)
         _check_pin(pin, problem, target)
         ranked: list[Tiling] = []
@@ -108,7 +111,9 @@ class TilingSearch:
         )
 
     def _target(self, kernel: Kernel, buffer_bytes: int, staging_bytes: int) -> Target:
-        machine, chip, clock_hz = self.machine, self.chip, self.chip.clock_hz
+        machine = self.machine
+        chip = self.chip
+        clock_hz = self.chip.clock_hz
         workers = worker_nodes(machine, kernel)
         hops_s = chip.noc.hop_latency_s * (2 + self._mean_hops)
         commands = 0 if chip.is_static else len(kernel.inputs) + len(kernel.steps)
@@ -144,7 +149,8 @@ class TilingSearch:
 
 
 def _check_pin(pin: Pin, problem: Problem, target: Target) -> None:
-    subject, blocks = f"the pinned tiling of {pin.operator}", problem.pinned_blocks
+    subject = f"the pinned tiling of {pin.operator}"
+    blocks = problem.pinned_blocks
     if pin.tiles > target.tiles:
         cause = f"{subject} needs {pin.tiles:,} tiles, which is {pin.tiles - target.tiles:,} more than the chip has"
         raise refuse(cause, f"Keep the product of the splits to {target.tiles:,}.")

@@ -48,7 +48,9 @@ def _layers(compared: Compared, labels: list[str]) -> list[Block]:
     value = compared.value
     if not (laps := laps_by_layer(compared.results, [layer["name"] for layer in value["layers"]])):
         return [Text("No side runs.")]
-    layers, lap, rows = fold_repeats(value["layers"]), laps[min(1, len(laps) - 1)], []
+    layers = fold_repeats(value["layers"])
+    lap = laps[min(1, len(laps) - 1)]
+    rows = []
     for layer, (name, *times, cause) in zip(layers, layer_rows(value, layers), strict=True):
         rows.append([Cell(name), *map(Cell, times, [*layer["durations_s"], layer["difference_s"]]), Cell(cause)])
     return [
@@ -69,7 +71,8 @@ def _prices(compared: Compared) -> Table:
 
 def comparison_document(compared: Compared) -> Document:
     value = compared.value
-    labels, verdict = [run["label"] for run in value["runs"]], value["verdict"]
+    labels = [run["label"] for run in value["runs"]]
+    verdict = value["verdict"]
     sides = [(run, result) for run, result in zip(value["runs"], compared.results, strict=True) if result]
     summary: list[Block] = [
         *(Text(text, "warning") for text in (*failures(value), *value["warnings"])),

@@ -28,8 +28,10 @@ from explorer.units.display import format_share, format_time
 
 
 def paint_parts(explanation: Explanation, painter: QPainter, box: QRectF) -> None:
-    bar, entries = box.adjusted(MARGIN_PX, 12, -MARGIN_PX, 0), []
-    left, earlier = bar.left(), list[QColor]()
+    bar = box.adjusted(MARGIN_PX, 12, -MARGIN_PX, 0)
+    entries = []
+    left = bar.left()
+    earlier = list[QColor]()
     for part in explanation.largest_parts:
         share = part.time_ps / explanation.total_ps
         # Several kinds of waiting share a hue, so each is paler than the one before.
@@ -79,7 +81,8 @@ class Figures:
         SramMap(occupy(self.result, self._edges_ps(area)), area).paint(painter)
 
     def roofline(self, painter: QPainter, box: QRectF) -> None:
-        roofline, operator_ids = build_roofline(self.result), self.subject.operator_ids
+        roofline = build_roofline(self.result)
+        operator_ids = self.subject.operator_ids
         points = [
             point._replace(operator_ids=[at for at in point.operator_ids if at in operator_ids])
             for point in roofline.points
@@ -88,7 +91,8 @@ class Figures:
         RooflinePlot(roofline, self._above_bounds(painter, box)).paint(painter)
 
     def tiling(self, painter: QPainter, box: QRectF) -> None:
-        time_ps, area = self.subject.cursor_ps, box.adjusted(MARGIN_PX, 10, -MARGIN_PX, -6)
+        time_ps = self.subject.cursor_ps
+        area = box.adjusted(MARGIN_PX, 10, -MARGIN_PX, -6)
         kernel_run = self.run.timeline[self.run.operator_at(time_ps)].kernel_run
         if not kernel_run.work.flops:
             cause = f"{kernel_run.work.name}, at {format_time(time_ps)}, is not a matrix product, so it has no tiling to show"

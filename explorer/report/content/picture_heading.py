@@ -10,7 +10,9 @@ from explorer.simulation.run import Run
 from explorer.units.display import printable
 from explorer.wording.conditions import list_conditions
 
-_TEXT_PX, _LINE_PX, _TOP_PX = 11, 16, 6
+_TEXT_PX = 11
+_LINE_PX = 16
+_TOP_PX = 6
 
 
 class PictureHeading:

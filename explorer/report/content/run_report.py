@@ -54,7 +54,9 @@ def _overview(subject: Subject, summary: dict[str, Any], explanation: Explanatio
 
 
 def _hardware(subject: Subject, figures: Figures) -> list[Block]:
-    run, zoom, time_ps = subject.result.run, subject.study.view.zoom, subject.cursor_ps
+    run = subject.result.run
+    zoom = subject.study.view.zoom
+    time_ps = subject.cursor_ps
     zoom = zoom.replace("system", "chip")
     return [
         *[Text(run.chip.about)] * bool(run.chip.about),
@@ -64,7 +66,8 @@ def _hardware(subject: Subject, figures: Figures) -> list[Block]:
 
 
 def _timeline(subject: Subject, figures: Figures, zoomable: dict[str, Any] | None) -> list[Block]:
-    result, run = subject.result, subject.result.run
+    result = subject.result
+    run = subject.result.run
     caption = "One chip's operators and the load on its parts."
     if run.plan.pp * run.plan.micro_batches > 1:
         caption += " It follows one micro-batch through the stages, without its waits."
@@ -72,7 +75,8 @@ def _timeline(subject: Subject, figures: Figures, zoomable: dict[str, Any] | Non
         caption += " Only sampled steps are drawn; the totals count them as often as they repeat."
     blocks: list[Block] = [Figure(caption, 350, figures.timeline, zoomable)]
     layer = run.timeline[run.operator_at(subject.cursor_ps)].layer
-    (from_ps, to_ps), whole_ps = result.layer_span_ps(layer), subject.span_ps[1] - subject.span_ps[0]
+    from_ps, to_ps = result.layer_span_ps(layer)
+    whole_ps = subject.span_ps[1] - subject.span_ps[0]
     events = sum(
         kernel_run.totals.events
         for kernel_run in {run.timeline[index].kernel_run for index in run.layer_operator_ids[layer]}
@@ -86,7 +90,8 @@ def _timeline(subject: Subject, figures: Figures, zoomable: dict[str, Any] | Non
 def _power(subject: Subject, summary: dict[str, Any], figures: Figures) -> list[Block]:
     chip = subject.result.run.chip
     caption = f"One chip's power, by component. Energies are {chip.figures['energy.mac'].status}."
-    names, energies_j = power_names(chip), summary["energy_by_component_j"]
+    names = power_names(chip)
+    energies_j = summary["energy_by_component_j"]
     facts = [(names.get(key, key.capitalize()), format_si(part_j, "J")) for key, part_j in energies_j.items() if part_j]
     heading = Text("The energy of the whole run, on all chips:")
     return [Figure(caption, 250, figures.power), heading, run_tables.facts_table(facts)]
@@ -127,7 +132,9 @@ def _recorded(subject: Subject) -> Iterator[int]:
 
 
 def run_document(subject: Subject, zoomable: dict[str, Any] | None = None) -> Document:
-    summary, explanation, figures = summarise(subject.result), explain(subject.result), Figures(subject)
+    summary = summarise(subject.result)
+    explanation = explain(subject.result)
+    figures = Figures(subject)
     counted = "A row counts all chips, micro-batches and repeats"
     counted += "; its time is that on the path of one token or step." if summary["plan"]["pp"] > 1 else "."
     roofline = "Each disc is a distinct operator, and its area is its share of the time. A roof is a bound."

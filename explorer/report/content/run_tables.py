@@ -45,18 +45,27 @@ def totals_table(summary: dict[str, Any]) -> Table:
 
 def _time_table(subject: Subject, heading: str, groups: list[tuple[str, list[int]]]) -> Table:
     """A row adds up its operators, with all their repeats. Its time is that on the path of one token or step."""
-    result, run, figures = subject.result, subject.result.run, operator_figures(subject.result)
-    names, sums = cause_names(run.chip), []
+    result = subject.result
+    run = subject.result.run
+    figures = operator_figures(subject.result)
+    names = cause_names(run.chip)
+    sums = []
     for name, members in groups:
-        by_cause, time_ps, flops, dram_bytes, energy_j = Counter[str](), 0.0, 0.0, 0.0, 0.0
+        by_cause = Counter[str]()
+        time_ps = 0.0
+        flops = 0.0
+        dram_bytes = 0.0
+        energy_j = 0.0
         for index in members:
-            scheduled, own = run.timeline[index], figures[index]
+            scheduled = run.timeline[index]
+            own = figures[index]
             count = float(repeats(run, scheduled))
             by_cause[result.totals[scheduled.kernel_run].cause] += round(
                 scheduled.kernel_run.duration_ps * count * passes(run, scheduled)
             )
             time_ps += scheduled.kernel_run.duration_ps * result.path.own_runs[index]
-            flops, dram_bytes = flops + float(own.matmul_flops) * count, dram_bytes + own.dram_traffic_bytes * count
+            flops = flops + float(own.matmul_flops) * count
+            dram_bytes = dram_bytes + own.dram_traffic_bytes * count
             energy_j += own.energy_j * count
         sums.append((name, by_cause.most_common(1)[0][0], (time_ps, flops, dram_bytes, energy_j)))
     if not subject.framing.range_ps:
@@ -88,7 +97,8 @@ def _time_table(subject: Subject, heading: str, groups: list[tuple[str, list[int
 
 def layer_table(subject: Subject) -> Table:
     """Where layers are too many for a row each, those whose names differ only in their last number share one."""
-    run, groups = subject.result.run, dict[object, list[int]]()
+    run = subject.result.run
+    groups = dict[object, list[int]]()
     is_folded = len({run.timeline[index].layer for index in subject.operator_ids}) > MOST_LAYER_ROWS
     for index in subject.operator_ids:
         layer = run.timeline[index].layer
@@ -104,7 +114,8 @@ def layer_table(subject: Subject) -> Table:
 
 def operator_table(subject: Subject, most: int = 16) -> Table:
     """By name over all layers, the longest first."""
-    run, groups = subject.result.run, dict[str, list[int]]()
+    run = subject.result.run
+    groups = dict[str, list[int]]()
     for index in subject.operator_ids:
         groups.setdefault(run.timeline[index].kernel_run.work.name, []).append(index)
 

@@ -18,13 +18,16 @@ from explorer.units.display import printable
 from explorer.wording.limits import cause_names, resource_names
 from explorer.wording.work import describe_work
 
-_ALL_BINS, _FEWEST_BINS, _MOST_BINS = 60_000, 4, 400
+_ALL_BINS = 60_000
+_FEWEST_BINS = 4
+_MOST_BINS = 400
 _MOST_EVENTS, _BRIEF = 300_000, 200  # a brief operator with more events is slow to measure, so it is spread evenly
 _FULL = 10_000  # curves are whole numbers, in parts of a track's limit
 
 
 def _tracks(subject: Subject) -> list[dict[str, Any]]:
-    chip, names = subject.result.run.chip, resource_names(subject.result.run.chip)
+    chip = subject.result.run.chip
+    names = resource_names(subject.result.run.chip)
 
     def track(title: str, unit: str, limit: float, series: list[tuple[str, QColor]]) -> dict[str, Any]:
         parts = [{"name": printable(name), "colour": colour.name()} for name, colour in series]
@@ -48,28 +51,35 @@ def _tracks(subject: Subject) -> list[dict[str, Any]]:
 
 def timeline_data(subject: Subject, recorded: Iterable[int]) -> dict[str, Any]:
     """`recorded` is as `Subject.recorded` gives it."""
-    result, run, chip = subject.result, subject.result.run, subject.result.run.chip
+    result = subject.result
+    run = subject.result.run
+    chip = subject.result.run.chip
     places: dict[
         KernelRun, dict[int, list[ScheduledOperator]]
     ] = {}  # repeats of an operator may have other tensors resident
     for scheduled in run.timeline[subject.operator_ids.start : subject.operator_ids.stop]:
         places.setdefault(scheduled.kernel_run, {}).setdefault(id(scheduled.holdings), []).append(scheduled)
     most_bins = min(max(_ALL_BINS // sum(map(len, places.values())), _FEWEST_BINS), _MOST_BINS)
-    known, names, kinds, operators = dict[tuple[int, ...], int](), cause_names(chip), list[object](), []
+    known = dict[tuple[int, ...], int]()
+    names = cause_names(chip)
+    kinds = list[object]()
+    operators = []
 
     def keep(shares: Rows) -> list[int]:
         rows = np.rint(shares * _FULL).astype(int).tolist()
         return [known.setdefault(tuple(row if len(set(row)) > 1 else row[:1]), len(known)) for row in rows]
 
     for first in (run.timeline[index] for index in recorded if run.timeline[index].kernel_run.duration_ps):
-        kernel_run, bound = first.kernel_run, result.totals[first.kernel_run].bound
+        kernel_run = first.kernel_run
+        bound = result.totals[first.kernel_run].bound
         is_even = kernel_run.totals.events > _MOST_EVENTS and _BRIEF * kernel_run.duration_ps < np.ptp(subject.span_ps)
         edges_ps = curves.bin_edges(
             first.start_ps, first.end_ps, 1 if is_even else min(most_bins, kernel_run.duration_ps)
         )
         values = measure(result, edges_ps, ()).values
         loads = [values["tiles"].mean(axis=1), *(values[name] for name in ("noc", "dram", "link", "host"))]
-        busy, power = keep(np.vstack(loads)), keep(values["power"] / chip.power_cap_w)
+        busy = keep(np.vstack(loads))
+        power = keep(values["power"] / chip.power_cap_w)
         buffers = values["sram"] - curves.last_level_bytes(result, edges_ps)
         for alike in places[kernel_run].values():
             held = curves.last_level_bytes(result, edges_ps + alike[0].start_ps - first.start_ps) + buffers

@@ -15,13 +15,17 @@ from explorer.report.content.picture_heading import PictureHeading
 from explorer.report.framing import Subject
 from explorer.report.writers.devices import paint_image
 
-_WIDTH_PX, _HEIGHT_PX, _BAR_PX = 1120, 630, 4
-_FRAMES, _FRAME_MS = 60, 100
+_WIDTH_PX = 1120
+_HEIGHT_PX = 630
+_BAR_PX = 4
+_FRAMES = 60
+_FRAME_MS = 100
 
 
 def _times_ps(subject: Subject) -> tuple[tuple[int, int], list[int]]:
     """The stretch and its frames. An operator lingers where blocks move, as it does in the window; a range is even."""
-    middles, run = (np.arange(_FRAMES) + 0.5) / _FRAMES, subject.result.run
+    middles = (np.arange(_FRAMES) + 0.5) / _FRAMES
+    run = subject.result.run
     if span_ps := subject.framing.range_ps:
         return span_ps, [span_ps[0] + int(share * (span_ps[1] - span_ps[0])) for share in middles]
     scheduled = run.timeline[run.operator_at(subject.cursor_ps)]
@@ -31,7 +35,9 @@ def _times_ps(subject: Subject) -> tuple[tuple[int, int], list[int]]:
 
 
 def gif_animation(subject: Subject) -> bytes:
-    figures, frames, ((from_ps, to_ps), times_ps) = Figures(subject), [], _times_ps(subject)
+    figures = Figures(subject)
+    frames = []
+    ((from_ps, to_ps), times_ps) = _times_ps(subject)
     heading = PictureHeading(subject.result.run, _WIDTH_PX)
     size_px = _WIDTH_PX, _HEIGHT_PX + heading.extra_px
 

@@ -29,7 +29,8 @@ def drawing(theme_name: str | None, usual_theme: str) -> Iterator[None]:
     if theme_name == IN_USE:
         yield
         return
-    canvas, earlier = theme.CANVAS.rgba(), THEMES[0]
+    canvas = theme.CANVAS.rgba()
+    earlier = THEMES[0]
     for name in THEMES:
         theme.use(name)
         earlier = name if theme.CANVAS.rgba() == canvas else earlier
@@ -60,7 +61,8 @@ def png_bytes(paint: Paint, width_px: int, height_px: int) -> bytes:
 
 
 def svg_bytes(paint: Paint, width_px: int, height_px: int, title: str) -> bytes:
-    generator, buffer = QSvgGenerator(QSvgGenerator.SvgVersion.Svg11), QBuffer()
+    generator = QSvgGenerator(QSvgGenerator.SvgVersion.Svg11)
+    buffer = QBuffer()
     generator.setOutputDevice(buffer)
     generator.setResolution(96)
     generator.setSize(QSize(width_px, height_px))

@@ -13,8 +13,14 @@ from explorer.report.provenance import version
 from explorer.units.display import printable
 
 _DOTS_PER_INCH = 112  # at which a figure's pixels fill the page between its margins
-_TOP_PX, _BOTTOM_PX, _GAP_PX, _HEADING_PX = 52, 64, 12, 42
-_CELL_PX, _PAD_PX, _DOT_PX, _MOST_LINES_PX = 11, 8, 13, 600
+_TOP_PX = 52
+_BOTTOM_PX = 64
+_GAP_PX = 12
+_HEADING_PX = 42
+_CELL_PX = 11
+_PAD_PX = 8
+_DOT_PX = 13
+_MOST_LINES_PX = 600
 _CAPTION_PX, _SQUEEZED, _FIXED_PX = 32, 0.72, 240  # a figure above this height is drawn lower to stay on its page
 _WRAPPED = int(Qt.TextFlag.TextWordWrap)
 
@@ -28,15 +34,20 @@ def _face(size_px: int, is_bold: bool = False) -> QFont:
 
 class _Pages:
     def __init__(self, writer: QPdfWriter, painter: QPainter, title: str) -> None:
-        self.writer, self.painter, self.title = writer, painter, title
-        self.left, self.bottom = (writer.width() - WIDTH_PX) // 2, writer.height() - _BOTTOM_PX
-        self.number, self.y = 0, 0.0
+        self.writer = writer
+        self.painter = painter
+        self.title = title
+        self.left = (writer.width() - WIDTH_PX) // 2
+        self.bottom = writer.height() - _BOTTOM_PX
+        self.number = 0
+        self.y = 0.0
         self.iteration()
 
     def iteration(self) -> None:
         if self.number:
             self.writer.newPage()
-        self.number, self.y = self.number + 1, _TOP_PX
+        self.number = self.number + 1
+        self.y = _TOP_PX
         self.painter.fillRect(QRectF(-2, -2, self.writer.width() + 4, self.writer.height() + 4), theme.CANVAS)
         foot = QRectF(self.left, self.bottom + 20, WIDTH_PX, 16)
         draw_text(self.painter, foot.adjusted(0, 0, -260, 0), self.title, theme.MUTED, 10)
@@ -56,7 +67,8 @@ class _Pages:
 
     def _measure(self, text: str, face: QFont, width_px: float) -> tuple[int, float]:
         """The flags that keep the text within a width, and its height."""
-        metrics, room = QFontMetricsF(face, self.writer), QRectF(0, 0, width_px, 0)
+        metrics = QFontMetricsF(face, self.writer)
+        room = QRectF(0, 0, width_px, 0)
         is_too_wide = metrics.boundingRect(room, _WRAPPED, text).width() > width_px + 1
         flags = int(Qt.TextFlag.TextWrapAnywhere) if is_too_wide else _WRAPPED
         return flags, min(metrics.boundingRect(room, flags, text).height(), _MOST_LINES_PX)
@@ -76,19 +88,22 @@ class _Pages:
 
 
 def _opening(pages: _Pages, document: Document) -> None:
-    painter, (heading, sentence, colour) = pages.painter, document.verdict
+    painter = pages.painter
+    heading, sentence, colour = document.verdict
     pages.paragraph(document.title, _face(26, True), theme.TEXT, 4)
     for line in document.conditions:
         pages.paragraph(line, _face(13), theme.MUTED, 2)
     pages.y += 14
-    heading, sentence = printable(heading), printable(sentence)
+    heading = printable(heading)
+    sentence = printable(sentence)
     heading_px = pages.height_px(heading, _face(18, True), WIDTH_PX - 36)
     card = pages.take(30 + heading_px + pages.height_px(sentence, _face(14), WIDTH_PX - 36), _GAP_PX)
     draw_box(painter, card, theme.RAISED, 6)
     painter.fillRect(QRectF(card.left(), card.top(), 4, card.height()), colour)
     pages.write(card.adjusted(20, 12, -16, 0), heading, _face(18, True), colour)
     pages.write(card.adjusted(20, 18 + heading_px, -16, 0), sentence, _face(14), theme.TEXT)
-    row, pitch_px = pages.take(66), (WIDTH_PX + _GAP_PX) / max(len(document.headline), 1)
+    row = pages.take(66)
+    pitch_px = (WIDTH_PX + _GAP_PX) / max(len(document.headline), 1)
     for at, (name, text) in enumerate(document.headline):
         draw_box(
             painter,
@@ -124,20 +139,25 @@ def _column_widths(table: Table) -> list[float]:
     longest = [2 * _PAD_PX + _DOT_PX + text_width(max(own, key=len), _CELL_PX) for own in words]
     # A column first gets room for its longest word. Of the rest, those with most to say get most.
     widths = [min(width, word_px, WIDTH_PX / len(wanted)) for width, word_px in zip(wanted, longest, strict=True)]
-    weights, room_px = [len(own) for own in words], WIDTH_PX - sum(widths)
+    weights = [len(own) for own in words]
+    room_px = WIDTH_PX - sum(widths)
     order = sorted(range(len(wanted)), key=lambda at: (wanted[at] - widths[at]) / weights[at])
     for rank, at in enumerate(order):
         more_px = min(wanted[at] - widths[at], room_px * weights[at] / sum(weights[other] for other in order[rank:]))
-        widths[at], room_px = widths[at] + more_px, room_px - more_px
+        widths[at] = widths[at] + more_px
+        room_px = room_px - more_px
     return widths
 
 
 def _table(pages: _Pages, table: Table) -> None:
-    widths, is_numeric, painter = _column_widths(table), table.is_numeric, pages.painter
+    widths = _column_widths(table)
+    is_numeric = table.is_numeric
+    painter = pages.painter
     headers = [Cell(header) for header in table.headers] * any(table.headers)
 
     def add_row(cells: Sequence[Cell], is_bold: bool = False) -> None:
-        face, texts = _face(_CELL_PX, is_bold), [printable(cell.text) for cell in cells]
+        face = _face(_CELL_PX, is_bold)
+        texts = [printable(cell.text) for cell in cells]
         rooms = [width - 2 * _PAD_PX - _DOT_PX * bool(cell.colour) for width, cell in zip(widths, cells, strict=True)]
         height_px = 7 + max(pages.height_px(text, face, room) for text, room in zip(texts, rooms, strict=True))
         if pages.make_room(height_px) and headers and cells is not headers:
@@ -161,7 +181,8 @@ def _table(pages: _Pages, table: Table) -> None:
 
 def _figure(pages: _Pages, figure: Figure) -> None:
     height_px = int(min(figure.height_px, pages.bottom - pages.y - _CAPTION_PX))
-    box, painter = pages.take(height_px, 5), pages.painter
+    box = pages.take(height_px, 5)
+    painter = pages.painter
     painter.save()
     painter.translate(round(box.left()), round(box.top()))
     painter.setClipRect(own := QRectF(0, 0, WIDTH_PX, height_px))
@@ -177,7 +198,8 @@ def _text(pages: _Pages, block: Text) -> None:
         colour = {"note": theme.MUTED, "warning": theme.WARNING}.get(block.role, theme.TEXT)
         pages.paragraph(block.text, _face(12), colour, 8)
         return
-    face, text = _face(12), "\n".join(map(printable, block.text.split("\n")))
+    face = _face(12)
+    text = "\n".join(map(printable, block.text.split("\n")))
     face.setFamilies(["DejaVu Sans Mono", "Menlo", "Consolas", "monospace"])
     draw_box(
         pages.painter, box := pages.take(pages.height_px(text, face, WIDTH_PX - 24) + 20, _GAP_PX), theme.RAISED, 6
@@ -198,7 +220,8 @@ def _lead_px(pages: _Pages, blocks: Sequence[Block]) -> float:
 
 
 def pdf_pages(document: Document, report: Progress = lambda _: None) -> bytes:
-    buffer, title = QBuffer(), printable(document.title)
+    buffer = QBuffer()
+    title = printable(document.title)
     buffer.open(QIODevice.OpenModeFlag.WriteOnly)
     writer = QPdfWriter(buffer)
     writer.setPageSize(QPageSize(QPageSize.PageSizeId.A4))

@@ -31,7 +31,9 @@ from explorer.simulation.pipeline import HOSTS
 from explorer.simulation.run import Run
 from explorer.wording.work import describe_tiling, describe_work
 
-MOST_PASSES, _COUNTER_SAMPLES, _EVENTS_AT_ONCE = 60_000, 4000, 20_000
+MOST_PASSES = 60_000
+_COUNTER_SAMPLES = 4000
+_EVENTS_AT_ONCE = 20_000
 _FOLDING = (
     "Tiles, links and memories have tasks only where each distinct operator first runs, for the turns that were "
     "simulated; the track Folded repeats says what is left out. An operator counts `repeats` times in the totals."
@@ -51,7 +53,9 @@ def _about(subject: Subject) -> dict[str, Any]:
 
 
 def _structure(subject: Subject, about: dict[str, Any]) -> Iterator[Event]:
-    result, run, operator_ids = subject.result, subject.result.run, subject.operator_ids
+    result = subject.result
+    run = subject.result.run
+    operator_ids = subject.operator_ids
     following = ", one micro-batch without its waits" * (run.plan.pp * run.plan.micro_batches > 1)
     yield name_event("process", f"{run.model.name} on {run.chip.name}{following}: {about['conditions']}", RUN)
     for track, name in ((TOTALS, "Run"), (LAYERS, "Layers"), (OPERATORS, "Operators"), (FOLDS, "Folded repeats")):
@@ -76,15 +80,19 @@ def _structure(subject: Subject, about: dict[str, Any]) -> Iterator[Event]:
 def _chips_name(run: Run, stage: int) -> str:
     if stage == HOSTS:
         return "Hosts"
-    first, each, sharing = stage * run.plan.stage_chips, run.plan.stage_chips, run.plan.chips // run.plan.pp
+    first = stage * run.plan.stage_chips
+    each = run.plan.stage_chips
+    sharing = run.plan.chips // run.plan.pp
     chips = f"Chip {first}" if each == 1 else f"Chips {first} to {first + each - 1}"
     return f"Stage {stage + 1}: " * (run.plan.pp > 1) + chips + f" and {sharing - each:,} alike" * (sharing > each)
 
 
 def _schedule(subject: Subject, flow_numbers: Iterator[int]) -> Iterator[Event]:
     """A track for the chips of each pipeline stage, with an arrow wherever a micro-batch is handed on."""
-    run, pipeline = subject.result.run, subject.result.run.pipeline
-    passes, slices = pipeline.passes[pipeline.passes["end_ps"] > pipeline.passes["start_ps"]], {}
+    run = subject.result.run
+    pipeline = subject.result.run.pipeline
+    passes = pipeline.passes[pipeline.passes["end_ps"] > pipeline.passes["start_ps"]]
+    slices = {}
     if subject.framing.range_ps:
         wanted = subject.operator_ids
         steps = {
@@ -111,13 +119,15 @@ def _schedule(subject: Subject, flow_numbers: Iterator[int]) -> Iterator[Event]:
             name, CHIPS, stage + 2, max(start_ps, from_ps), min(end_ps, to_ps)
         )
         yield event
-        before, earlier = slices.get((step - 1, micro_batch)), pipeline.segments[step - 1]
+        before = slices.get((step - 1, micro_batch))
+        earlier = pipeline.segments[step - 1]
         if before and earlier.kernel_run != stage and earlier.sample == segment.sample and segment.kind != "update":
             yield from flow_events(next(flow_numbers), before, event)
 
 
 def _counters(subject: Subject) -> Iterator[Event]:
-    result, (from_ps, to_ps) = subject.result, subject.span_ps
+    result = subject.result
+    from_ps, to_ps = subject.span_ps
     edges_ps = curves.bin_edges(from_ps, to_ps, min(_COUNTER_SAMPLES, (to_ps - from_ps) // 1000 + 1))
     for name, curve in (
         ("Power of one chip (W)", curves.power_w),
@@ -138,8 +148,10 @@ def _events(subject: Subject, about: dict[str, Any]) -> Iterator[Event]:
 
 
 def perfetto_trace(subject: Subject) -> bytes:
-    encode, about = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode, _about(subject)
-    events, parts = _events(subject, about), []
+    encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+    about = _about(subject)
+    events = _events(subject, about)
+    parts = []
     # In batches: one call for all would hold every event, and keep the window's thread waiting.
     while batch := list(islice(events, _EVENTS_AT_ONCE)):
         parts.append(encode(batch)[1:-1])

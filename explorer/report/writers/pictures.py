@@ -17,7 +17,9 @@ _HARDWARE_PX = 1280, 720
 
 
 def _picture(subject: Subject) -> tuple[Paint, int, int]:
-    figures, result, panel = Figures(subject), subject.result, subject.framing.panel
+    figures = Figures(subject)
+    result = subject.result
+    panel = subject.framing.panel
     if panel is None:
         return lambda on, box: figures.hardware(subject.study.view.zoom, subject.cursor_ps, on, box), *_HARDWARE_PX
     paint, title, width_px, height_px = {

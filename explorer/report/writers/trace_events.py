@@ -15,7 +15,8 @@ def nanoseconds(time_ps: int) -> int:
 
 def slice_event(name: str, process: int, track: int, start_ps: int, end_ps: int, **arguments: Any) -> Event:
     # Perfetto rounds start and duration apart, and drops slices that then overlap; so round the ends first.
-    start_ns, end_ns = nanoseconds(start_ps), nanoseconds(end_ps)
+    start_ns = nanoseconds(start_ps)
+    end_ns = nanoseconds(end_ps)
     event = {
         "ph": "X",
         "name": name,

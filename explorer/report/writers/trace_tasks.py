@@ -24,18 +24,21 @@ from explorer.simulation.run import ScheduledOperator
 
 _TILE_UNITS = (Unit.MATRIX, Unit.VECTOR, Unit.LAYOUT, Unit.CONTROL)
 _PROCESSES = dict.fromkeys(_TILE_UNITS, TILES) | {Unit.NOC: NOC, Unit.DRAM: DRAM, Unit.LINK_OUT: LINKS}
-MOST_TASKS, _NOC_LINKS = 160_000, 16
+MOST_TASKS = 160_000
+_NOC_LINKS = 16
 
 
 class TaskTracks:
     def __init__(self, subject: Subject, flow_numbers: Iterator[int]) -> None:
         self.subject, self.result, self.machine = subject, subject.result, subject.result.run.machine
-        self._flow_numbers, self._used = flow_numbers, set[int]()
+        self._flow_numbers = flow_numbers
+        self._used = set[int]()
         self._is_shown = self.machine.of_unit(*_PROCESSES) & ~self.machine.of_unit(Unit.NOC)
         self._is_shown[self.result.hottest_links[-_NOC_LINKS:]] = True
 
     def events(self) -> Iterator[Event]:
-        firsts, chip = self.subject.first_operators, self.machine.chip
+        firsts = self.subject.first_operators
+        chip = self.machine.chip
         for index in self.subject.recorded(self.subject.report):
             yield from self._tasks(self.result.run.timeline[index], max(MOST_TASKS // len(firsts), 1))
         for index in self.subject.operator_ids:
@@ -58,7 +61,9 @@ class TaskTracks:
     def _tasks(self, scheduled: ScheduledOperator, most: int) -> Iterator[Event]:
         trace = self.result.recording(scheduled.kernel_run).trace
         spans = trace.spans[self._is_shown[trace.spans["resource"]]]
-        iterations, shown_iterations, cut = int(trace.iterations["weight"].sum()), len(trace.iterations), ""
+        iterations = int(trace.iterations["weight"].sum())
+        shown_iterations = len(trace.iterations)
+        cut = ""
         if len(spans) > most:
             iteration_of = trace.tasks["iteration"][spans["task"]]
             shown_iterations = max(int(np.partition(iteration_of, most)[most]), 1)
@@ -75,10 +80,13 @@ class TaskTracks:
                 scheduled.end_ps,
             )
         starts_ps = scheduled.start_ps + trace.unfolding.real_ps(spans["start_ps"])
-        tasks, steps = trace.tasks[spans["task"]], trace.task_instructions[spans["task"]]
+        tasks = trace.tasks[spans["task"]]
+        steps = trace.task_instructions[spans["task"]]
         ends_ps = starts_ps + spans["end_ps"] - spans["start_ps"]
         columns = starts_ps, ends_ps, spans["resource"], spans["amount"], steps["flow"], tasks["reason"]
-        units, waits, slices = self.machine.resources["unit"].tolist(), [wait.name.lower() for wait in Wait], []
+        units = self.machine.resources["unit"].tolist()
+        waits = [wait.name.lower() for wait in Wait]
+        slices = []
         for start_ps, end_ps, resource, amount, flow, reason in zip(*(one.tolist() for one in columns), strict=True):
             process = _PROCESSES[units[resource]]
             name, unit = (
@@ -101,6 +109,7 @@ def _arrows(spans: Rows, causes: Rows) -> list[tuple[int, int]]:
     """Pairs of spans: from a transfer's first hop to its last, and on to the task that it lets start."""
     order = np.argsort(spans["start_ps"], kind="stable").tolist()
     tasks = spans["task"][order].tolist()
-    lasts, firsts = dict(zip(tasks, order, strict=True)), dict(zip(tasks[::-1], order[::-1], strict=True))
+    lasts = dict(zip(tasks, order, strict=True))
+    firsts = dict(zip(tasks[::-1], order[::-1], strict=True))
     along = [(first, lasts[task]) for task, first in firsts.items() if first != lasts[task]]
     return along + [(lasts[cause], first) for first in firsts.values() if (cause := int(causes[first])) in lasts]

@@ -26,7 +26,10 @@ def needed_for_backward(operator: Operator) -> list[Tensor]:
 
 
 def _reverse_matmul(operator: MatMul, result: Tensor) -> list[Operator]:
-    (a, b), m, n, k = operator.inputs, operator.m, operator.n, operator.k
+    a, b = operator.inputs
+    m = operator.m
+    n = operator.n
+    k = operator.k
     second = "weight" if b.kind is Kind.WEIGHT else "second input"
     return [
         replace(
@@ -46,7 +49,8 @@ def _reverse_lookups(operator: Elementwise, result: Tensor, optimiser_ops: int, 
 
     Replicas of a table stay equal by each applying the updates of all.
     """
-    rows, indices = operator.inputs[0], saved(operator.inputs[1])
+    rows = operator.inputs[0]
+    indices = saved(operator.inputs[1])
     gathers: list[Operator] = []
     if replicas.chips > 1:
         own = indices, result

@@ -7,7 +7,8 @@ from explorer.workload.graph import Attention, Kind, Layer, Model, Operator, Siz
 
 def step_layers(model: Model, sizes: Sizes, shards: int, element_bits: int) -> list[Layer]:
     """Of a prompt in chunks, the mean one: it has an equal share of the attention, and reads the cache so far."""
-    wholes, chunks = model.layers(sizes, shards, element_bits), sizes.sharing.chunks
+    wholes = model.layers(sizes, shards, element_bits)
+    chunks = sizes.sharing.chunks
     if chunks == 1 or sizes.phase != "prefill":
         return wholes
     parts = model.layers(sizes._replace(tokens=divide_up(sizes.tokens, chunks)), shards, element_bits)

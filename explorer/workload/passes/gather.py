@@ -45,7 +45,8 @@ class _Rewrite:
     def __init__(
         self, operators: tuple[Operator, ...], sliced: frozenset[str], shards: int, is_gather_based: bool
     ) -> None:
-        self.shards, self.sliced = shards, set(sliced)
+        self.shards = shards
+        self.sliced = set(sliced)
         self.operators: tuple[Operator, ...] = ()
         self.written: set[str] = set()
         self._gathered: set[str] = set()
@@ -105,13 +106,16 @@ class _Rewrite:
     def _split_along_n(self, product: MatMul, total: Tensor) -> None:
         part, weights = product.inputs
         inputs = self._gather(part, part.elements * self.shards, True), weights
-        n, k = divide_up(product.n, self.shards), product.k * self.shards
+        n = divide_up(product.n, self.shards)
+        k = product.k * self.shards
         self._add(replace(product, n=n, k=k, inputs=inputs, outputs=(self._slice(total),)), True)
 
     def _work_on_slice(self, operator: Elementwise) -> None:
         """A norm's sums, one or two a row, are taken to travel with the slices."""
-        inputs, outputs = tuple(map(self._slice, operator.inputs)), tuple(map(self._slice, operator.outputs))
-        width, gains = divide_up(operator.width, self.shards), operator.gains and self._slice(operator.gains)
+        inputs = tuple(map(self._slice, operator.inputs))
+        outputs = tuple(map(self._slice, operator.outputs))
+        width = divide_up(operator.width, self.shards)
+        gains = operator.gains and self._slice(operator.gains)
         self._add(replace(operator, width=width, inputs=inputs, outputs=outputs, gains=gains), True)
 
 

@@ -6,7 +6,8 @@ from explorer.workload.graph import Elementwise, Group, Kind, Layer, MatMul, Ope
 from explorer.workload.passes.backward import gradient
 
 ROW = 1024  # the width given to work that has no shape of its own
-_SHAMPOO_BLOCK, _STATE_BYTES = 1024, 4
+_SHAMPOO_BLOCK = 1024
+_STATE_BYTES = 4
 
 
 class _Optimiser(NamedTuple):
@@ -42,7 +43,8 @@ def optimise(layer: Layer, sizes: Sizes, shards: int, element_bits: int) -> Upda
     state_elements = 0
     for holding in _holdings(layer, count, sizes, shards):
         weights, _, group, owner = holding
-        slopes, updated = gradient(weights), weights
+        slopes = gradient(weights)
+        updated = weights
         if group.chips > 1:
             updated = weight(f"share of {weights.name}", divide_up(weights.elements, group.chips))
             own = gradient(updated)
@@ -54,19 +56,22 @@ def optimise(layer: Layer, sizes: Sizes, shards: int, element_bits: int) -> Upda
                 reductions.append(group.collective(f"{owner}Reduce-scatter gradients", "reduce_scatter", slopes, own))
             slopes = own
         steps, elements = _step(sizes.optimiser, holding, slopes, updated)
-        operators, state_elements = operators + steps, state_elements + elements
+        operators = operators + steps
+        state_elements = state_elements + elements
         if group.chips > 1:
             operators.append(group.collective(f"{owner}All-gather weights", "all_gather", updated, weights))
     return Update(tuple(reductions), tuple(operators), count * element_bits // 8 + _STATE_BYTES * state_elements)
 
 
 def _holdings(layer: Layer, count: int, sizes: Sizes, shards: int) -> list[_Holding]:
-    dp, ep = sizes.sharing.dp, sizes.sharing.ep
+    dp = sizes.sharing.dp
+    ep = sizes.sharing.ep
     products = [op for op in layer.operators if isinstance(op, MatMul) and op.inputs[1].kind is Kind.WEIGHT]
     group = Group(shards * dp) if layer.is_replicated else Group(dp, shards)
     if ep <= shards or not layer.expert_elements:
         return [_Holding(weight("weights", count), products, group)] if count else []
-    dense, routed = [op for op in products if not op.is_routed], [op for op in products if op.is_routed]
+    dense = [op for op in products if not op.is_routed]
+    routed = [op for op in products if op.is_routed]
     same_hand = Group(divide_up(dp * shards, ep), ep)
     return [
         _Holding(weight("weights", count - layer.expert_elements), dense, group),
@@ -80,7 +85,8 @@ def _state(name: str, elements: int) -> Tensor:
 
 def _step(name: str, holding: _Holding, slopes: Tensor, updated: Tensor) -> tuple[list[Operator], int]:
     """The work on one chip's share, and the elements of its state."""
-    optimiser, chips = OPTIMISERS[name], holding.group.chips
+    optimiser = OPTIMISERS[name]
+    chips = holding.group.chips
     rows = sum(product.groups * product.k for product in holding.products) if name == "adagrad" else 0
     state = _state("optimiser state", (1 + optimiser.moments) * updated.elements + divide_up(rows, chips))
     operators: list[Operator] = []
@@ -88,7 +94,8 @@ def _step(name: str, holding: _Holding, slopes: Tensor, updated: Tensor) -> tupl
     for product in holding.products if name == "shampoo" else ():
         slope = gradient(product.inputs[1])
         steps, elements = _precondition(product, slope._replace(name=slopes.name) if chips > 1 else slope, chips)
-        operators, factors = operators + steps, factors + elements
+        operators = operators + steps
+        factors = factors + elements
     title = holding.owner + ("Row-wise Adagrad" if name == "adagrad" else f"{name.capitalize()} update")
     rows = divide_up(updated.elements, ROW)
     update = Elementwise(title, rows, ROW, (slopes, state), (state, updated), optimiser.ops, 1, stands_alone=True)
@@ -97,12 +104,14 @@ def _step(name: str, holding: _Holding, slopes: Tensor, updated: Tensor) -> tupl
 
 def _precondition(product: MatMul, slope: Tensor, chips: int) -> tuple[list[Operator], int]:
     """Shampoo's products for a chip's blocks of one weight, and their state. Inverse roots are too seldom to count."""
-    k, n = min(product.k, _SHAMPOO_BLOCK), min(product.n, _SHAMPOO_BLOCK)
+    k = min(product.k, _SHAMPOO_BLOCK)
+    n = min(product.n, _SHAMPOO_BLOCK)
     all_blocks = product.groups * divide_up(product.k, k) * divide_up(product.n, n)
     blocks = divide_up(all_blocks, chips)
     slope = slope._replace(elements=divide_up(slope.elements * blocks, all_blocks))
     half = Tensor("half preconditioned", blocks * k * n)
-    left, right = _state("left factors", blocks * k * k), _state("right factors", blocks * n * n)
+    left = _state("left factors", blocks * k * k)
+    right = _state("right factors", blocks * n * n)
     operators: list[Operator] = [
         MatMul("Shampoo: left statistics", k, k, n, (slope, slope), (left,), blocks),
         MatMul("Shampoo: right statistics", n, n, k, (slope, slope), (right,), blocks),

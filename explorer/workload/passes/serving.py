@@ -18,12 +18,15 @@ class Step(NamedTuple):
 
 
 def sample_steps(sizes: Sizes) -> list[Step]:
-    running, prefill = sizes.running or sizes.batch, sizes._replace(phase="prefill", batch=1)
+    running = sizes.running or sizes.batch
+    prefill = sizes._replace(phase="prefill", batch=1)
     if sizes.output_tokens == 1:
         return [Step("Prefill", prefill, Fraction(sizes.batch))]
     # The prefill gives the first token. Simpson's rule, tilted where the middle is no whole length, weighs the rest.
-    first, last = sizes.tokens + 1, sizes.tokens + sizes.output_tokens - 1
-    middle, count = (first + last) // 2, Fraction((sizes.output_tokens - 1) * sizes.batch, running)
+    first = sizes.tokens + 1
+    last = sizes.tokens + sizes.output_tokens - 1
+    middle = (first + last) // 2
+    count = Fraction((sizes.output_tokens - 1) * sizes.batch, running)
     shares = {tokens: Fraction(1, last - first + 1) for tokens in (first, middle, last)}
     if last - first > 2:
         tilt = Fraction(first + last - 2 * middle, 3 * (last - first))
@@ -40,7 +43,8 @@ def sample_steps(sizes: Sizes) -> list[Step]:
 
 def serving_layers(model: Model, sizes: Sizes, shards: int, element_bits: int) -> list[Layer]:
     """The first step carries the weights and the last the cache, so that sums over layers count each once."""
-    steps, layers = sample_steps(sizes), []
+    steps = sample_steps(sizes)
+    layers = []
     built = {step.sizes: step_layers(model, step.sizes, shards, element_bits) for step in steps}
     for step in steps:
         for home, layer in enumerate(built[step.sizes]):

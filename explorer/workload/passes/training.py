@@ -112,7 +112,9 @@ def _passes(layer: Layer, sizes: Sizes, shards: int, element_bits: int) -> list[
 def training_layers(layers: list[Layer], sizes: Sizes, shards: int, element_bits: int) -> list[Layer]:
     """From the layers of a forward pass."""
     known: dict[tuple[int, int], list[Layer]] = {}
-    forward, backward, updates = [], list[Layer](), []
+    forward = []
+    backward = list[Layer]()
+    updates = []
     for home, layer in enumerate(layers):
         key = (id(layer.operators), layer.weight_elements - layer.shared_elements)
         if key not in known:

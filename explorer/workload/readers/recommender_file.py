@@ -55,7 +55,8 @@ def read_recommender(table: dict[str, Any], name: str, place: Place | None = Non
             raise place.error(key, str(error)) from None
     if missing := [key for key, value in values.items() if value is None]:
         raise place.error(missing[0], "this is missing; add it")
-    rows, lookups = values["table_rows"], values["multi_hot"]
+    rows = values["table_rows"]
+    lookups = values["multi_hot"]
     if len(lookups) not in (1, len(rows)):
         raise place.error("multi_hot", f"there are {len(rows)} tables and {len(lookups)} counts; give one, or one each")
     tables = Tables(rows, lookups * (len(rows) // len(lookups)), values["embedding_dim"], values["skew"])

@@ -72,9 +72,11 @@ class Recommender:
     def _lookups(self, sizes: Sizes, shards: int) -> tuple[Layer, list[Operator]]:
         """With the adding of partial pools, which waits so that the bottom MLP can run during the exchange."""
         tables = self.tables if sizes.skew is None else self.tables._replace(skew=sizes.skew)
-        is_by_table, width = sizes.sharing.form == "by table", tables.width
+        is_by_table = sizes.sharing.form == "by table"
+        width = tables.width
         share = deal_tables(tables, shards) if is_by_table else deal_rows(tables, shards)
-        bags, lookups = math.ceil(sizes.batch * share.bags), math.ceil(sizes.batch * share.lookups)
+        bags = math.ceil(sizes.batch * share.bags)
+        lookups = math.ceil(sizes.batch * share.lookups)
         read = weight("table rows", lookups * width)._replace(is_gathered=True)
         here = Tensor("pooled" if shards == 1 else "pooled here", bags * width)
         indices = Tensor("indices", lookups, dtype="fp32")  # four bytes each
@@ -96,9 +98,13 @@ class Recommender:
         return Layer("Embedding tables", tuple(operators), share.rows * width, tables=tables), additions
 
     def _interaction(self, rows: int, additions: list[Operator]) -> list[Layer]:
-        dim, vectors, width = self.tables.width, self.vectors, self.interaction_width
-        dense, pooled = Tensor("dense vector", rows * dim), Tensor("pooled", rows * (vectors - 1) * dim)
-        stacked, result = Tensor("features", rows * vectors * dim), Tensor("interactions", rows * width)
+        dim = self.tables.width
+        vectors = self.vectors
+        width = self.interaction_width
+        dense = Tensor("dense vector", rows * dim)
+        pooled = Tensor("pooled", rows * (vectors - 1) * dim)
+        stacked = Tensor("features", rows * vectors * dim)
+        result = Tensor("interactions", rows * width)
         outputs = (stacked, result) if self.cross_layers else (stacked,)
         stack = Elementwise(
             "Concatenate", rows, vectors * dim, (pooled, dense), outputs, 0, stands_alone=True, is_layout=True

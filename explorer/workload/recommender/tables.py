@@ -25,7 +25,8 @@ class Tables(NamedTuple):
             ranks = (math.exp(min((math.log(scale) - log_heat) / max(self.skew, 1e-6), 60)) for scale in scales)
             return list(map(min, ranks, self.rows))
 
-        low, high = -200.0, 200.0
+        low = -200.0
+        high = 200.0
         for _ in range(80):
             middle = (low + high) / 2
             low, high = (middle, high) if sum(hotter_than(middle)) > cached_rows else (low, middle)
@@ -50,7 +51,8 @@ def deal_rows(tables: Tables, chips: int) -> Share:
 @lru_cache(maxsize=256)
 def deal_tables(tables: Tables, chips: int) -> Share:
     """The heaviest table first, to the lightest hand. All wait for the slowest, so each figure is any hand's most."""
-    all_rows, all_lookups = sum(tables.rows), sum(tables.lookups)
+    all_rows = sum(tables.rows)
+    all_lookups = sum(tables.lookups)
     pairs = zip(tables.rows, tables.lookups, strict=True)
     weighed = sorted(
         ((rows / all_rows + lookups / all_lookups, rows, lookups) for rows, lookups in pairs), reverse=True

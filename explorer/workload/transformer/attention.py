@@ -20,17 +20,21 @@ def attend(
     sizes: Sizes, heads: int, kv_heads: int, head_dim: int, window: int | None, is_chunked: bool = False
 ) -> Attention:
     """A window slides with the query, unless it is chunked: then it starts afresh every `window` tokens."""
-    tokens, queries = sizes.tokens, new_tokens(sizes)
+    tokens = sizes.tokens
+    queries = new_tokens(sizes)
     reach = min(window or tokens, tokens)
     if sizes.phase == "decode":
         keys = positions = (tokens - 1) % reach + 1 if is_chunked else reach
     elif sizes.phase == "forward":
-        keys, positions = tokens, tokens * tokens
+        keys = tokens
+        positions = tokens * tokens
     elif is_chunked:
         chunks, rest = divmod(tokens, reach)
-        keys, positions = tokens, chunks * reach * (reach + 1) // 2 + rest * (rest + 1) // 2
+        keys = tokens
+        positions = chunks * reach * (reach + 1) // 2 + rest * (rest + 1) // 2
     else:
-        keys, positions = tokens, reach * (reach + 1) // 2 + (tokens - reach) * reach
+        keys = tokens
+        positions = reach * (reach + 1) // 2 + (tokens - reach) * reach
     query = Tensor("queries", sizes.batch * queries * heads * head_dim)
     kv_elements = 2 * sizes.batch * keys * kv_heads * head_dim
     if sizes.phase == "decode":
@@ -112,8 +116,11 @@ class CrossAttention:
     bias: bool = False
 
     def build(self, builder: Builder, source: Tensor) -> Tensor:
-        sizes, heads, k = builder.sizes, divide_up(self.heads, builder.shards), builder.stream.width
-        width, source_rows = heads * self.head_dim, sizes.batch * self.source_tokens
+        sizes = builder.sizes
+        heads = divide_up(self.heads, builder.shards)
+        k = builder.stream.width
+        width = heads * self.head_dim
+        source_rows = sizes.batch * self.source_tokens
         query = builder.project("Cross Q projection", source, width, "queries", self.bias, "cross_attn.q_proj")
         fused = {"cross_attn.k_proj": 1, "cross_attn.v_proj": 1}
         weights = builder.weight("Cross KV projection weights", 2 * width * k, fused, self.bias * 2 * width)

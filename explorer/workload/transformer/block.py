@@ -28,7 +28,8 @@ def stack(
 ) -> list[Layer]:
     """Equal blocks share one tuple of operators, so that they are planned once."""
     # Hashing a block is slow, and a plan search builds the stack hundreds of times.
-    kinds, by_identity = dict[Block, int](), {id(block): block for block in blocks}
+    kinds = dict[Block, int]()
+    by_identity = {id(block): block for block in blocks}
     kind_of = {key: kinds.setdefault(block, len(kinds)) for key, block in by_identity.items()}
     plain = [_build(block, Builder(stream, sizes, shards)) for block in kinds]
     built: dict[tuple[int, BlockFormats], Layer] = {}
@@ -44,7 +45,8 @@ def stack(
 
 
 def _build(block: Block, builder: Builder) -> Builder:
-    stream, hidden = builder.stream, builder.tensor("hidden")
+    stream = builder.stream
+    hidden = builder.tensor("hidden")
 
     def read(current: Tensor) -> Tensor:
         return current if stream.norm_places == "after" else builder.norm(current, "normed")
@@ -64,7 +66,8 @@ def _build(block: Block, builder: Builder) -> Builder:
 
 
 def _add_to_stream(builder: Builder, update: Tensor, hidden: Tensor, result: str) -> Tensor:
-    update, places = builder.all_reduce(update), builder.stream.norm_places
+    update = builder.all_reduce(update)
+    places = builder.stream.norm_places
     if places == "both":
         update = builder.norm(update, "normed update")
     total = builder.map("Residual", (update, hidden), builder.tensor("sum" if places == "after" else result), 1)

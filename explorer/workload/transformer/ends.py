@@ -45,8 +45,10 @@ class PatchEmbedding:
     patch_elements: int
 
     def build(self, builder: Builder) -> None:
-        width, rows = builder.stream.width, builder.sizes.batch * self.patches
-        image, embedded = Tensor("image", rows * self.patch_elements), Tensor("embedded", rows * width)
+        width = builder.stream.width
+        rows = builder.sizes.batch * self.patches
+        image = Tensor("image", rows * self.patch_elements)
+        embedded = Tensor("embedded", rows * width)
         filters = builder.weight("Patch embedding weights", self.patch_elements * width, biases=width)
         positions = builder.weight("positions and class token", (self.patches + 2) * width)
         hidden = builder.tensor("hidden")

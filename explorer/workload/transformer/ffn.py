@@ -34,7 +34,8 @@ class FeedForward:
         return ops + self.is_gated, nonlinear
 
     def build(self, builder: Builder, source: Tensor, owner: str = "", module: str = "mlp") -> Tensor:
-        width, (up, activation, down) = divide_up(self.ffn_width, builder.shards), self.steps(owner)
+        width = divide_up(self.ffn_width, builder.shards)
+        up, activation, down = self.steps(owner)
         result = "gate and up" if self.is_gated else "up"
         wide = builder.project(up, source, width * (1 + self.is_gated), result, self.ffn_bias, self.up_modules(module))
         activated = builder.map(activation, (wide,), builder.tensor("activated", width), *self.costs)
@@ -68,10 +69,12 @@ class Experts:
         builder.operators.append(
             Elementwise("Top-k", builder.rows, self.count, (scores,), (choices,), 2 + self.chosen, 1, True)
         )
-        bias, narrow = self.expert.ffn_bias, source
+        bias = self.expert.ffn_bias
+        narrow = source
         if self.latent_width:
             narrow = builder.project("Latent down", source, self.latent_width, "narrow", bias, "mlp.fc1_latent_proj")
-        outer, travels = narrow.elements // builder.rows, builder.sizes.sharing.ep > builder.shards
+        outer = narrow.elements // builder.rows
+        travels = builder.sizes.sharing.ep > builder.shards
         results = (self._visit if travels else self._stay)(builder, narrow, choices)
         shared = self._shared(builder, source) if travels else ()  # while the results come back
         update = builder.tensor("routed update", outer)
@@ -107,7 +110,8 @@ class Experts:
 
     def _visit(self, builder: Builder, source: Tensor, choices: Tensor) -> tuple[Tensor, ...]:
         """Each chip of a replica sends its share of the replica's tokens."""
-        sharing, outer = builder.sizes.sharing, source.elements // builder.rows
+        sharing = builder.sizes.sharing
+        outer = source.elements // builder.rows
         loads = self._loads(builder, builder.rows * sharing.busy_replicas, outer)
         dealt = tuple(loads.values())
         sent = Tensor("dispatched", divide_up(builder.rows, builder.shards) * self.chosen * outer)
@@ -125,10 +129,13 @@ class Experts:
         return (returned,)
 
     def _run(self, builder: Builder, loads: dict[Load, Tensor], outer: int) -> tuple[Tensor, ...]:
-        expert, hands = self.expert, builder.sizes.sharing.ep
-        held, inner = divide_up(self.count, hands), divide_up(expert.ffn_width, max(builder.shards // hands, 1))
+        expert = self.expert
+        hands = builder.sizes.sharing.ep
+        held = divide_up(self.count, hands)
+        inner = divide_up(expert.ffn_width, max(builder.shards // hands, 1))
         wide = inner * (1 + expert.is_gated)
-        first, biased = "mlp.experts.0", held if expert.ffn_bias else 0
+        first = "mlp.experts.0"
+        biased = held if expert.ffn_bias else 0
         up = builder.weight("up_proj", held * outer * wide, expert.up_modules(first), biased * wide)
         down = builder.weight("down_proj", held * inner * outer, f"{first}.down_proj", biased * outer)
         builder.expert_elements += up.elements + down.elements
@@ -136,7 +143,8 @@ class Experts:
         results = []
         for load, tokens in loads.items():
             up_name, activation_name, down_name = expert.steps(load.name)
-            widened, activated = Tensor("experts' up", load.rows * wide), Tensor("activated", load.rows * inner)
+            widened = Tensor("experts' up", load.rows * wide)
+            activated = Tensor("activated", load.rows * inner)
             results.append(Tensor(f"{load.name.lower()}' output", load.rows * outer))
             # Shaped like the product's rows, so that it can follow the product block by block.
             activation = Elementwise(
@@ -158,5 +166,6 @@ def _rearrange(builder: Builder, name: str, width: int, inputs: tuple[Tensor, ..
 def _grouped(name: str, load: Load, source: Tensor, stored: Tensor, held: int, result: Tensor) -> MatMul:
     """Only the experts that a token chose are fetched."""
     fetched = stored._replace(name=f"{name} weights", elements=stored.elements // held * load.touched)
-    n, k = result.elements // load.rows, source.elements // load.rows
+    n = result.elements // load.rows
+    k = source.elements // load.rows
     return MatMul(name, load.rows_each, n, k, (source, fetched), (result,), load.touched, useful_rows=load.rows)

@@ -18,7 +18,8 @@ class LatentAttention:
     bias: bool = False
 
     def build(self, builder: Builder, source: Tensor) -> Tensor:
-        heads, cached_width = divide_up(self.heads, builder.shards), self.kv_rank + self.rotary_dim
+        heads = divide_up(self.heads, builder.shards)
+        cached_width = self.kv_rank + self.rotary_dim
         latent = builder.project(
             "KV down projection", source, cached_width, "raw latent", self.bias, "self_attn.kv_a_proj_with_mqa"
         )
@@ -26,7 +27,8 @@ class LatentAttention:
         outputs = builder.cache("KV cache", builder.sizes.tokens, cached_width)
         if builder.sizes.phase != "decode":
             outputs += (builder.tensor("latent", self.kv_rank), builder.tensor("rotary key", self.rotary_dim))
-        gains, ops = builder.weight("norm gains", self.kv_rank), (4 * self.kv_rank + 3 * self.rotary_dim) / cached_width
+        gains = builder.weight("norm gains", self.kv_rank)
+        ops = (4 * self.kv_rank + 3 * self.rotary_dim) / cached_width
         builder.operators.append(
             Elementwise("KV norm + Rotary", builder.rows, cached_width, (latent, gains), outputs, ops, 0, True, gains)
         )
@@ -34,18 +36,23 @@ class LatentAttention:
         return project_output(builder, mix(builder, self._queries(builder, source, heads), heads), self.bias)
 
     def _queries(self, builder: Builder, source: Tensor, heads: int) -> Tensor:
-        name, module, head_dim = "Q projection", "self_attn.q_proj", self.content_dim + self.rotary_dim
+        name = "Q projection"
+        module = "self_attn.q_proj"
+        head_dim = self.content_dim + self.rotary_dim
         if self.query_rank:
             low = builder.project(
                 "Q down projection", source, self.query_rank, "low Q", self.bias, "self_attn.q_a_proj"
             )
-            source, name, module = builder.norm(low, "normed Q", "Q norm"), "Q up projection", "self_attn.q_b_proj"
+            source = builder.norm(low, "normed Q", "Q norm")
+            name = "Q up projection"
+            module = "self_attn.q_b_proj"
         raw = builder.project(name, source, heads * head_dim, "raw queries", module=module)
         return builder.map("Rotary", (raw,), raw._replace(name="queries"), 3 * self.rotary_dim / head_dim)
 
     def _expanded(self, builder: Builder, queries: Tensor, heads: int) -> Tensor:
         """Many queries share the cost of making each head's keys and values."""
-        head_dim, latent = self.content_dim + self.rotary_dim, builder.tensor("latent", self.kv_rank)
+        head_dim = self.content_dim + self.rotary_dim
+        latent = builder.tensor("latent", self.kv_rank)
         width = heads * (self.content_dim + self.value_dim)
         expanded = builder.project("KV up projection", latent, width, "expanded", module="self_attn.kv_b_proj")
         attention = attend(builder.sizes, heads, heads, head_dim, None)

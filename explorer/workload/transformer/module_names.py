@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-EMBEDDING, HEAD = "embed_tokens", "lm_head"
+EMBEDDING = "embed_tokens"
+HEAD = "lm_head"
 
 # What checkpoints put before `layers.N` or `lm_head`.
 _PREFIXES = ("model.language_model.", "language_model.model.", "language_model.", "model.", "backbone.", "")

@@ -26,7 +26,8 @@ class Quantisation:
     """What is not understood is kept in words. It stops a run, but not a count of the model."""
 
     def __init__(self, method: str, settings: Settings, origin: str, family: Family) -> None:
-        self.origin, self._family = origin, family
+        self.origin = origin
+        self._family = family
         self.unknown_weights = self.unknown_cache = ""
         self.cache: str | None = None
         self._rules: Sequence[tuple[Names, Scheme | None]] = ()
@@ -86,7 +87,8 @@ class Quantisation:
 
 
 def read_quantisation(config: Config, family: Family) -> Quantisation | None:
-    settings, origin = _own_settings(config), config.origin
+    settings = _own_settings(config)
+    origin = config.origin
     # The config speaks first. Only ModelOpt's may leave a part to its sidecar.
     if config.sidecar and (not settings or _method(settings).startswith("modelopt")):
         given = {key: value for key, value in settings.items() if value is not None}

@@ -13,8 +13,11 @@ class _Scan:
     """One chip's heads of a recurrence, each with a state of key_dim × value_dim."""
 
     def __init__(self, builder: Builder, heads: int, key_heads: int, key_dim: int, value_dim: int, chunk: int) -> None:
-        self.builder, self.key_dim, self.value_dim = builder, key_dim, value_dim
-        self.heads, self.key_heads = divide_up(heads, builder.shards), divide_up(key_heads, builder.shards)
+        self.builder = builder
+        self.key_dim = key_dim
+        self.value_dim = value_dim
+        self.heads = divide_up(heads, builder.shards)
+        self.key_heads = divide_up(key_heads, builder.shards)
         self.chunk = min(chunk, new_tokens(builder.sizes))
         self.chunks = builder.sizes.batch * divide_up(new_tokens(builder.sizes), self.chunk)
         self.queries = builder.tensor("queries", self.key_heads * key_dim)
@@ -36,14 +39,16 @@ class _Scan:
 
         `modules` name the projection, and its part that makes the output gate.
         """
-        builder, phase = self.builder, self.builder.sizes.phase
+        builder = self.builder
+        phase = self.builder.sizes.phase
         channels = 2 * self.key_heads * self.key_dim + self.heads * self.value_dim
         width = channels + self.heads * (self.value_dim + rates)
         main, gate = modules
         gate_width = self.heads * self.value_dim
         parts = main if main == gate else {main: width - gate_width, gate: gate_width}
         builder.project("Input projection", source, width, "projected", bias, parts)
-        mixed, raw_rates = builder.tensor("mixed", channels), self.by_head("raw rates", rates)
+        mixed = builder.tensor("mixed", channels)
+        raw_rates = self.by_head("raw rates", rates)
         builder.redirect(mixed, self.by_head("output gate", self.value_dim), raw_rates)
 
         filters = builder.weight("convolution weights", channels * taps, biases=conv_bias * channels)
@@ -60,14 +65,18 @@ class _Scan:
 
     def product(self, name: str, left: Tensor, right: Tensor, k: int, n: int, result: str, heads: int = 0) -> Tensor:
         """Each token's k elements by a k × n matrix of its chunk and head."""
-        builder, heads = self.builder, heads or self.heads
-        output, groups, rows = builder.tensor(result, heads * n), self.chunks * heads, builder.rows * heads
+        builder = self.builder
+        heads = heads or self.heads
+        output = builder.tensor(result, heads * n)
+        groups = self.chunks * heads
+        rows = builder.rows * heads
         builder.operators.append(MatMul(name, self.chunk, n, k, (left, right), (output,), groups, useful_rows=rows))
         return output
 
     def step(self, ops: int) -> Tensor:
         """Products with one row and no reuse are vector work, done while the state passes through once."""
-        output, rows = self.by_head("scanned", self.value_dim), self.builder.rows * self.heads * self.value_dim
+        output = self.by_head("scanned", self.value_dim)
+        rows = self.builder.rows * self.heads * self.value_dim
         inputs = (self.state, self.queries, self.keys, self.values, self.by_head("rates", 1))
         self.builder.operators.append(
             Elementwise("State update", rows, self.key_dim, inputs, (self.state, output), ops, 0, True, None, True)
@@ -81,7 +90,8 @@ class _Scan:
 
     def carry(self, values: Tensor) -> Tensor:
         """The state at the start of every chunk."""
-        builder, groups = self.builder, self.chunks * self.heads
+        builder = self.builder
+        groups = self.chunks * self.heads
         added = Tensor("chunk states", groups * self.key_dim * self.value_dim)
         carried = added._replace(name="carried states")
         outputs = (carried, self.state) if builder.sizes.phase == "prefill" else (carried,)
@@ -99,9 +109,11 @@ class _Scan:
         return self.builder.map("Join chunks", (far, near), self.by_head("scanned", self.value_dim), 2)
 
     def leave(self, scanned: Tensor, gain_elements: int, bias: bool, module: str) -> Tensor:
-        builder, gated = self.builder, scanned._replace(name="gated")
+        builder = self.builder
+        gated = scanned._replace(name="gated")
         gains = builder.weight("norm gains", gain_elements)
-        inputs, width = (scanned, self.by_head("output gate", self.value_dim), gains), self.heads * self.value_dim
+        inputs = (scanned, self.by_head("output gate", self.value_dim), gains)
+        width = self.heads * self.value_dim
         builder.operators.append(Elementwise("Gated norm", builder.rows, width, inputs, (gated,), 7, 1, True, gains))
         return builder.project("Output projection", gated, builder.stream.width, "recurrent update", bias, module)
 
@@ -153,7 +165,8 @@ class GatedDeltaNet:
             overlaps = scan.decayed_scores("Key overlaps", scan.keys, scan.heads)
             solved = scan.by_head("solved", self.key_dim + self.value_dim)
             builder.map("Triangular solve", (overlaps, scan.keys, scan.values), solved, scan.chunk)
-            keys, values = scan.by_head("solved keys", self.key_dim), scan.by_head("solved values", self.value_dim)
+            keys = scan.by_head("solved keys", self.key_dim)
+            values = scan.by_head("solved values", self.value_dim)
             builder.redirect(keys, values)
             # Carrying and recalling alternate chunk by chunk. Here each is one operator over all chunks.
             states = scan.carry(values)

@@ -37,7 +37,8 @@ def choice_chances(count: int, chosen: int, skew: float) -> tuple[float, ...]:
 def busiest_loads(count: int, chosen: int, tokens: int, chips: int, skew: float) -> list[Load]:
     """The chip's rows are spread over a cross-section of the experts that starts with the most popular."""
     all_chances = choice_chances(count, chosen, skew)
-    chances, rows = all_chances[::chips], _busiest_rows(all_chances, chosen, tokens, chips)
+    chances = all_chances[::chips]
+    rows = _busiest_rows(all_chances, chosen, tokens, chips)
     draws = rows / sum(chances)
     touches = [1 - (1 - chance) ** draws for chance in chances]
 

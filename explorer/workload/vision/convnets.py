@@ -8,7 +8,9 @@ from typing import NamedTuple
 from explorer.workload.graph import Elementwise, Layer, MatMul, Model, Operator, Sizes, Tensor, divide_up, weight
 from explorer.workload.vision.convolution import BATCH_NORM_OPS, Convolution, ForwardOnly
 
-_IMAGE_SIDE, _COLOURS, _CLASSES = 224, 3, 1000
+_IMAGE_SIDE = 224
+_COLOURS = 3
+_CLASSES = 1000
 _ACTIVATION_OPS = {"ReLU": 1, "ReLU6": 2}
 # The expansion, output channels, blocks and first stride of each stage.
 _MOBILENET_STAGES = (
@@ -32,7 +34,8 @@ class _Builder:
     """Every layer reads and writes `features`, so that equal blocks are equal graphs."""
 
     def __init__(self, batch: int, frames: int) -> None:
-        self.batch, self.frames = batch, frames
+        self.batch = batch
+        self.frames = frames
         self.layers: list[Layer] = []
         self._operators: list[Operator] = []
 
@@ -44,7 +47,8 @@ class _Builder:
 
     def _map(self, name: str, source: _Features, result: str, ops: float, *others: Tensor) -> _Features:
         made = source._replace(name=result)
-        inputs, outputs = (self._tensor(source), *others), (self._tensor(made),)
+        inputs = (self._tensor(source), *others)
+        outputs = (self._tensor(made),)
         gains = next((tensor for tensor in others if tensor.is_stored), None)
         self._operators.append(Elementwise(name, self._rows(made), made.channels, inputs, outputs, ops, gains=gains))
         return made
@@ -96,7 +100,8 @@ def _resnet(depths: tuple[int, ...], has_bottlenecks: bool, net: _Builder, side:
     net.end_layer("Stem")
     for stage, depth in enumerate(depths):
         for block in range(depth):
-            width, stride = 64 << stage, 2 if stage and not block else 1
+            width = 64 << stage
+            stride = 2 if stage and not block else 1
             filters = 4 * width if has_bottlenecks else width
             shortcut = inner = features
             if filters != features.channels:
@@ -158,8 +163,12 @@ CONVNETS: dict[str, Callable[[], Model]] = {name: partial(Convnet, name, build) 
 
 def _video() -> Model:
     """Two frames from each of eight cameras. A codec gives a frame only by way of those before it in its clip."""
-    cameras, clip_frames, frame_bytes, frame_core_s = 8, 12, 20_000, 0.002
-    stored_bytes, decode_core_s = cameras * clip_frames * frame_bytes, cameras * clip_frames * frame_core_s
+    cameras = 8
+    clip_frames = 12
+    frame_bytes = 20_000
+    frame_core_s = 0.002
+    stored_bytes = cameras * clip_frames * frame_bytes
+    decode_core_s = cameras * clip_frames * frame_core_s
     note = (
         f"video: its shape is an estimate, and so are a sample's {stored_bytes / 1e6:.1f} MB of compressed clips "
         f"and the {decode_core_s:.2f} core-seconds that hosts take to decode them."

@@ -25,7 +25,8 @@ class Convolution(NamedTuple):
     def product(self, source: Tensor, weights: Tensor, result: Tensor) -> MatMul:
         """The source keeps its true size: windows overlap, and the tile unrolls them."""
         form = "Depthwise convolution" if self.groups == self.channels > 1 else "Convolution"
-        n, k = self.filters // self.groups, self.channels // self.groups * self.taps
+        n = self.filters // self.groups
+        k = self.channels // self.groups * self.taps
         return MatMul(form, self.positions, n, k, (source, weights), (result,), self.groups, form)
 
 

@@ -49,7 +49,8 @@ def first_class(values: Mapping[str, Any]) -> str:
 
 class Config:
     def __init__(self, values: Mapping[str, Any], origin: str, outer: Mapping[str, Any] | None = None) -> None:
-        self.values, self.origin = values, origin
+        self.values = values
+        self.origin = origin
         self.outer = outer or {}  # the whole file, where the values are its text_config
         self.sidecar: Path | None = None  # a file beside it that says how it is quantised
         self.defaults: Mapping[str, Any] = {}

@@ -93,7 +93,8 @@ def find_family(config: Config, follows: str | None = None) -> tuple[Family, lis
 
 def _named(config: Config, model_type: str) -> str:
     """With the name of the whole model, where that is the one that its users know."""
-    name, whole = f'"{model_type[:60] or "unnamed"}"', str(config.outer.get("model_type") or model_type)
+    name = f'"{model_type[:60] or "unnamed"}"'
+    whole = str(config.outer.get("model_type") or model_type)
     return name if whole == model_type else f'{name} (in "{whole[:60]}")'
 
 

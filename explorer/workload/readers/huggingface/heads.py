@@ -9,7 +9,9 @@ from explorer.workload.readers.huggingface.parts import read_activation
 from explorer.workload.transformer.ends import Head, TokenEmbedding
 
 # A task is what follows "For" in a model's class. These three have several spellings.
-GENERATION, BARE, ENCODER_ALONE = "CausalLM", "Model", "EncoderModel"
+GENERATION = "CausalLM"
+BARE = "Model"
+ENCODER_ALONE = "EncoderModel"
 
 _GENERATIVE = re.compile(r"For(CausalLM|ConditionalGeneration)$|(LMHead|DoubleHeads)(Model)?$")
 _BARE = re.compile(r"(.*?)(Text|Bi|Bidirectional|Embedding|Encoder)?Model")
@@ -41,7 +43,8 @@ def _named_task(config: Config, class_name: str) -> str | None:
 
 def read_task(config: Config, heads: dict[str, Head], is_followed: bool) -> tuple[str, tuple[str, ...]]:
     """One of the keys of `heads`, with any note. The first is that of a file which names no class."""
-    class_name, usual = config.class_name, next(iter(heads))
+    class_name = config.class_name
+    usual = next(iter(heads))
     if not class_name:
         note = f"{config.origin}: it names no architecture, so it is counted with a head for {usual}."
         return usual, () if usual == GENERATION else (note,)

@@ -16,8 +16,12 @@ from explorer.workload.readers.huggingface.parts import (
 )
 from explorer.workload.transformer.block import Block, Part
 
-FULL, SLIDING, CHUNKED, LINEAR = "full_attention", "sliding_attention", "chunked_attention", "linear_attention"
-DENSE, SPARSE = "mlp", "moe"
+FULL = "full_attention"
+SLIDING = "sliding_attention"
+CHUNKED = "chunked_attention"
+LINEAR = "linear_attention"
+DENSE = "mlp"
+SPARSE = "moe"
 _LETTERS = {"M": LINEAR, "*": FULL, "-": DENSE, "E": SPARSE}
 _OLDER_NAMES = {"mamba": LINEAR, "attention": FULL, "global": FULL, "local": SLIDING}
 

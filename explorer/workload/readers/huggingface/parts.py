@@ -18,7 +18,8 @@ def _check_groups(config: Config, key: str, heads: int, groups: int, names: tupl
 
 
 def read_attention(config: Config, family: Family) -> SelfAttention:
-    width, heads = config.size("hidden_size"), config.size("num_attention_heads")
+    width = config.size("hidden_size")
+    heads = config.size("num_attention_heads")
     kv_heads = config.optional_size("num_key_value_heads") or heads
     # The older, ungated families never group their queries, so their files have no such key.
     if family.get("choices", {}).get("is_gated", True) and config.get("multi_query") is None:
@@ -54,7 +55,8 @@ def read_activation(config: Config) -> str:
 
 
 def read_ffn(config: Config, family: Family, width: int | None = None) -> FeedForward:
-    choices, key = chosen(config, family, FeedForward), family.get("ffn_width", "intermediate_size")
+    choices = chosen(config, family, FeedForward)
+    key = family.get("ffn_width", "intermediate_size")
     if str(config.get("hidden_act")).startswith("gated-"):
         choices["is_gated"] = True
     if width is None and (choices.get("is_gated", True) or "scan" in family):
@@ -65,7 +67,9 @@ def read_ffn(config: Config, family: Family, width: int | None = None) -> FeedFo
 
 def read_experts(config: Config, family: Family) -> Experts:
     keys = family["experts"]
-    count, per_token, width = config.size(keys["count"]), config.size("num_experts_per_tok"), config.size(keys["width"])
+    count = config.size(keys["count"])
+    per_token = config.size("num_experts_per_tok")
+    width = config.size(keys["width"])
     if per_token > count:
         raise config.error("num_experts_per_tok", f"a token cannot use {per_token} of {count} experts", "Check both.")
     shared_width = config.optional_size(keys["shared_width"], lowest=0) if "shared_width" in keys else None
@@ -84,11 +88,13 @@ def read_experts(config: Config, family: Family) -> Experts:
 
 def read_scan(config: Config, family: Family) -> Mamba2 | GatedDeltaNet:
     if family["scan"] == "gated_delta":
-        heads, key_heads = config.size("linear_num_value_heads"), config.size("linear_num_key_heads")
+        heads = config.size("linear_num_value_heads")
+        key_heads = config.size("linear_num_key_heads")
         _check_groups(config, "linear_num_key_heads", heads, key_heads, ("value heads", "key heads"))
         keys = ("linear_key_head_dim", "linear_value_head_dim", "linear_conv_kernel_dim")
         return GatedDeltaNet(heads, key_heads, *map(config.size, keys))
-    heads, groups = config.size("mamba_num_heads"), config.size("n_groups")
+    heads = config.size("mamba_num_heads")
+    groups = config.size("n_groups")
     _check_groups(config, "n_groups", heads, groups, ("heads", "groups"))
     return Mamba2(
         heads,

@@ -214,7 +214,8 @@ def _tensor_scheme(tensor: object) -> Scheme:
     """From the arguments that compressed-tensors gives a weight, an input or a cache."""
     if not isinstance(tensor, dict):
         raise NotUnderstood("config_groups", tensor)
-    bits, group_size = _whole(tensor, "num_bits", 8), _whole(tensor, "group_size", 0)
+    bits = _whole(tensor, "num_bits", 8)
+    group_size = _whole(tensor, "group_size", 0)
     kind = str(tensor.get("type", "int")).lower()
     if kind == "float":
         return _floats(bits, group_size)
@@ -307,7 +308,8 @@ def _quark_tensor(tensor: object) -> Scheme | None:
         return None
     if not isinstance(tensor, dict):
         raise NotUnderstood("a tensor quantised in stages", tensor)
-    dtype, group_size = str(tensor.get("dtype")).lower(), _whole(tensor, "group_size", 0)
+    dtype = str(tensor.get("dtype")).lower()
+    group_size = _whole(tensor, "group_size", 0)
     if dtype in ("float16", "bfloat16"):
         return None
     if found := re.fullmatch(r"fp([468])(_e\dm\d)?", dtype):

@@ -74,7 +74,9 @@ def _embedding(config: Config, family: Family) -> TokenEmbedding:
 
 
 def _decoder(config: Config, family: Family, name: str, is_followed: bool) -> Transformer:
-    stream, blocks, embedding = _stream(config, family), read_blocks(config, family), _embedding(config, family)
+    stream = _stream(config, family)
+    blocks = read_blocks(config, family)
+    embedding = _embedding(config, family)
     heads = decoder_heads(config, family, embedding)
     task, notes = read_task(config, heads, is_followed)
     phases = GENERATING if task == GENERATION and not _is_bidirectional(config) else ONE_PASS
@@ -99,30 +101,36 @@ def _text_encoder(config: Config, family: Family, name: str, is_followed: bool) 
     if (positions := config.get("position_embedding_type")) not in (None, "absolute"):
         cause = f'encoders with "{str(positions)[:40]}" positions are not known yet'
         raise config.error("position_embedding_type", cause, "Only those with absolute positions can be counted.")
-    stream, embedding = _stream(config, family), _embedding(config, family)
+    stream = _stream(config, family)
+    embedding = _embedding(config, family)
     heads = text_encoder_heads(config, family, embedding)
     task, notes = read_task(config, heads, is_followed)
     generates = config.flag("is_decoder") and (task == GENERATION or not config.class_name)
     token_limit = max(embedding.position_rows - family.get("reserved_positions", 0), 1)
-    blocks, most_shards = _encoder_blocks(config, family, is_causal=generates), config.size("num_attention_heads")
+    blocks = _encoder_blocks(config, family, is_causal=generates)
+    most_shards = config.size("num_attention_heads")
     phases = GENERATING if generates else ONE_PASS
     return Transformer(name, stream, embedding, blocks, heads[task], most_shards, token_limit, phases, notes=notes)
 
 
 def _image_encoder(config: Config, family: Family, name: str, is_followed: bool) -> Transformer:
-    stream, image, patch = _stream(config, family), config.sides("image_size"), config.sides("patch_size")
+    stream = _stream(config, family)
+    image = config.sides("image_size")
+    patch = config.sides("patch_size")
     patches = (image[0] // patch[0]) * (image[1] // patch[1])
     if not patches:
         raise config.error("patch_size", "a patch is larger than the image", "Check it and image_size.")
     embedding = PatchEmbedding(patches, math.prod(patch) * config.size("num_channels"))
     heads = image_encoder_heads(config)
     task, notes = read_task(config, heads, is_followed)
-    blocks, most_shards = _encoder_blocks(config, family), config.size("num_attention_heads")
+    blocks = _encoder_blocks(config, family)
+    most_shards = config.size("num_attention_heads")
     return Transformer(name, stream, embedding, blocks, heads[task], most_shards, None, ONE_PASS, notes=notes)
 
 
 def _encoder_decoder(config: Config, family: Family, name: str, is_followed: bool) -> Transformer:
-    attention, embedding = read_attention(config, family), _embedding(config, family)
+    attention = read_attention(config, family)
+    embedding = _embedding(config, family)
     heads = encoder_decoder_heads(config, family, embedding)
     task, notes = read_task(config, heads, is_followed)
     if not config.class_name and not config.flag("is_encoder_decoder", otherwise=True):

@@ -16,7 +16,8 @@ from explorer.workload.readers.layer_list.extras import NAME_THE_COLUMN, objecti
 from explorer.workload.readers.layer_list.header import CONVOLUTION_COLUMNS, GEMM_COLUMNS, Header, find_header
 from explorer.workload.vision.convolution import Convolution, ForwardOnly
 
-LARGEST_CELL, LARGEST_TENSOR = 2**31, 2**44
+LARGEST_CELL = 2**31
+LARGEST_TENSOR = 2**44
 _WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,30}|[1-9][0-9]{0,2}(?:[, '’][0-9]{3}){1,9})(?:[.,]00?)?")
 _POINTED = re.compile(r"[1-9][0-9]{0,2}(\.[0-9]{3}){2,9}")
 _EXPONENT = re.compile(r"[0-9](\.[0-9]{1,15})?[eE]\+?[0-9]{1,2}")
@@ -74,7 +75,8 @@ def read_layer_list(path: Path) -> Model:
     lines = unicodedata.normalize("NFKC", read_text(path)).split("\n")
     header = find_header(lines, path.name)
     rows: list[_Row] = []
-    records, left_out = [], []
+    records = []
+    left_out = []
     for record in _records(lines, header, path.name):
         if _is_comment(lines[record.line - 1]):
             left_out.append(f"Line {record.line} starts with #, so it is taken for a comment, not a layer.")
@@ -207,17 +209,21 @@ def _read_row(cells: dict[str, str], source: str, line: int, room: int) -> list[
         return value
 
     name = cells.get("Name") or f"Line {line}"
-    batch, count, parts = size("Batch Size", 1), size("Count", 1), 1
+    batch = size("Batch Size", 1)
+    count = size("Count", 1)
+    parts = 1
     if "M" in cells:
         m, n, k = map(size, GEMM_COLUMNS)
-        shape, input_elements = Convolution(k, n, 1, batch * m), batch * m * k
+        shape = Convolution(k, n, 1, batch * m)
+        input_elements = batch * m * k
     else:
         height, width, filter_height, filter_width, channels, filters, stride = map(size, CONVOLUTION_COLUMNS)
         if filter_height > height or filter_width > width:
             cause = f"the {filter_height} × {filter_width} filter is larger than its {height} × {width} input"
             raise InputError(cause, "Include the padding in the input's size.", source=source, line=line)
         if _is_depthwise(cells):
-            parts, channels = channels, 1
+            parts = channels
+            channels = 1
         down = divide_up(height - filter_height, stride) + 1
         across = divide_up(width - filter_width, size("Stride Width", stride)) + 1
         for heading, made in (("Output Height", down), ("Output Width", across)):

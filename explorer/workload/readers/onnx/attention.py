@@ -6,16 +6,24 @@ from explorer.workload.readers.onnx.site import Site, cached
 
 
 def attend(site: Site) -> None:
-    query, key, value = site.shape(0), site.shape(1), site.shape(2)
+    query = site.shape(0)
+    key = site.shape(1)
+    value = site.shape(2)
     if len(query) == 4:
-        heads, kv_heads, head_dim, value_dim = query[1], key[1], query[3], value[3]
+        heads = query[1]
+        kv_heads = key[1]
+        head_dim = query[3]
+        value_dim = value[3]
     else:
-        heads, kv_heads = site.get("q_num_heads", 1), site.get("kv_num_heads", 1)
-        head_dim, value_dim = query[2] // heads, value[2] // kv_heads
+        heads = site.get("q_num_heads", 1)
+        kv_heads = site.get("kv_num_heads", 1)
+        head_dim = query[2] // heads
+        value_dim = value[2] // kv_heads
     if not (heads and kv_heads and head_dim and key[-2] and query[0] and query[-2]) or heads % kv_heads:
         raise ValueError(f"{heads} query heads of {head_dim} meet {kv_heads} KV heads")
     past = site.shape(ATTENTION_PASTS[0])[2] if site.has(ATTENTION_PASTS[0]) else 0
-    queries, keys = query[-2], past + key[-2]
+    queries = query[-2]
+    keys = past + key[-2]
 
     # Query i sees the keys from i + earliest to i + latest. A cache of fixed size is taken to be full.
     offset = keys - queries if site.has(ATTENTION_LENGTHS) else past

@@ -26,7 +26,9 @@ def find_pasts(graph: Graph, nodes: list[Node], values: dict[str, Value]) -> set
     """The inputs that are attended to, and that are named as a cache or come out again with this step's added."""
     # Backwards, so that all the readers of a tensor are seen before its writer.
     attended: set[str] = set()
-    returned, extended, stated = set(graph.outputs), set[str](), set[str]()
+    returned = set(graph.outputs)
+    extended = set[str]()
+    stated = set[str]()
     for node in reversed(nodes):
         activations = [name for name in node.inputs if name and not values[name].is_constant]
         if node.kind in _ATTENDS and len(activations) > 1:
@@ -55,7 +57,8 @@ def find_pasts(graph: Graph, nodes: list[Node], values: dict[str, Value]) -> set
 
 def use_cache(site: Site) -> bool:
     """Cost a node that only appends to a cache or views it. Returns whether this is one."""
-    kind, present = site.node.kind, [at for at, name in enumerate(site.node.inputs) if name]
+    kind = site.node.kind
+    present = [at for at, name in enumerate(site.node.inputs) if name]
     others = [at for at in present if not site.is_cached(at)]
     if others == present or (kind != "Concat" and not site.is_cached(0)):
         return False

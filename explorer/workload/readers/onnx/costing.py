@@ -32,12 +32,15 @@ class _Costed(NamedTuple):
 
 
 def _cost(shapes: Shapes, copies: int) -> _Costed:
-    graph, values = shapes.graph, shapes.values
+    graph = shapes.graph
+    values = shapes.values
     pasts = find_pasts(graph, shapes.nodes, values)
     flow = Flow(values, copies, uncounted_pasts=set(pasts), cached=pasts)
-    sites, uncosted = [], []
+    sites = []
+    uncosted = []
     for number, node in enumerate(shapes.nodes):
-        reason, site = shapes.failures.get(number), Site(node, flow)
+        reason = shapes.failures.get(number)
+        site = Site(node, flow)
         if values[node.outputs[0]].is_constant and not reason:
             continue
         try:
@@ -70,7 +73,8 @@ def _token_limit(shapes: Shapes, tokens: int) -> int | None:
     limits = []
     for node in shapes.nodes:
         if node.kind in ("Slice", "Gather") and shapes.values[node.outputs[0]].follows_sizes:
-            table, part = shapes.values[node.inputs[0]], shapes.values[node.outputs[0]].shape
+            table = shapes.values[node.inputs[0]]
+            part = shapes.values[node.outputs[0]].shape
             if table.follows_sizes or not table.shape or not part:
                 continue
             if node.kind == "Slice":
@@ -87,9 +91,11 @@ def _holds_positions(table: Value, indices: Value, tokens: int) -> bool:
 
 class OnnxModel(ForwardOnly):
     def __init__(self, name: str, graph: Graph, dims: Mapping[str, int]) -> None:
-        self.name, self._graph = name, graph
+        self.name = name
+        self._graph = graph
         self._symbols = find_symbols(graph, dims)
-        self.takes_tokens, self.notes = bool(self._symbols.tokens), self._symbols.notes
+        self.takes_tokens = bool(self._symbols.tokens)
+        self.notes = self._symbols.notes
         self._shapes = lru_cache(2)(lambda batch, tokens: Shapes(graph, self._symbols.bind(batch, tokens)))
         self._costed = cached_method(self._cost, 2)
         self._layers = cached_method(self._build, _SIZES_KEPT)

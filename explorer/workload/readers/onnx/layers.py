@@ -36,7 +36,8 @@ def _group(sites: list[Site]) -> list[_Group]:
         cache_elements += site.cache_elements
         if not site.operators:
             continue
-        name, block = site.node.name, _block(site.node.name)
+        name = site.node.name
+        block = _block(site.node.name)
         scope = name.strip("/").rpartition("/")[0]
         title = scope if scope and name.startswith("/") else name
         is_product = not all(isinstance(operator, Elementwise) for operator in site.operators)
@@ -108,7 +109,8 @@ class _Names:
 
 def build_layers(sites: list[Site], results: set[str]) -> list[Layer]:
     groups = _group(sites)
-    names, layers = _Names(groups, results), []
+    names = _Names(groups, results)
+    layers = []
     distinct: dict[tuple[Operator, ...], tuple[Operator, ...]] = {}
     for group in groups:
         operators = tuple(map(names.rename, group.operators))

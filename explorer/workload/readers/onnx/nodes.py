@@ -17,7 +17,8 @@ from explorer.workload.readers.onnx.constants import read_constant, read_initial
 from explorer.workload.readers.onnx.graph import EXPORT_AGAIN, Graph, Node, Value
 
 # A few functions that call one another can stand for any number of nodes.
-_MOST_INLINED, _DEEPEST = 100_000, 64
+_MOST_INLINED = 100_000
+_DEEPEST = 64
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,8 @@ class _Reader:
         if kind not in ("Constant", "If", "Loop", "Scan"):  # these may hold weights, and have no rule for shapes
             signature += b"".join(attribute.SerializeToString() for attribute in proto.attribute)
         name = str(proto.name or proto.output[0])
-        inputs, outputs = tuple(proto.input), tuple(proto.output)
+        inputs = tuple(proto.input)
+        outputs = tuple(proto.output)
         return Node(name, kind, inputs, outputs, attributes, signature, proto, scope.opsets, bodies)
 
     def _bind(self, proto: NodeProto, scope: _Scope) -> NodeProto:

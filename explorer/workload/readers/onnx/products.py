@@ -26,19 +26,23 @@ def _with_bias(site: Site, weights: Tensor, bias_at: int | None) -> tuple[Tensor
 
 
 def _convolve(weights_at: int, bias_at: int | None, site: Site) -> None:
-    image, kernel, groups = site.shape(0), site.shape(weights_at), site.get("group", 1)
+    image = site.shape(0)
+    kernel = site.shape(weights_at)
+    groups = site.get("group", 1)
     is_transposed = site.node.kind == "ConvTranspose"
     channels, filters = (kernel[0], kernel[1] * groups) if is_transposed else (kernel[1] * groups, kernel[0])
     if image[1] != channels or channels % groups or filters % groups:
         raise ValueError(f"{image[1]} channels in {groups} groups meet filters of {' × '.join(map(str, kernel))}")
     weights, addend = _with_bias(site, site.factor(weights_at, "filters", _SCALES.get(site.node.kind, ())), bias_at)
-    source, taps = site.operand(0), math.prod(kernel[2:])
+    source = site.operand(0)
+    taps = math.prod(kernel[2:])
     result = site.temporary(site.result().elements) if addend else site.result()
     if not (result.elements and weights.elements):
         raise ValueError("its filters or its result are empty")
     if is_transposed:
         # Each input position scatters a whole filter, so no product with an inserted zero is counted.
-        form, m = "Transposed convolution", image[0] * math.prod(image[2:]) * site.flow.copies
+        form = "Transposed convolution"
+        m = image[0] * math.prod(image[2:]) * site.flow.copies
         product = MatMul(form, m, kernel[1] * taps, channels // groups, (source, weights), (result,), groups, form)
     else:
         shape = Convolution(channels, filters, taps, result.elements // filters, groups)
@@ -54,7 +58,8 @@ def _contract(site: Site, a: Tensor, a_axes: Axes, b: Tensor, b_axes: Axes, kept
         a, a_axes, b, b_axes = b, b_axes, a, a_axes
     groups = m = n = k = 1
     for axis in a_axes | b_axes:
-        in_a, in_b = a_axes.get(axis, 1), b_axes.get(axis, 1)
+        in_a = a_axes.get(axis, 1)
+        in_b = b_axes.get(axis, 1)
         if in_a != in_b and 1 not in (in_a, in_b):
             raise ValueError(f"an axis is {in_a:,} long in one operand and {in_b:,} in the other")
         if axis not in kept:
@@ -62,7 +67,8 @@ def _contract(site: Site, a: Tensor, a_axes: Axes, b: Tensor, b_axes: Axes, kept
         elif in_a == in_b:
             groups *= in_a
         else:
-            m, n = m * in_a, n * in_b
+            m = m * in_a
+            n = n * in_b
     if not (a.elements and b.elements):
         return  # as with a past of length 0
     groups, m = (groups, m * site.flow.copies) if is_weight(b) else (groups * site.flow.copies, m)
@@ -77,8 +83,10 @@ def _axes(labels: Sequence[str], shape: Shape) -> Axes:
 
 
 def _matmul(b_at: int, site: Site) -> None:
-    a, b = site.shape(0), site.shape(b_at)
-    a_axes, b_axes = _axes(".mk" if len(a) > 1 else "k", a), _axes(".kn" if len(b) > 1 else "k", b)
+    a = site.shape(0)
+    b = site.shape(b_at)
+    a_axes = _axes(".mk" if len(a) > 1 else "k", a)
+    b_axes = _axes(".kn" if len(b) > 1 else "k", b)
     kept = {*a_axes, *b_axes} - {"k"}
     right = site.factor(b_at, scales_at=_SCALES.get(site.node.kind, ()))
     _contract(site, site.factor(0), a_axes, right, b_axes, kept, site.result())
@@ -101,7 +109,8 @@ def _einsum(site: Site) -> None:
     terms = [_axes(term, site.shape(at)) for at, term in enumerate(left.split(","))]
     letters = set(right) if arrow else {letter for letter in left if left.count(letter) == 1} | {"."}
     final = {axis for term in terms for axis in term if (axis if isinstance(axis, str) else ".") in letters}
-    tensor, axes = site.factor(0), terms[0]
+    tensor = site.factor(0)
+    axes = terms[0]
     if len(terms) == 1:
         summed = math.prod(size for axis, size in axes.items() if axis not in final)
         site.vector([tensor], site.result(), summed - 1, stands_alone=True, is_layout=summed == 1)
@@ -114,7 +123,8 @@ def _einsum(site: Site) -> None:
             site.vector([tensor, site.operand(at)], result, 1)
         else:
             _contract(site, tensor, axes, site.factor(at), term, kept, result)
-        tensor, axes = result, made
+        tensor = result
+        axes = made
 
 
 PRODUCTS: dict[str, Callable[[Site], None]] = {

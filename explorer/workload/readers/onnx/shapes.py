@@ -40,7 +40,8 @@ def misfit(graph: Graph, node: Node, cause: str) -> MisfitError:
 
 class Shapes:
     def __init__(self, graph: Graph, bound: Mapping[str, int]) -> None:
-        self.graph, self._bound = graph, bound
+        self.graph = graph
+        self._bound = bound
         self.values = dict(graph.constants)
         self.nodes: list[Node] = []  # those that run: an If whose condition is known gives way to its branch
         self.failures: dict[int, str] = {}  # why one of those, by its number, has no rule
@@ -124,7 +125,8 @@ class Shapes:
         if node.kind in _SAME_SHAPE and results[0].shape is None:
             results[0] = Value(inputs[0].shape, inputs[0].element_type)
         if node.kind == "Reshape" and results[0].shape is not None:
-            before, after = math.prod(inputs[0].shape or ()), math.prod(results[0].shape)
+            before = math.prod(inputs[0].shape or ())
+            after = math.prod(results[0].shape)
             if before != after:
                 raise misfit(self.graph, node, f"{before:,} elements cannot become {after:,}")
         return self._evaluate(node, named, results)

@@ -39,7 +39,8 @@ class Site:
     """Tensors carry the file's names here, and constants the name of their role."""
 
     def __init__(self, node: Node, flow: Flow) -> None:
-        self.node, self.flow = node, flow
+        self.node = node
+        self.flow = flow
         self.operators: list[Operator] = []
         self.parameters: set[Parameter] = set()
         self._temporaries = 0
@@ -70,7 +71,8 @@ class Site:
         return shape
 
     def operand(self, at: int, role: str = "weights") -> Tensor:
-        value, elements = self.value(at), math.prod(self.shape(at))
+        value = self.value(at)
+        elements = math.prod(self.shape(at))
         if self.is_cached(at):
             return cached(elements * self.flow.copies)
         if not value.is_constant:
@@ -135,7 +137,8 @@ class Site:
             if alike := [tensor for tensor in inputs if tensor.kind is kind]:
                 stored.append(alike[0]._replace(elements=sum(tensor.elements for tensor in alike)))
         while len(activations) + len(stored) > MOST_INPUTS:
-            some, activations = activations[:MOST_INPUTS], activations[MOST_INPUTS:]
+            some = activations[:MOST_INPUTS]
+            activations = activations[MOST_INPUTS:]
             part = self.temporary(min(sum(tensor.elements for tensor in some), result.elements))
             self.vector(some, part, ops, nonlinear, name=name, width=0, **traits)
             activations.append(part)

@@ -42,7 +42,8 @@ def _combine(site: Site) -> None:
 
 
 def _reduce(ops: float, nonlinear: float, site: Site) -> None:
-    source, result = site.operand(0), site.result()
+    source = site.operand(0)
+    result = site.result()
     each = source.elements / max(result.elements, 1)
     site.vector([source], result, ops * each, nonlinear * each, stands_alone=True)
 
@@ -115,7 +116,8 @@ def _select(site: Site) -> None:
 
 
 def _gather(site: Site) -> None:
-    source, result = site.operand(0, "embedding rows"), site.result()
+    source = site.operand(0, "embedding rows")
+    result = site.result()
     indices = [] if site.value(1).is_constant else [site.operand(1)]
     if is_weight(source):
         rows = source._replace(elements=result.elements)
