@@ -11,9 +11,9 @@ from explorer.accuracy.table import POWER_KEYS, SHIPPED, TIME_KEYS, UNFITTED_KEY
 from explorer.analysis.metrics.summary import summarise, summarise_totals
 from explorer.analysis.result import Result
 from explorer.analysis.trust.coverage import Piece, kind_of_work, whole_of
-from explorer.engine.engine import Cancellation
 from explorer.errors import InputError
 from explorer.plan.options import Options
+from explorer.runtime.cancellation import Cancellation
 from explorer.runtime.workers import map_in_processes
 from explorer.simulation.run import Run, simulate
 from explorer.units.display import format_si

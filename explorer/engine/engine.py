@@ -14,6 +14,7 @@ from explorer.engine.records import BIN, BIN_PS, FILL, HOP, RESOURCE, SPAN, TASK
 from explorer.engine.trace import PEAK_WINDOW_PS, Trace
 from explorer.hardware.floorplan.graph import FORWARDING
 from explorer.hardware.machine import Machine, Unit
+from explorer.runtime.cancellation import Cancellation, Cancelled
 
 FIRST_WINDOW_ITERATIONS = 4
 _SETTLED = 0.004  # two folds that agree this closely have found the period
@@ -23,26 +24,8 @@ _EVENT_BUDGET = 400_000  # a steady fold is not widened once it takes this many
 _UNSTEADY_EVENT_BUDGET = 2_000_000
 
 
-class Cancelled(Exception):
-    pass
-
-
 class Deadlock(Exception):
     pass
-
-
-class Cancellation:
-    """A flag that another thread may set; the event loop reads it without the GIL."""
-
-    def __init__(self) -> None:
-        self.flag = np.zeros(1, np.uint8)
-
-    def cancel(self) -> None:
-        self.flag[0] = 1
-
-    @property
-    def is_set(self) -> bool:
-        return bool(self.flag[0])
 
 
 def run_program(

@@ -10,7 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from explorer.engine.engine import Cancellation, Cancelled
+from explorer.runtime.cancellation import Cancellation, Cancelled
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")

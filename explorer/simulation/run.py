@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.engine.engine import Cancellation, Engine
+from explorer.engine.engine import Engine
 from explorer.engine.records import Rows
 from explorer.engine.trace import Trace
 from explorer.errors import InputError
@@ -29,6 +29,7 @@ from explorer.plan.parallel.partition import Partition, list_work
 from explorer.plan.parallel.refusals import find_plans
 from explorer.plan.parallel.search import Candidate, Planner
 from explorer.plan.tiling.pins import match_pins
+from explorer.runtime.cancellation import Cancellation
 from explorer.runtime.garbage import without_collecting
 from explorer.simulation.kernel_runs import KernelRun, KernelRunner
 from explorer.simulation.overlap import hide_collectives

@@ -20,12 +20,12 @@ from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
 from explorer.analysis.trace.critical_path import critical_tasks
 from explorer.drawing import theme
-from explorer.engine.engine import Cancellation, Cancelled
 from explorer.gui.panels.operator import OperatorPanel
 from explorer.gui.panels.why import WhyPanel
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.derivation_popup import DerivationPopup
 from explorer.plan.options import Options
+from explorer.runtime.cancellation import Cancellation, Cancelled
 from explorer.simulation.run import simulate
 from explorer.wording.headline import headline, headline_keys
 from explorer.wording.limits import resource_names

@@ -29,11 +29,11 @@ from explorer.analysis.result import Result
 from explorer.cli.arguments import parse
 from explorer.cli.commands import study_of
 from explorer.drawing import theme
-from explorer.engine.engine import Cancelled
 from explorer.plan.options import Options
 from explorer.report.export import FORMATS, export
 from explorer.report.provenance import reproducing_command
 from explorer.report.writers import animation
+from explorer.runtime.cancellation import Cancelled
 from explorer.simulation.run import simulate
 from explorer.units.display import format_bytes, format_si, format_time
 from explorer.wording.headline import headline

@@ -23,13 +23,14 @@ from explorer.analysis.bottleneck.why import (
 )
 from explorer.analysis.metrics.plans import describe_plan_counts, divide_time
 from explorer.analysis.result import Result
-from explorer.engine.engine import Cancellation, Engine
+from explorer.engine.engine import Engine
 from explorer.errors import InputError
 from explorer.hardware.machine import Machine
 from explorer.hardware.spec.keys import section_of
 from explorer.hardware.spec.loading import load_chip
 from explorer.hardware.system.system import with_card_memory
 from explorer.plan.options import Options
+from explorer.runtime.cancellation import Cancellation
 from explorer.simulation.kernel_runs import KernelRunner
 from explorer.simulation.run import Run, simulate
 

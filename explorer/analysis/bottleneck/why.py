@@ -11,8 +11,8 @@ from explorer.analysis.derivations.terms import inputs
 from explorer.analysis.metrics.run_path import critical_path_s
 from explorer.analysis.result import Result
 from explorer.analysis.trace.recording import Recording
-from explorer.engine.engine import Cancellation, Cancelled
 from explorer.hardware.spec.figures import Figure
+from explorer.runtime.cancellation import Cancellation, Cancelled
 from explorer.simulation.kernel_runs import KernelRun
 from explorer.simulation.run import Run
 from explorer.units.display import format_share, format_si, format_time

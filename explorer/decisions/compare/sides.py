@@ -7,9 +7,9 @@ from typing import Any
 from explorer.analysis.metrics.summary import summarise, summarise_totals
 from explorer.analysis.result import Result
 from explorer.decisions.cost.prices import Prices
-from explorer.engine.engine import Cancellation
 from explorer.errors import InputError
 from explorer.plan.options import Options
+from explorer.runtime.cancellation import Cancellation
 from explorer.simulation.run import simulate
 
 MOST_SIDES = 4

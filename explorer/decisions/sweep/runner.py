@@ -12,10 +12,10 @@ from explorer.decisions.sweep.cache import PointCache
 from explorer.decisions.sweep.definition import Sweep
 from explorer.decisions.sweep.pools import DaskPool, LocalPool
 from explorer.decisions.sweep.task import Answer, Outcome, Task
-from explorer.engine.engine import Cancellation, Cancelled
 from explorer.errors import InputError
 from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
+from explorer.runtime.cancellation import Cancellation, Cancelled
 from explorer.study.embedding import pack
 from explorer.workload.models import hub_repository, load_model
 from explorer.workload.uncosted import check_whole

@@ -12,9 +12,9 @@ from explorer.analysis.result import Result
 from explorer.decisions.cost.estimate import summarise_with_cost
 from explorer.decisions.sweep.cache import product_version
 from explorer.decisions.sweep.metrics import measure
-from explorer.engine.engine import Cancelled
 from explorer.errors import InputError, describe_fault
 from explorer.plan.options import Options
+from explorer.runtime.cancellation import Cancelled
 from explorer.runtime.workers import worker_cancellation
 from explorer.simulation.run import simulate
 from explorer.study.confinement import OwnFiles, unpack

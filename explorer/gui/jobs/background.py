@@ -9,11 +9,11 @@ from PySide6.QtCore import QObject, Signal
 
 from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
-from explorer.engine.engine import Cancellation, Cancelled
 from explorer.errors import InputError, report_fault
 from explorer.gui.jobs.prefetch import Prefetcher
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.state.run_state import Event
+from explorer.runtime.cancellation import Cancellation, Cancelled
 from explorer.runtime.waiting import cancelled_by
 from explorer.simulation.run import simulate
 from explorer.study.unpacking import restore_files

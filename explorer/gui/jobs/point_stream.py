@@ -9,10 +9,10 @@ from PySide6.QtCore import QObject, QTimer
 
 from explorer.decisions.cost.prices import Prices
 from explorer.decisions.sweep.runner import Runner
-from explorer.engine.engine import Cancelled
 from explorer.errors import InputError, report_fault
 from explorer.gui.jobs.background import Background, Job
 from explorer.plan.options import Options
+from explorer.runtime.cancellation import Cancelled
 from explorer.runtime.waiting import cancelled_by
 
 Measured = tuple[dict[str, float], dict[str, str]]

@@ -10,8 +10,8 @@ from PySide6.QtCore import QObject, Signal
 from explorer.analysis.bottleneck.what_if import Flip, Gain, flip_point, what_would_help
 from explorer.analysis.bottleneck.why import Explanation, explain
 from explorer.analysis.result import Result
-from explorer.engine.engine import Cancellation, Cancelled
 from explorer.errors import report_fault
+from explorer.runtime.cancellation import Cancellation, Cancelled
 
 MOST_FLIPS = 3
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.engine.engine import Cancellation, Cancelled
 from explorer.engine.records import Rows
 from explorer.hardware.machine import Machine
 from explorer.hardware.system.system import card_share, with_card_memory
@@ -22,6 +21,7 @@ from explorer.plan.parallel.hosts import loading_s
 from explorer.plan.parallel.parallel_plan import MOST_MICRO_BATCHES, ParallelPlan, SearchSpace
 from explorer.plan.parallel.partition import Partition, Shard, route_collectives, send_on
 from explorer.runtime.caching import cached_method
+from explorer.runtime.cancellation import Cancellation, Cancelled
 from explorer.workload.graph import Model, Sizes, divide_up
 from explorer.workload.phases import count_experts, forms_of, most_chunks
 from explorer.workload.single import needs_group
