@@ -8,6 +8,23 @@ from numpy.typing import NDArray
 
 Rows = NDArray[Any]
 
+# Arrays of the records below, named for what they hold.
+Instructions = NDArray[np.void]
+Parts = NDArray[np.void]
+Hops = NDArray[np.void]
+Semaphores = NDArray[np.void]
+Resources = NDArray[np.void]
+Iterations = NDArray[np.void]
+Tasks = NDArray[np.void]
+Spans = NDArray[np.void]
+Fills = NDArray[np.void]
+EnergyBins = NDArray[np.void]
+Usage = NDArray[np.void]
+# Arrays of plain numbers.
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
 LOOPS = 4
 VARIANTS = 2**LOOPS  # an amount for each combination of "this loop is in its last turn"
 
