@@ -14,13 +14,22 @@ from explorer.units.quantities import parse_count
 
 COMMANDS = ("list", "spec", "model", "run", "open", "compare", "sweep", "validate", "calibrate")
 _MOST_WORKERS = 4096
+_TAKE_A_RUN = ("run", "open", "sweep")
+_LIKENESS = 0.75  # flags share their dashes, so they must be more alike than other words to be worth suggesting
 _TOUR_FLAGS = ("tour", "step", "screenshot", "theme", "size")
 
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **more: Any) -> None:
+        self.flags: list[str] = []  # to suggest one that was mistyped
+        self.commands: dict[str, _Parser] = {}
         # A script that shortened a flag would break as soon as another began alike.
         super().__init__(allow_abbrev=False, **more)
+
+    def add_argument(self, *names: Any, **more: Any) -> argparse.Action:
+        action = super().add_argument(*names, **more)
+        self.flags += action.option_strings
+        return action
 
     def error(self, message: str) -> NoReturn:
         raise InputError(message, f"See {self.prog} --help.")
@@ -38,7 +47,8 @@ def _count_or_auto(text: str) -> int | None:
 
 
 def _workers(text: str) -> int:
-    if (count := _count(text)) > _MOST_WORKERS:
+    count = _count(text)
+    if count > _MOST_WORKERS:
         raise argparse.ArgumentTypeError(f'"{text}" is not a whole number from 1 to {_MOST_WORKERS:,}')
     return count
 
@@ -54,9 +64,9 @@ def _fraction(text: str) -> float:
 
 def _range(text: str) -> tuple[float, float]:
     start, _, end = text.partition(":")
-    if not end or (span := (_fraction(start), _fraction(end)))[0] >= span[1]:
+    if not end or _fraction(start) >= _fraction(end):
         raise argparse.ArgumentTypeError(f'"{text}" is not a range like 0.25:0.5')
-    return span
+    return _fraction(start), _fraction(end)
 
 
 def _choice(parser: argparse.ArgumentParser, flag: str, choices: Any, about: str, **more: Any) -> None:
@@ -70,7 +80,9 @@ def _switch(text: str) -> bool:
 
 
 def _add_chip(parser: argparse.ArgumentParser, **more: Any) -> None:
-    about = "a shipped chip, or a chip file" + "; or a .study, with no MODEL" * bool(more)
+    about = "a shipped chip, or a chip file"
+    if "nargs" in more:
+        about += "; or a .study, with no MODEL"
     parser.add_argument("chip", metavar="CHIP", help=about, **more)
     _add_settings(parser)
 
@@ -172,7 +184,7 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
     _choice(parser, "--theme", THEMES, "the colours")
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser() -> _Parser:
     parser = _Parser(
         prog="chip-explorer",
         description="Watch AI accelerators run a model. With no command, the window opens, on any files given.",
@@ -183,16 +195,22 @@ def build_parser() -> argparse.ArgumentParser:
 
     def add_command(name: str, about: str) -> argparse.ArgumentParser:
         """An option that is not given is absent, so that a study's own value holds."""
-        return commands.add_parser(name, help=about, argument_default=argparse.SUPPRESS)
+        parser.commands[name] = commands.add_parser(name, help=about, argument_default=argparse.SUPPRESS)
+        return parser.commands[name]
 
     listing = add_command("list", "chips, model presets and tours")
-    _add_chip(spec := add_command("spec", "a chip's figures, each with its status and source"))
-    _add_model(model := add_command("model", "a model's counts, with no chip"))
-    _add_run(run := add_command("run", "simulate a model on a chip, or a study"))
+    spec = add_command("spec", "a chip's figures, each with its status and source")
+    _add_chip(spec)
+    model = add_command("model", "a model's counts, with no chip")
+    _add_model(model)
+    run = add_command("run", "simulate a model on a chip, or a study")
+    _add_run(run)
     about = f"to export as a picture, in place of the chip: {', '.join(PICTURED).lower()}"
     run.add_argument("--panel", type=partial(_panel, names=PICTURED), dest="pictured", metavar="NAME", help=about)
-    _add_compare(comparing := add_command("compare", "a model on several chips, with costs and causes"))
-    _add_sweep(sweeping := add_command("sweep", "a run over many values of options or figures"))
+    comparing = add_command("compare", "a model on several chips, with costs and causes")
+    _add_compare(comparing)
+    sweeping = add_command("sweep", "a run over many values of options or figures")
+    _add_sweep(sweeping)
     about = "measurements; with none, a shipped sample and published results"
     checking = add_command("validate", "predicted beside measured")
     checking.add_argument("tables", type=Path, nargs="*", default=[], metavar="TABLE.csv", help=about)
@@ -205,7 +223,8 @@ def build_parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--json", action="store_true", default=False, help="print one JSON value, and nothing else"
         )
-    _add_run(window := add_command("open", "the window on a run, a study or a tour"))
+    window = add_command("open", "the window on a run, a study or a tour")
+    _add_run(window)
     window.add_argument("--tour", metavar="NAME", help="start a tour from `list`, in place of CHIP MODEL")
     window.add_argument("--step", type=_count, metavar="N", help="of the tour (default 1)")
     window.add_argument("--screenshot", type=Path, metavar="FILE", help="save a picture and exit; needs no display")
@@ -221,35 +240,41 @@ def _panel(text: str, names: Collection[str] = PANELS) -> str:
     raise argparse.ArgumentTypeError(f'"{text}" is none of {", ".join(names).lower()}')
 
 
-def _flags_of(parser: argparse.ArgumentParser, command: str | None) -> list[str]:
-    commands = next(one for one in parser._actions if isinstance(one, argparse._SubParsersAction)).choices
-    return [flag for action in commands.get(command or "", parser)._actions for flag in action.option_strings]
-
-
 def parse(words: list[str]) -> argparse.Namespace:
     parser = build_parser()
     arguments, others = parser.parse_known_args(words)
-    remedy = f"See {' '.join(filter(None, ['chip-explorer', arguments.command]))} --help."
-    takes_run = arguments.command in ("run", "open", "sweep")
-    # argparse gives up on an optional MODEL as soon as a flag follows CHIP.
-    if takes_run and arguments.model is None and others and not others[0].startswith("-"):
-        arguments.model = others.pop(0)
-    while arguments.command == "compare" and others and not others[0].startswith("-"):
-        arguments.sides = [*arguments.sides, others.pop(0)]
+    command = parser.commands.get(arguments.command, parser)
+    remedy = f"See {command.prog} --help."
+    _take_late_names(arguments, others)
     if others:
         word = others[0].partition("=")[0]
-        flags = _flags_of(parser, arguments.command)
-        hint = suggestion(word, [flag for flag in flags if flag.startswith(word)] or flags, 0.75)
+        begin_alike = [flag for flag in command.flags if flag.startswith(word)]
+        hint = suggestion(word, begin_alike or command.flags, _LIKENESS)
         raise InputError(f"unrecognized arguments: {' '.join(others)}", hint or remedy)
     if getattr(arguments, "tour", None):
-        if any(
-            value not in (None, []) for name, value in vars(arguments).items() if name not in ("command", *_TOUR_FLAGS)
-        ):
-            raise InputError(
-                "a tour has its own runs and views", "Leave CHIP, MODEL and their options out.", key="--tour"
-            )
+        _check_tour_is_alone(arguments)
     elif getattr(arguments, "step", None):
         raise InputError("this is for a tour", "Add --tour NAME.", key="--step")
-    elif takes_run and (arguments.chip or "").lower().endswith(STUDY_ENDING) == (arguments.model is not None):
-        raise InputError("give CHIP and MODEL, or a .study alone", remedy)
+    elif arguments.command in _TAKE_A_RUN:
+        is_study = (arguments.chip or "").lower().endswith(STUDY_ENDING)
+        has_model = arguments.model is not None
+        if is_study == has_model:
+            raise InputError("give CHIP and MODEL, or a .study alone", remedy)
     return arguments
+
+
+def _take_late_names(arguments: argparse.Namespace, others: list[str]) -> None:
+    """argparse gives up on an optional MODEL, or on further chips, as soon as a flag comes before them."""
+    while others and not others[0].startswith("-"):
+        if arguments.command == "compare":
+            arguments.sides = [*arguments.sides, others.pop(0)]
+        elif arguments.command in _TAKE_A_RUN and arguments.model is None:
+            arguments.model = others.pop(0)
+        else:
+            return
+
+
+def _check_tour_is_alone(arguments: argparse.Namespace) -> None:
+    given = [name for name, value in vars(arguments).items() if value not in (None, [])]
+    if set(given) - {"command", *_TOUR_FLAGS}:
+        raise InputError("a tour has its own runs and views", "Leave CHIP, MODEL and their options out.", key="--tour")

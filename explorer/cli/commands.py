@@ -1,25 +1,13 @@
-"""What each command does. Heavy modules are imported by the commands that need them."""
+"""Hand each command to its module, and print what it gives. Each is imported only when it is used."""
 
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Iterable
-from dataclasses import fields, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
+from explorer.cli.flags import with_flags
+from explorer.cli.messages import warn
 from explorer.errors import InputError
-from explorer.files.text import check_output
-from explorer.units.display import printable
-
-if TYPE_CHECKING:
-    from explorer.analysis.result import Result
-    from explorer.plan.options import Options
-    from explorer.report.framing import Framing
-    from explorer.study.study_file import Study
-    from explorer.study.tables import View
-
-Record = TypeVar("Record", bound="Options | View")
 
 
 def execute(arguments: Namespace) -> int:
@@ -41,71 +29,6 @@ def execute(arguments: Namespace) -> int:
     if "error" in value:  # nothing ran, though each reason was worth listing
         raise InputError(value["error"])
     return 0
-
-
-def warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        print(f"Warning: {printable(warning)}", file=sys.stderr)
-
-
-def with_flags(record: Record, arguments: Namespace) -> Record:
-    """A flag that may be repeated adds to what is there."""
-    names = {field.name for field in fields(record)} - {"chip", "model"}
-    given: dict[str, Any] = {}
-    for name in names & set(vars(arguments)):
-        value = getattr(arguments, name)
-        given[name] = (*getattr(record, name), *value) if isinstance(value, list) else value
-    return replace(record, **given)
-
-
-def study_path(arguments: Namespace) -> Path | None:
-    return Path(arguments.chip) if arguments.model is None else None
-
-
-def study_of(arguments: Namespace) -> "Study":
-    """What `run` and `open` are asked for."""
-    from explorer.decisions.study_sections import with_prices
-    from explorer.plan.options import Options
-    from explorer.study.study_file import Study, read_study
-
-    path = study_path(arguments)
-    study = read_study(path) if path else Study(Options(arguments.chip, arguments.model))
-    study = with_prices(study, getattr(arguments, "prices", ()), path)
-    study = study.with_options(with_flags(study.options, arguments))
-    return replace(study, view=with_flags(study.view, arguments))
-
-
-def check_drawing(path: Path) -> None:
-    from explorer.cli.display_check import install_command, missing_packages
-    from explorer.report.export import FORMATS
-
-    if FORMATS[path.suffix.lower()].usual_theme and (packages := missing_packages(for_x11=False)):
-        remedy = f"On Debian or Ubuntu, install them with: {install_command(packages)}"
-        raise InputError("Qt lacks system libraries to draw this", remedy, source=str(path))
-
-
-def run_and_export(study: "Study", arguments: Namespace) -> "Result":
-    from explorer.analysis.result import Result
-    from explorer.report.export import FORMATS, export, files_of
-    from explorer.simulation.run import simulate
-
-    for path in arguments.export:
-        check_output(path, FORMATS, files_of([study.options], study_path(arguments)))
-        check_drawing(path)
-    result = Result(simulate(study.options))
-    for path in arguments.export:
-        export(result, path, study, framing=_framing(arguments, result))
-    return result
-
-
-def _framing(arguments: Namespace, result: "Result") -> "Framing":
-    from explorer.report.framing import Framing, range_of
-    from explorer.report.panels import PICTURED
-
-    given = vars(arguments)
-    range_ps = range_of(result, arguments.range) if "range" in given else None
-    panel = given.get("pictured", given.get("panel"))
-    return Framing(range_ps, panel if panel in PICTURED else None, given.get("theme"))
 
 
 def _list(arguments: Namespace) -> dict[str, Any]:
@@ -131,11 +54,9 @@ def _model(arguments: Namespace) -> dict[str, Any]:
 
 
 def _run(arguments: Namespace) -> dict[str, Any]:
-    from explorer.decisions.cost.estimate import summarise_with_cost
+    from explorer.cli.run import run_one
 
-    study = study_of(arguments)
-    summary = summarise_with_cost(run_and_export(study, arguments), study.sections.get("prices", {}))
-    return summary | {"warnings": [*summary["warnings"], *study.changes("run", [summary])]}
+    return run_one(arguments)
 
 
 def _compare(arguments: Namespace) -> dict[str, Any]:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from explorer.cli.commands import check_drawing, with_flags
+from explorer.cli.flags import with_flags
+from explorer.cli.given import check_drawing
 from explorer.cli.progress import progress_bar
 from explorer.decisions.compare.comparison import compare
 from explorer.decisions.compare.side_words import read_side
@@ -28,8 +29,10 @@ def _asked_for(arguments: Namespace) -> tuple[Comparison, Study | None]:
     study = None
     prices = read_prices(given.get("prices", ()))
     if arguments.model.lower().endswith(STUDY_ENDING) and not arguments.sides:
-        study = read_study(path := Path(arguments.model))
-        if not (saved := comparison_in(study, path.name)):
+        path = Path(arguments.model)
+        study = read_study(path)
+        saved = comparison_in(study, path.name)
+        if not saved:
             raise InputError("this study holds no comparison", "Give it to run or open.", source=path.name)
         sides = tuple(Side(with_flags(side.options, arguments), {**side.prices, **prices}) for side in saved.sides)
         comparison = replace(saved, sides=sides)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
-from explorer.cli.commands import check_drawing, study_of, study_path
+from explorer.cli.given import check_drawing, study_of, study_path
 from explorer.cli.progress import progress_bar
 from explorer.decisions.study_sections import sweep_in
 from explorer.decisions.sweep.axes import read_axis
@@ -66,7 +66,8 @@ def _sweep_of(study: Study, arguments: Namespace) -> tuple[Sweep, Look]:
 
 def run_sweep(arguments: Namespace) -> dict[str, Any]:
     """Write the value with `json.dump`, not `dumps`, and memory stays flat."""
-    sweep, look = _sweep_of(study := study_of(arguments), arguments)
+    study = study_of(arguments)
+    sweep, look = _sweep_of(study, arguments)
     check_inputs(sweep)
     for path in arguments.export:
         check_target(path, sweep, study_path(arguments))

@@ -10,8 +10,10 @@ from pathlib import Path
 
 from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
-from explorer.cli.commands import run_and_export, study_of, study_path, warn
 from explorer.cli.display_check import choose_display
+from explorer.cli.given import study_of, study_path
+from explorer.cli.messages import warn
+from explorer.cli.run import run_and_export
 from explorer.errors import InputError
 from explorer.gui.state.choices import study_among, with_files
 from explorer.gui.state.document import Document
@@ -54,7 +56,8 @@ def open_files(files: list[str]) -> int:
     with without_collecting():
         from explorer.gui.shell import application
 
-        application.show(_window := application.starting_window(paths), None)
+        window = application.starting_window(paths)
+        application.show(window, None)
         gc.freeze()  # Qt and the window last to the end, so no later frame need wait for a look at them
     return application.run_until_closed()
 
@@ -71,7 +74,8 @@ def _read_size(text: str | None) -> tuple[int, int] | None:
 def _choose_display(screenshot: Path | None) -> str | None:
     if screenshot:
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
-    if (reason := choose_display()) and screenshot:
+    reason = choose_display()
+    if reason and screenshot:
         raise InputError(reason)
     return reason
 
@@ -83,7 +87,8 @@ def open_run(arguments: Namespace) -> int:
     path = study_path(arguments)
     # What flags have changed is not in the file.
     document = replace(Document.of(read_study(path) if path else study, path), study=study, digest=study.digest)
-    if not (reason := _choose_display(screenshot)) and arguments.export:
+    reason = _choose_display(screenshot)
+    if not reason and arguments.export:
         from PySide6.QtWidgets import QApplication
 
         # An export would otherwise start Qt without the display.
@@ -108,7 +113,8 @@ def open_tour(arguments: Namespace) -> int:
     size = _read_size(arguments.size)
     screenshot = arguments.screenshot
     tour = find_tour(arguments.tour)
-    if (step := (arguments.step or 1) - 1) >= len(tour.steps):
+    step = (arguments.step or 1) - 1
+    if step >= len(tour.steps):
         raise InputError(f"the tour has {len(tour.steps)} steps", "Choose one of them.", key="--step")
     if reason := _choose_display(screenshot):
         return _tour_in_terminal(reason, tour)

@@ -1,74 +1,124 @@
-"""Do the same thing to many inputs, on every core."""
+"""Run many tasks in a pool, and hand them back in order. Sweeps, validation and calibration all do it this way."""
 
-import multiprocessing
-import os
-import signal
-import threading
-import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
-from typing import Any, TypeVar
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, cast
 
+from explorer.errors import InputError
 from explorer.runtime.cancellation import Cancellation, Cancelled
+from explorer.runtime.pools import LocalPool, Pool, WorkerDied, count_cores
 
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
+Task = TypeVar("Task")
+Answer = TypeVar("Answer")
+
+_AHEAD = 16  # tasks for each worker that may wait behind a slow one; more would only hold memory
+_POLL_S = 0.1  # between looks at the cancellation
+_MOST_DEATHS = 2  # the first may be a neighbour's fault
 _FEWEST_FOR_A_POOL = 12  # starting one takes as long as about this many small runs
-_GRACE_S = 2
-worker_cancellation = Cancellation()  # set in a worker whose pool is stopped
 
 
-def count_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return min(os.cpu_count() or 1, 61)  # the most that a pool may have on Windows
+@dataclass(eq=False)
+class Ticket(Generic[Task, Answer]):
+    """A task on its way through a pool. One that comes with its answer only keeps its place in the line."""
+
+    task: Task | None
+    answer: Answer | None = None
+    is_answered: bool = False
+    deaths: int = 0  # of the workers that ran it
+
+    @property
+    def has_ended(self) -> bool:
+        return self.is_answered or self.deaths >= _MOST_DEATHS
 
 
-def _follow_owner(lifeline: Any) -> None:
-    def wait_for_the_end() -> None:
-        with suppress(EOFError, OSError):
-            lifeline.recv()
-        worker_cancellation.cancel()
-        time.sleep(_GRACE_S)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is the owner's to answer
-    threading.Thread(target=wait_for_the_end, daemon=True).start()
+AnyTicket = TypeVar("AnyTicket", bound=Ticket[Any, Any])
 
 
-class StoppablePool(ProcessPoolExecutor):
-    """Its workers end, whatever they are doing, when it is stopped or its owner dies."""
+def run_in_order(
+    pool: Pool[Any, Any],
+    tickets: Iterable[AnyTicket],
+    cancellation: Cancellation | None = None,
+    ended: Callable[[AnyTicket], object] = lambda _: None,
+) -> Generator[AnyTicket, None, None]:
+    """`ended` hears of each task that ran as soon as it ends, in any order. Closes the pool."""
+    waiting = iter(tickets)
+    line = deque[AnyTicket]()
+    running = dict[Future[Any], AnyTicket]()
 
-    def __init__(self, workers: int) -> None:
-        # A fork would copy the window's threads in whatever state they are in.
-        context = multiprocessing.get_context("spawn")
-        self._their_end, self._own_end = context.Pipe(duplex=False)
-        super().__init__(workers, context, _follow_owner, (self._their_end,))
+    def fill_the_pool() -> None:
+        suspect = next((ticket for ticket in line if ticket.deaths and not ticket.has_ended), None)
+        if suspect:
+            if not running:  # it runs alone, so that another death is its own
+                running[pool.submit(suspect.task)] = suspect
+            return
+        while len(running) < pool.width and len(line) < _AHEAD * pool.width:
+            ticket = next(waiting, None)
+            if ticket is None:
+                return
+            line.append(ticket)
+            if not ticket.has_ended:
+                running[pool.submit(ticket.task)] = ticket
 
-    def stop(self) -> None:
-        self._own_end.close()
-        self.shutdown(cancel_futures=True)
-        self._their_end.close()
+    def collect(future: Future[Any]) -> None:
+        ticket = running.pop(future)
+        try:
+            ticket.answer = pool.answer(future)
+            ticket.is_answered = True
+        except WorkerDied:
+            ticket.deaths += 1
+        if ticket.has_ended:
+            ended(ticket)
+
+    with closing(pool):
+        while True:
+            _stop_if_cancelled(cancellation)
+            fill_the_pool()
+            if not line:
+                return
+            if running:
+                pool.check()
+            wait(running, 0 if line[0].has_ended else _POLL_S, FIRST_COMPLETED)
+            for future in [future for future in running if future.done()]:
+                collect(future)
+            if line[0].has_ended:
+                yield line.popleft()
+
+
+def _stop_if_cancelled(cancellation: Cancellation | None) -> None:
+    if cancellation and cancellation.is_set:
+        raise Cancelled
+
+
+def _answers(
+    function: Callable[[Task], Answer], tasks: Sequence[Task], cancellation: Cancellation | None
+) -> Generator[Answer, None, None]:
+    workers = min(count_cores(), len(tasks) // _FEWEST_FOR_A_POOL + 1)
+    if workers == 1:
+        yield from map(function, tasks)
+        return
+    tickets = (Ticket[Task, Answer](task) for task in tasks)
+    with closing(run_in_order(LocalPool(function, workers), tickets, cancellation)) as ended:
+        for ticket in ended:
+            if not ticket.is_answered:
+                raise InputError("a worker died twice on one run, perhaps for lack of memory", "Try smaller runs.")
+            yield cast(Answer, ticket.answer)
 
 
 def map_in_processes(
-    function: Callable[[Item], Outcome],
-    items: Sequence[Item],
+    function: Callable[[Task], Answer],
+    tasks: Sequence[Task],
     progress: Callable[[float], None] | None = None,
     cancellation: Cancellation | None = None,
-) -> list[Outcome]:
-    workers = min(count_cores(), len(items) // _FEWEST_FOR_A_POOL + 1)
-    pool = StoppablePool(workers) if workers > 1 else None
-    outcomes = []
-    try:
-        for outcome in pool.map(function, items) if pool else map(function, items):
-            outcomes.append(outcome)
-            if cancellation and cancellation.is_set:
-                raise Cancelled
+) -> list[Answer]:
+    """On every core, unless there is too little to do."""
+    answers = []
+    with closing(_answers(function, tasks, cancellation)) as coming:
+        for answer in coming:
+            answers.append(answer)
+            _stop_if_cancelled(cancellation)
             if progress:
-                progress(len(outcomes) / len(items))
-    finally:
-        if pool:
-            pool.stop()
-    return outcomes
+                progress(len(answers) / len(tasks))
+    return answers

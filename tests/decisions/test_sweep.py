@@ -11,12 +11,13 @@ from pathlib import Path
 import pytest
 
 from explorer.decisions.sweep import cache as sweep_cache
-from explorer.decisions.sweep import pools as sweep_pools
+from explorer.decisions.sweep import dask_pool
 from explorer.decisions.sweep.axes import read_axis
 from explorer.decisions.sweep.definition import Point, from_section
 from explorer.decisions.sweep.picks import pareto_front
 from explorer.decisions.sweep.runner import Runner
 from explorer.plan.options import Options
+from explorer.runtime.pools import LocalPool, WorkerDied
 from tests.conftest import SHORT_CHIP
 from tests.gui.test_window import LEFT, Key, User
 
@@ -131,13 +132,15 @@ def test_finished_points_survive_a_dead_worker_and_an_interruption(chip):
 
 
 def test_a_point_that_keeps_killing_workers_fails_alone_and_is_not_kept(chip, monkeypatch):
-    answer = sweep_pools.LocalPool.answer
+    answer = LocalPool.answer
 
-    def dying(pool, future, version):
-        found = answer(pool, future, version)
-        return None if found.outcome.run()["model"] == GEMM else found
+    def dying(pool, future):
+        found = answer(pool, future)
+        if found.outcome.run()["model"] == GEMM:
+            raise WorkerDied
+        return found
 
-    monkeypatch.setattr(sweep_pools.LocalPool, "answer", dying)
+    monkeypatch.setattr(LocalPool, "answer", dying)
     bad, good = (one.run() for one in Runner(workers=1).run([Options(chip, GEMM), Options(chip, "gemm:8x8x8")]))
     assert "died twice" in bad["error"] and good["matmul_flops"] == 1024
     assert len(kept_points()) == 1
@@ -158,7 +161,7 @@ def test_dask_gives_the_same_points_without_the_senders_files(command, chip, tmp
 
 def test_a_silent_scheduler_or_a_missing_extra_is_one_error(command, chip, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(sweep_pools, "PATIENCE_S", 0.3)
+    monkeypatch.setattr(dask_pool, "PATIENCE_S", 0.3)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         words = ("sweep", chip, GEMM, "--vary", "batch=1", "--scheduler", f"tcp://127.0.0.1:{silent.getsockname()[1]}")

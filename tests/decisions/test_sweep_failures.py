@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from explorer.decisions.sweep import cache as sweep_cache
-from explorer.decisions.sweep import pools as sweep_pools
+from explorer.decisions.sweep import dask_pool
 from explorer.decisions.sweep.cache import PointCache
 from explorer.decisions.sweep.runner import Runner
 from explorer.decisions.sweep.task import run_task
@@ -36,8 +36,8 @@ def no_room(write, monkeypatch):
 @pytest.fixture
 def cluster(monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr(sweep_pools, "PATIENCE_S", 1.5)
-    monkeypatch.setattr(sweep_pools, "_CHECK_EVERY_S", 0.1)
+    monkeypatch.setattr(dask_pool, "PATIENCE_S", 1.5)
+    monkeypatch.setattr(dask_pool, "_CHECK_EVERY_S", 0.1)
     place = {"host": "127.0.0.1", "protocol": "tcp://", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(n_workers=0, threads_per_worker=1, processes=False, **place) as made:
         yield made
@@ -123,7 +123,7 @@ def test_a_cluster_that_goes_away_ends_the_sweep(chip, cluster, lost, monkeypatc
     outcomes = Runner(scheduler=cluster.scheduler_address).run(points)
     first = next(outcomes)
     if lost == "workers are gone":
-        monkeypatch.setattr(sweep_pools, "RESTART_S", 0.5)
+        monkeypatch.setattr(dask_pool, "RESTART_S", 0.5)
         cluster.scale(0)
     else:
         cluster.close()

@@ -27,7 +27,7 @@ from explorer.analysis.bottleneck.why import explain
 from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
 from explorer.cli.arguments import parse
-from explorer.cli.commands import study_of
+from explorer.cli.given import study_of
 from explorer.drawing import theme
 from explorer.plan.options import Options
 from explorer.report.export import FORMATS, export

@@ -15,7 +15,7 @@ from explorer.decisions.sweep.metrics import measure
 from explorer.errors import InputError, describe_fault
 from explorer.plan.options import Options
 from explorer.runtime.cancellation import Cancelled
-from explorer.runtime.workers import worker_cancellation
+from explorer.runtime.pools import worker_cancellation
 from explorer.simulation.run import simulate
 from explorer.study.confinement import OwnFiles, unpack
 from explorer.study.embedding import pack

@@ -1,57 +1,23 @@
-"""Where points run: in processes of this machine, or on a Dask cluster."""
+"""A pool that runs a sweep's points on a Dask cluster."""
 
 import time
 from concurrent.futures import Future
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 
 from explorer.decisions.sweep.task import Answer, Task, run_task
 from explorer.errors import InputError
-from explorer.runtime.workers import StoppablePool, count_cores
+from explorer.runtime.pools import WorkerDied
 
 PATIENCE_S = 10  # for a scheduler to answer, and for its first worker
 RESTART_S = 20  # for a worker to come back once all are gone, as Dask restarts those that die
-_CHECK_EVERY_S = 1
-_CLOSING_S = 2
-
-
-class LocalPool:
-    """Starts no process until there is work."""
-
-    def __init__(self, workers: int | None) -> None:
-        self.width = workers or count_cores()
-        self._pool: StoppablePool | None = None
-
-    def submit(self, task: Task) -> Future[Answer]:
-        try:
-            self._pool = self._pool or StoppablePool(self.width)
-            return self._pool.submit(run_task, task)
-        except BrokenProcessPool:
-            self.close()
-            return self.submit(task)
-        except OSError as error:
-            cause = f"worker processes cannot be started ({error.strerror})"
-            raise InputError(cause, "Use fewer workers, or free some memory or room on the disk.") from None
-
-    def check(self) -> None:
-        """There is nothing to watch: a process that dies fails its points at once."""
-
-    def answer(self, future: Future[Answer], version: str) -> Answer | None:
-        """None if a worker died."""
-        try:
-            return future.result()
-        except BrokenProcessPool:
-            return None
-
-    def close(self) -> None:
-        if self._pool:
-            self._pool.stop()
-            self._pool = None
+_CHECK_EVERY_S = 1  # each check is a round trip to the scheduler
+_CLOSING_S = 2  # for a scheduler to take leave of us
 
 
 class DaskPool:
-    def __init__(self, address: str, workers: int | None) -> None:
+    def __init__(self, address: str, workers: int | None, version: str) -> None:
         self._address = address
+        self._version = version
         try:
             from distributed import Client
         except ImportError:
@@ -67,7 +33,7 @@ class DaskPool:
         except BaseException:
             self.close()
             raise
-        self.width = workers or 2 * threads
+        self.width = workers or 2 * threads  # so that each thread's next point is there already
         self._checked_at_s = self._staffed_at_s = time.monotonic()
 
     def _count_threads(self) -> int:
@@ -79,7 +45,8 @@ class DaskPool:
     def _wait_for_threads(self) -> int:
         deadline_s = time.monotonic() + PATIENCE_S
         while time.monotonic() < deadline_s:
-            if threads := self._count_threads():
+            threads = self._count_threads()
+            if threads:
                 return threads
             time.sleep(_CHECK_EVERY_S / 10)
         raise self._error("the scheduler has no workers", f"Start some with `dask worker {self._address}`.")
@@ -114,16 +81,16 @@ class DaskPool:
         except Exception as error:  # the classes vary by version
             raise self._lost(error) from None
 
-    def answer(self, future: Future[Answer], version: str) -> Answer | None:
+    def answer(self, future: Future[Answer]) -> Answer:
         from distributed import KilledWorker
 
         try:
             answer = future.result()
         except KilledWorker:
-            return None
+            raise WorkerDied from None
         except Exception as error:
             raise self._lost(error) from None
-        if answer.version != version:
+        if answer.version != self._version:
             raise self._error("a worker has another version of Chip Explorer", "Install the same one everywhere.")
         return answer
 
