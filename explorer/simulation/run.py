@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, groupby, pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from explorer.hardware.system.system import System
 from explorer.plan.format_choice import choose_formats
 from explorer.plan.kernels import Exchange
 from explorer.plan.memory.pinning import choose_residency
-from explorer.plan.memory.residency import Holding, Lifetimes
+from explorer.plan.memory.residency import Lifetimes
 from explorer.plan.options import Formats, Options
 from explorer.plan.parallel.hosts import add_host_transfers, loading_s
 from explorer.plan.parallel.parallel_plan import ParallelPlan
@@ -35,6 +34,8 @@ from explorer.simulation.kernel_runs import KernelRun, KernelRunner
 from explorer.simulation.overlap import hide_collectives
 from explorer.simulation.pipeline import Pipeline, Segment, run_pipeline
 from explorer.simulation.schedule import schedule
+from explorer.simulation.timeline import ScheduledOperator as ScheduledOperator  # ADAPTER
+from explorer.simulation.timeline import Timeline
 from explorer.workload.graph import Model, Sizes
 from explorer.workload.models import load_model, model_files
 from explorer.workload.phases import choose_sizes, list_warnings
@@ -46,30 +47,6 @@ _PLAN_EVENTS = (
     1_200_000  # and while the stages so far have fewer than this many, or four times that if they promise to win
 )
 _LONGEST_RUN_PS = 2**60
-
-
-class ScheduledOperator(NamedTuple):
-    """One operator of the run: a stage at its place in time."""
-
-    layer: int
-    kernel_run: KernelRun
-    holdings: tuple[Holding, ...]
-    start_ps: int
-    hidden_ps: int = 0  # of communication, behind this kernel
-    delayed_ps: int = 0  # by that communication
-
-    @property
-    def exposed_ps(self) -> int:
-        """Of communication between chips."""
-        return (
-            self.kernel_run.duration_ps
-            if isinstance(self.kernel_run.work, Exchange) and self.kernel_run.algorithm
-            else self.delayed_ps
-        )
-
-    @property
-    def end_ps(self) -> int:
-        return self.start_ps + self.kernel_run.duration_ps
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +61,7 @@ class Run:
     system: System
     scratch_bytes: int
     hit_rate: float  # of embedding lookups, in the store
-    timeline: list[ScheduledOperator]
+    timeline: Timeline
     pipeline: Pipeline
     warnings: tuple[str, ...]
     engine: Engine
@@ -106,7 +83,7 @@ class Run:
     @property
     def duration_ps(self) -> int:
         """Of the slots."""
-        return self.timeline[-1].end_ps
+        return self.timeline.duration_ps
 
     @property
     def latency_s(self) -> float:
@@ -116,9 +93,9 @@ class Run:
     def input_files(self) -> list[Path]:
         return [*self.chip.files, *model_files(self.options.model)]
 
-    @cached_property
-    def starts_ps(self) -> Rows:
-        return np.array([scheduled.start_ps for scheduled in self.timeline])
+    @property
+    def starts_ps(self) -> Rows:  # ADAPTER
+        return self.timeline.starts_ps
 
     @cached_property
     def layer_operator_ids(self) -> list[range]:
@@ -127,8 +104,8 @@ class Run:
         )
         return [range(first, end) for first, end in pairwise(firsts)]
 
-    def operator_at(self, time_ps: int) -> int:
-        return max(int(np.searchsorted(self.starts_ps, time_ps, side="right")) - 1, 0)
+    def operator_at(self, time_ps: int) -> int:  # ADAPTER
+        return self.timeline.current(time_ps).id
 
     def record(self, kernel_run: KernelRun) -> Trace:
         """Run a stage again, keeping its tasks. The engine is deterministic, so this is the same run."""
@@ -209,9 +186,9 @@ def _run_plan(planner: Planner, partition: Partition, runner: KernelRunner) -> R
         raise InputError("the run would last over 13 days, which is too long for the clock", "Make it smaller.")
     timeline = [
         ScheduledOperator(
-            layers[entry.number], entry.kernel_run, entry.holdings, start, entry.hidden_ps, entry.delayed_ps
+            at, layers[entry.number], entry.kernel_run, entry.holdings, starts_ps[at], entry.hidden_ps, entry.delayed_ps
         )
-        for entry, start in zip(scheduled, starts_ps, strict=False)
+        for at, entry in enumerate(scheduled)
     ]
     segments = []
     for place, members in groupby(range(len(timeline)), key=lambda at: places[timeline[at].layer]):
@@ -239,7 +216,7 @@ def _run_plan(planner: Planner, partition: Partition, runner: KernelRunner) -> R
         network.system,
         residency.scratch_bytes,
         residency.hit_rate,
-        timeline,
+        Timeline(timeline, [layer.name for layer in partition.layers]),
         pipeline,
         warnings,
         runner.engine,

@@ -10,26 +10,12 @@ from explorer.engine.trace import Trace
 from explorer.hardware.machine import Machine, Unit
 from explorer.plan.lowering.energy import Component
 from explorer.plan.memory.residency import Holding
+from explorer.simulation.intervals import Intervals
 from explorer.simulation.kernel_runs import KernelRun
 
 _FILLING = ("read", "write", "prefetch", "evict")
 _INDEXED = 3  # a trace with all the indices below takes about this many times its own bytes
 _CHUNK = np.dtype([(name, np.int64) for name in ("start_ps", "sent_ps", "arrived_ps", "size_bytes")])
-
-
-class Intervals:
-    """Finds the intervals that touch a time without looking at all of them."""
-
-    def __init__(self, start_ps: Rows, end_ps: Rows) -> None:
-        self._order = np.argsort(start_ps, kind="stable")
-        self._start_ps = start_ps[self._order]
-        self._end_ps = end_ps[self._order]
-        self._latest_end_ps = np.maximum.accumulate(self._end_ps)
-
-    def touching(self, from_ps: int, to_ps: int) -> Rows:
-        first = int(np.searchsorted(self._latest_end_ps, from_ps, side="right"))
-        end = int(np.searchsorted(self._start_ps, to_ps, side="right"))
-        return self._order[first:end][self._end_ps[first:end] > from_ps]
 
 
 class Flights(NamedTuple):
