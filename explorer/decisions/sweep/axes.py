@@ -18,6 +18,10 @@ from explorer.workload.models import model_name
 
 MOST_POINTS = 100_000
 _ANY_CLOCK_HZ = 1e9  # only to check and to order values that are given in cycles
+_ANY_NUMBER = Number(0, 1e12, whole=False)
+_ROUNDING = 1e-9  # so that a range which reaches its end but for rounding includes it
+_LEADING_NUMBER = re.compile(r"^[\d.]+(e[-+]?\d+)?\s*")
+_SPLIT_THOUSANDS = re.compile(r"(?<![\w.])[0-9]{1,3},0[0-9]{2}\b")  # 1,024
 _RANGE = re.compile(r"(\d.*?)\.\.(.+?)(?::\s*([x×*+]?)(.+))?")
 
 
@@ -40,8 +44,9 @@ class Axis(NamedTuple):
 
     def size(self, at: int) -> float | None:
         """What a table sorts a value by, if not as a name. A grid counts by its area."""
+        kind = _kind(self.key)
         try:
-            if isinstance(kind := _kind(self.key), Pair):
+            if isinstance(kind, Pair):
                 return math.prod(kind.read(self.values[at], None))
             return _number(self.key, self.values[at])
         except ValueError:
@@ -62,7 +67,7 @@ class Axis(NamedTuple):
         if self.key in OPTION_TYPES:
             return replace(options, **{self.key: self.value(at)})
         if self.key.startswith("dim."):
-            return replace(options, dims=with_setting(options.dims, self.key[4:], self.values[at]))
+            return replace(options, dims=with_setting(options.dims, self.key.removeprefix("dim."), self.values[at]))
         return replace(options, settings=with_setting(options.settings, self.key, self.values[at]))
 
 
@@ -89,32 +94,56 @@ def _is_count(key: str) -> bool:
 def _number(key: str, text: str) -> float:
     if _is_count(key):
         return _read_count(key, text)
-    if isinstance(kind := _kind(key), Quantity):
+    kind = _kind(key)
+    if isinstance(kind, Quantity):
         return parse_quantity(text, kind.dimension, _ANY_CLOCK_HZ)
     if isinstance(kind, Number) or OPTION_TYPES.get(key) is float:
-        return Number(0, 1e12, whole=False).read(text, None)
+        return _ANY_NUMBER.read(text, None)
     raise ValueError("this has no ranges; list its values, with commas between")
 
 
 def _expand(key: str, text: str) -> list[str]:
-    if key in ("chip", "model") or not (found := _RANGE.fullmatch(text)):
+    """The values of a range such as `1..256:x2` or `1GHz..2GHz:250MHz`; anything else is one value."""
+    found = _RANGE.fullmatch(text)
+    if key in ("chip", "model") or not found:
         return [text]
-    first, last, how, by = (part.strip() for part in found.groups(""))
+    first, last, sign, stride = (part.strip() for part in found.groups(""))
     low = _number(key, first)
     high = _number(key, last)
     kind = _kind(key)
-    unit = re.sub(r"^[\d.]+(e[-+]?\d+)?\s*", "", first if low else last) * isinstance(kind, Quantity)
-    scale = _number(key, f"1{unit}")
-    multiplies = how not in ("", "+")
-    step = Number(0, 1e12, whole=False).read(by, None) if multiplies else _number(key, by) if by else scale
-    if high < low or (step <= 1 or low <= 0 if multiplies else step <= 0):
-        raise ValueError(f"{text} does not rise to its end; write it like 1..256:x2 or 8..64:8")
-    steps = math.log(high / low, step) if multiplies else (high - low) / step
-    if steps >= MOST_POINTS:
+    unit = ""
+    if isinstance(kind, Quantity):
+        unit = _LEADING_NUMBER.sub("", first if low else last)  # a zero may come without one
+    one_unit = _number(key, f"1{unit}")
+    if sign in ("", "+"):
+        values = _adding(text, low, high, _number(key, stride) if stride else one_unit)
+    else:
+        values = _multiplying(text, low, high, _ANY_NUMBER.read(stride, None))
+    if _is_count(key) or (isinstance(kind, Number) and kind.whole):
+        return [str(round(value)) for value in values]
+    return [f"{value / one_unit:.8g}{unit}" for value in values]
+
+
+def _adding(text: str, low: float, high: float, step: float) -> list[float]:
+    if high < low or step <= 0:
+        raise _not_rising(text)
+    return [low + step * at for at in _steps(text, (high - low) / step)]
+
+
+def _multiplying(text: str, low: float, high: float, factor: float) -> list[float]:
+    if high < low or factor <= 1 or low <= 0:
+        raise _not_rising(text)
+    return [low * factor**at for at in _steps(text, math.log(high / low, factor))]
+
+
+def _not_rising(text: str) -> ValueError:
+    return ValueError(f"{text} does not rise to its end; write it like 1..256:x2 or 8..64:8")
+
+
+def _steps(text: str, to_the_end: float) -> range:
+    if to_the_end >= MOST_POINTS:
         raise ValueError(f"{text} has over {MOST_POINTS:,} values; take larger steps")
-    values = (low * step**at if multiplies else low + step * at for at in range(int(steps + 1e-9) + 1))
-    is_whole = _is_count(key) or (isinstance(kind, Number) and kind.whole)
-    return [str(round(value)) if is_whole else f"{value / scale:.8g}{unit}" for value in values]
+    return range(int(to_the_end + _ROUNDING) + 1)
 
 
 def _read_count(key: str, text: str) -> int:
@@ -123,11 +152,12 @@ def _read_count(key: str, text: str) -> int:
 
 
 def _check(key: str, text: str) -> None:
+    kind = _kind(key)
     if key in OPTION_TYPES:
         read_option(key, text)
     elif _is_count(key):
         _read_count(key, text)
-    elif (kind := _kind(key)) and text.lower() != "none":
+    elif kind and text.lower() != "none":
         layer = override_layer([f"{key}={text}"])
         kind.read((layer.entries | layer.level_edits)[key].raw, _ANY_CLOCK_HZ)
 
@@ -137,7 +167,10 @@ def _split(text: str) -> list[str]:
     values = [""]
     depth = 0
     for letter in text:
-        depth += (letter in "[{") - (letter in "]}")
+        if letter in "[{":
+            depth += 1
+        elif letter in "]}":
+            depth -= 1
         if letter == "," and not depth:
             values.append("")
         else:
@@ -152,7 +185,7 @@ def read_axis(text: str) -> Axis:
         remedy = suggestion(key, [*OPTION_TYPES, *KEYS]) or "Name an option of `run`, or a key from `spec`."
         raise InputError("there is no such option or figure", remedy, source="--vary", key=name)
     try:
-        if split_number := re.search(r"(?<![\w.])[0-9]{1,3},0[0-9]{2}\b", typed):
+        if split_number := _SPLIT_THOUSANDS.search(typed):
             raise ValueError(f"{split_number[0]} would be two values; write numbers with no commas in them")
         values = tuple(dict.fromkeys(value for item in _split(typed) for value in _expand(key, item)))
         if not values:

@@ -1,7 +1,7 @@
 """A sweep: every combination of its axes' values, applied to one run."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
@@ -92,11 +92,12 @@ class Sweep:
 
 def read_latency_limit(text: str) -> float:
     try:
-        if (limit_s := parse_quantity(text, Dimension.TIME)) > 0:
-            return limit_s
+        limit_s = parse_quantity(text, Dimension.TIME)
     except ValueError:
-        pass
-    raise InputError(f'"{text}" is not a time above 0', "Write it like 30ms.", key="--latency-limit")
+        limit_s = 0
+    if limit_s <= 0:
+        raise InputError(f'"{text}" is not a time above 0', "Write it like 30ms.", key="--latency-limit")
+    return limit_s
 
 
 def to_section(sweep: Sweep, look: Look) -> dict[str, Any]:
@@ -111,6 +112,10 @@ def from_section(options: Options, section: object) -> tuple[Sweep, Look]:
     if not (isinstance(section, dict) and isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
         raise InputError("the study's sweep is damaged", "Mend it, or use another copy.", key="sweep.vary")
     limit_s = read_latency_limit(str(section["latency_limit"])) if "latency_limit" in section else None
-    words = [str(section.get(name)) for name in Look._fields]
-    look = Look(*(word * (word in known) for word, known in zip(words, (CHARTS, METRICS, METRICS), strict=True)))
+
+    def chosen(name: str, known: Collection[str]) -> str:
+        word = str(section.get(name))
+        return word if word in known else ""
+
+    look = Look(chosen("chart", CHARTS), chosen("figure", METRICS), chosen("against", METRICS))
     return Sweep(options, tuple(map(read_axis, texts)), limit_s), look

@@ -1,5 +1,6 @@
 """What a sweep's points say: the best under a latency limit, and those that no other beats."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from explorer.decisions.sweep.definition import Look, Place, Point, Sweep
 from explorer.decisions.sweep.metrics import METRICS, rate_key, time_key
 from explorer.units.display import counted
 
-_REFINING_STEPS = 8
+_REFINING_STEPS = 8  # between two batches; a second click then reaches every batch of a gap of 64
 Naming = Callable[[Place], str]
 
 
@@ -61,7 +62,7 @@ def describe_quickest(ran: Sequence[Point], name: Naming) -> str:
 
 
 def describe_best(best: Point, candidates: Sequence[Point], name: Naming) -> str:
-    """Where it takes more chips than a rival, this also gives the best on the fewest."""
+    """Where it takes more chips than another point, this also gives the best on the fewest."""
     sentence = (
         f"{name(best.place)} is best, at {_show_time(best)} and {_show_work(best)}, on {_show_chips(best)}. "
         f"Bound by {best.words['binds']}."
@@ -123,7 +124,8 @@ def refined(sweep: Sweep, picks: Sequence[Pick]) -> Sweep | None:
         if best and beyond:
             low = axis.value(best.place[along])
             high = axis.value(beyond.place[along])
-            batches.update(range(low, high, max(-((low - high) // _REFINING_STEPS), 1)))
+            step = max(math.ceil((high - low) / _REFINING_STEPS), 1)
+            batches.update(range(low, high, step))
     if not batches - tried:
         return None
     finer = read_axis(f"batch={','.join(map(str, sorted(batches | tried)))}")

@@ -1,14 +1,21 @@
 """Sweeps to start from, and values to offer for a key, both fitted to the run on screen."""
 
+from typing import Any
+
 from explorer.decisions.spelling import spell
 from explorer.hardware.spec.keys import KEYS
-from explorer.hardware.spec.kinds import Choice, Flag, Number, Pair, Quantity
+from explorer.hardware.spec.kinds import Choice, Flag, Kind, Number, Pair, Quantity
 from explorer.simulation.run import Run
 from explorer.study.option_words import OPTION_TYPES
 from explorer.study.words import CHOICES
+from explorer.units.formats import Format
 from explorer.workload.phases import phases_of
+from explorer.workload.sizes import Phase
 
 STARTERS = ("Serving curve", "Chip count", "Chip design")
+_FACTORS = (0.5, 1, 2, 4)  # of a figure: one step down, and two up
+_DIGITS = 4
+_NARROW_FORMATS = (Format.FP8, Format.INT8, Format.MX9, Format.CFP8)  # the first that a chip has is offered
 _FIRST_KEYS = ("batch", "chips", "dtype", "tokens", "phase")
 
 
@@ -17,19 +24,28 @@ def offered_keys(run: Run) -> list[str]:
     return list(dict.fromkeys([*_FIRST_KEYS, *figures, *OPTION_TYPES]))
 
 
+def _values_round(kind: Kind, value: Any) -> str:
+    """For a figure of the chip."""
+    if isinstance(kind, Quantity | Number):
+        tried = [value * factor for factor in _FACTORS]
+        if isinstance(value, int):
+            tried = [round(one) for one in tried]
+        allowed = [one for one in tried if kind.lowest <= one <= kind.highest]
+        return ", ".join(dict.fromkeys(spell(kind, one, _DIGITS) for one in allowed))
+    if isinstance(kind, Pair):
+        columns, rows = value
+        return f"{columns}x{rows}, {2 * columns}x{rows}, {2 * columns}x{2 * rows}"
+    if isinstance(kind, Choice):
+        return ", ".join(kind.options)
+    return "on, off" if isinstance(kind, Flag) else ""
+
+
 def usual_values(run: Run, key: str) -> str:
     chip = run.chip
     chips = run.plan.chips
     if key in KEYS and key in chip.figures:
-        kind = KEYS[key].kind
-        value = chip.figures[key].value
-        if isinstance(kind, Quantity | Number):
-            tried = (round(value * factor) if isinstance(value, int) else value * factor for factor in (0.5, 1, 2, 4))
-            return ", ".join(dict.fromkeys(spell(kind, one, 4) for one in tried if kind.lowest <= one <= kind.highest))
-        if isinstance(kind, Pair):
-            return ", ".join(f"{value[0] * wide}x{value[1] * high}" for wide, high in ((1, 1), (2, 1), (2, 2)))
-        return ", ".join(kind.options) if isinstance(kind, Choice) else "on, off" * isinstance(kind, Flag)
-    narrower = [dtype for dtype in ("fp8", "int8", "mx9", "cfp8") if dtype in chip.dtypes]
+        return _values_round(KEYS[key].kind, chip.figures[key].value)
+    narrower = [dtype for dtype in _NARROW_FORMATS if dtype in chip.dtypes]
     own = {
         "batch": "4..4096:x4" if run.partition.tables else "1..256:x2",
         "chips": f"{chips}..{min(8 * chips, chip.most_chips)}:x2",
@@ -47,14 +63,16 @@ def usual_values(run: Run, key: str) -> str:
 
 def starter(run: Run, name: str) -> list[tuple[str, str]]:
     """Keys and values. A single value holds something fixed."""
-    keys = ["chips", "batch"]
-    held = []
-    if name == "Serving curve":
-        # With the count held, memory runs out rather than more chips being taken.
-        keys = ["batch", "dtype"]
-        held = [("chips", str(run.plan.chips))]
-        held += [("phase", "decode")] * (run.sizes.phase == "prefill" and "decode" in phases_of(run.model))
-    elif name == "Chip design":
-        keys = [f"peak.{run.formats.arithmetic}", "dram.bandwidth" if run.chip.has_dram else "tiles.sram"]
-    values = {key: usual_values(run, key) for key in keys} | ({"batch": "1..256:x4"} if name == "Chip count" else {})
-    return [*values.items(), *held]
+
+    def varied(*keys: str) -> list[tuple[str, str]]:
+        return [(key, usual_values(run, key)) for key in keys]
+
+    if name == "Chip count":
+        return [*varied("chips"), ("batch", "1..256:x4")]
+    if name == "Chip design":
+        return varied(f"peak.{run.formats.arithmetic}", "dram.bandwidth" if run.chip.has_dram else "tiles.sram")
+    # With the count held, memory runs out rather than more chips being taken.
+    rows = [*varied("batch", "dtype"), ("chips", str(run.plan.chips))]
+    if run.sizes.phase == Phase.PREFILL and Phase.DECODE in phases_of(run.model):
+        rows.append(("phase", Phase.DECODE))
+    return rows

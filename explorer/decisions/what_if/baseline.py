@@ -12,8 +12,8 @@ from explorer.plan.options import Options
 from explorer.simulation.run import Run
 from explorer.units.display import format_change
 
-_REMEMBERED = 12
-_NO_CHANGE = 0.0005
+_REMEMBERED = 12  # runs, so that undoing a few edits simulates no baseline again
+_NO_CHANGE = 0.0005  # a share that would be shown as 0.0 %
 
 
 class Snapshot(NamedTuple):
@@ -70,7 +70,8 @@ class Baselines:
             return replace(options, chip=self.pinned.options.chip, settings=self.pinned.options.settings)
         if options.settings:
             return replace(options, settings=())
-        if len(files := run.chip.files) > 1 and files[-1] not in shipped:
+        files = run.chip.files
+        if len(files) > 1 and files[-1] not in shipped:
             return replace(options, chip=shipped.get(files[-2], str(files[-2])))
         return None
 
@@ -81,13 +82,9 @@ class Baselines:
 def headline_differences(baseline: Snapshot, variant: Snapshot) -> list[Difference]:
     before = baseline.figures
     after = variant.figures
-    keys = [
-        time_key(after),
-        rate_key(after),
-        "avg_power_w",
-        "energy_j",
-        *["chips"] * (before["chips"] != after["chips"]),
-    ]
+    keys = [time_key(after), rate_key(after), "avg_power_w", "energy_j"]
+    if before["chips"] != after["chips"]:
+        keys.append("chips")
     return [Difference(METRICS[key].title, key, before[key], after[key]) for key in keys if key in before]
 
 

@@ -19,6 +19,7 @@ def _cell(value: object) -> object:
 
 
 def csv_bytes(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> bytes:
-    writer = csv.writer(text := io.StringIO())
+    text = io.StringIO()
+    writer = csv.writer(text)
     writer.writerows(map(_cell, row) for row in (headers, *rows))
     return text.getvalue().encode()

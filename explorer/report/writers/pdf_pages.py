@@ -20,8 +20,14 @@ _HEADING_PX = 42
 _CELL_PX = 11
 _PAD_PX = 8
 _DOT_PX = 13
-_MOST_LINES_PX = 600
-_CAPTION_PX, _SQUEEZED, _FIXED_PX = 32, 0.72, 240  # a figure above this height is drawn lower to stay on its page
+_MOST_LINES_PX = 600  # of one text or cell, which must fit on a page
+_CAPTION_PX = 32
+_ROW_PX = 21  # of a table's row of one line
+_ROWS_KEPT_TOGETHER = 7  # a table does not start on a page that has room for fewer
+_CARD_PX = 66  # of a headline figure
+# To stay on its page, a figure may be drawn at this share of its height, but no lower than this.
+_SQUEEZED = 0.72
+_LOWEST_SQUEEZED_PX = 240
 _WRAPPED = int(Qt.TextFlag.TextWordWrap)
 
 
@@ -41,12 +47,12 @@ class _Pages:
         self.bottom = writer.height() - _BOTTOM_PX
         self.number = 0
         self.y = 0.0
-        self.iteration()
+        self.start_page()
 
-    def iteration(self) -> None:
+    def start_page(self) -> None:
         if self.number:
             self.writer.newPage()
-        self.number = self.number + 1
+        self.number += 1
         self.y = _TOP_PX
         self.painter.fillRect(QRectF(-2, -2, self.writer.width() + 4, self.writer.height() + 4), theme.CANVAS)
         foot = QRectF(self.left, self.bottom + 20, WIDTH_PX, 16)
@@ -55,8 +61,9 @@ class _Pages:
 
     def make_room(self, height_px: float) -> bool:
         """Return whether that took a new page."""
-        if is_full := self.y + height_px > self.bottom and self.y > _TOP_PX:
-            self.iteration()
+        is_full = self.y + height_px > self.bottom and self.y > _TOP_PX
+        if is_full:
+            self.start_page()
         return is_full
 
     def take(self, height_px: float, gap_px: float = 0) -> QRectF:
@@ -79,7 +86,9 @@ class _Pages:
     def write(self, box: QRectF, text: str, face: QFont, colour: QColor, is_right: bool = False) -> None:
         self.painter.setFont(face)
         self.painter.setPen(colour)
-        flags = self._measure(text, face, box.width())[0] | int(Qt.AlignmentFlag.AlignRight) * is_right
+        flags, _ = self._measure(text, face, box.width())
+        if is_right:
+            flags |= int(Qt.AlignmentFlag.AlignRight)
         self.painter.drawText(box, flags, text)
 
     def paragraph(self, text: str, face: QFont, colour: QColor, gap_px: float = _GAP_PX) -> None:
@@ -102,37 +111,32 @@ def _opening(pages: _Pages, document: Document) -> None:
     painter.fillRect(QRectF(card.left(), card.top(), 4, card.height()), colour)
     pages.write(card.adjusted(20, 12, -16, 0), heading, _face(18, True), colour)
     pages.write(card.adjusted(20, 18 + heading_px, -16, 0), sentence, _face(14), theme.TEXT)
-    row = pages.take(66)
+    row = pages.take(_CARD_PX)
     pitch_px = (WIDTH_PX + _GAP_PX) / max(len(document.headline), 1)
     for at, (name, text) in enumerate(document.headline):
-        draw_box(
-            painter,
-            box := QRectF(row.left() + at * pitch_px, row.top(), pitch_px - _GAP_PX, 66),
-            theme.PANEL,
-            6,
-            theme.BORDER,
-        )
+        box = QRectF(row.left() + at * pitch_px, row.top(), pitch_px - _GAP_PX, _CARD_PX)
+        draw_box(painter, box, theme.PANEL, 6, theme.BORDER)
         draw_text(painter, box.adjusted(14, 9, -6, -41), printable(name), theme.MUTED, 12)
         draw_text(painter, box.adjusted(14, 27, -6, -9), printable(text), theme.TEXT, 22, bold=True)
 
 
+def _dot_px(cell: Cell) -> int:
+    return _DOT_PX if cell.colour else 0
+
+
+def _wanted_px(table: Table, column: int) -> float:
+    """At which no cell of the column wraps."""
+    widths_px = [text_width(table.headers[column], _CELL_PX, True)]
+    widths_px += [text_width(row[column].text, _CELL_PX) + _dot_px(row[column]) for row in table.rows]
+    if table.total:
+        widths_px.append(text_width(table.total[column].text, _CELL_PX, True) + _dot_px(table.total[column]))
+    return 2 * _PAD_PX + 4 + max(widths_px)
+
+
 def _column_widths(table: Table) -> list[float]:
     """Narrow columns get what they ask for, and the wide ones share the rest."""
-    rows = [*table.rows, *[table.total] * bool(table.total)]
-    wanted = [
-        2 * _PAD_PX
-        + 4
-        + max(
-            [
-                text_width(header, _CELL_PX, True),
-                *(
-                    text_width(row[at].text, _CELL_PX, row is table.total) + _DOT_PX * bool(row[at].colour)
-                    for row in rows
-                ),
-            ]
-        )
-        for at, header in enumerate(table.headers)
-    ]
+    rows = [*table.rows, table.total] if table.total else table.rows
+    wanted = [_wanted_px(table, column) for column in range(len(table.headers))]
     if sum(wanted) <= WIDTH_PX:
         return [width + (WIDTH_PX - sum(wanted)) / len(wanted) for width in wanted]
     words = [[word for row in rows for word in row[at].text.split()] or [""] for at in range(len(wanted))]
@@ -144,8 +148,8 @@ def _column_widths(table: Table) -> list[float]:
     order = sorted(range(len(wanted)), key=lambda at: (wanted[at] - widths[at]) / weights[at])
     for rank, at in enumerate(order):
         more_px = min(wanted[at] - widths[at], room_px * weights[at] / sum(weights[other] for other in order[rank:]))
-        widths[at] = widths[at] + more_px
-        room_px = room_px - more_px
+        widths[at] += more_px
+        room_px -= more_px
     return widths
 
 
@@ -153,12 +157,12 @@ def _table(pages: _Pages, table: Table) -> None:
     widths = _column_widths(table)
     is_numeric = table.is_numeric
     painter = pages.painter
-    headers = [Cell(header) for header in table.headers] * any(table.headers)
+    headers = [Cell(header) for header in table.headers] if any(table.headers) else []
 
     def add_row(cells: Sequence[Cell], is_bold: bool = False) -> None:
         face = _face(_CELL_PX, is_bold)
         texts = [printable(cell.text) for cell in cells]
-        rooms = [width - 2 * _PAD_PX - _DOT_PX * bool(cell.colour) for width, cell in zip(widths, cells, strict=True)]
+        rooms = [width - 2 * _PAD_PX - _dot_px(cell) for width, cell in zip(widths, cells, strict=True)]
         height_px = 7 + max(pages.height_px(text, face, room) for text, room in zip(texts, rooms, strict=True))
         if pages.make_room(height_px) and headers and cells is not headers:
             add_row(headers, True)
@@ -185,7 +189,8 @@ def _figure(pages: _Pages, figure: Figure) -> None:
     painter = pages.painter
     painter.save()
     painter.translate(round(box.left()), round(box.top()))
-    painter.setClipRect(own := QRectF(0, 0, WIDTH_PX, height_px))
+    own = QRectF(0, 0, WIDTH_PX, height_px)
+    painter.setClipRect(own)
     painter.fillRect(own, theme.PANEL)
     figure.paint(painter, own)
     painter.restore()
@@ -201,9 +206,8 @@ def _text(pages: _Pages, block: Text) -> None:
     face = _face(12)
     text = "\n".join(map(printable, block.text.split("\n")))
     face.setFamilies(["DejaVu Sans Mono", "Menlo", "Consolas", "monospace"])
-    draw_box(
-        pages.painter, box := pages.take(pages.height_px(text, face, WIDTH_PX - 24) + 20, _GAP_PX), theme.RAISED, 6
-    )
+    box = pages.take(pages.height_px(text, face, WIDTH_PX - 24) + 20, _GAP_PX)
+    draw_box(pages.painter, box, theme.RAISED, 6)
     pages.write(box.adjusted(12, 10, -12, 0), text, face, theme.TEXT)
 
 
@@ -211,12 +215,17 @@ def _lead_px(pages: _Pages, blocks: Sequence[Block]) -> float:
     """How much has to fit on this page: a figure, a table's first rows, or words with what they lead to."""
     if not blocks:
         return 0
-    if isinstance(block := blocks[0], Figure):
-        return min(block.height_px, max(_SQUEEZED * block.height_px, _FIXED_PX)) + _CAPTION_PX
+    block = blocks[0]
+    if isinstance(block, Figure):
+        return min(block.height_px, max(_SQUEEZED * block.height_px, _LOWEST_SQUEEZED_PX)) + _CAPTION_PX
     if isinstance(block, Table):
-        return 21 * min(len(block.rows) + any(block.headers), 7)
-    is_leading = block.text.endswith(":") or not isinstance(blocks[1:2] and blocks[1], Text)
-    return pages.height_px(block.text, _face(12)) + 8 + (_lead_px(pages, blocks[1:]) if is_leading else 0)
+        rows = len(block.rows) + (1 if any(block.headers) else 0)
+        return _ROW_PX * min(rows, _ROWS_KEPT_TOGETHER)
+    text_px = pages.height_px(block.text, _face(12)) + 8
+    more_text_follows = len(blocks) > 1 and isinstance(blocks[1], Text)
+    if more_text_follows and not block.text.endswith(":"):
+        return text_px
+    return text_px + _lead_px(pages, blocks[1:])
 
 
 def pdf_pages(document: Document, report: Progress = lambda _: None) -> bytes:
@@ -231,7 +240,8 @@ def pdf_pages(document: Document, report: Progress = lambda _: None) -> bytes:
     writer.setCreator(version())
     with QPainter(writer) as painter:
         painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.LosslessImageRendering)
-        _opening(pages := _Pages(writer, painter, title), document)
+        pages = _Pages(writer, painter, title)
+        _opening(pages, document)
         for at, (heading, blocks) in enumerate(document.sections):
             report(at / len(document.sections))
             pages.make_room(_HEADING_PX + _lead_px(pages, blocks))

@@ -27,15 +27,16 @@ from explorer.report.writers.trace_events import (
     slice_event,
 )
 from explorer.report.writers.trace_tasks import TaskTracks
-from explorer.simulation.pipeline import HOSTS
+from explorer.simulation.pipeline import HOSTS, Pipeline, Segment
 from explorer.simulation.run import Run
 from explorer.wording.work import describe_tiling, describe_work
 
-MOST_PASSES = 60_000
-_COUNTER_SAMPLES = 4000
+MOST_PASSES = 60_000  # keeps a training step of thousands of micro-batches to some tens of MB
+_FIRST_STAGE_TRACK = 2  # tracks count from 1, and the hosts, as stage -1, come first
+_COUNTER_SAMPLES = 4000  # about twice the pixels of a wide screen
 _EVENTS_AT_ONCE = 20_000
 _FOLDING = (
-    "Tiles, links and memories have tasks only where each distinct operator first runs, for the turns that were "
+    "Tiles, links and memories have tasks only where each distinct operator first runs, for the iterations that were "
     "simulated; the track Folded repeats says what is left out. An operator counts `repeats` times in the totals."
 )
 
@@ -56,7 +57,7 @@ def _structure(subject: Subject, about: dict[str, Any]) -> Iterator[Event]:
     result = subject.result
     run = subject.result.run
     operator_ids = subject.operator_ids
-    following = ", one micro-batch without its waits" * (run.plan.pp * run.plan.micro_batches > 1)
+    following = ", one micro-batch without its waits" if run.plan.pp * run.plan.micro_batches > 1 else ""
     yield name_event("process", f"{run.model.name} on {run.chip.name}{following}: {about['conditions']}", RUN)
     for track, name in ((TOTALS, "Run"), (LAYERS, "Layers"), (OPERATORS, "Operators"), (FOLDS, "Folded repeats")):
         yield name_event("thread", name, RUN, track)
@@ -84,7 +85,18 @@ def _chips_name(run: Run, stage: int) -> str:
     each = run.plan.stage_chips
     sharing = run.plan.chips // run.plan.pp
     chips = f"Chip {first}" if each == 1 else f"Chips {first} to {first + each - 1}"
-    return f"Stage {stage + 1}: " * (run.plan.pp > 1) + chips + f" and {sharing - each:,} alike" * (sharing > each)
+    if sharing > each:
+        chips += f" and {sharing - each:,} alike"
+    return f"Stage {stage + 1}: {chips}" if run.plan.pp > 1 else chips
+
+
+def _pass_name(pipeline: Pipeline, segment: Segment, micro_batch: int) -> str:
+    name = segment.kind.capitalize()
+    if pipeline.starts_ps.shape[1] > 1 and segment.kind != "update":
+        name += f" {micro_batch + 1}"
+    if segment.repeats != 1:
+        name += f", which stands for {float(segment.repeats):,g}"
+    return name
 
 
 def _schedule(subject: Subject, flow_numbers: Iterator[int]) -> Iterator[Event]:
@@ -101,27 +113,23 @@ def _schedule(subject: Subject, flow_numbers: Iterator[int]) -> Iterator[Event]:
             if one.operator_ids[0] <= wanted[-1] and one.operator_ids[-1] >= wanted[0]
         }
         passes = passes[[step in steps for step in passes["step"].tolist()]]
-    cut = f"; the first {MOST_PASSES:,} of {len(passes):,} passes" * (len(passes) > MOST_PASSES)
+    cut = f"; the first {MOST_PASSES:,} of {len(passes):,} passes" if len(passes) > MOST_PASSES else ""
     yield name_event("process", f"Chips, in the system's time{cut}", CHIPS)
     for stage in sorted(set(passes["stage"].tolist())):
-        yield name_event("thread", _chips_name(run, stage), CHIPS, stage + 2)
+        yield name_event("thread", _chips_name(run, stage), CHIPS, stage + _FIRST_STAGE_TRACK)
     for stage, micro_batch, step, start_ps, end_ps in passes[:MOST_PASSES].tolist():
         if step == HOSTS:
-            yield slice_event("Loading the next batch", CHIPS, stage + 2, max(start_ps, 0), end_ps)
+            yield slice_event("Loading the next batch", CHIPS, stage + _FIRST_STAGE_TRACK, max(start_ps, 0), end_ps)
             continue
         segment = pipeline.segments[step]
         from_ps, to_ps = pipeline.spans_ps[segment.sample]
-        name = segment.kind.capitalize() + f" {micro_batch + 1}" * (
-            pipeline.starts_ps.shape[1] > 1 and segment.kind != "update"
-        )
-        name += f", which stands for {float(segment.repeats):,g}" * (segment.repeats != 1)
-        slices[step, micro_batch] = event = slice_event(
-            name, CHIPS, stage + 2, max(start_ps, from_ps), min(end_ps, to_ps)
-        )
+        name = _pass_name(pipeline, segment, micro_batch)
+        event = slice_event(name, CHIPS, stage + _FIRST_STAGE_TRACK, max(start_ps, from_ps), min(end_ps, to_ps))
+        slices[step, micro_batch] = event
         yield event
         before = slices.get((step - 1, micro_batch))
         earlier = pipeline.segments[step - 1]
-        if before and earlier.kernel_run != stage and earlier.sample == segment.sample and segment.kind != "update":
+        if before and earlier.stage != stage and earlier.sample == segment.sample and segment.kind != "update":
             yield from flow_events(next(flow_numbers), before, event)
 
 
