@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from explorer.errors import InputError
+from explorer.version import __version__
 
-__version__ = "0.2.0"
 __all__ = ["Chip", "InputError", "Model", "Result", "__version__", "load_chip", "load_model", "run"]
 
 if TYPE_CHECKING:

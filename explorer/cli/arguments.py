@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from explorer import __version__
 from explorer.errors import InputError, suggestion
 from explorer.report.panels import PICTURED
 from explorer.study.words import BASES, CHOICES, PANELS, STUDY_ENDING, THEMES, ZOOMS
 from explorer.units.quantities import parse_count
+from explorer.version import __version__
 
 COMMANDS = ("list", "spec", "model", "run", "open", "compare", "sweep", "validate", "calibrate")
 _MOST_WORKERS = 4096

@@ -4,9 +4,9 @@ import os
 import shlex
 from dataclasses import fields
 
-from explorer import __version__
 from explorer.plan.options import Options
 from explorer.study.words import REPEATED
+from explorer.version import __version__
 
 _REPEATED_FLAGS = {field: f"--{flag}" for flag, field in REPEATED.items()}
 

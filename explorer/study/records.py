@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from explorer import __version__
 from explorer.units.display import counted, format_change, format_seconds, format_si
+from explorer.version import __version__
 
 MOST_RECORDED = 1000  # of a sweep's points
 _SAME_WITHIN = 0.001  # less than three digits show, and more than two computers' rounding differs

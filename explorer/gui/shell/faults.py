@@ -11,10 +11,10 @@ from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QFontDatabase
 from PySide6.QtWidgets import QApplication, QDialog, QPlainTextEdit, QWidget
 
-from explorer import __version__
 from explorer.errors import InputError, describe_fault
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.style import button, column, label, row
+from explorer.version import __version__
 
 
 class FaultDialog(QDialog):
