@@ -1,18 +1,34 @@
 """What time goes on. Each cause has one lever, and falls under one of the bounds that an operator can have."""
 
+from enum import StrEnum
+
 from explorer.hardware.machine import Unit
 
+
+class Bound(StrEnum):
+    """What limits an operator or a run: the rate of one kind of unit, or delays that no rate shortens."""
+
+    MATRIX = "matrix"
+    VECTOR = "vector"
+    SRAM = "sram"
+    NOC = "noc"
+    DRAM = "dram"
+    LINK = "link"
+    HOST = "host"
+    LATENCY = "latency"
+
+
 UNITS = {
-    "matrix": (Unit.MATRIX,),
-    "vector": (Unit.VECTOR, Unit.LAYOUT, Unit.REDUCE),
-    "sram": (Unit.SRAM,),
-    "noc": (Unit.NOC,),
-    "dram": (Unit.DRAM,),
-    "link": (Unit.LINK_OUT, Unit.LINK_IN),
-    "host": (Unit.HOST,),
+    Bound.MATRIX: (Unit.MATRIX,),
+    Bound.VECTOR: (Unit.VECTOR, Unit.LAYOUT, Unit.REDUCE),
+    Bound.SRAM: (Unit.SRAM,),
+    Bound.NOC: (Unit.NOC,),
+    Bound.DRAM: (Unit.DRAM,),
+    Bound.LINK: (Unit.LINK_OUT, Unit.LINK_IN),
+    Bound.HOST: (Unit.HOST,),
 }
 DELAYS = ("launch", "server", "commands", "transit", "reads", "link_latency")
-_BOUNDS = dict.fromkeys(DELAYS, "latency") | {"loading": "matrix", "host_wait": "host"}
+_BOUNDS = {bound.value: bound for bound in UNITS} | {"loading": Bound.MATRIX, "host_wait": Bound.HOST}
 
 
 def link_cause(level_name: str) -> str:
@@ -25,6 +41,7 @@ def level_of(cause: str) -> str:
     return cause.partition(".")[2]
 
 
-def bound_of(cause: str) -> str:
-    """One of UNITS, or latency."""
-    return _BOUNDS.get(cause, cause.partition(".")[0])
+def bound_of(cause: str) -> Bound:
+    """A cause that is no unit's work is a delay."""
+    kind = cause.partition(".")[0]
+    return _BOUNDS.get(kind, Bound.LATENCY)

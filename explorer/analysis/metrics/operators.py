@@ -130,7 +130,7 @@ def _describe(result: Result, index: int, figures: Figures, is_folded: bool) -> 
         "micro_batch": 0,
         "start_s": 0.0,
         "duration_s": scheduled.kernel_run.duration_ps * 1e-12,
-        "bound": totals.bound,
+        "bound": str(totals.bound),
         "bound_cause": totals.cause.partition(".")[0],
         "bound_level": level_of(totals.cause),
         "repeats": float(repeats(run, scheduled)) * (count if is_folded else 1),
