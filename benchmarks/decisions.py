@@ -31,25 +31,25 @@ def time_what_ifs() -> bool:
 
     window = window_on(Result(simulate(baseline := Options("maia-100", MODEL))))
     walls_s = []
-    window.state.show_panel("Specs")
+    window.state.look.show_panel("Specs")
     show(window, (1280, 720), is_for_picture=True)
 
     def wait(at_least_s: float) -> None:
         end_s = time.perf_counter() + at_least_s
-        while window.state.is_simulating or time.perf_counter() < end_s:
+        while window.state.requests.is_simulating or time.perf_counter() < end_s:
             QApplication.processEvents()
             time.sleep(0.002)
         window.repaint()
 
     for key, text in _EDITS.items():
-        window.state.request(baseline)
+        window.state.requests.submit(baseline)
         wait(2)
         cpu_s = time.process_time()
         wall_s = time.perf_counter()
         window.specs.edit(key, text)
         wait(0)
         walls_s.append(time.perf_counter() - wall_s)
-        assert f"{key}={text}" in window.state.summary["settings"], window.state.message
+        assert f"{key}={text}" in window.state.summary["settings"], window.state.messages.text
         print(f"What-if {key}={text}: {walls_s[-1]:.2f} s, CPU {time.process_time() - cpu_s:.2f} s")
     window.close()
     print(f"Median {statistics.median(walls_s):.2f} s, slowest {max(walls_s):.2f} s; target {WHAT_IF_TARGET_S} s")

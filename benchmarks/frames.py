@@ -55,7 +55,7 @@ def time_subject(name: str, frames: int) -> dict[str, tuple[float, float]]:
     state = window.state
     view = window.chip_view
     window.resize(1600, 1000)
-    state.zoom_to(level)
+    state.look.zoom_to(level)
     window.show()
     QApplication.processEvents()
     middle = QPointF(view.rect().center()) - QPointF(30, 30)
@@ -64,18 +64,18 @@ def time_subject(name: str, frames: int) -> dict[str, tuple[float, float]]:
     def zoom(frame: int) -> None:
         view.zoom(_ZOOM_FACTOR if frame // _ZOOM_FRAMES % 2 == 0 else 1 / _ZOOM_FACTOR, middle)
 
-    times = {"layer step": time_frames(lambda frame: state.go_to_layer((frame + 2) % layers), layers)}
-    state.go_to_layer(1)
-    state.is_playing = True  # without the window's own timer: the frames are counted here
-    times["playback"] = time_frames(lambda _: state.advance(1 / 15), frames)  # far enough to cross operators
-    state.is_playing = False
-    state.go_to_layer(1)
-    state.step_operator(1)
+    times = {"layer step": time_frames(lambda frame: state.cursor.go_to_layer((frame + 2) % layers), layers)}
+    state.cursor.go_to_layer(1)
+    state.clock.is_playing = True  # without the window's own timer: the frames are counted here
+    times["playback"] = time_frames(lambda _: state.cursor.advance(1 / 15), frames)  # far enough to cross operators
+    state.clock.is_playing = False
+    state.cursor.go_to_layer(1)
+    state.cursor.step_operator(1)
     times["zoom"] = time_frames(zoom, frames)
-    state.zoom_to(level)
+    state.look.zoom_to(level)
     view.zoom(1.5, middle)
     times["pan"] = time_frames(lambda frame: view.pan(6 * (-1) ** (frame // 20), 6 * (-1) ** (frame // 20)), frames)
-    state.zoom_to("unit")
+    state.look.zoom_to("unit")
     times["cycles"] = time_frames(lambda _: state.step_cycle(1), frames // 2)
     window.close()
     return times

@@ -102,7 +102,7 @@ def first_picture() -> Reading:
     class Watcher(QObject):
         def eventFilter(self, view: Any, event: QEvent) -> bool:
             if event.type() == QEvent.Type.Paint and view.state.result:
-                cursors.add(view.state.cursor_ps)
+                cursors.add(view.state.cursor.time_ps)
                 if len(cursors) == 2:
                     QTimer.singleShot(0, leave)
             return False
@@ -129,12 +129,15 @@ def long_use(rounds: int, chips: list[str], model: str) -> Reading:
     application.show(window, (1600, 1000), is_for_picture=True)
     state = window.state
     for number in range(rounds):
-        state.request(Options(chips[number % len(chips)], model, tokens=512))
-        while state.is_simulating:
+        state.requests.submit(Options(chips[number % len(chips)], model, tokens=512))
+        while state.requests.is_simulating:
             QApplication.processEvents()
             time.sleep(0.005)
-        assert not state.refused, state.message
-        for change, amount in [(state.advance, 2.5)] * 22 + [(state.step_operator, 1), (state.step_layer, 1)] * 5:
+        assert not state.requests.refused, state.messages.text
+        for change, amount in [(state.cursor.advance, 2.5)] * 22 + [
+            (state.cursor.step_operator, 1),
+            (state.cursor.step_layer, 1),
+        ] * 5:
             change(amount)  # type: ignore[arg-type]
             QApplication.processEvents()
         QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)  # as Qt's own loop would

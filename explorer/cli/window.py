@@ -105,7 +105,7 @@ def open_run(arguments: Namespace) -> int:
     if screenshot:
         return application.save_screenshot(window, screenshot)
     window.offer_tours_once()
-    window.state.set_playing(study.view.at is None and study.view.cursor_ps is None)
+    window.state.clock.set_playing(study.view.at is None and study.view.cursor_ps is None)
     return application.run_until_closed()
 
 

@@ -218,4 +218,4 @@ def test_the_window_plays_a_worst_case_at_one_click(qtbot, write):
     qtbot.mouseClick(view.worst.viewport(), Qt.MouseButton.LeftButton, pos=at)
     qtbot.waitUntil(lambda: state.result is not None, timeout=30_000)
     assert state.summary["latency_s"] == view.plot.rows[0]["predicted"]
-    assert state.is_playing
+    assert state.clock.is_playing

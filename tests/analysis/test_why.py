@@ -326,12 +326,12 @@ def test_the_panel_fills_in_and_makes_a_change(qtbot, plain, why_threads):
     qtbot.mouseClick(panel.gains, Qt.MouseButton.LeftButton, pos=panel.gains.row_box(0).center().toPoint())
     assert "25 µs" in popup().derivation.sentence
     qtbot.keyClick(popup().findChild(QPushButton), Qt.Key.Key_Return)
-    assert state.options == replace(state.result.run.options, settings=("control.launch=2.5e-05s",))
+    assert state.requests.options == replace(state.result.run.options, settings=("control.launch=2.5e-05s",))
 
     before = panel.card.styleSheet()
     try:
         theme.use("light")
-        state.theme_changed.emit()
+        state.look.theme_changed.emit()
         assert before != panel.card.styleSheet()
     finally:
         theme.use("dark")
@@ -342,9 +342,12 @@ def test_the_panel_follows_the_switch_and_the_cursor_and_stops_cleanly(qtbot, pl
     panel.show()
     qtbot.mouseClick(panel.stop, Qt.MouseButton.LeftButton)
     for scope in ("operator", "layer", "run"):
-        state.step_operator(1)
+        state.cursor.step_operator(1)
         qtbot.waitUntil(lambda: panel.findings.explanation is not None)
-        assert panel.card.sentence.text().split() == explain(state.result, scope, state.operator_id).sentence.split()
+        assert (
+            panel.card.sentence.text().split()
+            == explain(state.result, scope, state.cursor.operator_id).sentence.split()
+        )
         qtbot.keyClick(panel.switch, Qt.Key.Key_Left)
     qtbot.wait(350)
     assert (panel.status.text(), panel.findings.gains) == ("Stopped.", {})

@@ -199,7 +199,7 @@ def test_sides_are_edited_played_saved_and_reopened(qtbot, chip, tiny_model, tmp
     assert [run["settings"] for run in user.settle()["runs"]] == [[], [SLOW]]
     assert "My chip (A) gives" in view.verdict.text()
     user.type_into(view.cards[1].batch, "none at all")
-    assert user.state.is_error
+    assert user.state.messages.is_error
     assert view.cards[1].batch.box.currentText() == "1"
 
     user.press(Key.Key_Down)
@@ -216,7 +216,7 @@ def test_sides_are_edited_played_saved_and_reopened(qtbot, chip, tiny_model, tmp
     user.press(Key.Key_Space)
     qtbot.waitUntil(lambda: sides.share > 0.505)
     user.press(Key.Key_Space)
-    assert not (sides.is_playing or user.state.is_playing)
+    assert not (sides.clock.is_playing or user.state.clock.is_playing)
 
     user.press(Key.Key_M, CONTROL)
     before = sides.compared
@@ -243,7 +243,7 @@ def test_a_price_typed_beside_one_run_is_saved_with_it(qtbot, command, chip, tmp
     user.price(sheet, 0, "chip", "$1,000")
     user.price(sheet, 0, "host", "0")
     user.price(sheet, 0, "utilisation", "200")
-    assert (user.state.is_error, sheet.boxes[0, "utilisation"].text()) == (True, "60")
+    assert (user.state.messages.is_error, sheet.boxes[0, "utilisation"].text()) == (True, "60")
     assert [cell.text() for cell in sheet.figures[3]] == ["Purchase", "$1,000"]
     user.window.documents.save_as(study := tmp_path / "priced.study")
     user.settle()

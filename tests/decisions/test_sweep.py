@@ -188,7 +188,9 @@ def test_the_serving_curve_in_the_window(qtbot, command, chip, tiny_model, tmp_p
     def verdict():
         return " ".join(view.verdict.text().split())
 
-    view.open_saved(*from_section(user.state.options, {"vary": ["batch=1,2,8,4096"], "latency_limit": "1 s"}), None)
+    view.open_saved(
+        *from_section(user.state.requests.options, {"vary": ["batch=1,2,8,4096"], "latency_limit": "1 s"}), None
+    )
     finish()
     assert "batch 8 is best" in verdict() and "memory runs out" in verdict()
     assert "Bound by DRAM" in verdict() and "does not fit" in view.table.topLevelItem(3).text(5)

@@ -100,7 +100,7 @@ def test_a_reopened_sweep_is_of_the_run_on_screen(qtbot, write, tiny_model):
     assert len(view.points) == view.sweep.count == 4  # closing had cancelled it
 
     qtbot.keyClick(view, Key.Key_Escape)
-    user.state.request(Options(chip, tiny_model, tokens=32, chips=2))
+    user.state.requests.submit(Options(chip, tiny_model, tokens=32, chips=2))
     reopen()  # while that run is still under way
     assert (view.sweep.options.model, view.title.text()) == (tiny_model, "tiny on small.toml")
     assert dict(view.form.axes)["batch"] == "1,2" and dict(view.form.axes)["chips"] == "2"

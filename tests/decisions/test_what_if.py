@@ -31,7 +31,7 @@ def values(chip):
 @pytest.fixture
 def user(qtbot, write, tiny_model):
     user = User(qtbot, Options(write("slow.toml", SLOW_CHIP), tiny_model, phase="decode"))
-    user.state.show_panel("Specs")
+    user.state.look.show_panel("Specs")
     qtbot.waitUntil(user.window.specs.isVisible)
     return user
 
@@ -122,7 +122,7 @@ def test_an_edit_reruns_against_the_baseline_and_saves(user, tmp_path):
 
     good = user.run
     type_figure(user, "clock", "fast")
-    assert user.state.is_error and user.state.message.startswith("clock:") and user.run is good
+    assert user.state.messages.is_error and user.state.messages.text.startswith("clock:") and user.run is good
 
     user.qtbot.mouseClick(specs.grid_steps[0, 1], LEFT)
     user.wait()
@@ -132,7 +132,7 @@ def test_an_edit_reruns_against_the_baseline_and_saves(user, tmp_path):
     variant, rows = user.run, difference_rows(user)
     user.qtbot.mouseClick(specs.save, LEFT)
     user.answer_dialog(path := tmp_path / "next.toml")
-    user.qtbot.waitUntil(lambda: user.state.message.startswith("Saved"), timeout=30_000)
+    user.qtbot.waitUntil(lambda: user.state.messages.text.startswith("Saved"), timeout=30_000)
     assert len(path.read_text().splitlines()) == 6
     user.drop(path)
     assert user.run.chip.files[-1] == Path(path) and user.run.latency_s == variant.latency_s
@@ -147,7 +147,7 @@ def test_a_pinned_baseline_does_whatever_work_is_on_screen(user):
     type_figure(user, "dram.bandwidth", "")
     assert user.run.options.settings == ()
     assert difference_rows(user)[figure_name("dram.bandwidth")][:2] == ["200 GB/s", "100 GB/s"]
-    user.state.request(replace(user.run.options, batch=16))
+    user.state.requests.submit(replace(user.run.options, batch=16))
     user.wait()
     user.qtbot.waitUntil(lambda: "pinned" in specs.verdict.text(), timeout=30_000)
     baseline = specs.baselines.known(specs.baselines.wanted(user.run))

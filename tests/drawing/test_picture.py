@@ -25,7 +25,8 @@ from explorer.drawing.chip.unit_array import padding_colour
 from explorer.drawing.picture import paint_picture
 from explorer.engine.tiling import MatrixUnit
 from explorer.gui.chip.view import ChipView
-from explorer.gui.state.explorer_state import ExplorerState, Pointed
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.state.selection import Pointed
 from explorer.hardware.machine import Unit
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
@@ -62,7 +63,7 @@ def open_view(qtbot, result, level="chip"):
     view.resize(960, 640)
     view.show()
     state.show(result, summarise(result))
-    state.zoom_to(level)
+    state.look.zoom_to(level)
     return state, view
 
 
@@ -132,23 +133,23 @@ def test_the_unit_follows_a_pinned_dataflow(qtbot):
     options = Options("tpu-v5e", "gemm:8x40x40", tilings=("dataflow=output-stationary",))
     state, view = open_view(qtbot, Result(simulate(options)), "unit")
     view.grab()
-    task = tile_record(state.instant.recording, view.state.tile).unit_task(0)
+    task = tile_record(state.cursor.instant.recording, view.state.look.tile).unit_task(0)
     assert view.chip_painter.array.block.axes == "mnk"
-    assert task.block.cycles == state.instant.recording.trace.tasks["amount"][task.task]
+    assert task.block.cycles == state.cursor.instant.recording.trace.tasks["amount"][task.task]
 
 
 def test_stepping_moves_the_wavefront_a_cycle_at_a_time(qtbot):
     state, view = open_view(qtbot, Result(simulate(Options("tpu-v5e", "gemm:8x40x40"))))
     assert not view.state.has_cycle_ahead
-    state.zoom_to("unit")
-    state.seek(product_operator(state.result).start_ps)
-    task = tile_record(state.instant.recording, view.state.tile).unit_task(0)
+    state.look.zoom_to("unit")
+    state.cursor.seek(product_operator(state.result).start_ps)
+    task = tile_record(state.cursor.instant.recording, view.state.look.tile).unit_task(0)
     clock_hz, efficiency = state.result.run.chip.clock_hz, state.result.run.chip.matrix.efficiency
     assert task.end_ps - task.start_ps == pytest.approx(task.block.cycles * 1e12 / clock_hz / efficiency, rel=0.01)
     facts = dict(itertools.chain(*count_facts(task, None, clock_hz, efficiency)))
     assert ("Slowed by SRAM" in facts, "Runs at" in facts) == (False, efficiency < 1)
     view.state.step_cycle(1 + 128 + 50)
-    assert task.cycle_at(state.instant.simulated_ps) == 128 + 50
+    assert task.cycle_at(state.cursor.instant.simulated_ps) == 128 + 50
     view.grab()
     picture = view.chip_painter.array
     # After the load, cell (r, c) has vector 50 - r - c of 8; the weights fill 40 rows and columns.
@@ -158,16 +159,16 @@ def test_stepping_moves_the_wavefront_a_cycle_at_a_time(qtbot):
     assert (padded, ahead) == (padding_colour(), theme.IDLE_UNIT)
     assert passed not in (working, padded, ahead)
     view.state.step_cycle(-3)
-    assert task.cycle_at(state.instant.simulated_ps) == 128 + 47
+    assert task.cycle_at(state.cursor.instant.simulated_ps) == 128 + 47
 
 
 def test_a_tiles_buffers_and_queue_are_the_traces(qtbot, folded):
     state, view = open_view(qtbot, folded, "tile")
     trace, geometry = folded.recording(product_operator(folded).kernel_run).trace, view.chip_painter.geometry
-    own, shares, queues = np.flatnonzero(trace.program.semaphores["memory"] == view.state.tile), set(), set()
-    meter = QRectF(*portions(view.camera.boxes(geometry.boxes[[view.state.tile]]), geometry.parts[-1].portion)[0])
+    own, shares, queues = np.flatnonzero(trace.program.semaphores["memory"] == view.state.look.tile), set(), set()
+    meter = QRectF(*portions(view.camera.boxes(geometry.boxes[[view.state.look.tile]]), geometry.parts[-1].portion)[0])
     for time_ps, now_ps in instants(folded, 12):
-        state.seek(time_ps)
+        state.cursor.seek(time_ps)
         fills = trace.fills[trace.fills["time_ps"] <= now_ps]
         for buffer, box in zip(own, buffer_boxes(meter, len(own)), strict=True):
             share = (
@@ -177,7 +178,7 @@ def test_a_tiles_buffers_and_queue_are_the_traces(qtbot, folded):
             row = colours_at(view, [(x, bar.center().y()) for x in np.arange(bar.left() + 1, bar.right() - 1)])
             assert np.mean([colour != theme.EMPTY_MEMORY for colour in row]) == pytest.approx(share, abs=0.02)
             shares.add(share)
-        queues.add(tile_record(state.instant.recording, view.state.tile).queued_iterations(now_ps))
+        queues.add(tile_record(state.cursor.instant.recording, view.state.look.tile).queued_iterations(now_ps))
     assert shares >= {0, 1}
     assert (min(queues), max(queues)) == (0, folded.run.chip.control.queue_depth)
 
@@ -192,7 +193,7 @@ def test_every_node_of_a_dojo_tile_is_lit_from_the_trace(qtbot):
         time_ps = product_operator(result).start_ps + int(
             product_operator(result).kernel_run.totals.unfolding.real_ps(now_ps)
         )
-        state.seek(time_ps)
+        state.cursor.seek(time_ps)
         camera, painter = view.camera, view.scene.painter
         boxes = painter.dies.placed(camera.boxes(painter.layout.boxes[:25]), painter.dies.boxes[machine.tiles])
         lit = [colour == theme.BOUND["matrix"] for colour in colours_at(view, boxes[:, :2].round())]
@@ -209,19 +210,19 @@ def test_one_zoom_leads_from_the_system_to_the_unit_and_back_without_a_jump(qtbo
 
     def chip_camera():
         camera, painter = view.camera, view.scene.painter
-        return painter.dies.camera(camera.boxes(painter.layout.boxes[2])) if state.shows_system else camera
+        return painter.dies.camera(camera.boxes(painter.layout.boxes[2])) if state.look.shows_system else camera
 
     at = QPointF(*chip_camera().box(state.result.run.machine.floorplan.nodes[geometry.machine.tiles[5]].box).centre)
     for factor, expected in ((1.25, LEVELS), (0.8, LEVELS[::-1])):
-        levels = [state.zoom]
+        levels = [state.look.zoom]
         for _ in range(30):
-            before, was_outside = chip_camera(), state.shows_system
+            before, was_outside = chip_camera(), state.look.shows_system
             view.zoom(factor, at)
-            if state.zoom != levels[-1] or state.shows_system:
+            if state.look.zoom != levels[-1] or state.look.shows_system:
                 view.grab()
-            levels.append(state.zoom)
-            if state.shows_system != was_outside:
-                assert state.shown_chip == 2
+            levels.append(state.look.zoom)
+            if state.look.shows_system != was_outside:
+                assert state.cursor.shown_chip == 2
                 assert chip_camera().box(package) == pytest.approx(before.zoomed(factor, at.x(), at.y()).box(package))
         assert tuple(dict.fromkeys(levels)) == expected
 
@@ -230,10 +231,10 @@ def test_double_clicks_go_in_and_the_breadcrumb_goes_anywhere(qtbot, folded):
     state, view = open_view(qtbot, folded)
     for level in LEVELS[2:]:
         qtbot.mouseDClick(view, LEFT, pos=QPointF(*tile_corners(view, 0)[9]).toPoint())
-        assert (state.zoom, view.state.tile) == (level, folded.run.machine.tiles[9])
+        assert (state.look.zoom, view.state.look.tile) == (level, folded.run.machine.tiles[9])
     for at, level in enumerate(LEVELS):
         qtbot.mouseClick(view, LEFT, pos=view.crumbs[at].box.center().toPoint())
-        assert (state.zoom, state.shows_system) == (level, level == "system")
+        assert (state.look.zoom, state.look.shows_system) == (level, level == "system")
 
 
 def test_the_selector_colours_waiting_tiles_and_hover_gives_the_figure(qtbot, folded):
@@ -241,11 +242,11 @@ def test_the_selector_colours_waiting_tiles_and_hover_gives_the_figure(qtbot, fo
     qtbot.mouseClick(view, LEFT, pos=view.crumbs[-1].box.center().toPoint())
     menu = view.findChild(QMenu)
     qtbot.mouseClick(menu, LEFT, pos=menu.actionGeometry(menu.actions()[-1]).center())
-    assert state.colouring == "waiting"
+    assert state.look.colouring == "waiting"
     seen = set()
     for time_ps, _ in instants(folded, 8):
-        state.seek(time_ps)
-        waits = (state.instant.wait[folded.run.machine.tiles] > 0).tolist()
+        state.cursor.seek(time_ps)
+        waits = (state.cursor.instant.wait[folded.run.machine.tiles] > 0).tolist()
         assert colours_at(view, tile_corners(view, 0)) == [ramp(RAMP_STEPS * wait) for wait in waits]
         seen |= set(waits)
     assert seen == {True, False}
@@ -271,24 +272,26 @@ def test_pointing_lights_a_tile_and_its_routes_and_hover_points_back(qtbot, fold
     state, view = open_view(qtbot, folded)
     machine, tile = folded.run.machine, int(folded.run.machine.tiles[9])
     before = colours_at(view, tile_corners(view, 0))
-    state.point_at(Pointed((tile,), "B"))
+    state.selection.point_at(Pointed((tile,), "B"))
     assert [a == b for a, b in zip(before, colours_at(view, tile_corners(view, 0)), strict=True)] == [
         node == tile for node in machine.tiles
     ]
-    links = state.instant.recording.trace.program.hops["link"][light_up(state.instant, Focus((tile,), "B"), None).hops]
+    links = state.cursor.instant.recording.trace.program.hops["link"][
+        light_up(state.cursor.instant, Focus((tile,), "B"), None).hops
+    ]
     sources, targets = zip(*(machine.floorplan.wires[link][:2] for link in links), strict=True)
     assert set(targets) - set(sources) == {tile}
     assert set(sources) & set(machine.dram.nodes.tolist())
     qtbot.mouseMove(view, QPointF(*tile_corners(view, 0)[3]).toPoint())
-    assert state.pointed == Pointed((int(machine.tiles[3]),))
-    dot = view.camera.points(view.chip_painter.geometry.dots(state.instant)[0])[0]
+    assert state.selection.pointed == Pointed((int(machine.tiles[3]),))
+    dot = view.camera.points(view.chip_painter.geometry.dots(state.cursor.instant)[0])[0]
     qtbot.mouseMove(view, QPointF(*dot).toPoint())
-    assert state.pointed.tensor in ("A", "B", "C")
-    state.theme_changed.emit()
+    assert state.selection.pointed.tensor in ("A", "B", "C")
+    state.look.theme_changed.emit()
     assert colours_at(view, tile_corners(view, 0)) == before
 
-    task = tile_record(state.instant.recording, tile).unit_task(state.instant.simulated_ps).task
-    state.select_task((state.operator_id, task))
+    task = tile_record(state.cursor.instant.recording, tile).unit_task(state.cursor.instant.simulated_ps).task
+    state.selection.select_task((state.cursor.operator_id, task))
     assert sum(a == b for a, b in zip(before, colours_at(view, tile_corners(view, 0)), strict=True)) == 1
 
 

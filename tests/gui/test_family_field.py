@@ -12,14 +12,14 @@ def test_a_refused_config_is_given_its_family_and_the_next_model_is_not(qtbot, w
 
     novel = write("novel.json", TINY_MODEL | {"model_type": "novel"})
     user.drop(novel)
-    assert '"novel" is not known' in user.state.message
-    assert "Read as family" in user.state.message
+    assert '"novel" is not known' in user.state.messages.text
+    assert "Read as family" in user.state.messages.text
     assert field.isVisible()
     assert field.box.hasFocus()
 
     user.type_into(field, "lama")
     user.wait()
-    assert "Did you mean llama?" in user.state.message
+    assert "Did you mean llama?" in user.state.messages.text
     user.type_into(field, "Llama")
     user.wait()
     assert (user.run.options.model, user.run.options.family) == (novel, "llama")

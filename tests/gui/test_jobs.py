@@ -92,7 +92,7 @@ class Newcomer(User):
         return widget.visibleRegion().boundingRect() == widget.rect()
 
     def wait(self):
-        self.qtbot.waitUntil(lambda: not self.state.is_simulating, timeout=300_000)
+        self.qtbot.waitUntil(lambda: not self.state.requests.is_simulating, timeout=300_000)
 
     def activate(self):
         """With no window manager, nothing gives the window its keys back after a list or a dialog."""
@@ -104,8 +104,10 @@ class Newcomer(User):
         super().press(*keys)
 
     def settle(self):
-        self.qtbot.waitUntil(lambda: not (self.window.background.jobs or self.state.is_simulating), timeout=300_000)
-        assert not self.state.is_error, self.state.message
+        self.qtbot.waitUntil(
+            lambda: not (self.window.background.jobs or self.state.requests.is_simulating), timeout=300_000
+        )
+        assert not self.state.messages.is_error, self.state.messages.text
 
     def enter(self, field, text):
         self.type_into(field, text)
@@ -278,7 +280,7 @@ def test_an_architect_doubles_a_resource_and_saves_the_chip(qtbot, tmp_path):
     good, lines = user.run, path.read_text("utf-8").splitlines()
     assert good.chip.dram.bytes_per_s == 2 * before.chip.dram.bytes_per_s and not good.options.settings
     path.write_text("\n".join([*lines, 'clok = "2 GHz"']), "utf-8")
-    qtbot.waitUntil(lambda: user.state.is_error, timeout=60_000)
+    qtbot.waitUntil(lambda: user.state.messages.is_error, timeout=60_000)
     assert f"line {len(lines) + 1}" in user.read(user.window.banner, "3-typo") and user.run is good
 
 
@@ -346,7 +348,7 @@ def test_a_mixture_of_experts_is_laid_out_on_more_and_more_chips(qtbot, write):
     assert [touched[f"Batch {batch}"] for batch in (1, 8, 512)] == sized(["8", "57", "256"], ["2", "11", "16"])
     user.press(Key.Key_U)
     user.read(user.window, "5-system")
-    assert user.state.shows_system
+    assert user.state.look.shows_system
 
 
 def test_a_teacher_steps_through_an_array_and_crosses_the_ridge(qtbot, write, tmp_path):
@@ -363,11 +365,15 @@ def test_a_teacher_steps_through_an_array_and_crosses_the_ridge(qtbot, write, tm
     assert user.sees(table) and table.cells["output-stationary", "a_reads"].text() == "16"
     user.press(Key.Key_Space)
     user.click(transport.next_cycle)
-    earlier = user.state.cursor_ps, user.picture()
+    earlier = user.state.cursor.time_ps, user.picture()
     user.click(transport.next_cycle)
-    assert not user.state.is_playing and user.state.cursor_ps == earlier[0] + 1000 and user.picture() != earlier[1]
+    assert (
+        not user.state.clock.is_playing
+        and user.state.cursor.time_ps == earlier[0] + 1000
+        and user.picture() != earlier[1]
+    )
     user.click(transport.previous_cycle)
-    assert (user.state.cursor_ps, user.picture()) == earlier
+    assert (user.state.cursor.time_ps, user.picture()) == earlier
     user.read(user.window.tiling, "6-array")
     slide = user.export(tmp_path / "slide.svg").read_text("utf-8")
     assert "<svg" in slide and "Fill and drain" in slide
@@ -408,16 +414,18 @@ def test_a_researcher_finds_the_slow_layers_of_mobilenet(qtbot, write):
 
     def views():
         finish_painting(user.window)
-        return user.picture(), state.view_ps, user.window.power.plot.scale.from_ps
+        return user.picture(), state.cursor.view_ps, user.window.power.plot.scale.from_ps
 
     before, chosen = views(), next(one for one in map(tree.topLevelItem, range(2)) if not one.isExpanded())
     name = chosen.text(0)
     user.click(tree.viewport(), pos=tree.visualItemRect(chosen).center())
     assert user.operator == f"{name} / Depthwise convolution"
-    assert all(old != new for old, new in zip(before, views(), strict=True)) and state.view_ps == spans[name]
+    assert all(old != new for old, new in zip(before, views(), strict=True)) and state.cursor.view_ps == spans[name]
     user.press(Key.Key_C)
     user.read(layers, "7-layers")
-    assert user.window.chip_view.chip_painter.shades(state.instant, user.window.chip_view.scene.look()).is_of_links
+    assert user.window.chip_view.chip_painter.shades(
+        state.cursor.instant, user.window.chip_view.scene.look()
+    ).is_of_links
     user.open_panel("Model")
     odd = make_model(
         [make_node("Relu", ["input"], ["x"]), make_node("Odd" * 30, ["x"], ["y"], "odd", domain="mine")], {"input": [8]}
@@ -441,7 +449,7 @@ def test_a_lead_checks_a_power_cap_and_hands_the_proof_on(qtbot, command, write,
     assert f"The {cap_w} W cap lowers the clock" in words and "Energy per token" in words
     assert summary["avg_power_w"] / summary["chips"] <= cap_w
     finish_painting(power)
-    assert {"Matrix", "SRAM", "Static"} <= {name for _, name, _ in power.plot.rows_at(user.state.cursor_ps)}
+    assert {"Matrix", "SRAM", "Static"} <= {name for _, name, _ in power.plot.rows_at(user.state.cursor.time_ps)}
     # A token takes so many bytes in each layer, and a windowed layer keeps 1,024 of them.
     each_bytes, windowed, others = sized((2 * 16 * 128 * 2, 52, 10), (2 * 2 * 64 * 2, 3, 0))
     cache = figures(user.window.model.cache.bars)

@@ -130,7 +130,7 @@ def test_random_use_raises_nothing_and_leaves_a_study_that_saves(qtbot, write, t
         monkey.step()
     monkey.window.show_comparison(False)
     monkey.settle()
-    assert monkey.state.options == monkey.run.options
+    assert monkey.state.requests.options == monkey.run.options
     monkey.window.documents.save_as(path := tmp_path / "after.study")
     qtbot.waitUntil(path.exists, timeout=30_000)
     assert read_study(path).options.batch == monkey.run.options.batch
@@ -157,15 +157,15 @@ def test_an_unexpected_error_shows_its_details_and_the_study_survives(qtbot, wri
         dialog.close()
         with qtbot.waitActive(user.window):
             user.window.activateWindow()
-        assert (user.state.result, user.state.options) == (result, result.run.options)
+        assert (user.state.result, user.state.requests.options) == (result, result.run.options)
 
     monkeypatch.setattr(background, "simulate", fail)
     user.drop(write("list.csv", GEMMS))
     dismiss()
-    monkeypatch.setattr(user.state, "colour_by", fail)
+    monkeypatch.setattr(user.state.look, "colour_by", fail)
     user.press(Key.Key_C)
     dismiss()
-    user.state.tell("")
+    user.state.messages.tell("")
     user.press(Key.Key_C)
     qtbot.waitUntil(lambda: "planted" in user.window.banner.text.text())
     assert not any(dialog.isVisible() for dialog in user.window.findChildren(FaultDialog))

@@ -85,7 +85,7 @@ def test_switching_the_theme_leaves_nothing_of_the_old_one(qtbot):
         made = {}
         for has_switched in (False, True):
             for name in PANELS[1:]:  # the first fills in as its own simulations end
-                user.state.show_panel(name)
+                user.state.look.show_panel(name)
                 qtbot.wait(1)
                 finish_painting(user.window)
                 made[name] = getattr(user.window, name.lower()).grab().toImage()
@@ -146,24 +146,24 @@ def test_every_key_is_unique_works_and_is_on_the_sheet(user):
 def test_the_matrix_unit_steps_and_plays_by_cycles(user):
     user.press(Key.Key_5)
     user.press(Key.Key_BracketRight)
-    start_ps = user.state.cursor_ps
-    for _ in range(user.state.speed.cycles_per_s):
+    start_ps = user.state.cursor.time_ps
+    for _ in range(user.state.clock.speed.cycles_per_s):
         user.press(Key.Key_BracketRight)
-    stepped_ps = user.state.cursor_ps
+    stepped_ps = user.state.cursor.time_ps
     user.press(Key.Key_BracketLeft)
-    assert start_ps < user.state.cursor_ps < stepped_ps
-    user.state.seek(start_ps)
+    assert start_ps < user.state.cursor.time_ps < stepped_ps
+    user.state.cursor.seek(start_ps)
     for _ in range(16):
         user.window.transport.play_on(1 / 16)
-    assert user.state.cursor_ps == stepped_ps
+    assert user.state.cursor.time_ps == stepped_ps
 
 
 def test_keys_mark_frame_and_search_the_timeline(user):
-    user.state.select_range((100_000, 300_000))
+    user.state.selection.select_range((100_000, 300_000))
     user.press(Key.Key_M)
     assert user.window.timeline_view.marks_ps == [(100_000, 300_000)]
     user.press(Key.Key_F)
-    assert user.state.view_ps == (90_000, 310_000)
+    assert user.state.cursor.view_ps == (90_000, 310_000)
     user.press(Key.Key_Slash)
     assert user.window.timeline_view.isAncestorOf(QApplication.focusWidget())
 
@@ -175,11 +175,11 @@ def test_another_chip_or_model_drops_the_pinned_tilings():
 
 def test_escape_clears_every_selection(user):
     state = user.state
-    state.select_node(0)
-    state.select_task((0, 0))
-    state.select_range((0, 5000))
+    state.selection.select_node(0)
+    state.selection.select_task((0, 0))
+    state.selection.select_range((0, 5000))
     user.press(Key.Key_Escape)
-    assert (state.selected_node, state.selected_task, state.range_ps) == (None, None, None)
+    assert (state.selection.node, state.selection.task, state.selection.range_ps) == (None, None, None)
 
 
 def test_a_control_reached_with_tab_takes_space_and_the_arrows(user):
@@ -192,13 +192,13 @@ def test_a_control_reached_with_tab_takes_space_and_the_arrows(user):
 
     tab_to(user.window.controls.more)
     user.press(Key.Key_Space)
-    assert (user.window.more.isVisible(), user.state.is_playing) == (True, False)
+    assert (user.window.more.isVisible(), user.state.clock.is_playing) == (True, False)
     tab_to(user.window.transport.speed)
     user.press(Key.Key_Down)
-    assert user.state.speed.unit == "operator"
+    assert user.state.clock.speed.unit == "operator"
     user.press(Key.Key_Escape)
     user.press(Key.Key_Space)
-    assert user.state.is_playing
+    assert user.state.clock.is_playing
 
 
 def test_every_control_has_an_accessible_name(user):
@@ -212,7 +212,7 @@ def test_every_control_has_an_accessible_name(user):
         )
 
     for name in PANELS:
-        user.state.show_panel(name)
+        user.state.look.show_panel(name)
         user.qtbot.waitUntil(lambda: bool(user.window.why.stop.text()))
     controls = [
         widget
@@ -236,7 +236,11 @@ def test_panels_fit_a_small_screen_and_can_be_moved_and_reset(user):
     for at, name in enumerate(PANELS):
         user.qtbot.mouseClick(tabs, LEFT, pos=tabs.tabRect(at).center())
         user.qtbot.wait(1)
-        assert [other for other in PANELS if getattr(window, other.lower()).isVisible()] == [name] == [user.state.panel]
+        assert (
+            [other for other in PANELS if getattr(window, other.lower()).isVisible()]
+            == [name]
+            == [user.state.look.panel]
+        )
         assert window.size().toTuple() == (1280, 720)
 
     place = docks["Layers"].geometry()
@@ -271,7 +275,7 @@ def test_a_simulation_shows_its_time_and_can_be_cancelled(user, endless):
     assert user.window.progress.text.text().startswith("Simulating… ")
     user.qtbot.mouseClick(user.window.progress.cancel, LEFT)
     assert endless.wait(10)
-    assert (user.state.options, user.window.controls.batch.box.currentText()) == (SMALL, "1")
+    assert (user.state.requests.options, user.window.controls.batch.box.currentText()) == (SMALL, "1")
     assert not user.window.progress.isVisible()
 
 

@@ -101,7 +101,7 @@ def test_a_users_own_levels_are_laid_out(inner):
 
 def test_each_stage_shows_its_own_activity(visitor):
     visitor.click(visitor.on_pass(1, 0))
-    stages, picture = visitor.state.system_instant.stages, visitor.picture()
+    stages, picture = visitor.state.cursor.system_instant.stages, visitor.picture()
     assert [(stage.operator_id >= 0) for stage in stages] == [True, True, False]
     for chip in range(6):
         assert picture.pixelColor(visitor.on_node(chip, 0.82)) == bound_colour(stages[chip // 2].bound)
@@ -112,24 +112,24 @@ def test_each_stage_shows_its_own_activity(visitor):
 def test_entering_a_chip_of_another_stage_keeps_the_moment_and_the_breadcrumb_leads_back(visitor):
     state = visitor.state
     visitor.click(visitor.on_pass(0, 2))
-    before = state.system_instant
-    assert (state.micro_batch, state.shown_chip) == (2, 0)
+    before = state.cursor.system_instant
+    assert (state.cursor.micro_batch, state.cursor.shown_chip) == (2, 0)
     visitor.double_click(visitor.on_node(3))
-    assert (state.shows_system, state.shown_chip) == (False, 3)
-    assert (state.cursor_ps, state.micro_batch) == before.stages[1][1:3]
-    assert state.micro_batch < 2
-    assert state.system_instant.system_ps == before.system_ps
+    assert (state.look.shows_system, state.cursor.shown_chip) == (False, 3)
+    assert (state.cursor.time_ps, state.cursor.micro_batch) == before.stages[1][1:3]
+    assert state.cursor.micro_batch < 2
+    assert state.cursor.system_instant.system_ps == before.system_ps
     visitor.click(QPoint(30, 12))
-    assert state.shows_system
+    assert state.look.shows_system
 
 
 def test_entering_an_idle_chip_goes_to_its_work(visitor):
     visitor.press(Key.Key_Home)
-    assert visitor.state.system_instant.stages[2].operator_id == -1
+    assert visitor.state.cursor.system_instant.stages[2].operator_id == -1
     visitor.double_click(visitor.on_node(4))
-    assert (visitor.state.shown_chip, visitor.state.system_instant.stages[2].operator_id) == (
+    assert (visitor.state.cursor.shown_chip, visitor.state.cursor.system_instant.stages[2].operator_id) == (
         4,
-        visitor.state.operator_id,
+        visitor.state.cursor.operator_id,
     )
 
 
@@ -143,7 +143,7 @@ def test_the_schedule_shows_bubbles_and_the_followed_micro_batch(visitor, monkey
     assert picture.pixelColor(bubble) == theme.EMPTY_MEMORY
     assert "Idle" in visitor.tip(bubble)
     visitor.click(bubble)
-    assert (visitor.state.micro_batch, visitor.state.shown_chip) == (0, 0)
+    assert (visitor.state.cursor.micro_batch, visitor.state.cursor.shown_chip) == (0, 0)
 
 
 def test_links_switches_and_hosts_explain_themselves_and_zoom(visitor):
@@ -163,14 +163,14 @@ def test_links_switches_and_hosts_explain_themselves_and_zoom(visitor):
 def test_transfers_move_on_lit_links_and_message_engines_light(qtbot):
     visitor = Visitor(qtbot, Options("mtia-300", "all_reduce:64MB", chips=4))
     state, machine = visitor.state, visitor.run.machine
-    spans = state.instant.recording.trace.spans
+    spans = state.cursor.instant.recording.trace.spans
     span = spans[np.isin(spans["resource"], machine.reducers)][0]
     corner = visitor.view.camera.boxes(
         visitor.view.chip_painter.geometry.boxes[machine.resources["node"][span["resource"]]]
     )
     spot, colours = QRectF(*corner).topLeft().toPoint() + QPoint(3, 3), []
     for time_ps in (0, int(span["start_ps"] + span["end_ps"]) // 2):
-        state.seek(time_ps)
+        state.cursor.seek(time_ps)
         colours.append(visitor.picture().pixelColor(spot))
     assert colours == [theme.IDLE_UNIT, theme.mix(theme.DIE, theme.BOUND["vector"], 0.65)]
 
@@ -178,7 +178,7 @@ def test_transfers_move_on_lit_links_and_message_engines_light(qtbot):
     assert not visitor.view.chart_box.height()
     dots = []
     for share in (0, 0.3, 0.6):
-        state.seek(round(share * visitor.run.duration_ps))
+        state.cursor.seek(round(share * visitor.run.duration_ps))
         image = visitor.picture().convertToFormat(QImage.Format.Format_RGB32)
         dots.append(set(np.flatnonzero(np.frombuffer(image.constBits(), np.uint32) == theme.TRANSFER.rgb()).tolist()))
     assert (bool(dots[0]), bool(dots[1]), bool(dots[2])) == (False, True, True)
@@ -188,7 +188,7 @@ def test_transfers_move_on_lit_links_and_message_engines_light(qtbot):
 def test_a_message_between_two_chips_lights_only_them_and_its_route(qtbot):
     visitor = Visitor(qtbot, Options("tpu-v5e", "send:1MB", chips=16))
     visitor.press(Key.Key_U)
-    now, picture = visitor.state.system_instant, visitor.picture()
+    now, picture = visitor.state.cursor.system_instant, visitor.picture()
     camera, painter = visitor.view.camera, visitor.view.scene.painter
     assert np.flatnonzero(~now.is_idle(np.arange(16))).tolist() == [0, 15]
     boxes = camera.boxes(painter.layout.boxes[[5, 15]])

@@ -14,7 +14,8 @@ from explorer.drawing import theme
 from explorer.drawing.tiling import cell_box, shade
 from explorer.engine.tiling import DATAFLOWS, K, M, N
 from explorer.errors import InputError
-from explorer.gui.state.explorer_state import ExplorerState, Pointed
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.state.selection import Pointed
 from explorer.gui.tiling.panel import TilingPanel
 from explorer.hardware.machine import Unit
 from explorer.plan.options import Options
@@ -181,18 +182,18 @@ def open_panel(qtbot):
 
         def answer():
             try:
-                result = Result(simulated(state.options))
+                result = Result(simulated(state.requests.options))
             except InputError as error:
-                state.fail(str(error))
+                state.requests.fail(str(error))
             else:
                 state.show(result, summarise(result))
 
-        state.requested.connect(answer)
+        state.requests.submitted.connect(answer)
         panel = TilingPanel(state)
         qtbot.addWidget(panel)
         panel.resize(345, 400)
         panel.show()
-        state.request(options)
+        state.requests.submit(options)
         qtbot.wait(1)
         return state, panel
 
@@ -207,19 +208,19 @@ def test_a_block_and_its_tiles_light_each_other(qtbot, open_panel, short_chip):
     # Through the window itself: moving the cursor would reach whichever window an earlier test left on top.
     window = picture.window()
     QTest.mouseMove(window.windowHandle(), picture.mapTo(window, centre.toPoint()))
-    assert state.pointed == Pointed(tuple(tiles[4:8]), a)
+    assert state.selection.pointed == Pointed(tuple(tiles[4:8]), a)
     assert "128 to 255" in picture.tooltip_at(centre) and "1,280 to 1,535" in picture.tooltip_at(centre)
     qtbot.keyClick(picture, Qt.Key.Key_PageDown)
     qtbot.keyClick(picture, Qt.Key.Key_Left)
-    assert state.pointed == Pointed(tuple(tiles[2:16:4]), b)
+    assert state.selection.pointed == Pointed(tuple(tiles[2:16:4]), b)
     qtbot.keyClick(picture, Qt.Key.Key_Return)
-    assert state.selected_node == tiles[2]
-    state.select_node(None)
+    assert state.selection.node == tiles[2]
+    state.selection.select_node(None)
     QTest.mouseMove(window.windowHandle(), panel.title.mapTo(window, panel.title.rect().center()))
-    qtbot.waitUntil(lambda: state.pointed == Pointed())
+    qtbot.waitUntil(lambda: state.selection.pointed == Pointed())
 
     unlit = picture.grab().toImage()
-    state.point_at(Pointed((tiles[6],)))
+    state.selection.point_at(Pointed((tiles[6],)))
     lit = picture.lit(picture.blocks)
     assert np.argwhere(lit["C"]).tolist() == [[1, 2]]
     assert lit["A"].sum(axis=1).tolist() == [0, 8, 0, 0] and lit["B"].sum(axis=0).tolist() == [0, 0, 8, 0]
@@ -230,11 +231,11 @@ def test_each_cell_is_painted_in_the_shade_of_its_state(qtbot, open_panel, short
     state, panel = open_panel(Options(short_chip, GEMM, tilings=("blocks=64x64x256, splits=2x4x1",)))
     picture, seen = panel.picture, set()
     for share in (0.3, 0.8):
-        state.seek(int(state.result.run.duration_ps * share))
+        state.cursor.seek(int(state.result.run.duration_ps * share))
         image, blocks = picture.grab().toImage(), picture.blocks
         for matrix in AXES:
             states, colour = (
-                blocks.states(matrix, blocks.progress(state.instant), 0),
+                blocks.states(matrix, blocks.progress(state.cursor.instant), 0),
                 theme.TENSOR[blocks.tensor(matrix)[1]],
             )
             for place, mark in np.ndenumerate(states):
@@ -255,19 +256,19 @@ def test_pinning_by_field_by_runner_up_and_by_dataflow_and_unpinning(qtbot, open
         qtbot.keyClick(editor, Qt.Key.Key_Return)
 
     type_blocks("16x16x64")
-    assert state.options.tilings == ("GEMM: blocks=16x16x64",)
+    assert state.requests.options.tilings == ("GEMM: blocks=16x16x64",)
     assert "more than the search's best" in panel.cost.text().replace("\N{NO-BREAK SPACE}", " ")
     for text, words in (("512x1024x2048", "more than"), ("big", "three whole numbers")):
         type_blocks(text)
-        assert state.is_error and words in state.message
-        assert state.options.tilings == ("GEMM: blocks=16x16x64",)
+        assert state.messages.is_error and words in state.messages.text
+        assert state.requests.options.tilings == ("GEMM: blocks=16x16x64",)
         assert panel.fields["blocks"].box.currentText() == "16×16×64"
     qtbot.mouseClick(panel.switch, Qt.MouseButton.LeftButton, pos=panel.switch.tabRect(1).center())
     qtbot.mouseClick(panel.dataflows.buttons["input-stationary"], Qt.MouseButton.LeftButton)
     assert "input-stationary" in panel.nest.text()
     assert panel.dataflows.cells["input-stationary", "cycles"].text() == f"{state.summary['matrix_cycles']:,}"
     qtbot.mouseClick(panel.unpin, Qt.MouseButton.LeftButton)
-    assert (state.options.tilings, product(state.result).kernel_run.tiling) == ((), best)
+    assert (state.requests.options.tilings, product(state.result).kernel_run.tiling) == ((), best)
     second = panel.runners_up.bars[1].name
     qtbot.mouseClick(panel.runners_up, Qt.MouseButton.LeftButton, pos=panel.runners_up.row_box(1).center().toPoint())
     assert second.startswith(f"{panel.fields['blocks'].box.currentText()} · {panel.fields['splits'].box.currentText()}")
@@ -278,7 +279,7 @@ def test_pinning_by_field_by_runner_up_and_by_dataflow_and_unpinning(qtbot, open
 def test_every_operator_of_a_sharded_model_shows_within_the_panel(qtbot, open_panel, tiny_model, chip):
     state, panel = open_panel(Options(chip, tiny_model, chips=2, tp=2))
     for at in state.result.run.layer_operator_ids[1]:
-        state.go_to_operator(at)
+        state.cursor.go_to_operator(at)
         qtbot.wait(1)
         assert panel.picture.isVisible() == bool(state.result.run.timeline[at].kernel_run.work.flops)
         assert not panel.grab().isNull()

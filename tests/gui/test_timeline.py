@@ -96,8 +96,10 @@ def folded(qtbot, show):
     )
     trace, middle_ps = run.record(slot.kernel_run), slot.kernel_run.duration_ps * 2 // 3
     assert trace.unfolding.real_ps(trace.unfolding.simulated_ps(np.array([middle_ps])))[0] < middle_ps
-    state.seek(slot.start_ps + middle_ps)
-    state.set_view(state.cursor_ps, 12 * slot.kernel_run.duration_ps // int(trace.iterations["weight"].sum()))
+    state.cursor.seek(slot.start_ps + middle_ps)
+    state.cursor.set_view(
+        state.cursor.time_ps, 12 * slot.kernel_run.duration_ps // int(trace.iterations["weight"].sum())
+    )
     unfold(qtbot, view, "tiles")
     return view, state, trace, int(run.machine.units[Unit.MATRIX][0])
 
@@ -107,7 +109,7 @@ def test_slices_inside_a_folded_stretch_are_the_traces(folded):
     run, image, seen = state.result.run, view.grab().toImage(), set()
     for resource in view.timeline.layout.resources:
         slices = view.measured.slices[resource]
-        for time_ps in np.linspace(state.view_ps[0], state.view_ps[1] - 1, 90).astype(int):
+        for time_ps in np.linspace(state.cursor.view_ps[0], state.cursor.view_ps[1] - 1, 90).astype(int):
             drawn = slices["task"][(slices["start_ps"] <= time_ps) & (time_ps < slices["end_ps"])].tolist()
             assert drawn == task_on(run, trace, resource, time_ps)
             seen.add(bool(drawn))
@@ -125,13 +127,13 @@ def test_a_click_selects_a_task_with_its_cause_and_critical_path(qtbot, folded):
     x = round(view.timeline.x_px((own["start_ps"][4] + own["end_ps"][4]) / 2))
     qtbot.mouseClick(view, LEFT, pos=QPoint(x, round(track_of(view, "tiles", unit).box.center().y())))
     finish_painting(view)
-    (task,) = task_on(run, trace, unit, state.cursor_ps)
-    assert state.selected_task == (state.operator_id, task)
+    (task,) = task_on(run, trace, unit, state.cursor.time_ps)
+    assert state.selection.task == (state.cursor.operator_id, task)
     assert view.placed.start_ps == own["start_ps"][4]
     facts = dict(view.report[1])
     assert facts["takes"] == format_time(trace.tasks["end_ps"][task] - trace.tasks["start_ps"][task])
     assert facts["folded"] == f"stands for {trace.iterations['weight'][trace.tasks['iteration'][task]]:,} alike"
-    path = critical_tasks(state.result.recording(run.timeline[state.operator_id].kernel_run), task)
+    path = critical_tasks(state.result.recording(run.timeline[state.cursor.operator_id].kernel_run), task)
     assert task in set(view.measured.critical["task"].tolist()) <= set(path.tolist())
 
     view.step_event(1)
@@ -139,9 +141,15 @@ def test_a_click_selects_a_task_with_its_cause_and_critical_path(qtbot, folded):
     view.step_event(-1)
     assert view.placed.start_ps == own["start_ps"][4]
     view.frame_selection()
-    assert state.view_ps[0] < view.placed.start_ps < view.placed.end_ps < state.view_ps[1] < own["end_ps"][-1]
+    assert (
+        state.cursor.view_ps[0]
+        < view.placed.start_ps
+        < view.placed.end_ps
+        < state.cursor.view_ps[1]
+        < own["end_ps"][-1]
+    )
     qtbot.keyClick(view, Key.Key_Left, Modifier.AltModifier)
-    assert state.selected_task[1] == trace.tasks["waited_for"][task]
+    assert state.selection.task[1] == trace.tasks["waited_for"][task]
 
 
 def test_tracks_unfold_and_scroll_by_wheel_and_keys(qtbot, show, tiny):
@@ -152,37 +160,37 @@ def test_tracks_unfold_and_scroll_by_wheel_and_keys(qtbot, show, tiny):
     unfold(qtbot, view, "dram")
     qtbot.keyClick(view, Key.Key_Down, Modifier.AltModifier)
     qtbot.keyClick(view, Key.Key_Return)
-    first, at, view_ps = view.timeline.layout.resources, QPointF(600, 150), state.view_ps
+    first, at, view_ps = view.timeline.layout.resources, QPointF(600, 150), state.cursor.view_ps
     assert machine.units[Unit.MATRIX][0] in first
     details = (Qt.MouseButton.NoButton, Modifier.NoModifier, Qt.ScrollPhase.NoScrollPhase, False)
     QApplication.sendEvent(view, QWheelEvent(at, at, QPoint(), QPoint(0, -1200), *details))
     assert not set(first) & set(view.timeline.layout.resources)
-    assert state.view_ps == view_ps
+    assert state.cursor.view_ps == view_ps
     finish_painting(view)
     assert all("<table><tr>" in view.tooltip_at(track.box.center()) for track in view.timeline.tracks[2:-2])
     for key, modifier in ((Key.Key_Down, Modifier.AltModifier),) * 2 + ((Key.Key_Return, Modifier.NoModifier),):
         qtbot.keyClick(view, key, modifier)
     assert view.resource == view.focused[1] == machine.units[Unit.MATRIX][0]
     assert view.resource in view.timeline.layout.resources
-    assert state.selected_task
+    assert state.selection.task
 
 
 def test_a_drag_measures_a_range_and_with_shift_pans(qtbot, show, tiny):
     view, state = show(TimelineView, tiny)
-    scale, cursor_ps = view.timeline.scale, state.cursor_ps
+    scale, cursor_ps = view.timeline.scale, state.cursor.time_ps
     drag(qtbot, view, QPoint(800, 90), QPoint(400, 90))
-    assert state.range_ps == (scale.time_ps(400), scale.time_ps(800) + 1)
+    assert state.selection.range_ps == (scale.time_ps(400), scale.time_ps(800) + 1)
     finish_painting(view)
-    assert ("", format_time(state.range_ps[1] - state.range_ps[0])) in view.report[1]
-    assert state.cursor_ps == cursor_ps
+    assert ("", format_time(state.selection.range_ps[1] - state.selection.range_ps[0])) in view.report[1]
+    assert state.cursor.time_ps == cursor_ps
     view.mark()
     drag(qtbot, view, QPoint(800, 90), QPoint(700, 90), Modifier.ShiftModifier)
-    assert state.view_ps[0] == pytest.approx(scale.time_ps(scale.left_px + 100), abs=1)
-    assert view.marks_ps == [state.range_ps]
+    assert state.cursor.view_ps[0] == pytest.approx(scale.time_ps(scale.left_px + 100), abs=1)
+    assert view.marks_ps == [state.selection.range_ps]
     drag(qtbot, view, QPoint(300, 8), QPoint(500, 8))
-    assert state.cursor_ps == view.timeline.scale.time_ps(500)
+    assert state.cursor.time_ps == view.timeline.scale.time_ps(500)
     qtbot.mouseClick(view, LEFT, pos=QPoint(600, 26))
-    assert state.range_ps is None
+    assert state.selection.range_ps is None
 
 
 def test_ranges_add_up_to_the_operators_totals(tiny):
@@ -203,10 +211,10 @@ def test_search_marks_and_steps_through_operators_and_tensors(qtbot, show, tiny)
     assert names == ["Gate + up", "Down projection"] * 3
     qtbot.keyClick(view.search.field, Key.Key_Return)
     view.step_event(1)
-    assert (state.operator_id, view.search.count.text()) == (view.matches[1], "2 of 6")
+    assert (state.cursor.operator_id, view.search.count.text()) == (view.matches[1], "2 of 6")
     for _ in range(2):
         qtbot.keyClick(view.search.field, Key.Key_Return, Modifier.ShiftModifier)
-    assert state.operator_id == view.matches[-1]
+    assert state.cursor.operator_id == view.matches[-1]
     qtbot.keyClick(view.search.field, Key.Key_Escape)
     assert not len(view.matches)
     assert view.hasFocus()
@@ -216,8 +224,8 @@ def test_a_wide_view_is_recorded_off_the_gui_thread(qtbot, show, tiny, monkeypat
     view, state = show(TimelineView, tiny)
     threads, record = [], Run.record
     monkeypatch.setattr(Run, "record", lambda *given: threads.append(threading.current_thread()) or record(*given))
-    state.frame_run()
-    qtbot.waitUntil(lambda: view.measured.edges_ps[[0, -1]].tolist() == list(state.view_ps))
+    state.cursor.frame_run()
+    qtbot.waitUntil(lambda: view.measured.edges_ps[[0, -1]].tolist() == list(state.cursor.view_ps))
     assert threads
     assert threading.main_thread() not in threads
     watts = view.measured.values["power"].sum(axis=0)
@@ -227,9 +235,9 @@ def test_a_wide_view_is_recorded_off_the_gui_thread(qtbot, show, tiny, monkeypat
 def test_a_layer_that_repeats_the_last_one_shows_its_own_values(show, tiny):
     view, state = show(TimelineView, tiny)
     for layer in (2, 3, 4, 2):
-        state.go_to_layer(layer)
+        state.cursor.go_to_layer(layer)
         finish_painting(view)
-        fresh = Timeline(TrackLayout(state.result, view.timeline.layout.box), *state.view_ps)
+        fresh = Timeline(TrackLayout(state.result, view.timeline.layout.box), *state.cursor.view_ps)
         assert all(np.array_equal(view.measured.values[name], values) for name, values in fresh.values.items())
 
 
@@ -250,7 +258,7 @@ def test_a_change_of_theme_repaints(show, tiny, kind):
     canvas = getattr(widget, "view", getattr(widget, "plot", widget))
     try:
         theme.use("light")
-        state.theme_changed.emit()
+        state.look.theme_changed.emit()
         assert canvas.grab().toImage().pixelColor(0, 0) == theme.PANEL
     finally:
         theme.use("dark")
@@ -260,10 +268,10 @@ def test_the_sram_map_shows_the_holdings_and_follows_a_tensor(qtbot, show, tiny)
     panel, state = show(SramMapPanel, tiny, (900, 700))
     view, result, shown = panel.view, state.result, panel.view.map.occupancy
     for at in range(5, len(shown.edges_ps) - 1, 37):
-        state.seek(int(shown.edges_ps[at : at + 2].sum() // 2))
+        state.cursor.seek(int(shown.edges_ps[at : at + 2].sum() // 2))
         bands = [band for band in shown.last_level if 0 <= at - band.first_bin < len(band.size_bytes)]
         held = [band.size_bytes[at - band.first_bin] for band in bands]
-        assert sum(held) == pytest.approx(state.instant.held_bytes.sum())
+        assert sum(held) == pytest.approx(state.cursor.instant.held_bytes.sum())
     in_buffers = sum(band.size_bytes.sum() for band in shown.buffers)
     assert in_buffers == pytest.approx(curves.buffer_bytes(result, shown.edges_ps).sum(), rel=0.02)
 
@@ -273,7 +281,7 @@ def test_the_sram_map_shows_the_holdings_and_follows_a_tensor(qtbot, show, tiny)
     at = QPointF(x, pane.area.bottom() - level * pane.area.height())
     assert "activated" in view.tooltip_at(at)
     qtbot.mouseClick(view, LEFT, pos=at.toPoint())
-    assert state.selected_tensor == (band.operator_id, "activated")
+    assert state.selection.tensor == (band.operator_id, "activated")
     items = [panel.list.topLevelItem(at) for at in range(panel.list.topLevelItemCount())]
     assert [item.text(0) for item in items] == [
         "Made by Block 1 / Gate + up",
@@ -281,7 +289,7 @@ def test_the_sram_map_shows_the_holdings_and_follows_a_tensor(qtbot, show, tiny)
         "Freed after Block 1 / Down projection",
     ]
     qtbot.mouseClick(panel.list.viewport(), LEFT, pos=panel.list.visualItemRect(items[0]).center())
-    assert result.operator_name(state.operator_id) == "Block 1 / Gate + up"
+    assert result.operator_name(state.cursor.operator_id) == "Block 1 / Gate + up"
 
 
 def test_prefetches_evictions_and_spills_are_in_their_tensors_lives(short_chip, tiny_model):
@@ -322,11 +330,11 @@ def test_the_roofline_shares_the_selection(qtbot, show, tiny):
     assert centre == view.plot.at(totals.flops / totals.dram_bytes, totals.flops / point.kernel_run.duration_ps * 1e12)
     assert "LM head" in view.tooltip_at(centre)
     qtbot.mouseClick(view, LEFT, pos=centre.toPoint())
-    assert run.timeline[state.operator_id].kernel_run is point.kernel_run
+    assert run.timeline[state.cursor.operator_id].kernel_run is point.kernel_run
     qtbot.keyClick(view, Key.Key_Right)
     assert view.selected.intensity(0) > point.intensity(0)
-    state.go_to_layer(1)
-    assert panel.verdict.text().startswith(run.timeline[state.operator_id].kernel_run.work.name)
+    state.cursor.go_to_layer(1)
+    assert panel.verdict.text().startswith(run.timeline[state.cursor.operator_id].kernel_run.work.name)
     qtbot.mouseClick(panel.memories, LEFT, pos=panel.memories.tabRect(1).center())
     assert view.plot.centres[at].x() != centre.x()
 
@@ -334,9 +342,9 @@ def test_the_roofline_shares_the_selection(qtbot, show, tiny):
 def test_the_power_plot_moves_and_reads_the_cursor(qtbot, show, tiny):
     panel, state = show(PowerPanel, tiny, (345, 400))
     qtbot.mouseClick(panel.plot, LEFT, pos=QPoint(200, 50))
-    assert state.cursor_ps == panel.plot.scale.time_ps(200)
+    assert state.cursor.time_ps == panel.plot.scale.time_ps(200)
     edges_ps = panel.plot.shown[1]
-    at = np.searchsorted(edges_ps, state.cursor_ps, "right")
+    at = np.searchsorted(edges_ps, state.cursor.time_ps, "right")
     assert panel.readout.rows[0][2] == f"{curves.power_w(state.result, edges_ps[at - 1 : at + 1]).sum():,.1f} W"
 
 

@@ -53,9 +53,9 @@ def set_batch(user, batch):
 
 
 def save(user):
-    user.state.tell("")
+    user.state.messages.tell("")
     user.press(Key.Key_S, CONTROL)
-    user.qtbot.waitUntil(lambda: bool(user.state.message or user.question or user.window.findChild(QFileDialog)))
+    user.qtbot.waitUntil(lambda: bool(user.state.messages.text or user.question or user.window.findChild(QFileDialog)))
 
 
 def start_tour(user):
@@ -72,12 +72,12 @@ def test_saving_in_a_tour_leaves_the_study_and_closing_it_brings_all_back(user, 
     user.type_over(user.window.cost.sheet.boxes[0, "chip"], "777")
     user.window.chip_view.setFocus()
     user.press(Key.Key_C)
-    options, view = user.state.options, current_view(user.state)
+    options, view = user.state.requests.options, current_view(user.state)
 
     start_tour(user)
     assert "work.study" not in user.window.windowTitle()
     user.press(Key.Key_Z, CONTROL)
-    assert user.state.options.chip == "t4"
+    assert user.state.requests.options.chip == "t4"
     save(user)
     user.answer_dialog(tmp_path / "tour")
     user.qtbot.waitUntil((tmp_path / "tour.study").exists)
@@ -86,7 +86,7 @@ def test_saving_in_a_tour_leaves_the_study_and_closing_it_brings_all_back(user, 
 
     user.activate()
     user.press(Key.Key_X)
-    assert (user.state.options, user.run.options, current_view(user.state)) == (options, options, view)
+    assert (user.state.requests.options, user.run.options, current_view(user.state)) == (options, options, view)
     assert user.run.formats.weight == "bf16"
     assert "work.study (changed)" in user.window.windowTitle()
     save(user)
@@ -147,7 +147,7 @@ def test_a_refused_study_that_is_given_what_it_lacks_belongs_to_its_own_file(use
     graph = write("net.onnx", onnx_with_weights(rows="height"))
     lacking = write("net.study", study_bytes(Study(Options("t4", graph))))
     user.drop(lacking)
-    assert user.state.is_error
+    assert user.state.messages.is_error
     user.type_into(user.window.more.dims, "height=8")
     user.wait()
     save(user)

@@ -41,7 +41,7 @@ class User:
         self.state = self.window.state
         qtbot.addWidget(self.window)
         self.window.resize(1400, 900)
-        self.state.show_panel("Operator")  # Why would simulate its what-ifs in every test
+        self.state.look.show_panel("Operator")  # Why would simulate its what-ifs in every test
         # Some keys act on the view under the pointer. Off screen the pointer stays where the last test left it,
         # and a view that opens under it is told that it has entered, but never that it has left.
         QCursor.setPos(-100, -100)
@@ -54,7 +54,7 @@ class User:
             else nullcontext()
         ):
             if options:
-                self.state.request(options)
+                self.state.requests.submit(options)
             self.wait()
 
     @property
@@ -63,10 +63,10 @@ class User:
 
     @property
     def operator(self):
-        return self.state.result.operator_name(self.state.operator_id)
+        return self.state.result.operator_name(self.state.cursor.operator_id)
 
     def wait(self):
-        self.qtbot.waitUntil(lambda: not self.state.is_simulating, timeout=60_000)
+        self.qtbot.waitUntil(lambda: not self.state.requests.is_simulating, timeout=60_000)
 
     def press(self, key, modifier=PLAIN):
         self.qtbot.keyClick(QApplication.focusWidget() or self.window, key, modifier)
@@ -169,7 +169,7 @@ def test_dropping_both_kinds_of_file_then_stepping_changes_the_picture(user, sho
 
 
 def test_a_bad_file_shows_a_banner_and_the_run_stays(user, write):
-    result, cursor_ps = user.state.result, user.state.cursor_ps
+    result, cursor_ps = user.state.result, user.state.cursor.time_ps
     for name, content, words in [
         ("bad.toml", SHORT_CHIP.replace("sram", "sarm"), "bad.toml, line 7, tiles.sarm: there is no such key"),
         ("bad.json", TINY_MODEL | {"hidden_size": -1}, "bad.json, hidden_size: -1 is not a possible size"),
@@ -179,7 +179,7 @@ def test_a_bad_file_shows_a_banner_and_the_run_stays(user, write):
         user.drop(write(name, content))
         assert user.window.banner.isVisible()
         assert words in user.window.banner.text.text()
-        assert (user.state.result, user.state.cursor_ps) == (result, cursor_ps)
+        assert (user.state.result, user.state.cursor.time_ps) == (result, cursor_ps)
         assert user.window.controls.chip.box.currentText() == "Maia 100"
 
 
@@ -237,39 +237,39 @@ def test_the_next_operator_is_recorded_ahead_and_off_the_gui_thread(user):
 
     with mock.patch.object(Run, "record", record):
         user.window.timeline_view.hide()  # it records what it shows
-        user.state.go_to_operator(len(user.run.timeline) - 2)
+        user.state.cursor.go_to_operator(len(user.run.timeline) - 2)
         user.qtbot.waitUntil(lambda: wanted in threads, timeout=30_000)
     assert threads[wanted].name.startswith("prefetch")
 
 
 def test_space_plays_and_pauses(user):
-    before_ps = user.state.cursor_ps
+    before_ps = user.state.cursor.time_ps
     user.press(Key.Key_Space)
-    user.qtbot.waitUntil(lambda: user.state.cursor_ps > before_ps)
+    user.qtbot.waitUntil(lambda: user.state.cursor.time_ps > before_ps)
     user.qtbot.mouseClick(user.window.transport.play, LEFT)
-    paused_ps = user.state.cursor_ps
+    paused_ps = user.state.cursor.time_ps
     user.qtbot.wait(60)
-    assert user.state.cursor_ps == paused_ps
+    assert user.state.cursor.time_ps == paused_ps
 
 
 def test_every_speed_plays_on_through_each_operator(user):
-    start_ps = user.state.cursor_ps
+    start_ps = user.state.cursor.time_ps
     for speed in range(5):
         user.window.transport.speed.activated.emit(speed)
-        user.state.seek(start_ps)
+        user.state.cursor.seek(start_ps)
         times_ps = [start_ps]
-        while user.run.timeline[user.state.operator_id].layer == 1:
-            user.state.advance(0.1)
-            times_ps.append(user.state.cursor_ps)
+        while user.run.timeline[user.state.cursor.operator_id].layer == 1:
+            user.state.cursor.advance(0.1)
+            times_ps.append(user.state.cursor.time_ps)
             assert times_ps[-1] > times_ps[-2]
             assert len(times_ps) < 3000
-        if user.state.speed.unit in ("blocks", "operator"):
+        if user.state.clock.speed.unit in ("blocks", "operator"):
             assert {user.run.operator_at(time_ps) for time_ps in times_ps} >= set(user.run.layer_operator_ids[1][1:])
 
 
 def test_at_unit_zoom_an_operator_without_matrix_work_plays_at_the_usual_pace(user):
     user.press(Key.Key_5)
-    user.state.go_to_layer(1)
+    user.state.cursor.go_to_layer(1)
     assert user.operator == "Block 1 / RMS norm"
     for _ in range(100):
         user.window.transport.play_on(0.1)
@@ -287,7 +287,7 @@ def test_one_cursor_is_shared_by_every_view(user):
     tree = window.layers.tree
     user.qtbot.mouseClick(tree.viewport(), LEFT, pos=tree.visualItemRect(tree.topLevelItem(3)).center())
     assert user.operator.startswith("Block 3")
-    assert user.state.view_ps == user.state.result.layer_span_ps(3)
+    assert user.state.cursor.view_ps == user.state.result.layer_span_ps(3)
 
     scrubber = window.transport.scrubber
     user.qtbot.mouseClick(scrubber, LEFT, pos=QPoint(scrubber.width() - 4, 10))
@@ -315,24 +315,24 @@ def test_the_chip_zooms_pans_selects_and_explains_itself(user):
 
     timeline_before = user.window.timeline_view.grab().toImage()
     user.qtbot.mouseClick(view, LEFT, pos=at.toPoint())
-    assert user.state.selected_node == tile
+    assert user.state.selection.node == tile
     assert "12.5 TFLOP/s BF16" in user.window.operator.selection.text()
     assert user.window.timeline_view.grab().toImage() != timeline_before
     assert "of 2.1 MB" in view.tooltip_at(at)
     assert "of 17.2 GB" in view.tooltip_at(user.place_of(int(user.run.machine.dram.nodes[0])))
     user.press(Key.Key_Escape)
-    assert user.state.selected_node is None
+    assert user.state.selection.node is None
 
 
 def test_the_timeline_zooms_and_explains_each_track(user):
-    view, (from_ps, to_ps) = user.window.timeline_view, user.state.view_ps
+    view, (from_ps, to_ps) = user.window.timeline_view, user.state.cursor.view_ps
     finish_painting(view)
     for track in view.timeline.tracks:
         assert "<table><tr>" in view.tooltip_at(track.box.center())
     user.turn_wheel(view, QPointF(700, 50), 4)
-    assert from_ps < user.state.view_ps[0] < user.state.view_ps[1] < to_ps
+    assert from_ps < user.state.cursor.view_ps[0] < user.state.cursor.view_ps[1] < to_ps
     user.press(Key.Key_R)
-    assert user.state.view_ps == (0, user.run.duration_ps)
+    assert user.state.cursor.view_ps == (0, user.run.duration_ps)
     finish_painting(view)
     assert view.timeline.values["power"].sum(axis=0).mean() == pytest.approx(
         user.state.summary["avg_power_w"], rel=1e-3
@@ -347,15 +347,15 @@ def test_lit_units_and_moving_blocks_are_the_traces(qtbot):
     )
     trace = user.run.record(slot.kernel_run)
     for local_ps in np.linspace(0, slot.kernel_run.duration_ps - 1, 13).astype(int):
-        user.state.seek(slot.start_ps + int(local_ps))
+        user.state.cursor.seek(slot.start_ps + int(local_ps))
         now_ps, spans, image = trace.unfolding.simulated_ps(np.array([local_ps]))[0], trace.spans, user.picture()
         busy = set(spans["resource"][(spans["start_ps"] <= now_ps) & (now_ps < spans["end_ps"])].tolist())
         geometry = view.chip_painter.geometry
         boxes = portions(view.camera.boxes(geometry.boxes[machine.tiles]), geometry.parts[0].portion)
         lit = [image.pixelColor(int(x + width / 2), int(y + 2)) == theme.BOUND["matrix"] for x, y, width, _ in boxes]
         assert lit == [unit in busy for unit in machine.units[Unit.MATRIX]]
-        points, flights = geometry.dots(user.state.instant)
-        tasks = trace.tasks[user.state.instant.flights.task[flights]]
+        points, flights = geometry.dots(user.state.cursor.instant)
+        tasks = trace.tasks[user.state.cursor.instant.flights.task[flights]]
         assert ((tasks["start_ps"] <= now_ps) & (now_ps < tasks["end_ps"])).all()
         assert all(
             geometry.wire_at(x, y, 0.01) is not None or geometry.node_at(x, y, 0) is not None for x, y in points[:50]
@@ -373,7 +373,7 @@ def test_open_and_export_go_through_their_dialogs(quick_user, short_chip, tmp_pa
     user.qtbot.waitUntil(lambda: user.window.findChild(QFileDialog) is None)
     user.qtbot.mouseClick(user.window.controls.export, LEFT)
     user.answer_dialog(tmp_path / "report")
-    user.qtbot.waitUntil(lambda: user.state.message.startswith("Exported"), timeout=60_000)
+    user.qtbot.waitUntil(lambda: user.state.messages.text.startswith("Exported"), timeout=60_000)
     assert "chip-explorer run" in (tmp_path / "report.html").read_text("utf-8")
 
 
@@ -389,7 +389,7 @@ def test_a_dropped_chip_is_watched_and_remembered(quick_user, short_chip, qtbot)
     save(SHORT_CHIP.replace("[8, 8]", "[4, 4]"))
     qtbot.waitUntil(lambda: user.run.chip.tiles.count == 16, timeout=60_000)
     save(SHORT_CHIP.replace("[8, 8]", "[4, "))
-    qtbot.waitUntil(lambda: user.state.is_error, timeout=60_000)
+    qtbot.waitUntil(lambda: user.state.messages.is_error, timeout=60_000)
     assert user.run.chip.tiles.count == 16
     save(SHORT_CHIP.replace("[8, 8]", "[2, 3]"))
     qtbot.waitUntil(lambda: user.run.chip.tiles.count == 6, timeout=60_000)
@@ -512,10 +512,10 @@ def test_an_earlier_run_is_freed_without_the_collector(quick_user, request):
     gc.disable()  # a full collection may not come for many runs
     request.addfinalizer(gc.enable)
     for zoom in ("unit", "tile", "chip"):
-        user.state.zoom_to(zoom)
-        user.state.colour_by("power")
+        user.state.look.zoom_to(zoom)
+        user.state.look.colour_by("power")
         user.picture()
     earlier = weakref.ref(user.state.result)
-    user.state.request(Options("mtia-v2", "gemm:64x64x32"))
+    user.state.requests.submit(Options("mtia-v2", "gemm:64x64x32"))
     user.wait()
     user.qtbot.waitUntil(lambda: earlier() is None)

@@ -184,7 +184,7 @@ def test_a_read_only_study_is_left_alone(open_study):
     path.chmod(0o444)
     set_batch(user, 3)
     save(user)
-    assert "read-only" in user.state.message
+    assert "read-only" in user.state.messages.text
     assert path.read_bytes() == content
 
 

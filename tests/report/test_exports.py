@@ -258,10 +258,10 @@ def test_hostile_names_stay_text_in_files_and_the_terminal(command, hostile, tmp
 
 def test_hostile_names_stay_text_in_the_window(qtbot, hostile):
     user = User(qtbot, Options(*hostile))
-    user.state.go_to_layer(2)
+    user.state.cursor.go_to_layer(2)
     seen = []
     for panel in ("Operator", "Tiling", "Plan", "Specs"):
-        user.state.show_panel(panel)
+        user.state.look.show_panel(panel)
         QApplication.processEvents()
         for widget in user.window.findChildren(QWidget):
             text, form = (widget.text(), widget.textFormat()) if isinstance(widget, QLabel) else ("", None)
@@ -399,12 +399,12 @@ def test_the_window_exports_copies_and_cancels(qtbot, exported, tmp_path, monkey
 
     def saved(name):
         qtbot.waitUntil(lambda: not user.window.background.jobs, timeout=60_000)
-        assert user.state.message == f"Exported {tmp_path / name}"
+        assert user.state.messages.text == f"Exported {tmp_path / name}"
         return tmp_path / name
 
     size = user.picture().size()
     user.press(Qt.Key.Key_C, control | Qt.KeyboardModifier.ShiftModifier)
-    qtbot.waitUntil(lambda: user.state.message.startswith("Copied"), timeout=60_000)
+    qtbot.waitUntil(lambda: user.state.messages.text.startswith("Copied"), timeout=60_000)
     assert QApplication.clipboard().image().size() == size
     assert user.operator in svg_text(QApplication.clipboard().mimeData().data("image/svg+xml").data())
 
@@ -413,7 +413,7 @@ def test_the_window_exports_copies_and_cancels(qtbot, exported, tmp_path, monkey
     assert all(f"{name} {figure}" in text for name, figure in headline(user.state.summary))
     choose("Vector picture of the roofline", "roofs")
     assert "ridge" in svg_text(saved("roofs.svg").read_bytes())
-    user.state.select_range((user.run.timeline[2].start_ps, user.run.timeline[3].end_ps))
+    user.state.selection.select_range((user.run.timeline[2].start_ps, user.run.timeline[3].end_ps))
     choose("Table of operators", "part")
     assert len(csv_rows(saved("part.csv"))) == 2
 

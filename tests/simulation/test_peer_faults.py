@@ -129,7 +129,7 @@ def test_cache_reads_sized_by_query_heads(command, kv_heads):
 def test_a_roofline_passed_off_as_an_estimate(qtbot):
     """LLM-Viewer #4. The roof is called a bound, and the time that is given lies above it."""
     user = User(qtbot, Options("t4", "gemm:1x1024x1024"))
-    user.state.show_panel("Roofline")
+    user.state.look.show_panel("Roofline")
     assert "only a bound" in user.window.roofline.verdict.text()
     assert user.run.latency_s > 1.1 * 2 * 1024 * 1024 / user.run.chip.dram.bytes_per_s
 

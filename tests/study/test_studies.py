@@ -130,8 +130,8 @@ def look_around(user):
     user.press(Key.Key_W)
     user.press(Key.Key_C)
     user.press(Key.Key_7, CONTROL)
-    user.state.select_range((1000, 90_000))
-    user.state.select_node(int(user.run.machine.tiles[1]))
+    user.state.selection.select_range((1000, 90_000))
+    user.state.selection.select_node(int(user.run.machine.tiles[1]))
     user.press(Key.Key_U)
     view = current_view(user.state)
     assert (view.zoom, view.colouring, view.panel) == ("system", "link load", "Plan")
@@ -145,7 +145,7 @@ def test_the_window_saves_a_study_and_a_drop_brings_it_back(qtbot, short_chip, t
     view, latency_s = look_around(user), user.run.latency_s
     user.press(Key.Key_S, CONTROL)
     user.answer_dialog(tmp_path / "work")
-    qtbot.waitUntil(lambda: user.state.message.startswith("Saved"))
+    qtbot.waitUntil(lambda: user.state.messages.text.startswith("Saved"))
     user.window.close()
     Path(short_chip).unlink()
     Path(tiny_model).unlink()
@@ -176,19 +176,19 @@ def test_the_window_saves_a_study_and_a_drop_brings_it_back(qtbot, short_chip, t
 
 def test_the_next_start_restores_the_last_state(qtbot, tiny_model, monkeypatch):
     user = User(qtbot, Options("tpu-v5e", tiny_model, tokens=64))
-    view, options = look_around(user), user.state.options
+    view, options = look_around(user), user.state.requests.options
     user.press(Key.Key_T)
     user.window.docks.docks["Specs"].close()
     user.window.close()
     later = User(qtbot, window=starting_window([]))
-    assert (later.state.options, current_view(later.state), later.state.theme) == (options, view, "light")
+    assert (later.state.requests.options, current_view(later.state), later.state.look.theme) == (options, view, "light")
     assert later.window.docks.docks["Specs"].isHidden()
     later.window.close()
 
     Path(tiny_model).unlink()
     monkeypatch.setattr("explorer.gui.shell.remembered.DEMONSTRATION", Options("t4", "gemm:64x64x64"))
     last = User(qtbot, window=starting_window([]))
-    assert last.state.options.chip == "t4"
+    assert last.state.requests.options.chip == "t4"
     assert "not restored" in last.window.banner.text.text()
 
 
@@ -202,7 +202,11 @@ def test_the_next_start_restores_the_last_state(qtbot, tiny_model, monkeypatch):
 def test_damaged_settings_do_not_stop_the_start(qtbot, write, content):
     write("settings/settings.json", content)
     qtbot.addWidget(window := starting_window([]))
-    assert (window.state.options, window.state.theme, window.remembered.recent) == (DEMONSTRATION, "dark", [])
+    assert (window.state.requests.options, window.state.look.theme, window.remembered.recent) == (
+        DEMONSTRATION,
+        "dark",
+        [],
+    )
 
 
 def test_a_screenshot_neither_reads_nor_writes_the_settings(command, write, short_chip, tmp_path, qapp):

@@ -95,7 +95,7 @@ def test_the_window_asks_once_before_it_reads_anything_else(qtbot, write, privat
     user.answer("Read them")
     assert user.run.chip.name == "My chip"
     user.press(Key.Key_S, CONTROL)
-    qtbot.waitUntil(lambda: user.state.message.startswith("Saved"))
+    qtbot.waitUntil(lambda: user.state.messages.text.startswith("Saved"))
     assert read_study(Path(study)).options.chip != private
 
 

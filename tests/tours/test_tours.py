@@ -62,7 +62,7 @@ def test_the_first_start_offers_tours_and_one_leads_through_its_steps(qtbot, wri
     qtbot.waitUntil(lambda: bar.step == 1, timeout=60_000)
     assert window.controls.phase.box.currentText() == "Decode"
     assert format_share(user.state.summary["matrix_utilisation"]) in bar.caption.text()
-    user.state.request(Options("t4", "gemm:64x64x64"))
+    user.state.requests.submit(Options("t4", "gemm:64x64x64"))
     user.wait()
     assert "not the run on screen" in bar.place.text()
     qtbot.mouseClick(bar.back, LEFT)

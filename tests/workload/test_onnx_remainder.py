@@ -109,12 +109,12 @@ def test_the_window_offers_the_remainder_for_one_model(qtbot, graph, write):
     user = User(qtbot, Options("maia-100", "gemm:64x64x64"))
     field = user.window.more.remainder
     user.drop(graph)
-    assert NAMED in user.state.message and user.run.options.model == "gemm:64x64x64"
+    assert NAMED in user.state.messages.text and user.run.options.model == "gemm:64x64x64"
     assert field.isVisible()
     user.choose(field, "Time the rest")
     assert (user.run.model.name, user.state.summary["trust"]["is_remainder"]) == ("optimised", True)
 
     user.drop(write("other.onnx", after_a_product(custom("Odd", "h", "x"))))
-    assert user.state.refused and not user.state.refused.remainder
+    assert user.state.requests.refused and not user.state.requests.refused.remainder
     user.drop(write("whole.onnx", after_a_product(make_node("Relu", ["h"], ["y"]))))
     assert not (user.run.options.remainder or field.isVisible())

@@ -379,6 +379,6 @@ def test_the_toolbar_says_what_ran_and_leads_back_to_it(qtbot, checkpoint):
 def test_the_window_takes_a_format_for_a_checkpoint_that_it_refused(qtbot, checkpoint):
     user = User(qtbot, Options("h100", "gemm:64x64x64"))
     user.drop(checkpoint({"quant_method": "aqlm"}))
-    assert "aqlm" in user.state.message
+    assert "aqlm" in user.state.messages.text
     user.choose(user.window.more.weights, "INT4")
     assert (user.run.model.name, user.run.formats.weight) == ("checkpoint", "int4")

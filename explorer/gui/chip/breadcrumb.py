@@ -35,12 +35,12 @@ def _system_name(state: ExplorerState) -> str:
 def lay_crumbs(state: ExplorerState, geometry: ChipGeometry, width: float) -> list[Crumb]:
     """The levels from the left, and last the colouring at the right. Names shorten where there is little room."""
     chip = geometry.machine.chip
-    cluster = cluster_of(geometry, state.tile)
-    names = {"system": _system_name(state), "chip": f"chip {state.shown_chip}"}
-    if cluster is not None or state.zoom == "cluster":
+    cluster = cluster_of(geometry, state.look.tile)
+    names = {"system": _system_name(state), "chip": f"chip {state.cursor.shown_chip}"}
+    if cluster is not None or state.look.zoom == "cluster":
         names["cluster"] = "cluster" if cluster is None else f"{chip.clusters.label} {cluster}"
-    names |= {"tile": geometry.machine.floorplan.nodes[state.tile].name, "unit": chip.matrix.label}
-    choice = "Simulating…" if state.is_simulating else f"Colour by: {state.colouring} ▾"
+    names |= {"tile": geometry.machine.floorplan.nodes[state.look.tile].name, "unit": chip.matrix.label}
+    choice = "Simulating…" if state.requests.is_simulating else f"Colour by: {state.look.colouring} ▾"
 
     def overflows() -> bool:
         needed = sum(text_width(name, 12) + _SEPARATOR_PX for name in names.values()) + text_width(choice, 12)
@@ -63,17 +63,17 @@ def notes(state: ExplorerState) -> list[str]:
     """What there is to say of the level in view, the most important first."""
     assert state.result
     run = state.result.run
-    chip = state.shown_chip
+    chip = state.cursor.shown_chip
     found = [f"with {', '.join(run.options.settings)}"] * bool(run.options.settings)
-    if state.shows_system:
+    if state.look.shows_system:
         system = run.system
         devices = [f"{system.cards:,} × {run.chip.cards.label}"] if system.cards else []
         devices += [f"{system.hosts:,} host{'s' * (system.hosts > 1)}"] * bool(system.hosts)
         return [run.plan.describe(), *devices, *found]
     piece, count = name_pieces(run.plan)
     if count > 1:
-        found.insert(0, f"{piece} {state.micro_batch + 1:,}")
-    if (share := state.instant.scheduled.kernel_run.clock_share) < 1:
+        found.insert(0, f"{piece} {state.cursor.micro_batch + 1:,}")
+    if (share := state.cursor.instant.scheduled.kernel_run.clock_share) < 1:
         found.insert(0, f"held to {format_si(run.chip.clock_hz * share, 'Hz')} by the power cap")
     return [*found, *[run.plan.describe_chip(chip)] * (run.plan.chips > 1), *place_of(run.system, chip)]
 
@@ -82,12 +82,12 @@ def paint_breadcrumb(painter: QPainter, strip: QRectF, state: ExplorerState, cru
     painter.fillRect(strip, theme.CANVAS)
     *levels, choice = crumbs
     for crumb in levels:
-        depth = ZOOMS.index(crumb.target) - ZOOMS.index(state.zoom)
+        depth = ZOOMS.index(crumb.target) - ZOOMS.index(state.look.zoom)
         draw_text(painter, crumb.box, crumb.text, theme.ACCENT if depth < 0 else theme.MUTED if depth else theme.TEXT)
         if crumb is not levels[-1]:
             gap = QRectF(crumb.box.right(), 2, _SEPARATOR_PX - 1, STRIP_PX - 2)
             draw_text(painter, gap, "›", theme.FAINT, 12, CENTRE)
-    draw_text(painter, choice.box, choice.text, theme.WARNING if state.is_simulating else theme.TEXT)
+    draw_text(painter, choice.box, choice.text, theme.WARNING if state.requests.is_simulating else theme.TEXT)
     room = QRectF(levels[-1].box.topRight(), choice.box.bottomLeft()).adjusted(6, 0, -12, 0)
     text = ""
     for note in notes(state):

@@ -16,7 +16,8 @@ from explorer.drawing.shapes import CENTRE, draw_text
 from explorer.drawing.timeline.pipeline_chart import PipelineChart
 from explorer.gui.chip.breadcrumb import Crumb, lay_crumbs, paint_breadcrumb
 from explorer.gui.chip.scenes import ChipScene, SystemScene
-from explorer.gui.state.explorer_state import ExplorerState, Pointed
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.state.selection import Pointed
 from explorer.gui.widgets.canvas import Canvas
 from explorer.hardware.floorplan.graph import Box
 
@@ -36,13 +37,13 @@ class ChipCanvas(Canvas):
         self._settling.timeout.connect(self.update)
         self.setMinimumSize(360, 240)
         state.result_changed.connect(self._show_run)
-        state.theme_changed.connect(self._show_run)
-        state.level_changed.connect(self._follow_level)
-        state.zoom_requested.connect(self._frame_level)
-        state.cursor_moved.connect(self._update_picture)
-        for event in (state.selection_changed, state.status_changed):
+        state.look.theme_changed.connect(self._show_run)
+        state.look.level_changed.connect(self._follow_level)
+        state.look.zoom_requested.connect(self._frame_level)
+        state.cursor.moved.connect(self._update_picture)
+        for event in (state.selection.changed, state.requests.status_changed):
             event.connect(self.update)
-        for event in (state.range_changed, state.pointed_changed, state.colouring_changed):
+        for event in (state.selection.range_changed, state.selection.pointed_changed, state.look.colouring_changed):
             event.connect(self.update)
 
     def _show_run(self) -> None:
@@ -51,14 +52,16 @@ class ChipCanvas(Canvas):
             for cached in (tile_records, level_camera):  # they would keep the last run alive
                 cached.cache_clear()
             if self._scenes and self._scenes[0].own_pointed != Pointed():
-                self.state.point_at(Pointed())  # the new scene would take it for another view's, and dim the chip
+                self.state.selection.point_at(
+                    Pointed()
+                )  # the new scene would take it for another view's, and dim the chip
             run = result.run
-            level = self.state.shows_system
+            level = self.state.look.shows_system
             subjects = (run.machine.floorplan.package, (run.chip.levels, run.system.nodes.tobytes()))
             if subjects[level] != self._subjects[level]:
                 self._moved = None
-            if subjects[0] != self._subjects[0] or self.state.tile not in run.machine.tiles:
-                self.state.tile = self.state.instant.telling_tile()
+            if subjects[0] != self._subjects[0] or self.state.look.tile not in run.machine.tiles:
+                self.state.look.tile = self.state.cursor.instant.telling_tile()
             self.chip_painter = ChipPainter(result)
             self.chart = PipelineChart(run)
             self._subjects = subjects
@@ -68,13 +71,13 @@ class ChipCanvas(Canvas):
     @property
     def scene(self) -> ChipScene | SystemScene:
         assert self._scenes
-        return self._scenes[self.state.shows_system]
+        return self._scenes[self.state.look.shows_system]
 
     @property
     def chart_box(self) -> QRectF:
         """Under the system's picture; of no height where there is no schedule to show."""
         chart = self.chart
-        height = chart.height_px(self.height()) if chart and chart.is_wanted and self.state.shows_system else 0
+        height = chart.height_px(self.height()) if chart and chart.is_wanted and self.state.look.shows_system else 0
         return QRectF(0, self.height() - height, self.width(), height)
 
     @property
@@ -85,16 +88,18 @@ class ChipCanvas(Canvas):
         assert self._scenes
         if level == "system":
             return Camera.framing(self._scenes[1].bounds(self._area), self._area)
-        return level_camera(self._scenes[0].painter.geometry, level, self.state.tile, picture_area(QRectF(self.rect())))
+        return level_camera(
+            self._scenes[0].painter.geometry, level, self.state.look.tile, picture_area(QRectF(self.rect()))
+        )
 
     @property
     def camera(self) -> Camera:
-        framing = self._framing(self.state.zoom)
+        framing = self._framing(self.state.look.zoom)
         return self._moved or framing
 
     def _follow_level(self) -> None:
-        if self.state.shows_system != (self.state.zoom == "system"):
-            self.state.zoom = "system" if self.state.shows_system else "chip"
+        if self.state.look.shows_system != (self.state.look.zoom == "system"):
+            self.state.look.zoom = "system" if self.state.look.shows_system else "chip"
             self._moved = None
         self.update()
 
@@ -102,35 +107,41 @@ class ChipCanvas(Canvas):
         state = self.state
         self._moved = None
         QToolTip.hideText()
-        if state.result and state.selected_node is not None and state.selected_node in state.result.run.machine.tiles:
-            self.state.tile = state.selected_node
-        state.show_system(state.zoom == "system")
+        if state.result and state.selection.node is not None and state.selection.node in state.result.run.machine.tiles:
+            self.state.look.tile = state.selection.node
+        state.look.show_system(state.look.zoom == "system")
 
     def fit(self) -> None:
-        self.state.zoom_to("system" if self.state.shows_system else "chip")
+        self.state.look.zoom_to("system" if self.state.look.shows_system else "chip")
 
     def frame_node(self, node: int, level: str = "tile") -> None:
-        self.state.zoom_to(level)
-        self.state.tile = node
+        self.state.look.zoom_to(level)
+        self.state.look.tile = node
 
     def _move(self, camera: Camera, towards: QPointF) -> None:
         assert self.chip_painter
         self._moved = camera
         geometry = self.chip_painter.geometry
-        if not self.state.shows_system:
-            self.state.tile = nearest_tile(geometry, *camera.plan_point(towards.x(), towards.y()))
-            if (level := level_at(geometry, camera.scale, self.state.tile, self._area)) != self.state.zoom:
-                self.state.zoom = level
-                self.state.level_changed.emit()
+        if not self.state.look.shows_system:
+            self.state.look.tile = nearest_tile(geometry, *camera.plan_point(towards.x(), towards.y()))
+            if (level := level_at(geometry, camera.scale, self.state.look.tile, self._area)) != self.state.look.zoom:
+                self.state.look.zoom = level
+                self.state.look.level_changed.emit()
         self._settling.start()
-        self.state.camera_moved.emit()
+        self.state.look.camera_moved.emit()
         self._update_picture()
 
     @property
     def _place(self) -> tuple[object, ...]:
         """What the strips above and below depend on, of all that a moving cursor or camera changes."""
         state = self.state
-        return state.operator_id, state.micro_batch, state.shown_chip, state.zoom, self.state.tile
+        return (
+            state.cursor.operator_id,
+            state.cursor.micro_batch,
+            state.cursor.shown_chip,
+            state.look.zoom,
+            self.state.look.tile,
+        )
 
     def _update_picture(self) -> None:
         is_alone = self._place == self._strips_for and not self.chart_box.height()
@@ -144,19 +155,19 @@ class ChipCanvas(Canvas):
         before = self.camera
         whole = self._framing("chip")
         camera = before.zoomed(factor, at.x(), at.y())
-        if state.shows_system:
+        if state.look.shows_system:
             self._zoom_system(camera, at, may_enter=factor > 1)
         elif factor > 1 and camera.scale >= self._framing("unit").scale:
             self._move(camera, at)
-            self.frame_node(self.state.tile, "unit")
+            self.frame_node(self.state.look.tile, "unit")
         elif factor > 1 or camera.scale > whole.scale:
             self._move(camera, at)
         elif before.scale > 1.001 * whole.scale:
             self.fit()
         else:
-            state.show_system(True)
+            state.look.show_system(True)
             self._framing("system")
-            inner = self._inner_camera(state.shown_chip)
+            inner = self._inner_camera(state.cursor.shown_chip)
             scale = camera.scale / inner.scale
             outer = Camera(scale, camera.x_px - inner.x_px * scale, camera.y_px - inner.y_px * scale)
             self._zoom_system(outer, at, may_enter=False)
@@ -173,8 +184,8 @@ class ChipCanvas(Canvas):
         chip = int(abs(boxes[:, :2] + 0.5 - camera.plan_point(at.x(), at.y())).sum(axis=1).argmin())
         inner = self._inner_camera(chip)
         if may_enter and camera.scale * inner.scale >= 0.9 * self._framing("chip").scale:
-            self.state.follow_chip(chip)
-            self.state.show_system(False)
+            self.state.cursor.follow_chip(chip)
+            self.state.look.show_system(False)
             self._move(Camera(camera.scale * inner.scale, *camera.box(Box(inner.x_px, inner.y_px, 0, 0))[:2]), at)
         elif camera.scale <= self._framing("system").scale:
             self.fit()
@@ -192,13 +203,17 @@ class ChipCanvas(Canvas):
         with QPainter(self) as painter:
             if not self.chip_painter:
                 painter.fillRect(view, theme.CANVAS)
-                text = "Simulating…" if state.is_simulating else "Drop a chip file or a Hugging Face config.json here"
+                text = (
+                    "Simulating…"
+                    if state.requests.is_simulating
+                    else "Drop a chip file or a Hugging Face config.json here"
+                )
                 draw_text(painter, view, text, theme.MUTED, 15, CENTRE)
                 return
             chart_box = self.chart_box
             scene = self.scene
             view.setBottom(chart_box.y())
-            unit_area = QRectF(*self._area) if state.zoom == "unit" else None
+            unit_area = QRectF(*self._area) if state.look.zoom == "unit" else None
             look = scene.look()._replace(unit_area=unit_area, is_moving=self._settling.isActive())
             strip = QRectF(0, view.bottom() - STRIP_PX, view.width(), STRIP_PX)
             scene.paint(painter, view, strip if strip.intersects(event.rect()) else QRectF(), self.camera, look)
@@ -206,7 +221,7 @@ class ChipCanvas(Canvas):
                 paint_breadcrumb(painter, QRectF(0, 0, view.width(), STRIP_PX), state, self.crumbs)
                 self._strips_for = self._place
             if self.chart and chart_box.height():
-                self.chart.paint(painter, chart_box, state.micro_batch, state.system_instant.system_ps)
+                self.chart.paint(painter, chart_box, state.cursor.micro_batch, state.cursor.system_instant.system_ps)
 
     @property
     def crumbs(self) -> list[Crumb]:

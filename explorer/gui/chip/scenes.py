@@ -13,7 +13,8 @@ from explorer.drawing.chip.painter import ChipPainter, Look
 from explorer.drawing.system.cables import nearest_segment
 from explorer.drawing.system.facts import device_facts, host_link_facts, link_facts, node_name, place_of
 from explorer.drawing.system.painter import SystemPainter, system_entries
-from explorer.gui.state.explorer_state import ExplorerState, Pointed
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.state.selection import Pointed
 from explorer.gui.widgets.style import facts_html
 from explorer.hardware.floorplan.graph import Box, Role
 from explorer.wording.limits import limit_name
@@ -31,27 +32,27 @@ class ChipScene:
     def look(self) -> Look:
         state = self.state
         focus = Focus()
-        if state.pointed not in (Pointed(), self.own_pointed):
-            focus = Focus(*state.pointed)
-        elif state.selected_task and self._shows(state.selected_task[0]):
-            focus = Focus(task=state.selected_task[1])
-        elif state.selected_tensor:
-            focus = Focus(tensor=state.selected_tensor[1])
-        return Look(state.selected_node, focus, state.colouring, state.range_ps)
+        if state.selection.pointed not in (Pointed(), self.own_pointed):
+            focus = Focus(*state.selection.pointed)
+        elif state.selection.task and self._shows(state.selection.task[0]):
+            focus = Focus(task=state.selection.task[1])
+        elif state.selection.tensor:
+            focus = Focus(tensor=state.selection.tensor[1])
+        return Look(state.selection.node, focus, state.look.colouring, state.selection.range_ps)
 
     def _shows(self, operator_id: int) -> bool:
-        return self.painter.run.timeline[operator_id].kernel_run is self.state.instant.scheduled.kernel_run
+        return self.painter.run.timeline[operator_id].kernel_run is self.state.cursor.instant.scheduled.kernel_run
 
     def bounds(self, area: Box) -> Box:
         return self.painter.machine.floorplan.package
 
     def paint(self, painter: QPainter, view: QRectF, strip: QRectF, camera: Camera, look: Look) -> None:
-        self.painter.paint(painter, view, camera, self.state.instant, look)
-        self.painter.paint_legend(painter, strip, self.state.instant, look)
+        self.painter.paint(painter, view, camera, self.state.cursor.instant, look)
+        self.painter.paint_legend(painter, strip, self.state.cursor.instant, look)
 
     def pointed_at(self, camera: Camera, at: QPointF) -> Pointed:
         """A moving block's tensor and the tiles at its ends, or else a tile."""
-        instant = self.state.instant
+        instant = self.state.cursor.instant
         floorplan = self.painter.machine.floorplan
         points, flights = self.painter.geometry.dots(instant)
         distances = abs(camera.points(points) - (at.x(), at.y())).max(axis=1)
@@ -70,11 +71,11 @@ class ChipScene:
         return self.painter.geometry.node_at(*camera.plan_point(at.x(), at.y()), 1 / camera.scale)
 
     def select(self, node: int | None) -> None:
-        self.state.select_node(node)
+        self.state.selection.select_node(node)
 
     def tooltip_at(self, camera: Camera, at: QPointF) -> str:
         run = self.painter.run
-        instant = self.state.instant
+        instant = self.state.cursor.instant
         x, y = camera.plan_point(at.x(), at.y())
         shades = self.painter.shades(instant, self.look())
         if (node := self.node_at(camera, at)) is not None:
@@ -105,7 +106,9 @@ class SystemScene:
         return self._painter
 
     def look(self) -> Look:
-        return Look(self.state.shown_chip, colouring=self.state.colouring, range_ps=self.state.range_ps)
+        return Look(
+            self.state.cursor.shown_chip, colouring=self.state.look.colouring, range_ps=self.state.selection.range_ps
+        )
 
     def bounds(self, area: Box) -> Box:
         """The system is laid out to fill the area, and again if its shape changes much."""
@@ -115,7 +118,7 @@ class SystemScene:
         return self._painter.layout.bounds
 
     def paint(self, painter: QPainter, view: QRectF, strip: QRectF, camera: Camera, look: Look) -> None:
-        self.painter.paint(painter, view, camera, self.state.system_instant, look)
+        self.painter.paint(painter, view, camera, self.state.cursor.system_instant, look)
         paint_legend(painter, strip, self._legend, "Chips limited by", "Link brightness shows load")
 
     def node_at(self, camera: Camera, at: QPointF) -> int | None:
@@ -123,11 +126,11 @@ class SystemScene:
 
     def select(self, node: int | None) -> None:
         if node is not None and node < self.system.chips:
-            self.state.follow_chip(node)
+            self.state.cursor.follow_chip(node)
 
     def tooltip_at(self, camera: Camera, at: QPointF) -> str:
         system = self.system
-        now = self.state.system_instant
+        now = self.state.cursor.system_instant
         cables = self.painter.cables
         if (node := self.node_at(camera, at)) is not None:
             facts = self._chip_facts(node) if node < system.chips else []
@@ -141,7 +144,7 @@ class SystemScene:
         return facts_html("To the host", host_link_facts(system, now.is_loading)) if is_on_host_link else ""
 
     def _chip_facts(self, chip: int) -> Facts:
-        now = self.state.system_instant
+        now = self.state.cursor.system_instant
         plan = self.result.run.plan
         stage = now.stages[now.stage_of_chip[chip]]
         facts = [("In", ", ".join(place))] if (place := place_of(self.system, chip)) else []

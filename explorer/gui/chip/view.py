@@ -9,7 +9,8 @@ from explorer.drawing.chip.legend import STRIP_PX
 from explorer.gui.chip.breadcrumb import COLOURING, notes
 from explorer.gui.chip.canvas import ChipCanvas
 from explorer.gui.state.choices import with_faults
-from explorer.gui.state.explorer_state import ExplorerState, Pointed
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.state.selection import Pointed
 from explorer.gui.widgets.style import facts_html
 from explorer.study.words import COLOURINGS
 
@@ -46,25 +47,25 @@ class ChipView(ChipCanvas):
         for colouring in COLOURINGS:
             action = menu.addAction(colouring)
             action.setCheckable(True)
-            action.setChecked(colouring == self.state.colouring)
-        menu.triggered.connect(lambda action: self.state.colour_by(action.text()))
+            action.setChecked(colouring == self.state.look.colouring)
+        menu.triggered.connect(lambda action: self.state.look.colour_by(action.text()))
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         menu.popup(self.mapToGlobal(at))
 
     def _point(self, at: QPointF | None) -> None:
         if self._scenes:
             scene = self._scenes[0]
-            is_over = not self.state.shows_system and at is not None and self._is_on_picture(at)
+            is_over = not self.state.look.shows_system and at is not None and self._is_on_picture(at)
             pointed = scene.pointed_at(self.camera, at) if is_over and at is not None else Pointed()
             if pointed != scene.own_pointed:
                 scene.own_pointed = pointed
-                self.state.point_at(pointed)
+                self.state.selection.point_at(pointed)
 
     def leaveEvent(self, event: QEvent) -> None:
         self._point(None)
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
-        if not self.chip_painter or self.state.shows_system or not self.chip_painter.machine.chip.tiles.spare_rows:
+        if not self.chip_painter or self.state.look.shows_system or not self.chip_painter.machine.chip.tiles.spare_rows:
             return
         machine = self.chip_painter.machine
         node = self._node_at(QPointF(event.pos()))
@@ -72,7 +73,9 @@ class ChipView(ChipCanvas):
             faulty = set(machine.chip.tiles.faulty)
             menu = QMenu(self)
             action = menu.addAction("Mark as working" if site in faulty else "Mark as faulty")
-            action.triggered.connect(lambda: self.state.change(lambda options: with_faults(options, faulty ^ {site})))
+            action.triggered.connect(
+                lambda: self.state.requests.change(lambda options: with_faults(options, faulty ^ {site}))
+            )
             menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
             menu.popup(event.globalPos())
 
@@ -85,8 +88,8 @@ class ChipView(ChipCanvas):
 
     def _scrub(self, at: QPointF) -> None:
         assert self.chart
-        self.state.set_playing(False)
-        self.state.seek_system(*self.chart.place_at(self.chart_box, at.x(), at.y()))
+        self.state.clock.set_playing(False)
+        self.state.cursor.seek_system(*self.chart.place_at(self.chart_box, at.x(), at.y()))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if not self.chip_painter or event.button() != Qt.MouseButton.LeftButton:
@@ -94,7 +97,7 @@ class ChipView(ChipCanvas):
         if (target := self._crumb_at(event.position())) == COLOURING:
             self._offer_colourings(self.crumbs[-1].box.bottomLeft().toPoint())
         elif target:
-            self.state.zoom_to(target)
+            self.state.look.zoom_to(target)
         elif self.chart_box.contains(event.position()):
             self._is_scrubbing = True
             self._scrub(event.position())
@@ -128,13 +131,13 @@ class ChipView(ChipCanvas):
             return
         node = self._node_at(at)
         levels = [crumb.target for crumb in self.crumbs[:-1]]
-        if node is None or (state.shows_system and node >= self.chip_painter.run.plan.chips):
+        if node is None or (state.look.shows_system and node >= self.chip_painter.run.plan.chips):
             self.fit()
-        elif state.shows_system:
-            state.follow_chip(node)
-            state.zoom_to("chip")
+        elif state.look.shows_system:
+            state.cursor.follow_chip(node)
+            state.look.zoom_to("chip")
         elif node in self.chip_painter.machine.tiles:
-            self.frame_node(node, levels[min(levels.index(state.zoom) + 1, len(levels) - 1)])
+            self.frame_node(node, levels[min(levels.index(state.look.zoom) + 1, len(levels) - 1)])
         else:
             box = self.chip_painter.machine.floorplan.nodes[node].box
             self._move(Camera.framing(box.grown(44), self._area), QPointF(*self._area.centre))

@@ -49,7 +49,7 @@ class SidePicture(Canvas):
         self.setMinimumSize(200, 90)
         sides.moved.connect(self.update)
         sides.changed.connect(self.update)
-        self.state.theme_changed.connect(lambda: setattr(self, "_chip", None))
+        self.state.look.theme_changed.connect(lambda: setattr(self, "_chip", None))
 
     @property
     def result(self) -> Result | None:

@@ -63,7 +63,7 @@ class CompareTables(QTabWidget):
         self.layers.itemActivated.connect(lambda item: sides.go_to_layer(item.text(0)))
         self._layer_items: dict[str, QTreeWidgetItem] = {}
         sides.changed.connect(self._refresh)
-        sides.explorer.theme_changed.connect(self._refresh)
+        sides.explorer.look.theme_changed.connect(self._refresh)
         sides.moved.connect(self._follow)
 
     def bring_up(self, title: str) -> None:

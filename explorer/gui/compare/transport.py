@@ -43,9 +43,9 @@ class LanesView(Canvas):
             painter.fillRect(self.rect(), theme.PANEL)
             if not (lanes := self.lanes):
                 return
-            if not self._painted or self._painted[0] != (lanes.lap, self.size(), self.state.theme):
+            if not self._painted or self._painted[0] != (lanes.lap, self.size(), self.state.look.theme):
                 layer = paint_layer(QSizeF(self.size()), self.devicePixelRatioF(), lanes.paint, fill=theme.PANEL)
-                self._painted = (lanes.lap, self.size(), self.state.theme), layer
+                self._painted = (lanes.lap, self.size(), self.state.look.theme), layer
             painter.drawPixmap(0, 0, self._painted[1])
             draw_box(painter, QRectF(lanes.x_at(self._sides.clock_ps) - 1, 0, 2, lanes.track.bottom()), theme.TEXT)
 
@@ -75,7 +75,9 @@ class CompareTransport(QWidget):
         self._sides = sides
         self.lanes = LanesView(sides)
         bar = QWidget()
-        self.play = SymbolButton("play", 1, "Play or pause (Space)", lambda: sides.set_playing(not sides.is_playing))
+        self.play = SymbolButton(
+            "play", 1, "Play or pause (Space)", lambda: sides.clock.set_playing(not sides.clock.is_playing)
+        )
         self.play.setProperty("role", "primary")
         back = SymbolButton("layer", -1, "Previous layer (↑)", lambda: sides.step_layer(-1))
         on = SymbolButton("layer", 1, "Next layer (↓)", lambda: sides.step_layer(1))
@@ -96,18 +98,19 @@ class CompareTransport(QWidget):
         self._since = QElapsedTimer()
         self._frames = QTimer(self, interval=_FRAME_MS)
         self._frames.timeout.connect(lambda: sides.advance(min(self._since.restart() / 1000, _LONGEST_FRAME_S)))
-        sides.playback_changed.connect(self._refresh)
+        sides.clock.changed.connect(self._refresh)
+        sides.mode_changed.connect(self._refresh)
         sides.moved.connect(self._show_clock)
         self._refresh()
 
     def _refresh(self) -> None:
         sides = self._sides
-        self.play.symbol = "pause" if sides.is_playing else "play"
+        self.play.symbol = "pause" if sides.clock.is_playing else "play"
         self.play.update()
         self.mode.setCurrentIndex(sides.is_racing)
         self.level.setText("Show a chip" if sides.shows_system else "Show the systems")
         self._since.start()
-        if sides.is_playing:
+        if sides.clock.is_playing:
             self._frames.start()
         else:
             self._frames.stop()

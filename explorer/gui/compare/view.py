@@ -226,15 +226,15 @@ class CompareView(QWidget):
         cursor_ps = self.cards[at].picture.cursor_ps
 
         def show() -> None:
-            self.state.cancel()
+            self.state.requests.cancel()
             self.state.show(result, summary)
-            self.state.seek(cursor_ps)
+            self.state.cursor.seek(cursor_ps)
 
         self._leave()
         if self.sides.has_the_run:
             show()
         else:
-            self.state.give_way(result.run.options, show)
+            self.state.requests.give_way(result.run.options, show)
 
     def _arrange(self, count: int) -> None:
         """In a row, or four in a square."""
@@ -271,4 +271,4 @@ class CompareView(QWidget):
             self.output_tokens.setVisible(run.sizes.phase == "serve")
 
     def hideEvent(self, event: QHideEvent) -> None:
-        self.sides.set_playing(False)
+        self.sides.clock.set_playing(False)

@@ -19,27 +19,27 @@ class FamilyField(Field):
 
     def _choose(self, text: str) -> None:
         """A config that was refused for want of a family gets it, rather than the run on screen."""
-        self._state.retry(lambda options: replace(options, family=text.lower() or None))
+        self._state.requests.retry(lambda options: replace(options, family=text.lower() or None))
 
     def _offer_families(self, family: str | None) -> None:
         self.offer([("The file's own", ""), *((name, name) for name in sorted(families()))], family or "")
 
     @property
     def is_wanted(self) -> bool:
-        return bool(self._state.refused) and "--family" in self._state.message
+        return bool(self._state.requests.refused) and "--family" in self._state.messages.text
 
     def refresh(self) -> None:
         state = self._state
-        if state.refused and self.is_wanted:
+        if state.requests.refused and self.is_wanted:
             self.show()
-            self._offer_families(state.refused.family)
+            self._offer_families(state.requests.refused.family)
             self.box.setFocus()
             if editor := self.box.lineEdit():
                 editor.selectAll()
-            if CAPTION not in state.message:
-                state.tell(f"{state.message} Here, choose it under {CAPTION}.", is_error=True)
-        elif not state.is_simulating:
-            family = state.options.family
+            if CAPTION not in state.messages.text:
+                state.messages.tell(f"{state.messages.text} Here, choose it under {CAPTION}.", is_error=True)
+        elif not state.requests.is_simulating:
+            family = state.requests.options.family
             self.setVisible(bool(family))
             if family:
                 self._offer_families(family)

@@ -39,7 +39,9 @@ class Controls(QWidget):
         def field(
             caption: str, width_px: int, alter: Callable[[Options, str], Options], editable: bool = False
         ) -> Field:
-            return Field(caption, width_px, lambda text: state.change(lambda options: alter(options, text)), editable)
+            return Field(
+                caption, width_px, lambda text: state.requests.change(lambda options: alter(options, text)), editable
+            )
 
         self.chip = field("Chip", 110, with_chip)
         self.chips = field("Chips", 122, lambda options, text: with_chips(options, read_chips(text)), editable=True)
@@ -70,7 +72,7 @@ class Controls(QWidget):
         column(self, bar, self.changed)
         self._fixed = (*fields, self.more, self.export)
         self.setMinimumWidth(_NARROWEST_PX)
-        state.status_changed.connect(self._refresh)
+        state.requests.status_changed.connect(self._refresh)
         self._refresh()
 
     def _derive(self, at: int) -> Derivation | None:
@@ -91,11 +93,11 @@ class Controls(QWidget):
 
     def _refresh(self) -> None:
         state = self.state
-        options = self.state.options
+        options = self.state.requests.options
         for card in self._cards:
-            card.setEnabled(not state.is_simulating)
+            card.setEnabled(not state.requests.is_simulating)
         self.export.setEnabled(state.result is not None)
-        if state.result and not state.is_simulating:
+        if state.result and not state.requests.is_simulating:
             self._models.setdefault(options.model, state.result.run.model.name)
             self._show_run()
         self.chip.offer(self._chips.entries(options.chip), options.chip)
@@ -110,8 +112,10 @@ class Controls(QWidget):
         in_fields = {"chips", "phase", "batch", "dtype"}
         if self.tokens.isEnabled():
             in_fields.add("tokens")
-        changed = changed_options(state.options, in_fields)
-        self.changed.show_tags([Tag(one.text, partial(state.change, partial(without, changed=one))) for one in changed])
+        changed = changed_options(state.requests.options, in_fields)
+        self.changed.show_tags(
+            [Tag(one.text, partial(state.requests.change, partial(without, changed=one))) for one in changed]
+        )
 
     def _show_run(self) -> None:
         assert self.state.result

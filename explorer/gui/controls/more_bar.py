@@ -35,7 +35,7 @@ class MoreControls(QWidget):
             caption: str, width_px: int, option: str, read: Callable[[str], Any], editable: bool = False
         ) -> Field:
             def chosen(text: str) -> None:
-                state.change(lambda options: replace(options, **{option: read(text)}))
+                state.requests.change(lambda options: replace(options, **{option: read(text)}))
 
             return Field(caption, width_px, chosen, editable)
 
@@ -64,37 +64,37 @@ class MoreControls(QWidget):
         )
         row(self, *fields, self.dims, self.remainder, self.family, None, spacing=7).setContentsMargins(12, 0, 12, 6)
         self.hide()
-        state.status_changed.connect(self._refresh)
+        state.requests.status_changed.connect(self._refresh)
 
     def _give_dims(self, text: str) -> None:
         """A graph that was refused for want of sizes gets them, rather than the run on screen."""
         dims = tuple(text.replace(",", " ").split())
-        self.state.retry(lambda options: replace(options, dims=dims))
+        self.state.requests.retry(lambda options: replace(options, dims=dims))
 
     def _ask_for_remainder(self, text: str) -> None:
-        self.state.retry(lambda options: replace(options, remainder=bool(text)))
+        self.state.requests.retry(lambda options: replace(options, remainder=bool(text)))
 
     def _offer_remainder(self) -> None:
         """The field shows only for a graph that needs it, as the bar has little room."""
         state = self.state
-        if state.refused and state.message.endswith(ASK_FOR_REMAINDER):
+        if state.requests.refused and state.messages.text.endswith(ASK_FOR_REMAINDER):
             self.show()
             self.remainder.show()
             self.remainder.offer(_REMAINDERS, "")
             self.remainder.box.setFocus()
-            state.tell(f"{state.message} Here, choose that under If nodes are uncosted.", is_error=True)
-        elif state.result and not (state.refused or state.is_simulating):
+            state.messages.tell(f"{state.messages.text} Here, choose that under If nodes are uncosted.", is_error=True)
+        elif state.result and not (state.requests.refused or state.requests.is_simulating):
             run = state.result.run
             self.remainder.setVisible(is_partial(run.model.uncosted))
             self.remainder.offer(_REMAINDERS, "yes" if run.options.remainder else "")
 
     def _is_wanted(self, option: str) -> bool:
         """Whether the last request was refused for want of this format."""
-        return bool(self.state.refused) and option in REMEDIES and REMEDIES[option] in self.state.message
+        return bool(self.state.requests.refused) and option in REMEDIES and REMEDIES[option] in self.state.messages.text
 
     def _last_level(self, option: str, text: str) -> None:
         changes: dict[str, Any] = {option: text or None}
-        request = self.state.retry if self._is_wanted(option) else self.state.change
+        request = self.state.requests.retry if self._is_wanted(option) else self.state.requests.change
         request(lambda options: replace(options, **changes))
 
     def _ask_for_format(self) -> bool:
@@ -103,8 +103,10 @@ class MoreControls(QWidget):
                 self.show()
                 field.offer([("Choose one", ""), *format_items(option)], "")
                 field.box.setFocus()
-                if self.state.message.endswith(REMEDIES[option]):
-                    self.state.tell(f"{self.state.message} Here, that is under {field.caption.text()}.", is_error=True)
+                if self.state.messages.text.endswith(REMEDIES[option]):
+                    self.state.messages.tell(
+                        f"{self.state.messages.text} Here, that is under {field.caption.text()}.", is_error=True
+                    )
                 return True
         return False
 
@@ -115,11 +117,13 @@ class MoreControls(QWidget):
         if self._ask_for_format():
             return
         self._offer_remainder()
-        if self.state.refused and self.state.message.endswith(("=SIZE.", '=SIZE".')):
+        if self.state.requests.refused and self.state.messages.text.endswith(("=SIZE.", '=SIZE".')):
             self.show()
             self.dims.box.setFocus()
-            self.state.tell(f"{self.state.message} Here, type them under Other ONNX sizes.", is_error=True)
-        if not self.state.result or self.state.is_simulating:
+            self.state.messages.tell(
+                f"{self.state.messages.text} Here, type them under Other ONNX sizes.", is_error=True
+            )
+        if not self.state.result or self.state.requests.is_simulating:
             return
         run = self.state.result.run
         options = run.options

@@ -25,15 +25,15 @@ class Scrubber(QWidget):
         self.setAccessibleName("Position in the run")
         self.setMinimumSize(_CLOCK_PX + 80, 24)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
-        for event in (state.result_changed, state.theme_changed):
+        for event in (state.result_changed, state.look.theme_changed):
             event.connect(lambda: setattr(self, "_strip", None))
         self._due = QTimer(self, singleShot=True, interval=_READABLE_MS)
         self._due.timeout.connect(self.update)
-        state.cursor_moved.connect(self._follow_cursor)
-        state.view_changed.connect(self.update)
+        state.cursor.moved.connect(self._follow_cursor)
+        state.cursor.view_changed.connect(self.update)
 
     def _follow_cursor(self) -> None:
-        if not self.state.is_playing:
+        if not self.state.clock.is_playing:
             self.update()
         elif not self._due.isActive():
             self._due.start()
@@ -70,7 +70,9 @@ class Scrubber(QWidget):
         state = self.state
         duration_ps = self.state.result.run.duration_ps
         middle = self.height() // 2
-        left, right, x = (time_ps / duration_ps * self._length_px for time_ps in (*state.view_ps, state.cursor_ps))
+        left, right, x = (
+            time_ps / duration_ps * self._length_px for time_ps in (*state.cursor.view_ps, state.cursor.time_ps)
+        )
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.drawPixmap(0, middle - 5, self._length_px, 10, self._strip)
@@ -82,7 +84,7 @@ class Scrubber(QWidget):
                 theme.ACCENT,
             )
             draw_box(painter, QRectF(max(x - 1, 0), middle - 10, 2, 20), theme.TEXT, 1)
-            clock = f"{format_time(state.cursor_ps, 5)} of {format_time(duration_ps)}"
+            clock = f"{format_time(state.cursor.time_ps, 5)} of {format_time(duration_ps)}"
             draw_text(painter, QRectF(self._length_px, 0, _CLOCK_PX, self.height()), clock, theme.MUTED, 12, RIGHT)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
@@ -90,5 +92,5 @@ class Scrubber(QWidget):
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if self.state.result:
-            self.state.set_playing(False)
-            self.state.seek(int(event.position().x() / self._length_px * self.state.result.run.duration_ps))
+            self.state.clock.set_playing(False)
+            self.state.cursor.seek(int(event.position().x() / self._length_px * self.state.result.run.duration_ps))

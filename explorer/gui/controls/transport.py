@@ -55,14 +55,16 @@ class Transport(QWidget):
         super().__init__()
         self.state = state
         self._cycles_due = 0.0
-        self.previous_layer = SymbolButton("layer", -1, "Previous layer (Up)", lambda: state.step_layer(-1))
+        self.previous_layer = SymbolButton("layer", -1, "Previous layer (Up)", lambda: state.cursor.step_layer(-1))
         self.previous_operator = SymbolButton(
-            "operator", -1, "Previous operator (Left)", lambda: state.step_operator(-1)
+            "operator", -1, "Previous operator (Left)", lambda: state.cursor.step_operator(-1)
         )
-        self.play = SymbolButton("play", 1, "Play or pause (Space)", lambda: state.set_playing(not state.is_playing))
+        self.play = SymbolButton(
+            "play", 1, "Play or pause (Space)", lambda: state.clock.set_playing(not state.clock.is_playing)
+        )
         self.play.setProperty("role", "primary")
-        self.next_operator = SymbolButton("operator", 1, "Next operator (Right)", lambda: state.step_operator(1))
-        self.next_layer = SymbolButton("layer", 1, "Next layer (Down)", lambda: state.step_layer(1))
+        self.next_operator = SymbolButton("operator", 1, "Next operator (Right)", lambda: state.cursor.step_operator(1))
+        self.next_layer = SymbolButton("layer", 1, "Next layer (Down)", lambda: state.cursor.step_layer(1))
         self.previous_cycle = button("‹ Cycle", lambda: self._step_cycle(-1), "link", "Previous cycle ([)")
         self.next_cycle = button("Cycle ›", lambda: self._step_cycle(1), "link", "Next cycle (])")
         for step in (self.previous_cycle, self.next_cycle):
@@ -71,7 +73,7 @@ class Transport(QWidget):
         self.speed.setAccessibleName("Speed")
         self.speed.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.speed.addItems([f"Speed: {speed.title}" for speed in SPEEDS])
-        self.speed.activated.connect(lambda index: state.set_speed(SPEEDS[index]))
+        self.speed.activated.connect(lambda index: state.clock.set_speed(SPEEDS[index]))
         self.scrubber = Scrubber(state)
         layout = row(
             self,
@@ -83,8 +85,8 @@ class Transport(QWidget):
             self.speed,
             self.previous_cycle,
             self.next_cycle,
-            button("Layer", state.frame_layer, "quiet", "Show the current layer (L)"),
-            button("Whole run", state.frame_run, "quiet", "Show the whole run (R)"),
+            button("Layer", state.cursor.frame_layer, "quiet", "Show the current layer (L)"),
+            button("Whole run", state.cursor.frame_run, "quiet", "Show the whole run (R)"),
             self.scrubber,
             progress,
             margins=(14, 6),
@@ -94,34 +96,34 @@ class Transport(QWidget):
         self._clock = QElapsedTimer()
         self._frames = QTimer(self, interval=_FRAME_MS, timerType=Qt.TimerType.PreciseTimer)
         self._frames.timeout.connect(lambda: self.play_on(min(self._clock.restart() / 1000, _LONGEST_FRAME_S)))
-        state.playback_changed.connect(self._refresh)
-        state.level_changed.connect(self._offer_cycles)
+        state.clock.changed.connect(self._refresh)
+        state.look.level_changed.connect(self._offer_cycles)
         self._refresh()
         self._offer_cycles()
 
     def _offer_cycles(self) -> None:
         for step in (self.previous_cycle, self.next_cycle):
-            step.setVisible(self.state.zoom == "unit")
+            step.setVisible(self.state.look.zoom == "unit")
 
     def _step_cycle(self, steps: int) -> None:
-        self.state.set_playing(False)
+        self.state.clock.set_playing(False)
         self.state.step_cycle(steps)
 
     def play_on(self, elapsed_s: float) -> None:
         """Inside a matrix unit, time passes in whole cycles for as long as it has work."""
         if not self.state.has_cycle_ahead:
-            self.state.advance(elapsed_s)
+            self.state.cursor.advance(elapsed_s)
         else:
-            cycles, self._cycles_due = divmod(self._cycles_due + elapsed_s * self.state.speed.cycles_per_s, 1)
+            cycles, self._cycles_due = divmod(self._cycles_due + elapsed_s * self.state.clock.speed.cycles_per_s, 1)
             if cycles:
                 self.state.step_cycle(int(cycles))
 
     def _refresh(self) -> None:
-        self.play.symbol = "pause" if self.state.is_playing else "play"
+        self.play.symbol = "pause" if self.state.clock.is_playing else "play"
         self.play.update()
-        self.speed.setCurrentIndex(SPEEDS.index(self.state.speed))
+        self.speed.setCurrentIndex(SPEEDS.index(self.state.clock.speed))
         self._clock.start()
-        if self.state.is_playing:
+        if self.state.clock.is_playing:
             self._frames.start()
         else:
             self._frames.stop()

@@ -11,8 +11,8 @@ from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
 from explorer.errors import InputError, report_fault
 from explorer.gui.jobs.prefetch import Prefetcher
+from explorer.gui.state.event import Event
 from explorer.gui.state.explorer_state import ExplorerState
-from explorer.gui.state.run_state import Event
 from explorer.runtime.cancellation import Cancellation, Cancelled
 from explorer.runtime.waiting import cancelled_by
 from explorer.simulation.run import simulate
@@ -57,8 +57,10 @@ class Background(QObject):
         self._is_shut = False
         self._prefetcher = Prefetcher(state)
         self._finished.connect(self._deliver)
-        state.requested.connect(self._simulate)
-        state.status_changed.connect(lambda: None if state.is_simulating else self.cancel(self._simulation))
+        state.requests.submitted.connect(self._simulate)
+        state.requests.status_changed.connect(
+            lambda: None if state.requests.is_simulating else self.cancel(self._simulation)
+        )
 
     def start(
         self, title: str, work: Callable[[Job], Outcome], done: Callable[[Outcome], object], is_writing: bool = False
@@ -66,10 +68,10 @@ class Background(QObject):
         """`done` gets the outcome on the GUI thread, unless the job was cancelled. An error shows in the banner."""
         job = Job(title, is_writing)
         pool = self._writes if is_writing else self._others
-        return self._submit(pool, job, work, done, lambda message: self.state.tell(message, is_error=True))
+        return self._submit(pool, job, work, done, lambda message: self.state.messages.tell(message, is_error=True))
 
     def _simulate(self) -> None:
-        options = self.state.options
+        options = self.state.requests.options
         state = self.state
 
         def work(job: Job) -> tuple[Result, dict[str, Any]]:
@@ -79,7 +81,7 @@ class Background(QObject):
 
         self.cancel(self._simulation)
         job = self._simulation = Job("Simulating", is_writing=False)
-        self._submit(self._simulations, job, work, lambda outcome: state.show(*outcome), state.fail)
+        self._submit(self._simulations, job, work, lambda outcome: state.show(*outcome), state.requests.fail)
 
     def _submit(
         self,
@@ -127,7 +129,7 @@ class Background(QObject):
 
     def cancel_newest(self) -> None:
         if self.jobs and self.jobs[-1] is self._simulation:
-            self.state.cancel()
+            self.state.requests.cancel()
         elif self.jobs:
             self.cancel(self.jobs[-1])
 

@@ -13,12 +13,12 @@ class Prefetcher:
         self._pool = ThreadPoolExecutor(1, "prefetch")
         self._wanted: tuple[Result, int] | None = None
         self._is_shut = False
-        state.operator_changed.connect(self._look_ahead)
+        state.cursor.operator_changed.connect(self._look_ahead)
 
     def _look_ahead(self) -> None:
         if self.state.result and not self._is_shut:
-            self._wanted = wanted = self.state.result, self.state.operator_id
-            self._pool.submit(self._prepare, self.state.playback, *wanted)
+            self._wanted = wanted = self.state.result, self.state.cursor.operator_id
+            self._pool.submit(self._prepare, self.state.cursor.playback, *wanted)
 
     def _prepare(self, playback: Playback, result: Result, index: int) -> None:
         """The next one always, and more only while they cannot push the present one out of memory."""

@@ -26,7 +26,7 @@ class MemoryBar(QWidget):
         self.setAccessibleName("Memory of a chip")
         self.setFixedHeight(56)
         state.result_changed.connect(self._refresh)
-        state.theme_changed.connect(self._refresh)
+        state.look.theme_changed.connect(self._refresh)
 
     def _refresh(self) -> None:
         if not self.state.result:

@@ -56,7 +56,7 @@ class LayersPanel(QWidget):
         self.tree.setExpandsOnDoubleClick(False)
         self.tree.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.tree.setItemDelegate(RowDelegate(self.tree))
-        self.tree.itemClicked.connect(lambda item: state.go_to_operator(item.data(0, ROW)[0]))
+        self.tree.itemClicked.connect(lambda item: state.cursor.go_to_operator(item.data(0, ROW)[0]))
         self.search = QLineEdit(placeholderText="Search  Ctrl+F", clearButtonEnabled=True)
         self.search.setObjectName("search")
         self.search.setAccessibleName("Search the layers")
@@ -79,16 +79,16 @@ class LayersPanel(QWidget):
         column(self, heading, self.found, self.tree, _Legend(state), MemoryBar(state))
         self.setMinimumWidth(264)
         state.result_changed.connect(self._follow_run)
-        state.theme_changed.connect(self._list_layers)
-        state.operator_changed.connect(self._follow_cursor)
+        state.look.theme_changed.connect(self._list_layers)
+        state.cursor.operator_changed.connect(self._follow_cursor)
 
     def _follow_run(self) -> None:
         """Words that were typed for one model would hide the layers of the next."""
-        if self._model != self.state.options.model and self.search.text():
+        if self._model != self.state.requests.options.model and self.search.text():
             self.search.clear()
         else:
             self._search()
-        self._model = self.state.options.model
+        self._model = self.state.requests.options.model
 
     def _rearrange(self) -> None:
         self._search()
@@ -121,7 +121,7 @@ class LayersPanel(QWidget):
 
     def _go_to_first_match(self) -> None:
         if first := self.tree.topLevelItem(0):
-            self.state.go_to_operator(first.data(0, ROW)[0])
+            self.state.cursor.go_to_operator(first.data(0, ROW)[0])
         self.window().setFocus()
 
     def _item(self, name: str, operator_id: int, time_ps: float, cause: str, count: int = 1) -> QTreeWidgetItem:
@@ -150,7 +150,7 @@ class LayersPanel(QWidget):
         result = self.state.result
         run = self.state.result.run
         times_ps = self._layer_times_ps(result)
-        self._listed_for = current = run.timeline[self.state.operator_id].layer
+        self._listed_for = current = run.timeline[self.state.cursor.operator_id].layer
         self._longest_ps = max(*times_ps, 1)
         self._open = None
         scrolled = self.tree.verticalScrollBar().value()
@@ -179,7 +179,7 @@ class LayersPanel(QWidget):
     def _follow_cursor(self) -> None:
         assert self.state.result
         run = self.state.result.run
-        index = self.state.operator_id
+        index = self.state.cursor.operator_id
         layer = run.timeline[index].layer
         if layer != self._listed_for:
             self._list_layers()

@@ -112,9 +112,9 @@ class CostPanel(QWidget):
         try:
             self.prices = with_price(self.prices, name, text)
         except InputError as error:
-            self.state.tell(str(error), is_error=True)
+            self.state.messages.tell(str(error), is_error=True)
         self._refresh()
-        self.state.status_changed.emit()
+        self.state.requests.status_changed.emit()
 
     def _price(self, chip: str) -> None:
         terms = terms_of(self.prices)

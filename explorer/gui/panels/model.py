@@ -73,13 +73,15 @@ class ModelPanel(ScrollingPanel):
         self.cache = TopicCard("Cache by context")
         self.experts = TopicCard("Experts touched by batch")
         self.time = TopicCard("Time by kind of operator")
-        self.widen = button("", lambda: state.change(lambda old: replace(old, weight_dtype=_TRAINED_TABLES)), "link")
+        self.widen = button(
+            "", lambda: state.requests.change(lambda old: replace(old, weight_dtype=_TRAINED_TABLES)), "link"
+        )
         self.widen.setAccessibleName("Store the tables at full precision")
         self.widen.setToolTip("Sets the format of all weights. More has the field that sets it back.")
         self.tables.parts.addWidget(self.widen)
         column(counts := QWidget(), self.work, self.parameters, self.uncosted, spacing=1)
         column(self.body, counts, self.tables, self.cache, self.experts, self.time, None, margins=(12, 6), spacing=7)
-        for event in (state.result_changed, state.theme_changed):
+        for event in (state.result_changed, state.look.theme_changed):
             event.connect(self._follow_run)
 
     def _follow_run(self) -> None:

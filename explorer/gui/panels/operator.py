@@ -40,9 +40,9 @@ class OperatorPanel(ScrollingPanel):
             grid.addWidget(self._figure(key, title), *divmod(at, 3))
         parts = (self.title, self.work, self.card, self.selection, self.bars, table)
         column(self.body, *parts, None, margins=(14, 8), spacing=6)
-        for event in (state.operator_changed, state.theme_changed):
+        for event in (state.cursor.operator_changed, state.look.theme_changed):
             event.connect(self._show_operator)
-        for event in (state.selection_changed, state.cursor_moved, state.theme_changed):
+        for event in (state.selection.changed, state.cursor.moved, state.look.theme_changed):
             event.connect(self._show_selection)
 
     def _figure(self, key: str, title: str) -> QWidget:
@@ -55,7 +55,9 @@ class OperatorPanel(ScrollingPanel):
 
     def _derive(self, key: str) -> Derivation | None:
         state = self.state
-        return derive(state.result, state.summary, f"operator.{key}", state.operator_id) if state.result else None
+        return (
+            derive(state.result, state.summary, f"operator.{key}", state.cursor.operator_id) if state.result else None
+        )
 
     def _open_bar(self, at: int) -> None:
         if derivation := self._derive(f"busy.{self._causes[at]}"):
@@ -69,7 +71,7 @@ class OperatorPanel(ScrollingPanel):
         if not self.state.result:
             return
         run = self.state.result.run
-        kernel_run = run.timeline[self.state.operator_id].kernel_run
+        kernel_run = run.timeline[self.state.cursor.operator_id].kernel_run
         self.title.setText(kernel_run.work.name)
         if not self.isVisible():
             return
@@ -87,7 +89,7 @@ class OperatorPanel(ScrollingPanel):
             figure.setText(derivation.text if derivation else format_time(kernel_run.duration_ps))
 
     def _show_selection(self) -> None:
-        node = self.state.selected_node
+        node = self.state.selection.node
         self.selection.setVisible(node is not None)
         if node is not None and self.state.result and self.isVisible():
-            self.selection.setText(facts_html(*node_facts(self.state.result.run, self.state.instant, node)))
+            self.selection.setText(facts_html(*node_facts(self.state.result.run, self.state.cursor.instant, node)))

@@ -66,8 +66,8 @@ class PlanPanel(QWidget):
         parts = (self.title, self.times, self.notes, pins, label("Plans", "heading"), hint, self.plans)
         column(body, *parts, None, margins=(14, 8), spacing=6)
         column(self, ScrollingPanel(body=body))
-        state.status_changed.connect(self._refresh)
-        state.theme_changed.connect(self._refresh)
+        state.requests.status_changed.connect(self._refresh)
+        state.look.theme_changed.connect(self._refresh)
 
     def _field(self, caption: str, name: str, is_count: bool) -> Field:
         def read(text: str) -> dict[str, Any]:
@@ -75,7 +75,9 @@ class PlanPanel(QWidget):
                 return {name: None}
             return {name: read_count(text, caption) if is_count else text}
 
-        return Field(caption, 80, lambda text: self.state.change(lambda old: replace(old, **read(text))), is_count)
+        return Field(
+            caption, 80, lambda text: self.state.requests.change(lambda old: replace(old, **read(text))), is_count
+        )
 
     def _explain_time(self, at: int) -> None:
         assert self.state.result
@@ -86,13 +88,13 @@ class PlanPanel(QWidget):
         plan = item.data(0, _PLAN)
         pins: dict[str, Any] = {name: plan[name] for name in _COUNTS}
         pins["sharding"] = plan["sharding"] if plan["tp"] > 1 else None
-        self.state.change(lambda options: replace(options, chips=self.state.summary["chips"], **pins))
+        self.state.requests.change(lambda options: replace(options, chips=self.state.summary["chips"], **pins))
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
 
     def _refresh(self) -> None:
-        if not self.state.result or self.state.is_simulating or not self.isVisible():
+        if not self.state.result or self.state.requests.is_simulating or not self.isVisible():
             return
         run = self.state.result.run
         summary = self.state.summary

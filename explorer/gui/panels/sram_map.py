@@ -65,7 +65,7 @@ class SramMapView(TimePlot[Occupancy]):
             move = self._move_at(event.position())
             found = self.map.band_at(event.position())
             tensor = move or (found[1] if found else None)
-            self.state.select_tensor((tensor.operator_id, tensor.name) if tensor else None)
+            self.state.selection.select_tensor((tensor.operator_id, tensor.name) if tensor else None)
         super().mousePressEvent(event)
 
 
@@ -79,7 +79,7 @@ class SramMapPanel(QWidget):
         self._listed: object = None
         self.back = QPushButton("All tensors")
         self.back.setProperty("role", "quiet")
-        self.back.clicked.connect(lambda: state.select_tensor(None))
+        self.back.clicked.connect(lambda: state.selection.select_tensor(None))
         self.list = QTreeWidget(columnCount=2)
         self.list.setHeaderHidden(True)
         self.list.setRootIsDecorated(False)
@@ -96,8 +96,8 @@ class SramMapPanel(QWidget):
         layout = column(self, self.view, heading, self.list, margins=(12, 6))
         layout.setStretchFactor(self.view, 11)
         layout.setStretchFactor(self.list, 4)
-        state.operator_changed.connect(self._refresh)
-        state.selection_changed.connect(self._refresh)
+        state.cursor.operator_changed.connect(self._refresh)
+        state.selection.changed.connect(self._refresh)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
@@ -105,15 +105,15 @@ class SramMapPanel(QWidget):
     def _choose(self, item: QTreeWidgetItem) -> None:
         at = self.list.indexOfTopLevelItem(item)
         if self.view.life:
-            self.state.go_to_operator(self.view.life[at].operator_id)
+            self.state.cursor.go_to_operator(self.view.life[at].operator_id)
         elif self.state.result:
-            index = self.state.operator_id
-            self.state.select_tensor((index, self.state.result.run.timeline[index].holdings[at].name))
+            index = self.state.cursor.operator_id
+            self.state.selection.select_tensor((index, self.state.result.run.timeline[index].holdings[at].name))
 
     def _refresh(self) -> None:
         result = self.state.result
-        tensor = self.state.selected_tensor
-        listed = (result, tensor or self.state.operator_id)
+        tensor = self.state.selection.tensor
+        listed = (result, tensor or self.state.cursor.operator_id)
         if not (result and self.isVisible()) or listed == self._listed:
             return
         life = life_of(result, *tensor) if tensor else []
@@ -121,7 +121,7 @@ class SramMapPanel(QWidget):
         if life != self.view.life:
             self.view.life = life
             self.view.forget()
-        scheduled = result.run.timeline[self.state.operator_id]
+        scheduled = result.run.timeline[self.state.cursor.operator_id]
         if life:
             self.title.setText(f"The life of {life[0].name}")
             rows = [(f"{_WORDS[step.what]} {result.operator_name(step.operator_id)}", step.size_bytes) for step in life]

@@ -63,11 +63,11 @@ class WhyPanel(ScrollingPanel):
         column(self.body, self.switch, self.title, self._details, None, margins=(14, 6), spacing=5)
         self._details.hide()
         state.result_changed.connect(self._known.clear)
-        for event in (state.operator_changed, state.playback_changed, state.status_changed):
+        for event in (state.cursor.operator_changed, state.clock.changed, state.requests.status_changed):
             event.connect(self._follow)
-        for event in (state.camera_moved, state.view_changed, state.cursor_moved):
+        for event in (state.look.camera_moved, state.cursor.view_changed, state.cursor.moved):
             event.connect(self._give_way)
-        state.theme_changed.connect(self._show_findings)
+        state.look.theme_changed.connect(self._show_findings)
 
     @property
     def scope(self) -> str:
@@ -85,14 +85,14 @@ class WhyPanel(ScrollingPanel):
     @property
     def _may_simulate(self) -> bool:
         """Never beside a run that the user waits for, nor beside playback, which needs every frame."""
-        return not (self.state.is_simulating or self.state.is_playing or self._is_stopped)
+        return not (self.state.requests.is_simulating or self.state.clock.is_playing or self._is_stopped)
 
     def _follow(self) -> None:
         state = self.state
         if not (state.result and self.isVisible()):
             return
         # Layers that repeat have the same stages, and so share what was found.
-        uses = () if self.scope == "run" else tuple(list_uses(state.result, self.scope, state.operator_id))
+        uses = () if self.scope == "run" else tuple(list_uses(state.result, self.scope, state.cursor.operator_id))
         findings = self._known.setdefault((self.scope, uses), Findings())
         if findings is not self.findings or not self._may_simulate:
             self.findings = findings
@@ -102,7 +102,9 @@ class WhyPanel(ScrollingPanel):
             self._start(simulates=False)
         if self._may_simulate and not findings.is_complete and not (self.worker.is_busy and findings.explanation):
             self._pause.start()
-        if findings.explanation or findings.failure or not state.is_playing:  # or it would flicker at each operator
+        if (
+            findings.explanation or findings.failure or not state.clock.is_playing
+        ):  # or it would flicker at each operator
             self._show_findings()
 
     def _give_way(self) -> None:
@@ -114,7 +116,7 @@ class WhyPanel(ScrollingPanel):
 
     def _start(self, simulates: bool) -> None:
         assert self.state.result
-        self.worker.start(self.findings, self.state.result, self.scope, self.state.operator_id, simulates)
+        self.worker.start(self.findings, self.state.result, self.scope, self.state.cursor.operator_id, simulates)
 
     def _stop_or_resume(self) -> None:
         self._is_stopped = not self._is_stopped
@@ -128,14 +130,16 @@ class WhyPanel(ScrollingPanel):
         if self.state.result and (found := self.findings.explanation):
             gain = self._gains[at]
             derivation = derive_gain(self.state.result, found, gain, self.scope)
-            show_derivation(self.gains, derivation, ("Make this change", lambda: self.state.request(gain.options)))
+            show_derivation(
+                self.gains, derivation, ("Make this change", lambda: self.state.requests.submit(gain.options))
+            )
 
     def _show_findings(self) -> None:
         if not self.state.result:
             return
         findings = self.findings
         found = self.findings.explanation
-        index = self.state.operator_id
+        index = self.state.cursor.operator_id
         run = self.state.result.run
         title = {
             "run": f"{run.model.name} on {run.chip.name}",

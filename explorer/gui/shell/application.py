@@ -40,7 +40,7 @@ def new_window(theme: str | None = None, remembers: bool = True) -> MainWindow:
     provide_font()
     state = ExplorerState()
     kept = Settings(settings_file() if remembers else None).get("theme", "")
-    state.set_theme(theme or (kept if kept in THEMES else THEMES[0]))
+    state.look.set_theme(theme or (kept if kept in THEMES else THEMES[0]))
     return MainWindow(state, remembers)
 
 
@@ -55,7 +55,7 @@ def starting_window(paths: list[Path]) -> MainWindow:
     window = new_window()
     window.offer_tours_once()
     if paths:
-        window.state.set_playing(True)
+        window.state.clock.set_playing(True)
         window.documents.open(paths)
     else:
         window.remembered.restore_last_state()

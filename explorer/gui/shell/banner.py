@@ -19,15 +19,15 @@ class Banner(QFrame):
         self.text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.text.setMinimumWidth(1)
         self.text.setAccessibleName("Message")
-        dismiss = button("Dismiss", lambda: state.tell(""), "quiet")
+        dismiss = button("Dismiss", lambda: state.messages.tell(""), "quiet")
         row(self, self.text, dismiss, margins=(14, 4), spacing=8).setStretchFactor(self.text, 1)
         self.hide()
-        state.message_changed.connect(self._refresh)
-        state.theme_changed.connect(self._refresh)
+        state.messages.changed.connect(self._refresh)
+        state.look.theme_changed.connect(self._refresh)
 
     def _refresh(self) -> None:
-        message = self.state.message
-        colour = theme.ERROR if self.state.is_error else theme.WARNING
+        message = self.state.messages.text
+        colour = theme.ERROR if self.state.messages.is_error else theme.WARNING
         tint = theme.mix(theme.PANEL, colour, 0.16).name()
         self.setStyleSheet(f"#banner {{ background: {tint}; border-left: 4px solid {colour.name()}; }}")
         self.text.setText(message if len(message) <= _LONGEST_TEXT else f"{message[:_LONGEST_TEXT]}…")

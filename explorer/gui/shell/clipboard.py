@@ -30,7 +30,7 @@ def copy_picture(state: ExplorerState, background: Background, centre: QWidget, 
     image = ((dock and dock.widget()) or centre).grab().toImage()
     study = Study(result.run.options, current_view(state))
     framing = current_framing(state, panel)
-    lacks_tiling = panel == "Tiling" and not result.run.timeline[state.operator_id].kernel_run.work.flops
+    lacks_tiling = panel == "Tiling" and not result.run.timeline[state.cursor.operator_id].kernel_run.work.flops
     has_vectors = panel in (None, *PICTURED) and not (is_comparison or lacks_tiling)
     name = f"{panel} panel" if panel else "comparison" if is_comparison else "chip view"
 
@@ -41,7 +41,7 @@ def copy_picture(state: ExplorerState, background: Background, centre: QWidget, 
         QApplication.clipboard().setMimeData(data)
         atexit.unregister(_leave_plain_image)
         atexit.register(_leave_plain_image, data)
-        state.tell(f"Copied a picture of the {name}")
+        state.messages.tell(f"Copied a picture of the {name}")
 
     background.start(
         "Copying",

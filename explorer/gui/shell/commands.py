@@ -8,7 +8,6 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QDialog, QMenu, QWidget
 
-from explorer.gui.state.playback import SPEEDS
 from explorer.gui.widgets.style import button, facts_html, label, row
 from explorer.study.words import COLOURINGS, PANELS, THEMES, ZOOMS
 
@@ -46,33 +45,31 @@ def list_commands(window: "MainWindow") -> dict[str, list[Command]]:
     tours = window.tour_bar
     timeline = window.timeline_view
 
-    def change_speed(steps: int) -> None:
-        state.set_speed(SPEEDS[min(max(SPEEDS.index(state.speed) + steps, 0), len(SPEEDS) - 1)])
-
     def either(alone: Callable[[], object], compared: Callable[["CompareState"], object]) -> Callable[[], object]:
         return lambda: compared(window.comparison.sides) if window.is_comparing else alone()
 
     def show_panel(title: str) -> None:
         window.show_comparison(False)
-        state.show_panel(title)
+        state.look.show_panel(title)
 
     def show_cost() -> None:
         (window.comparison.tables if window.is_comparing else window).bring_up("Cost")
 
     def step_layer(steps: int) -> Callable[[], object]:
-        return either(partial(state.step_layer, steps), lambda sides: sides.step_layer(steps))
+        return either(partial(state.cursor.step_layer, steps), lambda sides: sides.step_layer(steps))
 
     def step_operator(steps: int) -> Callable[[], object]:
-        return either(partial(state.step_operator, steps), lambda sides: sides.seek(sides.share + steps / 50))
+        return either(partial(state.cursor.step_operator, steps), lambda sides: sides.nudge(steps))
 
     def speed(steps: int) -> Callable[[], object]:
-        return either(partial(change_speed, steps), lambda sides: sides.set_pace(sides.pace * 2**steps))
+        return either(partial(state.clock.step_speed, steps), lambda sides: sides.clock.step_speed(steps))
 
     play = either(
-        lambda: state.set_playing(not state.is_playing), lambda sides: sides.set_playing(not sides.is_playing)
+        lambda: state.clock.set_playing(not state.clock.is_playing),
+        lambda sides: sides.clock.set_playing(not sides.clock.is_playing),
     )
     level = either(
-        lambda: state.zoom_to("chip" if state.shows_system else "system"),
+        lambda: state.look.zoom_to("chip" if state.look.shows_system else "system"),
         lambda sides: sides.show_system(not sides.shows_system),
     )
     return {
@@ -84,11 +81,11 @@ def list_commands(window: "MainWindow") -> dict[str, list[Command]]:
             Command("Quit", ("Ctrl+Q",), window.close),
         ],
         "&Edit": [
-            Command("Undo", ("Ctrl+Z",), either(window.history.undo, lambda sides: sides.undo())),
+            Command("Undo", ("Ctrl+Z",), either(window.state.history.undo, lambda sides: sides.history.undo())),
             Command(
                 "Redo",
                 ("Ctrl+Shift+Z", "Ctrl+Y"),
-                either(window.history.redo, lambda sides: sides.undo(is_forward=True)),
+                either(window.state.history.redo, lambda sides: sides.history.redo()),
             ),
             Command("Copy a picture", ("Ctrl+Shift+C",), window.copy_picture),
             Command("Cancel the work under way", ("Ctrl+.",), window.background.cancel_newest),
@@ -110,7 +107,7 @@ def list_commands(window: "MainWindow") -> dict[str, list[Command]]:
             Command("Previous event", (",",), lambda: timeline.step_event(-1)),
             Command("Next cycle", ("]",), lambda: state.step_cycle(1)),
             Command("Previous cycle", ("[",), lambda: state.step_cycle(-1)),
-            Command("Back to the start", ("Home",), either(lambda: state.seek(0), lambda sides: sides.rewind())),
+            Command("Back to the start", ("Home",), either(lambda: state.cursor.seek(0), lambda sides: sides.rewind())),
         ],
         "&View": [
             Command("Zoom in", ("W",), lambda: window.zoom(1.25)),
@@ -118,12 +115,15 @@ def list_commands(window: "MainWindow") -> dict[str, list[Command]]:
             Command("Pan left", ("A",), lambda: window.pan(-1)),
             Command("Pan right", ("D",), lambda: window.pan(1)),
             Command("Frame the selection, or fit", ("F",), window.frame),
-            *(Command(f"Zoom to the {zoom}", (str(at),), partial(state.zoom_to, zoom)) for at, zoom in _keyed(ZOOMS)),
+            *(
+                Command(f"Zoom to the {zoom}", (str(at),), partial(state.look.zoom_to, zoom))
+                for at, zoom in _keyed(ZOOMS)
+            ),
             Command("Chip or system", ("U",), level),
-            Command("Show the current layer", ("L",), state.frame_layer),
-            Command("Show the whole run", ("R",), state.frame_run),
-            Command("Next colouring", ("C",), lambda: state.colour_by(_after(COLOURINGS, state.colouring))),
-            Command("Dark or light", ("T",), lambda: window.choose_theme(_after(THEMES, state.theme))),
+            Command("Show the current layer", ("L",), state.cursor.frame_layer),
+            Command("Show the whole run", ("R",), state.cursor.frame_run),
+            Command("Next colouring", ("C",), lambda: state.look.colour_by(_after(COLOURINGS, state.look.colouring))),
+            Command("Dark or light", ("T",), lambda: window.choose_theme(_after(THEMES, state.look.theme))),
         ],
         "Pa&nels": [
             *(Command(title, (f"Ctrl+{at}",), partial(show_panel, title)) for at, title in _keyed(PANELS)),

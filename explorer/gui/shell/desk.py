@@ -9,11 +9,12 @@ from explorer.decisions.compare.sides import Runs
 from explorer.decisions.cost.prices import Prices
 from explorer.decisions.study_sections import prices_in
 from explorer.gui.panels.cost import CostPanel
-from explorer.gui.state.compare_state import Left
+from explorer.gui.state.compare_state import LeftComparison
 from explorer.gui.state.document import Document, Work
 from explorer.gui.state.explorer_state import ExplorerState
-from explorer.gui.state.history import History, Steps
+from explorer.gui.state.history import Steps
 from explorer.gui.state.views import current_view, restore_view
+from explorer.plan.options import Options
 from explorer.study.tables import View
 
 if TYPE_CHECKING:  # these are loaded when they are first opened
@@ -25,7 +26,6 @@ class Views(Protocol):
     """The window, as far as documents need it."""
 
     state: ExplorerState
-    history: History
     cost: CostPanel
     is_comparing: bool
     is_for_picture: bool
@@ -47,8 +47,8 @@ class Screen:
     view: View
     is_playing: bool
     prices: Prices
-    steps: Steps
-    comparison: Left | None
+    steps: Steps[Options]
+    comparison: LeftComparison | None
     is_comparing: bool
     sweep: "LeftSweep | None"
 
@@ -82,7 +82,7 @@ class Desk:
 
     def clear(self) -> None:
         """So that nothing of one document can come back in the next, through Undo or another view."""
-        self.views.history.restart()
+        self.state.restart_history()
         self.views.cost.set_prices({})
         self.views.show_comparison(False)
         if self.views.has_opened("comparison"):
@@ -101,10 +101,10 @@ class Desk:
         views.cost.set_prices(prices_in(study, "") if study else kept.prices)
         if not study:
             return
-        state.set_playing(False)
+        state.clock.set_playing(False)
         restore_view(state, study.view)
-        if study.options == state.options:
-            state.add_warnings(study.changes("run", [state.summary]))
+        if study.options == state.requests.options:
+            state.messages.add_warnings(study.changes("run", [state.summary]))
         if kept.comparison:
             views.show_comparison(study.sections["compare"].get("is_in_front") is not False)
             runs = Runs()
@@ -116,7 +116,7 @@ class Desk:
         if views.is_comparing:
             views.sweep.hold(kept.sweep, document.look)
         else:
-            record = study.records.get("sweep") if study.options == state.options else None
+            record = study.records.get("sweep") if study.options == state.requests.options else None
             views.sweep.open_saved(kept.sweep, document.look, record)
 
     def take_screen(self) -> Screen | None:
@@ -129,9 +129,9 @@ class Desk:
                 state.result,
                 state.summary,
                 current_view(state),
-                state.is_playing,
+                state.clock.is_playing,
                 views.cost.prices,
-                views.history.steps,
+                state.history.steps,
                 views.comparison.sides.left if views.has_opened("comparison") else None,
                 views.is_comparing,
                 self.sweep_view.left if self.sweep_view else None,
@@ -142,13 +142,13 @@ class Desk:
     def put_back(self, screen: Screen) -> None:
         state = self.state
         views = self.views
-        state.cancel()
+        state.requests.cancel()
         state.show(screen.result, screen.summary)
         self.clear()
         restore_view(state, screen.view)
-        views.history.resume(screen.steps)
+        state.history.resume(screen.steps)
         views.cost.set_prices(screen.prices)
-        state.set_playing(screen.is_playing)
+        state.clock.set_playing(screen.is_playing)
         if screen.comparison:
             views.show_comparison(screen.is_comparing)
             views.comparison.sides.resume(screen.comparison)

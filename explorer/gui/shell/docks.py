@@ -29,7 +29,7 @@ class Docks(QMainWindow):
         self._placement = {_AREA.LeftDockWidgetArea: left, _AREA.RightDockWidgetArea: right}
         self._placement[_AREA.BottomDockWidgetArea] = bottom
         self.reset()
-        state.panel_requested.connect(lambda: self.bring_up(state.panel))
+        state.look.panel_requested.connect(lambda: self.bring_up(state.look.panel))
 
     def _dock(self, title: str, page: QWidget) -> QDockWidget:
         dock = QDockWidget(title, self)
@@ -49,7 +49,7 @@ class Docks(QMainWindow):
         """Qt only moves a tab's dock out of sight, where its page would go on working."""
         page.setVisible(is_in_front)
         if is_in_front and title in self._right:
-            self.state.panel = title
+            self.state.look.panel = title
 
     def _dress(self) -> None:
         """Title bars take room, so a docked panel has one only while panels are being arranged."""

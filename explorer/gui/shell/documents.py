@@ -17,8 +17,8 @@ from explorer.gui.shell.desk import Desk, Screen
 from explorer.gui.shell.remembered import Remembered
 from explorer.gui.state.choices import study_among, with_files
 from explorer.gui.state.document import ChangedOnDisk, Document, Work
+from explorer.gui.state.event import Event
 from explorer.gui.state.questions import Question, listed
-from explorer.gui.state.run_state import Event
 from explorer.gui.state.views import current_view
 from explorer.gui.widgets.file_dialogs import ask_to_read, ask_to_write, subject_of
 from explorer.plan.options import Options
@@ -46,7 +46,7 @@ class Documents:
         self._aside: tuple[Document, Screen | None] = (self.document, None)
         self._is_replacing = False  # the run being simulated is another document's
         self._waiting_saves: list[Action] = []
-        self.state.status_changed.connect(self._follow_simulation)
+        self.state.requests.status_changed.connect(self._follow_simulation)
 
     @property
     def unsaved(self) -> list[str]:
@@ -54,16 +54,16 @@ class Documents:
 
     @property
     def _is_changing(self) -> bool:
-        return self.state.is_simulating and self.state.result is not None and not self._is_replacing
+        return self.state.requests.is_simulating and self.state.result is not None and not self._is_replacing
 
     @property
     def _latest_work(self) -> Work:
         """With a change that is still being simulated."""
         work = self._desk.work(self.document)
-        return replace(work, options=self.state.options) if self._is_changing else work
+        return replace(work, options=self.state.requests.options) if self._is_changing else work
 
     def _follow_simulation(self) -> None:
-        if not self.state.is_simulating:
+        if not self.state.requests.is_simulating:
             self._is_replacing = False
             while self._waiting_saves:
                 self._waiting_saves.pop(0)()
@@ -72,7 +72,7 @@ class Documents:
         """An answer about this document must not fall on one that has come up behind the dialog."""
         self.held.emit()
         if self._is_replacing:
-            self.state.cancel()
+            self.state.requests.cancel()
 
     # Opening
 
@@ -89,16 +89,16 @@ class Documents:
             else:
                 self._open_parts(paths)
         except InputError as error:
-            self.state.tell(str(error), is_error=True)
+            self.state.messages.tell(str(error), is_error=True)
 
     def _open_parts(self, paths: Sequence[Path]) -> None:
-        old = self.state.options
-        new = with_files(self.state.options, paths)
+        old = self.state.requests.options
+        new = with_files(self.state.requests.options, paths)
         opened = partial(self._remembered.add_recent, paths)
         if self.document.path and new.chip != old.chip and new.model != old.model:
             self._replace(Document(), new, opened)  # nothing of the study is left
         else:
-            self.state.change(lambda _: new, opened)
+            self.state.requests.change(lambda _: new, opened)
 
     def _open_study(self, path: Path, paths: Sequence[Path]) -> None:
         outside: list[str] = []
@@ -115,11 +115,11 @@ class Documents:
             "Opening it reads these from your computer, or fetches them from the Hub. Saving it then puts copies "
             "of them in the study, for whoever you send it to. Go on only if you trust it."
         )
-        self.state.ask(Question("Let this study read other files?", text, {"Read them": go_on}))
+        self.state.messages.ask(Question("Let this study read other files?", text, {"Read them": go_on}))
 
     def start_on(self, options: Options) -> None:
         """A run that has nothing to do with the document on screen."""
-        self._replace(Document(kept=Work(options)), options, partial(self.state.set_playing, True))
+        self._replace(Document(kept=Work(options)), options, partial(self.state.clock.set_playing, True))
 
     def _replace(self, document: Document, options: Options, then: Action) -> None:
         def shown() -> None:
@@ -128,7 +128,7 @@ class Documents:
 
         def request() -> None:
             self._is_replacing = True
-            self.state.request(options, shown)
+            self.state.requests.submit(options, shown)
 
         self.bring_back(restores_last=False)
         self._settle(self.unsaved, request)
@@ -139,7 +139,7 @@ class Documents:
         self._desk.lay_out(document)
         if document.path:
             self._remembered.add_recent([document.path])
-        self.state.status_changed.emit()
+        self.state.requests.status_changed.emit()
 
     # Tours
 
@@ -149,7 +149,7 @@ class Documents:
             self._aside = (self.document, self._desk.take_screen())
             self.is_set_aside = True
         self.document = Document(kept=Work(result.run.options))
-        self.state.set_playing(False)
+        self.state.clock.set_playing(False)
         self.state.show(result, summary)
         self._desk.clear()
 
@@ -168,7 +168,7 @@ class Documents:
             self.document = Document(kept=self._desk.work(Document()))
             if restores_last:
                 self._remembered.restore_last_state()
-        self.state.status_changed.emit()
+        self.state.requests.status_changed.emit()
 
     # Closing
 
@@ -185,7 +185,7 @@ class Documents:
 
     def _settle(self, unsaved: list[str], then: Action) -> None:
         def go_on() -> None:
-            self.state.cancel()  # so that a save which waits for this document's run gets no other's
+            self.state.requests.cancel()  # so that a save which waits for this document's run gets no other's
             then()
 
         if not unsaved:
@@ -195,7 +195,9 @@ class Documents:
         path = self.document.path
         title = f"Save the changes to {path.name}?" if path else "Save your work as a study?"
         answers: dict[str, Action] = {"Save": partial(self.save, go_on, saves_all=True), "Don't save": go_on}
-        self.state.ask(Question(title, f"This is not saved yet:\n\n{listed(unsaved)}", answers, default="Save"))
+        self.state.messages.ask(
+            Question(title, f"This is not saved yet:\n\n{listed(unsaved)}", answers, default="Save")
+        )
 
     # Saving
 
@@ -244,16 +246,16 @@ class Documents:
         def done(is_written: bool) -> None:
             if is_written:
                 self._remembered.add_recent([path])
-                if self.state.refused:  # why the last change is not in the file must stay in sight
-                    self.state.add_warnings([f"Saved {path}"])
+                if self.state.requests.refused:  # why the last change is not in the file must stay in sight
+                    self.state.messages.add_warnings([f"Saved {path}"])
                 else:
-                    self.state.tell(f"Saved {path}")
-                self.state.status_changed.emit()
+                    self.state.messages.tell(f"Saved {path}")
+                self.state.requests.status_changed.emit()
                 then()
             elif document is self.document:
                 self._ask_about_conflict(path, then, saves_all)
             else:
-                self.state.tell(f"{path.name} is not saved, as it has changed on disk.", is_error=True)
+                self.state.messages.tell(f"{path.name} is not saved, as it has changed on disk.", is_error=True)
 
         self._background.start("Saving", write, done, is_writing=True)
 
@@ -264,7 +266,7 @@ class Documents:
             "Save as…": partial(self.ask_to_save, then, saves_all),
             "Replace": partial(self.save_as, path, then, saves_all),
         }
-        self.state.ask(Question(f"{path.name} has changed on disk", text, answers, default="Save as…"))
+        self.state.messages.ask(Question(f"{path.name} has changed on disk", text, answers, default="Save as…"))
 
     def _work_to_save(self, saves_all: bool) -> Work:
         """What is out of sight stays out, unless the file has it already: it may name a private chip."""

@@ -36,7 +36,7 @@ class Exporter:
             title = "Export the comparison"
             kinds = kinds_of(SUMMARY_FORMATS, self.export)
         else:
-            title = "Export the selected range" if self.state.range_ps else "Export"
+            title = "Export the selected range" if self.state.selection.range_ps else "Export"
             kinds = self._kinds_of_run()
         ask_to_write(self._parent, title, subject_of(result.run), kinds)
 
@@ -71,4 +71,6 @@ class Exporter:
         self._start(path, lambda job: export(result, path, study, job.report, framing))
 
     def _start(self, path: Path, write: Callable[[Job], object]) -> None:
-        self._background.start("Exporting", write, lambda _: self.state.tell(f"Exported {path}"), is_writing=True)
+        self._background.start(
+            "Exporting", write, lambda _: self.state.messages.tell(f"Exported {path}"), is_writing=True
+        )

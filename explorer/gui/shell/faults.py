@@ -60,20 +60,20 @@ class Faults(QObject):
         traceback.clear_frames(trace)  # a painter that they kept alive would crash Qt
 
     def _refuse(self, message: str) -> None:
-        if message != self.state.message:
-            self.state.tell(message, is_error=True)
+        if message != self.state.messages.text:
+            self.state.messages.tell(message, is_error=True)
 
     def _show(self, message: str, trace: str) -> None:
         """An error that comes with every frame gets one dialog, and from then on the banner."""
         place = "".join(line for line in trace.splitlines() if line.startswith("  File"))
-        if self.state.is_playing:
-            self.state.set_playing(False)
+        if self.state.clock.is_playing:
+            self.state.clock.set_playing(False)
         if place in self._seen:
-            if not self.state.is_error:  # the banner makes the window paint, which may fail again
-                self.state.tell(message, is_error=True)
+            if not self.state.messages.is_error:  # the banner makes the window paint, which may fail again
+                self.state.messages.tell(message, is_error=True)
         elif not any(dialog.isVisible() for dialog in self._window.findChildren(FaultDialog)):
             self._seen.add(place)
             versions = f"Python {platform.python_version()}, PySide6 {PySide6.__version__}, {platform.platform()}"
             FaultDialog(
-                f"Chip Explorer {__version__}, {versions}\n{self.state.options}\n\n{trace}", self._window
+                f"Chip Explorer {__version__}, {versions}\n{self.state.requests.options}\n\n{trace}", self._window
             ).show()

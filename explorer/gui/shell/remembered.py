@@ -53,7 +53,7 @@ class Remembered:
             view = from_table(View, last.get("view"), "settings", "view")
             prices = read_price_table(last.get("prices", {}), "settings")
         except InputError as error:
-            self.state.tell(str(error) if last else "")
+            self.state.messages.tell(str(error) if last else "")
             self._demonstrate()
             return
 
@@ -61,9 +61,9 @@ class Remembered:
             restore_view(self.state, view)
             self._cost.set_prices(prices)
 
-        self.state.request(options, shown, otherwise=self._demonstrate)
+        self.state.requests.submit(options, shown, otherwise=self._demonstrate)
 
     def _demonstrate(self) -> None:
-        note = self.state.message and f"The last run is not restored. {self.state.message}"
-        self.state.set_playing(True)
-        self.state.request(DEMONSTRATION, lambda: self.state.tell(note))
+        note = self.state.messages.text and f"The last run is not restored. {self.state.messages.text}"
+        self.state.clock.set_playing(True)
+        self.state.requests.submit(DEMONSTRATION, lambda: self.state.messages.tell(note))

@@ -42,7 +42,7 @@ class TourBar(QFrame):
         layout.insertSpacing(1, 12)
         self.hide()
         # A step that came up behind a question would take the place of what the question is about.
-        for event in (state.requested, state.asked, documents.held):
+        for event in (state.requests.submitted, state.messages.asked, documents.held):
             event.connect(lambda: background.cancel(self._job))
         state.result_changed.connect(self._show_place)
         documents.brought_back.connect(self._put_away)
@@ -94,13 +94,13 @@ class TourBar(QFrame):
         self.back.setEnabled(at > 0)
         self.next.setText("Next" if at + 1 < len(tour.steps) else "Done")
         self.show()
-        self.state.cancel()
+        self.state.requests.cancel()
         self._documents.show_in_tour(runs[step.runs[0]].result, runs[step.runs[0]].summary)
         restore_view(self.state, step.view)
         self._compare(step, [runs[name] for name in step.runs])
 
     def _show_place(self) -> None:
         if self.tour:
-            is_own = self.state.options == self.tour.runs[self.tour.steps[self.step].runs[0]]
+            is_own = self.state.requests.options == self.tour.runs[self.tour.steps[self.step].runs[0]]
             note = "" if is_own else " · not the run on screen"
             self.place.setText(f"Step {self.step + 1} of {len(self.tour.steps)}{note}")

@@ -38,7 +38,6 @@ from explorer.gui.shell.tour_bar import TourBar
 from explorer.gui.shell.tours_panel import TourOffer, ToursPanel
 from explorer.gui.specs.panel import SpecsPanel
 from explorer.gui.state.explorer_state import ExplorerState
-from explorer.gui.state.history import History
 from explorer.gui.state.questions import Question
 from explorer.gui.state.settings import Settings, settings_file
 from explorer.gui.tiling.panel import TilingPanel
@@ -72,12 +71,11 @@ class MainWindow(QMainWindow):
         super().__init__()
         self.state = state
         self.settings = Settings(settings_file() if remembers else None)
-        apply_style(self, state.theme)
+        apply_style(self, state.look.theme)
         # First of the listeners, so that the others find the new colours.
-        state.theme_changed.connect(lambda: apply_style(self, state.theme))
+        state.look.theme_changed.connect(lambda: apply_style(self, state.look.theme))
         self.setWindowTitle("Chip Explorer")
         self.background = Background(state, self)
-        self.history = History(state)
         self._tab_keys = TabKeys(self)
         self.is_comparing = False
         self.is_for_picture = not remembers
@@ -94,13 +92,13 @@ class MainWindow(QMainWindow):
         self.setAcceptDrops(True)
         self.chip_view.setFocus()
         self.docks.restore_layout(self.settings.get("layout", ""))
-        state.status_changed.connect(self._show_title)
-        state.requested.connect(lambda: self.show_comparison(False))
-        state.asked.connect(self._ask)
+        state.requests.status_changed.connect(self._show_title)
+        state.requests.submitted.connect(lambda: self.show_comparison(False))
+        state.messages.asked.connect(self._ask)
 
     def _ask(self) -> None:
-        assert self.state.question
-        QuestionDialog(self.state.question, self).open()
+        assert self.state.messages.question
+        QuestionDialog(self.state.messages.question, self).open()
 
     def has_opened(self, view: str) -> bool:
         """Of those that are made when they are first asked for."""
@@ -138,7 +136,7 @@ class MainWindow(QMainWindow):
                 [*parts, (self.comparison.bar, is_shown), (self.comparison, is_shown)], key=lambda pair: pair[1]
             ):
                 part.setVisible(shows)
-            self.state.set_playing(False)
+            self.state.clock.set_playing(False)
             (self.comparison.transport.lanes if is_shown else self.chip_view).setFocus()
             self._show_title()
 
@@ -153,7 +151,7 @@ class MainWindow(QMainWindow):
                 "Start a new one": self._start_comparison,
             }
             text = "The run on screen is none of its sides. A new comparison starts from this run, and replaces it."
-            self.state.ask(Question("You have a comparison already", text, answers, default="Go back to it"))
+            self.state.messages.ask(Question("You have a comparison already", text, answers, default="Go back to it"))
         else:
             self._start_comparison()
 
@@ -166,7 +164,7 @@ class MainWindow(QMainWindow):
         if self.is_comparing and self.comparison.sides.compared:
             self.comparison.enter(0)
         self.show_comparison(False)
-        self.state.show_panel("Specs")
+        self.state.look.show_panel("Specs")
 
     def _compare_in_tour(self, step: Step, shown: list[Figures]) -> None:
         self.show_comparison(bool(step.compare))
@@ -247,7 +245,7 @@ class MainWindow(QMainWindow):
         self.settings.keep(has_offered_tours=True)
 
     def choose_theme(self, name: str) -> None:
-        self.state.set_theme(name)
+        self.state.look.set_theme(name)
         self.settings.keep(theme=name)
 
     def _pointer_in(self, view: QWidget) -> QPointF | None:
@@ -264,10 +262,10 @@ class MainWindow(QMainWindow):
         if self.chip_view.underMouse():
             self.chip_view.pan(-40 * direction, 0)
         else:
-            self.state.pan_view(direction / 10)
+            self.state.cursor.pan_view(direction / 10)
 
     def frame(self) -> None:
-        has_selection = self.state.range_ps or self.state.selected_task
+        has_selection = self.state.selection.range_ps or self.state.selection.task
         if self.timeline_view.underMouse() or (has_selection and not self.chip_view.underMouse()):
             self.timeline_view.frame_selection()
         else:
@@ -287,7 +285,7 @@ class MainWindow(QMainWindow):
         self.layers.search.setFocus()
 
     def clear_selection(self) -> None:
-        self.state.clear_selection()
+        self.state.selection.clear()
         (self.comparison.transport.lanes if self.is_comparing else self.chip_view).setFocus()
 
     def focus_controls(self) -> None:
@@ -322,6 +320,6 @@ class MainWindow(QMainWindow):
                 event.ignore()
                 return
         self.hide()  # at once, though work may take a moment to stop
-        self.state.set_playing(False)
+        self.state.clock.set_playing(False)
         self.background.shut_down()
         super().closeEvent(event)

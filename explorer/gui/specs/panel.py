@@ -72,7 +72,7 @@ class SpecsPanel(QWidget):
         parts.setContentsMargins(14, 6, 3, 0)
         parts.setStretchFactor(self.pages, 1)
         state.result_changed.connect(self._follow_run)
-        state.theme_changed.connect(self._refresh)
+        state.look.theme_changed.connect(self._refresh)
 
     def _make_grid_bar(self) -> QWidget:
         bar = QWidget()
@@ -100,21 +100,21 @@ class SpecsPanel(QWidget):
             self._charged = edited(options, edits)
             return self._charged
 
-        self.state.change(alter)
+        self.state.requests.change(alter)
 
     def _step_grid(self, side: int, step: int) -> None:
         """By whole clusters, from the latest request, so that quick clicks add up."""
         try:
-            chip = load_chip(self.state.options.chip, self.state.options.settings)
+            chip = load_chip(self.state.requests.options.chip, self.state.requests.options.settings)
         except InputError as error:
-            self.state.tell(str(error), is_error=True)
+            self.state.messages.tell(str(error), is_error=True)
             return
         grid = list(chip.tiles.grid)
         grid[side] = max(grid[side] + step * chip.clusters.shape[side], 1)
         self.edit_many({"tiles.count": "", "tiles.grid": f"{grid[0]}x{grid[1]}"})
 
     def _reset(self) -> None:
-        self.state.change(lambda options: replace(options, settings=()))
+        self.state.requests.change(lambda options: replace(options, settings=()))
 
     def _toggle_pin(self) -> None:
         self.baselines.pinned = None if self.baselines.pinned else self._shown
@@ -128,8 +128,8 @@ class SpecsPanel(QWidget):
         options = self._shown.options
 
         def done(_: None) -> None:
-            self.state.saved_variant = options
-            self.state.tell(f"Saved {path}")
+            self.state.requests.saved_variant = options
+            self.state.messages.tell(f"Saved {path}")
 
         self._background.start("Saving", lambda _: save_variant(options, path), done, is_writing=True)
 

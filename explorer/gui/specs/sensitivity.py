@@ -39,7 +39,7 @@ class SensitivityPage(QWidget):
         self.bars = Bars(110, "What doubling buys", self._make_change)
         column(self, self.measure, self.bars, self.status, None, spacing=4).setContentsMargins(0, 0, 10, 0)
         state.result_changed.connect(self._follow_run)
-        state.theme_changed.connect(self._show_bars)
+        state.look.theme_changed.connect(self._show_bars)
 
     def _follow_run(self) -> None:
         self._is_stale = True
@@ -69,7 +69,7 @@ class SensitivityPage(QWidget):
 
     def _make_change(self, at: int) -> None:
         edits = self.purchases[at].doubling.edits
-        self.state.change(lambda options: edited(options, edits))
+        self.state.requests.change(lambda options: edited(options, edits))
 
     def _bar(self, purchase: Purchase, scale: float) -> Bar:
         doubling = purchase.doubling

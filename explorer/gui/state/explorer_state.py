@@ -1,130 +1,173 @@
-"""The one object that all views share: to the run and the cursor, it adds the selection and the look. Knows no Qt."""
+"""The one object that all views share: the run on screen, and the parts that go with it. Knows no Qt."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from explorer.analysis.result import Result
 from explorer.analysis.trace.tile_state import tile_record
-from explorer.gui.state.cursor_state import CursorState
-from explorer.gui.state.run_state import Event
+from explorer.gui.state.appearance import Appearance
+from explorer.gui.state.clock import PlayClock
+from explorer.gui.state.cursor import Cursor
+from explorer.gui.state.event import Event
+from explorer.gui.state.history import History, Steps
+from explorer.gui.state.messages import Messages
+from explorer.gui.state.playback import SPEEDS
+from explorer.gui.state.requests import Requests
+from explorer.gui.state.selection import Selection
 from explorer.plan.options import Options
-from explorer.study.words import COLOURINGS, PANELS, THEMES
 
 DEMONSTRATION = Options("maia-100", "llama-3.1-8b")
 
 
-class Pointed(NamedTuple):
-    """What the pointer is over in one view, for the others to light."""
-
-    nodes: tuple[int, ...] = ()  # tiles of the floorplan
-    tensor: str = ""  # with it, the routes that carry this tensor to or from them
-
-
-class ExplorerState(CursorState):
+class ExplorerState:
     def __init__(self, options: Options = DEMONSTRATION) -> None:
-        super().__init__(options)
-        self.selected_node: int | None = None
-        self.selected_task: tuple[int, int] | None = None  # a slot, and a task of its stage's recording
-        self.selected_tensor: tuple[int, str] | None = None  # a slot that holds it, and its name
-        self.range_ps: tuple[int, int] | None = None  # dragged on the timeline
-        self.pointed = Pointed()
-        self.colouring = COLOURINGS[0]
-        self.zoom = "chip"  # one of study.words.ZOOMS
-        self.theme = THEMES[0]
-        self.panel = PANELS[0]
-        self.shows_system = False
-        self.tile = 0  # the one that the levels beneath the chip lead to
-        self.selection_changed = Event()
-        self.range_changed = Event()
-        self.pointed_changed = Event()
-        self.level_changed = Event()
-        self.colouring_changed = Event()
-        self.theme_changed = Event()
-        self.zoom_requested = Event()
-        self.panel_requested = Event()
-        self.camera_moved = Event()
+        self.result: Result | None = None
+        self.summary: dict[str, Any] = {}
+        self.result_changed = Event()
+        self.messages = Messages()
+        self.requests = Requests(options, self.messages)
+        self.history = History[Options](self.requests.submit, lambda: self.requests.pending, self.requests.cancel)
+        self.clock = PlayClock(SPEEDS, SPEEDS[1])
+        self.cursor = Cursor(self.clock)
+        self.selection = Selection()
+        self.look = Appearance()
+        self.requests.status_changed.connect(self._note_in_history)
 
     def show(self, result: Result, summary: dict[str, Any]) -> None:
+        """Every part takes the new run before any view hears of it."""
         run = result.run
-        then = self._then
-        self._then = None
-        if not self.result or self.result.run.machine.floorplan.nodes != run.machine.floorplan.nodes:
-            self.selected_node = None
-        self.selected_task = self.selected_tensor = self.range_ps = None
-        self._enter(result)
+        old_nodes = self.result.run.machine.floorplan.nodes if self.result else None
+        self.selection.enter_run(has_same_floorplan=old_nodes == run.machine.floorplan.nodes)
+        self.cursor.enter_run(result)
+        self.result = result
         self.summary = summary
-        self.options = run.options
-        self.is_simulating = False
-        self.refused = self._otherwise = None
-        self.tell("\n".join(run.warnings))
-        for event in (
-            self.result_changed,
-            self.status_changed,
-            self.operator_changed,
-            self.view_changed,
-            self.cursor_moved,
-        ):
-            event.emit()
-        if then:
-            then()
+        then = self.requests.fulfil(run.options)
 
-    def select_node(self, node: int | None) -> None:
-        self.selected_node = node
-        self.selection_changed.emit()
+        self.messages.tell("\n".join(run.warnings))
+        self.result_changed.emit()
+        self.requests.status_changed.emit()
+        self.cursor.operator_changed.emit()
+        self.cursor.view_changed.emit()
+        self.cursor.moved.emit()
+        then()
 
-    def select_task(self, task: tuple[int, int] | None) -> None:
-        self.selected_task = task
-        self.selection_changed.emit()
+    def restart_history(self) -> None:
+        """From the run on screen."""
+        self.history.resume(Steps())
+        self._note_in_history()
 
-    def select_tensor(self, tensor: tuple[int, str] | None) -> None:
-        self.selected_tensor = tensor
-        self.selection_changed.emit()
-
-    def select_range(self, range_ps: tuple[int, int] | None) -> None:
-        self.range_ps = range_ps
-        self.range_changed.emit()
-
-    def clear_selection(self) -> None:
-        self.selected_node = self.selected_task = self.selected_tensor = None
-        self.selection_changed.emit()
-        self.select_range(None)
-
-    def show_panel(self, panel: str) -> None:
-        self.panel = panel
-        self.panel_requested.emit()
-
-    def point_at(self, pointed: Pointed) -> None:
-        if pointed != self.pointed:
-            self.pointed = pointed
-            self.pointed_changed.emit()
-
-    def colour_by(self, colouring: str) -> None:
-        self.colouring = colouring
-        self.colouring_changed.emit()
-
-    def zoom_to(self, zoom: str) -> None:
-        self.zoom = zoom
-        self.zoom_requested.emit()
-
-    def set_theme(self, theme: str) -> None:
-        self.theme = theme
-        self.theme_changed.emit()
-
-    def show_system(self, shows_system: bool) -> None:
-        self.shows_system = shows_system
-        self.level_changed.emit()
+    def _note_in_history(self) -> None:
+        if self.requests.on_screen and not self.requests.is_simulating:
+            self.history.settle_on(self.requests.on_screen)
 
     @property
     def has_cycle_ahead(self) -> bool:
         """Whether a matrix unit is in view, and has more to do in this operator."""
-        return bool(self.result) and self.zoom == "unit" and self._cycle_step_ps(1) > 0
-
-    def _cycle_step_ps(self, direction: int) -> int:
-        return tile_record(self.instant.recording, self.tile).cycle_step_ps(self.instant.simulated_ps, direction)
+        return bool(self.result) and self.look.zoom == "unit" and self._cycle_step_ps(1) > 0
 
     def step_cycle(self, steps: int) -> None:
         """By the cycles in which the unit works, so over its idle stretches; without any, by the chip's clock."""
-        if self.result:
-            direction = 1 if steps > 0 else -1
-            cycle_ps = round(1e12 / self.result.run.chip.clock_hz)
-            for _ in range(abs(steps)):
-                self.seek(self.cursor_ps + (self._cycle_step_ps(direction) or direction * cycle_ps))
+        if not self.result:
+            return
+        direction = 1 if steps > 0 else -1
+        cycle_ps = round(1e12 / self.result.run.chip.clock_hz)
+        for _ in range(abs(steps)):
+            step_ps = self._cycle_step_ps(direction) or direction * cycle_ps
+            self.cursor.seek(self.cursor.time_ps + step_ps)
+
+    def _cycle_step_ps(self, direction: int) -> int:
+        instant = self.cursor.instant
+        return tile_record(instant.recording, self.look.tile).cycle_step_ps(instant.simulated_ps, direction)
+
+    def __getattr__(self, name: str) -> Any:  # ADAPTER: for views that still use the flat names
+        from operator import attrgetter
+
+        if name not in _MOVED:
+            raise AttributeError(name)
+        return attrgetter(_MOVED[name])(self)
+
+
+_MOVED = {
+    "options": "requests.options",
+    "refused": "requests.refused",
+    "is_simulating": "requests.is_simulating",
+    "saved_variant": "requests.saved_variant",
+    "requested": "requests.submitted",
+    "status_changed": "requests.status_changed",
+    "request": "requests.submit",
+    "amend": "requests.amend",
+    "retry": "requests.retry",
+    "change": "requests.change",
+    "give_way": "requests.give_way",
+    "unsaved_edits": "requests.unsaved_edits",
+    "cancel": "requests.cancel",
+    "fail": "requests.fail",
+    "message": "messages.text",
+    "is_error": "messages.is_error",
+    "question": "messages.question",
+    "asked": "messages.asked",
+    "message_changed": "messages.changed",
+    "ask": "messages.ask",
+    "tell": "messages.tell",
+    "add_warnings": "messages.add_warnings",
+    "is_playing": "clock.is_playing",
+    "speed": "clock.speed",
+    "playback_changed": "clock.changed",
+    "set_playing": "clock.set_playing",
+    "set_speed": "clock.set_speed",
+    "cursor_ps": "cursor.time_ps",
+    "micro_batch": "cursor.micro_batch",
+    "view_ps": "cursor.view_ps",
+    "follows_layer": "cursor.follows_layer",
+    "cursor_moved": "cursor.moved",
+    "operator_changed": "cursor.operator_changed",
+    "view_changed": "cursor.view_changed",
+    "playback": "cursor.playback",
+    "operator_id": "cursor.operator_id",
+    "instant": "cursor.instant",
+    "system_instant": "cursor.system_instant",
+    "shown_chip": "cursor.shown_chip",
+    "follow_chip": "cursor.follow_chip",
+    "seek_system": "cursor.seek_system",
+    "seek": "cursor.seek",
+    "go_to_operator": "cursor.go_to_operator",
+    "step_operator": "cursor.step_operator",
+    "go_to_layer": "cursor.go_to_layer",
+    "step_layer": "cursor.step_layer",
+    "set_view": "cursor.set_view",
+    "zoom_view": "cursor.zoom_view",
+    "pan_view": "cursor.pan_view",
+    "frame_layer": "cursor.frame_layer",
+    "frame_run": "cursor.frame_run",
+    "advance": "cursor.advance",
+    "selected_node": "selection.node",
+    "selected_task": "selection.task",
+    "selected_tensor": "selection.tensor",
+    "range_ps": "selection.range_ps",
+    "pointed": "selection.pointed",
+    "selection_changed": "selection.changed",
+    "range_changed": "selection.range_changed",
+    "pointed_changed": "selection.pointed_changed",
+    "select_node": "selection.select_node",
+    "select_task": "selection.select_task",
+    "select_tensor": "selection.select_tensor",
+    "select_range": "selection.select_range",
+    "clear_selection": "selection.clear",
+    "point_at": "selection.point_at",
+    "colouring": "look.colouring",
+    "zoom": "look.zoom",
+    "theme": "look.theme",
+    "panel": "look.panel",
+    "shows_system": "look.shows_system",
+    "tile": "look.tile",
+    "level_changed": "look.level_changed",
+    "colouring_changed": "look.colouring_changed",
+    "theme_changed": "look.theme_changed",
+    "zoom_requested": "look.zoom_requested",
+    "panel_requested": "look.panel_requested",
+    "camera_moved": "look.camera_moved",
+    "show_panel": "look.show_panel",
+    "colour_by": "look.colour_by",
+    "zoom_to": "look.zoom_to",
+    "set_theme": "look.set_theme",
+    "show_system": "look.show_system",
+}

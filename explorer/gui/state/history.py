@@ -1,50 +1,56 @@
-"""Undo and redo of the options. Only runs that came on screen are remembered. Knows no Qt."""
+"""Undo and redo, of a run's options or of a comparison. Only what came on screen is remembered. Knows no Qt."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-from explorer.gui.state.explorer_state import ExplorerState
-from explorer.plan.options import Options
-
-
-class Steps(NamedTuple):
-    runs: tuple[Options, ...]
-    shown: int
+Entry = TypeVar("Entry")
 
 
-class History:
-    def __init__(self, state: ExplorerState) -> None:
-        self.state = state
-        self._runs: list[Options] = []
-        self._wanted = self._shown = -1  # they differ while a step back or forth is being simulated
-        state.status_changed.connect(self._follow)
+@dataclass(frozen=True)
+class Steps(Generic[Entry]):
+    """A history as it was left, to come back to."""
 
-    def _follow(self) -> None:
-        if self.state.is_simulating or not self.state.result:
-            return
-        options = self.state.result.run.options
-        if self._runs and options == self._runs[self._wanted]:
+    entries: tuple[Entry, ...] = ()
+    shown: int = -1
+
+
+class History(Generic[Entry]):
+    def __init__(
+        self, request: Callable[[Entry], object], pending: Callable[[], Entry | None], cancel: Callable[[], object]
+    ) -> None:
+        """`request` asks for an entry to be shown. `pending` gives what is on its way, and `cancel` gives that up."""
+        self._request = request
+        self._pending = pending
+        self._cancel = cancel
+        self._entries: list[Entry] = []
+        # The two differ while a step back or forth is being simulated.
+        self._wanted = -1
+        self._shown = -1
+
+    def settle_on(self, entry: Entry) -> None:
+        """To be called with what is on screen whenever a request has ended, in whatever way."""
+        if self._entries and entry == self._entries[self._wanted]:
             self._shown = self._wanted
-        elif not self._runs or options != self._runs[self._shown]:
-            self._runs[self._wanted + 1 :] = [options]
-            self._shown = len(self._runs) - 1
+        elif not self._entries or entry != self._entries[self._shown]:
+            self._entries[self._wanted + 1 :] = [entry]
+            self._shown = len(self._entries) - 1
         self._wanted = self._shown
 
     @property
-    def steps(self) -> Steps:
-        return Steps(tuple(self._runs), self._shown)
+    def steps(self) -> Steps[Entry]:
+        return Steps(tuple(self._entries), self._shown)
 
-    def resume(self, steps: Steps) -> None:
-        self._runs = list(steps.runs)
-        self._wanted = self._shown = steps.shown
-
-    def restart(self) -> None:
-        """From the run on screen."""
-        self.resume(Steps((), -1))
-        self._follow()
+    def resume(self, steps: Steps[Entry]) -> None:
+        self._entries = list(steps.entries)
+        self._wanted = steps.shown
+        self._shown = steps.shown
 
     def undo(self) -> None:
-        if self._runs and self.state.is_simulating and self.state.options != self._runs[self._wanted]:
-            self.state.cancel()
+        """A change that is still being simulated is the first thing to be undone."""
+        pending = self._pending()
+        if self._entries and pending is not None and pending != self._entries[self._wanted]:
+            self._cancel()
         else:
             self._step(-1)
 
@@ -52,6 +58,6 @@ class History:
         self._step(1)
 
     def _step(self, steps: int) -> None:
-        if 0 <= self._wanted + steps < len(self._runs):
+        if 0 <= self._wanted + steps < len(self._entries):
             self._wanted += steps
-            self.state.request(self._runs[self._wanted])
+            self._request(self._entries[self._wanted])

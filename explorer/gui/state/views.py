@@ -9,22 +9,22 @@ from explorer.study.tables import View
 def current_view(state: ExplorerState) -> View:
     assert state.result
     return View(
-        zoom="system" if state.shows_system else state.zoom.replace("system", "chip"),
-        colouring=state.colouring,
-        panel=state.panel,
-        operator=state.result.operator_name(state.operator_id),
+        zoom="system" if state.look.shows_system else state.look.zoom.replace("system", "chip"),
+        colouring=state.look.colouring,
+        panel=state.look.panel,
+        operator=state.result.operator_name(state.cursor.operator_id),
         duration_ps=state.result.run.duration_ps,
-        cursor_ps=int(state.cursor_ps),
-        micro_batch=int(state.micro_batch),
-        timeline_ps=None if state.follows_layer else _plain(state.view_ps),
-        range_ps=state.range_ps and _plain(state.range_ps),
-        selected_node=None if state.selected_node is None else int(state.selected_node),
+        cursor_ps=int(state.cursor.time_ps),
+        micro_batch=int(state.cursor.micro_batch),
+        timeline_ps=None if state.cursor.follows_layer else _plain(state.cursor.view_ps),
+        range_ps=state.selection.range_ps and _plain(state.selection.range_ps),
+        selected_node=None if state.selection.node is None else int(state.selection.node),
     )
 
 
 def current_framing(state: ExplorerState, panel: str | None) -> Framing:
     """With no range selected, a plot over time shows what it does in the window."""
-    span_ps = state.range_ps or (state.view_ps if panel in ("Timeline", "Power", "SRAM") else None)
+    span_ps = state.selection.range_ps or (state.cursor.view_ps if panel in ("Timeline", "Power", "SRAM") else None)
     return Framing(span_ps and _plain(span_ps), panel, IN_USE)
 
 
@@ -39,18 +39,20 @@ def restore_view(state: ExplorerState, view: View) -> None:
     run = state.result.run
     is_same_run = view.duration_ps == run.duration_ps
     if view.at is not None:
-        state.seek(round(min(view.at, 1) * run.duration_ps))
+        state.cursor.seek(round(min(view.at, 1) * run.duration_ps))
     elif is_same_run and view.cursor_ps is not None:
-        state.seek(view.cursor_ps, min(view.micro_batch, name_pieces(run.plan)[1] - 1))
+        state.cursor.seek(view.cursor_ps, min(view.micro_batch, name_pieces(run.plan)[1] - 1))
     elif view.operator in (names := [result.operator_name(at) for at in range(len(run.timeline))]):
-        state.go_to_operator(names.index(view.operator))
+        state.cursor.go_to_operator(names.index(view.operator))
     if is_same_run and view.timeline_ps:
-        state.set_view(view.timeline_ps[0], view.timeline_ps[1] - view.timeline_ps[0])
+        state.cursor.set_view(view.timeline_ps[0], view.timeline_ps[1] - view.timeline_ps[0])
     if is_same_run and view.range_ps and view.range_ps[0] < view.range_ps[1] <= run.duration_ps:
-        state.select_range(view.range_ps)
+        state.selection.select_range(view.range_ps)
     node = view.selected_node
-    state.select_node(node if is_same_run and node is not None and node < len(run.machine.floorplan.nodes) else None)
-    state.colour_by(view.colouring)
-    state.zoom_to(view.zoom)
+    state.selection.select_node(
+        node if is_same_run and node is not None and node < len(run.machine.floorplan.nodes) else None
+    )
+    state.look.colour_by(view.colouring)
+    state.look.zoom_to(view.zoom)
     if view.panel:
-        state.show_panel(view.panel)
+        state.look.show_panel(view.panel)

@@ -87,9 +87,9 @@ class SweepView(QDialog):
         row(self, self._make_left(), self._make_right(), margins=(14, 10), spacing=14).setStretch(1, 1)
         self.resize(1200, 660)
         self.plot.setFocus()
-        state.status_changed.connect(self._take_run)
-        state.theme_changed.connect(self._show_table)
-        state.theme_changed.connect(self._show_points)
+        state.requests.status_changed.connect(self._take_run)
+        state.look.theme_changed.connect(self._show_table)
+        state.look.theme_changed.connect(self._show_points)
 
     def _make_left(self) -> QWidget:
         self.title = label("Sweep", "title", wraps=True)
@@ -157,7 +157,7 @@ class SweepView(QDialog):
         self.look = look
         self._offered = []
         self._awaits_run = False
-        self._start(replace(sweep, options=self.state.options), fills_form=True, record=record)
+        self._start(replace(sweep, options=self.state.requests.options), fills_form=True, record=record)
         self.holds_work = False
 
     def put_away(self) -> None:
@@ -202,12 +202,12 @@ class SweepView(QDialog):
 
     @property
     def _is_of_run_on_screen(self) -> bool:
-        return self.sweep is not None and self.state.options in (self.sweep.options, self._opened)
+        return self.sweep is not None and self.state.requests.options in (self.sweep.options, self._opened)
 
     def _take_run(self) -> None:
         """Sweep the main window's run, once it is there. Rows that the user typed stay; the others are fitted to it."""
         result = self.state.result
-        if not (self._awaits_run and result) or self.state.is_simulating:
+        if not (self._awaits_run and result) or self.state.requests.is_simulating:
             return
         self._awaits_run = False
         rows = self.form.axes
@@ -245,7 +245,11 @@ class SweepView(QDialog):
 
     def run_form(self) -> None:
         """A point that was opened from here does not become the next sweep's base."""
-        options = self.sweep.options if self.sweep and self.state.options == self._opened else self.state.options
+        options = (
+            self.sweep.options
+            if self.sweep and self.state.requests.options == self._opened
+            else self.state.requests.options
+        )
         try:
             self._start(self.form.read(options))
         except InputError as error:
@@ -371,14 +375,14 @@ class SweepView(QDialog):
             self.table.setCurrentItem(item)
         self._show_points()
         options = self.sweep.options_at(point.place)
-        if point.error or options == self.state.options:
+        if point.error or options == self.state.requests.options:
             return
 
         def show() -> None:
             self._opened = options
-            self.state.amend(options)
+            self.state.requests.amend(options)
 
-        self.state.give_way(options, show)
+        self.state.requests.give_way(options, show)
 
     def _ask_to_export(self) -> None:
         ask_to_write(self, "Save or export the sweep", "sweep", kinds_of(SUMMARY_FORMATS, self.export_to))

@@ -52,7 +52,9 @@ class DataflowTable(QWidget):
 
     def _derive(self, dataflow: str, key: str) -> Derivation:
         assert self.state.result
-        return derive(self.state.result, self.state.summary, f"operator.{dataflow}.{key}", self.state.operator_id)
+        return derive(
+            self.state.result, self.state.summary, f"operator.{dataflow}.{key}", self.state.cursor.operator_id
+        )
 
     def show_stage(self, kernel_run: KernelRun) -> None:
         assert self.state.result and kernel_run.tiling

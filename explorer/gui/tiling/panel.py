@@ -96,18 +96,18 @@ class TilingPanel(ScrollingPanel):
         column(self.body, *parts, None, margins=(14, 8), spacing=6)
         for part in (self.picture, self.dataflows, self.switch, self._choices, self.unpin):
             part.hide()
-        state.zoom_requested.connect(self._follow_zoom)
-        state.operator_changed.connect(self._show_operator)
-        state.status_changed.connect(self._show_again)
+        state.look.zoom_requested.connect(self._follow_zoom)
+        state.cursor.operator_changed.connect(self._show_operator)
+        state.requests.status_changed.connect(self._show_again)
 
     @property
     def _kernel_run(self) -> KernelRun:
         assert self.state.result
-        return self.state.result.run.timeline[self.state.operator_id].kernel_run
+        return self.state.result.run.timeline[self.state.cursor.operator_id].kernel_run
 
     def _derive_cost(self) -> Derivation:
         assert self.state.result
-        return derive(self.state.result, self.state.summary, "operator.tiling_s", self.state.operator_id)
+        return derive(self.state.result, self.state.summary, "operator.tiling_s", self.state.cursor.operator_id)
 
     def _pin(self, make: Callable[[], Pin]) -> None:
         def alter(options: Options) -> Options:
@@ -116,7 +116,7 @@ class TilingPanel(ScrollingPanel):
                 options, tilings=with_pin(options.tilings, self._kernel_run.work.name, pin if pin != Pin() else None)
             )
 
-        self.state.change(alter)
+        self.state.requests.change(alter)
 
     def _edit(self, key: str, text: str) -> None:
         def edited() -> Pin:
@@ -132,7 +132,7 @@ class TilingPanel(ScrollingPanel):
         if self._kernel_run.pin:
             self._pin(Pin)
         else:
-            self.state.change(lambda options: replace(options, tilings=()))
+            self.state.requests.change(lambda options: replace(options, tilings=()))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self.picture.setFixedHeight(max(min(int(self.height() * 0.44), int(self.width() * 0.9)), 176))
@@ -147,12 +147,12 @@ class TilingPanel(ScrollingPanel):
 
     def _follow_zoom(self) -> None:
         """The dataflow is what a matrix unit's picture shows."""
-        if self.state.zoom == "unit":
+        if self.state.look.zoom == "unit":
             self.switch.setCurrentIndex(1)
 
     def _show_again(self) -> None:
         """After a refusal, the fields go back to what is on screen."""
-        if not self.state.is_simulating:
+        if not self.state.requests.is_simulating:
             self._shown = None
             self._show_operator()
 

@@ -9,7 +9,8 @@ from explorer.drawing import theme
 from explorer.drawing.tiling import cell_at, most_cells, paint_tiling
 from explorer.engine.records import Rows
 from explorer.engine.tiling import G
-from explorer.gui.state.explorer_state import ExplorerState, Pointed
+from explorer.gui.state.explorer_state import ExplorerState
+from explorer.gui.state.selection import Pointed
 from explorer.gui.widgets.canvas import Canvas
 from explorer.gui.widgets.derivation_popup import OPENING_KEYS
 from explorer.gui.widgets.style import facts_html
@@ -36,10 +37,15 @@ class TilingPicture(Canvas):
         self._mapped: tuple[tuple[KernelRun, QSize], BlockMap] | None = None
         self._group = 0
         self._states: tuple[object, dict[str, Rows]] | None = None
-        state.cursor_moved.connect(self._follow_cursor)
-        for event in (state.operator_changed, state.pointed_changed, state.selection_changed, state.theme_changed):
+        state.cursor.moved.connect(self._follow_cursor)
+        for event in (
+            state.cursor.operator_changed,
+            state.selection.pointed_changed,
+            state.selection.changed,
+            state.look.theme_changed,
+        ):
             event.connect(self.update)
-        state.operator_changed.connect(lambda: self._mark(None))
+        state.cursor.operator_changed.connect(lambda: self._mark(None))
 
     @property
     def box(self) -> QRectF:
@@ -49,7 +55,7 @@ class TilingPicture(Canvas):
     def blocks(self) -> BlockMap | None:
         if (
             not self.state.result
-            or not (kernel_run := self.state.result.run.timeline[self.state.operator_id].kernel_run).work.flops
+            or not (kernel_run := self.state.result.run.timeline[self.state.cursor.operator_id].kernel_run).work.flops
         ):
             return None
         if not self._mapped or self._mapped[0] != (kernel_run, self.size()):
@@ -66,8 +72,8 @@ class TilingPicture(Canvas):
                 self.update()
 
     def _lit_nodes(self) -> tuple[int, ...]:
-        selected = self.state.selected_node
-        return self.state.pointed.nodes or (() if selected is None else (selected,))
+        selected = self.state.selection.node
+        return self.state.selection.pointed.nodes or (() if selected is None else (selected,))
 
     def group(self, blocks: BlockMap) -> int:
         """That of the tile last pointed at."""
@@ -76,9 +82,9 @@ class TilingPicture(Canvas):
         return self._group
 
     def states(self, blocks: BlockMap) -> dict[str, Rows]:
-        key = (blocks, self.state.cursor_ps, group := self.group(blocks))
+        key = (blocks, self.state.cursor.time_ps, group := self.group(blocks))
         if not self._states or self._states[0] != key:
-            progress = blocks.progress(self.state.instant)
+            progress = blocks.progress(self.state.cursor.instant)
             self._states = key, {matrix: blocks.states(matrix, progress, group) for matrix in AXES}
         return self._states[1]
 
@@ -106,7 +112,7 @@ class TilingPicture(Canvas):
             facts.append(("GMNK"[dim], f"{elements.start:,} to {elements.stop - 1:,}"))
             count *= int(blocks.edges[dim][index + 1] - blocks.edges[dim][index])
         if blocks.kernel.sizes[G] > 1:
-            iteration = blocks.group_iteration(blocks.progress(self.state.instant), group)
+            iteration = blocks.group_iteration(blocks.progress(self.state.cursor.instant), group)
             facts.append(
                 ("Group", f"{iteration * blocks.tiling.splits[G] + group + 1:,} of {blocks.kernel.sizes[G]:,}")
             )
@@ -123,11 +129,11 @@ class TilingPicture(Canvas):
         pointed = Pointed()
         if cell and (blocks := self.blocks):
             pointed = Pointed(blocks.nodes_of(cell, self._group), blocks.tensor(cell.matrix)[0])
-        self.state.point_at(pointed)
+        self.state.selection.point_at(pointed)
         self.update()
 
     def _select(self) -> None:
-        self.state.select_node(self.state.pointed.nodes[0] if self.marked else None)
+        self.state.selection.select_node(self.state.selection.pointed.nodes[0] if self.marked else None)
 
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.ShortcutOverride:

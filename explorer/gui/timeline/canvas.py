@@ -48,12 +48,12 @@ class TimelineCanvas(Canvas):
         self._scroll_px = self._cursor_px = self._edition = 0
         self.setMinimumHeight(176)
         state.result_changed.connect(self._start_again)
-        state.view_changed.connect(self._forget_view)
-        state.theme_changed.connect(self.lay_out_again)
-        state.cursor_moved.connect(self._move_cursor)
-        state.selection_changed.connect(self._follow_selection)
-        state.operator_changed.connect(self.update)
-        state.range_changed.connect(self.update)
+        state.cursor.view_changed.connect(self._forget_view)
+        state.look.theme_changed.connect(self.lay_out_again)
+        state.cursor.moved.connect(self._move_cursor)
+        state.selection.changed.connect(self._follow_selection)
+        state.cursor.operator_changed.connect(self.update)
+        state.selection.range_changed.connect(self.update)
 
     def _start_again(self) -> None:
         self.marks_ps = []
@@ -84,13 +84,13 @@ class TimelineCanvas(Canvas):
                 self.update(x_px - 7, 0, 14, self.height() - FOOTER_PX)
 
     def _cursor_at(self, timeline: Timeline) -> int:
-        return round(min(max(timeline.x_px(self.state.cursor_ps), -99), self.width() + 99))
+        return round(min(max(timeline.x_px(self.state.cursor.time_ps), -99), self.width() + 99))
 
     def _follow_selection(self) -> None:
         result = self.state.result
-        task = self.state.selected_task
+        task = self.state.selection.task
         if task != (self.placed[:2] if self.placed else None):
-            self.place(place_task(result, *task, self.state.cursor_ps) if result and task else None)
+            self.place(place_task(result, *task, self.state.cursor.time_ps) if result and task else None)
         self.update()
 
     def place(self, placed: PlacedTask | None, resource: int | None = None) -> None:
@@ -106,14 +106,14 @@ class TimelineCanvas(Canvas):
             box = QRectF(0, 0, self.width(), self.height() - FOOTER_PX)
             self._layout = TrackLayout(self.state.result, box, self.unfolded, self._scroll_px)
         if not self._timeline:
-            self._timeline = Timeline(self._layout, *self.state.view_ps)
+            self._timeline = Timeline(self._layout, *self.state.cursor.view_ps)
         return self._timeline
 
     @property
     def measured(self) -> Measured | None:
         """The latest, if it has any of the view."""
         measured = self._tracks.value
-        from_ps, to_ps = self.state.view_ps
+        from_ps, to_ps = self.state.cursor.view_ps
         if measured and measured.result is self.state.result:
             return measured if measured.edges_ps[0] < to_ps and from_ps < measured.edges_ps[-1] else None
         return None
@@ -121,7 +121,7 @@ class TimelineCanvas(Canvas):
     def _ask(self, timeline: Timeline) -> None:
         result = timeline.result
         placed = self.placed
-        view_ps = self.state.view_ps
+        view_ps = self.state.cursor.view_ps
 
         def work(is_wanted: Callable[[], bool]) -> Measured | None:
             return (
@@ -135,7 +135,7 @@ class TimelineCanvas(Canvas):
     def report(self) -> tuple[str, Facts]:
         """Of the selected task or range."""
         result = self.state.result
-        range_ps = self.state.range_ps
+        range_ps = self.state.selection.range_ps
         if result and self.placed:
             return task_title(result, *self.placed[:2]), task_facts(result, self.placed)
         if result and range_ps:
@@ -158,7 +158,7 @@ class TimelineCanvas(Canvas):
                 return
             timeline = self.timeline
             self._ask(timeline)
-            marks = (self._edition, self.matches.tobytes(), self.state.selected_node, self.focused)
+            marks = (self._edition, self.matches.tobytes(), self.state.selection.node, self.focused)
             painter.drawPixmap(0, 0, self._layer("all", (timeline, self.measured, marks), self._paint_all, True))
             if event.rect().bottom() > timeline.area.bottom():
                 title, facts = self.report
@@ -168,9 +168,9 @@ class TimelineCanvas(Canvas):
             painter.setClipRect(timeline.area.adjusted(-6, 0, 6, 0))
             for range_ps in self.marks_ps:
                 paint_range(painter, timeline, range_ps, theme.MUTED, 0.08)
-            if self.state.range_ps:
-                paint_range(painter, timeline, self.state.range_ps, theme.ACCENT, 0.16)
-            scheduled = timeline.run.timeline[self.state.operator_id]
+            if self.state.selection.range_ps:
+                paint_range(painter, timeline, self.state.selection.range_ps, theme.ACCENT, 0.16)
+            scheduled = timeline.run.timeline[self.state.cursor.operator_id]
             box = timeline.tracks[0].box
             left, right = np.round(timeline.scale.xs_px(np.array([scheduled.start_ps, scheduled.end_ps]))).tolist()
             if left < right:
@@ -197,7 +197,7 @@ class TimelineCanvas(Canvas):
             tracks = self._layer("tracks", (measured, layout.scroll_px), lambda on: layout.paint_tracks(on, measured))
             first_ps, last_ps = measured.edges_ps[[0, -1]].tolist()
             ratio = tracks.devicePixelRatio()
-            shared_ps = np.clip(self.state.view_ps, first_ps, last_ps)
+            shared_ps = np.clip(self.state.cursor.view_ps, first_ps, last_ps)
             left, right = timeline.scale.xs_px(shared_ps).tolist()
             start, end = (area.left() + (shared_ps - first_ps) / (last_ps - first_ps) * area.width()).tolist()
             source = QRectF(start * ratio, 0, (end - start) * ratio, tracks.height())
@@ -214,7 +214,7 @@ class TimelineCanvas(Canvas):
             paint_task(painter, timeline, self.placed, self.resource, self.dependencies, critical)
         painter.setClipRect(layout.body)
         machine = timeline.run.machine
-        for resource in machine.units[Unit.MATRIX][machine.tiles == self.state.selected_node].tolist():
+        for resource in machine.units[Unit.MATRIX][machine.tiles == self.state.selection.node].tolist():
             top, height = layout.row_of(resource)
             draw_box(painter, QRectF(area.left(), top - 1, area.width(), height + 2), None, 0, theme.ACCENT)
         for track in layout.tracks:

@@ -31,7 +31,7 @@ class TimelineSearch(QWidget):
         self.field.installEventFilter(self)
         self.field.textChanged.connect(self._search)
         state.result_changed.connect(self._search)
-        state.operator_changed.connect(self._count)
+        state.cursor.operator_changed.connect(self._count)
 
     def _search(self) -> None:
         if self.state.result:
@@ -40,15 +40,15 @@ class TimelineSearch(QWidget):
         self.changed.emit()
 
     def _count(self) -> None:
-        at = np.flatnonzero(self.matches == self.state.operator_id)
+        at = np.flatnonzero(self.matches == self.state.cursor.operator_id)
         count = len(self.matches)
         text = f"{at[0] + 1:,} of {count:,}" if len(at) else f"{count:,} found"
         self.count.setText(text if self.field.text().strip() else "")
 
     def step(self, direction: int) -> None:
         if count := len(self.matches):
-            at = np.searchsorted(self.matches, self.state.operator_id, "right" if direction > 0 else "left")
-            self.state.go_to_operator(int(self.matches[(at - (direction < 0)) % count]))
+            at = np.searchsorted(self.matches, self.state.cursor.operator_id, "right" if direction > 0 else "left")
+            self.state.cursor.go_to_operator(int(self.matches[(at - (direction < 0)) % count]))
 
     def eventFilter(self, watched: object, event: QEvent) -> bool:
         if not (

@@ -27,9 +27,9 @@ class TimePlot(Canvas, Generic[Data]):
         self._measure = measure
         self._deferred = Deferred[tuple[Result, Rows, Data]](self)
         self._cached: tuple[object, QSizeF, QPixmap] | None = None
-        state.theme_changed.connect(self.forget)
-        state.view_changed.connect(self.update)
-        state.cursor_moved.connect(self.update)
+        state.look.theme_changed.connect(self.forget)
+        state.cursor.view_changed.connect(self.update)
+        state.cursor.moved.connect(self.update)
 
     def forget(self) -> None:
         self._cached = None
@@ -48,11 +48,11 @@ class TimePlot(Canvas, Generic[Data]):
 
     @property
     def scale(self) -> TimeScale:
-        from_ps, to_ps = self.shown[1][[0, -1]].tolist() if self.shown else self.state.view_ps
+        from_ps, to_ps = self.shown[1][[0, -1]].tolist() if self.shown else self.state.cursor.view_ps
         return plot_scale(QRectF(self.rect()), from_ps, to_ps)
 
     def _ask(self, result: Result) -> None:
-        from_ps, to_ps = self.state.view_ps
+        from_ps, to_ps = self.state.cursor.view_ps
         measure = self._measure
         bins = min(int(self.scale.width_px), to_ps - from_ps)
 
@@ -79,8 +79,8 @@ class TimePlot(Canvas, Generic[Data]):
                 pixmap = paint_layer(size, ratio, lambda on: self.paint_data(on, *shown[1:]), fill=theme.PANEL)
                 self._cached = shown, size * ratio, pixmap
             painter.drawPixmap(0, 0, self._cached[2])
-            if self.scale.from_ps <= self.state.cursor_ps < self.scale.to_ps:
-                x = round(self.scale.x_px(self.state.cursor_ps))
+            if self.scale.from_ps <= self.state.cursor.time_ps < self.scale.to_ps:
+                x = round(self.scale.x_px(self.state.cursor.time_ps))
                 for top, bottom in self.cursor_spans_px():
                     painter.fillRect(QRectF(x, top, 1, bottom - top), theme.TEXT)
 
@@ -89,11 +89,11 @@ class TimePlot(Canvas, Generic[Data]):
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if self.state.result and event.buttons() & Qt.MouseButton.LeftButton:
-            self.state.set_playing(False)
-            self.state.seek(self.scale.time_ps(event.position().x()))
+            self.state.clock.set_playing(False)
+            self.state.cursor.seek(self.scale.time_ps(event.position().x()))
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         if event.modifiers() & Qt.KeyboardModifier.ControlModifier:
-            self.state.zoom_view(1.4 ** (event.angleDelta().y() / 120), self.scale.time_ps(event.position().x()))
+            self.state.cursor.zoom_view(1.4 ** (event.angleDelta().y() / 120), self.scale.time_ps(event.position().x()))
         else:
             event.ignore()

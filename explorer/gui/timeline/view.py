@@ -78,16 +78,16 @@ class TimelineView(TimelineCanvas):
 
     def _selection_ps(self) -> tuple[int, int]:
         """The task, or else the range, or else the operator."""
-        scheduled = self.timeline.run.timeline[self.state.operator_id]
+        scheduled = self.timeline.run.timeline[self.state.cursor.operator_id]
         if self.placed:
             return self.placed.start_ps, self.placed.end_ps
-        return self.state.range_ps or (scheduled.start_ps, scheduled.end_ps)
+        return self.state.selection.range_ps or (scheduled.start_ps, scheduled.end_ps)
 
     def frame_selection(self) -> None:
         if self.state.result:
             from_ps, to_ps = self._selection_ps()
             margin_ps = (to_ps - from_ps) * (30 if self.placed else 1) // 20
-            self.state.set_view(from_ps - margin_ps, to_ps - from_ps + 2 * margin_ps)
+            self.state.cursor.set_view(from_ps - margin_ps, to_ps - from_ps + 2 * margin_ps)
 
     def mark(self) -> None:
         """Keep the selection in sight while others are made, or take its mark away again."""
@@ -106,13 +106,13 @@ class TimelineView(TimelineCanvas):
         elif len(self.matches):
             self.search.step(direction)
         else:
-            self.state.step_operator(direction)
+            self.state.cursor.step_operator(direction)
 
     def _select(self, found: Rows | None, time_ps: int) -> None:
         assert self.state.result
         if found is None:
-            self.state.seek(time_ps)
-            self.state.select_task(None)
+            self.state.cursor.seek(time_ps)
+            self.state.selection.select_task(None)
         else:
             time_ps = min(max(time_ps, int(found["start_ps"])), int(found["end_ps"]) - 1)
             placed = place_task(self.state.result, int(found["slot"]), int(found["task"]), time_ps)
@@ -120,8 +120,8 @@ class TimelineView(TimelineCanvas):
 
     def _go_to_task(self, placed: PlacedTask, time_ps: int, resource: int | None = None) -> None:
         self.place(placed, resource)
-        self.state.seek(time_ps)
-        self.state.select_task((placed.operator_id, placed.task))
+        self.state.cursor.seek(time_ps)
+        self.state.selection.select_task((placed.operator_id, placed.task))
 
     def _resources_at(self, track: Track | None, y_px: float) -> Rows:
         machine = self.timeline.run.machine
@@ -138,11 +138,11 @@ class TimelineView(TimelineCanvas):
         time_ps = timeline.scale.time_ps(at.x())
         slack_ps = round(_HIT_PX * (timeline.scale.to_ps - timeline.scale.from_ps) / timeline.area.width())
         resources = self._resources_at(track, at.y())
-        self.state.set_playing(False)
-        self.state.select_range(None)
+        self.state.clock.set_playing(False)
+        self.state.selection.select_range(None)
         if track and track.name == "tiles":
             node = int(timeline.run.machine.resources["node"][resources[0]])
-            self.state.select_node(node if node >= 0 else None)
+            self.state.selection.select_node(node if node >= 0 else None)
         self._select(slice_at(timeline.result, resources, time_ps, slack_ps) if len(resources) else None, time_ps)
 
     def tooltip_at(self, at: QPointF) -> str:
@@ -154,7 +154,9 @@ class TimelineView(TimelineCanvas):
 
     def zoom(self, factor: float, at: QPointF | None) -> None:
         if self.state.result:
-            self.state.zoom_view(factor, self.timeline.scale.time_ps(at.x()) if at else self.state.cursor_ps)
+            self.state.cursor.zoom_view(
+                factor, self.timeline.scale.time_ps(at.x()) if at else self.state.cursor.time_ps
+            )
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         turned = event.angleDelta()
@@ -163,7 +165,7 @@ class TimelineView(TimelineCanvas):
         elif self.scroll_bar.maximum() and abs(turned.y()) > abs(turned.x()) and not event.modifiers():
             self.scroll_bar.setValue(self.scroll_bar.value() - round(turned.y() / 40 * MEMBER_PX))
         else:
-            self.state.pan_view(-(turned.x() or turned.y()) / 1200)
+            self.state.cursor.pan_view(-(turned.x() or turned.y()) / 1200)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         at = event.position()
@@ -187,18 +189,18 @@ class TimelineView(TimelineCanvas):
         from_px = self._pressed_at.x()
         if self._gesture == "pan":
             self.scroll_bar.setValue(self.scroll_bar.value() + round(self._pressed_at.y() - event.position().y()))
-            self.state.pan_view((from_px - x_px) / scale.width_px)
+            self.state.cursor.pan_view((from_px - x_px) / scale.width_px)
             self._pressed_at = event.position()
         elif self._gesture == "scrub":
-            self.state.set_playing(False)
-            self.state.seek(scale.time_ps(x_px))
+            self.state.clock.set_playing(False)
+            self.state.cursor.seek(scale.time_ps(x_px))
         elif self._gesture == "range" or abs(x_px - from_px) >= _DRAG_PX:
             if self._gesture == "click":
-                self.state.set_playing(False)
-                self.state.select_task(None)
+                self.state.clock.set_playing(False)
+                self.state.selection.select_task(None)
             self._gesture = "range"
             from_ps, to_ps = sorted((scale.time_ps(from_px), scale.time_ps(x_px)))
-            self.state.select_range((from_ps, to_ps + 1))
+            self.state.selection.select_range((from_ps, to_ps + 1))
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         gesture = self._gesture
@@ -226,7 +228,7 @@ class TimelineView(TimelineCanvas):
     def _enter(self, name: str, resource: int | None) -> None:
         """Unfold a track; on a row, select the task at the cursor or else the next."""
         result = self.timeline.result
-        time_ps = self.state.cursor_ps
+        time_ps = self.state.cursor.time_ps
         if resource is None:
             self.unfold(name)
             return

@@ -85,4 +85,4 @@ class ChipList(QObject):
         self._watch()
         if stamps != self._stamps:
             self._stamps = stamps
-            self.state.amend(self.state.options)
+            self.state.requests.amend(self.state.requests.options)
