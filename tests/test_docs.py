@@ -13,8 +13,8 @@ from explorer.hardware.spec.layers import locate_chip, shipped_chips
 from explorer.hardware.spec.schema import chip_schema
 from explorer.workload.presets import presets
 from tests.conftest import SHOP, SHORT_CHIP, TINY_MODEL
-from tests.workload.test_layer_lists import CONVOLUTIONS
-from tests.workload.test_onnx import absent, make_model
+from tests.support.onnx_graphs import absent, make_model
+from tests.support.sample_files import CONVOLUTIONS
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/chip-files.md").read_text("utf-8"), re.DOTALL)

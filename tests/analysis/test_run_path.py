@@ -12,8 +12,8 @@ from explorer.errors import InputError
 from explorer.gui.panels.plan import PlanPanel
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
-from tests.analysis.test_why import PLAIN_CHIP, show
 from tests.support.random_runs import decoders, pick
+from tests.support.why_panel import PLAIN_CHIP, show
 
 GROQ = Options("groq-lpu", "llama-2-70b", chips=576, phase="decode", weight_dtype="int8")
 

@@ -19,8 +19,8 @@ from explorer.hardware.spec.layers import shipped_chips
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from explorer.wording.limits import verdict
-from tests.analysis.test_why import show
 from tests.support.random_runs import runs, simulate_if_it_fits
+from tests.support.why_panel import show
 
 SURVEY = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "verdicts.py"))
 

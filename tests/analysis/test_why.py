@@ -22,7 +22,6 @@ from explorer.analysis.trace.critical_path import critical_tasks
 from explorer.drawing import theme
 from explorer.gui.panels.operator import OperatorPanel
 from explorer.gui.panels.why import WhyPanel
-from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.derivation_popup import DerivationPopup
 from explorer.plan.options import Options
 from explorer.runtime.cancellation import Cancellation, Cancelled
@@ -31,43 +30,8 @@ from explorer.wording.headline import headline, headline_keys
 from explorer.wording.limits import resource_names
 from tests.conftest import SHOP, TINY_MODEL
 from tests.support.shared_runs import write_once
+from tests.support.why_panel import PLAIN_CHIP, show
 
-# 4 tiles × 32 × 32 MACs at 1 GHz. All but the figure that a test slows down is too fast to matter.
-PLAIN_CHIP = """\
-name = "Plain"
-clock = "1 GHz"
-tdp = "1000 W"
-
-[tiles]
-grid = [2, 2]
-sram = "2 MiB"
-sram_bandwidth = "1 TB/s"
-
-[peak]
-bf16 = "8.192 TFLOP/s"
-
-[matrix]
-efficiency = 1
-
-[noc]
-port_bandwidth = "2 TB/s"
-link_bandwidth = "2 TB/s"
-
-[control]
-launch = "1 us"
-
-[dram]
-capacity = "16 GB"
-bandwidth = "1 TB/s"
-efficiency = 1
-latency = "50 ns"
-
-[links]
-count = 2
-bandwidth = "1 GB/s"
-efficiency = 1
-latency = "100 ns"
-"""
 SQUARE, THIN = "gemm:1024x1024x1024", "gemm:1x4096x4096"
 SQUARE_PS = 2 * 1024**3 / 8.192
 
@@ -289,15 +253,6 @@ def test_every_figure_opens_and_its_terms_give_it(plain, tiny_model, options):
         if found["matmul_flops"].terms:
             flops = 2 * math.prod(term.value for term in found["matmul_flops"].terms)
             assert flops == pytest.approx(found["matmul_flops"].figure.value)
-
-
-def show(qtbot, kind, result):
-    state = ExplorerState(result.run.options)
-    panel = kind(state)
-    qtbot.addWidget(panel)
-    panel.resize(345, 400)
-    state.show(result, summarise(result))
-    return state, panel
 
 
 def popup():

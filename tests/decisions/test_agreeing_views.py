@@ -8,7 +8,7 @@ import explorer
 from explorer.decisions.sweep.definition import Point
 from explorer.decisions.sweep.picks import tabulate
 from explorer.wording.headline import brief_trust
-from tests.decisions.test_sweep_verdict import make_point, make_sweep, report
+from tests.support.sweep_points import make_point, make_sweep, report
 
 
 def whole_pass(place, unit):

@@ -13,7 +13,8 @@ from explorer.decisions.compare.layer_times import layer_times
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from tests.conftest import SHOP, SHORT_CHIP
-from tests.gui.test_window import CONTROL, LEFT, Key, User
+from tests.support.analyst import Analyst
+from tests.support.user import CONTROL, LEFT, Key
 
 SMALL = ("--phase", "decode", "--tokens", 64)
 SLOW = "dram.bandwidth=10GB/s"
@@ -165,25 +166,6 @@ def test_a_recommender_shows_its_tables_and_their_traffic(command, chip, write):
     assert command("compare", write("shop.toml", SHOP), chip, f"{chip}@chips=2,tp=2", "--batch", 64) == 0
     for words in ("Lookups from SRAM", "Between chips", "Samples/s a watt", "Embedding tables", "Top MLP"):
         assert words in command.out
-
-
-class Analyst(User):
-    def compare(self):
-        self.press(Key.Key_K, CONTROL)
-        self.view = self.window.comparison
-        self.settle()
-
-    def settle(self):
-        self.qtbot.waitUntil(lambda: not self.window.background.jobs, timeout=60_000)
-        compared = self.window.comparison.sides.compared if self.window.is_comparing else None
-        return compared and compared.value
-
-    def price(self, sheet, at, name, text):
-        box = sheet.boxes[at, name]
-        box.selectAll()
-        self.qtbot.keyClicks(box, text)
-        self.qtbot.keyClick(box, Key.Key_Return)
-        return self.settle()
 
 
 def test_sides_are_edited_played_saved_and_reopened(qtbot, chip, tiny_model, tmp_path):

@@ -19,7 +19,7 @@ from explorer.decisions.sweep.runner import Runner
 from explorer.plan.options import Options
 from explorer.runtime.pools import LocalPool, WorkerDied
 from tests.conftest import SHORT_CHIP
-from tests.gui.test_window import LEFT, Key, User
+from tests.support.user import LEFT, Key, User
 
 GEMM = "gemm:64x64x64"
 SMALL_CHIP = SHORT_CHIP.replace("[8, 8]", "[2, 2]")

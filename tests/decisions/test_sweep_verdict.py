@@ -1,36 +1,18 @@
 """What a sweep concludes, how its tables sort, and which run its window shows."""
 
 import re
-from html import unescape
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from explorer.decisions.sweep.axes import read_axis
-from explorer.decisions.sweep.definition import Look, Point, Sweep
 from explorer.decisions.sweep.verdict import conclude, curve_sentences
 from explorer.plan.options import Options
-from explorer.report.sweep_export import export_sweep
 from tests.conftest import SHORT_CHIP
-from tests.gui.test_window import LEFT, Key, User
+from tests.support.sweep_points import make_point, make_sweep, report
+from tests.support.user import LEFT, Key, User
 
 RATES = "dram.bandwidth=100GB/s,900GB/s,2000GB/s,5TB/s,10TB/s"
-
-
-def make_sweep(limit_s, *axes):
-    return Sweep(Options("t4", "llama-3.2-1b"), tuple(map(read_axis, axes)), limit_s)
-
-
-def make_point(place, time_s, rate, chips=1):
-    figures = {"time_per_token_s": time_s, "tokens_per_s": rate * chips, "tokens_per_s_per_chip": rate, "chips": chips}
-    figures |= {"tokens_per_s_per_user": 1 / time_s, "avg_power_w": 70, "held_bytes": 1e9}
-    return Point(place, figures, {"plan": "a plan", "binds": "DRAM"})
-
-
-def report(tmp_path, sweep, points):
-    export_sweep(tmp_path / "sweep.html", sweep, points, Look())
-    return unescape((tmp_path / "sweep.html").read_text("utf-8"))
 
 
 @given(st.lists(st.tuples(st.floats(0.001, 0.06), st.integers(1, 9000), st.integers(1, 4)), min_size=10, max_size=10))

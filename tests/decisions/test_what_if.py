@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from PySide6.QtWidgets import QApplication, QLineEdit
 
 from explorer.analysis.bottleneck.levers import figure_name
 from explorer.decisions.spelling import spell
@@ -18,7 +17,8 @@ from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from tests.conftest import SHORT_CHIP
-from tests.gui.test_window import LEFT, Key, User
+from tests.support.specs_steps import difference_rows, type_figure
+from tests.support.user import LEFT, User
 
 SLOW_CHIP = 'die_area = "800 mm²"\n' + SHORT_CHIP.replace("[8, 8]", "[2, 2]").replace("3 TB/s", "100 GB/s")
 MAIA = Options("maia-100", "gemm:64x64x64")
@@ -34,26 +34,6 @@ def user(qtbot, write, tiny_model):
     user.state.look.show_panel("Specs")
     qtbot.waitUntil(user.window.specs.isVisible)
     return user
-
-
-def type_figure(user, key, text):
-    figures = user.window.specs.figures
-    figures.tree.scrollToItem(figures.rows[key])
-    user.qtbot.mouseClick(figures.tree.viewport(), LEFT, pos=figures.tree.visualItemRect(figures.rows[key]).center())
-    editor = QApplication.focusWidget()
-    assert isinstance(editor, QLineEdit)
-    user.press(Key.Key_Backspace)
-    user.qtbot.keyClicks(editor, text)
-    user.press(Key.Key_Return)
-    QApplication.processEvents()
-    user.wait()
-
-
-def difference_rows(user):
-    tree = user.window.specs.difference
-    sections = [tree.topLevelItem(at) for at in range(tree.topLevelItemCount())]
-    items = [section.child(at) for section in sections for at in range(section.childCount())]
-    return {item.text(0): [item.text(at) for at in (1, 2, 3)] for item in items}
 
 
 @pytest.mark.parametrize("name", shipped_chips())

@@ -34,9 +34,9 @@ from explorer.workload.readers.layer_list import reader as layer_list
 from explorer.workload.readers.onnx import file as onnx_file
 from tests.conftest import SHOP, SHORT_CHIP, TINY_MODEL
 from tests.support.damage import EXTREMES, GEMMS, MEASUREMENTS, SAMPLES, STUDY, damaged, pick
-from tests.workload.test_onnx import absent, make_model
+from tests.support.onnx_graphs import absent, make_model
+from tests.support.sample_files import SMALL_CHIP
 
-SMALL_CHIP = SHORT_CHIP.replace("[8, 8]", "[2, 2]").replace("00 TFLOP", " TFLOP")
 GRAPH = make_model(
     [
         make_node("Conv", ["x", "w"], ["a"], strides=[2, 2], pads=[1, 1, 1, 1], group=2),

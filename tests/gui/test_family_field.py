@@ -2,7 +2,7 @@
 
 from explorer.plan.options import Options
 from tests.conftest import TINY_MODEL
-from tests.gui.test_window import User
+from tests.support.user import User
 
 
 def test_a_refused_config_is_given_its_family_and_the_next_model_is_not(qtbot, write, tiny_model):

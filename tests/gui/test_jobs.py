@@ -22,10 +22,10 @@ from explorer.gui.layers.delegate import ROW
 from explorer.gui.state.explorer_state import DEMONSTRATION
 from explorer.units.display import format_bytes
 from tests.conftest import SHOP, TINY_MODEL
-from tests.decisions.test_what_if import difference_rows, type_figure
-from tests.gui.test_window import LEFT, Key, User
-from tests.hardware.test_scalesim import CONFIG
-from tests.workload.test_onnx import absent, make_model
+from tests.support.onnx_graphs import absent, make_model
+from tests.support.sample_files import CONFIG
+from tests.support.specs_steps import difference_rows, type_figure
+from tests.support.user import LEFT, Key, User
 
 PICTURES = os.environ.get("JOBS")
 TINY_EXPERTS = TINY_MODEL | {"model_type": "deepseek_v3", "num_hidden_layers": 2, "first_k_dense_replace": 1}

@@ -21,9 +21,9 @@ from explorer.gui.shell.faults import FaultDialog
 from explorer.plan.options import Options
 from explorer.study.study_file import Study, read_study, study_bytes
 from tests.conftest import SHOP, TINY_MODEL
-from tests.files.test_robustness import SMALL_CHIP
-from tests.gui.test_window import CONTROL, LEFT, PLAIN, Key, User
 from tests.support.damage import GEMMS
+from tests.support.sample_files import SMALL_CHIP
+from tests.support.user import CONTROL, LEFT, PLAIN, Key, User
 
 STEPS = 120
 # These start minutes of work on shipped chips, and have tests of their own.

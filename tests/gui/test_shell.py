@@ -18,7 +18,7 @@ from explorer.gui.shell.commands import list_commands
 from explorer.gui.state.choices import with_chip, with_model
 from explorer.plan.options import Options
 from explorer.study.words import PANELS, THEMES
-from tests.gui.test_window import CONTROL, LEFT, Key, User
+from tests.support.user import CONTROL, LEFT, Key, User
 
 SHIFT = Qt.KeyboardModifier.ShiftModifier
 SMALL = Options("tpu-v5e", "gemm:256x256x256")

@@ -16,8 +16,8 @@ from explorer.hardware.system.network import NodeKind
 from explorer.hardware.system.system import System
 from explorer.plan.options import Options
 from tests.conftest import TINY_MODEL
-from tests.gui.test_window import LEFT, Key, User
 from tests.support.shared_runs import write_once
+from tests.support.user import LEFT, Key, User
 
 
 class Visitor(User):

@@ -1,14 +1,12 @@
 """No key, click or drop loses work: the window asks first, or keeps the work and brings it back."""
 
-import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDragMoveEvent, QDropEvent
-from PySide6.QtWidgets import QApplication, QFileDialog, QWidget
+from PySide6.QtWidgets import QApplication, QWidget
 
 from explorer.gui.shell.application import starting_window
 from explorer.gui.state.views import current_view
@@ -16,11 +14,10 @@ from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
 from explorer.study.study_file import Study, read_study, study_bytes
 from explorer.study.unpacking import unpacked_folder
-from explorer.tours.tour import find_tour
 from tests.conftest import SHORT_CHIP, TINY_MODEL
-from tests.gui.test_window import CONTROL, LEFT, Key, User
+from tests.support.document_steps import GEMM, save, saved, set_batch, start_tour
+from tests.support.user import CONTROL, LEFT, Key, User
 
-GEMM = "gemm:64x64x64"
 Drop = Qt.DropAction
 
 
@@ -41,28 +38,6 @@ def other_study(write):
 @pytest.fixture
 def user(qtbot, study):
     return User(qtbot, window=starting_window([study]))
-
-
-def saved(path):
-    return json.loads(Path(path).read_text())
-
-
-def set_batch(user, batch):
-    user.type_into(user.window.controls.batch, str(batch))
-    user.wait()
-
-
-def save(user):
-    user.state.messages.tell("")
-    user.press(Key.Key_S, CONTROL)
-    user.qtbot.waitUntil(lambda: bool(user.state.messages.text or user.question or user.window.findChild(QFileDialog)))
-
-
-def start_tour(user):
-    tour = find_tour("systolic-gemm")
-    small = {name: Options("t4", GEMM, weight_dtype="int8") for name in tour.runs}
-    user.window.tour_bar.start(replace(tour, runs=small))
-    user.qtbot.waitUntil(user.window.tour_bar.isVisible, timeout=60_000)
 
 
 def test_saving_in_a_tour_leaves_the_study_and_closing_it_brings_all_back(user, study, tmp_path):
@@ -141,7 +116,7 @@ def test_nothing_of_one_study_reaches_the_file_of_the_next(user, study, other_st
 
 
 def test_a_refused_study_that_is_given_what_it_lacks_belongs_to_its_own_file(user, study, write):
-    from tests.study.test_studies import onnx_with_weights
+    from tests.support.onnx_graphs import onnx_with_weights
 
     content = study.read_bytes()
     graph = write("net.onnx", onnx_with_weights(rows="height"))

@@ -12,8 +12,8 @@ from explorer.gui.shell import application, tour_bar
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from explorer.tours.tour import find_tour
-from tests.gui.test_unsaved_work import GEMM, save, saved, set_batch, start_tour
-from tests.gui.test_window import CONTROL, Key, User
+from tests.support.document_steps import GEMM, save, saved, set_batch, start_tour
+from tests.support.user import CONTROL, Key, User
 
 OPTIONS = {"chip": "t4", "model": GEMM}
 SWEEP = {"vary": ["batch=1,2"]}

@@ -14,23 +14,8 @@ from explorer.analysis.result import Result
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from tests.conftest import shared_file
+from tests.support.sample_files import CONFIG
 
-CONFIG = """\
-[general]
-run_name = Test array
-
-[architecture_presets]
-ArrayHeight:    {rows}
-ArrayWidth:     {cols}
-IfmapSramSzkB:  1024
-FilterSramSzkB: 1024
-OfmapSramSzkB:  1024
-Bandwidth : 10
-Dataflow : {dataflow}
-
-[run_presets]
-InterfaceBandwidth: CALC
-"""
 ROWS = list(csv.DictReader((Path(__file__).parents[1] / "data/scalesim_cycles.csv").read_text().splitlines()))
 
 

@@ -38,7 +38,8 @@ from explorer.simulation.run import simulate
 from explorer.units.display import format_bytes, format_si, format_time
 from explorer.wording.headline import headline
 from tests.conftest import SHORT_CHIP, TINY_MODEL, shared_file
-from tests.gui.test_window import User
+from tests.support.pdfs import pdf_text
+from tests.support.user import User
 
 SMALL_CHIP = SHORT_CHIP.replace("[8, 8]", "[2, 2]")
 RUNS = {
@@ -101,16 +102,6 @@ def visit(browser):
     yield lambda path: page.goto(path.as_uri()) and page
     page.close()
     assert troubles == []
-
-
-def poppler(tool, *words):
-    if not shutil.which(tool):
-        pytest.skip(f"{tool} is not installed; on Debian, apt-get install poppler-utils")
-    return subprocess.run([tool, *words], capture_output=True, check=True, encoding="utf-8").stdout
-
-
-def pdf_text(path):
-    return " ".join(poppler("pdftotext", "-layout", path, "-").split())
 
 
 def html_text(path):

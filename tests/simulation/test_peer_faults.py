@@ -13,9 +13,9 @@ from explorer.workload.graph import Sizes, count_weights
 from explorer.workload.models import load_model
 from explorer.workload.presets import presets
 from tests.conftest import TINY_MODEL
-from tests.gui.test_window import User
-from tests.hardware.test_scalesim import CONFIG
 from tests.support.invariants import check_run
+from tests.support.sample_files import CONFIG
+from tests.support.user import User
 
 DATAFLOWS = pytest.mark.parametrize("dataflow", ["ws", "is", "os"])
 TIMES = ("compute_s", "exposed_communication_s", "bubble_s", "host_wait_s")

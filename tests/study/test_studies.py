@@ -6,9 +6,7 @@ import shutil
 from dataclasses import fields
 from pathlib import Path
 
-import numpy as np
 import pytest
-from onnx import TensorProto, helper, numpy_helper
 from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QFileDialog
 
@@ -20,22 +18,14 @@ from explorer.plan.options import Options
 from explorer.study import unpacking
 from explorer.study.tables import from_table, to_table
 from tests.conftest import SHOP, SHORT_CHIP, TINY_MODEL
-from tests.gui.test_window import CONTROL, Key, User
+from tests.support.onnx_graphs import onnx_with_weights
+from tests.support.user import CONTROL, Key, User
 
 SCALE_CFG = (
     "[general]\nrun_name = mine\n[architecture_presets]\nArrayHeight: 8\nArrayWidth: 8\nDataflow: ws\n"
     + "".join(f"{name}SramSzkB: 64\n" for name in ("Ifmap", "Filter", "Ofmap"))
 )
 GOOD = {"study_format": 1, "options": {"chip": "mtia-v2", "model": "gemm:64x64x64"}}
-
-
-def onnx_with_weights(rows=8):
-    weights = np.random.default_rng(0).random((256, 512), np.float32)
-    stored = [numpy_helper.from_array(weights, "w"), numpy_helper.from_array(np.array([-1, 256]), "shape")]
-    nodes = [helper.make_node("Reshape", ["x", "shape"], ["rows"]), helper.make_node("MatMul", ["rows", "w"], ["y"])]
-    inputs = [helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, rows, 256])]
-    graph = helper.make_graph(nodes, "net", inputs, [helper.make_empty_tensor_value_info("y")], stored)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString()
 
 
 def figures(command, *words):

@@ -14,7 +14,7 @@ from explorer.plan.options import Options
 from explorer.study import unpacking
 from explorer.study.study_file import read_study
 from tests.conftest import SHORT_CHIP, TINY_MODEL
-from tests.gui.test_window import CONTROL, Key, User
+from tests.support.user import CONTROL, Key, User
 
 GEMM = "gemm:64x64x64"
 PLAIN = {"chip": "t4", "model": GEMM}

@@ -10,9 +10,8 @@ from explorer.hardware.spec.kinds import Choice, Flag, Number, Pair, Quantity
 from explorer.hardware.spec.layers import locate_chip
 from explorer.units.quantities import Dimension
 from tests.conftest import SHOP, SHORT_CHIP, TINY_MODEL
-from tests.hardware.test_scalesim import CONFIG
-from tests.workload.test_layer_lists import CONVOLUTIONS
-from tests.workload.test_models import EVERY_KIND
+from tests.support.model_configs import EVERY_KIND
+from tests.support.sample_files import CONFIG, CONVOLUTIONS
 
 pick = st.sampled_from
 GEMMS = "Layer,M,N,K\nfirst,1024,30,12\nsecond,12,64,2048\n"

@@ -12,7 +12,7 @@ from explorer.simulation.run import simulate
 from explorer.tours.figures import Figures, evaluate
 from explorer.tours.tour import Vendor, shipped_tours
 from explorer.units.display import format_share
-from tests.gui.test_window import LEFT, Key, User
+from tests.support.user import LEFT, Key, User
 
 
 def simulate_all(tour):

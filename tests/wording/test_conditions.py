@@ -13,9 +13,9 @@ from explorer.plan.options import Options
 from explorer.study.option_words import OPTION_TYPES
 from explorer.wording.conditions import changed_options
 from tests.conftest import SHORT_CHIP
-from tests.decisions.test_compare import Analyst
-from tests.gui.test_window import LEFT, User
-from tests.report.test_exports import pdf_text
+from tests.support.analyst import Analyst
+from tests.support.pdfs import pdf_text
+from tests.support.user import LEFT, User
 
 GEMM = "gemm:64x64x64"
 FLAGS = ("--phase", "decode", "--tokens", 32, "--weight-dtype", "int8", "--fusion", "off", "--set", "clock=1GHz")

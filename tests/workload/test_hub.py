@@ -12,8 +12,8 @@ from huggingface_hub import constants
 from explorer.plan.options import Options
 from explorer.workload.readers.huggingface import hub
 from tests.conftest import TINY_MODEL
-from tests.gui.test_window import CONTROL, Key, User
-from tests.study.test_studies import onnx_with_weights
+from tests.support.onnx_graphs import onnx_with_weights
+from tests.support.user import CONTROL, Key, User
 
 COMMIT = "c" * 40
 MODEL = "hf:Owner/Name"

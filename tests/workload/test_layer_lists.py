@@ -10,8 +10,8 @@ from explorer.workload.models import load_model
 from explorer.workload.readers.layer_list.reader import read_layer_list
 from explorer.workload.vision.convnets import CONVNETS
 from tests.conftest import TINY_MODEL, shared_file
+from tests.support.sample_files import CONVOLUTIONS
 
-CONVOLUTIONS = "Layer name, IFMAP Height, IFMAP Width, Filter Height, Filter Width, Channels, Num Filter, Strides,\n"
 GEMMS = "Layer,M,N,K,\n"
 ONE = Sizes("forward", 1, 1)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.workload.test_quantisation import (
+from tests.support.quantised_configs import (
     ATTENTION,
     DOWN,
     EXPERTS,

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 from onnx.helper import make_node
 
 from explorer.errors import InputError
@@ -12,55 +12,13 @@ from explorer.units.formats import Scheme
 from explorer.workload.graph import Elementwise, Sizes, count_flops, count_weights
 from explorer.workload.models import load_model
 from tests.conftest import shared_file
+from tests.support.onnx_graphs import ONE, absent, check_wiring, constant, make_model, operators
 
-ONE = Sizes("forward", 1, 1)
 WIDTH, HEADS, FFN, VOCABULARY, POSITIONS, BLOCKS = 32, 4, 64, 100, 256, 3
-
-
-def absent(name, shape, element_type=TensorProto.FLOAT):
-    """A weight in a file that does not exist."""
-    tensor = TensorProto(name=name, dims=shape, data_type=element_type, data_location=TensorProto.EXTERNAL)
-    tensor.external_data.add(key="location", value="absent.bin")
-    return tensor
-
-
-def constant(name, value, dtype=np.int64):
-    return numpy_helper.from_array(np.array(value, dtype), name)
-
-
-def make_model(nodes, inputs, stored=(), input_type=TensorProto.FLOAT, opset=17, **settings):
-    listed = [helper.make_tensor_value_info(name, input_type, shape) for name, shape in inputs.items()]
-    result = helper.make_empty_tensor_value_info(nodes[-1].output[0])
-    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("mine", 1)]
-    return helper.make_model(
-        helper.make_graph(nodes, "test", listed, [result], stored), opset_imports=opsets, **settings
-    )
-
-
-@pytest.fixture
-def read(write):
-    return lambda model, **dims: load_model(
-        write("model.onnx", model.SerializeToString()), [f"{name}={size}" for name, size in dims.items()]
-    )
-
-
-def operators(model, sizes=ONE):
-    return [operator for layer in model.layers(sizes) for operator in layer.operators]
 
 
 def dimensions(product):
     return product.groups, product.m, product.n, product.k
-
-
-def check_wiring(layers):
-    written = {}
-    for layer in layers:
-        assert layer.operators
-        for operator in layer.operators:
-            assert 1 <= len(operator.inputs) <= 8
-            for tensor in operator.inputs:
-                assert tensor.is_stored or tensor.name.startswith("input") or tensor.elements <= written[tensor.name]
-            written |= {tensor.name: tensor.elements for tensor in operator.outputs}
 
 
 def transformer():

@@ -16,16 +16,10 @@ from explorer.simulation.run import simulate
 from explorer.study.bare_onnx import without_weights
 from explorer.workload.graph import Kind, MatMul, Sizes, count_flops, count_weights
 from tests.conftest import shared_file
-from tests.workload import test_onnx
-from tests.workload.test_onnx import ONE, absent, check_wiring, constant, make_model, operators
+from tests.support.onnx_graphs import ONE, absent, body, check_wiring, constant, make_model, operators
 
-read = test_onnx.read
 NEWEST = onnx.defs.onnx_opset_version()
 needs_windows = pytest.mark.skipif(NEWEST < 25, reason="Attention's windows came with operator set 25")
-
-
-def body(nodes, stored=()):
-    return helper.make_graph(nodes, "body", [], [helper.make_empty_tensor_value_info(nodes[-1].output[0])], stored)
 
 
 def function(name, nodes, opset=17, inputs=("a", "b"), **settings):

@@ -8,9 +8,8 @@ import explorer
 from explorer.plan.options import Options
 from explorer.workload.models import load_model
 from explorer.workload.uncosted import is_partial
-from tests.gui.test_window import User
-from tests.workload.test_onnx import absent, constant, make_model
-from tests.workload.test_onnx_reading import body
+from tests.support.onnx_graphs import absent, body, constant, make_model
+from tests.support.user import User
 
 NAMED = "fused (mine.Fused)"
 

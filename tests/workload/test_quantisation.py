@@ -8,62 +8,39 @@ import pytest
 
 from explorer.analysis.metrics.formats_used import describe_formats
 from explorer.hardware.spec.loading import load_chip
-from explorer.plan.format_choice import choose_formats
 from explorer.plan.options import Options
-from explorer.plan.parallel.footprint import footprint
 from explorer.simulation.run import simulate
-from explorer.workload.graph import Sizes, count_weights
-from explorer.workload.models import load_model, model_files
+from explorer.workload.graph import Sizes
+from explorer.workload.models import model_files
 from tests.conftest import shared_file
-from tests.gui.test_window import User
+from tests.support.quantised_configs import (
+    ATTENTION,
+    DOWN,
+    EXPERTS,
+    FP8,
+    LLAMA,
+    NORMS,
+    TABLE,
+    Q,
+    V,
+    compressed,
+    expected_bytes,
+    held,
+    modelopt,
+)
+from tests.support.user import User
 
-LLAMA = {
-    "model_type": "llama",
-    "hidden_size": 256,
-    "intermediate_size": 512,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 4,
-    "num_key_value_heads": 2,
-    "vocab_size": 1024,
-    "max_position_embeddings": 128,
-}
-EXPERTS = LLAMA | {"model_type": "mixtral", "num_local_experts": 4, "num_experts_per_tok": 2}
-Q, V, DOWN, TABLE, NORMS = 256 * 256, 256 * 128, 256 * 512, 256 * 1024, 5 * 256
-ATTENTION = 2 * Q + 2 * V
 BLOCKS = 2 * (ATTENTION + 3 * DOWN)
 CACHED = 2 * 128 * 256
 
-FP8 = {"num_bits": 8, "type": "float"}
 NVFP4 = {"num_bits": 4, "type": "float", "group_size": 16}
 W8A8_KV8 = {"quant_algo": "FP8", "kv_cache_quant_algo": "FP8", "exclude_modules": ["lm_head"]}
 QUARK_FP8 = {"weight": {"dtype": "fp8_e4m3"}, "input_tensors": {"dtype": "fp8_e4m3"}}
 QUARK_MX = {"dtype": "fp4", "group_size": 32}
 
 
-def compressed(weights, inputs=None, **more):
-    group = {"targets": ["Linear"], "weights": weights, "input_activations": inputs}
-    return {"quant_method": "compressed-tensors", "config_groups": {"group_0": group}, "ignore": ["lm_head"]} | more
-
-
-def modelopt(algorithm, **more):
-    return {"quant_method": "modelopt", "quant_algo": algorithm} | more
-
-
 def quark(usual, **more):
     return {"quant_method": "quark", "global_quant_config": usual, "exclude": ["lm_head"]} | more
-
-
-def held(reference, chip="b200", **options):
-    """The model, its formats, and what it takes while decoding."""
-    model = load_model(reference)
-    formats = choose_formats(load_chip(chip), model, "decode", Options(chip, reference, **options))
-    return model, formats, footprint(model.layers(Sizes("decode", 1, 128)), formats)
-
-
-def expected_bytes(model, quantised):
-    """`quantised` pairs counts of weights with their bits. The rest have 16."""
-    rest = count_weights(model.layers(Sizes("decode", 1, 128))) - sum(count for count, _ in quantised)
-    return 2 * rest + sum(count * bits / 8 for count, bits in quantised)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from explorer.workload.passes.backward import backward_operators
 from explorer.workload.phases import build_layers, count_experts, forms_of, phases_of
 from explorer.workload.readers.recommender_file import read_recommender
 from explorer.workload.single import is_collective, needs_group
-from tests.workload.test_models import (
+from tests.support.model_configs import (
     BERT,
     DEEPSEEK,
     EVERY_KIND,
