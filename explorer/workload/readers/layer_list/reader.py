@@ -11,9 +11,10 @@ from typing import NamedTuple
 from explorer.errors import InputError, refusal
 from explorer.files.sheets import check_remarks, read_rows
 from explorer.files.text import read_text
-from explorer.workload.graph import MOST_LAYERS, Layer, MatMul, Model, Sizes, Tensor, divide_up, weight
+from explorer.workload.graph import MOST_LAYERS, Layer, Model, Sizes, Tensor, divide_up, weight
 from explorer.workload.readers.layer_list.extras import NAME_THE_COLUMN, objection
 from explorer.workload.readers.layer_list.header import CONVOLUTION_COLUMNS, GEMM_COLUMNS, Header, find_header
+from explorer.workload.rules.products import Factor, contraction
 from explorer.workload.vision.convolution import Convolution, ForwardOnly
 
 LARGEST_CELL = 2**31
@@ -64,7 +65,9 @@ class LayerList(ForwardOnly):
             result = Tensor("features", shape.output_elements)
             weights = weight("weights" if self.is_gemm else "filters", shape.weight_elements)
             if self.is_gemm:
-                operator = MatMul("GEMM", shape.positions, shape.filters, shape.channels, (source, weights), (result,))
+                a = Factor(source, {"m": shape.positions, "k": shape.channels})
+                b = Factor(weights, {"k": shape.channels, "n": shape.filters})
+                operator = contraction("GEMM", a, b, ("m", "n"), result)
             else:
                 operator = shape.product(source, weights, result)
             layers.append(Layer(row.name, (operator,), weights.elements))

@@ -1,12 +1,12 @@
 """Past keys and values. They stay on the chip as a cache: a step appends to it, and reads it where it lies."""
 
-import math
 import re
 from collections import defaultdict
 
 from explorer.workload.graph import Tensor
-from explorer.workload.readers.onnx.graph import Graph, Node, Value
-from explorer.workload.readers.onnx.site import Site, cached
+from explorer.workload.readers.onnx.graph import Graph, OnnxNode, Value
+from explorer.workload.readers.onnx.site import Site
+from explorer.workload.rules.vectors import append_to_cache
 
 PAST = re.compile(r"past|cache|(?<![a-z])kv", re.IGNORECASE)
 ATTENTION_PASTS = (4, 5)  # among that operator's inputs
@@ -22,7 +22,7 @@ _ATTENDS = ("MatMul", "Einsum", "Attention")
 _LOWEST_RANK = 3  # sequences, positions and features
 
 
-def find_pasts(graph: Graph, nodes: list[Node], values: dict[str, Value]) -> set[str]:
+def find_pasts(graph: Graph, nodes: list[OnnxNode], values: dict[str, Value]) -> set[str]:
     """The inputs that are attended to, and that are named as a cache or come out again with this step's added."""
     # Backwards, so that all the readers of a tensor are seen before its writer.
     attended: set[str] = set()
@@ -35,7 +35,8 @@ def find_pasts(graph: Graph, nodes: list[Node], values: dict[str, Value]) -> set
             attended.update(activations)
         if node.kind == "Attention":
             inputs = defaultdict(str, enumerate(node.inputs))
-            stated.update(inputs[at] for at in ((1, 2) if inputs[ATTENTION_LENGTHS] else ATTENTION_PASTS))
+            holders = (1, 2) if inputs[ATTENTION_LENGTHS] else ATTENTION_PASTS
+            stated.update(inputs[at] for at in holders)
         if node.kind not in _ON_THE_WAY:
             continue
         sources = activations if node.kind == "Concat" else node.inputs[:1]
@@ -68,16 +69,9 @@ def use_cache(site: Site) -> bool:
         append(site, [site.operand(_SCATTERS[kind])], grows=False)
     elif kind not in _VIEWS or not all(site.value(at).is_constant for at in others):
         return False
-    site.flow.cached.update(filter(None, site.node.outputs))
+    site.walk.cached.update(filter(None, site.node.outputs))
     return True
 
 
 def append(site: Site, parts: list[Tensor], grows: bool = True) -> None:
-    elements = sum(part.elements for part in parts)
-    if grows:
-        site.cache_elements += elements
-    site.vector(parts, cached(elements), 0, name="Append to the cache", width=_width(site, elements), is_layout=True)
-
-
-def _width(site: Site, elements: int) -> int:
-    return math.gcd(elements, site.shape(0)[-1])
+    append_to_cache(site.operation, parts, site.shape(0)[-1], grows)

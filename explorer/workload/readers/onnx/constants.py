@@ -10,7 +10,8 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from explorer.units.formats import Scheme
-from explorer.workload.readers.onnx.graph import Parameter, Shape, Value, check_shape
+from explorer.workload.readers.onnx.graph import Value, check_shape
+from explorer.workload.rules.operation import Parameter, Shape
 
 LARGEST_KEPT = 256  # a constant of more elements than this is no shape, axis or scale
 _INDEX_TYPES = (TensorProto.INT64, TensorProto.BOOL)

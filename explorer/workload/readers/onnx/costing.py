@@ -10,23 +10,24 @@ from explorer.runtime.caching import cached_method
 from explorer.workload.graph import Layer, Sizes
 from explorer.workload.readers.onnx.cache import find_pasts, use_cache
 from explorer.workload.readers.onnx.graph import Graph, Value
-from explorer.workload.readers.onnx.layers import build_layers
 from explorer.workload.readers.onnx.products import PRODUCTS
 from explorer.workload.readers.onnx.shapes import MisfitError, Shapes, misfit
-from explorer.workload.readers.onnx.site import Flow, Site, UncostedError
+from explorer.workload.readers.onnx.site import GraphWalk, Site
 from explorer.workload.readers.onnx.symbols import find_symbols
 from explorer.workload.readers.onnx.uncosted import is_essential
 from explorer.workload.readers.onnx.vectors import VECTORS
+from explorer.workload.rules.layers import build_layers
+from explorer.workload.rules.operation import Dataflow, Operation, UncostedError
 from explorer.workload.uncosted import Uncosted
 from explorer.workload.vision.convolution import ForwardOnly
 
 _RULES = PRODUCTS | VECTORS
 _TRIAL_TOKENS = (128, 16, 1)  # a graph may need a multiple of its window, or have few positions
-_SIZES_KEPT = 8
+_SIZES_KEPT = 8  # lists of layers; more would trade memory for a quicker return to earlier sizes
 
 
 class _Costed(NamedTuple):
-    sites: list[Site]
+    operations: list[Operation]
     results: set[str]
     uncosted: tuple[Uncosted, ...]
 
@@ -35,12 +36,13 @@ def _cost(shapes: Shapes, copies: int) -> _Costed:
     graph = shapes.graph
     values = shapes.values
     pasts = find_pasts(graph, shapes.nodes, values)
-    flow = Flow(values, copies, uncounted_pasts=set(pasts), cached=pasts)
-    sites = []
+    walk = GraphWalk(values, Dataflow(copies), uncounted_pasts=set(pasts), cached=pasts)
+    operations = []
     uncosted = []
     for number, node in enumerate(shapes.nodes):
         reason = shapes.failures.get(number)
-        site = Site(node, flow)
+        site = Site(node, walk)
+        operation = site.operation
         if values[node.outputs[0]].is_constant and not reason:
             continue
         try:
@@ -51,17 +53,24 @@ def _cost(shapes: Shapes, copies: int) -> _Costed:
         except (ValueError, IndexError, ZeroDivisionError) as error:
             raise misfit(graph, node, str(error)) from None
         if reason:
-            site.operators.clear()
+            operation.operators.clear()
             uncosted.append(Uncosted(node.name, node.kind, reason, is_essential(node, values)))
-        if site.operators or site.cache_elements:
-            sites.append(site)
-        # What no operator writes, such as an uncosted node's result or a pool's indices, stands on what one did.
-        known = [name for name in (*node.outputs, *node.inputs) if name in flow.writers or name in flow.aliases]
-        known += [name for name in node.inputs if name and not values[name].is_constant]
-        for output in node.outputs:
-            if output and known and output not in flow.writers and output not in flow.aliases:
-                site.alias(output, known[0])
-    return _Costed(sites, {flow.aliases.get(name, name) for name in graph.outputs}, tuple(uncosted))
+        if operation.operators or operation.cache_elements:
+            operations.append(operation)
+        _alias_unwritten(site)
+    results = {walk.aliases.get(name, name) for name in graph.outputs}
+    return _Costed(operations, results, tuple(uncosted))
+
+
+def _alias_unwritten(site: Site) -> None:
+    """What no operator writes, such as an uncosted node's result or a pool's indices, stands on what one did."""
+    node = site.node
+    walk = site.walk
+    known = [name for name in (*node.outputs, *node.inputs) if walk.has_source(name)]
+    known += [name for name in node.inputs if name and not walk.values[name].is_constant]
+    for output in node.outputs:
+        if output and known and not walk.has_source(output):
+            site.alias(output, known[0])
 
 
 def _refuse(site: Site) -> None:
@@ -103,7 +112,7 @@ class OnnxModel(ForwardOnly):
         trial = self._costed(1, tokens)
         self.uncosted = trial.uncosted
         self.token_limit = _token_limit(self._shapes(1, tokens), tokens) if self.takes_tokens else None
-        if not any(site.operators for site in trial.sites):
+        if not any(operation.operators for operation in trial.operations):
             cause = f"no node can be costed; the first is {self.uncosted[0]}" if self.uncosted else "it does no work"
             raise InputError(cause, "Export the model with standard operators and shapes.", source=graph.source)
 
@@ -132,9 +141,10 @@ class OnnxModel(ForwardOnly):
     def _build(self, batch: int, tokens: int) -> list[Layer]:
         costed = self._costed(batch, tokens)
         listed = set(self.uncosted)
-        if unlisted := [node for node in costed.uncosted if node not in listed]:
+        unlisted = [node for node in costed.uncosted if node not in listed]
+        if unlisted:
             cause = f"a node cannot be costed at these sizes: {unlisted[0]}"
             raise InputError(cause, "Try another batch or number of tokens.", source=self._graph.source)
-        if not any(site.operators for site in costed.sites):
+        if not any(operation.operators for operation in costed.operations):
             raise InputError("it does no work at these sizes", "Try others.", source=self._graph.source)
-        return build_layers(costed.sites, costed.results)
+        return build_layers(costed.operations, costed.results)

@@ -9,18 +9,10 @@ import numpy as np
 import onnx
 
 from explorer.errors import InputError
-from explorer.units.formats import Scheme
+from explorer.workload.rules.operation import Parameter, Shape
 
-Shape = tuple[int, ...]
 LARGEST_TENSOR = 2**52
 EXPORT_AGAIN = "Choose a whole .onnx file, or export it again."
-
-
-class Parameter(NamedTuple):
-    name: str
-    elements: int
-    quantised_as: Scheme | None = None  # none for floats of 16 bits and more, which take the run's format
-    is_index: bool = False  # 64-bit integers and booleans are indices and masks, unless a product multiplies by them
 
 
 class Value(NamedTuple):
@@ -38,7 +30,7 @@ class Value(NamedTuple):
         return frozenset(parameter for parameter in self.parameters if not parameter.is_index)
 
 
-class Node(NamedTuple):
+class OnnxNode(NamedTuple):
     name: str
     kind: str  # the operator's type, after its domain if that is not the standard one
     inputs: tuple[str, ...]  # an omitted one is ""
@@ -47,9 +39,9 @@ class Node(NamedTuple):
     signature: bytes  # equal for nodes that do the same to their inputs
     proto: onnx.NodeProto
     opsets: dict[str, int]  # by domain; a function's nodes may follow other versions than the graph's
-    bodies: Mapping[str, list["Node"]]  # by attribute, such as the branches of an If
+    bodies: Mapping[str, list["OnnxNode"]]  # by attribute, such as the branches of an If
 
-    def with_bodies(self) -> Iterator["Node"]:
+    def with_bodies(self) -> Iterator["OnnxNode"]:
         """Itself, and every node within it."""
         yield self
         for body in self.bodies.values():
@@ -60,7 +52,7 @@ class Node(NamedTuple):
 @dataclass(frozen=True)
 class Graph:
     source: str
-    nodes: list[Node]
+    nodes: list[OnnxNode]
     constants: dict[str, Value]
     inputs: list[onnx.ValueInfoProto]
     outputs: frozenset[str]

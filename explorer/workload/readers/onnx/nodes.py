@@ -14,7 +14,7 @@ from onnx import AttributeProto, NodeProto, helper
 
 from explorer.errors import InputError
 from explorer.workload.readers.onnx.constants import read_constant, read_initializers
-from explorer.workload.readers.onnx.graph import EXPORT_AGAIN, Graph, Node, Value
+from explorer.workload.readers.onnx.graph import EXPORT_AGAIN, Graph, OnnxNode, Value
 
 # A few functions that call one another can stand for any number of nodes.
 _MOST_INLINED = 100_000
@@ -65,7 +65,7 @@ class _Reader:
         self._scopes = 0
         self._inlined = 0
 
-    def read_graph(self, graph: onnx.GraphProto, scope: _Scope) -> list[Node]:
+    def read_graph(self, graph: onnx.GraphProto, scope: _Scope) -> list[OnnxNode]:
         for entry in graph.input:
             scope.define(entry.name)
         self.constants |= read_initializers(graph, scope.define, self._source)
@@ -73,10 +73,10 @@ class _Reader:
         self.declared |= {scope.find(entry.name): entry.type for entry in (*graph.value_info, *graph.output)}
         return nodes
 
-    def _read_nodes(self, protos: Iterable[NodeProto], scope: _Scope) -> list[Node]:
+    def _read_nodes(self, protos: Iterable[NodeProto], scope: _Scope) -> list[OnnxNode]:
         return [node for proto in protos for node in self._read_node(proto, scope)]
 
-    def _read_node(self, proto: NodeProto, scope: _Scope) -> list[Node]:
+    def _read_node(self, proto: NodeProto, scope: _Scope) -> list[OnnxNode]:
         if not proto.output:
             raise self._refusal(f'the node "{proto.name}" has no output')
         proto.domain = _domain(proto.domain)
@@ -91,7 +91,7 @@ class _Reader:
             return []
         return [node]
 
-    def _make_node(self, proto: NodeProto, scope: _Scope) -> Node:
+    def _make_node(self, proto: NodeProto, scope: _Scope) -> OnnxNode:
         try:
             attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in proto.attribute}
         except ValueError:
@@ -108,7 +108,7 @@ class _Reader:
         name = str(proto.name or proto.output[0])
         inputs = tuple(proto.input)
         outputs = tuple(proto.output)
-        return Node(name, kind, inputs, outputs, attributes, signature, proto, scope.opsets, bodies)
+        return OnnxNode(name, kind, inputs, outputs, attributes, signature, proto, scope.opsets, bodies)
 
     def _bind(self, proto: NodeProto, scope: _Scope) -> NodeProto:
         """A copy with the whole graph's names, and with the call's attributes where it refers to them."""
@@ -132,7 +132,7 @@ class _Reader:
         self._scopes += 1
         return replace(outer, names=names, suffix=f" ({self._scopes})", depth=outer.depth + 1)
 
-    def _call(self, function: onnx.FunctionProto, call: NodeProto, outer: _Scope) -> list[Node]:
+    def _call(self, function: onnx.FunctionProto, call: NodeProto, outer: _Scope) -> list[OnnxNode]:
         names = dict(zip_longest(function.input, call.input[: len(function.input)], fillvalue=""))
         results = [(inner, name) for inner, name in zip(function.output, call.output, strict=False) if name]
         for inner, name in results:
@@ -147,7 +147,7 @@ class _Reader:
             self.declared.setdefault(scope.find(entry.name), entry.type)
         return nodes + [self._pass_on(names[inner], name, scope) for inner, name in results if names[inner] != name]
 
-    def _read_body(self, body: onnx.GraphProto, owner: NodeProto, outer: _Scope) -> list[Node]:
+    def _read_body(self, body: onnx.GraphProto, owner: NodeProto, outer: _Scope) -> list[OnnxNode]:
         """A branch ends by writing the outputs of its If, so that it can stand in that node's place."""
         scope = self._enter(outer, outer.names.new_child())
         nodes = self.read_graph(body, scope)
@@ -155,7 +155,7 @@ class _Reader:
             nodes.append(self._pass_on(scope.find(entry.name), name, scope))
         return nodes
 
-    def _pass_on(self, source: str, result: str, scope: _Scope) -> Node:
+    def _pass_on(self, source: str, result: str, scope: _Scope) -> OnnxNode:
         return self._make_node(helper.make_node("Identity", [source], [result]), scope)
 
     def _refusal(self, cause: str) -> InputError:

@@ -13,7 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from explorer.errors import InputError
 from explorer.workload.readers.onnx.constants import as_parameter, quantised_to, unpacked, with_scales
-from explorer.workload.readers.onnx.graph import Graph, Node, Value, check_shape
+from explorer.workload.readers.onnx.graph import Graph, OnnxNode, Value, check_shape
 from explorer.workload.readers.onnx.symbols import declared_sizes
 
 _LARGEST_EVALUATED = 32  # elements; enough for any shape or padding
@@ -33,7 +33,7 @@ class MisfitError(InputError):
     """A node's inputs have shapes that its operator forbids."""
 
 
-def misfit(graph: Graph, node: Node, cause: str) -> MisfitError:
+def misfit(graph: Graph, node: OnnxNode, cause: str) -> MisfitError:
     remedy = "Check the model's sizes, and those given for it."
     return MisfitError(f'the shapes at "{node.name}" ({node.kind}) do not fit: {cause}', remedy, source=graph.source)
 
@@ -43,7 +43,7 @@ class Shapes:
         self.graph = graph
         self._bound = bound
         self.values = dict(graph.constants)
-        self.nodes: list[Node] = []  # those that run: an If whose condition is known gives way to its branch
+        self.nodes: list[OnnxNode] = []  # those that run: an If whose condition is known gives way to its branch
         self.failures: dict[int, str] = {}  # why one of those, by its number, has no rule
         self._known: dict[tuple[object, ...], list[Value] | str] = {}
         nodes = (inner for node in graph.nodes for inner in node.with_bodies())
@@ -64,7 +64,7 @@ class Shapes:
         shape = tuple(self._bound.get(size, -1) if isinstance(size, str) else size for size in sizes)
         return Value(None if -1 in shape else shape, declared.tensor_type.elem_type)
 
-    def _visit(self, node: Node) -> None:
+    def _visit(self, node: OnnxNode) -> None:
         try:
             inputs = [self.values[name] for name in node.inputs if name]
         except KeyError as error:
@@ -92,7 +92,7 @@ class Shapes:
                 result = self._declared(name, self.graph.declared.get(name))
             self.values[name] = _as_constant(node, name, result, inputs) if is_constant else result
 
-    def _infer(self, node: Node, inputs: list[Value]) -> list[Value] | str:
+    def _infer(self, node: OnnxNode, inputs: list[Value]) -> list[Value] | str:
         if node.kind in _CONTROL_FLOW:
             return "control flow depends on the data" if node.kind == "If" else "loops are not followed"
         try:
@@ -131,7 +131,7 @@ class Shapes:
                 raise misfit(self.graph, node, f"{before:,} elements cannot become {after:,}")
         return self._evaluate(node, named, results)
 
-    def _evaluate(self, node: Node, inputs: dict[str, Value], results: list[Value]) -> list[Value]:
+    def _evaluate(self, node: OnnxNode, inputs: dict[str, Value], results: list[Value]) -> list[Value]:
         if node.kind in _MEASURES:
             shape = inputs[node.inputs[0]].shape or ()
             part = shape[node.attributes.get("start", 0) : node.attributes.get("end")]
@@ -157,7 +157,7 @@ class Shapes:
             return results
 
 
-def _chosen_branch(node: Node, inputs: list[Value]) -> list[Node] | None:
+def _chosen_branch(node: OnnxNode, inputs: list[Value]) -> list[OnnxNode] | None:
     condition = inputs[0].data if node.kind == "If" and inputs else None
     if condition is None or condition.size != 1:
         return None
@@ -168,7 +168,7 @@ def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0].rpartition("Error] ")[2].rstrip(". ")[:200]
 
 
-def _check_attributes(graph: Graph, node: Node) -> None:
+def _check_attributes(graph: Graph, node: OnnxNode) -> None:
     """Shape inference divides by some of these."""
     for key in ("strides", "dilations", "kernel_shape", "group", "blocksize", "q_num_heads", "kv_num_heads"):
         setting = node.attributes.get(key, 1)
@@ -183,11 +183,11 @@ def _content(value: Value) -> bytes | None:
     return value.data.tobytes()
 
 
-def _sources(node: Node, inputs: list[Value]) -> list[Value]:
+def _sources(node: OnnxNode, inputs: list[Value]) -> list[Value]:
     return inputs[:1] if node.kind in _CONVERSIONS else inputs
 
 
-def _as_constant(node: Node, name: str, result: Value, inputs: list[Value]) -> Value:
+def _as_constant(node: OnnxNode, name: str, result: Value, inputs: list[Value]) -> Value:
     sources = _sources(node, inputs)
     if node.kind in _MEASURES:
         return result._replace(is_constant=True, follows_sizes=not sources or not sources[0].weights)

@@ -6,7 +6,7 @@ from typing import Any
 
 import onnx
 
-from explorer.workload.readers.onnx.graph import Node, Value
+from explorer.workload.readers.onnx.graph import OnnxNode, Value
 
 # In the names of operators, standard or not. A context or an engine is a compiled part of a model.
 _PRODUCT = re.compile(
@@ -18,15 +18,15 @@ _ELEMENT_WISE = re.compile(r"com\.microsoft\.(QLinear(Add|Mul|Concat|Where)|Bias
 _LARGEST_SETTING = 8
 
 
-def is_essential(node: Node, values: dict[str, Value]) -> bool:
+def is_essential(node: OnnxNode, values: dict[str, Value]) -> bool:
     return any(_holds_weights(one, values) or _may_multiply(one, values) for one in node.with_bodies())
 
 
-def _is_standard(node: Node) -> bool:
+def _is_standard(node: OnnxNode) -> bool:
     return onnx.defs.has(node.proto.op_type, node.proto.domain)
 
 
-def _holds_weights(node: Node, values: dict[str, Value]) -> bool:
+def _holds_weights(node: OnnxNode, values: dict[str, Value]) -> bool:
     if node.kind in ("Shape", "Size"):
         return False
     inputs = [values[name] for name in node.inputs if name in values]
@@ -49,7 +49,7 @@ def _count_numbers(attribute: Any) -> int:
     return sum(isinstance(item, float) for item in attribute) if isinstance(attribute, list) else 0
 
 
-def _may_multiply(node: Node, values: dict[str, Value]) -> bool:
+def _may_multiply(node: OnnxNode, values: dict[str, Value]) -> bool:
     if _PRODUCT.search(node.proto.op_type):
         return True
     if _is_standard(node) or _ELEMENT_WISE.fullmatch(node.kind):

@@ -1,63 +1,67 @@
-"""The ONNX operators that run on the vector and layout units, or cost nothing."""
+"""Translate the ONNX operators that run on the vector and layout units, or cost nothing."""
 
 import math
 from collections.abc import Callable
 from functools import partial
 
-from explorer.workload.readers.onnx.site import Site, is_weight
-from explorer.workload.vision.convolution import BATCH_NORM_OPS
+from explorer.workload.readers.onnx.site import Site
+from explorer.workload.rules import costs, vectors
+from explorer.workload.rules.costs import ElementCost
 
-# Adds and multiplies, then non-linear functions, for each element.
 _MAPS = {
-    (1, 0): "Abs Add And BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast Ceil Equal Floor Greater "
-    "GreaterOrEqual IsInf IsNaN Less LessOrEqual Mul Neg Not Or Relu Round Sign Sub ThresholdedRelu Trilu Where Xor",
-    (2, 0): "Clip LeakyRelu PRelu Shrink",
-    (4, 0): "HardSigmoid",
-    (5, 0): "HardSwish",
-    (0, 1): "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Div Erf Exp Expm1 Log Log1p Mod Pow Reciprocal Sigmoid "
-    "Sin Sinh Sqrt Tan Tanh",
-    (2, 1): "Celu Elu Selu Softsign Swish",
-    (1, 2): "Softplus",
-    (2, 3): "Mish",
-    (5, 1): "Gelu",
+    costs.ARITHMETIC: "Abs Add And BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast Ceil Equal Floor "
+    "Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual Mul Neg Not Or Relu Round Sign Sub ThresholdedRelu Trilu "
+    "Where Xor",
+    costs.CLIP: "Clip LeakyRelu PRelu Shrink",
+    costs.HARD_SIGMOID: "HardSigmoid",
+    costs.HARD_SWISH: "HardSwish",
+    costs.NONLINEAR: "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Div Erf Exp Expm1 Log Log1p Mod Pow Reciprocal "
+    "Sigmoid Sin Sinh Sqrt Tan Tanh",
+    costs.SILU: "Celu Elu Selu Softsign Swish",
+    costs.SOFTPLUS: "Softplus",
+    costs.MISH: "Mish",
+    costs.GELU: "Gelu",
 }
-# The same for each element that they read.
 _REDUCTIONS = {
-    (1, 0): "ArgMax ArgMin GlobalAveragePool GlobalMaxPool ReduceLogSum ReduceMax ReduceMean ReduceMin ReduceProd "
-    "ReduceSum",
-    (2, 0): "GlobalLpPool ReduceL1 ReduceL2 ReduceSumSquare",
-    (1, 1): "ReduceLogSumExp",
+    costs.ARITHMETIC: "ArgMax ArgMin GlobalAveragePool GlobalMaxPool ReduceLogSum ReduceMax ReduceMean ReduceMin "
+    "ReduceProd ReduceSum",
+    costs.SUM_OF_POWERS: "GlobalLpPool ReduceL1 ReduceL2 ReduceSumSquare",
+    costs.LOG_SUM_EXP: "ReduceLogSumExp",
 }
 _ALIASES = "Dropout Flatten Identity Reshape Squeeze Unsqueeze"
 _REARRANGEMENTS = "CenterCropPad Col2Im DepthToSpace Expand OneHot Pad ReverseSequence SpaceToDepth Tile Transpose"
+_ONE_AXIS_SOFTMAX_OPSET = 13  # earlier ones run over all the axes from the given one on
 _INTERPOLATION_TAPS = {b"linear": 2, b"bilinear": 2, b"cubic": 4}
 
 
-def _map(ops: float, nonlinear: float, site: Site, count: int | None = None) -> None:
-    site.vector(site.operands(count), site.result(), ops, nonlinear)
+def _map(cost: ElementCost, site: Site, count: int | None = None) -> None:
+    vectors.map_elements(site.operation, site.operands(count), site.result(), cost)
 
 
 def _combine(site: Site) -> None:
-    _map(max(len(site.node.inputs) - 1, 1), 0, site)
+    _map(ElementCost(max(len(site.node.inputs) - 1, 1)), site)
 
 
-def _reduce(ops: float, nonlinear: float, site: Site) -> None:
-    source = site.operand(0)
-    result = site.result()
-    each = source.elements / max(result.elements, 1)
-    site.vector([source], result, ops * each, nonlinear * each, stands_alone=True)
+def _reduce(cost: ElementCost, site: Site) -> None:
+    vectors.reduce(site.operation, site.operand(0), site.result(), cost)
+
+
+def _over_neighbours(cost: ElementCost, site: Site) -> None:
+    vectors.over_neighbours(site.operation, site.operand(0), site.result(), cost)
 
 
 def _pool(site: Site) -> None:
-    site.vector([site.operand(0)], site.result(), math.prod(site.get("kernel_shape", ())), stands_alone=True)
+    taps = math.prod(site.get("kernel_shape", ()))
+    _over_neighbours(ElementCost(taps), site)
 
 
 def _local_response_norm(site: Site) -> None:
-    site.vector([site.operand(0)], site.result(), 2 * site.get("size", 1) + 2, 1, stands_alone=True)
+    """It squares and sums its neighbours, then scales, shifts and raises to a power."""
+    _over_neighbours(ElementCost(2 * site.get("size", 1) + 2, 1), site)
 
 
-def _along_rows(ops: float, nonlinear: float, width: Callable[[Site], int], site: Site) -> None:
-    site.vector(site.operands(), site.result(), ops, nonlinear, width=width(site), needs_whole_rows=True)
+def _normalise(cost: ElementCost, width: Callable[[Site], int], site: Site) -> None:
+    vectors.normalise(site.operation, site.operands(), site.result(), cost, width(site))
 
 
 def _one_axis(site: Site) -> int:
@@ -69,7 +73,9 @@ def _last_axes(site: Site) -> int:
 
 
 def _softmax_axes(site: Site) -> int:
-    return _one_axis(site) if site.node.opsets[""] >= 13 else math.prod(site.shape(0)[site.get("axis", 1) :])
+    if site.node.opsets[""] >= _ONE_AXIS_SOFTMAX_OPSET:
+        return _one_axis(site)
+    return math.prod(site.shape(0)[site.get("axis", 1) :])
 
 
 def _channel_group(site: Site) -> int:
@@ -81,19 +87,18 @@ def _given_axes(site: Site) -> int:
     return math.prod(site.shape(0)[axis] for axis in site.get("axes", (0, 2, 3)))
 
 
-def _scan(site: Site) -> None:
-    site.vector([site.operand(0)], site.result(), 1, stands_alone=True)
-
-
 def _top_k(site: Site) -> None:
-    source = site.operand(0)
-    site.vector([source], site.result(), source.elements / max(site.result().elements, 1), stands_alone=True)
+    reads_each = site.operand(0).elements / max(site.result().elements, 1)
+    _over_neighbours(ElementCost(reads_each), site)
 
 
 def _resize(site: Site) -> None:
     resized = sum(before != after for before, after in zip(site.shape(0), site.result_shape(), strict=True))
     taps = _INTERPOLATION_TAPS.get(site.get("mode", b"nearest"), 0)
-    site.vector([site.operand(0)], site.result(), taps and 2 * taps**resized, stands_alone=True, is_layout=not taps)
+    if taps:
+        _over_neighbours(ElementCost(2 * taps**resized), site)
+    else:
+        vectors.rearrange(site.operation, [site.operand(0)], site.result())
 
 
 def _alias(site: Site) -> None:
@@ -104,28 +109,20 @@ def _alias(site: Site) -> None:
 
 
 def _rearrange(site: Site, count: int | None = 1) -> None:
-    site.vector(site.operands(count) or [site.operand(0)], site.result(), 0, is_layout=True)
+    vectors.rearrange(site.operation, site.operands(count) or [site.operand(0)], site.result())
 
 
 def _select(site: Site) -> None:
-    """It reads only the part that it writes."""
     source = site.operand(0)
     for at in range(len(site.node.outputs)):
-        result = site.result(at)
-        site.vector([source._replace(elements=min(source.elements, result.elements))], result, 0, is_layout=True)
+        vectors.select(site.operation, source, site.result(at))
 
 
 def _gather(site: Site) -> None:
     source = site.operand(0, "embedding rows")
     result = site.result()
     indices = [] if site.value(1).is_constant else [site.operand(1)]
-    if is_weight(source):
-        rows = source._replace(elements=result.elements)
-        site.vector([rows, *indices], result, 1, name="Embedding", stands_alone=True)
-    else:
-        site.vector(
-            [source._replace(elements=min(source.elements, result.elements)), *indices], result, 0, is_layout=True
-        )
+    vectors.gather(site.operation, source, result, indices)
 
 
 def _each(kinds: str, rule: Callable[[Site], None]) -> dict[str, Callable[[Site], None]]:
@@ -133,24 +130,24 @@ def _each(kinds: str, rule: Callable[[Site], None]) -> dict[str, Callable[[Site]
 
 
 VECTORS: dict[str, Callable[[Site], None]] = {
-    **{kind: partial(_map, *costs) for costs, kinds in _MAPS.items() for kind in kinds.split()},
-    **{kind: partial(_reduce, *costs) for costs, kinds in _REDUCTIONS.items() for kind in kinds.split()},
+    **{kind: partial(_map, cost) for cost, kinds in _MAPS.items() for kind in kinds.split()},
+    **{kind: partial(_reduce, cost) for cost, kinds in _REDUCTIONS.items() for kind in kinds.split()},
     **_each("Max Mean Min Sum", _combine),
-    **_each("QuantizeLinear DequantizeLinear", partial(_map, 2, 0, count=1)),
-    "DynamicQuantizeLinear": partial(_map, 4, 0),
-    "CastLike": partial(_map, 1, 0, count=1),
-    "RotaryEmbedding": partial(_map, 3, 0, count=1),
-    "BatchNormalization": partial(_map, BATCH_NORM_OPS, 0, count=3),
-    "LayerNormalization": partial(_along_rows, 7, 0, _last_axes),
-    "RMSNormalization": partial(_along_rows, 4, 0, _last_axes),
-    "LpNormalization": partial(_along_rows, 3, 0, _one_axis),
-    "MeanVarianceNormalization": partial(_along_rows, 5, 0, _given_axes),
-    **_each("GroupNormalization InstanceNormalization", partial(_along_rows, 7, 0, _channel_group)),
-    **_each("Softmax LogSoftmax", partial(_along_rows, 4, 1, _softmax_axes)),
-    "Hardmax": partial(_along_rows, 2, 0, _softmax_axes),
+    **_each("QuantizeLinear DequantizeLinear", partial(_map, costs.QUANTISE, count=1)),
+    "DynamicQuantizeLinear": partial(_map, costs.DYNAMIC_QUANTISE),
+    "CastLike": partial(_map, costs.ARITHMETIC, count=1),
+    "RotaryEmbedding": partial(_map, costs.ROTARY, count=1),
+    "BatchNormalization": partial(_map, costs.BATCH_NORM, count=3),
+    "LayerNormalization": partial(_normalise, costs.LAYER_NORM, _last_axes),
+    "RMSNormalization": partial(_normalise, costs.RMS_NORM, _last_axes),
+    "LpNormalization": partial(_normalise, costs.LP_NORM, _one_axis),
+    "MeanVarianceNormalization": partial(_normalise, costs.MEAN_VARIANCE_NORM, _given_axes),
+    **_each("GroupNormalization InstanceNormalization", partial(_normalise, costs.LAYER_NORM, _channel_group)),
+    **_each("Softmax LogSoftmax", partial(_normalise, costs.SOFTMAX, _softmax_axes)),
+    "Hardmax": partial(_normalise, costs.HARDMAX, _softmax_axes),
     "LRN": _local_response_norm,
     **_each("AveragePool LpPool MaxPool", _pool),
-    **_each("CumProd CumSum", _scan),
+    **_each("CumProd CumSum", partial(_over_neighbours, costs.ARITHMETIC)),
     "TopK": _top_k,
     **_each("Resize Upsample", _resize),
     **_each(_ALIASES, _alias),

@@ -1,14 +1,14 @@
-"""Group costed nodes into layers, and rename their tensors so that equal blocks are equal graphs."""
+"""Group operations into layers, and rename their tensors so that equal blocks are equal graphs."""
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
 from explorer.units.formats import Scheme
 from explorer.workload.graph import Elementwise, Layer, Operator, Tensor
-from explorer.workload.readers.onnx.graph import Parameter
-from explorer.workload.readers.onnx.site import Site
+from explorer.workload.rules.operation import Operation, Parameter
 
 # A scope that ends in an index, as /encoder/layer.0/ does; failing that, in any number, as /layer1/ does.
 _BLOCKS = (re.compile(r"/?((?:.*?[/._])??[0-9]+)/"), re.compile(r"/?(.*?[0-9])/[^/]*/"))
@@ -25,36 +25,43 @@ class _Group:
 
 
 def _block(name: str) -> str | None:
-    return next((match[1] for pattern in _BLOCKS if (match := pattern.match(name))), None)
+    for pattern in _BLOCKS:
+        if match := pattern.match(name):
+            return match[1]
+    return None
 
 
-def _group(sites: list[Site]) -> list[_Group]:
+def _starts_layer(previous: _Group, block: str | None, scope: str, is_product: bool) -> bool:
+    """A numbered block is one layer. Where there are none, each product starts one."""
+    if block or previous.block:
+        return block != previous.block and bool(scope or is_product)
+    return is_product and previous.has_product
+
+
+def _group(operations: Sequence[Operation]) -> list[_Group]:
     groups: list[_Group] = []
     counted: set[str] = set()
-    cache_elements = 0  # of nodes that do no work, which goes to the next that does
-    for site in sites:
-        cache_elements += site.cache_elements
-        if not site.operators:
+    cache_elements = 0  # of operations that do no work, which goes to the next that does
+    for operation in operations:
+        cache_elements += operation.cache_elements
+        if not operation.operators:
             continue
-        name = site.node.name
-        block = _block(site.node.name)
+        name = operation.name
+        block = _block(name)
         scope = name.strip("/").rpartition("/")[0]
         title = scope if scope and name.startswith("/") else name
-        is_product = not all(isinstance(operator, Elementwise) for operator in site.operators)
-        if not groups:
-            starts = True
-        elif block or groups[-1].block:
-            starts = block != groups[-1].block and bool(scope or is_product)
-        else:
-            starts = is_product and groups[-1].has_product
-        if starts:
+        is_product = not all(isinstance(operator, Elementwise) for operator in operation.operators)
+        if not groups or _starts_layer(groups[-1], block, scope, is_product):
             groups.append(_Group(block or title, block))
+
         group = groups[-1]
-        if not (group.block or group.has_product) and (is_product or (scope and group.name.startswith("/"))):
+        is_name_settled = group.block or group.has_product
+        has_better_name = is_product or (scope and group.name.startswith("/"))
+        if has_better_name and not is_name_settled:
             group.name = title
         group.has_product |= is_product
-        group.operators += site.operators
-        for parameter in sorted(site.parameters, key=str):  # one weight may be read in two formats
+        group.operators += operation.operators
+        for parameter in sorted(operation.parameters, key=str):  # one weight may be read in two formats
             if parameter.name not in counted:
                 counted.add(parameter.name)
                 group.parameters.add(parameter)
@@ -88,7 +95,8 @@ class _Names:
         return replace(operator, inputs=inputs, outputs=outputs)  # type: ignore[arg-type]
 
     def _read(self, tensor: Tensor) -> Tensor:
-        if (name := self._current.get(tensor.name)) is None:
+        name = self._current.get(tensor.name)
+        if name is None:
             name = self._inputs.setdefault(tensor.name, f"input {tensor.name}")
         self._reads[tensor.name] -= 1
         if not self._reads[tensor.name] and tensor.name not in self._results:
@@ -101,14 +109,16 @@ class _Names:
         # Only a layer's result may take the name of an input, which lets the next layer begin as this one did.
         busy = () if is_leaving else [source.name for source in inputs]
         names = (f"{pool} {number}" for number in count(1))
-        name = self._current[tensor.name] = next(n for n in names if n not in self._taken and n not in busy)
+        name = next(name for name in names if name not in self._taken and name not in busy)
+        self._current[tensor.name] = name
         if self._reads[tensor.name] or is_leaving:
             self._taken.add(name)
         return Tensor(name, tensor.elements)
 
 
-def build_layers(sites: list[Site], results: set[str]) -> list[Layer]:
-    groups = _group(sites)
+def build_layers(operations: Sequence[Operation], results: set[str]) -> list[Layer]:
+    """`results` names the tensors that the model returns. Some operation must have an operator."""
+    groups = _group(operations)
     names = _Names(groups, results)
     layers = []
     distinct: dict[tuple[Operator, ...], tuple[Operator, ...]] = {}
@@ -120,7 +130,6 @@ def build_layers(sites: list[Site], results: set[str]) -> list[Layer]:
             if parameter.quantised_as:
                 quantised[parameter.quantised_as] += parameter.elements
         stored = sum(parameter.elements for parameter in group.parameters)
-        layers.append(
-            Layer(group.name, operators, stored, group.cache_elements, quantised=tuple(sorted(quantised.items())))
-        )
+        formats = tuple(sorted(quantised.items()))
+        layers.append(Layer(group.name, operators, stored, group.cache_elements, quantised=formats))
     return layers
