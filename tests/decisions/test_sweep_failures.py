@@ -53,7 +53,7 @@ def test_a_cache_without_room_costs_no_result(command, chip, tiny_model, no_room
 
 
 def test_without_a_cache_a_point_still_runs_on_the_files_as_they_were(chip, no_room, monkeypatch):
-    task = Runner()._entry(Options(chip, GEMM)).task
+    task = Runner()._ticket(Options(chip, GEMM)).task
     latency_s = run_task(task).outcome.run()["latency_s"]
     Path(chip).write_text(SMALL_CHIP.replace("3 TB/s", "3 GB/s"))
     assert run_task(task).outcome.run()["latency_s"] == latency_s
@@ -84,11 +84,11 @@ def test_the_cache_is_bounded_while_it_is_written(monkeypatch):
 
 def test_a_changed_parent_or_sidecar_is_not_served_from_the_cache(write, chip, tiny_model):
     options = Options(write("child.toml", 'extends = "small.toml"\n'), tiny_model)
-    keys = [Runner()._entry(options).key]
+    keys = [Runner()._ticket(options).cache_key]
     Path(chip).write_text(SMALL_CHIP.replace("3 TB/s", "2 TB/s"))
-    keys.append(Runner()._entry(options).key)
+    keys.append(Runner()._ticket(options).cache_key)
     write("tiny/hf_quant_config.json", {"quantization": {"quant_algo": "FP8"}})
-    keys.append(Runner()._entry(options).key)
+    keys.append(Runner()._ticket(options).cache_key)
     assert len(set(filter(None, keys))) == 3
 
 
@@ -129,4 +129,4 @@ def test_a_cluster_that_goes_away_ends_the_sweep(chip, cluster, lost, monkeypatc
         cluster.close()
     with pytest.raises(InputError, match=lost):
         list(outcomes)
-    assert Runner()._entry(points[0]).outcome == first
+    assert Runner()._ticket(points[0]).answer.outcome == first
