@@ -28,7 +28,7 @@ _LLAMA = {
 }
 _READ = """
 import json, sys, time
-from explorer.workload.graph import Sizes
+from explorer.workload.sizes import Sizes
 from explorer.workload.models import load_model
 started = time.perf_counter()
 if sys.argv[1].endswith(".onnx"):

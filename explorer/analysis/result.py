@@ -14,8 +14,9 @@ from explorer.engine.records import Rows
 from explorer.hardware.machine import Unit
 from explorer.simulation.kernel_runs import KernelRun
 from explorer.simulation.run import Run
-from explorer.workload.graph import Layer, Sharing
+from explorer.workload.graph import Layer
 from explorer.workload.phases import build_layers
+from explorer.workload.sizes import Sharing
 
 RECORDED_BYTES_KEPT = 120_000_000
 

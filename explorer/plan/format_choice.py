@@ -6,8 +6,9 @@ from explorer.errors import InputError
 from explorer.hardware.chip import Chip
 from explorer.plan.options import Formats, Options
 from explorer.units.formats import BITS, STORED_BITS, Scheme
-from explorer.workload.graph import Layer, MatMul, Model, Sizes
-from explorer.workload.transformer.decoder import Transformer
+from explorer.workload.graph import Layer, MatMul
+from explorer.workload.protocol import Model
+from explorer.workload.sizes import Sizes
 from explorer.workload.transformer.ffn import Experts
 from explorer.workload.transformer.quantisation import Quantisation
 
@@ -16,12 +17,12 @@ CACHE_REMEDY = "Choose the cache's format with --kv-dtype."
 
 
 def quantisation_of(model: Model) -> Quantisation | None:
-    return model.quantisation if isinstance(model, Transformer) else None
+    return model.quantisation
 
 
 def choose_formats(chip: Chip, model: Model, phase: str, options: Options) -> Formats:
     formats = _as_asked(chip, options)
-    quantisation = quantisation_of(model)
+    quantisation = model.quantisation
     if quantisation is None:
         return formats
     _refuse_the_unknown(quantisation, options)
@@ -66,8 +67,7 @@ def _refuse_the_unknown(quantisation: Quantisation, options: Options) -> None:
 
 def _refuse_uneven_experts(model: Model, quantisation: Quantisation) -> None:
     """A block's experts run as one grouped product, which has one format."""
-    blocks = model.blocks if isinstance(model, Transformer) else ()
-    sparse = {at: part for at, block in enumerate(blocks) for part in block if isinstance(part, Experts)}
+    sparse = {at: part for at, block in enumerate(model.blocks) for part in block if isinstance(part, Experts)}
     if not sparse:
         return
     experts = next(iter(sparse.values()))

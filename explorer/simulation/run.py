@@ -36,10 +36,10 @@ from explorer.simulation.pipeline import Pipeline, Segment, run_pipeline
 from explorer.simulation.schedule import schedule
 from explorer.simulation.timeline import ScheduledOperator as ScheduledOperator  # ADAPTER
 from explorer.simulation.timeline import Timeline
-from explorer.workload.graph import Model, Sizes
 from explorer.workload.models import load_model, model_files
 from explorer.workload.phases import choose_sizes, list_warnings
-from explorer.workload.single import needs_group
+from explorer.workload.protocol import Model
+from explorer.workload.sizes import Sizes
 from explorer.workload.uncosted import check_whole
 
 _MOST_PLANS_RUN, _CLOSE = 3, 1.15  # runners-up are run if their estimates are this close
@@ -172,7 +172,7 @@ def _run_plan(planner: Planner, partition: Partition, runner: KernelRunner) -> R
     by_layer = list_work(partition, network)
     add_host_transfers(by_layer, model, partition, network.system, formats)
     work = [piece for pieces in by_layer for piece in pieces]
-    if needs_group(model) and isinstance(work[0], Exchange):
+    if model.needs_group and isinstance(work[0], Exchange):
         work[0] = replace(work[0], is_concurrent=True)
     layers = [layer for layer, pieces in enumerate(by_layer) for _ in pieces]
     places = _places(partition)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from explorer.units.formats import Scheme
-from explorer.workload.graph import Collective, Elementwise, Kind, Layer, MatMul, Operator, Sizes, Tensor, weight
+from explorer.workload.graph import Collective, Elementwise, Kind, Layer, MatMul, Operator, Tensor, weight
+from explorer.workload.sizes import Sizes
 
 # Adds and multiplies, then non-linear functions, for each element.
 _NORM_COSTS = {"RMS norm": (4, 0), "Layer norm": (7, 0)}
@@ -27,10 +28,6 @@ class Stream:
     is_parallel: bool = False  # attention and FFN read the same input
 
 
-def new_tokens(sizes: Sizes) -> int:
-    return 1 if sizes.phase == "decode" else sizes.tokens
-
-
 class Builder:
     def __init__(self, stream: Stream, sizes: Sizes, shards: int, formats: Mapping[str, Scheme] | None = None) -> None:
         """`formats` gives the quantised matrices by module, as a checkpoint names them."""
@@ -38,7 +35,7 @@ class Builder:
         self.sizes = sizes
         self.shards = shards
         self.formats = formats or {}
-        self.rows = sizes.batch * new_tokens(sizes)
+        self.rows = sizes.batch * sizes.new_tokens
         self.operators: list[Operator] = []
         self.modules: list[str] = []  # that could be quantised
         self.quantised: Counter[str | Scheme] = Counter()
@@ -84,7 +81,7 @@ class Builder:
     def cache(self, name: str, tokens: int, width: int) -> tuple[Tensor, ...]:
         """Keep `tokens` of each sequence. Returns what this step appends, which in a forward pass is nothing."""
         self.cache_elements += self.sizes.batch * tokens * width
-        appended = self.sizes.batch * min(new_tokens(self.sizes), tokens) * width
+        appended = self.sizes.batch * min(self.sizes.new_tokens, tokens) * width
         return () if self.sizes.phase == "forward" else (Tensor(name, appended, Kind.CACHE, is_stored=True),)
 
     def project(

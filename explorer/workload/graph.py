@@ -1,16 +1,18 @@
 """The operator graph. Sizes are elements; formats and placement are the planner's business."""
 
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import IntEnum, StrEnum
 from fractions import Fraction
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from explorer.units.formats import Scheme
 from explorer.workload.recommender.tables import Tables
-from explorer.workload.uncosted import Uncosted
+from explorer.workload.sizes import Sharing as Sharing  # until its importers have moved
+from explorer.workload.sizes import Sizes as Sizes
 
+# Limits on what a file may describe, so that a slip in it is refused at once.
 MOST_LAYERS = 10_000
-LARGEST_SIZE = 2**24
+LARGEST_SIZE = 2**24  # of one dimension
 
 
 class Kind(IntEnum):
@@ -35,6 +37,11 @@ class Tensor(NamedTuple):
 
 def weight(name: str, elements: int, quantised_as: str | Scheme | None = None) -> Tensor:
     return Tensor(name, elements, Kind.WEIGHT, True, quantised_as)
+
+
+def integers(name: str, elements: int) -> Tensor:
+    """Ids or indices: four bytes each, whatever the run's formats."""
+    return Tensor(name, elements, dtype="fp32")
 
 
 @dataclass(frozen=True)
@@ -62,7 +69,8 @@ class MatMul:
 
     @property
     def flops(self) -> int:
-        return 2 * (self.useful_rows or self.groups * self.m) * self.n * self.k
+        rows = self.useful_rows or self.groups * self.m
+        return 2 * rows * self.n * self.k
 
 
 @dataclass(frozen=True)
@@ -81,7 +89,8 @@ class Attention:
 
     @property
     def flops(self) -> int:
-        return 2 * self.batch * self.heads * self.positions * (self.head_dim + (self.value_dim or self.head_dim))
+        value_dim = self.value_dim or self.head_dim
+        return 2 * self.batch * self.heads * self.positions * (self.head_dim + value_dim)
 
 
 @dataclass(frozen=True)
@@ -112,6 +121,9 @@ class Collective:
     outputs: tuple[Tensor]  # of an all-to-all, what the busiest chip receives, which need not be what it sends
     stride: int = 1  # its members are this many chips apart
     feeds_next: bool = False  # the product after it starts on the chip's own slice, while the others arrive
+    is_repeatable: bool = (
+        False  # training saves only this all-gather's slice, and gathers it again for the backward pass
+    )
     flops = 0
 
 
@@ -126,6 +138,12 @@ class Group(NamedTuple):
 
 
 Operator = MatMul | Attention | Elementwise | Collective
+
+
+class TrainingStep(StrEnum):
+    FORWARD = "forward"
+    BACKWARD = "backward"
+    UPDATE = "update"
 
 
 @dataclass(frozen=True)
@@ -143,7 +161,7 @@ class Layer:
     training_bytes: int = 0  # gradients and the optimiser's state
     repeats: Fraction | int = 1  # in serving, a sampled step stands for many
     chunks: int = 1  # its operators are for one of so many chunks of a prompt
-    step: str = ""  # in serving, the phase of its step; in training forward, backward or update
+    step: str = ""  # in serving, the `Phase` of its step; in training, a `TrainingStep`
     home: int | None = None  # in serving and training, the number of the model's layer that it belongs to
     is_recomputed: bool = False  # it takes time, but its FLOPs have been counted already
     is_replicated: bool = False  # every chip has all its weights, and a share of the samples
@@ -160,72 +178,18 @@ class Layer:
         return copy
 
 
-class Sharing(NamedTuple):
-    """How the work is shared, beyond the size of the tensor-parallel group."""
-
-    form: str = "usual"  # or "gather"; for embedding tables, "by table" or "by row"
-    ep: int = 1  # the experts are dealt into this many hands
-    dp: int = 1  # replicas
-    busy_replicas: int = 1  # of those that share one set of experts, how many have tokens
-    accumulates: bool = False  # a training step has several micro-batches
-    chunks: int = 1  # of a prompt
-
-
-class Sizes(NamedTuple):
-    phase: str
-    batch: int
-    tokens: int
-    skew: float | None = None  # the Zipf exponent of routing to experts, or of access to table rows
-    output_tokens: int = 1
-    running: int | None = None  # in serving, the requests that fit at once, if not all do
-    optimiser: str = "adam"
-    recomputes: bool = False
-    sharing: Sharing = Sharing()
-
-
-class Model(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def phases(self) -> tuple[str, ...]:
-        """The first is the default."""
-
-    @property
-    def token_limit(self) -> int | None: ...
-
-    @property
-    def most_shards(self) -> int:
-        """How many chips can share each of its operators."""
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What was assumed in reading it."""
-
-    @property
-    def uncosted(self) -> tuple[Uncosted, ...]:
-        """Its nodes that could not be costed."""
-
-    @property
-    def fixed_batch(self) -> int:
-        """The samples in each of the batch's units: more than one where a file fixes its batch size."""
-
-    @property
-    def takes_tokens(self) -> bool:
-        """Whether its work depends on the number of tokens."""
-
-    def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:
-        """The work of the busiest of `shards` tensor-parallel chips, collectives included."""
-
-
 def divide_up(total: int, parts: int) -> int:
     return -(-total // parts)
 
 
 def count_flops(layers: list[Layer]) -> int:
-    return int(sum(layer.repeats * layer.chunks * layer.flops for layer in layers if not layer.is_recomputed))
+    counted = (layer for layer in layers if not layer.is_recomputed)
+    return int(sum(layer.repeats * layer.chunks * layer.flops for layer in counted))
 
 
 def count_weights(layers: list[Layer], has_first: bool = True) -> int:
     """Tied weights count once where the model's first layer is among the layers."""
-    return sum(layer.weight_elements - has_first * layer.shared_elements for layer in layers)
+    elements = sum(layer.weight_elements for layer in layers)
+    if has_first:
+        elements -= sum(layer.shared_elements for layer in layers)
+    return elements

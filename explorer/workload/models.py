@@ -8,14 +8,16 @@ from typing import Any
 from explorer.errors import InputError, refusal, suggestion
 from explorer.files.text import named_path, read_text
 from explorer.units.quantities import parse_count
-from explorer.workload.graph import Kind, Layer, Model, Sizes, count_flops, count_weights
+from explorer.workload.graph import Kind, Layer, count_flops, count_weights
 from explorer.workload.phases import build_layers
 from explorer.workload.presets import config_presets, presets, recommender_presets
+from explorer.workload.protocol import Model
 from explorer.workload.readers.huggingface.config import Config, read_config
 from explorer.workload.readers.huggingface.reader import read_decoder
 from explorer.workload.readers.huggingface.sidecars import find_sidecar
 from explorer.workload.readers.recommender_file import is_recommender_file, read_recommender, read_recommender_file
 from explorer.workload.single import FORMS, read_single_operator
+from explorer.workload.sizes import Sizes
 from explorer.workload.vision.convnets import CONVNETS
 
 MODEL_ENDINGS = (".json", ".onnx", ".csv", ".tsv", ".txt", ".toml")

@@ -1,6 +1,7 @@
 """What a model is asked to do. `--help` imports this, so it imports nothing heavy."""
 
 from enum import StrEnum
+from typing import NamedTuple
 
 
 class Phase(StrEnum):
@@ -9,3 +10,40 @@ class Phase(StrEnum):
     SERVE = "serve"  # a prefill for each request, then all their decode steps
     FORWARD = "forward"  # one pass, with nothing kept
     TRAIN = "train"  # forward, backward and the optimiser's update
+
+
+class Sharding(StrEnum):
+    """How a tensor-parallel group divides a model. The values are those of `--sharding`."""
+
+    USUAL = "usual"  # products are split along N or K, and partial sums are all-reduced
+    GATHER = "gather"  # products are split along N, and gather their input while they run
+    BY_TABLE = "table"  # each chip holds whole embedding tables
+    BY_ROW = "row"  # each chip holds some rows of every table
+
+
+class Sharing(NamedTuple):
+    """What the layers need to know of the parallel plan, beyond the size of the tensor-parallel group."""
+
+    sharding: Sharding = Sharding.USUAL
+    ep: int = 1  # the routed experts are divided into this many groups
+    dp: int = 1  # replicas that exchange data
+    busy_replicas: int = 1  # of those that share one set of experts, how many have tokens
+    accumulates: bool = False  # a training step has several micro-batches
+    chunks: int = 1  # of a prompt
+
+
+class Sizes(NamedTuple):
+    phase: Phase
+    batch: int
+    tokens: int
+    skew: float | None = None  # the Zipf exponent of routing to experts, or of access to table rows
+    output_tokens: int = 1
+    running: int | None = None  # in serving, the requests that fit at once, if not all do
+    optimiser: str = "adam"
+    recomputes: bool = False
+    sharing: Sharing = Sharing()
+
+    @property
+    def new_tokens(self) -> int:
+        """Of each sequence, in one step."""
+        return 1 if self.phase == Phase.DECODE else self.tokens

@@ -9,9 +9,10 @@ from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from explorer.tours.tour import shipped_tours
-from explorer.workload.graph import Sizes, count_weights
+from explorer.workload.graph import count_weights
 from explorer.workload.models import load_model
 from explorer.workload.presets import presets
+from explorer.workload.sizes import Sizes
 from tests.conftest import TINY_MODEL
 from tests.support.invariants import check_run
 from tests.support.sample_files import CONFIG

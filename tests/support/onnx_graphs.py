@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from explorer.workload.graph import Sizes
+from explorer.workload.sizes import Sizes
 
 ONE = Sizes("forward", 1, 1)
 

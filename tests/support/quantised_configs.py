@@ -4,8 +4,9 @@ from explorer.hardware.spec.loading import load_chip
 from explorer.plan.format_choice import choose_formats
 from explorer.plan.options import Options
 from explorer.plan.parallel.footprint import footprint
-from explorer.workload.graph import Sizes, count_weights
+from explorer.workload.graph import count_weights
 from explorer.workload.models import load_model
+from explorer.workload.sizes import Sizes
 
 LLAMA = {
     "model_type": "llama",

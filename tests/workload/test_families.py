@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 import explorer
-from explorer.workload.graph import Sizes
 from explorer.workload.models import count_model
 from explorer.workload.readers.huggingface.config import Config
 from explorer.workload.readers.huggingface.families import families
 from explorer.workload.readers.huggingface.reader import read_decoder
+from explorer.workload.sizes import Sizes
 from tests.conftest import TINY_MODEL, shared_file
 
 # Made by benchmarks/record_families.py, at these lengths.

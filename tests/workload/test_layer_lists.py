@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from explorer.errors import InputError
-from explorer.workload.graph import Sizes, count_flops, count_weights
+from explorer.workload.graph import count_flops, count_weights
 from explorer.workload.models import load_model
 from explorer.workload.readers.layer_list.reader import read_layer_list
+from explorer.workload.sizes import Sizes
 from explorer.workload.vision.convnets import CONVNETS
 from tests.conftest import TINY_MODEL, shared_file
 from tests.support.sample_files import CONVOLUTIONS

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from explorer.workload.graph import Attention, Kind, MatMul, Sharing, Sizes, count_flops, count_weights
+from explorer.workload.graph import Attention, Kind, MatMul, count_flops, count_weights
 from explorer.workload.readers.huggingface.config import read_config
 from explorer.workload.readers.huggingface.reader import read_decoder
+from explorer.workload.sizes import Sharing, Sizes
 from tests.conftest import TINY_MODEL, shared_file
 from tests.support.model_configs import (
     ATTENTION,

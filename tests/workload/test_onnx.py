@@ -9,8 +9,9 @@ from onnx.helper import make_node
 
 from explorer.errors import InputError
 from explorer.units.formats import Scheme
-from explorer.workload.graph import Elementwise, Sizes, count_flops, count_weights
+from explorer.workload.graph import Elementwise, count_flops, count_weights
 from explorer.workload.models import load_model
+from explorer.workload.sizes import Sizes
 from tests.conftest import shared_file
 from tests.support.onnx_graphs import ONE, absent, check_wiring, constant, make_model, operators
 

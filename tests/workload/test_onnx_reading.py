@@ -14,7 +14,8 @@ from explorer.errors import InputError
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from explorer.study.bare_onnx import without_weights
-from explorer.workload.graph import Kind, MatMul, Sizes, count_flops, count_weights
+from explorer.workload.graph import Kind, MatMul, count_flops, count_weights
+from explorer.workload.sizes import Sizes
 from tests.conftest import shared_file
 from tests.support.onnx_graphs import ONE, absent, body, check_wiring, constant, make_model, operators
 

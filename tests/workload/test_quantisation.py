@@ -10,8 +10,8 @@ from explorer.analysis.metrics.formats_used import describe_formats
 from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
-from explorer.workload.graph import Sizes
 from explorer.workload.models import model_files
+from explorer.workload.sizes import Sizes
 from tests.conftest import shared_file
 from tests.support.quantised_configs import (
     ATTENTION,

@@ -5,13 +5,13 @@ import math
 import pytest
 
 from explorer.errors import InputError
-from explorer.workload.graph import Collective, Group, MatMul, Sharing, Sizes, count_flops, count_weights
-from explorer.workload.host import host_traffic
+from explorer.workload.graph import Collective, Group, MatMul, count_flops, count_weights
 from explorer.workload.models import load_model
 from explorer.workload.passes.backward import backward_operators
-from explorer.workload.phases import build_layers, count_experts, forms_of, phases_of
+from explorer.workload.phases import build_layers, phases_of
 from explorer.workload.readers.recommender_file import read_recommender
-from explorer.workload.single import is_collective, needs_group
+from explorer.workload.single import is_collective
+from explorer.workload.sizes import Sharing, Sizes
 from tests.support.model_configs import (
     BERT,
     DEEPSEEK,
@@ -139,7 +139,7 @@ def test_experts_gradients_go_only_to_chips_with_the_same_hand(dp, groups):
 @KINDS
 @pytest.mark.parametrize("optimiser", ["adam", "adagrad", "shampoo"])
 def test_no_training_layer_is_collectives_alone_and_repeats_share_operators(values, optimiser):
-    ep = 4 if count_experts(model_of(values)) else 1
+    ep = 4 if model_of(values).experts else 1
     layers = build(values, "train", 2, optimiser=optimiser, ep=ep, dp=4, busy_replicas=2)
     assert all(len(collectives([layer])) < len(layer.operators) for layer in layers)
     blocks = [layer for layer in layers if layer.name.startswith(("Backward · Block", "Backward · Decoder block"))]
@@ -155,16 +155,16 @@ def test_shampoos_blocks_are_dealt_among_replicas():
 
 
 def test_whole_tables_are_dealt_evenly_and_exchanged_unevenly():
-    layers = build(SHOP, tp=2, batch=100, form="by table")
+    layers = build(SHOP, tp=2, batch=100, sharding="table")
     check_written_before_read(layers, "indices", "dense features")
     lookups, exchange = layers[0].operators
     assert (layers[0].weight_elements, lookups.inputs[1].elements) == (1000 * 8, 100 * 50)
     assert sizes_of(exchange) == (100 * 2 * 8, 50 * 3 * 8)
-    assert build(SHOP, tp=7, form="by table")[0].weight_elements == 1000 * 8
+    assert build(SHOP, tp=7, sharding="table")[0].weight_elements == 1000 * 8
 
 
 def test_tables_divided_by_row_exchange_partial_pools():
-    layers = build(SHOP, tp=2, batch=100, form="by row")
+    layers = build(SHOP, tp=2, batch=100, sharding="row")
     check_written_before_read(layers, "indices", "dense features")
     assert (layers[0].weight_elements, layers[0].operators[0].inputs[1].elements) == (1000 * 8, 100 * 50)
     assert sizes_of(layers[0].operators[1]) == (100 * 3 * 8, 100 * 3 * 8)
@@ -175,7 +175,7 @@ def test_tables_divided_by_row_exchange_partial_pools():
 
 @pytest.mark.parametrize("dp", [1, 3])
 def test_a_recommender_trains_in_hybrid_form(dp):
-    layers = build(SHOP, "train", 2, batch=100, form="by table", dp=dp)
+    layers = build(SHOP, "train", 2, batch=100, sharding="table", dp=dp)
     there, back = collectives(layers, "all_to_all")
     assert sizes_of(back) == sizes_of(there)[::-1]
     dense = [layer.weight_elements for layer in layers if layer.is_replicated and layer.weight_elements]
@@ -193,9 +193,9 @@ def test_a_recommender_trains_in_hybrid_form(dp):
 @KINDS
 @pytest.mark.parametrize("tp", [2, 3, 4])
 def test_the_gather_form_does_the_same_work_without_an_all_reduce(values, tp):
-    ep = tp if count_experts(model_of(values)) else 1
+    ep = tp if model_of(values).experts else 1
     for phase in set(phases_of(model_of(values))) - {"train"}:
-        usual, gathered = build(values, phase, tp, ep=ep), build(values, phase, tp, ep=ep, form="gather")
+        usual, gathered = build(values, phase, tp, ep=ep), build(values, phase, tp, ep=ep, sharding="gather")
         check_written_before_read(gathered, "image")
         assert collectives(usual, "all_reduce") and not collectives(gathered, "all_reduce")
         assert count_weights(gathered) == count_weights(usual)
@@ -206,7 +206,7 @@ def test_the_gather_form_does_the_same_work_without_an_all_reduce(values, tp):
 
 
 def test_the_gather_form_keeps_the_stream_sliced():
-    layers = build(LLAMA, tp=4, form="gather")
+    layers = build(LLAMA, tp=4, sharding="gather")
     assert layers[1].operators is layers[4].operators
     assert [each.pattern for each in collectives(layers[:2])] == ["reduce_scatter"] + ["all_gather"] * 4
     assert [each.width for each in layers[1].operators if each.name in ("RMS norm", "Residual")] == [16] * 4
@@ -214,14 +214,14 @@ def test_the_gather_form_keeps_the_stream_sliced():
 
 def test_experts_sums_are_scattered_even_after_a_product():
     values = NEMOTRON | {"moe_shared_expert_intermediate_size": 0}
-    *_, product, scatter, _ = build(values, tp=2, ep=2, form="gather")[-2].operators
+    *_, product, scatter, _ = build(values, tp=2, ep=2, sharding="gather")[-2].operators
     assert (product.name, product.k, scatter.pattern) == ("Latent up", 32, "reduce_scatter")
 
 
 def test_maias_example_in_both_forms():
     product, total = operators(build("gemm:2048x12288x12288", tp=4, batch=1))
     assert (product.n, product.k, total.pattern, *sizes_of(total)) == (12288, 3072, "all_reduce", *[2048 * 12288] * 2)
-    gather, product = operators(build("gemm:2048x12288x12288", tp=4, batch=1, form="gather"))
+    gather, product = operators(build("gemm:2048x12288x12288", tp=4, batch=1, sharding="gather"))
     assert (product.n, product.k, product.outputs[0].elements) == (3072, 12288, 2048 * 3072)
     assert (gather.feeds_next, *sizes_of(gather)) == (True, 2048 * 3072, 2048 * 12288)
 
@@ -235,9 +235,9 @@ def test_gathering_and_scattering_are_each_others_backward_pass(pattern, mirror)
 
 @pytest.mark.parametrize("pattern", ["all_reduce", "all_gather", "reduce_scatter", "all_to_all", "send"])
 def test_a_collective_beside_a_gemm_is_independent_of_it(pattern):
-    (layer,) = build(f"gemm:64x32x16 + {pattern}:1MB", tp=4, batch=1, form="gather")
+    (layer,) = build(f"gemm:64x32x16 + {pattern}:1MB", tp=4, batch=1, sharding="gather")
     collective, product = layer.operators
-    assert [collective] == operators(build(f"{pattern}:1MB", tp=4, form="gather"))
+    assert [collective] == operators(build(f"{pattern}:1MB", tp=4, sharding="gather"))
     assert (collective.pattern, collective.chips, max(sizes_of(collective))) == (pattern, 4, 500_000)
     assert (product.m, product.n, product.k) == (64, 8, 16)
     assert collective.outputs[0].name not in [tensor.name for tensor in product.inputs]
@@ -249,7 +249,7 @@ def test_a_collective_beside_a_gemm_is_independent_of_it(pattern):
 )
 def test_collectives_need_a_group_and_do_not_train(reference, expected):
     model = load_model(reference)
-    assert needs_group(model) == is_collective(reference) == ("train" not in phases_of(model)) == expected
+    assert model.needs_group == is_collective(reference) == ("train" not in phases_of(model)) == expected
 
 
 @pytest.mark.parametrize(
@@ -274,16 +274,16 @@ def test_a_bad_pair_of_operators_is_refused(reference, message):
         ("mixtral-8x7b", "train", ("usual",), 8),
         ("gemm:8x8x8", "forward", ("usual", "gather"), 0),
         ("attention:8x8x8", "decode", ("usual",), 0),
-        ("dlrm", "train", ("by table", "by row"), 0),
+        ("dlrm", "train", ("table", "row"), 0),
         ("resnet-18", "forward", ("usual",), 0),
     ],
 )
 def test_forms_and_experts_of_a_model(reference, phase, forms, experts):
-    assert (forms_of(load_model(reference), phase), count_experts(load_model(reference))) == (forms, experts)
+    assert (load_model(reference).shardings(phase), load_model(reference).experts) == (forms, experts)
 
 
 def traffic_of(model, phase, batch=2, tp=1):
-    traffic = host_traffic(model, Sizes(phase, batch, 16), build(model, phase, tp, batch))
+    traffic = model.host_traffic(Sizes(phase, batch, 16), build(model, phase, tp, batch))
     return traffic._replace(**{side: dict(t[:2] for t in getattr(traffic, side)) for side in ("inputs", "outputs")})
 
 

@@ -1,16 +1,16 @@
 """What a model asks of any chip: its counts, where its tables lie, how its cache grows and the experts it touches."""
 
 from collections import Counter
-from dataclasses import replace
 from typing import NamedTuple
 
 from explorer.plan.parallel.footprint import footprint
 from explorer.plan.parallel.hosts import hosted_share
 from explorer.simulation.run import Run
 from explorer.units.display import format_bytes, format_share, format_si
-from explorer.workload.graph import Model, Sizes, weight
+from explorer.workload.graph import weight
+from explorer.workload.protocol import Model
+from explorer.workload.sizes import Sizes
 from explorer.workload.transformer.attention import SelfAttention
-from explorer.workload.transformer.decoder import Transformer
 from explorer.workload.transformer.ffn import Experts
 from explorer.workload.transformer.latent import LatentAttention
 from explorer.workload.transformer.routing import busiest_loads
@@ -32,7 +32,7 @@ class Topic(NamedTuple):
 
 
 def _parts(model: Model) -> list[object]:
-    return [part for block in model.blocks for part in block] if isinstance(model, Transformer) else []
+    return [part for block in model.blocks for part in block]
 
 
 def table_size(run: Run, dtype: str) -> str:
@@ -62,18 +62,11 @@ def describe_tables(run: Run) -> Topic | None:
     )
 
 
-def _without_windows(model: Transformer) -> Transformer:
-    def opened(part: object) -> object:
-        return replace(part, window=None) if isinstance(part, SelfAttention) else part
-
-    return replace(model, blocks=tuple(tuple(map(opened, block)) for block in model.blocks))  # type: ignore[arg-type]
-
-
 def describe_cache(run: Run) -> Topic | None:
     model = run.model
     parts = _parts(run.model)
     own_tokens = run.sizes.tokens
-    if not (isinstance(model, Transformer) and run.sizes.phase in ("prefill", "decode", "serve")):
+    if not (model.blocks and run.sizes.phase in ("prefill", "decode", "serve")):
         return None
 
     def size_bytes(of: Model, tokens: int) -> int:
@@ -88,7 +81,7 @@ def describe_cache(run: Run) -> Topic | None:
         sentence += f" It is latent: {latent.kv_rank + latent.rotary_dim:,} values a token and layer, for all heads."
     if windows := [part.window for part in parts if isinstance(part, SelfAttention) and part.window]:
         sentence += f" {len(windows):,} of {len(model.blocks):,} layers keep a window of {max(windows):,} tokens."
-        sizes["  with no windows"] = size_bytes(_without_windows(model), contexts[-1])
+        sizes["  with no windows"] = size_bytes(model.without_windows(), contexts[-1])
     largest = max(*sizes.values(), 1)
     return Topic("Cache", sentence, [Share(name, size / largest, format_bytes(size)) for name, size in sizes.items()])
 

@@ -7,8 +7,8 @@ from typing import Any
 from explorer.plan.options import Formats
 from explorer.simulation.run import Run
 from explorer.units.formats import BITS
-from explorer.workload.graph import Attention, Collective, Kind, MatMul, Operator, Sizes, count_weights
-from explorer.workload.single import SingleOperator, needs_group
+from explorer.workload.graph import Attention, Collective, Kind, MatMul, Operator, count_weights
+from explorer.workload.sizes import Sizes
 
 Entry = Mapping[str, Any]  # of a chip's `accuracy`
 
@@ -39,13 +39,17 @@ class Piece:
 
 
 def kind_of_work(run: Run) -> str:
-    if not isinstance(run.model, SingleOperator):
+    if not run.model.is_single_operator:
         return "serving" if run.sizes.phase == "serve" else "whole model"
-    if needs_group(run.model):
+    if run.model.needs_group:
         return "collective"
-    if run.model.form == "attention":
+    if _has_operator(run, Attention):
         return "attention"
     return _product_work(run, run.formats)
+
+
+def _has_operator(run: Run, kind: type[Operator]) -> bool:
+    return any(isinstance(operator, kind) for layer in run.partition.layers for operator in layer.operators)
 
 
 def parts_of(run: Run) -> list[Piece]:
@@ -62,7 +66,7 @@ def whole_of(run: Run) -> Piece:
     work = kind_of_work(run)
     parts = parts_of(run)
     traits = _traits_of_the_run(run).union(*(part.traits for part in parts))
-    if isinstance(run.model, SingleOperator):
+    if run.model.is_single_operator:
         sizes = next((dict(part.sizes) for part in parts if part.work == work), {})
     else:
         sizes = _model_sizes(run)
@@ -108,7 +112,6 @@ def _model_sizes(run: Run) -> dict[str, int]:
 def _traits_of_the_run(run: Run) -> frozenset[str]:
     options = run.options
     layers = run.partition.layers
-    is_single = isinstance(run.model, SingleOperator)
     holds = {
         "training": run.sizes.phase == "train",
         "a pipeline": run.plan.pp > 1,
@@ -119,8 +122,8 @@ def _traits_of_the_run(run: Run) -> frozenset[str]:
         f"{options.collective} collectives": bool(options.collective) and run.plan.chips > 1,
         "activations kept in SRAM": options.resident == "activations",
         "all data kept in SRAM": options.resident == "all",
-        "a product beside a collective": isinstance(run.model, SingleOperator) and run.model.beside is not None,
-        "a skewed exchange": is_single and needs_group(run.model) and bool(run.sizes.skew),
+        "a product beside a collective": run.model.needs_group and _has_operator(run, MatMul),
+        "a skewed exchange": run.model.needs_group and bool(run.sizes.skew),
     }
     return frozenset(trait for trait, is_so in holds.items() if is_so)
 

@@ -19,7 +19,6 @@ from explorer.hardware.spec.keys import ALGORITHMS
 from explorer.units.display import format_bytes, format_seconds, unbroken
 from explorer.wording.headline import plan_outcome
 from explorer.wording.limits import time_facts
-from explorer.workload.phases import forms_of
 
 _COUNTS = {"tp": "Tensor", "pp": "Pipeline", "dp": "Replicas", "ep": "Experts", "micro_batches": "Micro-batches"}
 _HUES = {
@@ -108,7 +107,7 @@ class PlanPanel(QWidget):
             ]
         )
         choices = {
-            "sharding": [form.split()[-1] for form in forms_of(run.model, run.sizes.phase)],
+            "sharding": [sharding.value for sharding in run.model.shardings(run.sizes.phase)],
             "collective": ALGORITHMS,
         }
         for name, field in self.pins.items():

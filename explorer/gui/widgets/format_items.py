@@ -1,7 +1,7 @@
 """What the fields for formats offer, each as its items and the value to show. The empty value is the default."""
 
 from explorer.analysis.metrics.formats_used import arithmetic_words, weight_schemes
-from explorer.plan.format_choice import CACHE_REMEDY, WEIGHTS_REMEDY, quantisation_of
+from explorer.plan.format_choice import CACHE_REMEDY, WEIGHTS_REMEDY
 from explorer.simulation.run import Run
 from explorer.units.formats import BITS, STORED_BITS
 
@@ -14,7 +14,7 @@ def arithmetic_items(run: Run) -> tuple[Items, str]:
     items = [(dtype.upper(), dtype) for dtype in run.chip.dtypes]
     if run.formats.wide:
         return [(arithmetic_words(run), ""), *items], ""
-    if quantisation_of(run.model):
+    if run.model.quantisation:
         items.insert(0, ("As published", ""))
     return items, run.formats.arithmetic
 
@@ -31,7 +31,7 @@ def _default_words(run: Run, option: str) -> str:
     formats = run.formats
     is_quantised = option == "weight_dtype" and any(layer.quantised for layer in run.partition.layers)
     if getattr(run.options, option):
-        return "As published" if is_quantised or quantisation_of(run.model) else "The format"
+        return "As published" if is_quantised or run.model.quantisation else "The format"
     if is_quantised and formats.follows_model:
         return f"Its own {weight_schemes(run)[0].name.upper()}"
     if option == "kv_dtype" and formats.state:

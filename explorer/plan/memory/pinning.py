@@ -6,8 +6,8 @@ from explorer.plan.memory.residency import Holding, Lifetimes, Residency, last_l
 from explorer.plan.options import RESIDENT, Formats, Options
 from explorer.plan.parallel.partition import Partition
 from explorer.units.display import format_bytes
-from explorer.workload.graph import Kind, Model, weight
-from explorer.workload.single import SingleOperator
+from explorer.workload.graph import Kind, weight
+from explorer.workload.protocol import Model
 
 _UNEVENNESS = 0.5  # from the first set that overflows to the last, as a share of the usable capacity
 _TABLE_SHARE = 3 / 4  # of the store, for activations and table rows; dense weights pass through the rest
@@ -19,7 +19,7 @@ def choose_residency(
 ) -> Residency:
     """A model's weights and cache stay in SRAM from step to step if all of them fit beside its activations."""
     room_bytes = last_level_room_bytes(machine)
-    is_single = isinstance(model, SingleOperator)
+    is_single = model.is_single_operator
     if not is_single and (options.resident or options.copies):
         key = "--resident" if options.resident else "--copies"
         raise InputError("this is for a single operator, such as gemm:512x2048x1024", "Leave it out.", key=key)

@@ -5,8 +5,9 @@ from explorer.plan.kernels import Exchange, Work, accesses
 from explorer.plan.options import Formats
 from explorer.plan.parallel.footprint import weight_bytes
 from explorer.plan.parallel.partition import Partition
-from explorer.workload.graph import Layer, Model, Tensor, divide_up
-from explorer.workload.host import HostTraffic, host_traffic
+from explorer.workload.graph import Layer, Tensor, divide_up
+from explorer.workload.host import HostTraffic
+from explorer.workload.protocol import Model
 
 
 def _traffic(model: Model, partition: Partition, layers: list[Layer]) -> HostTraffic:
@@ -14,7 +15,7 @@ def _traffic(model: Model, partition: Partition, layers: list[Layer]) -> HostTra
     if sizes.phase == "serve":
         batch = 1 if layers[0].step == "prefill" else sizes.running or sizes.batch
         sizes = sizes._replace(phase=layers[0].step, batch=batch)
-    return host_traffic(model, sizes._replace(tokens=divide_up(sizes.tokens, layers[0].chunks)), layers)
+    return model.host_traffic(sizes._replace(tokens=divide_up(sizes.tokens, layers[0].chunks)), layers)
 
 
 def training_input_bytes(model: Model, partition: Partition, formats: Formats) -> int:

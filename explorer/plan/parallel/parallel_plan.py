@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from explorer.workload.graph import Sharing, Sizes, divide_up
+from explorer.workload.graph import divide_up
+from explorer.workload.sizes import Sharding, Sharing, Sizes
 
 MOST_MICRO_BATCHES = 4096
 
@@ -22,9 +23,13 @@ class ParallelPlan(NamedTuple):
     dp: int = 1
     ep: int = 1
     micro_batches: int = 1  # of each replica
-    form: str = "usual"
+    sharding: Sharding = Sharding.USUAL
     trains: bool = False
     chunks: int = 1  # of a prompt, in a pipeline
+
+    @property
+    def form(self) -> str:
+        return self.sharding
 
     @property
     def chips(self) -> int:
@@ -43,15 +48,15 @@ class ParallelPlan(NamedTuple):
         batch = divide_up(sizes.batch, self.dp * self.micro_batches)
         busy = min(self.expert_replicas, divide_up(sizes.batch, batch * self.micro_batches))
         dp = self.dp if self.trains else self.expert_replicas
-        sharing = Sharing(self.form, self.ep, dp, busy, self.trains and self.micro_batches > 1, self.chunks)
+        sharing = Sharing(self.sharding, self.ep, dp, busy, self.trains and self.micro_batches > 1, self.chunks)
         return sizes._replace(batch=batch, sharing=sharing)
 
     def describe(self) -> str:
         ways = [f"{name.upper()} {count}" for name in ("tp", "pp", "ep", "dp") if (count := getattr(self, name)) > 1]
         ways += [f"{self.micro_batches:,} micro-batches"] * (self.micro_batches > 1)
         ways += [f"prompt in {self.chunks:,} chunks"] * (self.chunks > 1)
-        if self.tp > 1 and self.form != "usual":
-            ways.append("gather-based GEMM" if self.form == "gather" else f"tables {self.form}")
+        if self.tp > 1 and self.sharding != Sharding.USUAL:
+            ways.append("gather-based GEMM" if self.sharding == Sharding.GATHER else f"tables by {self.sharding}")
         return " · ".join(ways) or "one chip"
 
     def describe_chip(self, chip: int) -> str:
@@ -90,7 +95,7 @@ class SearchSpace(NamedTuple):
                     plan = ParallelPlan(tp, pp, dp, ep, trains=self.sizes.phase == "train")
                     # A replica without samples is of use only for its experts.
                     if dp // plan.expert_replicas <= self.most_replicas:
-                        yield from (plan._replace(form=form) for form in self.forms[: None if tp > 1 else 1])
+                        yield from (plan._replace(sharding=form) for form in self.forms[: None if tp > 1 else 1])
 
     def _hands(self, tp: int, dp: int) -> list[int]:
         experts = max(self.experts, 1)

@@ -17,9 +17,11 @@ from explorer.plan.options import Formats
 from explorer.plan.parallel.footprint import Footprint, Loads
 from explorer.plan.parallel.parallel_plan import ParallelPlan
 from explorer.units.formats import BITS, STORED_BITS
-from explorer.workload.graph import Layer, Model, Sizes
+from explorer.workload.graph import Layer
 from explorer.workload.phases import build_layers
+from explorer.workload.protocol import Model
 from explorer.workload.recommender.tables import Tables
+from explorer.workload.sizes import Sizes
 
 
 class Shard:
@@ -106,7 +108,7 @@ def send_on(work: list[Work], plan: ParallelPlan, network: Network, stage: int, 
         return []
     moved = accesses((passing[-1],), work[0].formats, 0)
     chips = plan.stage_chips
-    copies = plan.tp if plan.form == "usual" and not plan.trains else 1  # otherwise each has a slice
+    copies = plan.tp if plan.sharding == "usual" and not plan.trains else 1  # otherwise each has a slice
     algorithms = network.send(moved[0].size_bytes, stage * chips, chips, (next_stage - stage) * chips, copies)
     return [Exchange("Send", "send", 2, moved, moved, work[0].formats, algorithms=algorithms)]
 

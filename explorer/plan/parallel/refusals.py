@@ -8,8 +8,6 @@ from explorer.plan.parallel.partition import Partition
 from explorer.plan.parallel.search import MOST_CHIPS, Candidate, Planner
 from explorer.units.display import format_bytes
 from explorer.workload.graph import divide_up
-from explorer.workload.phases import forms_of
-from explorer.workload.single import needs_group
 
 
 def find_plans(planner: Planner) -> tuple[Planner, list[Candidate]]:
@@ -48,18 +46,18 @@ def _check_pins(planner: Planner) -> None:
         raise InputError(f"{options.micro_batches} is out of range", remedy, key="--micro-batches")
     if options.collective not in (None, *ALGORITHMS):
         raise InputError(f'"{options.collective}" is not known', f"Use {', '.join(ALGORITHMS)}.", key="--collective")
-    if options.sharding not in (None, *(forms := [form.split()[-1] for form in forms_of(model, planner.sizes.phase)])):
+    if options.sharding not in (None, *(forms := [form.split()[-1] for form in model.shardings(planner.sizes.phase)])):
         cause = f"{model.name} cannot be sharded that way in this phase"
         raise InputError(cause, f"Use {' or '.join(forms)}.", key="--sharding")
-    if (options.tp or 1) > model.most_shards:
-        limit = f"over {model.most_shards} chips at most" if model.most_shards > 1 else "only by layers and by samples"
+    if options.tp and options.tp > (most := model.most_pinned_shards(planner.sizes)):
+        limit = f"over {most} chips at most" if most > 1 else "only by layers and by samples"
         raise InputError(f"{model.name} is divided {limit}", "Use --pp or --dp for more.", key="--tp")
     if (options.dp or 1) > planner.sizes.batch and not planner.search_space.experts:
         raise InputError("each replica needs a sample", f"Use --batch {options.dp} or more.", key="--dp")
     if (options.ep or 1) > max(experts := planner.search_space.experts, 1):
         remedy = f"Give {experts} or fewer." if experts else "Leave it out."
         raise InputError(f"{model.name} has {experts or 'no'} routed experts in a block", remedy, key="--ep")
-    if needs_group(model) and (options.chips or options.tp or 1) < 2:
+    if model.needs_group and (options.chips or options.tp or 1) < 2:
         raise InputError("a collective needs two chips or more", "Add --chips 4, for example.", source=model.name)
     pins = (options.tp, options.pp, options.dp)
     pinned = (options.tp or 1) * (options.pp or 1) * (options.dp or 1)
@@ -99,7 +97,7 @@ def _does_not_fit(planner: Planner, nearest: Candidate) -> InputError:
     )
     options = planner.options
     cards = chip.has_cards and not card_share(chip, plan.chips)[0]
-    if needs_group(planner.model):
+    if planner.model.needs_group:
         return InputError(cause, "Use a smaller buffer.")
     enough = planner.fewest_chips(range(plan.chips + 1, MOST_CHIPS))
     pins = [name for name in ("tp", "pp", "dp", "ep", "micro_batches", "sharding") if getattr(options, name)]

@@ -22,9 +22,10 @@ from explorer.plan.parallel.parallel_plan import MOST_MICRO_BATCHES, ParallelPla
 from explorer.plan.parallel.partition import Partition, Shard, route_collectives, send_on
 from explorer.runtime.caching import cached_method
 from explorer.runtime.cancellation import Cancellation, Cancelled
-from explorer.workload.graph import Model, Sizes, divide_up
-from explorer.workload.phases import count_experts, forms_of, most_chunks
-from explorer.workload.single import needs_group
+from explorer.workload.graph import divide_up
+from explorer.workload.phases import most_chunks
+from explorer.workload.protocol import Model
+from explorer.workload.sizes import Sizes
 
 MOST_CHIPS = 65_536
 _MOST_SHAPES_TRIED = 148  # after this many, the search for the fewest chips tries only groups of a power of two
@@ -70,7 +71,7 @@ class Planner:
         self.options = options
         self._cancellation = cancellation or Cancellation()
         self._shards: dict[tuple[int, Sizes], Shard] = {}
-        self.network = cache(lambda chips: Network(machine.chip, chips, options.collective, needs_group(model)))
+        self.network = cache(lambda chips: Network(machine.chip, chips, options.collective, model.needs_group))
         self._with_cards = cache(lambda chips: Machine(with_card_memory(machine.chip, chips)))
         self._estimator = cache(Estimator)
         self._layer_s = cached_method(self._time_layers)
@@ -78,18 +79,18 @@ class Planner:
         self.whole = footprint(whole.layers, formats)
         self._heaviest_stage_bytes = cache(whole.loads.heaviest_stage_bytes)
         self.table_bytes = sum(weight_bytes(layer, formats, True) for layer in whole.layers if layer.tables)
-        forms = all_forms = forms_of(model, sizes.phase)
+        forms = all_forms = model.shardings(sizes.phase)
         if not machine.chip.collectives.gather_gemm and len(whole.layers) > 1:
             forms = tuple(form for form in forms if form != "gather")
         # Replicas of a table would have to exchange every row that they update.
-        stays_whole = needs_group(model) or (self.table_bytes and sizes.phase == "train")
+        stays_whole = model.needs_group or (self.table_bytes and sizes.phase == "train")
         self.search_space = SearchSpace(
             sizes,
-            model.most_shards,
+            max(model.most_shards, options.tp or 1),
             max(int(whole.loads.placement.max()) - 1, 1),
             1 if stays_whole else sizes.batch,
             most_chunks(model, sizes),
-            count_experts(model),
+            model.experts,
             tuple(form for form in all_forms if form.endswith(options.sharding)) if options.sharding else forms,
             *(options.tp, options.pp, options.dp, options.ep, options.micro_batches),
         )

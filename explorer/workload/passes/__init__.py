@@ -1,1 +1,1 @@
-"""Rewrite a forward graph: for training, for serving, in chunks, or for the gather-based GEMM."""
+"""Rewrite any model's layers: for several chips, for training, for serving, or for a prompt in chunks."""

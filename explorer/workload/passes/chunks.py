@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
-from explorer.workload.graph import Attention, Kind, Layer, Model, Operator, Sizes, Tensor, divide_up
+from explorer.workload.graph import Attention, Kind, Layer, Operator, Tensor, divide_up
+from explorer.workload.protocol import Model
+from explorer.workload.sizes import Sizes
 
 
 def step_layers(model: Model, sizes: Sizes, shards: int, element_bits: int) -> list[Layer]:

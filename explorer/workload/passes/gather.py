@@ -96,7 +96,17 @@ class _Rewrite:
     def _gather(self, part: Tensor, elements: int, feeds_next: bool) -> Tensor:
         whole = part._replace(name=f"{part.name}, gathered", elements=elements)
         if part.name not in self._gathered:
-            self._add(Collective("All-gather", "all_gather", self.shards, (part,), (whole,), feeds_next=feeds_next))
+            self._add(
+                Collective(
+                    "All-gather",
+                    "all_gather",
+                    self.shards,
+                    (part,),
+                    (whole,),
+                    feeds_next=feeds_next,
+                    is_repeatable=True,
+                )
+            )
             self._gathered.add(part.name)
         return whole
 

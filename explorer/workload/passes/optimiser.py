@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from explorer.workload.graph import Elementwise, Group, Kind, Layer, MatMul, Operator, Sizes, Tensor, divide_up, weight
+from explorer.workload.graph import Elementwise, Group, Kind, Layer, MatMul, Operator, Tensor, divide_up, weight
 from explorer.workload.passes.backward import gradient
+from explorer.workload.sizes import Sizes
 
 ROW = 1024  # the width given to work that has no shape of its own
 _SHAMPOO_BLOCK = 1024

@@ -7,8 +7,10 @@ A request's prefill runs alone, and holds up the others' decoding.
 from fractions import Fraction
 from typing import NamedTuple
 
-from explorer.workload.graph import Layer, Model, Sizes
+from explorer.workload.graph import Layer
 from explorer.workload.passes.chunks import step_layers
+from explorer.workload.protocol import Model
+from explorer.workload.sizes import Sizes
 
 
 class Step(NamedTuple):

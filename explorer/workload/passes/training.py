@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
-from explorer.workload.graph import Collective, Elementwise, Group, Layer, Operator, Sizes, Tensor, divide_up
+from explorer.workload.graph import Collective, Elementwise, Group, Layer, Operator, Tensor, divide_up
 from explorer.workload.passes.backward import backward_operators, gradient, needed_for_backward, saved
 from explorer.workload.passes.optimiser import OPTIMISERS, ROW, optimise
+from explorer.workload.sizes import Sizes
 
 Operators = tuple[Operator, ...]
 
@@ -39,7 +40,7 @@ def _saving(operators: Operators) -> Operators:
         needed = (needed - {tensor.name for tensor in operator.outputs}) | {
             tensor.name for tensor in needed_for_backward(operator)
         }
-        if isinstance(operator, Collective) and operator.pattern == "all_gather" and copies:
+        if isinstance(operator, Collective) and operator.is_repeatable and copies:
             needed.add(operator.inputs[0].name)  # the slice is saved, and gathered again
             saving.insert(0, operator)
         elif isinstance(operator, Collective):
@@ -54,7 +55,7 @@ def _regathering(operators: Operators, backward: Operators) -> Operators:
     """Gather a saved slice one operator before it is wanted, so that it can travel meanwhile."""
     steps = list(backward)
     for gather in reversed(operators):
-        if isinstance(gather, Collective) and gather.pattern == "all_gather":
+        if isinstance(gather, Collective) and gather.is_repeatable:
             whole = gather.outputs[0]._replace(name=f"{gather.outputs[0].name} again")
             wanting = next((at for at, step in enumerate(steps) if saved(gather.outputs[0]) in step.inputs), None)
             if wanting is not None:

@@ -8,8 +8,10 @@ import math
 from dataclasses import dataclass
 from itertools import pairwise
 
-from explorer.workload.graph import Collective, Elementwise, Layer, MatMul, Operator, Sizes, Tensor, divide_up, weight
+from explorer.workload.graph import Collective, Elementwise, Layer, MatMul, Operator, Tensor, divide_up, weight
+from explorer.workload.protocol import Model
 from explorer.workload.recommender.tables import Tables, deal_rows, deal_tables
+from explorer.workload.sizes import Phase, Sharding, Sizes
 
 
 def _linear(name: str, source: Tensor, rows: int, k: int, n: int, result: str, bias: bool = True) -> MatMul:
@@ -35,7 +37,7 @@ def _mlp(name: str, widths: tuple[int, ...], rows: int, source: str, result: str
 
 
 @dataclass(frozen=True)
-class Recommender:
+class Recommender(Model):
     name: str
     tables: Tables
     bottom_mlp: tuple[int, ...]
@@ -43,11 +45,6 @@ class Recommender:
     cross_layers: int  # none means pairwise dot products
     cross_rank: int
     notes: tuple[str, ...]
-    phases = ("forward",)
-    token_limit = None
-    takes_tokens = False
-    uncosted = ()
-    fixed_batch = 1
     most_shards = 4096
 
     @property
@@ -58,6 +55,9 @@ class Recommender:
     def interaction_width(self) -> int:
         pairs = self.vectors * (self.vectors - 1) // 2
         return self.vectors * self.tables.width if self.cross_layers else pairs + self.tables.width
+
+    def shardings(self, phase: Phase) -> tuple[Sharding, ...]:
+        return (Sharding.BY_TABLE, Sharding.BY_ROW)
 
     def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:
         rows = divide_up(sizes.batch, shards)
@@ -72,7 +72,7 @@ class Recommender:
     def _lookups(self, sizes: Sizes, shards: int) -> tuple[Layer, list[Operator]]:
         """With the adding of partial pools, which waits so that the bottom MLP can run during the exchange."""
         tables = self.tables if sizes.skew is None else self.tables._replace(skew=sizes.skew)
-        is_by_table = sizes.sharing.form == "by table"
+        is_by_table = sizes.sharing.sharding == Sharding.BY_TABLE
         width = tables.width
         share = deal_tables(tables, shards) if is_by_table else deal_rows(tables, shards)
         bags = math.ceil(sizes.batch * share.bags)

@@ -2,18 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-from explorer.workload.builder import Builder, new_tokens
-from explorer.workload.graph import Attention, Elementwise, Kind, MatMul, Sizes, Tensor, divide_up
+from explorer.workload.builder import Builder
+from explorer.workload.graph import Attention, Elementwise, Kind, MatMul, Tensor, divide_up
+from explorer.workload.passes.splits import shard_heads
+from explorer.workload.sizes import Sizes
 
-__all__ = ["CrossAttention", "SelfAttention", "attend", "new_tokens", "shard_heads"]
 
-
-def shard_heads(heads: int, kv_heads: int, shards: int) -> tuple[int, int]:
-    """The busiest chip's query and KV heads. With more chips than KV heads, those are replicated."""
-    group = heads // kv_heads
-    if shards <= kv_heads:
-        return divide_up(kv_heads, shards) * group, divide_up(kv_heads, shards)
-    return divide_up(group, shards // kv_heads), 1
+def new_tokens(sizes: Sizes) -> int:
+    return sizes.new_tokens
 
 
 def attend(
@@ -21,7 +17,7 @@ def attend(
 ) -> Attention:
     """A window slides with the query, unless it is chunked: then it starts afresh every `window` tokens."""
     tokens = sizes.tokens
-    queries = new_tokens(sizes)
+    queries = sizes.new_tokens
     reach = min(window or tokens, tokens)
     if sizes.phase == "decode":
         keys = positions = (tokens - 1) % reach + 1 if is_chunked else reach
@@ -135,7 +131,7 @@ class CrossAttention:
             attend(sizes, heads, heads, self.head_dim, None),
             name="Cross-attention",
             keys=self.source_tokens,
-            positions=new_tokens(sizes) * self.source_tokens,
+            positions=sizes.new_tokens * self.source_tokens,
             inputs=(query, memory),
         )
         builder.operators.append(attention)

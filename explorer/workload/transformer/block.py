@@ -4,18 +4,19 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from explorer.workload.builder import Builder, Stream
-from explorer.workload.graph import Layer, Sizes, Tensor
+from explorer.workload.graph import Layer, Tensor
+from explorer.workload.sizes import Sizes
 from explorer.workload.transformer.quantisation import BlockFormats, Quantisation
 
 
-class Part(Protocol):
+class BlockPart(Protocol):
     """Attention, an FFN, experts or a recurrence. Parts of equal dimensions compare equal."""
 
     def build(self, builder: Builder, source: Tensor) -> Tensor:
         """Returns this chip's share of the update to the stream."""
 
 
-Block = tuple[Part, ...]
+Block = tuple[BlockPart, ...]
 
 
 def stack(

@@ -1,50 +1,94 @@
-"""Whole models: an embedding, one or two stacks of blocks, and a head."""
+"""Whole models: an embedding, one or two stacks of blocks, and a head.
+
+A transformer builds each chip's shard itself, not through the sharding pass. Its fused products must be cut between
+heads, its KV heads may be replicated, and its experts' loads depend on the plan: the graph records none of that.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from explorer.units.formats import Scheme
 from explorer.workload.builder import Builder, Stream
-from explorer.workload.graph import Layer, Sizes, divide_up
-from explorer.workload.transformer.attention import CrossAttention
-from explorer.workload.transformer.block import Block, stack
+from explorer.workload.graph import Layer, Tensor, divide_up, integers
+from explorer.workload.host import HostTraffic, graph_outputs
+from explorer.workload.protocol import Model
+from explorer.workload.sizes import Phase, Sharding, Sizes
+from explorer.workload.transformer.attention import CrossAttention, SelfAttention
+from explorer.workload.transformer.block import Block, BlockPart, stack
 from explorer.workload.transformer.ends import Head, PatchEmbedding, TokenEmbedding
+from explorer.workload.transformer.ffn import Experts
 from explorer.workload.transformer.quantisation import Quantisation
 
-GENERATING, ONE_PASS = ("prefill", "decode", "forward"), ("forward",)  # phases, the default first
+# A model's phases, the default first.
+GENERATING = (Phase.PREFILL, Phase.DECODE, Phase.FORWARD)
+ONE_PASS = (Phase.FORWARD,)
 
 
 @dataclass(frozen=True)
-class Transformer:
+class Transformer(Model):
     """A decoder, or with the forward phase alone an encoder, a classifier or an embedding model."""
 
     name: str
     stream: Stream
     embedding: TokenEmbedding | PatchEmbedding
-    blocks: tuple[Block, ...]
-    head: Head
-    most_shards: int
-    token_limit: int | None
-    phases: tuple[str, ...] = GENERATING
+    blocks: tuple[Block, ...] = field()  # a bare field is required, whatever the default in `Model`
+    head: Head = field()
+    most_shards: int = field()  # its heads
+    token_limit: int | None = field()
+    phases: tuple[Phase, ...] = GENERATING
     quantisation: Quantisation | None = None
     notes: tuple[str, ...] = ()
     position_buckets: int = 0  # of a relative bias that all blocks of a stack share, for each head
-    uncosted = ()
-    fixed_batch = 1
+    can_chunk_prompt = True
+    has_residual_stream = True
 
-    @property
+    @cached_property
     def takes_tokens(self) -> bool:
         return isinstance(self.embedding, TokenEmbedding)
 
-    @property
-    def _end_formats(self) -> dict[str, Scheme]:
-        return self.quantisation.end_formats if self.quantisation else {}
+    @cached_property
+    def experts(self) -> int:
+        counts = (part.count for block in self.blocks for part in block if isinstance(part, Experts))
+        return next(counts, 0)
+
+    def shardings(self, phase: Phase) -> tuple[Sharding, ...]:
+        if phase == Phase.TRAIN:
+            return (Sharding.USUAL,)
+        return (Sharding.USUAL, Sharding.GATHER)
+
+    def without_windows(self) -> Model:
+        blocks = tuple(tuple(map(_without_window, block)) for block in self.blocks)
+        return replace(self, blocks=blocks)
+
+    def host_traffic(self, sizes: Sizes, layers: list[Layer]) -> HostTraffic:
+        """Text crosses the link as ids."""
+        if not self.takes_tokens:
+            return super().host_traffic(sizes, layers)
+        token_ids = integers("token ids", sizes.batch * self._tokens_read(sizes))
+        return HostTraffic((token_ids,), self._predictions(sizes, layers))
+
+    def _tokens_read(self, sizes: Sizes) -> int:
+        return sizes.new_tokens
+
+    def _predictions(self, sizes: Sizes, layers: list[Layer]) -> tuple[Tensor, ...]:
+        """An encoder that predicts nothing gives its vectors."""
+        predicts_each_token = self.head.embedding is not None or self.head.labels_each_token
+        if sizes.phase == Phase.TRAIN or not (predicts_each_token or self.head.labels):
+            return graph_outputs(layers, sizes.phase)
+        ids_each = sizes.tokens if predicts_each_token and sizes.phase == Phase.FORWARD else 1
+        return (integers("predicted ids", sizes.batch * ids_each),)
 
     def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:
         if isinstance(self.embedding, PatchEmbedding):
             sizes = sizes._replace(tokens=self.embedding.patches + 1)  # with the class token
+        embedding = self._embed(sizes, shards).layer("Embedding")
         blocks = self._stack(self.blocks, sizes, shards, "Block")
-        return [self._embed(sizes, shards).layer("Embedding"), *blocks, *self._head_layers(sizes, shards)]
+        return [embedding, *blocks, *self._head_layers(sizes, shards)]
+
+    @property
+    def _end_formats(self) -> dict[str, Scheme]:
+        return self.quantisation.end_formats if self.quantisation else {}
 
     def _embed(self, sizes: Sizes, shards: int) -> Builder:
         builder = Builder(self.stream, sizes, shards, self._end_formats)
@@ -54,15 +98,19 @@ class Transformer:
 
     def _stack(self, blocks: Sequence[Block], sizes: Sizes, shards: int, title: str) -> list[Layer]:
         layers = stack(blocks, self.stream, sizes, shards, self.quantisation, title)
-        if "decode" in self.phases:
+        if Phase.DECODE in self.phases:
             return layers
         # A cache and a recurrent state are kept only for later tokens.
         return [layer.but(cache_elements=0, state_elements=0) for layer in layers]
 
     def _head_layers(self, sizes: Sizes, shards: int) -> list[Layer]:
-        last = Builder(self.stream, sizes, shards, self._end_formats)
-        self.head.build(last)
-        return [last.layer(self.head.name)] if last.operators else []
+        builder = Builder(self.stream, sizes, shards, self._end_formats)
+        self.head.build(builder)
+        return [builder.layer(self.head.name)] if builder.operators else []
+
+
+def _without_window(part: BlockPart) -> BlockPart:
+    return replace(part, window=None) if isinstance(part, SelfAttention) else part
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,14 +120,19 @@ class EncoderDecoder(Transformer):
     embedding: TokenEmbedding
     encoder_blocks: tuple[Block, ...]
     cross_attention: CrossAttention
+    can_chunk_prompt = False  # every token of the source attends to every other
+
+    def _tokens_read(self, sizes: Sizes) -> int:
+        has_target = sizes.phase in (Phase.FORWARD, Phase.TRAIN)
+        return 2 * sizes.new_tokens if has_target else sizes.new_tokens
 
     def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:
-        encoder = self._encoder_layers(sizes._replace(phase="forward"), shards)
+        encoder = self._encoder_layers(sizes._replace(phase=Phase.FORWARD), shards)
         cross_attention = replace(self.cross_attention, source_tokens=sizes.tokens)
-        if sizes.phase == "prefill":
+        if sizes.phase == Phase.PREFILL:
             sizes = sizes._replace(tokens=1)  # the prompt is the source; the decoder has only its start token
         start = self._embed(sizes, shards)
-        if sizes.phase == "decode":
+        if sizes.phase == Phase.DECODE:
             # The encoder is idle, but its weights still take room.
             idle_elements = sum(layer.weight_elements for layer in encoder)
             start.weight_elements += idle_elements - self.embedding.table_elements(start)
@@ -94,7 +147,8 @@ class EncoderDecoder(Transformer):
         return layers + self._head_layers(sizes, shards)
 
     def _encoder_layers(self, sizes: Sizes, shards: int) -> list[Layer]:
+        embedding = self._embed(sizes, shards).layer("Embedding")
+        blocks = self._stack(self.encoder_blocks, sizes, shards, "Encoder block")
         last = Builder(self.stream, sizes, shards)
         last.norm(last.tensor("hidden"), "encoded")
-        blocks = self._stack(self.encoder_blocks, sizes, shards, "Encoder block")
-        return [self._embed(sizes, shards).layer("Embedding"), *blocks, last.layer("Encoder norm")]
+        return [embedding, *blocks, last.layer("Encoder norm")]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from explorer.workload.builder import ACTIVATION_COSTS, Builder, new_tokens
+from explorer.workload.builder import ACTIVATION_COSTS, Builder
 from explorer.workload.graph import Elementwise, MatMul, Tensor, divide_up, weight
 from explorer.workload.transformer.module_names import EMBEDDING, HEAD
 
@@ -29,7 +29,7 @@ class TokenEmbedding:
         if self.embedding_width:
             hidden = builder.project("Input projection", hidden, width, "projected")
         if self.position_rows:
-            positions = weight("position rows", new_tokens(builder.sizes) * width)
+            positions = weight("position rows", builder.sizes.new_tokens * width)
             hidden = builder.map("Positions", (hidden, positions), builder.tensor("positioned"), 1)
         if self.type_rows:
             types = weight("token type rows", self.type_rows * width)

@@ -5,7 +5,7 @@ A decoding step updates the state once. Longer inputs are scanned in chunks, wit
 
 from dataclasses import dataclass
 
-from explorer.workload.builder import Builder, new_tokens
+from explorer.workload.builder import Builder
 from explorer.workload.graph import Elementwise, Kind, MatMul, Tensor, divide_up
 
 
@@ -18,8 +18,8 @@ class _Scan:
         self.value_dim = value_dim
         self.heads = divide_up(heads, builder.shards)
         self.key_heads = divide_up(key_heads, builder.shards)
-        self.chunk = min(chunk, new_tokens(builder.sizes))
-        self.chunks = builder.sizes.batch * divide_up(new_tokens(builder.sizes), self.chunk)
+        self.chunk = min(chunk, builder.sizes.new_tokens)
+        self.chunks = builder.sizes.batch * divide_up(builder.sizes.new_tokens, self.chunk)
         self.queries = builder.tensor("queries", self.key_heads * key_dim)
         self.keys = self.queries._replace(name="keys")
         self.values = self.by_head("values", value_dim)

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from explorer.workload.graph import Elementwise, Layer, MatMul, Model, Operator, Sizes, Tensor, divide_up, weight
-from explorer.workload.vision.convolution import BATCH_NORM_OPS, Convolution, ForwardOnly
+from explorer.workload.graph import Elementwise, Layer, MatMul, Operator, Tensor, divide_up, weight
+from explorer.workload.host import HostTraffic
+from explorer.workload.protocol import Model, WholeGraphModel
+from explorer.workload.sizes import Sizes
+from explorer.workload.vision.convolution import BATCH_NORM_OPS, Convolution
 
 _IMAGE_SIDE = 224
 _COLOURS = 3
@@ -130,20 +133,22 @@ def _mobilenet_v2(net: _Builder) -> None:
 
 
 @dataclass(frozen=True)
-class Convnet(ForwardOnly):
+class Convnet(WholeGraphModel):
     name: str
     build: Callable[[_Builder], None]
     frames: int = 1  # of a sample; all pass through the same convolutions
     stored_bytes: int = 0  # of a sample, as hosts read it
     decode_core_s: float = 0.0  # of a sample
     notes: tuple[str, ...] = ()
-    token_limit = None
-    uncosted = ()
-    fixed_batch = 1
-    takes_tokens = False
 
-    def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:
+    def whole_layers(self, sizes: Sizes) -> list[Layer]:
         return list(_build(self.build, sizes.batch, self.frames))
+
+    def host_traffic(self, sizes: Sizes, layers: list[Layer]) -> HostTraffic:
+        traffic = super().host_traffic(sizes, layers)
+        return traffic._replace(
+            stored_bytes=sizes.batch * self.stored_bytes, decode_core_s=sizes.batch * self.decode_core_s
+        )
 
 
 @lru_cache(maxsize=16)

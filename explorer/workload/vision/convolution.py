@@ -28,10 +28,3 @@ class Convolution(NamedTuple):
         n = self.filters // self.groups
         k = self.channels // self.groups * self.taps
         return MatMul(form, self.positions, n, k, (source, weights), (result,), self.groups, form)
-
-
-class ForwardOnly:
-    """What the models that run whole on one chip, in one phase, have in common."""
-
-    phases = ("forward",)
-    most_shards = 1

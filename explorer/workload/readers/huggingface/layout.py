@@ -14,7 +14,7 @@ from explorer.workload.readers.huggingface.parts import (
     read_latent_attention,
     read_scan,
 )
-from explorer.workload.transformer.block import Block, Part
+from explorer.workload.transformer.block import Block, BlockPart
 
 FULL = "full_attention"
 SLIDING = "sliding_attention"
@@ -40,7 +40,7 @@ def read_blocks(config: Config, family: Family) -> tuple[Block, ...]:
     return tuple(tuple(parts[kind] for kind in block) for block in kinds)
 
 
-def _read_part(config: Config, family: Family, kind: str) -> Part:
+def _read_part(config: Config, family: Family, kind: str) -> BlockPart:
     if kind in (DENSE, SPARSE, LINEAR):
         return read_ffn(config, family) if kind == DENSE else (read_experts, read_scan)[kind == LINEAR](config, family)
     if "latent" in family:

@@ -11,11 +11,14 @@ from typing import NamedTuple
 from explorer.errors import InputError, refusal
 from explorer.files.sheets import check_remarks, read_rows
 from explorer.files.text import read_text
-from explorer.workload.graph import MOST_LAYERS, Layer, Model, Sizes, Tensor, divide_up, weight
+from explorer.workload.graph import MOST_LAYERS, Layer, Tensor, divide_up, weight
+from explorer.workload.host import HostTraffic, graph_inputs, graph_outputs
+from explorer.workload.protocol import Model, WholeGraphModel
 from explorer.workload.readers.layer_list.extras import NAME_THE_COLUMN, objection
 from explorer.workload.readers.layer_list.header import CONVOLUTION_COLUMNS, GEMM_COLUMNS, Header, find_header
 from explorer.workload.rules.products import Factor, contraction
-from explorer.workload.vision.convolution import Convolution, ForwardOnly
+from explorer.workload.sizes import Sizes
+from explorer.workload.vision.convolution import Convolution
 
 LARGEST_CELL = 2**31
 LARGEST_TENSOR = 2**44
@@ -44,17 +47,17 @@ class _Record(NamedTuple):
 
 
 @dataclass(frozen=True)
-class LayerList(ForwardOnly):
+class LayerList(WholeGraphModel):
     name: str
     rows: tuple[_Row, ...]
     is_gemm: bool
     notes: tuple[str, ...]
-    token_limit = None
-    uncosted = ()
-    fixed_batch = 1
-    takes_tokens = False
 
-    def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:
+    def host_traffic(self, sizes: Sizes, layers: list[Layer]) -> HostTraffic:
+        """The inputs of later layers stand for results of work that the list leaves out."""
+        return HostTraffic(graph_inputs(layers[:1]), graph_outputs(layers, sizes.phase))
+
+    def whole_layers(self, sizes: Sizes) -> list[Layer]:
         layers: list[Layer] = []
         result = None
         for row in self.rows:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from explorer.errors import InputError
 from explorer.runtime.caching import cached_method
-from explorer.workload.graph import Layer, Sizes
+from explorer.workload.graph import Layer
+from explorer.workload.protocol import WholeGraphModel
 from explorer.workload.readers.onnx.cache import find_pasts, use_cache
 from explorer.workload.readers.onnx.graph import Graph, Value
 from explorer.workload.readers.onnx.products import PRODUCTS
@@ -18,8 +19,8 @@ from explorer.workload.readers.onnx.uncosted import is_essential
 from explorer.workload.readers.onnx.vectors import VECTORS
 from explorer.workload.rules.layers import build_layers
 from explorer.workload.rules.operation import Dataflow, Operation, UncostedError
+from explorer.workload.sizes import Sizes
 from explorer.workload.uncosted import Uncosted
-from explorer.workload.vision.convolution import ForwardOnly
 
 _RULES = PRODUCTS | VECTORS
 _TRIAL_TOKENS = (128, 16, 1)  # a graph may need a multiple of its window, or have few positions
@@ -98,13 +99,14 @@ def _holds_positions(table: Value, indices: Value, tokens: int) -> bool:
     return math.prod(indices.shape or ()) == tokens and (table.shape or (0,))[0] >= max(tokens, _TRIAL_TOKENS[1])
 
 
-class OnnxModel(ForwardOnly):
+class OnnxModel(WholeGraphModel):
     def __init__(self, name: str, graph: Graph, dims: Mapping[str, int]) -> None:
         self.name = name
         self._graph = graph
         self._symbols = find_symbols(graph, dims)
         self.takes_tokens = bool(self._symbols.tokens)
         self.notes = self._symbols.notes
+        self.fixed_batch = self._symbols.fixed_batch
         self._shapes = lru_cache(2)(lambda batch, tokens: Shapes(graph, self._symbols.bind(batch, tokens)))
         self._costed = cached_method(self._cost, 2)
         self._layers = cached_method(self._build, _SIZES_KEPT)
@@ -116,11 +118,7 @@ class OnnxModel(ForwardOnly):
             cause = f"no node can be costed; the first is {self.uncosted[0]}" if self.uncosted else "it does no work"
             raise InputError(cause, "Export the model with standard operators and shapes.", source=graph.source)
 
-    @property
-    def fixed_batch(self) -> int:
-        return self._symbols.fixed_batch
-
-    def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:
+    def whole_layers(self, sizes: Sizes) -> list[Layer]:
         return list(self._layers(sizes.batch, sizes.tokens if self.takes_tokens else 1))
 
     def _fitting_tokens(self) -> int:

@@ -1,0 +1,254 @@
+"""Divide any model's layers among the chips of a tensor-parallel group, and add the collectives that this needs.
+
+Every chip has all of a layer's inputs, and ends with all of its results. In between, a product is split along N
+and leaves each chip a slice. Pointwise work stays on the slice, and the next product is split along K and
+all-reduced (Shoeybi et al., 2019). Grouped products are split by group, and attention by head.
+
+The graph holds sizes but no layouts. So wherever an operator might need another chip's elements, the slices are
+all-gathered first, and vector work on whole tensors is repeated on every chip.
+"""
+
+from dataclasses import replace
+from enum import Enum, auto
+from typing import NamedTuple
+
+from explorer.workload.graph import Attention, Elementwise, Group, Kind, Layer, MatMul, Operator, Tensor, divide_up
+from explorer.workload.passes.splits import share_of, split_along_k, split_along_n, split_groups, split_heads
+
+Operators = tuple[Operator, ...]
+
+
+class _Along(Enum):
+    COLUMNS = auto()  # features or channels: a chip has a part of every row
+    GROUPS = auto()  # of a batched product: a chip has whole rows
+
+
+class _Cut(NamedTuple):
+    """The busiest chip has `part` of an axis of `length`."""
+
+    along: _Along
+    part: int
+    length: int
+
+
+class _Slice(NamedTuple):
+    whole: Tensor
+    cut: _Cut
+
+    @property
+    def tensor(self) -> Tensor:
+        own = share_of(self.whole, self.cut.part, self.cut.length)
+        return own._replace(name=f"slice of {self.whole.name}")
+
+
+def most_useful_shards(layers: list[Layer]) -> int:
+    """More chips than this would leave some without a share of any operator."""
+    most = 1
+    for layer in layers:
+        for operator in layer.operators:
+            if isinstance(operator, MatMul):
+                most = max(most, operator.groups, operator.n, operator.k)
+            elif isinstance(operator, Attention):
+                most = max(most, operator.heads)
+    return most
+
+
+def shard_layers(layers: list[Layer], shards: int) -> list[Layer]:
+    """The busiest chip's layers. Equal layers still share one tuple of operators."""
+    if shards == 1:
+        return layers
+    known: dict[tuple[int, frozenset[str]], Operators] = {}
+    read_later: frozenset[str] = frozenset()
+    sharded = []
+    for layer in reversed(layers):
+        results = _results(layer.operators, read_later)
+        key = (id(layer.operators), results)
+        if key not in known:
+            known[key] = _LayerSharder(shards).shard(layer.operators, results)
+        sharded.append(_with_operators(layer, known[key]))
+        for operator in reversed(layer.operators):
+            read_later -= {tensor.name for tensor in operator.outputs}
+            read_later |= {tensor.name for tensor in operator.inputs}
+    return sharded[::-1]
+
+
+def _results(operators: Operators, read_later: frozenset[str]) -> frozenset[str]:
+    """What a layer makes for later layers, or for nobody that the graph shows."""
+    written: set[str] = set()
+    unread: set[str] = set()
+    for operator in operators:
+        made = {tensor.name for tensor in operator.outputs}
+        unread -= {tensor.name for tensor in operator.inputs}
+        unread |= made
+        written |= made
+    return frozenset(unread | (written & read_later))
+
+
+def _with_operators(layer: Layer, operators: Operators) -> Layer:
+    """A chip stores the weights that its operators read, and all those that no operator reads, such as a table's."""
+    all_reads = _weights_read(layer.operators)
+    own_reads = _weights_read(operators)
+    quantised = []
+    for scheme, elements in layer.quantised:
+        all_in_scheme = [tensor for tensor in all_reads if tensor.quantised_as == scheme]
+        own_in_scheme = [tensor for tensor in own_reads if tensor.quantised_as == scheme]
+        quantised.append((scheme, _elements_kept(elements, all_in_scheme, own_in_scheme)))
+    weight_elements = _elements_kept(layer.weight_elements, all_reads, own_reads)
+    return layer.but(operators=operators, weight_elements=weight_elements, quantised=tuple(quantised))
+
+
+def _weights_read(operators: Operators) -> list[Tensor]:
+    return [tensor for operator in operators for tensor in operator.inputs if tensor.kind is Kind.WEIGHT]
+
+
+def _elements_kept(stored: int, all_reads: list[Tensor], own_reads: list[Tensor]) -> int:
+    read_by_all = sum(tensor.elements for tensor in all_reads)
+    read_here = sum(tensor.elements for tensor in own_reads)
+    if not read_by_all:
+        return stored
+    divisible = min(stored, read_by_all)  # a weight may be read twice, or be counted in an earlier layer
+    return stored - divisible + divide_up(divisible * read_here, read_by_all)
+
+
+class _LayerSharder:
+    """Walks one layer, knowing of which tensors a chip has only a slice."""
+
+    def __init__(self, shards: int) -> None:
+        self._shards = shards
+        self._operators: list[Operator] = []
+        self._slices: dict[str, _Slice] = {}  # by the name of the whole
+
+    def shard(self, operators: Operators, results: frozenset[str]) -> Operators:
+        for operator in operators:
+            # Each chip keeps the whole cache, so it does all the work that writes to it.
+            is_divisible = len(operator.outputs) == 1 and not operator.outputs[0].is_stored
+            if is_divisible and isinstance(operator, MatMul):
+                self._product(operator)
+            elif is_divisible and isinstance(operator, Attention):
+                self._attention(operator)
+            elif is_divisible and isinstance(operator, Elementwise):
+                self._vector_work(operator)
+            else:
+                self._repeat_on_every_chip(operator)
+        self._gather(*(piece.whole for name, piece in self._slices.items() if name in results))
+        return tuple(self._operators)
+
+    def _product(self, product: MatMul) -> None:
+        if product.useful_rows is not None:  # the graph does not say which groups have the rows
+            self._repeat_on_every_chip(product)
+        elif product.groups > 1:
+            self._by_group(product)
+        else:
+            self._ungrouped(product)
+
+    def _ungrouped(self, product: MatMul) -> None:
+        source, weights = product.inputs
+        self._gather(weights)
+        cut = self._cut_of(source)
+        # A convolution's K is its input's channels, once for each tap.
+        if cut and cut.along is _Along.COLUMNS and product.k % cut.length == 0:
+            self._sum_over_chips(product, product.k // cut.length * cut.part)
+            return
+        self._gather(source)
+        if product.n < self._shards and product.n < product.k:
+            self._sum_over_chips(product, divide_up(product.k, self._shards))
+        else:
+            cut = self._even_cut(_Along.COLUMNS, product.n)
+            self._add_sliced(product, split_along_n(product, cut.part), cut)
+
+    def _by_group(self, product: MatMul) -> None:
+        groups = self._even_cut(_Along.GROUPS, product.groups)
+        if product.inputs[1].kind is Kind.WEIGHT:  # as in a grouped convolution, each group is some of the channels
+            result_cut = _Cut(_Along.COLUMNS, groups.part * product.n, product.groups * product.n)
+        else:
+            result_cut = groups
+        for operand in product.inputs:
+            cut = self._cut_of(operand)
+            if cut and not (cut.along is result_cut.along and _holds_whole_groups(cut, groups)):
+                self._gather(operand)
+        self._add_sliced(product, split_groups(product, groups.part), result_cut)
+
+    def _attention(self, attention: Attention) -> None:
+        self._gather(*attention.inputs)
+        share = split_heads(attention, self._shards)
+        width = attention.value_dim or attention.head_dim
+        self._add_sliced(attention, share, _Cut(_Along.COLUMNS, share.heads * width, attention.heads * width))
+
+    def _vector_work(self, operator: Elementwise) -> None:
+        result = operator.outputs[0]
+        cuts = [self._cut_of(tensor) for tensor in operator.inputs if tensor.elements == result.elements]
+        cut = next(filter(None, cuts), None)
+        if cut is None or not _can_work_on_slice(operator, cut):
+            self._repeat_on_every_chip(operator)
+            return
+        inputs = []
+        gains = None
+        for tensor in operator.inputs:
+            is_full_size = tensor.elements == result.elements
+            if not is_full_size or self._cut_of(tensor) != cut:
+                self._gather(tensor)
+            is_gains = tensor == operator.gains
+            if is_full_size or (is_gains and cut.along is _Along.COLUMNS):
+                tensor = share_of(tensor, cut.part, cut.length)
+            inputs.append(tensor)
+            if is_gains:
+                gains = tensor
+        share = replace(operator, inputs=tuple(inputs), gains=gains)
+        if operator.needs_whole_rows:
+            share = replace(share, rows=divide_up(operator.rows * cut.part, cut.length))
+        else:
+            share = replace(share, width=divide_up(operator.width * cut.part, cut.length))
+        self._add_sliced(operator, share, cut)
+
+    def _even_cut(self, along: _Along, length: int) -> _Cut:
+        return _Cut(along, divide_up(length, self._shards), length)
+
+    def _cut_of(self, tensor: Tensor) -> _Cut | None:
+        piece = self._slices.get(tensor.name)
+        return piece.cut if piece else None
+
+    def _repeat_on_every_chip(self, operator: Operator) -> None:
+        self._gather(*operator.inputs)
+        self._operators.append(operator)
+        for tensor in operator.outputs:
+            self._slices.pop(tensor.name, None)
+
+    def _add_sliced(self, whole: Operator, share: Operator, cut: _Cut) -> None:
+        made = _Slice(whole.outputs[0], cut)
+        self._add(share, made.tensor)
+        self._slices[made.whole.name] = made
+
+    def _sum_over_chips(self, product: MatMul, k: int) -> None:
+        total = product.outputs[0]
+        partial = total._replace(name=f"partial {total.name}")
+        self._add(split_along_k(product, k), partial)
+        self._operators.append(Group(self._shards).collective("All-reduce", "all_reduce", partial, total))
+        self._slices.pop(total.name, None)
+
+    def _add(self, share: Operator, result: Tensor) -> None:
+        """Its inputs still have the names of the wholes."""
+        inputs = tuple(self._slices[read.name].tensor if read.name in self._slices else read for read in share.inputs)
+        self._operators.append(replace(share, inputs=inputs, outputs=(result,)))  # type: ignore[arg-type]
+
+    def _gather(self, *tensors: Tensor) -> None:
+        """Make these whole on every chip, if they are not."""
+        for tensor in tensors:
+            piece = self._slices.pop(tensor.name, None)
+            if piece:
+                gather = Group(self._shards).collective("All-gather", "all_gather", piece.tensor, piece.whole)
+                self._operators.append(gather)
+
+
+def _holds_whole_groups(cut: _Cut, groups: _Cut) -> bool:
+    """Whether a chip's slice is just what its groups read."""
+    if cut.along is _Along.GROUPS:
+        return cut == groups
+    return cut.part * groups.length == groups.part * cut.length
+
+
+def _can_work_on_slice(operator: Elementwise, cut: _Cut) -> bool:
+    if operator.stands_alone or operator.is_layout or operator.sorts:
+        return False
+    if operator.needs_whole_rows:
+        return cut.along is _Along.GROUPS and operator.rows % cut.length == 0
+    return True

@@ -1,0 +1,72 @@
+"""All that the rest of the program may ask of a model. Nothing asks which class a model is of.
+
+A new reader subclasses `WholeGraphModel`, and gives a name and `whole_layers`. It overrides a default only where
+that is untrue of its models.
+"""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+from explorer.workload.graph import Layer
+from explorer.workload.host import HostTraffic, graph_inputs, graph_outputs
+from explorer.workload.passes.sharding import most_useful_shards, shard_layers
+from explorer.workload.sizes import Phase, Sharding, Sizes
+from explorer.workload.uncosted import Uncosted
+
+if TYPE_CHECKING:  # `list` names the models without loading the transformers' parts
+    from explorer.workload.transformer.block import Block
+    from explorer.workload.transformer.quantisation import Quantisation
+
+
+class Model(ABC):
+    name: str
+    phases: tuple[Phase, ...] = (Phase.FORWARD,)  # that `layers` builds, the default first
+    notes: tuple[str, ...] = ()  # what was assumed in reading it
+    uncosted: tuple[Uncosted, ...] = ()  # its nodes that could not be costed
+
+    takes_tokens: bool = False  # its work depends on the number of tokens
+    token_limit: int | None = None
+    fixed_batch: int = 1  # the samples in each of the batch's units: more than one where a file fixes its batch size
+
+    most_shards: int = 1  # the largest tensor-parallel group that the plan search tries
+    can_chunk_prompt: bool = False
+    has_residual_stream: bool = False  # which sharded training keeps in slices: sequence parallelism
+    is_single_operator: bool = False  # a benchmark, which has no host and no next step
+    needs_group: bool = False  # it is a collective, alone or beside a GEMM, and so needs two chips or more
+
+    blocks: "tuple[Block, ...]" = ()  # its repeated attention, FFNs, experts and recurrences, where these are known
+    experts: int = 0  # the routed ones of a block
+    quantisation: "Quantisation | None" = None  # as its checkpoint's settings describe it
+
+    @abstractmethod
+    def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:
+        """The work of the busiest of `shards` tensor-parallel chips, collectives included."""
+
+    def shardings(self, phase: Phase) -> tuple[Sharding, ...]:
+        """How a tensor-parallel group can divide it, the default first."""
+        return (Sharding.USUAL,)
+
+    def most_pinned_shards(self, sizes: Sizes) -> int:
+        """The largest tensor-parallel group that `--tp` may ask for."""
+        return self.most_shards
+
+    def host_traffic(self, sizes: Sizes, layers: list[Layer]) -> HostTraffic:
+        """`layers` are those of one step, so the phase is not serving."""
+        return HostTraffic(graph_inputs(layers), graph_outputs(layers, sizes.phase))
+
+    def without_windows(self) -> "Model":
+        """The same model if all its attention kept every token."""
+        return self
+
+
+class WholeGraphModel(Model):
+    """A model that knows only its work on one chip. The sharding pass divides it, where `--tp` asks for that."""
+
+    @abstractmethod
+    def whole_layers(self, sizes: Sizes) -> list[Layer]: ...
+
+    def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:
+        return shard_layers(self.whole_layers(sizes), shards)
+
+    def most_pinned_shards(self, sizes: Sizes) -> int:
+        return most_useful_shards(self.whole_layers(sizes))
