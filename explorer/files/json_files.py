@@ -7,19 +7,28 @@ from typing import Any
 from explorer.errors import InputError
 from explorer.files.text import read_text
 
-DEEPEST_NESTING = 64
+DEEPEST_NESTING = 64  # far beyond any real file, and well within Python's limit on recursion
 
 
 def too_deep(source: str) -> InputError:
     return InputError(f"it is nested more than {DEEPEST_NESTING} deep", "Choose another file.", source=source)
 
 
+def _given_twice(key: str, source: str) -> InputError:
+    return InputError("it is given twice", "Remove one.", source=source, key=key[:60])
+
+
 def check_nesting(value: object, source: str) -> None:
-    level = [value]
+    """Level by level, since a recursive walk is just what such a file would break."""
+    level = [value] if isinstance(value, dict | list) else []
     for _ in range(DEEPEST_NESTING):
-        groups = (one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list))
-        if not (level := [item for group in groups for item in group if isinstance(item, dict | list)]):
+        inner = []
+        for container in level:
+            items = container.values() if isinstance(container, dict) else container
+            inner += [item for item in items if isinstance(item, dict | list)]
+        if not inner:
             return
+        level = inner
     raise too_deep(source)
 
 
@@ -27,8 +36,11 @@ def plain_keys(table: dict[str, Any], source: str) -> dict[str, Any]:
     """A key in other letter case would be passed over, and its default taken."""
     plain: dict[str, Any] = {}
     for spelling, value in table.items():
-        if plain.setdefault(key := spelling.strip().lower(), value) is not value and plain[key] != value:
-            raise InputError("it is given twice", "Remove one.", source=source, key=key[:60])
+        key = spelling.strip().lower()
+        if key not in plain:
+            plain[key] = value
+        elif plain[key] is not value and plain[key] != value:  # a NaN differs from itself
+            raise _given_twice(key, source)
     return plain
 
 
@@ -37,9 +49,10 @@ def read_json(path: Path, problem: str, remedy: str) -> Any:
 
     def table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found = dict(pairs)
-        for key, value in pairs if len(found) < len(pairs) else ():
-            if value != found[key]:
-                raise InputError("it is given twice", "Remove one.", source=path.name, key=key[:60])
+        if len(found) < len(pairs):
+            for key, value in pairs:
+                if value != found[key]:
+                    raise _given_twice(key, path.name)
         return found
 
     try:

@@ -12,12 +12,16 @@ DELIMITERS = ",;\t|"
 MOST_TITLE_LINES = 1000
 REMARK = re.compile("(note|remark|comment|description)s?")  # the heading of a column of free text
 _RULE = re.compile(r"```\w*|[ |:]*+---[- |:]*")  # of Markdown
-_NUMBERS = {
-    mark: re.compile(
-        rf"\+?(?:[1-9][0-9]{{0,2}}(?:[{other} '’_][0-9]{{3}})+|[0-9]*)(?:[{mark}][0-9]*)?(?:[eE][-+]?[0-9]+)?"
-    )
-    for mark, other in (".,", ",.")
-}
+
+
+def _number_pattern(mark: str, separator: str) -> re.Pattern[str]:
+    in_thousands = rf"[1-9][0-9]{{0,2}}(?:[{separator} '’_][0-9]{{3}})+"
+    fraction = rf"[{mark}][0-9]*"
+    exponent = r"[eE][-+]?[0-9]+"
+    return re.compile(rf"\+?(?:{in_thousands}|[0-9]*)(?:{fraction})?(?:{exponent})?")
+
+
+_NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}  # by the decimal mark
 
 
 def split_line(text: str, delimiter: str) -> list[str]:
@@ -32,7 +36,8 @@ def read_rows(lines: Sequence[str], first: int, delimiter: str, source: str) -> 
     try:
         for row in reader:
             # A cell may have several lines, but one that holds further rows has swallowed them.
-            if any(later.count(delimiter) > 1 for cell in row for later in cell.split("\n")[1:]):
+            further_lines = [text for cell in row for text in cell.split("\n")[1:]]
+            if any(text.count(delimiter) > 1 for text in further_lines):
                 raise InputError("a quotation mark is not closed", "Close it, or remove it.", source=source, line=line)
             if not _RULE.fullmatch(delimiter.join(row)):
                 yield line, [" ".join(cell.split()) for cell in row]
@@ -54,14 +59,19 @@ def _readings(text: str) -> dict[str, float]:
     found = {}
     for mark, pattern in _NUMBERS.items():
         if pattern.fullmatch(text) and re.match(r"\+?[.,]?[0-9]", text):
-            found[mark] = float(re.sub(rf"[^0-9eE+\-{mark}]", "", text).replace(",", "."))
+            without_separators = re.sub(rf"[^0-9eE+\-{mark}]", "", text)
+            found[mark] = float(without_separators.replace(",", "."))
     return found
 
 
 def decimal_mark(numbers: Iterable[str], delimiter: str) -> str | None:
     """That which the table's plain cases show; None if they disagree, or if nothing tells."""
     cells = list(numbers)
-    shown = {mark for cell in cells if len(readings := _readings(cell)) == 1 for mark in readings}
+    shown = set[str]()
+    for cell in cells:
+        readings = _readings(cell)
+        if len(readings) == 1:
+            shown.update(readings)
     if shown:
         return shown.pop() if len(shown) == 1 else None
     # Spreadsheets separate with commas only where the decimal mark is a point.
@@ -76,6 +86,7 @@ def read_number(text: str, mark: str | None) -> float:
             whole, decimal = sorted(readings.values(), reverse=True)
             raise ValueError(f"{text} could be {whole:g} or {decimal:g}, and no other number tells which; write one")
         return readings[mark]
-    if not math.isfinite(value := next(iter(readings.values()), math.nan)):
+    value = next(iter(readings.values()), math.nan)
+    if not math.isfinite(value):
         raise ValueError(f'"{text[:40]}" is not a number of 0 or more; correct the cell')
     return value

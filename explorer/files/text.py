@@ -1,6 +1,6 @@
 """Read users' text files as editors save them, and write files whole or not at all."""
 
-import codecs
+import math
 import os
 import shutil
 from collections.abc import Collection, Iterable
@@ -9,12 +9,9 @@ from pathlib import Path
 from explorer.errors import InputError
 
 LARGEST_TEXT_BYTES = 16 * 2**20
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# Those that docs/limits.md names. Given a free choice, the library reads a short table with a µ as Chinese.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_NUL_WEIGHT = 5  # in letters. UTF-16 read as bytes has many NULs and must lose; a damaged file with a few must not
 _WRITE_BITS = 0o222
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods; .xls
 
@@ -30,7 +27,7 @@ def named_path(reference: str, folder: Path = Path()) -> Path:
     return path
 
 
-def read_text(path: Path) -> str:
+def _read_bytes(path: Path) -> bytes:
     try:
         if path.exists() and not path.is_file():
             raise InputError("this is not a file", "Choose a file.", source=str(path))
@@ -44,22 +41,28 @@ def read_text(path: Path) -> str:
         raise InputError(cause, "Choose the description, not the weights.", source=path.name)
     if raw.startswith(_WORKBOOKS):
         raise InputError("this is a workbook or an archive, not text", "Save a sheet as .csv.", source=path.name)
-    text = _decode(raw).lstrip("\ufeff")  # a file that was converted may have two marks
-    if "\0" in text:
-        raise InputError("this is not a text file", "Choose another file.", source=path.name)
+    return raw
+
+
+def _plainness(text: str) -> float:
+    """Every file that is read here is mostly keys, numbers and punctuation, so its right reading is mostly ASCII."""
+    ascii_letters = len(text.encode("ascii", "ignore"))
+    return (ascii_letters - _NUL_WEIGHT * text.count("\0")) / max(len(text), 1)
+
+
+def read_text(path: Path) -> str:
+    from charset_normalizer import from_bytes  # late: `list` and a run of shipped files need none
+
+    matches = from_bytes(_read_bytes(path), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    # Its `best()` is made for prose: it takes "21.5 μs" in UTF-8 for Windows-1252, and a short table for UTF-16.
+    readings = [str(reading) for match in matches for reading in (match, *match.submatch)]
+    text = max(readings, key=_plainness, default=None)
+    if text is None or "\0" in text:
+        raise InputError("this is not a text file", "Choose another file, or save it as UTF-8.", source=path.name)
+    text = text.lstrip("\ufeff")  # a file that was converted may have two marks
     if not text.strip():
         raise InputError("the file is empty", "Choose another file.", source=path.name)
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _decode(raw: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and 0 in raw[:2]:
-        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    try:
-        return raw.decode(encoding)
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -85,7 +88,9 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 def protect_inputs(path: Path, inputs: Iterable[Path]) -> None:
-    if os.path.exists(path) and any(os.path.exists(one) and path.samefile(one) for one in inputs):  # noqa: PTH110
+    if not os.path.exists(path):  # noqa: PTH110
+        return
+    if any(os.path.exists(one) and path.samefile(one) for one in inputs):  # noqa: PTH110
         raise InputError("this is one of the run's inputs", "Choose another name.", source=str(path))
 
 

@@ -31,25 +31,37 @@ def parse_toml(text: str, origin: str) -> dict[str, Any]:
     except RecursionError:
         raise too_deep(origin) from None
     except ValueError as error:
-        place = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)", str(error))
-        lines = text.rstrip().split("\n")
-        number = min(int(place[1]), len(lines)) if place and place[1] else len(lines)
-        key = next((key for key, line in key_lines(text).items() if line == number), "")
-        cause = str(error)[: place.start() if place else None]
-        remedy = next(remedy for sign, remedy in _REMEDIES.items() if re.search(sign, lines[number - 1][:1000]))
-        raise InputError(f"not valid TOML ({cause})", remedy, source=origin, line=number, key=key) from None
+        raise _syntax_error(str(error), text, origin) from None
     check_nesting(table, origin)
-    if key := _given_twice({name: value for name, value in table.items() if name.lower() != "sources"}):
+    # The tags of sources keep their case, so M1 and m1 are two.
+    caseless = {name: value for name, value in table.items() if name.lower() != "sources"}
+    if key := _given_twice(caseless):
         raise InputError("it is given twice", "Remove one.", source=origin, line=key_lines(text).get(key), key=key)
     return table
+
+
+def _syntax_error(message: str, text: str, origin: str) -> InputError:
+    lines = text.rstrip().split("\n")
+    number = len(lines)
+    cause = message
+    if place := re.search(r" \(at (?:line (\d+), column \d+|end of document)\)", message):
+        cause = message[: place.start()]
+        if place[1]:
+            number = min(int(place[1]), number)
+    key = next((key for key, line in key_lines(text).items() if line == number), "")
+    faulty_line = lines[number - 1][:1000]
+    remedy = next(remedy for sign, remedy in _REMEDIES.items() if re.search(sign, faulty_line))
+    return InputError(f"not valid TOML ({cause})", remedy, source=origin, line=number, key=key)
 
 
 def _given_twice(value: object) -> str:
     """A key with two spellings, which TOML tells apart by their case and the readers do not."""
     if isinstance(value, list):
         return next(filter(None, map(_given_twice, value)), "")
+    if not isinstance(value, dict):
+        return ""
     seen = set()
-    for name, inner in value.items() if isinstance(value, dict) else ():
+    for name, inner in value.items():
         if name.lower() in seen:
             return name.lower()
         if key := _given_twice(inner):
@@ -73,11 +85,17 @@ def key_lines(text: str) -> dict[str, int]:
     return lines
 
 
+def _key_text(key: str) -> str:
+    return key if re.fullmatch(r"[a-z_]+", key) else json.dumps(key)
+
+
 def toml_text(raw: Any) -> str:
     """A value, on one line."""
     if isinstance(raw, Mapping):
-        pairs = (f"{key if re.fullmatch(r'[a-z_]+', key) else json.dumps(key)} = {toml_text(raw[key])}" for key in raw)
+        pairs = [f"{_key_text(key)} = {toml_text(value)}" for key, value in raw.items()]
         return f"{{ {', '.join(pairs)} }}"
     if isinstance(raw, list | tuple):
         return f"[{', '.join(map(toml_text, raw))}]"
-    return json.dumps(raw, ensure_ascii=False).replace("\x7f", " ") if isinstance(raw, str) else str(raw).lower()
+    if isinstance(raw, str):
+        return json.dumps(raw, ensure_ascii=False).replace("\x7f", " ")  # JSON lets DEL stand, and TOML does not
+    return str(raw).lower()

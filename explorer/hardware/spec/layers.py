@@ -17,6 +17,7 @@ from explorer.hardware.spec.kinds import Choice
 from explorer.hardware.spec.scalesim import read_scalesim
 
 DEEPEST_EXTENDS = 16
+_SHIPPED_FOLDER = Path(str(files("explorer.chipdefs")))
 _DECIMAL_COMMA = re.compile(r"' *(?:0,\d+|\d+,\d{1,2}|\d+,\d{4,}) *[^\W\d][\w/²]* *'")
 _POINT_BEFORE_THREE = re.compile(r"' *([1-9]\d{0,2})\.(\d{3}) *[^\W\d][\w/²]* *'")
 _HEADINGS = ("format", "extends", "status", "sources")
@@ -25,8 +26,7 @@ _TABLES = {key[: dot.start()] for key in KEYS for dot in re.finditer(r"\.", key)
 
 
 def shipped_chips() -> list[str]:
-    names = (item.name for item in files("explorer.chipdefs").iterdir())
-    return sorted(name.removesuffix(".toml") for name in names if name.endswith(".toml"))
+    return sorted(path.stem for path in _SHIPPED_FOLDER.glob("*.toml"))
 
 
 def is_shipped_chip(reference: str) -> bool:
@@ -35,7 +35,7 @@ def is_shipped_chip(reference: str) -> bool:
 
 def locate_chip(reference: str, folder: Path = Path()) -> Path:
     if is_shipped_chip(reference):
-        return Path(str(files("explorer.chipdefs") / f"{reference.strip().lower()}.toml"))
+        return _SHIPPED_FOLDER / f"{reference.strip().lower()}.toml"
     path = named_path(reference, folder)
     if path.suffix.lower() in _OTHER_ENDINGS:
         remedy = "Give a shipped chip, a .toml or a SCALE-Sim .cfg as the CHIP."
@@ -56,6 +56,13 @@ def name_as_parent(parent: Path, child: Path) -> str:
         return parent.resolve().as_posix()
 
 
+def _text_of(path: Path) -> str:
+    """A shipped chip's encoding is known, so `list` and the first picture need not load the library that finds one."""
+    if path.parent == _SHIPPED_FOLDER and is_shipped_chip(path.stem) and path.suffix == ".toml":
+        return path.read_text("utf-8")
+    return read_text(path)
+
+
 @lru_cache(maxsize=32)  # every what-if and every point of a sweep loads its chip again
 def _read_layer(path: Path, text: str) -> tuple[Layer, object]:
     """With what it extends."""
@@ -70,8 +77,10 @@ def _read_layer(path: Path, text: str) -> tuple[Layer, object]:
         raise layer.error("sources", 'this is not a table; write [sources], then lines like M1 = "A paper"')
     # A change to another chip is a what-if, not a datasheet.
     status = _read_status(layer, "status", table.get("status", "estimated" if parent else "published"))
-    for key, raw in _flatten(layer, {key: table[key] for key in table if key not in _HEADINGS}):
-        layer.entries[key] = _read_entry(layer, key, raw, Entry(raw, status, f"As stated in {path.name}"), sources)
+    body = {key: value for key, value in table.items() if key not in _HEADINGS}
+    for key, raw in _flatten(layer, body):
+        plain = Entry(raw, status, f"As stated in {path.name}")
+        layer.entries[key] = _read_entry(layer, key, raw, plain, sources)
     _refuse_mixed_marks(layer)
     return layer, parent
 
@@ -91,7 +100,7 @@ def extended_by(path: Path) -> str | None:
     if path.suffix.lower() == ".cfg":
         return None
     try:
-        _, parent = _read_layer(path, read_text(path))
+        _, parent = _read_layer(path, _text_of(path))
     except InputError:
         return None
     return parent.strip() if isinstance(parent, str) else None
@@ -101,7 +110,7 @@ def read_layers(path: Path, descendants: tuple[Path, ...] = ()) -> list[Layer]:
     """The file's layer, after those of the files that it extends."""
     if path.suffix.lower() == ".cfg":
         return [read_scalesim(path)]
-    layer, parent = _read_layer(path, read_text(path))
+    layer, parent = _read_layer(path, _text_of(path))
     if parent is None:
         return [layer]
     chain = (*descendants, path.resolve())
@@ -114,7 +123,8 @@ def read_layers(path: Path, descendants: tuple[Path, ...] = ()) -> list[Layer]:
     if not parent_path.is_file():
         raise layer.error("extends", f"{parent_path} does not exist; give its path from this file's folder")
     if parent_path.resolve() in chain:
-        circle = " → ".join(file.name for file in (*chain[chain.index(parent_path.resolve()) :], parent_path))
+        start = chain.index(parent_path.resolve())
+        circle = " → ".join(file.name for file in (*chain[start:], parent_path))
         raise layer.error("extends", f"the files extend each other in a circle ({circle}); extend another")
     if len(chain) > DEEPEST_EXTENDS:
         raise layer.error("extends", f"the files extend each other over {DEEPEST_EXTENDS} deep; merge some")
@@ -133,7 +143,8 @@ def override_layer(settings: Sequence[str]) -> Layer:
                 raw = parse_toml(f"value = {raw}", layer.origin)["value"]
             except InputError:
                 raw = raw.strip("[]")
-        if (key := name.strip().lower()).startswith("scale_out."):
+        key = name.strip().lower()
+        if key.startswith("scale_out."):
             layer.level_edits[key] = Entry(raw, "estimated", "Changed with --set")
             continue
         for key, value in _flatten(layer, {name.strip(): raw}):
@@ -144,7 +155,8 @@ def override_layer(settings: Sequence[str]) -> Layer:
 def _flatten(layer: Layer, table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, raw in table.items():
         key = prefix + name.lower()
-        if str(raw).lower() == "none" and key in (*KEYS, *_TABLES) and key != "matrix.sparsity":
+        is_removable = (key in KEYS or key in _TABLES) and key != "matrix.sparsity"  # there, none is a choice
+        if is_removable and str(raw).lower() == "none":
             layer.removed.add(key)
             for earlier in [known for known in layer.entries if f"{known}.".startswith(f"{key}.")]:
                 del layer.entries[earlier]  # of an earlier --set
@@ -184,6 +196,9 @@ def _read_entry(layer: Layer, key: str, raw: Any, plain: Entry, sources: dict[st
     if "value" not in fields or set(fields) - {"value", "status", "source"}:
         raise layer.error(key, "a figure with a source has three fields; write { value = …, status = …, source = … }")
     source = str(fields.get("source", plain.source))
-    if cited := [f"{tag}: {sources[tag]}" for tag in dict.fromkeys(re.findall(r"\w+", source)) if tag in sources]:
+    words = dict.fromkeys(re.findall(r"\w+", source))
+    cited = [f"{tag}: {sources[tag]}" for tag in words if tag in sources]
+    if cited:
         source = cited[0] if source in sources else f"{source} ({'. '.join(cited)})"
-    return Entry(fields["value"], _read_status(layer, key, fields.get("status", plain.status)), source)
+    status = _read_status(layer, key, fields.get("status", plain.status))
+    return Entry(fields["value"], status, source)
