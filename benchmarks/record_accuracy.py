@@ -21,11 +21,11 @@ def main(others: list[Path]) -> None:
     for name in sorted({prediction.row["chip"] for prediction in predictions}):
         chip = load_chip(name)
         found = record_accuracy([prediction for prediction in predictions if prediction.row["chip"] == name])
-        checked = {entry["work"] for entry in found}
-        kept = [entry for entry in chip.accuracy if entry["work"] not in checked]
+        checked = {entry.work for entry in found}
+        kept = [entry for entry in chip.accuracy if entry.work not in checked]
         write_accuracy(chip.files[-1], found, kept)
         for entry in found:
-            print(f"{name:10} {entry['work']:22} {entry['rows']:4} rows {entry['error']:7.1%}")
+            print(f"{name:10} {entry.work:22} {entry.rows:4} rows {entry.error:7.1%}")
 
 
 if __name__ == "__main__":

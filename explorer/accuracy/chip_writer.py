@@ -1,16 +1,17 @@
 """Write a chip's file again with fitted figures, keeping its comments and its order."""
 
 from collections.abc import MutableMapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 
 from explorer.accuracy.constants import Constant
-from explorer.analysis.trust.coverage import Entry
 from explorer.files.text import read_text, write_whole
 from explorer.files.toml_files import plain_spaces
 from explorer.hardware.chip import Chip
+from explorer.hardware.parts import AccuracyEntry
 from explorer.hardware.spec.layers import name_as_parent
 from explorer.hardware.spec.loading import load_chip
 
@@ -38,7 +39,7 @@ def extended_files(chip: Chip) -> tuple[Path, ...]:
 
 
 def write_fitted_chip(
-    chip: Chip, texts: dict[Constant, str], tables: dict[Constant, str], errors: Sequence[Entry], output: Path
+    chip: Chip, texts: dict[Constant, str], tables: dict[Constant, str], errors: Sequence[AccuracyEntry], output: Path
 ) -> None:
     is_toml = chip.files[-1].suffix.lower() != ".cfg"
     document = tomlkit.parse(plain_spaces(read_text(chip.files[-1])) if is_toml else "")
@@ -51,24 +52,25 @@ def write_fitted_chip(
     # New links leave the errors of the kernels as they were.
     kept = []
     if all(constant.acts_on in ("collective", "server") for constant in texts):
-        checked = {entry["work"] for entry in errors}
-        kept = [entry for entry in chip.accuracy if entry["work"] not in checked and _is_of(entry, chip)]
+        checked = {entry.work for entry in errors}
+        kept = [entry for entry in chip.accuracy if entry.work not in checked and _is_of(entry, chip)]
     # The record names the figures as they read back, so those are written first.
     write_whole(output, tomlkit.dumps(document).encode())
     write_accuracy(output, [*errors, *kept])
 
 
-def _is_of(entry: Entry, chip: Chip) -> bool:
-    return entry["fingerprint"] in (None, chip.fingerprint)
+def _is_of(entry: AccuracyEntry, chip: Chip) -> bool:
+    return entry.fingerprint in (None, chip.fingerprint)
 
 
-def write_accuracy(path: Path, checked: Sequence[Entry], others: Sequence[Entry] = ()) -> None:
+def write_accuracy(path: Path, checked: Sequence[AccuracyEntry], others: Sequence[AccuracyEntry] = ()) -> None:
     """`checked` is of the chip as its file now stands. `others` stay of whichever chip they were."""
-    stamp = {"fingerprint": load_chip(str(path)).fingerprint}
-    entries = [*({**entry, **stamp} if entry.get("covers") else entry for entry in checked), *others]
+    fingerprint = load_chip(str(path)).fingerprint
+    stamped = [replace(entry, fingerprint=fingerprint) if entry.covers else entry for entry in checked]
     accuracy = tomlkit.array()
-    for entry in sorted(entries, key=lambda entry: entry["work"]):
-        accuracy.append(_inline(**{name: value for name, value in entry.items() if value not in (None, ())}))
+    for entry in sorted([*stamped, *others], key=lambda entry: entry.work):
+        given = {name: value for name, value in asdict(entry).items() if value not in (None, ())}
+        accuracy.append(_inline(**given))
     document = tomlkit.parse(read_text(path))
     _put(document, "accuracy", accuracy.multiline(True))
     write_whole(path, tomlkit.dumps(document).encode())

@@ -7,9 +7,10 @@ from typing import Any
 
 from explorer.accuracy.validation import Prediction
 from explorer.analysis.trust.coverage import Piece
+from explorer.hardware.parts import AccuracyEntry
 
 
-def record_accuracy(predictions: Sequence[Prediction]) -> list[dict[str, Any]]:
+def record_accuracy(predictions: Sequence[Prediction]) -> list[AccuracyEntry]:
     """The entries of `accuracy`. A row that gives only a bound shows no error, so it is left out."""
     groups = defaultdict(list)
     for prediction in predictions:
@@ -19,7 +20,7 @@ def record_accuracy(predictions: Sequence[Prediction]) -> list[dict[str, Any]]:
     for work, own in sorted(groups.items()):
         error = statistics.fmean(abs(prediction.row["relative_error"]) for prediction in own)
         timed = [prediction.piece for prediction in own if prediction.piece]
-        entries.append({"work": work, "error": round(error, 3), "rows": len(own)} | _coverage(timed))
+        entries.append(AccuracyEntry(work=work, error=round(error, 3), rows=len(own), **_coverage(timed)))
     return entries
 
 
@@ -30,5 +31,5 @@ def _coverage(pieces: list[Piece]) -> dict[str, Any]:
     for piece in pieces:
         for name, size in piece.sizes.items():
             sizes[name].append(size)
-    spans = {name: [min(own), max(own)] for name, own in sizes.items()}
-    return {"covers": sorted({trait for piece in pieces for trait in piece.traits})} | spans
+    spans = {name: (min(own), max(own)) for name, own in sizes.items()}
+    return {"covers": tuple(sorted({trait for piece in pieces for trait in piece.traits}))} | spans

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from explorer.hardware.parts import (
+    AccuracyEntry,
     Clusters,
     Collectives,
     Control,
     Dram,
+    EdgeBlock,
     Energy,
     Host,
     InterfaceCards,
@@ -20,6 +21,7 @@ from explorer.hardware.parts import (
     ListPrices,
     MatrixUnit,
     Noc,
+    ScaleOutLevel,
     SharedSram,
     Tiles,
     VectorUnit,
@@ -27,9 +29,10 @@ from explorer.hardware.parts import (
 from explorer.hardware.spec.figures import Figure
 from explorer.hardware.spec.keys import KEYS
 from explorer.hardware.spec.levels import Level, read_levels
-from explorer.units.formats import BITS
+from explorer.units.formats import ARITHMETIC_FORMATS, Format
 
-_LOWEST_VOLTAGE_AT = 0.6  # of the clock
+# As a share of the full clock. Transistors need some least voltage, so below this only the clock falls.
+_LOWEST_VOLTAGE_AT = 0.6
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,11 +47,11 @@ class Chip:
     clock_hz: float
     tdp_w: float
     power_cap_w: float
-    peak_flops_per_s: Mapping[str, float]
-    scale_out: tuple[Mapping[str, Any], ...] = ()
-    accuracy: tuple[Mapping[str, Any], ...] = ()
-    blocks: tuple[Mapping[str, Any], ...] = ()
-    default_dtype: str
+    peak_flops_per_s: Mapping[Format, float]
+    scale_out: tuple[ScaleOutLevel, ...] = ()
+    accuracy: tuple[AccuracyEntry, ...] = ()
+    blocks: tuple[EdgeBlock, ...] = ()
+    default_dtype: Format
     tiles: Tiles
     clusters: Clusters
     matrix: MatrixUnit
@@ -71,8 +74,8 @@ class Chip:
     fingerprint: str = ""  # of the stated figures; a record of accuracy with another is of another chip
 
     @cached_property
-    def dtypes(self) -> tuple[str, ...]:
-        return tuple(dtype for dtype in BITS if dtype in self.peak_flops_per_s)
+    def dtypes(self) -> tuple[Format, ...]:
+        return tuple(dtype for dtype in ARITHMETIC_FORMATS if dtype in self.peak_flops_per_s)
 
     @property
     def has_dram(self) -> bool:
@@ -130,7 +133,7 @@ class Chip:
 
     @property
     def most_chips(self) -> int:
-        return math.prod(level["count"] for level in self.scale_out)
+        return math.prod(level.count for level in self.scale_out)
 
     @property
     def is_static(self) -> bool:

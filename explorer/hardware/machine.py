@@ -92,7 +92,7 @@ class Machine:
         self.dram = None
         if chip.has_dram:
             rate = chip.dram.bytes_per_s * chip.dram.efficiency
-            self.dram = self._memory(Role.DRAM, "dram.label", chip.dram.capacity_bytes, rate, "dram.latency")
+            self.dram = self._memory(Role.DRAM, chip.dram.label, chip.dram.capacity_bytes, rate, chip.dram.latency_s)
         self.ports: Indices = np.array(floorplan.ports, np.int64)
         self.engines: Indices = np.array(floorplan.with_role(Role.ENGINE) * chip.collectives.offload, np.int64)
         self.host: int | None = next(iter(floorplan.with_role(Role.HOST)), None)
@@ -168,15 +168,15 @@ class Machine:
         if chip.has_shared_sram:
             capacity = chip.shared_sram.capacity_bytes
             rate = chip.shared_sram.bytes_per_s
-            return self._memory(Role.BANK, "shared_sram.label", capacity, rate, "shared_sram.latency")
+            return self._memory(Role.BANK, chip.shared_sram.label, capacity, rate, chip.shared_sram.latency_s)
         if chip.has_cluster_sram:
             count = len(self.floorplan.clusters)
             capacity = count * chip.clusters.sram_bytes
             rate = count * chip.clusters.sram_bytes_per_s
-            return self._memory(Role.CLUSTER_SRAM, "clusters.sram_label", capacity, rate, "shared_sram.latency")
+            return self._memory(Role.CLUSTER_SRAM, chip.clusters.sram_label, capacity, rate, chip.shared_sram.latency_s)
         return self.tile_sram
 
-    def _memory(self, role: Role, label: str, capacity: int, rate: float, latency: str) -> Memory:
+    def _memory(self, role: Role, label: str, capacity: int, rate: float, latency_s: float) -> Memory:
         floorplan = self.floorplan
         nodes = floorplan.with_role(role)
         sides = [floorplan.nodes[node].side for node in nodes]
@@ -186,14 +186,7 @@ class Machine:
             stripes = len(set(sides))
         else:
             nodes.sort(key=lambda node: (round(floorplan.centre(node)[1]), floorplan.centre(node)[0]))
-        return Memory(
-            self.chip.figures[label].value,
-            np.array(nodes),
-            capacity // len(nodes),
-            rate,
-            self.chip.figures[latency].value,
-            stripes,
-        )
+        return Memory(label, np.array(nodes), capacity // len(nodes), rate, latency_s, stripes)
 
     def _add(self, resource: _Resource) -> int:
         self._resources.append(resource)

@@ -2,7 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
+
+from explorer.units.formats import Format
+
+Side = Literal["north", "east", "south", "west"]
+Corner = Literal["north-west", "north-east", "south-east", "south-west"]
+Topology = Literal["full", "switch", "ring", "mesh", "torus", "dragonfly"]
+Algorithm = Literal["direct", "ring", "halving", "tree", "hierarchical"]
+Extremes = tuple[int, int]  # the least and the most
+
+TYPICAL_DRAM_J_PER_BYTE = 6 * 8e-12  # 6 pJ/bit: HBM and LPDDR5 take 4 to 6.6
+
+
+@dataclass(frozen=True, kw_only=True)
+class OtherUnit:
+    """A unit in each tile that is drawn but not timed."""
+
+    name: str
+    about: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +35,7 @@ class Tiles:
     sram_bytes_per_s: float
     label: str
     sram_label: str
-    other_units: tuple[Mapping[str, Any], ...] = ()
+    other_units: tuple[OtherUnit, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,9 +53,9 @@ class Clusters:
 class MatrixUnit:
     """One tile's matrix unit. Mappings are by format."""
 
-    macs_per_cycle: Mapping[str, float]
+    macs_per_cycle: Mapping[Format, float]
     array: tuple[int, int]
-    arrays: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    arrays: Mapping[Format, tuple[int, int]] = field(default_factory=dict)
     depth: int
     dataflow: Literal["weight-stationary", "input-stationary", "output-stationary"]
     structure: Literal["systolic", "dot-product"]
@@ -98,7 +116,7 @@ class SharedSram:
     mode: Literal["scratchpad", "cache", "split"] = "scratchpad"
     usable: float = 0.0
     split_step_bytes: int = 0
-    sides: tuple[str, ...] = ()
+    sides: tuple[Side | Literal["centre"], ...] = ()
     label: str = ""
 
 
@@ -115,8 +133,25 @@ class Dram:
     latency_s: float = 0.0
     channels: int = 0
     split: tuple[int, ...] = ()
-    sides: tuple[str, ...] = ()
+    sides: tuple[Side, ...] = ()
     label: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NocRouter:
+    """A router of a NoC that is given as a graph."""
+
+    name: str
+    at: tuple[float, float]  # in fractions of the grid's width and height
+    serves_tiles: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class NocWire:
+    """A two-way chain of such routers."""
+
+    through: tuple[str, ...]  # by name
+    width: float = 1.0  # scales the NoC's link rate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,8 +164,8 @@ class Noc:
     hop_latency_s: float
     multicast: bool
     reduction: bool
-    routers: tuple[Mapping[str, Any], ...] = ()
-    wires: tuple[Mapping[str, Any], ...] = ()
+    routers: tuple[NocRouter, ...] = ()
+    wires: tuple[NocWire, ...] = ()
     lanes: int
 
 
@@ -142,11 +177,27 @@ class Links:
     bytes_per_s: float = 0.0
     efficiency: float = 0.0
     behind_host: bool = False
-    dtype: str | None = None
+    dtype: Format | None = None
     latency_s: float = 0.0
-    sides: tuple[str, ...] = ()
+    sides: tuple[Side | Corner, ...] = ()
     chiplet: str = ""
     label: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScaleOutLevel:
+    """One level of a system, such as a node or a rack, as it is stated. `Chip.levels` deals the ports among them."""
+
+    name: str
+    count: int  # members: chips, or whole levels of the kind before
+    topology: Topology
+    links: int | None = None  # of each chip; without them, the level shares those that are left
+    shape: tuple[int, int] | None = None  # columns and rows of members
+    bytes_per_s: float | None = None
+    latency_s: float | None = None
+    switches: int = 1
+    uplink_bytes_per_s: float | None = None
+    label: str = "Switch"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,7 +205,7 @@ class Collectives:
     """The library of collectives, and any message engines."""
 
     launch_s: float = 0.0
-    algorithms: tuple[str, ...] = ()
+    algorithms: tuple[Algorithm, ...] = ()
     handshake_s: float = 0.0
     all_to_all_launch_s: float = 0.0
     eager_efficiency: float = 0.0
@@ -164,7 +215,7 @@ class Collectives:
     offload: bool = False
     engine_sram_bytes: int = 0
     reduce_bytes_per_s: float = 0.0
-    sides: tuple[str, ...] = ()
+    sides: tuple[Side, ...] = ()
     label: str = ""
 
 
@@ -180,7 +231,7 @@ class Host:
     cores: int = 0
     chips: float = 0.0
     count: int | None = None
-    side: str = ""
+    side: Side | Corner = "south"
     label: str = ""
 
 
@@ -208,13 +259,13 @@ class Energy:
 
     static_w: float
     mac_j: float
-    macs_j: Mapping[str, float] = field(default_factory=dict)
+    macs_j: Mapping[Format, float] = field(default_factory=dict)
     voltage_exponent: float
     vector_op_j: float
     tile_sram_j_per_byte: float
     shared_sram_j_per_byte: float = 0.0
     noc_hop_j_per_byte: float
-    dram_j_per_byte: float = 0.0
+    dram_j_per_byte: float = TYPICAL_DRAM_J_PER_BYTE  # also of the memory on interface cards
     link_j_per_byte: float = 0.0
 
 
@@ -230,3 +281,38 @@ class ListPrices:
     card: float = 0.0
     card_power_w: float = 0.0
     rack_chips: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class EdgeBlock:
+    """Blocks on the die's edge that are drawn but not timed."""
+
+    name: str
+    side: Side | Corner
+    count: int = 1
+    about: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AccuracyEntry:
+    """The mean error against silicon for one kind of work, and the sizes of the rows on which it was checked."""
+
+    work: str
+    error: float
+    rows: int
+    covers: tuple[str, ...] = ()  # the traits of those rows, such as "BF16 products"
+    chips: Extremes | None = None
+    m: Extremes | None = None
+    n: Extremes | None = None
+    k: Extremes | None = None
+    batch: Extremes | None = None
+    tokens: Extremes | None = None
+    output_tokens: Extremes | None = None
+    head_dim: Extremes | None = None
+    bytes: Extremes | None = None
+    weights: Extremes | None = None
+    flops: Extremes | None = None
+    fingerprint: str | None = None  # of the chip that was checked
+
+    def __getitem__(self, name: str):  # type: ignore[no-untyped-def]  # noqa: ANN204  ADAPTER
+        return getattr(self, name)

@@ -170,9 +170,7 @@ def test_a_result_says_how_far_to_trust_it(command):
     ]
     checked, changed, unchecked = (run["trust"] for run in runs)
     assert [trust["is_checked"] for trust in (checked, changed, unchecked)] == [True, False, False]
-    assert checked["mean_error"] == next(
-        one["error"] for one in load_chip("h100").accuracy if one["work"] == "16-bit GEMM"
-    )
+    assert checked["mean_error"] == next(one.error for one in load_chip("h100").accuracy if one.work == "16-bit GEMM")
     assert "unchecked" in unchecked["text"]
     whole = command.json("run", "h100", "gpt-2", "--tokens", 16)["trust"]
     assert [trust["checked_on"] for trust in (checked, whole, changed)] == ["such work", "parts", None]

@@ -96,7 +96,7 @@ def test_a_changed_chip_is_not_the_one_that_was_measured(command, write, text, i
 def test_a_record_that_names_no_formats_opens_and_claims_nothing(command, write):
     text = 'extends = "h100"\naccuracy = [{ work = "8-bit GEMM", error = 0.05, rows = 12 }]'
     chip = write("calibrated.toml", text)
-    assert load_chip(chip).accuracy[0]["rows"] == 12
+    assert load_chip(chip).accuracy[0].rows == 12
     found = command.json("run", chip, GEMM, "--dtype", "int8")["trust"]
     assert not found["is_checked"] and "Calibrate it again" in found["text"]
 
@@ -137,25 +137,23 @@ def span(values):
 def test_the_chip_files_record_what_the_shipped_tables_hold():
     """After a change to a measured chip or a table, run benchmarks/record_accuracy.py."""
     chips, groups = {name: load_chip(name) for name in shipped_chips()}, check_rows()
-    entries = {(name, entry["work"]): entry for name, chip in chips.items() for entry in chip.accuracy}
+    entries = {(name, entry.work): entry for name, chip in chips.items() for entry in chip.accuracy}
     assert set(entries) == set(groups) | NOT_SHIPPED
     for (name, work), entry in entries.items():
-        assert entry["fingerprint"] == (None if work == "power" else chips[name].fingerprint), (name, work)
+        assert entry.fingerprint == (None if work == "power" else chips[name].fingerprint), (name, work)
     for (name, work), rows in groups.items():
         entry = entries[name, work]
-        assert entry["rows"] == len(rows)
-        assert entry["chips"] == span(row.get("chips", 1) for row in rows)
-        named = set(re.findall(r"\b[A-Z]+[0-9]+\b", " ".join(entry["covers"])))
+        assert entry.rows == len(rows)
+        assert entry.chips == span(row.get("chips", 1) for row in rows)
+        named = set(re.findall(r"\b[A-Z]+[0-9]+\b", " ".join(entry.covers)))
         given = {row[column].upper() for row in rows for column in ("dtype", "activation_dtype") if column in row}
         assert named == (set() if work == "collective" else given), (name, work)
-        assert not re.search("sparsity|training|experts|pipeline|send", " ".join(entry["covers"]))
+        assert not re.search("sparsity|training|experts|pipeline|send", " ".join(entry.covers))
         if "GEMM" in work:
             shapes = zip(*(row["model"].partition(":")[2].split("x") for row in rows), strict=True)
-            assert [entry["m"], entry["n"], entry["k"]] == [span(sizes) for sizes in shapes]
+            assert [entry.m, entry.n, entry.k] == [span(sizes) for sizes in shapes]
         elif work != "collective":
-            assert (entry["batch"], entry["tokens"]) == tuple(
-                span(row[key] for row in rows) for key in ("batch", "tokens")
-            )
+            assert (entry.batch, entry.tokens) == tuple(span(row[key] for row in rows) for key in ("batch", "tokens"))
 
 
 @pytest.mark.parametrize("table", ["gemm", "attention", "collectives", "mtia-v1", "serving"])

@@ -74,7 +74,7 @@ def test_static_power_is_charged_once_and_never_over_a_figure_set_by_hand():
     [
         ("tiles.grid=12x8", "clock=2GHz", "noc.multicast=off", "tiles.spare_rows=1", "tiles.faulty=[[1, 2]]"),
         ("links=none", 'process=a "new" one', "peak.bf16=1 PFLOP/s"),
-        (f"scale_out.{load_chip('maia-100').scale_out[0]['name']}.latency=3us", "links.count=24"),
+        (f"scale_out.{load_chip('maia-100').scale_out[0].name}.latency=3us", "links.count=24"),
     ],
 )
 def test_a_saved_variant_has_the_same_figures(settings, tmp_path):

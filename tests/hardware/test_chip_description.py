@@ -26,7 +26,7 @@ def test_a_setting_replaces_the_description(command, setting, said):
 
 
 def test_a_change_to_one_level_of_the_network_counts():
-    key = f"scale_out.{load_chip('h100').scale_out[-1]['name'].lower()}.count"
+    key = f"scale_out.{load_chip('h100').scale_out[-1].name.lower()}.count"
     assert load_chip("h100", [f"{key}=3"]).about.endswith(f"changes: {key} is 3.")
 
 

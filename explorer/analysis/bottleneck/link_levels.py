@@ -73,12 +73,12 @@ def rate_keys(system: System, number: int) -> tuple[str, ...]:
             TO_NIC: ("host.bandwidth",),
         }[number]
     level = chip.levels[number]
-    if level.uplink:
+    if level.uplink_bytes_per_s:
         return (f"scale_out.{level.name}.uplink",)
-    if not level.bandwidth:
+    if not level.bytes_per_s:
         return ("links.bandwidth",)
     # A level is no faster than the chip's ports that lead to it.
     ports = system.links["ports"][system.links["level"] == number].max(initial=0)
-    if ports * chip.links.bytes_per_s < 2 * level.bandwidth:
+    if ports * chip.links.bytes_per_s < 2 * level.bytes_per_s:
         return (f"scale_out.{level.name}.bandwidth", "links.bandwidth")
     return (f"scale_out.{level.name}.bandwidth",)

@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
+from explorer.hardware.parts import AccuracyEntry
 from explorer.plan.options import Formats
 from explorer.simulation.run import Run
 from explorer.units.formats import BITS
 from explorer.workload.graph import Attention, Collective, Kind, MatMul, Operator, count_weights
 from explorer.workload.sizes import Sizes
-
-Entry = Mapping[str, Any]  # of a chip's `accuracy`
 
 REACH = 4  # a measurement vouches for sizes within this factor of those measured, but for no other count of chips
 _NARROWEST = 32  # a product's N or K below this fills no block of a matrix unit, so all such take about as long
@@ -74,11 +72,11 @@ def whole_of(run: Run) -> Piece:
     return Piece(work, traits, sizes | {"chips": run.plan.chips})
 
 
-def unmeasured(piece: Piece, entry: Entry) -> list[str]:
+def unmeasured(piece: Piece, entry: AccuracyEntry) -> list[str]:
     """What the piece has that the entry's measurements had not, in words."""
-    if lacking := piece.traits - set(entry["covers"]):
+    if lacking := piece.traits - set(entry.covers):
         return sorted(lacking)
-    outside = [name for name, size in piece.sizes.items() if not _is_near(name, size, entry[name])]
+    outside = [name for name, size in piece.sizes.items() if not _is_near(name, size, getattr(entry, name))]
     return [size_words(name, piece.sizes[name]) for name in outside]
 
 

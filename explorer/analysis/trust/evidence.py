@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 
 from explorer.analysis.metrics.operators import times_run
-from explorer.analysis.trust.coverage import Entry, Piece, parts_of, size_words, unmeasured, whole_of
+from explorer.analysis.trust.coverage import Piece, parts_of, size_words, unmeasured, whole_of
+from explorer.hardware.parts import AccuracyEntry
 from explorer.plan.kernels import Kernel
 from explorer.simulation.run import Run
 
@@ -13,17 +14,17 @@ _MOST_VECTOR_SHARE = 0.5  # of the time; beyond it, the parts that were measured
 @dataclass(frozen=True)
 class Evidence:
     checked_on: str | None = None  # "such work" or "parts"
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[AccuracyEntry, ...] = ()
     gaps: tuple[str, ...] = ()  # what was never measured, where that is why there are no entries
 
     @property
     def error(self) -> float | None:
-        return max((entry["error"] for entry in self.entries), default=None)
+        return max((entry.error for entry in self.entries), default=None)
 
 
 def find_evidence(run: Run) -> Evidence:
     # An entry that does not say what it covers could be of any format and size, so it vouches for none.
-    known = {entry["work"]: entry for entry in run.chip.accuracy if entry["covers"]}
+    known = {entry.work: entry for entry in run.chip.accuracy if entry.covers}
     if not known:
         return Evidence()
     whole = whole_of(run)
@@ -33,7 +34,7 @@ def find_evidence(run: Run) -> Evidence:
         return Evidence("parts", (known["serving"],))
     parts = parts_of(run)
     gaps = [gap for part in parts for gap in _gaps(part, known)]
-    if all(run.plan.chips > entry["chips"][1] for entry in known.values() if entry["chips"]):
+    if all(run.plan.chips > entry.chips[1] for entry in known.values() if entry.chips):
         gaps.insert(0, size_words("chips", run.plan.chips))
     if not gaps and (not parts or _vector_share(run) > _MOST_VECTOR_SHARE):
         gaps.append("a run that is mostly vector work")
@@ -42,7 +43,7 @@ def find_evidence(run: Run) -> Evidence:
     return Evidence("parts", tuple(known[work] for work in sorted({part.work for part in parts})))
 
 
-def _gaps(piece: Piece, known: dict[str, Entry]) -> list[str]:
+def _gaps(piece: Piece, known: dict[str, AccuracyEntry]) -> list[str]:
     return unmeasured(piece, known[piece.work]) if piece.work in known else sorted(piece.traits) or [piece.work]
 
 

@@ -45,7 +45,7 @@ def save_variant(options: Options, path: Path) -> None:
     for key, entry in layer.entries.items():
         table[key] = chip.figures[key].value if isinstance(KEYS[key].kind, Number | Pair) else entry.raw
     if layer.level_edits:
-        table["scale_out"] = as_stated(KEYS["scale_out"].kind, chip.scale_out)
+        table["scale_out"] = as_stated(KEYS["scale_out"].kind, chip.figures["scale_out"].value)
     # TOML cannot both remove a table and fill it.
     if clashes := [gone for gone in layer.removed if any(key.startswith(f"{gone}.") for key in table)]:
         raise InputError("a file cannot both remove and set this", "Take one of the edits back.", key=clashes[0])

@@ -63,7 +63,7 @@ def tile_parts(machine: Machine) -> list[TilePart]:
     # Beside a central vector unit, a tile is a bare matrix unit; and a layout unit is drawn only where one is known.
     has_layout = chip.figures["layout.label"].status != "estimated"
     others: list[tuple[str, str, Unit | None]] = [*small[chip.is_static : 2 + has_layout]] if has_vector else []
-    others += [(unit["name"], unit["about"], None) for unit in chip.tiles.other_units]
+    others += [(unit.name, unit.about, None) for unit in chip.tiles.other_units]
     y, height = (0.008, 0.9) if is_sliced and not others else (0.06, 0.47 if others else 0.63)
     matrix = Box(0.05, y, 0.56 if has_vector else 0.9, height)
     parts = [TilePart(chip.matrix.label, "Matrix unit", matrix, Unit.MATRIX)]

@@ -116,7 +116,7 @@ class Cables:
             bar = layout.cells[0].arrangement.switch
             assert bar
             gutter = np.where(abs(y - bar_y) < 1 + gap + bar.height / 2, x, gutter)
-        if not depth or layout.cells[depth].level.uplink:
+        if not depth or layout.cells[depth].level.uplink_bytes_per_s:
             return _path((x, y), (gutter, y), (gutter, bar_y))
         lane = self._lanes(chips, _NETWORK_LANE)
         return _path((x + 0.22, y), (x + 0.22, lane), (gutter, lane), (gutter, bar_y))

@@ -98,17 +98,17 @@ def _graph(grid: Grid) -> Box:
     routers = {}
     serving = []
     for router in chip.noc.routers:
-        at = (grid.across.gap(grid.channel(0, router["at"][0])), grid.down.gap(grid.channel(1, router["at"][1])))
-        routers[router["name"]] = floorplan.add_router(router["name"], at, 22 if router["serves_tiles"] else 11)
-        if router["serves_tiles"]:
-            serving.append(routers[router["name"]])
+        at = (grid.across.gap(grid.channel(0, router.at[0])), grid.down.gap(grid.channel(1, router.at[1])))
+        routers[router.name] = floorplan.add_router(router.name, at, 22 if router.serves_tiles else 11)
+        if router.serves_tiles:
+            serving.append(routers[router.name])
     for wire in chip.noc.wires:
-        for one, other in pairwise(routers[name] for name in wire["through"]):
+        for one, other in pairwise(routers[name] for name in wire.through):
             start = floorplan.centre(one)
             end = floorplan.centre(other)
             path = (start, (end[0], start[1]), end)
-            cost = max(1, round(2 / wire["width"]))
-            floorplan.connect(one, other, rate * wire["width"], path, cost, rank=int(start[1] != end[1]))
+            cost = max(1, round(2 / wire.width))
+            floorplan.connect(one, other, rate * wire.width, path, cost, rank=int(start[1] != end[1]))
     nearest_router = floorplan.finder(serving)
     for cluster in grid.clusters:
         nearest = nearest_router(cluster.hub_at)

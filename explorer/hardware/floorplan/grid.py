@@ -126,7 +126,7 @@ class Grid:
                 gaps[cut] = _CLUSTER_GAP
         if self.chip.noc.topology == "graph":
             for router in self.chip.noc.routers:
-                gaps[self.channel(axis, router["at"][axis])] = _ROUTER_GAP
+                gaps[self.channel(axis, router.at[axis])] = _ROUTER_GAP
         if axis == 1 and self.chip.has_cluster_sram:
             for index, first in enumerate(self.cuts[1][:-1]):
                 gap = self._hub_gap(1, index)

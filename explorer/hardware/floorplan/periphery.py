@@ -72,9 +72,9 @@ class Periphery:
             rate = chip.links.bytes_per_s * chip.links.efficiency
             ports = _deal(Role.PORT, chip.links.label, chip.links.count, chip.links.sides, rate)
         blocks = [
-            _Device(Role.BLOCK, block["name"], block["side"], 0, block["about"])
+            _Device(Role.BLOCK, block.name, block.side, 0, block.about)
             for block in chip.blocks
-            for _ in range(block["count"])
+            for _ in range(block.count)
         ]
         apart = [port for port in ports if bool(chip.links.chiplet) and port.side in SIDES]
         on_die = [port for port in ports if port not in apart] + self._engines_and_host() + blocks

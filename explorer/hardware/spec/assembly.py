@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, get_type_hints
+from typing import Any, NamedTuple, get_type_hints
 
 from explorer.hardware.chip import Chip
 from explorer.hardware.spec.figures import Figure
 from explorer.hardware.spec.keys import KEYS
-from explorer.hardware.spec.kinds import Quantity
-from explorer.units.formats import BITS
+from explorer.hardware.spec.kinds import Kind, Quantity, Record, Several
+from explorer.units.formats import BITS, Format
 from explorer.units.quantities import Dimension
 
 _UNITS = {
@@ -26,26 +26,54 @@ _UNITS = {
 _PART_TYPES = get_type_hints(Chip)
 
 
+class FieldPlace(NamedTuple):
+    """Where a key's value lies in a `Chip`."""
+
+    part: str  # empty for the chip's own fields
+    field: str
+    dtype: Format | None  # where the field is a mapping by format
+
+
+def field_name(word: str, kind: Kind) -> str:
+    """A field is its key's last word and its unit: `latency_s`, `port_bytes_per_s`."""
+    if not isinstance(kind, Quantity):
+        return word
+    return f"{word}_{_UNITS[kind.dimension]}".replace("bandwidth_", "")
+
+
 @cache
-def place_of(key: str) -> tuple[str, str, str]:
-    """The part, the field and any format. A field is its key's last word and its unit, as `dram.latency_s` is."""
+def place_of(key: str) -> FieldPlace:
     words = key.split(".")
-    dtype = words.pop() if words[-1] in BITS else ""
-    field = words.pop()
-    kind = KEYS[key].kind
-    if isinstance(kind, Quantity):
-        field = f"{field}_{_UNITS[kind.dimension]}".replace("bandwidth_", "")
-    return "".join(words), field, dtype
+    dtype = Format(words.pop()) if words[-1] in BITS else None
+    field = field_name(words.pop(), KEYS[key].kind)
+    return FieldPlace("".join(words), field, dtype)
+
+
+def typed_value(figure: Figure) -> Any:
+    """The figure's value as a `Chip` holds it: a list of tables becomes a tuple of dataclasses."""
+    kind = KEYS[figure.key].kind
+    if not (isinstance(kind, Several) and isinstance(kind.item, Record)):
+        return figure.value
+    record = kind.item
+    names = {word: field_name(word, field_kind) for word, field_kind in record.fields.items()}
+    parts = []
+    for table in figure.value:
+        values = {names[word]: value for word, value in table.items()}
+        parts.append(record.part(**values))
+    return tuple(parts)
 
 
 def fields_from(figures: Mapping[str, Figure], tiles: int) -> dict[str, Any]:
     """The fields of a Chip that its figures give."""
-    parts = defaultdict[str, dict[str, Any]](dict, tiles={"count": tiles})
+    values_by_part = defaultdict[str, dict[str, Any]](dict, tiles={"count": tiles})
     for key, figure in figures.items():
-        part, field, dtype = place_of(key)
-        if dtype:
-            parts[part].setdefault(field, {})[dtype] = figure.value
+        place = place_of(key)
+        values = values_by_part[place.part]
+        if place.dtype:
+            values.setdefault(place.field, {})[place.dtype] = figure.value
         else:
-            parts[part][field] = figure.value
-    own = parts.pop("")
-    return own | {part: _PART_TYPES[part](**values) for part, values in parts.items()}
+            values[place.field] = typed_value(figure)
+    fields = values_by_part.pop("")
+    for part, values in values_by_part.items():
+        fields[part] = _PART_TYPES[part](**values)
+    return fields

@@ -5,6 +5,7 @@ from collections import Counter
 
 from explorer.errors import suggestion
 from explorer.hardware.dram_split import Operand
+from explorer.hardware.spec.assembly import typed_value
 from explorer.hardware.spec.defaults import reference_dtype
 from explorer.hardware.spec.figures import PEAK_TOLERANCE, Figures
 from explorer.hardware.spec.levels import read_levels
@@ -92,7 +93,7 @@ def _check_system(figures: Figures) -> None:
         if len(entries) > MOST_LEVELS:
             raise figures.error("scale_out", f"a system may have {MOST_LEVELS} levels; merge some")
         try:
-            read_levels(entries, figures["links.count"])
+            read_levels(typed_value(figures.by_key["scale_out"]), figures["links.count"])
         except ValueError as error:
             raise figures.error("scale_out", str(error)) from None
     if figures["collectives.offload"] and "collectives.engines" not in figures:

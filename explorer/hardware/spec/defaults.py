@@ -2,9 +2,11 @@
 
 import math
 
+from explorer.hardware.parts import TYPICAL_DRAM_J_PER_BYTE
 from explorer.hardware.spec.figures import DEFAULT_CLOCK_HZ, TYPICAL, Figures
 from explorer.hardware.spec.price_defaults import assume_prices
 from explorer.hardware.spec.system_defaults import assume_the_system
+from explorer.units.formats import Format
 
 _PICO = 1e-12
 _PJ_PER_BIT = 8e-12  # in joules a byte
@@ -31,8 +33,12 @@ def assume_the_rest(figures: Figures) -> None:
     assume_prices(figures)
 
 
-def reference_dtype(figures: Figures) -> str:
-    return next((dtype for dtype in ("bf16", "fp16") if dtype in figures.dtypes), figures.dtypes[0])
+def reference_dtype(figures: Figures) -> Format:
+    """The format by which other figures are estimated, and in which a model runs unless told otherwise."""
+    for dtype in (Format.BF16, Format.FP16):
+        if dtype in figures.dtypes:
+            return dtype
+    return figures.dtypes[0]
 
 
 def _reference_macs_per_s(figures: Figures) -> float:
@@ -97,8 +103,9 @@ def _assume_control(figures: Figures) -> None:
         figures.assume("control.split_sum", 1.5e-6, TYPICAL)
 
 
-def assume_dram(figures: Figures) -> None:
-    columns, rows = figures["tiles.grid"]
+def assume_dram(figures: Figures, grid: tuple[int, int], tiles: int, schedule: str) -> None:
+    """It reads no figures but the DRAM's own, so that it also serves the memory on a typed chip's cards."""
+    columns, rows = grid
     figures.assume("dram.sides", ("north", "south") if columns > 2 * rows else ("west", "east"))
     along = columns if figures["dram.sides"][0] in ("north", "south") else rows
     channels = len(figures["dram.sides"]) * min(along, max(4, along // 2))
@@ -107,13 +114,11 @@ def assume_dram(figures: Figures) -> None:
     figures.assume("dram.latency", 400e-9, "A100 measures 405 ns")
     figures.assume("dram.scattered_efficiency", 0.95, TYPICAL)
     filling_bytes = round(figures["dram.bandwidth"] * figures["dram.latency"])
-    if figures["control.schedule"] == "waves":
-        figures.assume(
-            "dram.in_flight", max(4 * filling_bytes // figures.tiles, 2**16), "64 KiB, or four times a share"
-        )
+    if schedule == "waves":
+        figures.assume("dram.in_flight", max(4 * filling_bytes // tiles, 2**16), "64 KiB, or four times a share")
     figures.assume("dram.in_flight", max(filling_bytes, 2**16), "a DMA engine can keep DRAM busy")
     figures.assume("dram.label", "DRAM")
-    figures.assume("energy.dram", 6 * _PJ_PER_BIT, "HBM and LPDDR5 take 4 to 6.6 pJ/bit")
+    figures.assume("energy.dram", TYPICAL_DRAM_J_PER_BYTE, "HBM and LPDDR5 take 4 to 6.6 pJ/bit")
 
 
 def _assume_memories(figures: Figures) -> None:
@@ -121,7 +126,7 @@ def _assume_memories(figures: Figures) -> None:
     if figures.has_section("dram"):
         figures.require("dram.capacity", 'capacity = "96 GiB" under [dram]')
         figures.require("dram.bandwidth", 'bandwidth = "3 TB/s" under [dram]')
-        assume_dram(figures)
+        assume_dram(figures, figures["tiles.grid"], figures.tiles, figures["control.schedule"])
     if figures.has_section("shared_sram") and "clusters.sram" not in figures:
         figures.require("shared_sram.capacity", 'capacity = "128 MiB" under [shared_sram]')
     if "shared_sram.capacity" in figures:

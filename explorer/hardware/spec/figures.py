@@ -8,7 +8,7 @@ from explorer.hardware.spec.entries import Layer
 from explorer.hardware.spec.keys import KEYS
 from explorer.hardware.spec.levels import edit_level
 from explorer.units.display import format_quantity, printable
-from explorer.units.formats import BITS
+from explorer.units.formats import ARITHMETIC_FORMATS, Format
 from explorer.units.quantities import Dimension
 
 TYPICAL = "typical of the chips that have been measured"
@@ -76,8 +76,8 @@ class Figures:
         return self.get("tiles.count", math.prod(self["tiles.grid"]))
 
     @property
-    def dtypes(self) -> list[str]:
-        return [dtype for dtype in BITS if f"peak.{dtype}" in self]
+    def dtypes(self) -> list[Format]:
+        return [dtype for dtype in ARITHMETIC_FORMATS if f"peak.{dtype}" in self]
 
     def assume(self, key: str, value: Any, reason: str = "") -> None:
         if key not in self:
@@ -127,7 +127,7 @@ class Figures:
             self._stated_in["scale_out"] = layer
         if "tdp" in layer.entries and "power_cap" not in layer.entries:
             self.by_key.pop("power_cap", None)
-        for dtype in BITS:
+        for dtype in ARITHMETIC_FORMATS:
             self._link_peak_to_units(layer, f"peak.{dtype}", f"matrix.macs_per_cycle.{dtype}")
 
     def _remove(self, name: str) -> None:

@@ -1,16 +1,29 @@
 """Every key of a chip file. Reading, `--set`, the specs panel and the schema all follow this table."""
 
 from dataclasses import dataclass
+from typing import get_args
 
+from explorer.hardware.parts import (
+    AccuracyEntry,
+    Algorithm,
+    Corner,
+    EdgeBlock,
+    NocRouter,
+    NocWire,
+    OtherUnit,
+    ScaleOutLevel,
+    Side,
+    Topology,
+)
 from explorer.hardware.spec.kinds import Choice, Flag, Kind, Number, Pair, Quantity, Record, Several, Text
-from explorer.units.formats import BITS
+from explorer.units.formats import ARITHMETIC_FORMATS
 from explorer.units.quantities import Dimension
 
 FORMAT_VERSION = 1
 STATUSES = ("published", "derived", "fitted", "estimated")
-ALGORITHMS = ("direct", "ring", "halving", "tree", "hierarchical")
-SIDES = ("north", "east", "south", "west")
-CORNERS = ("north-west", "north-east", "south-east", "south-west")
+ALGORITHMS: tuple[Algorithm, ...] = get_args(Algorithm)
+SIDES: tuple[Side, ...] = get_args(Side)
+CORNERS: tuple[Corner, ...] = get_args(Corner)
 
 
 @dataclass(frozen=True)
@@ -37,16 +50,17 @@ _COUNT = Number(1, 256)
 _PLACE = Choice(SIDES + CORNERS)
 _PLACES = Several(_PLACE, fewest=1)
 _ROUTER = Record(
-    {"name": _TEXT, "at": Pair(Number(0, 1, whole=False)), "serves_tiles": Flag()}, {"serves_tiles": False}
+    NocRouter, {"name": _TEXT, "at": Pair(Number(0, 1, whole=False)), "serves_tiles": Flag()}, {"serves_tiles": False}
 )
-_WIRE = Record({"through": Several(_TEXT, fewest=2), "width": Number(0.01, 100, whole=False)}, {"width": 1.0})
+_WIRE = Record(NocWire, {"through": Several(_TEXT, fewest=2), "width": Number(0.01, 100, whole=False)}, {"width": 1.0})
 _SHARE = Number(0.01, 1, whole=False)
 _CHIPS_EACH = Number(0.125, 65536, whole=False)
 LEVEL = Record(
+    ScaleOutLevel,
     {
         "name": _TEXT,
         "count": Number(2, 65536),
-        "topology": Choice(("full", "switch", "ring", "mesh", "torus", "dragonfly")),
+        "topology": Choice(get_args(Topology)),
         "links": _COUNT,
         "shape": Pair(Number(1, 65536)),
         "bandwidth": _RATE,
@@ -57,10 +71,13 @@ LEVEL = Record(
     },
     dict.fromkeys(("links", "shape", "bandwidth", "latency", "uplink")) | {"switches": 1, "label": "Switch"},
 )
-_BLOCK = Record({"name": _TEXT, "side": _PLACE, "count": Number(1, 64), "about": _TEXT}, {"count": 1, "about": ""})
+_BLOCK = Record(
+    EdgeBlock, {"name": _TEXT, "side": _PLACE, "count": Number(1, 64), "about": _TEXT}, {"count": 1, "about": ""}
+)
 # The least and the most of each, in the rows that were checked.
 _MEASURED_SIZES = ("chips", "m", "n", "k", "batch", "tokens", "output_tokens", "head_dim", "bytes", "weights", "flops")
 _ACCURACY = Record(
+    AccuracyEntry,
     {
         "work": _TEXT,
         "error": Number(0, 1000, whole=False),
@@ -71,7 +88,7 @@ _ACCURACY = Record(
     },
     {"covers": (), "fingerprint": None} | dict.fromkeys(_MEASURED_SIZES),
 )
-_UNIT = Record({"name": _TEXT, "about": _TEXT}, {"about": ""})
+_UNIT = Record(OtherUnit, {"name": _TEXT, "about": _TEXT}, {"about": ""})
 
 
 def _label(what: str) -> Key:
@@ -87,7 +104,7 @@ def _delay(title: str, about: str) -> Key:
 
 
 def _per_format(prefix: str, title: str, kind: Kind, about: str) -> dict[str, Key]:
-    return {f"{prefix}.{dtype}": Key(f"{title}, {dtype.upper()}", kind, about) for dtype in BITS}
+    return {f"{prefix}.{dtype}": Key(f"{title}, {dtype.upper()}", kind, about) for dtype in ARITHMETIC_FORMATS}
 
 
 KEYS: dict[str, Key] = {
@@ -168,7 +185,7 @@ KEYS: dict[str, Key] = {
     ),
     "control.split_sum": Key("Split K", _TIME, "In waves: thread blocks that share a sum have to meet through memory."),
     "control.issue": _delay("Issue", "The time to issue one command. A static schedule does not pay it."),
-    "control.queue_depth": Key("Queue depth", Number(1, 64), "Turns of commands that may wait in a tile."),
+    "control.queue_depth": Key("Queue depth", Number(1, 64), "Iterations' commands that may wait in a tile."),
     "control.chaining": Key("Chaining", Flag(), "Results go from matrix to vector unit without a write-back."),
     "control.label": _label("a tile's control processor"),
     "control.dma_label": _label("a tile's data mover"),
@@ -221,7 +238,7 @@ KEYS: dict[str, Key] = {
     "links.bandwidth": Key("Bandwidth, each", _RATE, "Per direction."),
     "links.efficiency": Key("Efficiency", _SHARE, "The share of that rate that is payload."),
     "links.behind_host": Key("Behind the host link", Flag(), "Whether all link traffic must also cross the host link."),
-    "links.dtype": Key("Format", Choice(tuple(BITS)), "The format in which a gather-based GEMM's slices cross."),
+    "links.dtype": Key("Format", Choice(ARITHMETIC_FORMATS), "The format in which a gather-based GEMM's slices cross."),
     "links.latency": Key("Latency", _TIME, "One way to a neighbour; twice this through a switch."),
     "links.sides": Key("Sides", _PLACES, "Where the ports lie.", False),
     "links.chiplet": Key("Chiplet", _TEXT, "The name of the dies that carry the ports, if they are apart.", False),

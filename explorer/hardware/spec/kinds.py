@@ -96,7 +96,7 @@ class Choice:
         if word not in self.options:
             hint = suggestion(word, self.options)
             raise ValueError(f'"{raw}" is not a choice; use one of {", ".join(self.options)}. {hint}'.strip())
-        return word
+        return self.options[self.options.index(word)]  # the option itself, which may be an enum's member
 
     def show(self, value: str) -> str:
         return value
@@ -160,6 +160,7 @@ class Several:
 class Record:
     """A small table. Fields with a default may be left out."""
 
+    part: type  # the dataclass that stands for it in a `Chip`
     fields: Mapping[str, Kind]
     defaults: Mapping[str, Any] = field(default_factory=dict)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from explorer.errors import suggestion
+from explorer.hardware.parts import ScaleOutLevel, Topology
 from explorer.hardware.spec.keys import LEVEL
 
 GRIDS = ("mesh", "torus")
@@ -16,14 +17,14 @@ GRIDS = ("mesh", "torus")
 class Level:
     name: str
     count: int  # members: chips, or whole levels of the kind before
-    topology: str
+    topology: Topology
     member_chips: int
     shape: tuple[int, int]  # columns and rows of members
     ports: range
-    bandwidth: float | None
-    latency: float | None
+    bytes_per_s: float | None
+    latency_s: float | None
     switches: int
-    uplink: float | None
+    uplink_bytes_per_s: float | None
     label: str  # of its switches
     continues: bool  # its members are meshes, whose edges join
 
@@ -32,13 +33,17 @@ class Level:
         return self.member_chips * self.count
 
 
-def edit_level(entries: Sequence[Mapping[str, Any]], key: str, raw: Any, clock_hz: float) -> tuple[Any, ...]:
+def _as_key(name: str) -> str:
+    return re.sub(r"[ -]", "_", name.lower())
+
+
+def edit_level(tables: Sequence[Mapping[str, Any]], key: str, raw: Any, clock_hz: float) -> tuple[Any, ...]:
     """Change the field that a key such as scale_out.rack.links names. Raises ValueError("cause; remedy")."""
     name, _, field = key.removeprefix("scale_out.").rpartition(".")
-    names = [re.sub(r"[ -]", "_", entry["name"].lower()) for entry in entries]
+    names = [_as_key(table["name"]) for table in tables]
     if not names:
         raise ValueError("this chip states no levels; give it a whole scale_out")
-    if (name := re.sub(r"[ -]", "_", name)) not in names:
+    if _as_key(name) not in names:
         raise ValueError(f"this names no level; write scale_out.LEVEL.FIELD, where LEVEL is {' or '.join(names)}")
     if field not in LEVEL.fields:
         hint = suggestion(field, LEVEL.fields) or f"Use {', '.join(LEVEL.fields)}."
@@ -50,50 +55,58 @@ def edit_level(entries: Sequence[Mapping[str, Any]], key: str, raw: Any, clock_h
         changes["shape"] = None
     elif field == "shape" and value:
         changes["count"] = LEVEL.fields["count"].read(math.prod(value), None)
-    return tuple({**entry, **changes} if own == name else entry for own, entry in zip(names, entries, strict=True))
+    return tuple({**table, **changes} if _as_key(table["name"]) == _as_key(name) else table for table in tables)
 
 
-def _shape(entry: Mapping[str, Any]) -> tuple[int, int]:
-    count = entry["count"]
-    if entry["topology"] not in GRIDS:
+def _shape(stated: ScaleOutLevel) -> tuple[int, int]:
+    """A grid that states no shape is as near to a square as its count allows."""
+    count = stated.count
+    if stated.topology not in GRIDS:
         return count, 1
-    rows = max(rows for rows in range(1, math.isqrt(count) + 1) if not count % rows)
-    return entry["shape"] or (count // rows, rows)
+    if stated.shape:
+        return stated.shape
+    rows = max(rows for rows in range(1, math.isqrt(count) + 1) if count % rows == 0)
+    return count // rows, rows
 
 
-def read_levels(entries: Sequence[Mapping[str, Any]], link_count: int) -> list[Level]:
+def read_levels(scale_out: Sequence[ScaleOutLevel], link_count: int) -> list[Level]:
     """Levels that name their links take them in order. The others share what is left, or else all of them.
 
     Raises ValueError("cause; remedy")."""
-    named = {entry["name"]: entry["links"] for entry in entries if entry["links"]}
-    if len({entry["name"].lower() for entry in entries}) < len(entries):
+    if len({stated.name.lower() for stated in scale_out}) < len(scale_out):
         raise ValueError("two levels share a name; rename one")
-    if (wanted := sum(named.values())) > link_count:
+    named = {stated.name: stated.links for stated in scale_out if stated.links}
+    wanted = sum(named.values())
+    if wanted > link_count:
         shares = " and ".join(f"{links} for the {name}" for name, links in named.items())
         raise ValueError(f"the levels take {wanted} links ({shares}), and a chip has {link_count}; give a level fewer")
     levels: list[Level] = []
     taken = 0
-    for entry in entries:
+    for stated in scale_out:
         inner = levels[-1] if levels else None
-        continues = inner is not None and inner.topology == "mesh" and entry["topology"] in GRIDS
-        if entry["links"]:
-            ports = range(taken, taken + entry["links"])
-            taken = taken + entry["links"]
-        elif inner and (continues or entry["uplink"]):
+        continues = inner is not None and inner.topology == "mesh" and stated.topology in GRIDS
+        if stated.links:
+            ports = range(taken, taken + stated.links)
+            taken += stated.links
+        elif inner and (continues or stated.uplink_bytes_per_s):
             ports = inner.ports
         else:
             ports = range(wanted % link_count, link_count)
         level = Level(
+            name=stated.name,
+            count=stated.count,
+            topology=stated.topology,
             member_chips=inner.chips if inner else 1,
-            shape=_shape(entry),
+            shape=_shape(stated),
             ports=ports,
+            bytes_per_s=stated.bytes_per_s,
+            latency_s=stated.latency_s,
+            switches=stated.switches,
+            uplink_bytes_per_s=stated.uplink_bytes_per_s,
+            label=stated.label,
             continues=continues,
-            **{
-                field: entry[field]
-                for field in ("name", "count", "topology", "bandwidth", "latency", "switches", "uplink", "label")
-            },
         )
-        _check(level, inner, bool(entry["links"]))
+        _check(level, inner, names_links=bool(stated.links))
         levels.append(level)
     return levels
 
@@ -101,12 +114,13 @@ def read_levels(entries: Sequence[Mapping[str, Any]], link_count: int) -> list[L
 def _check(level: Level, inner: Level | None, names_links: bool) -> None:
     name = level.name
     links = len(level.ports)
+    has_uplink = bool(level.uplink_bytes_per_s)
     columns, rows = level.shape
     if columns * rows != level.count:
         raise ValueError(f"the {name}'s shape of {columns} × {rows} does not hold {level.count}; change one of them")
-    if level.uplink and not (inner and inner.topology == level.topology == "switch"):
+    if has_uplink and not (inner and inner.topology == level.topology == "switch"):
         raise ValueError(f"the {name}'s uplink needs a switch at both ends; remove it, or use two levels of switches")
-    if inner and names_links and (level.uplink or level.continues):
+    if inner and names_links and (has_uplink or level.continues):
         raise ValueError(f"the {name} is reached by the {inner.name}'s links; remove its own, and give its rate")
     reach = links * level.member_chips if level.topology == "dragonfly" else links
     if level.topology in ("full", "dragonfly") and reach < level.count - 1:

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from explorer.hardware.chip import Chip
-from explorer.hardware.spec.assembly import fields_from
+from explorer.hardware.parts import Dram
+from explorer.hardware.spec.assembly import place_of
 from explorer.hardware.spec.defaults import assume_dram
 from explorer.hardware.spec.figures import Figure, Figures
 from explorer.hardware.system.mesh import Mesh
@@ -40,7 +41,6 @@ def with_card_memory(chip: Chip, chips: int) -> Chip:
     share = f"One chip's share of {count_cards(chip, chips):,} cards among {chips:,} chips"
     each_side = min(max(2, math.ceil(rate / chip.noc.link_bytes_per_s)), chip.cluster_grid[0])
     figures = Figures()
-    figures.by_key = dict(chip.figures)
     for key, value, status, source in (
         ("dram.capacity", size_bytes, "derived", share),
         ("dram.bandwidth", rate, "derived", share),
@@ -50,8 +50,10 @@ def with_card_memory(chip: Chip, chips: int) -> Chip:
         ("dram.label", f"{chip.cards.label} {chip.cards.memory_label}", "derived", ""),
     ):
         figures.by_key[key] = Figure(key, value, status, source)
-    assume_dram(figures)
-    return replace(chip, **fields_from(figures.by_key, chip.tiles.count), figures=figures.by_key)
+    assume_dram(figures, chip.tiles.grid, chip.tiles.count, chip.control.schedule)
+    fields = {place_of(key).field: figure.value for key, figure in figures.by_key.items() if key.startswith("dram.")}
+    other_figures = {key: figure for key, figure in chip.figures.items() if not key.startswith("dram.")}
+    return replace(chip, dram=Dram(**fields), figures=figures.by_key | other_figures)
 
 
 class Cards:

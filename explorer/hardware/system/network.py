@@ -66,10 +66,12 @@ class Network:
     def figures_of(self, level: Level, ports: ArrayLike) -> dict[str, Any]:
         """The rate and latency of a connection by this many ports."""
         chip = self.chip
-        rate = level.uplink or np.minimum(np.multiply(ports, chip.links.bytes_per_s), level.bandwidth or np.inf)
+        rate = level.uplink_bytes_per_s or np.minimum(
+            np.multiply(ports, chip.links.bytes_per_s), level.bytes_per_s or np.inf
+        )
         return {
             "bytes_per_s": rate * chip.links.efficiency,
-            "latency_s": chip.links.latency_s if level.latency is None else level.latency,
+            "latency_s": chip.links.latency_s if level.latency_s is None else level.latency_s,
             "level": chip.levels.index(level),
         }
 

@@ -71,7 +71,7 @@ class Switched(Wiring):
         self.switches: Indices = network.add_nodes(NodeKind.SWITCH, network.chip.levels.index(level), firsts)
         figures = network.figures_of(level, len(level.ports))
         self.ladder: list[tuple[Indices, Indices]]  # by chip: the links up and down, from the chip outward
-        if level.uplink:
+        if level.uplink_bytes_per_s:
             assert isinstance(inner, Switched)
             above = self.switches[np.arange(len(inner.switches)) // level.count]
             up, down = network.add_cables(inner.switches, above, (0, 0), **figures)
