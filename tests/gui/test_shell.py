@@ -17,6 +17,7 @@ from explorer.gui.shell.application import new_window
 from explorer.gui.shell.commands import list_commands
 from explorer.gui.state.choices import with_chip, with_model
 from explorer.plan.options import Options
+from explorer.runtime.cancellation import Cancelled
 from explorer.study.words import PANELS, THEMES
 from tests.support.user import CONTROL, LEFT, Key, User
 
@@ -263,7 +264,7 @@ def endless(user, monkeypatch):
         while not cancellation.is_set:
             ended.wait(0.01)
         ended.set()
-        raise background.Cancelled
+        raise Cancelled
 
     monkeypatch.setattr(background, "simulate", simulate)
     user.type_into(user.window.controls.batch, "2")

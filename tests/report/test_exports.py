@@ -29,6 +29,7 @@ from explorer.analysis.result import Result
 from explorer.cli.arguments import parse
 from explorer.cli.given import study_of
 from explorer.drawing import theme
+from explorer.gui.jobs.worker import shut_down_workers
 from explorer.plan.options import Options
 from explorer.report.export import FORMATS, export
 from explorer.report.provenance import reproducing_command
@@ -417,5 +418,5 @@ def test_the_window_exports_copies_and_cancels(qtbot, exported, tmp_path, monkey
     assert user.window.background.jobs[-1].fraction == 0
     user.window.background.cancel_newest()
     may_go_on.set()
-    user.window.background.shut_down()
+    shut_down_workers(user.window)
     assert not (tmp_path / "film.gif").exists()

@@ -19,7 +19,8 @@ from explorer.errors import InputError
 from explorer.gui.compare.side import SideCard
 from explorer.gui.compare.tables import CompareTables
 from explorer.gui.compare.transport import CompareTransport
-from explorer.gui.jobs.background import Background, Job
+from explorer.gui.jobs.background import Background
+from explorer.gui.jobs.worker import Job
 from explorer.gui.state.choices import with_chip, with_files, with_model
 from explorer.gui.state.compare_state import CompareState
 from explorer.gui.state.explorer_state import ExplorerState

@@ -2,35 +2,19 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from queue import SimpleQueue
-from threading import Thread
+from functools import partial
 
 from PySide6.QtCore import QObject, QTimer
 
 from explorer.decisions.cost.prices import Prices
 from explorer.decisions.sweep.runner import Runner
-from explorer.errors import InputError, report_fault
-from explorer.gui.jobs.background import Background, Job
+from explorer.gui.jobs.background import Background
+from explorer.gui.jobs.worker import Job, Worker, describe_failure
 from explorer.plan.options import Options
-from explorer.runtime.cancellation import Cancelled
-from explorer.runtime.waiting import cancelled_by
 
-Measured = tuple[dict[str, float], dict[str, str]]
-_POLL_MS = 120
+Measured = tuple[dict[str, float], dict[str, str]]  # a point's figures, and its texts
 
-
-def _work(points: Iterable[Options], prices: Prices | None, job: Job, news: SimpleQueue[Measured | str]) -> None:
-    """The last news is text: what went wrong, or nothing."""
-    try:
-        runner = Runner(prices=prices)
-        with cancelled_by(job.stop_if_cancelled), closing(runner.run(points, job.cancellation)) as outcomes:
-            for outcome in outcomes:
-                news.put(outcome.measured())
-        news.put(runner.cache.failure)
-    except (Cancelled, InputError) as error:
-        news.put(str(error))
-    except Exception as error:
-        news.put(report_fault(error))
+_GATHERING_MS = 120  # points from the cache come faster than a view can draw, so it hears of them in batches
 
 
 class PointStream(QObject):
@@ -39,46 +23,57 @@ class PointStream(QObject):
         self.arrived: list[Measured] = []
         self.count = 0
         self.failure = ""
-        self._background = background
         self._changed = changed
         self._job: Job | None = None
-        self._news = SimpleQueue[Measured | str]()
-        self._timer = QTimer(self, interval=_POLL_MS)
-        self._timer.timeout.connect(self._collect)
+        self._gathered: list[Measured] = []  # of which the view has not heard yet
+        # A worker of its own, so that the window's other work need not wait for a sweep.
+        self._worker = background.show_jobs_of(Worker(self, "points"))
+        self._worker.jobs_changed.connect(self._notice_cancel)
+        self._gathering = QTimer(self, singleShot=True, interval=_GATHERING_MS)
+        self._gathering.timeout.connect(self._tell_view)
 
     @property
     def is_running(self) -> bool:
         return self._job is not None
 
     def start(self, title: str, points: Iterable[Options], count: int, prices: Prices | None = None) -> None:
-        """It has a thread of its own, so that the window's other work need not wait for it."""
+        def work(job: Job) -> str:
+            runner = Runner(prices=prices)
+            with closing(runner.run(points, job.cancellation)) as outcomes:
+                for finished, outcome in enumerate(outcomes, start=1):
+                    job.hand_over(partial(self._take, outcome.measured()))
+                    job.report(finished / max(count, 1))
+            return runner.cache.failure
+
         self.stop()
         self.arrived = []
         self.count = count
         self.failure = ""
-        self._news = SimpleQueue()
-        self._job = Job(title, is_writing=False)
-        self._background.jobs.append(self._job)
-        self._background.jobs_changed.emit()
-        Thread(target=_work, args=(points, prices, self._job, self._news)).start()
-        self._timer.start()
+        self._job = self._worker.submit(work, self._end, lambda error: self._end(describe_failure(error)), title)
 
     def stop(self) -> None:
-        self._background.cancel(self._job)
+        """Without telling the view, which asked for it."""
         self._job = None
-        self._timer.stop()
+        self._gathered = []
+        self._gathering.stop()
+        self._worker.cancel_all()
 
-    def _collect(self) -> None:
-        if not (job := self._job) or (self._news.empty() and not job.cancellation.is_set):
-            return
-        has_ended = job.cancellation.is_set
-        while not self._news.empty():
-            if isinstance(news := self._news.get(), str):
-                self.failure = news
-                has_ended = True
-            else:
-                self.arrived.append(news)
-        job.fraction = len(self.arrived) / max(self.count, 1)
-        if has_ended:
-            self.stop()
+    def _take(self, measured: Measured) -> None:
+        self._gathered.append(measured)
+        if not self._gathering.isActive():
+            self._gathering.start()
+
+    def _tell_view(self) -> None:
+        self.arrived += self._gathered
+        self._gathered = []
         self._changed()
+
+    def _notice_cancel(self) -> None:
+        if self._job and self._job.cancellation.is_set:
+            self._end("")
+
+    def _end(self, failure: str) -> None:
+        self.failure = failure
+        self._job = None
+        self._gathering.stop()
+        self._tell_view()

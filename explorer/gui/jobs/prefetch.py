@@ -1,37 +1,38 @@
 """Record the operators just ahead of the cursor on another thread, so that entering one costs no frame."""
 
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from PySide6.QtCore import QObject
 
 from explorer.analysis.result import RECORDED_BYTES_KEPT, Result
+from explorer.gui.jobs.worker import Job, Worker
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.state.playback import Playback
 
+# Once those ahead take this much, more of them could push the present operator's recording out of memory.
+_MOST_BYTES_AHEAD = RECORDED_BYTES_KEPT // 4
 
-class Prefetcher:
-    def __init__(self, state: ExplorerState) -> None:
-        self.state = state
-        self._pool = ThreadPoolExecutor(1, "prefetch")
-        self._wanted: tuple[Result, int] | None = None
-        self._is_shut = False
-        state.cursor.operator_changed.connect(self._look_ahead)
 
-    def _look_ahead(self) -> None:
-        if self.state.result and not self._is_shut:
-            self._wanted = wanted = self.state.result, self.state.cursor.operator_id
-            self._pool.submit(self._prepare, self.state.cursor.playback, *wanted)
+def record_ahead_of_cursor(state: ExplorerState, window: QObject) -> None:
+    worker = Worker(window, "prefetch")
 
-    def _prepare(self, playback: Playback, result: Result, index: int) -> None:
-        """The next one always, and more only while they cannot push the present one out of memory."""
-        timeline = result.run.timeline
-        held_bytes = 0
-        next_layer = result.run.layer_operator_ids[timeline[index].layer].stop
-        for ahead in dict.fromkeys(at % len(timeline) for at in (index + 1, next_layer, index + 2)):
-            if self._wanted != (result, index) or 4 * held_bytes > RECORDED_BYTES_KEPT:
-                return
-            playback.prepare(ahead)
-            held_bytes += result.recording(timeline[ahead].kernel_run).size_bytes
+    def look_ahead() -> None:
+        worker.cancel_all()
+        if state.result:
+            worker.submit(partial(_prepare, state.cursor.playback, state.result, state.cursor.operator_id))
 
-    def shut_down(self) -> None:
-        self._is_shut = True
-        self._wanted = None
-        self._pool.shutdown(cancel_futures=True)
+    state.cursor.operator_changed.connect(look_ahead)
+
+
+def _prepare(playback: Playback, result: Result, operator_id: int, job: Job) -> None:
+    """Where the cursor is likely to go: the next operator, the start of the next layer, and the next but one."""
+    timeline = result.run.timeline
+    next_layer_start = result.run.layer_operator_ids[timeline[operator_id].layer].stop
+    likely_ids = [at % len(timeline) for at in (operator_id + 1, next_layer_start, operator_id + 2)]
+    held_bytes = 0
+    for ahead in dict.fromkeys(likely_ids):
+        job.stop_if_cancelled()
+        if held_bytes > _MOST_BYTES_AHEAD:
+            return
+        playback.prepare(ahead)
+        held_bytes += result.recording(timeline[ahead].kernel_run).size_bytes

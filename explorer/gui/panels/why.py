@@ -11,7 +11,8 @@ from explorer.analysis.derivations.run import derive_gain, derive_part
 from explorer.analysis.metrics.chip_figures import kind_of
 from explorer.drawing import theme
 from explorer.drawing.captions import cause_colour
-from explorer.gui.jobs.why_worker import MOST_FLIPS, Findings, WhyWorker
+from explorer.gui.jobs.findings import MOST_FLIPS, Findings, fill_in
+from explorer.gui.jobs.worker import Worker
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.bars import Bar, Bars
 from explorer.gui.widgets.derivation_popup import show_derivation
@@ -33,7 +34,7 @@ class WhyPanel(ScrollingPanel):
         self._known: dict[object, Findings] = {}
         self._gains: list[Gain] = []
         self._is_stopped = False
-        self.worker = WhyWorker(self, self._show_findings)
+        self.worker = Worker(self, "why")
         self._pause = QTimer(self, singleShot=True, interval=_PATIENCE_MS)
         self._pause.timeout.connect(lambda: self._start(simulates=True))
 
@@ -78,7 +79,7 @@ class WhyPanel(ScrollingPanel):
 
     def hideEvent(self, event: QHideEvent) -> None:
         self._pause.stop()
-        self.worker.cancel()
+        self.worker.cancel_all()
         if not self.window().isVisible():
             self.worker.shut_down()
 
@@ -97,7 +98,7 @@ class WhyPanel(ScrollingPanel):
         if findings is not self.findings or not self._may_simulate:
             self.findings = findings
             self._pause.stop()
-            self.worker.cancel()
+            self.worker.cancel_all()
         if not (findings.explanation or findings.failure or self.worker.is_busy):
             self._start(simulates=False)
         if self._may_simulate and not findings.is_complete and not (self.worker.is_busy and findings.explanation):
@@ -111,12 +112,20 @@ class WhyPanel(ScrollingPanel):
         """A zoom, a pan or a scrub needs every frame, so the simulations go on after it."""
         if self._may_simulate and self.isVisible() and not self.findings.is_complete:
             if self.findings.explanation:
-                self.worker.cancel()
+                self.worker.cancel_all()
             self._pause.start()
 
     def _start(self, simulates: bool) -> None:
         assert self.state.result
-        self.worker.start(self.findings, self.state.result, self.scope, self.state.cursor.operator_id, simulates)
+        fill_in(
+            self.findings,
+            self.worker,
+            self._show_findings,
+            result=self.state.result,
+            scope=self.scope,
+            operator_id=self.state.cursor.operator_id,
+            simulates=simulates,
+        )
 
     def _stop_or_resume(self) -> None:
         self._is_stopped = not self._is_stopped

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
-from explorer.gui.jobs.background import Background, Job
+from explorer.gui.jobs.background import Background
+from explorer.gui.jobs.worker import Job
 from explorer.gui.shell.desk import Desk
 from explorer.gui.shell.documents import Documents
 from explorer.gui.state.views import current_framing, current_view

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from PySide6.QtWidgets import QFrame, QWidget
 
 from explorer.analysis.result import Result
-from explorer.gui.jobs.background import Background, Job
+from explorer.gui.jobs.background import Background
+from explorer.gui.jobs.worker import Job
 from explorer.gui.shell.documents import Documents
 from explorer.gui.state.views import restore_view
 from explorer.gui.widgets.style import button, column, label, row

@@ -15,6 +15,8 @@ from explorer.gui.controls.main_bar import Controls
 from explorer.gui.controls.more_bar import MoreControls
 from explorer.gui.controls.transport import Transport
 from explorer.gui.jobs.background import Background
+from explorer.gui.jobs.prefetch import record_ahead_of_cursor
+from explorer.gui.jobs.worker import shut_down_workers
 from explorer.gui.layers.panel import LayersPanel
 from explorer.gui.panels.cost import CostPanel
 from explorer.gui.panels.model import ModelPanel
@@ -76,6 +78,7 @@ class MainWindow(QMainWindow):
         state.look.theme_changed.connect(lambda: apply_style(self, state.look.theme))
         self.setWindowTitle("Chip Explorer")
         self.background = Background(state, self)
+        record_ahead_of_cursor(state, self)
         self._tab_keys = TabKeys(self)
         self.is_comparing = False
         self.is_for_picture = not remembers
@@ -321,5 +324,5 @@ class MainWindow(QMainWindow):
                 return
         self.hide()  # at once, though work may take a moment to stop
         self.state.clock.set_playing(False)
-        self.background.shut_down()
+        shut_down_workers(self)
         super().closeEvent(event)

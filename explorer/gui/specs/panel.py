@@ -14,7 +14,8 @@ from explorer.decisions.what_if.baseline import Baselines, Snapshot, headline_di
 from explorer.decisions.what_if.file import save_variant
 from explorer.decisions.what_if.variant import Change, edited, list_changes
 from explorer.errors import InputError
-from explorer.gui.jobs.background import Background, Job
+from explorer.gui.jobs.background import Background
+from explorer.gui.jobs.worker import Job
 from explorer.gui.specs.difference import show_difference, signed
 from explorer.gui.specs.figures import FigureList, add_section, plain_tree
 from explorer.gui.specs.sensitivity import SensitivityPage

@@ -17,8 +17,9 @@ from explorer.decisions.sweep.starters import STARTERS, starter
 from explorer.decisions.sweep.verdict import conclude, curve_sentences
 from explorer.drawing import theme
 from explorer.errors import InputError
-from explorer.gui.jobs.background import Background, Job
+from explorer.gui.jobs.background import Background
 from explorer.gui.jobs.point_stream import PointStream
+from explorer.gui.jobs.worker import Job
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.sweep.form import SweepForm
 from explorer.gui.sweep.plot import PointCard, SweepPlot
