@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from explorer.analysis.metrics.json_form import to_json
 from explorer.analysis.metrics.operators import list_operators
 from explorer.analysis.result import Result
 from explorer.analysis.trace.tasks import resource_name
@@ -19,7 +20,7 @@ def _table(columns: dict[str, Rows]) -> Rows:
 
 def operator_array(result: Result) -> Rows:
     """A row for each slot. FLOPs and bytes are floats, because a large system's overflow 64 bits."""
-    rows = [row | {"fused": ", ".join(row["fused"])} for row in list_operators(result, by_operator=True)]
+    rows = [to_json(row) | {"fused": ", ".join(row.fused)} for row in list_operators(result, by_operator=True)]
     kinds = {key: np.float64 if key.endswith(("_flops", "_bytes")) else None for key in rows[0]}
     return _table({key: np.array([row[key] for row in rows], kind) for key, kind in kinds.items()})
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from explorer.analysis import result as analysis
+from explorer.analysis.metrics.json_form import to_json
 from explorer.api.arrays import operator_array, span_array
 from explorer.api.inputs import Chip, Model, options_of
 from explorer.api.keywords import Location, RunKeywords, read_location, read_pairs, with_keywords, wrong_type
@@ -43,7 +44,8 @@ class Result:
     def summary(self) -> dict[str, Any]:
         """What `chip-explorer run --json` prints."""
         summary = summarise_with_cost(self._result, self._study.sections.get("prices"))
-        return summary | {"warnings": [*summary["warnings"], *self._study.changes("run", [summary])]}
+        changes = self._study.changes("run", [summary])
+        return to_json(summary) | {"warnings": [*summary.warnings, *changes]}
 
     @cached_property
     def operators(self) -> NDArray[np.void]:

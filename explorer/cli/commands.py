@@ -3,6 +3,7 @@
 import json
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from typing import Any
 
 from explorer.cli.flags import with_flags
@@ -18,15 +19,20 @@ def execute(arguments: Namespace) -> int:
 
         return open_tour(arguments) if arguments.tour else open_run(arguments)
     value = _VALUES[arguments.command](arguments)
-    warn(value.get("warnings", ()))
+    # A run and a comparison are typed. The other commands give their JSON data itself.
+    is_data = isinstance(value, dict)
+    warn(value.get("warnings", ()) if is_data else value.warnings)
     if arguments.json:
-        json.dump(value, sys.stdout, indent=2, allow_nan=False)  # piece by piece, as a sweep may be long
+        from explorer.analysis.metrics.json_form import to_json
+
+        data = value if is_data else to_json(value)
+        json.dump(data, sys.stdout, indent=2, allow_nan=False)  # piece by piece, as a sweep may be long
         print()
     else:
         from explorer.cli.tables import PRINTERS
 
         PRINTERS[arguments.command](value)
-    if "error" in value:  # nothing ran, though each reason was worth listing
+    if is_data and "error" in value:  # nothing ran, though each reason was worth listing
         raise InputError(value["error"])
     return 0
 
@@ -53,13 +59,13 @@ def _model(arguments: Namespace) -> dict[str, Any]:
     return describe_model(with_flags(Options("", arguments.model), arguments))
 
 
-def _run(arguments: Namespace) -> dict[str, Any]:
+def _run(arguments: Namespace) -> object:
     from explorer.cli.run import run_one
 
     return run_one(arguments)
 
 
-def _compare(arguments: Namespace) -> dict[str, Any]:
+def _compare(arguments: Namespace) -> object:
     from explorer.cli.compare import run_compare
 
     return run_compare(arguments)
@@ -83,7 +89,7 @@ def _calibrate(arguments: Namespace) -> dict[str, Any]:
     return run_calibrate(arguments)
 
 
-_VALUES = {
+_VALUES: dict[str, Callable[[Namespace], Any]] = {
     "list": _list,
     "spec": _spec,
     "model": _model,

@@ -3,12 +3,12 @@
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from explorer.cli.flags import with_flags
 from explorer.cli.given import check_drawing
 from explorer.cli.progress import progress_bar
 from explorer.decisions.compare.comparison import compare
+from explorer.decisions.compare.result_types import ComparisonSummary
 from explorer.decisions.compare.side_words import read_side
 from explorer.decisions.compare.sides import Comparison, Side
 from explorer.decisions.cost.prices import read_prices
@@ -48,7 +48,7 @@ def _asked_for(arguments: Namespace) -> tuple[Comparison, Study | None]:
     return replace(comparison, basis=given.get("basis", comparison.basis)), study
 
 
-def run_compare(arguments: Namespace) -> dict[str, Any]:
+def run_compare(arguments: Namespace) -> ComparisonSummary:
     comparison, study = _asked_for(arguments)
     saved = comparison_in(study, "") if study else None
     runs = [side.options for side in comparison.sides]
@@ -63,5 +63,5 @@ def run_compare(arguments: Namespace) -> dict[str, Any]:
         compared = compare(comparison)
     for path in arguments.export:
         export_comparison(compared, path, getattr(arguments, "theme", None), study)
-    changes = study.changes("compare", compared.value["runs"]) if study and comparison == saved else []
-    return compared.value | {"warnings": [*compared.value["warnings"], *changes]}
+    changes = study.changes("compare", compared.value.runs) if study and comparison == saved else []
+    return replace(compared.value, warnings=[*compared.value.warnings, *changes])

@@ -1,11 +1,11 @@
 """The command `run`, whose simulation and exports `open` shares."""
 
 from argparse import Namespace
-from typing import Any
+from dataclasses import replace
 
 from explorer.analysis.result import Result
 from explorer.cli.given import check_drawing, study_of, study_path
-from explorer.decisions.cost.estimate import summarise_with_cost
+from explorer.decisions.cost.estimate import CostedSummary, summarise_with_cost
 from explorer.files.text import check_output
 from explorer.report.export import FORMATS, export, files_of
 from explorer.report.framing import Framing, range_of
@@ -31,7 +31,7 @@ def _framing(arguments: Namespace, result: Result) -> Framing:
     return Framing(range_ps, panel if panel in PICTURED else None, given.get("theme"))
 
 
-def run_one(arguments: Namespace) -> dict[str, Any]:
+def run_one(arguments: Namespace) -> CostedSummary:
     study = study_of(arguments)
     summary = summarise_with_cost(run_and_export(study, arguments), study.sections.get("prices", {}))
-    return summary | {"warnings": [*summary["warnings"], *study.changes("run", [summary])]}
+    return replace(summary, warnings=[*summary.warnings, *study.changes("run", [summary])])

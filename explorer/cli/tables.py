@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
@@ -18,8 +18,11 @@ from explorer.units.display import (
 )
 from explorer.wording.facts import leading_plans, size_words, traffic_facts
 
+if TYPE_CHECKING:
+    from explorer.analysis.metrics.summary_types import OperatorRow, Summary
+    from explorer.decisions.compare.result_types import ComparisonSummary
+
 Value = dict[str, Any]
-_ENERGIES = {"token": "energy_per_token_j", "sample": "energy_per_sample_j"}
 
 
 def _print(title: str, rows: Iterable[Iterable[str]], headers: tuple[str, ...] = ()) -> None:
@@ -66,72 +69,76 @@ def _model(value: Value) -> None:
     _print(title, [(name, "unknown" if count is None else f"{count:,}") for name, count in counts.items()])
 
 
-def print_run(value: Value) -> None:
+def print_run(value: "Summary") -> None:
+    from explorer.decisions.cost.estimate import CostedSummary, cost_facts
     from explorer.wording.headline import headline, plan_outcome
     from explorer.wording.limits import time_facts
 
-    rows = [
-        *headline(value),
-        *(
-            [("Tokens/s a user", format_number(value["tokens_per_s_per_user"]))]
-            if "tokens_per_s_per_user" in value
-            else []
-        ),
-        *((name, format_seconds(time_s)) for _, name, time_s in time_facts(value) if time_s and value["chips"] > 1),
-        ("Energy", format_si(value["energy_j"], "J")),
-        *((f"Energy a {unit}", format_si(value[key], "J")) for unit, key in _ENERGIES.items() if key in value),
-        (
-            "Peak power",
-            f"{format_si(value['peak_power_w'], 'W')} over {format_seconds(value['peak_power_window_s'])}",
-        ),
+    rows = headline(value)
+    if value.tokens_per_s_per_user is not None:
+        rows.append(("Tokens/s a user", format_number(value.tokens_per_s_per_user)))
+    if value.chips > 1:
+        rows += [(name, format_seconds(time_s)) for _, name, time_s in time_facts(value) if time_s]
+    rows.append(("Energy", format_si(value.energy_j, "J")))
+    for unit, energy_j in (("token", value.energy_per_token_j), ("sample", value.energy_per_sample_j)):
+        if energy_j is not None:
+            rows.append((f"Energy a {unit}", format_si(energy_j, "J")))
+    rows += [
+        ("Peak power", f"{format_si(value.peak_power_w, 'W')} over {format_seconds(value.peak_power_window_s)}"),
         *traffic_facts(value),
-        ("Simulated in", format_seconds(value["simulate_s"])),
+        ("Simulated in", format_seconds(value.simulate_s)),
     ]
-    _print(f"{value['model']} on {value['chip']}: {', '.join(value['conditions'])}", rows)
-    _print("", [(note,) for note in (*value["notes"], value["trust"]["text"])])
-    if "cost" in value:
-        from explorer.decisions.cost.estimate import cost_facts
-
-        _print("Estimated cost; --price changes it", cost_facts(value["cost"]))
-    if len(value["plans"]) > 1:
+    _print(f"{value.model} on {value.chip}: {', '.join(value.conditions)}", rows)
+    _print("", [(note,) for note in (*value.notes, value.trust.text)])
+    if isinstance(value, CostedSummary):
+        _print("Estimated cost; --price changes it", cost_facts(value.cost))
+    if len(value.plans) > 1:
         plans = leading_plans(value)
-        _print("", [(plan["text"], plan["status"], plan_outcome(plan)) for plan in plans], ("Plan", "Status", "Time"))
+        _print("", [(plan.text, plan.status, plan_outcome(plan)) for plan in plans], ("Plan", "Status", "Time"))
     _print_operators(value)
 
 
-def _print_operators(value: Value) -> None:
-    total_s = sum(operator["duration_s"] * operator["repeats"] for operator in value["operators"])
-    groups: dict[tuple[str, str], list[Value]] = {}
-    for operator in value["operators"]:
-        name = re.sub(r" \d+ /", " /", operator["name"])
-        name += f" ({operator['algorithm']})" if operator["exposed_communication_s"] == operator["duration_s"] else ""
-        bound = operator["bound"]
-        detail = operator["bound_level"] or operator["bound_cause"]
+def _print_operators(value: "Summary") -> None:
+    total_s = sum(operator.duration_s * operator.repeats for operator in value.operators)
+    groups: dict[tuple[str, str], list[OperatorRow]] = {}
+    for operator in value.operators:
+        name = re.sub(r" \d+ /", " /", operator.name)
+        name += f" ({operator.algorithm})" if operator.exposed_communication_s == operator.duration_s else ""
+        bound = str(operator.bound)
+        detail = operator.bound_level or operator.bound_cause
         if detail != bound:
             bound += f" ({detail.replace('_', ' ')})"
         groups.setdefault((name, bound), []).append(operator)
     operators = []
     for (name, bound), members in groups.items():
-        durations_s = [member["duration_s"] for member in members]
-        share = sum(member["duration_s"] * member["repeats"] for member in members) / total_s
+        durations_s = [member.duration_s for member in members]
+        share = sum(member.duration_s * member.repeats for member in members) / total_s
         each = format_seconds(sum(durations_s) / len(durations_s))
         operators.append((name, f"{len(durations_s)}", each, bound, format_share(share), "█" * round(24 * share)))
     # Stages work side by side, so in a pipeline this is not the share of the latency that a report gives.
-    share_title = "Share of work" if value["plan"]["pp"] > 1 else "Share"
+    share_title = "Share of work" if value.plan.pp > 1 else "Share"
     _print("", operators, ("Operator", "Count>", "Each>", "Bound", f"{share_title}>", ""))
 
 
-def _compare(value: Value) -> None:
+def _compare(value: "ComparisonSummary") -> None:
     from explorer.decisions.compare.layer_times import fold_repeats
-    from explorer.decisions.compare.rows import cost_rows, failures, figure_rows, layer_rows, remarks, side_lines
+    from explorer.decisions.compare.rows import (
+        cost_rows,
+        costs_of,
+        failures,
+        figure_rows,
+        layer_rows,
+        remarks,
+        side_lines,
+    )
 
-    columns = tuple(f"{run['label']}>" for run in value["runs"])
-    _print(f"{value['model']}, simulated", [(line,) for line in side_lines(value, ", ")])
-    _print("", [(text,) for text in (value["verdict"]["text"], *remarks(value), *failures(value))])
-    if value["layers"]:
+    columns = tuple(f"{run.label}>" for run in value.runs)
+    _print(f"{value.model}, simulated", [(line,) for line in side_lines(value, ", ")])
+    _print("", [(text,) for text in (value.verdict.text, *remarks(value), *failures(value))])
+    if value.layers:
         _print("", figure_rows(value), ("", *columns))
-        _print("", cost_rows(value["runs"]), ("Estimated cost", *columns))
-        _print("", layer_rows(value, fold_repeats(value["layers"])), ("Layer", *columns, "Difference>", "Main cause"))
+        _print("", cost_rows(costs_of(value)), ("Estimated cost", *columns))
+        _print("", layer_rows(value, fold_repeats(value.layers)), ("Layer", *columns, "Difference>", "Main cause"))
 
 
 def _sweep(value: Value) -> None:
@@ -186,7 +193,7 @@ def _calibrate(value: Value) -> None:
     _print_errors("On the rows that were not fitted", value)
 
 
-PRINTERS: dict[str, Callable[[Value], None]] = {
+PRINTERS: dict[str, Callable[[Any], None]] = {
     "list": _list,
     "spec": _spec,
     "model": _model,

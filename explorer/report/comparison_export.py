@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from explorer.analysis.metrics.json_form import to_json
 from explorer.decisions.compare.comparison import Compared
 from explorer.decisions.study_sections import comparison_study
 from explorer.files.text import check_output, write_whole
@@ -37,7 +38,7 @@ def export_comparison(compared: Compared, path: Path, theme: str | None = None, 
     if (ending := path.suffix.lower()) == STUDY_ENDING:
         content = study_bytes(comparison_study(compared, earlier))
     elif ending == ".csv":
-        content = comparison_csv(compared.value)
+        content = comparison_csv(to_json(compared.value))
     else:
         from explorer.report.content.comparison_report import comparison_report
 

@@ -9,7 +9,7 @@ from explorer.analysis.metrics.plans import describe_plan_counts
 from explorer.plan.options import Options
 from explorer.simulation.run import Run
 from explorer.wording.facts import size_words
-from explorer.wording.headline import describe_plan
+from explorer.wording.headline import plan_words
 from explorer.workload.models import describe_sizes
 
 # An option that is not listed is worded by its name and its value, so a new one is never left out.
@@ -67,10 +67,10 @@ def _published_formats(run: Run) -> dict[str, str]:
     formats = describe_formats(run)
     usual = run.formats.wide or run.formats.arithmetic
     words = {}
-    if not run.options.weight_dtype and formats["all_weights"] != [usual]:
-        words["weight_dtype"] = _word("weight_dtype", " + ".join(formats["all_weights"]))
-    if not run.options.kv_dtype and formats["kv"] != usual:
-        words["kv_dtype"] = _word("kv_dtype", formats["kv"])
+    if not run.options.weight_dtype and formats.all_weights != [usual]:
+        words["weight_dtype"] = _word("weight_dtype", " + ".join(formats.all_weights))
+    if not run.options.kv_dtype and formats.kv != usual:
+        words["kv_dtype"] = _word("kv_dtype", formats.kv)
     return words
 
 
@@ -80,7 +80,7 @@ def main_conditions(run: Run) -> dict[str, str]:
     names = [name for name in ("phase", "batch", "tokens", "output_tokens") if name in sizes]
     conditions: dict[str, str] = dict(zip(names, size_words(sizes), strict=True))
     conditions["dtype"] = arithmetic_words(run)
-    conditions["chips"] = describe_plan({"chips": run.plan.chips, "plan": describe_plan_counts(run.plan)})
+    conditions["chips"] = plan_words(run.plan.chips, describe_plan_counts(run.plan))
     return conditions | _published_formats(run)
 
 

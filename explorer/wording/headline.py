@@ -1,65 +1,72 @@
 """A summary's headline figures and its plan, in words."""
 
-from typing import Any
+from collections.abc import Callable
 
-from explorer.units.display import (
-    counted,
-    format_number,
-    format_seconds,
-    format_share,
-    format_si,
-)
+from explorer.analysis.metrics.json_form import look_up
+from explorer.analysis.metrics.summary_types import CandidatePlan, PlanCounts, RunTotals, Summary
+from explorer.units.display import counted, format_number, format_seconds, format_share, format_si
 
-_HEADLINES = {
-    "time_per_token_s": "Time per token",
-    "time_to_first_token_s": "Time to first token",
-    "latency_s": "Latency",
-    "matrix_utilisation": "Matrix use",
-    "power_per_chip_w": "Power per chip",
-    "tokens_per_s": "Tokens/s",
-    "samples_per_s": "Samples/s",
+
+def _three_digits(rate: float) -> str:
+    return format_number(float(f"{rate:.3g}"))
+
+
+_HEADLINES: dict[str, tuple[str, Callable[[float], str]]] = {
+    "time_per_token_s": ("Time per token", format_seconds),
+    "time_to_first_token_s": ("Time to first token", format_seconds),
+    "latency_s": ("Latency", format_seconds),
+    "matrix_utilisation": ("Matrix use", format_share),
+    "power_per_chip_w": ("Power per chip", lambda power_w: format_si(power_w, "W")),
+    "tokens_per_s": ("Tokens/s", _three_digits),
+    "samples_per_s": ("Samples/s", _three_digits),
 }
 
 
-def describe_plan(summary: dict[str, Any]) -> str:
-    ways = [f"{name.upper()} {count}" for name in ("tp", "pp", "ep", "dp") if (count := summary["plan"][name]) > 1]
-    return " · ".join([counted(summary["chips"], "chip"), *ways])
+def plan_words(chips: int, plan: PlanCounts) -> str:
+    degrees = {"TP": plan.tp, "PP": plan.pp, "EP": plan.ep, "DP": plan.dp}
+    words = [f"{name} {degree}" for name, degree in degrees.items() if degree > 1]
+    return " · ".join([counted(chips, "chip"), *words])
 
 
-def plan_outcome(plan: dict[str, Any]) -> str:
-    if "reason" in plan:
-        return plan["reason"]
-    return "≈ " * (plan["status"] == "estimated") + format_seconds(plan["latency_s"])
+def describe_plan(summary: Summary) -> str:
+    return plan_words(summary.chips, summary.plan)
 
 
-def headline_keys(summary: dict[str, Any]) -> list[str]:
-    """Of four figures, the most telling first. `derivations.derive` takes them."""
-    times: list[str] = [key for key in ("time_per_token_s", "time_to_first_token_s") if key in summary] or ["latency_s"]
-    rate = "tokens_per_s" if "tokens_per_s" in summary else "samples_per_s"
-    return [*times, *["matrix_utilisation"] * (len(times) == 1), "power_per_chip_w", rate]
+def plan_outcome(plan: CandidatePlan) -> str:
+    """Its latency, or why it was rejected."""
+    if plan.latency_s is None:
+        return plan.reason or ""
+    latency = format_seconds(plan.latency_s)
+    return f"≈ {latency}" if plan.status == "estimated" else latency
 
 
-def brief_trust(summary: dict[str, Any]) -> tuple[str, str]:
-    """A caption and a few characters for `summary["trust"]`."""
-    trust = summary["trust"]
-    if trust["is_remainder"]:
+def headline_keys(totals: RunTotals) -> list[str]:
+    """Of four figures, the most telling first. `derivations.run.derive` takes them."""
+    times = [key for key in ("time_per_token_s", "time_to_first_token_s") if look_up(totals, key) is not None]
+    keys = times or ["latency_s"]
+    if len(keys) == 1:
+        keys.append("matrix_utilisation")
+    return [*keys, "power_per_chip_w", f"{totals.unit}s_per_s"]
+
+
+def brief_trust(summary: Summary) -> tuple[str, str]:
+    """A caption and a few characters for how far to trust a run."""
+    trust = summary.trust
+    if trust.is_remainder:
         return "Remainder only", "Partial"
-    if trust["is_checked"]:
-        return "Parts checked" if trust["checked_on"] == "parts" else "Checked", f"±{format_share(trust['mean_error'])}"
-    low, high = (trust[end] / summary["latency_s"] for end in ("low_latency_s", "high_latency_s"))
+    if trust.is_checked and trust.mean_error is not None:
+        caption = "Parts checked" if trust.checked_on == "parts" else "Checked"
+        return caption, f"±{format_share(trust.mean_error)}"
+    low = trust.low_latency_s / summary.latency_s
+    high = trust.high_latency_s / summary.latency_s
     # With one decimal, 0.87 to 1.15 would read as ±10 %, which is less than a checked chip's error.
     return "Unchecked", f"{low:.2f}–{high:.2f} ×"
 
 
-def headline(summary: dict[str, Any]) -> list[tuple[str, str]]:
+def headline(totals: RunTotals) -> list[tuple[str, str]]:
     """The name and the text of each of `headline_keys`."""
-    values = summary | {"power_per_chip_w": summary["avg_power_w"] / summary["chips"]}
-    return [(_HEADLINES[key], _headline_text(key, values[key])) for key in headline_keys(summary)]
-
-
-def _headline_text(key: str, value: float) -> str:
-    if key.endswith("_per_s"):
-        return format_number(float(f"{value:.3g}"))
-    if key.endswith("_s"):
-        return format_seconds(value)
-    return format_si(value, "W") if key.endswith("_w") else format_share(value)
+    facts = []
+    for key in headline_keys(totals):
+        name, show = _HEADLINES[key]
+        facts.append((name, show(look_up(totals, key))))
+    return facts

@@ -1,12 +1,14 @@
 """What limits a run, in words that are the same in the window and in the terminal."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from explorer.analysis.bottleneck.bounds import Totals, close_behind
 from explorer.analysis.bottleneck.causes import bound_of, level_of, link_cause
 from explorer.analysis.bottleneck.link_levels import link_levels
+from explorer.analysis.metrics.json_form import look_up
 from explorer.analysis.metrics.run_path import PATH_PARTS
+from explorer.analysis.metrics.summary_types import Summary
 from explorer.hardware.chip import Chip
 from explorer.hardware.system.system import System
 from explorer.simulation.kernel_runs import KernelRun
@@ -46,17 +48,18 @@ class TimeFact(NamedTuple):
     time_s: float
 
 
-def time_facts(summary: dict[str, Any]) -> list[TimeFact]:
+def time_facts(summary: Summary) -> list[TimeFact]:
     """Where the time of one token or step goes, and then the communication that costs none."""
-    is_shared = summary["chips"] > 1  # then it is news that no time goes on communication
-    facts = [
-        TimeFact(f"critical_path_s.{part}", PATH_PARTS[part], time_s)
-        for part, time_s in summary["critical_path_s"].items()
-        if time_s or (is_shared and part == "communication")
-    ]
+    is_shared = summary.chips > 1  # then it is news that no time goes on communication
+    facts = []
+    for part, name in PATH_PARTS.items():
+        key = f"critical_path_s.{part}"
+        time_s = look_up(summary, key)
+        if time_s or (is_shared and part == "communication"):
+            facts.append(TimeFact(key, name, time_s))
     if is_shared:
-        name = "Hidden communication" if summary["plan"]["pp"] == 1 else "Hidden in a mean stage"
-        facts.append(TimeFact("hidden_communication_s", name, summary["hidden_communication_s"]))
+        name = "Hidden communication" if summary.plan.pp == 1 else "Hidden in a mean stage"
+        facts.append(TimeFact("hidden_communication_s", name, summary.hidden_communication_s))
     return facts
 
 

@@ -1,9 +1,9 @@
 """The formats that a run really used, which for a quantised checkpoint are several."""
 
 from collections import Counter
-from typing import Any
 
 from explorer.analysis.metrics.operators import times_run
+from explorer.analysis.metrics.summary_types import FormatsUsed
 from explorer.plan.format_choice import quantisation_of
 from explorer.simulation.run import Run
 from explorer.units.formats import Scheme, element_of
@@ -44,16 +44,15 @@ def mean_peak_flops_per_s(run: Run) -> float:
     return 1 / sum(share / run.formats._replace(arithmetic=name).peak_flops_per_s(run.chip) for name, share in shares)
 
 
-def describe_formats(run: Run) -> dict[str, Any]:
-    """The `formats` of `chip-explorer run --json`."""
+def describe_formats(run: Run) -> FormatsUsed:
     weights = list(dict.fromkeys(scheme.name for scheme in weight_schemes(run)))
-    return {
-        "weight": weights[0],
-        "activation": run.formats.activation,
-        "kv": run.formats.cache,
-        "all_weights": weights,
-        "all_arithmetic": list(arithmetic_shares(run)),
-    }
+    return FormatsUsed(
+        weight=weights[0],
+        activation=run.formats.activation,
+        kv=run.formats.cache,
+        all_weights=weights,
+        all_arithmetic=list(arithmetic_shares(run)),
+    )
 
 
 def arithmetic_words(run: Run) -> str:

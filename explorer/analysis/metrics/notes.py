@@ -1,9 +1,12 @@
 """Notes on a run, for what would otherwise make its figures look wrong."""
 
 from explorer.analysis.metrics.operators import mean_clock
+from explorer.analysis.metrics.plans import StageTimes
 from explorer.plan.parallel.hosts import hosted_share
 from explorer.simulation.run import Run
 from explorer.units.display import counted, format_bytes, format_share, format_si
+
+_NOTABLY_SLOWED = 0.995  # of the full clock; any nearer, and the mean would round to 100 % of it
 
 
 def running_requests(run: Run) -> int:
@@ -11,11 +14,11 @@ def running_requests(run: Run) -> int:
     return min((sizes.running or sizes.batch) * run.plan.dp * run.plan.micro_batches, run.sizes.batch)
 
 
-def list_notes(run: Run, times: dict[str, float]) -> list[str]:
-    """`times` is as `plans.divide_time` gives it."""
+def list_notes(run: Run, times: StageTimes) -> list[str]:
     notes = []
     pp = run.plan.pp
-    if (mean_share := mean_clock(run)) < 0.995:
+    mean_share = mean_clock(run)
+    if mean_share < _NOTABLY_SLOWED:
         cap = run.chip.figures["power_cap"].text
         clock = format_si(run.chip.clock_hz * mean_share, "Hz")
         full = run.chip.figures["clock"].text
@@ -24,10 +27,10 @@ def list_notes(run: Run, times: dict[str, float]) -> list[str]:
         notes.append(f"A prompt passes through the pipeline in {run.plan.chunks:,} chunks, which follow each other.")
     if pp > 1:
         flying = f"{run.plan.micro_batches:,} micro-batches are" if run.plan.micro_batches > 1 else "One batch is"
-        idle = format_share(times["bubble_s"] / run.latency_s)
+        idle = format_share(times.bubble_s / run.latency_s)
         notes.append(f"{flying} in flight, and the mean of the {pp} pipeline stages is idle for {idle} of the time.")
-    if times["host_wait_s"]:
-        waiting = format_share(times["host_wait_s"] / run.latency_s)
+    if times.host_wait_s:
+        waiting = format_share(times.host_wait_s / run.latency_s)
         hosts = counted(run.system.hosts, "host")
         notes.append(f"The chips wait {waiting} of the time for data from {hosts}. --set host.count=… adds more.")
     if run.chip.has_cards and run.machine.dram:

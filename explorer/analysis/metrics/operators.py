@@ -2,21 +2,22 @@
 
 import math
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from explorer.analysis.bottleneck.causes import level_of
+from explorer.analysis.bottleneck.causes import Bound, level_of
+from explorer.analysis.metrics.summary_types import OperatorRow
 from explorer.analysis.result import Result
 from explorer.plan.lowering.energy import Component
 from explorer.plan.parallel.hosts import training_input_bytes
 from explorer.simulation.run import Run, ScheduledOperator
 from explorer.workload.graph import Layer, MatMul
 
-MOST_OPERATORS_LISTED = 50_000
+MOST_OPERATORS_LISTED = 50_000  # rows; beyond it, one row stands for all micro-batches, to keep the JSON small
 
 
-class Figures(NamedTuple):
-    """Of one slot on all chips, for all its micro-batches."""
+class OperatorTotals(NamedTuple):
+    """Of one scheduled operator on all chips, for all its micro-batches."""
 
     matmul_flops: Fraction  # padding a shard or repeating a KV head is not useful work
     dram_traffic_bytes: float
@@ -26,7 +27,7 @@ class Figures(NamedTuple):
     energy_j: float  # with a share of the static energy
 
 
-_FIGURES: WeakKeyDictionary[Result, list[Figures]] = WeakKeyDictionary()
+_FIGURES: WeakKeyDictionary[Result, list[OperatorTotals]] = WeakKeyDictionary()
 
 
 def repeats(run: Run, scheduled: ScheduledOperator) -> Fraction | int:
@@ -39,7 +40,7 @@ def passes(run: Run, scheduled: ScheduledOperator) -> int:
 
 
 def times_run(run: Run, scheduled: ScheduledOperator) -> float:
-    """How often the slot counts in the run's time, with all its repeats and micro-batches."""
+    """How often the operator counts in the run's time, with all its repeats and micro-batches."""
     return float(repeats(run, scheduled)) * passes(run, scheduled)
 
 
@@ -52,15 +53,20 @@ def mean_clock(run: Run) -> float:
     return slowed_ps / (sum(times_ps) or 1)
 
 
+def _routed_products(layer: Layer) -> list[MatMul]:
+    return [operator for operator in layer.operators if isinstance(operator, MatMul) and operator.is_routed]
+
+
 def _chips_worth(whole: Layer, shard: Layer, chips: int) -> tuple[float, float]:
     """Other chips do less for their experts than the busiest: the group's bytes and FLOPs, in units of its own."""
-    all_routed, own = (
-        [op for op in layer.operators if isinstance(op, MatMul) and op.is_routed] for layer in (whole, shard)
-    )
+    routed = _routed_products(whole)
+    own = _routed_products(shard)
     if not own:
         return chips, chips
-    fetched, own_fetched = (sum(op.inputs[1].elements for op in ops) for ops in (all_routed, own))
-    flops, own_flops = (sum(op.flops for op in ops) for ops in (all_routed, own))
+    fetched = sum(product.inputs[1].elements for product in routed)
+    own_fetched = sum(product.inputs[1].elements for product in own)
+    flops = sum(product.flops for product in routed)
+    own_flops = sum(product.flops for product in own)
     return min(fetched / own_fetched, chips), min(flops / own_flops, chips)
 
 
@@ -70,120 +76,194 @@ def loaded_bytes(run: Run) -> int:
     return training_input_bytes(run.model, run.partition, run.formats) * chips * run.plan.micro_batches
 
 
-def operator_figures(result: Result) -> list[Figures]:
+def operator_figures(result: Result) -> list[OperatorTotals]:
     if result not in _FIGURES:
         _FIGURES[result] = _work_out_figures(result)
     return _FIGURES[result]
 
 
-def _work_out_figures(result: Result) -> list[Figures]:
+def _work_out_figures(result: Result) -> list[OperatorTotals]:
     run = result.run
-    plan = result.run.plan
-    sizes = result.run.partition.sizes
-    figures = []
-    # A team is the replicas that share a set of experts, working on one micro-batch each.
-    teams = Fraction(run.sizes.batch, sizes.batch * sizes.sharing.busy_replicas)
     busy_ps = sum(scheduled.kernel_run.duration_ps * times_run(run, scheduled) for scheduled in run.timeline)
-    static_j_per_ps = plan.chips * run.chip.energy.static_w * run.latency_s / busy_ps
-    known: dict[tuple[object, ...], Figures] = {}
+    static_j_per_ps = run.plan.chips * run.chip.energy.static_w * run.latency_s / busy_ps
+    figures = []
+    known: dict[tuple[object, ...], OperatorTotals] = {}
     for scheduled in run.timeline:
-        kernel_run = scheduled.kernel_run
         whole = result.whole_layers[scheduled.layer]
         shard = run.partition.layers[scheduled.layer]
-        key = (kernel_run, id(whole.operators), id(shard.operators), shard.step, shard.chunks)
+        # Repeated layers share their lists of operators.
+        key = (scheduled.kernel_run, id(whole.operators), id(shard.operators), shard.step, shard.chunks)
         if key not in known:
-            totals = result.totals[kernel_run]
-            is_update = shard.step == "update"
-            runs = plan.tp * (plan.dp if is_update else math.ceil(teams * sizes.sharing.busy_replicas))
-            runs *= shard.chunks
-            moving = float(runs)
-            computing = float(runs)
-            if kernel_run.work.is_routed:
-                worth = _chips_worth(whole, shard, plan.tp * plan.expert_replicas)
-                moving, computing = (chips * math.ceil(teams) * shard.chunks for chips in worth)
-            in_units_j = float(kernel_run.energy_j[[Component.MATRIX, Component.VECTOR]].sum())
-            useful = Fraction(whole.flops * (not whole.is_recomputed), max(shard.flops, 1))
-            known[key] = Figures(
-                totals.flops * useful * (1 if is_update else teams),
-                totals.dram_bytes * moving,
-                totals.noc_bytes * moving,
-                totals.link_bytes * runs,
-                totals.host_bytes * runs,
-                in_units_j * computing
-                + (float(kernel_run.energy_j.sum()) - in_units_j) * moving
-                + static_j_per_ps * kernel_run.duration_ps * passes(run, scheduled),
-            )
+            known[key] = _on_all_chips(result, scheduled, static_j_per_ps)
         figures.append(known[key])
-    figures[0] = figures[0]._replace(host_traffic_bytes=figures[0].host_traffic_bytes + loaded_bytes(run))
+    first = figures[0]
+    figures[0] = first._replace(host_traffic_bytes=first.host_traffic_bytes + loaded_bytes(run))
     return figures
 
 
-def _describe(result: Result, index: int, figures: Figures, is_folded: bool) -> dict[str, Any]:
+def _on_all_chips(result: Result, scheduled: ScheduledOperator, static_j_per_ps: float) -> OperatorTotals:
     run = result.run
-    scheduled = result.run.timeline[index]
-    count = passes(run, scheduled)
-    totals = result.totals[scheduled.kernel_run]
-    return {
-        "name": result.operator_name(index),
-        "layer": run.partition.layers[scheduled.layer].name,
-        "pipeline_stage": run.partition.stages[scheduled.layer],
-        "micro_batch": 0,
-        "start_s": 0.0,
-        "duration_s": scheduled.kernel_run.duration_ps * 1e-12,
-        "bound": str(totals.bound),
-        "bound_cause": totals.cause.partition(".")[0],
-        "bound_level": level_of(totals.cause),
-        "repeats": float(repeats(run, scheduled)) * (count if is_folded else 1),
-        "matmul_flops": 0,
-        **{key: round(value / count) for key, value in zip(Figures._fields[1:-1], figures[1:-1], strict=True)},
-        "energy_j": figures.energy_j / count,
-        "hidden_communication_s": scheduled.hidden_ps * 1e-12,
-        "exposed_communication_s": scheduled.exposed_ps * 1e-12,
-        "algorithm": result.algorithm(scheduled.kernel_run),
-        "clock_hz": run.chip.clock_hz * scheduled.kernel_run.clock_share,
-        "fused": list(scheduled.kernel_run.work.fused),
-    }
+    plan = run.plan
+    sizes = run.partition.sizes
+    kernel_run = scheduled.kernel_run
+    totals = result.totals[kernel_run]
+    whole = result.whole_layers[scheduled.layer]
+    shard = run.partition.layers[scheduled.layer]
+
+    # A team is the replicas that share a set of experts, working on one micro-batch each.
+    teams = Fraction(run.sizes.batch, sizes.batch * sizes.sharing.busy_replicas)
+    is_update = shard.step == "update"
+    replicas = plan.dp if is_update else math.ceil(teams * sizes.sharing.busy_replicas)
+    runs = plan.tp * replicas * shard.chunks
+    moving_runs = float(runs)
+    computing_runs = float(runs)
+    if kernel_run.work.is_routed:
+        moving_chips, computing_chips = _chips_worth(whole, shard, plan.tp * plan.expert_replicas)
+        moving_runs = moving_chips * math.ceil(teams) * shard.chunks
+        computing_runs = computing_chips * math.ceil(teams) * shard.chunks
+
+    useful_flops = 0 if whole.is_recomputed else whole.flops
+    flops = totals.flops * Fraction(useful_flops, max(shard.flops, 1))
+    computing_j = float(kernel_run.energy_j[[Component.MATRIX, Component.VECTOR]].sum())
+    moving_j = float(kernel_run.energy_j.sum()) - computing_j
+    static_j = static_j_per_ps * kernel_run.duration_ps * passes(run, scheduled)
+    return OperatorTotals(
+        matmul_flops=flops if is_update else flops * teams,
+        dram_traffic_bytes=totals.dram_bytes * moving_runs,
+        noc_traffic_bytes=totals.noc_bytes * moving_runs,
+        link_traffic_bytes=totals.link_bytes * runs,
+        host_traffic_bytes=totals.host_bytes * runs,
+        energy_j=computing_j * computing_runs + moving_j * moving_runs + static_j,
+    )
 
 
-def list_operators(result: Result, by_operator: bool = False) -> list[dict[str, Any]]:
-    """Each row is one run of an operator, on all the chips that run it together, and stands for `repeats` of them.
+def list_operators(result: Result, by_operator: bool = False) -> list[OperatorRow]:
+    """Every micro-batch has rows of its own, in order of start, unless they are too many.
 
-    Every micro-batch has rows of its own, in order of start, unless they are too many or `by_slot` is asked for.
+    With `by_operator` there is one row for each scheduled operator, in the order of their ids.
     """
     run = result.run
-    pipeline = result.run.pipeline
     figures = operator_figures(result)
     is_folded = by_operator or len(run.timeline) * run.plan.micro_batches * run.plan.chunks > MOST_OPERATORS_LISTED
-    listed = []
-    for step, segment in enumerate(pipeline.segments):
-        from_ps, to_ps = pipeline.spans_ps[segment.sample]
-        starts_ps = pipeline.starts_ps[
-            step, : 1 if is_folded else passes(run, run.timeline[segment.operator_ids[0]])
-        ].tolist()
-        for index in segment.operator_ids:
-            offset_ps = run.timeline[index].start_ps - segment.start_ps - from_ps
-            listed += [
-                (from_ps + (start + offset_ps) % (to_ps - from_ps), index, at) for at, start in enumerate(starts_ps)
-            ]
-    described = [_describe(result, index, figures[index], is_folded) for index in range(len(run.timeline))]
+    starts = _list_starts(run, is_folded)
+    if not by_operator:
+        starts.sort()
+    patterns = [_describe(result, operator_id, own, is_folded) for operator_id, own in enumerate(figures)]
+
     # Fractions of a FLOP are carried over from row to row, so that the rows add up.
     shares = [own.matmul_flops / passes(run, scheduled) for own, scheduled in zip(figures, run.timeline, strict=True)]
     scale = math.lcm(*{share.denominator for share in shares})
-    scaled = [share.numerator * (scale // share.denominator) for share in shares]
+    scaled_flops = [share.numerator * (scale // share.denominator) for share in shares]
+    carried = 0
     rows = []
-    flops = 0
-    for start_ps, index, micro_batch in listed if by_operator else sorted(listed):
-        before = flops
-        flops = flops + scaled[index]
-        own = {
-            "micro_batch": micro_batch,
-            "start_s": start_ps * 1e-12,
-            "matmul_flops": flops // scale - before // scale,
-        }
-        rows.append(described[index] | own)
-    if (wait_ps := result.path.host_wait_ps) and not by_operator:
-        blank = {key: type(value)() for key, value in rows[0].items()}
-        times = {"start_s": (pipeline.duration_ps - wait_ps) * 1e-12, "duration_s": wait_ps * 1e-12, "repeats": 1.0}
-        words = {"name": "Wait for the hosts", "layer": "Data loading", "bound": "host", "bound_cause": "host_wait"}
-        rows.append(blank | times | words)
+    for start_ps, operator_id, micro_batch in starts:
+        flops, carried = divmod(carried + scaled_flops[operator_id], scale)
+        rows.append(_one_pass(patterns[operator_id], micro_batch, start_ps * 1e-12, flops))
+    if result.path.host_wait_ps and not by_operator:
+        rows.append(_host_wait(run, result.path.host_wait_ps))
     return rows
+
+
+def _list_starts(run: Run, is_folded: bool) -> list[tuple[int, int, int]]:
+    """The start in picoseconds, the operator's id and the micro-batch of each row."""
+    pipeline = run.pipeline
+    starts = []
+    for step, segment in enumerate(pipeline.segments):
+        from_ps, to_ps = pipeline.spans_ps[segment.sample]
+        count = 1 if is_folded else passes(run, run.timeline[segment.operator_ids[0]])
+        pass_starts_ps = pipeline.starts_ps[step, :count].tolist()
+        for operator_id in segment.operator_ids:
+            offset_ps = run.timeline[operator_id].start_ps - segment.start_ps - from_ps
+            for micro_batch, pass_start_ps in enumerate(pass_starts_ps):
+                # In a cycle, what runs past the period's end belongs at its start.
+                start_ps = from_ps + (pass_start_ps + offset_ps) % (to_ps - from_ps)
+                starts.append((start_ps, operator_id, micro_batch))
+    return starts
+
+
+def _describe(result: Result, operator_id: int, figures: OperatorTotals, is_folded: bool) -> OperatorRow:
+    """What all its passes have in common."""
+    run = result.run
+    scheduled = run.timeline[operator_id]
+    kernel_run = scheduled.kernel_run
+    count = passes(run, scheduled)
+    totals = result.totals[kernel_run]
+    return OperatorRow(
+        name=result.operator_name(operator_id),
+        layer=run.partition.layers[scheduled.layer].name,
+        pipeline_stage=run.partition.stages[scheduled.layer],
+        micro_batch=0,
+        start_s=0.0,
+        duration_s=kernel_run.duration_ps * 1e-12,
+        bound=totals.bound,
+        bound_cause=totals.cause.partition(".")[0],
+        bound_level=level_of(totals.cause),
+        repeats=float(repeats(run, scheduled)) * (count if is_folded else 1),
+        matmul_flops=0,
+        dram_traffic_bytes=round(figures.dram_traffic_bytes / count),
+        noc_traffic_bytes=round(figures.noc_traffic_bytes / count),
+        link_traffic_bytes=round(figures.link_traffic_bytes / count),
+        host_traffic_bytes=round(figures.host_traffic_bytes / count),
+        energy_j=figures.energy_j / count,
+        hidden_communication_s=scheduled.hidden_ps * 1e-12,
+        exposed_communication_s=scheduled.exposed_ps * 1e-12,
+        algorithm=result.algorithm(kernel_run),
+        clock_hz=run.chip.clock_hz * kernel_run.clock_share,
+        fused=list(kernel_run.work.fused),
+    )
+
+
+def _one_pass(row: OperatorRow, micro_batch: int, start_s: float, matmul_flops: int) -> OperatorRow:
+    """Spelt out, as `_replace` takes several times as long, and this makes every row."""
+    return OperatorRow(
+        row.name,
+        row.layer,
+        row.pipeline_stage,
+        micro_batch,
+        start_s,
+        row.duration_s,
+        row.bound,
+        row.bound_cause,
+        row.bound_level,
+        row.repeats,
+        matmul_flops,
+        row.dram_traffic_bytes,
+        row.noc_traffic_bytes,
+        row.link_traffic_bytes,
+        row.host_traffic_bytes,
+        row.energy_j,
+        row.hidden_communication_s,
+        row.exposed_communication_s,
+        row.algorithm,
+        row.clock_hz,
+        row.fused,
+    )
+
+
+def _host_wait(run: Run, wait_ps: int) -> OperatorRow:
+    return OperatorRow(
+        name="Wait for the hosts",
+        layer="Data loading",
+        pipeline_stage=0,
+        micro_batch=0,
+        start_s=(run.pipeline.duration_ps - wait_ps) * 1e-12,
+        duration_s=wait_ps * 1e-12,
+        bound=Bound.HOST,
+        bound_cause="host_wait",
+        bound_level="",
+        repeats=1.0,
+        matmul_flops=0,
+        dram_traffic_bytes=0,
+        noc_traffic_bytes=0,
+        link_traffic_bytes=0,
+        host_traffic_bytes=0,
+        energy_j=0.0,
+        hidden_communication_s=0.0,
+        exposed_communication_s=0.0,
+        algorithm="",
+        clock_hz=0.0,
+        fused=[],
+    )
+
+
+Figures = OperatorTotals  # TEMPORARY

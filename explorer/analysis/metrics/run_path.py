@@ -11,6 +11,7 @@ from itertools import groupby
 
 import numpy as np
 
+from explorer.analysis.metrics.summary_types import PathTimes
 from explorer.engine.records import Rows
 from explorer.plan.kernels import Exchange
 from explorer.simulation.pipeline import HOSTS, Segment
@@ -122,8 +123,7 @@ def part_times_s(run: Run, path: RunPath, part: str) -> list[float]:
     ]
 
 
-def critical_path_s(run: Run, path: RunPath) -> dict[str, float]:
-    """By PATH_PARTS. They add up to the latency."""
+def critical_path_s(run: Run, path: RunPath) -> PathTimes:
     times_s = {part: sum(part_times_s(run, path, part)) for part in PATH_PARTS}
     times_s["host"] += path.host_wait_ps * 1e-12
-    return times_s
+    return PathTimes(**times_s)

@@ -1,15 +1,17 @@
 """A run's headline figures, under the keys of `chip-explorer run --json`."""
 
 from collections import Counter, defaultdict
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from explorer.analysis.metrics.formats_used import checkpoint_notes, describe_formats, mean_peak_flops_per_s
 from explorer.analysis.metrics.notes import list_notes, running_requests
-from explorer.analysis.metrics.operators import Figures, list_operators, operator_figures, repeats, times_run
+from explorer.analysis.metrics.operators import OperatorTotals, list_operators, operator_figures, repeats, times_run
 from explorer.analysis.metrics.plans import describe_plan_counts, divide_time, list_plans
 from explorer.analysis.metrics.run_path import critical_path_s
+from explorer.analysis.metrics.summary_types import MatrixTraffic, MemoryUse, RunTotals, SramPeak, Summary
 from explorer.analysis.result import Result
 from explorer.analysis.trace.curves import POWER_ROWS, peak_dynamic_power_w
 from explorer.analysis.trust.assessment import assess
@@ -24,11 +26,12 @@ from explorer.simulation.run import Run
 from explorer.wording.conditions import list_conditions
 from explorer.workload.graph import divide_up
 from explorer.workload.models import describe_sizes
+from explorer.workload.sizes import Phase
 from explorer.workload.transformer.attention import new_tokens
 
 
-def _count_stages(run: Run) -> dict[tuple[int, KernelRun], float]:
-    """How often each stage runs in each pipeline stage."""
+def _count_kernel_runs(run: Run) -> dict[tuple[int, KernelRun], float]:
+    """How often each kernel run comes in each pipeline stage."""
     counts: dict[tuple[int, KernelRun], float] = defaultdict(float)
     for scheduled in run.timeline:
         counts[run.partition.stages[scheduled.layer], scheduled.kernel_run] += times_run(run, scheduled)
@@ -38,16 +41,15 @@ def _count_stages(run: Run) -> dict[tuple[int, KernelRun], float]:
 def _matrix_cycles(run: Run) -> int:
     is_matrix = run.machine.of_unit(Unit.MATRIX)
     cycles = defaultdict[int, Any](int)
-    for (group, kernel_run), count in _count_stages(run).items():
-        cycles[group] += kernel_run.totals.usage["amount"][is_matrix] * count
+    for (stage, kernel_run), count in _count_kernel_runs(run).items():
+        cycles[stage] += kernel_run.totals.usage["amount"][is_matrix] * count
     return max(round(by_unit.max()) for by_unit in cycles.values())
 
 
-def _matrix_traffic(run: Run) -> dict[str, int]:
-    """Elements between the matrix units and their SRAM, over all chips."""
+def _matrix_traffic(run: Run) -> MatrixTraffic:
     totals = np.zeros(3)
     counts = defaultdict[KernelRun, float](float)
-    for (_, kernel_run), count in _count_stages(run).items():
+    for (_, kernel_run), count in _count_kernel_runs(run).items():
         counts[kernel_run] += count
     for kernel_run, count in counts.items():
         if isinstance(kernel_run.work, Kernel) and kernel_run.tiling and kernel_run.work.products:
@@ -55,122 +57,162 @@ def _matrix_traffic(run: Run) -> dict[str, int]:
             for product in kernel_run.work.products:
                 in_tiles = blocks.matrix_costs(product)[1:] @ blocks.repeats
                 totals += in_tiles.sum(axis=1) * count * run.plan.tp * run.plan.dp
-    return dict(zip(("a_reads", "b_reads", "c_writes"), map(int, totals), strict=True))
+    return MatrixTraffic(*map(int, totals))
 
 
-def _sram_peaks(run: Run) -> list[dict[str, Any]]:
+def _sram_peaks(run: Run) -> list[SramPeak]:
     machine = run.machine
-    in_tile = 0
-    in_last_level = 0
-    for kernel_run, holdings in {
-        (scheduled.kernel_run, id(scheduled.holdings)): (scheduled.kernel_run, scheduled.holdings)
-        for scheduled in run.timeline
-    }.values():
-        held_each = divide_up(most_held_bytes(holdings), len(machine.last_level.nodes))
-        in_last_level = max(in_last_level, held_each)
-        in_tile = max(
-            in_tile, int(kernel_run.totals.peak_bytes.max()) + held_each * (machine.last_level is machine.tile_sram)
-        )
+    # Repeated layers share their holdings.
+    distinct = {(scheduled.kernel_run, id(scheduled.holdings)): scheduled for scheduled in run.timeline}
+    tile_peak = 0
+    last_level_peak = 0
+    for scheduled in distinct.values():
+        held_each = divide_up(most_held_bytes(scheduled.holdings), len(machine.last_level.nodes))
+        last_level_peak = max(last_level_peak, held_each)
+        in_tile = int(scheduled.kernel_run.totals.peak_bytes.max())
+        if machine.last_level is machine.tile_sram:
+            in_tile += held_each
+        tile_peak = max(tile_peak, in_tile)
     return [
-        {"level": level.name, "peak_bytes": peak, "capacity_bytes": level.bytes_each, "instances": len(level.nodes)}
-        for level, peak in zip(machine.sram_levels, (in_tile, in_last_level), strict=False)
+        SramPeak(level.name, peak_bytes, level.bytes_each, len(level.nodes))
+        for level, peak_bytes in zip(machine.sram_levels, (tile_peak, last_level_peak), strict=False)
     ]
 
 
-def _serving_rates(run: Run, latency_s: float) -> dict[str, float]:
+class _Rates(NamedTuple):
+    """Those of RunTotals' fields that depend on the phase."""
+
+    samples_per_s: float | None = None
+    time_to_first_token_s: float | None = None
+    time_per_token_s: float | None = None
+    tokens_per_s_per_user: float | None = None
+    embedding_hit_rate: float | None = None
+    tokens_per_s: float | None = None
+    running_requests: int | None = None
+
+
+def _serving_rates(run: Run) -> _Rates:
     """Every client always has a request out, so serving `batch` of them takes one request's mean latency."""
     sizes = run.partition.sizes
-    pipeline = run.pipeline
-    running = sizes.running or sizes.batch
-    later_tokens = sizes.output_tokens - 1
-    prefill_s = (pipeline.spans_ps[0][1] - pipeline.spans_ps[0][0]) * 1e-12
-    # From its first token to its last, a request also sits through the prefills of those that run beside it.
-    decoding_s = (latency_s * running / sizes.batch - prefill_s) * bool(later_tokens)
-    return {
-        "time_to_first_token_s": latency_s - decoding_s,
-        **({"time_per_token_s": decoding_s / later_tokens} if later_tokens else {}),
-        **({"tokens_per_s_per_user": later_tokens / decoding_s} if later_tokens else {}),
-        "tokens_per_s": run.sizes.batch * sizes.output_tokens / latency_s,
-        "running_requests": running_requests(run),
-    }
-
-
-def _rates(run: Run, latency_s: float) -> dict[str, float]:
-    sizes = run.sizes
-    if sizes.phase == "serve":
-        return _serving_rates(run, latency_s)
-    key = {"prefill": "time_to_first_token_s", "decode": "time_per_token_s"}.get(sizes.phase)
-    rates = {key: latency_s} if key else {"samples_per_s": sizes.batch * run.model.fixed_batch / latency_s}
-    if sizes.phase == "decode":
-        rates["tokens_per_s_per_user"] = 1 / latency_s
-    if run.partition.tables:
-        rates["embedding_hit_rate"] = run.hit_rate
-    return rates | ({"tokens_per_s": sizes.batch * new_tokens(sizes) / latency_s} if run.model.takes_tokens else {})
-
-
-def summarise_totals(result: Result) -> dict[str, Any]:
-    """The part that is quick to work out."""
-    run = result.run
-    latency_s = result.run.latency_s
-    counted = Counter(
-        zip(operator_figures(result), (repeats(run, scheduled) for scheduled in run.timeline), strict=True)
+    latency_s = run.latency_s
+    rates = _Rates(
+        time_to_first_token_s=latency_s,
+        tokens_per_s=run.sizes.batch * sizes.output_tokens / latency_s,
+        running_requests=running_requests(run),
     )
-    totals: dict[str, Any] = {
-        key: sum(figures[at] * count * operator_ids for (figures, count), operator_ids in counted.items())
-        for at, key in enumerate(Figures._fields)
-    }
-    totals |= {key: round(totals[key]) for key in Figures._fields[:-1]}
-    rates = _rates(run, latency_s)
-    power_w = totals["energy_j"] / latency_s
-    for unit in ("token", "sample"):
-        if rate := rates.get(f"{unit}s_per_s"):
-            rates |= {f"energy_per_{unit}_j": power_w / rate, f"{unit}s_per_s_per_w": rate / power_w}
-    use = totals["matmul_flops"] / latency_s / (mean_peak_flops_per_s(run) * run.plan.chips)
-    return {"latency_s": latency_s, **rates, **totals, "matrix_utilisation": use, "avg_power_w": power_w}
+    later_tokens = sizes.output_tokens - 1
+    if not later_tokens:
+        return rates
+    from_ps, to_ps = run.pipeline.spans_ps[0]
+    prefill_s = (to_ps - from_ps) * 1e-12
+    running = sizes.running or sizes.batch
+    # From its first token to its last, a request also sits through the prefills of those that run beside it.
+    decoding_s = latency_s * running / sizes.batch - prefill_s
+    return rates._replace(
+        time_to_first_token_s=latency_s - decoding_s,
+        time_per_token_s=decoding_s / later_tokens,
+        tokens_per_s_per_user=later_tokens / decoding_s,
+    )
+
+
+def _rates(run: Run) -> _Rates:
+    sizes = run.sizes
+    latency_s = run.latency_s
+    if sizes.phase == Phase.SERVE:
+        return _serving_rates(run)
+    if sizes.phase == Phase.PREFILL:
+        rates = _Rates(time_to_first_token_s=latency_s)
+    elif sizes.phase == Phase.DECODE:
+        rates = _Rates(time_per_token_s=latency_s, tokens_per_s_per_user=1 / latency_s)
+    else:
+        rates = _Rates(samples_per_s=sizes.batch * run.model.fixed_batch / latency_s)
+    if run.partition.tables:
+        rates = rates._replace(embedding_hit_rate=run.hit_rate)
+    if run.model.takes_tokens:
+        rates = rates._replace(tokens_per_s=sizes.batch * new_tokens(sizes) / latency_s)
+    return rates
+
+
+def summarise_totals(result: Result) -> RunTotals:
+    run = result.run
+    all_repeats = (repeats(run, scheduled) for scheduled in run.timeline)
+    alike = Counter(zip(operator_figures(result), all_repeats, strict=True))
+
+    def total(figure: Callable[[OperatorTotals], Any]) -> Any:
+        return sum(figure(own) * own_repeats * count for (own, own_repeats), count in alike.items())
+
+    flops = round(total(lambda own: own.matmul_flops))
+    energy_j = total(lambda own: own.energy_j)
+    power_w = energy_j / run.latency_s
+    rates = _rates(run)
+    tokens_per_s = rates.tokens_per_s
+    samples_per_s = rates.samples_per_s
+    return RunTotals(
+        latency_s=run.latency_s,
+        **rates._asdict(),
+        energy_per_token_j=power_w / tokens_per_s if tokens_per_s else None,
+        tokens_per_s_per_w=tokens_per_s / power_w if tokens_per_s else None,
+        energy_per_sample_j=power_w / samples_per_s if samples_per_s else None,
+        samples_per_s_per_w=samples_per_s / power_w if samples_per_s else None,
+        matmul_flops=flops,
+        dram_traffic_bytes=round(total(lambda own: own.dram_traffic_bytes)),
+        noc_traffic_bytes=round(total(lambda own: own.noc_traffic_bytes)),
+        link_traffic_bytes=round(total(lambda own: own.link_traffic_bytes)),
+        host_traffic_bytes=round(total(lambda own: own.host_traffic_bytes)),
+        energy_j=energy_j,
+        matrix_utilisation=flops / run.latency_s / (mean_peak_flops_per_s(run) * run.plan.chips),
+        avg_power_w=power_w,
+        chips=run.plan.chips,
+    )
 
 
 def _energy_by_component(result: Result, total_j: float) -> dict[str, float]:
     """The dynamic part is divided as on the simulated chips."""
     run = result.run
     static_j = run.chip.energy.static_w * run.plan.chips * run.latency_s
-    dynamic = np.sum([kernel_run.energy_j * count for (_, kernel_run), count in _count_stages(run).items()], axis=0)
+    dynamic = np.sum(
+        [kernel_run.energy_j * count for (_, kernel_run), count in _count_kernel_runs(run).items()], axis=0
+    )
     parts = [static_j, *((total_j - static_j) * dynamic / (dynamic.sum() or 1)).tolist()]
     return dict(zip(POWER_ROWS, parts, strict=True))
 
 
-def summarise(result: Result) -> dict[str, Any]:
+def _peak_power_w(result: Result) -> float:
+    """Only as many pipeline stages work at once as there are passes in flight."""
     run = result.run
-    times = divide_time(result.run)
-    totals = summarise_totals(result)
-    chip = run.chip
-    partition = run.partition
     plan = run.plan
-    working = plan.tp * plan.dp * min(plan.micro_batches * plan.chunks, plan.pp)
-    return {
-        "chip": chip.name,
-        "settings": list(run.options.settings),
-        "model": run.model.name,
-        "conditions": list_conditions(run),
+    working_chips = plan.tp * plan.dp * min(plan.micro_batches * plan.chunks, plan.pp)
+    return peak_dynamic_power_w(result) * working_chips + run.chip.energy.static_w * plan.chips
+
+
+def summarise(result: Result) -> Summary:
+    run = result.run
+    times = divide_time(run)
+    totals = summarise_totals(result)
+    return Summary(
+        chip=run.chip.name,
+        settings=list(run.options.settings),
+        model=run.model.name,
+        conditions=list_conditions(run),
         **describe_sizes(run.model, run.sizes),
-        "dtype": run.formats.arithmetic,
-        "formats": describe_formats(run),
-        **totals,
-        "chips": plan.chips,
-        "plan": describe_plan_counts(plan),
-        **times,
-        "critical_path_s": critical_path_s(run, result.path),
-        "trust": assess(result),
-        "matrix_cycles": _matrix_cycles(run),
-        "matrix_sram_elements": _matrix_traffic(run),
-        "energy_by_component_j": _energy_by_component(result, totals["energy_j"]),
-        "peak_power_w": peak_dynamic_power_w(result) * working + chip.energy.static_w * plan.chips,
-        "peak_power_window_s": PEAK_WINDOW_PS * 1e-12,
-        "sram": _sram_peaks(run),
-        "memory": partition.footprint._asdict() | {"capacity_bytes": capacity_bytes(run.machine)},
-        "plans": list_plans(run),
-        "operators": list_operators(result),
-        "simulate_s": run.simulate_s,
-        "uncosted": [str(node) for node in run.model.uncosted],
-        "notes": [*checkpoint_notes(run), *list_notes(run, times)],
-        "warnings": list(run.warnings),
-    }
+        dtype=run.formats.arithmetic,
+        formats=describe_formats(run),
+        **vars(totals),
+        plan=describe_plan_counts(run.plan),
+        **vars(times),
+        critical_path_s=critical_path_s(run, result.path),
+        trust=assess(result),
+        matrix_cycles=_matrix_cycles(run),
+        matrix_sram_elements=_matrix_traffic(run),
+        energy_by_component_j=_energy_by_component(result, totals.energy_j),
+        peak_power_w=_peak_power_w(result),
+        peak_power_window_s=PEAK_WINDOW_PS * 1e-12,
+        sram=_sram_peaks(run),
+        memory=MemoryUse(**run.partition.footprint._asdict(), capacity_bytes=capacity_bytes(run.machine)),
+        plans=list_plans(run),
+        operators=list_operators(result),
+        simulate_s=run.simulate_s,
+        uncosted=[str(node) for node in run.model.uncosted],
+        notes=[*checkpoint_notes(run), *list_notes(run, times)],
+        warnings=list(run.warnings),
+    )

@@ -1,8 +1,7 @@
 """How far to trust a result: its chip's measured error on such work, or else a range from its estimated figures."""
 
-from typing import Any
-
 from explorer.analysis.metrics.operators import times_run
+from explorer.analysis.metrics.summary_types import Trust
 from explorer.analysis.result import Result
 from explorer.analysis.trust.coverage import kind_of_work
 from explorer.analysis.trust.evidence import Evidence, find_evidence
@@ -104,7 +103,7 @@ def _words(chip: Chip, evidence: Evidence, is_changed: bool, span: str) -> str:
     return f"Checked against silicon: a mean error of {error} {where}."
 
 
-def assess(result: Result) -> dict[str, Any]:
+def assess(result: Result) -> Trust:
     run = result.run
     evidence = find_evidence(result.run)
     is_changed = any(entry["fingerprint"] != run.chip.fingerprint for entry in evidence.entries)
@@ -116,13 +115,13 @@ def assess(result: Result) -> dict[str, Any]:
         text = f"This is not the model's time: it leaves out {describe_essential(run.model.uncosted)}."
     elif run.model.uncosted:
         text += " It leaves out the uncosted nodes."
-    return {
-        "work": kind_of_work(run),
-        "is_checked": is_checked,
-        "checked_on": evidence.checked_on if is_checked else None,
-        "mean_error": evidence.error,
-        "low_latency_s": low_s,
-        "high_latency_s": high_s,
-        "is_remainder": is_remainder,
-        "text": text,
-    }
+    return Trust(
+        work=kind_of_work(run),
+        is_checked=is_checked,
+        checked_on=evidence.checked_on if is_checked else None,
+        mean_error=evidence.error,
+        low_latency_s=low_s,
+        high_latency_s=high_s,
+        is_remainder=is_remainder,
+        text=text,
+    )

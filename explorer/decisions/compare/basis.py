@@ -3,19 +3,22 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from explorer.decisions.compare.sides import Comparison, Runs, Side
 from explorer.decisions.cost.estimate import itemise
 from explorer.decisions.cost.prices import format_dollars
-from explorer.decisions.sweep.metrics import time_key
 from explorer.errors import InputError
 from explorer.hardware.system.system import System
 from explorer.plan.options import Options
 from explorer.plan.parallel.search import MOST_CHIPS
 from explorer.units.display import format_seconds, format_share, format_si
 
-_LARGEST_BATCH, _BATCH_STEP = 2**22, 1.06  # the batch is found to within this factor
+_LARGEST_BATCH = 2**22  # ends the search where no batch reaches the limit
+_BATCH_STEP = 1.06  # the batch is found to within this factor; a finer one takes more runs
+_LEAST_GROWTH = 4  # of the batch from one try to the next, until one misses the limit
+_ROUNDING = 1 + 1e-9  # so that a system of exactly the budget fits in it
+_NEARLY_FILLED = 0.9  # of the budget; a side that fills less gets a note
 
 
 class Basis(NamedTuple):
@@ -39,45 +42,53 @@ class Footing(NamedTuple):
     misses_limit: bool = False
 
 
-def _waited_s(figures: dict[str, Any]) -> float:
-    return figures[time_key(figures)]
-
-
 def settle(comparison: Comparison, runs: Runs, report: Callable[[float], None]) -> tuple[list[Footing], str]:
     """Each side's final options, and the basis in words. A side that cannot run stays as it was given."""
     sides = comparison.sides
     basis = BASES[comparison.basis]
-    running = []
-    footings = [Footing(side.options) for side in sides]
-    steps = len(sides) * (2 if basis.measure or comparison.basis == "latency" else 1)
-    for at, side in enumerate(sides):
-        report(at / steps)
+    is_searched = bool(basis.measure) or comparison.basis == "latency"
+    steps = 2 * len(sides) if is_searched else len(sides)
+    running = {}
+    for place, side in enumerate(sides):
+        report(place / steps)
         try:
             runs.result(side.options)
         except InputError:
             continue
-        running.append(at)
-    is_pinned = [sides[at].options.chips is not None for at in running]
-    words = "each side has the fewest chips that hold the run" + ", or the count chosen for it" * any(is_pinned)
-    title = basis.title
-    if is_pinned and all(is_pinned):
-        words = "each side has the number of chips chosen for it"
-        title = "As given" if comparison.basis == "fewest" else title
+        running[place] = side
+    footings = [Footing(side.options) for side in sides]
+    title, words = _describe_counts(comparison.basis, list(running.values()))
+
     if running and basis.measure:
-        budget = max(_measure(runs.result(sides[at].options).run.system, sides[at], basis) for at in running)
-        for at in running:
-            report((len(sides) + at) / steps)
-            footings[at] = _fill_budget(sides[at], runs, basis, budget)
+        budget = max(_measure(runs.result(side.options).run.system, side, basis) for side in running.values())
+        for place, side in running.items():
+            report((len(sides) + place) / steps)
+            footings[place] = _fill_budget(side, runs, basis, budget)
         amount = format_dollars(budget) if comparison.basis == "cost" else format_si(budget, "W")
         words = f"each side's chips and batch are multiplied to fill {amount}, with hosts and switches"
     elif running and comparison.basis == "latency":
-        limit_s = comparison.limit_s or max(_waited_s(runs.totals(sides[at].options)) for at in running)
-        for at in running:
-            report((len(sides) + at) / steps)
-            footings[at] = _largest_batch(sides[at].options, runs, limit_s)
+        totals = [runs.totals(side.options) for side in running.values()]
+        limit_s = comparison.limit_s or max(own.waited_s for own in totals)
+        for place, side in running.items():
+            report((len(sides) + place) / steps)
+            footings[place] = _largest_batch(side.options, runs, limit_s)
         words = f"each side takes the largest batch that its chips run within {format_seconds(limit_s)}"
-        words += " a token" * ("time_per_token_s" in runs.totals(sides[running[0]].options))
+        if totals[0].time_per_token_s is not None:
+            words += " a token"
     return footings, f"{title}: {words}."
+
+
+def _describe_counts(basis: str, running: list[Side]) -> tuple[str, str]:
+    """The basis's title, and how each side came by its number of chips."""
+    title = BASES[basis].title
+    is_pinned = [side.options.chips is not None for side in running]
+    if not any(is_pinned):
+        return title, "each side has the fewest chips that hold the run"
+    if not all(is_pinned):
+        return title, "each side has the fewest chips that hold the run, or the count chosen for it"
+    if basis == "fewest":
+        title = "As given"
+    return title, "each side has the number of chips chosen for it"
 
 
 def _measure(system: System, side: Side, basis: Basis) -> float:
@@ -86,28 +97,34 @@ def _measure(system: System, side: Side, basis: Basis) -> float:
 
 def _fill_budget(side: Side, runs: Runs, basis: Basis, budget: float) -> Footing:
     options = side.options
-    run = runs.result(side.options).run
+    run = runs.result(options).run
     chips = run.plan.chips
-    own = _measure(run.system, side, basis)
-    most = min(run.chip.most_chips, MOST_CHIPS) // chips
-    times = max(min(int(budget / own * (1 + 1e-9)), most), 1) if own else 1
+    spent = _measure(run.system, side, basis)
+    most_copies = min(run.chip.most_chips, MOST_CHIPS) // chips
+    affordable = int(budget / spent * _ROUNDING) if spent else 1
+    copies = max(min(affordable, most_copies), 1)
     # A larger system may need switches that the small one does without.
-    while times > 1 and (taken := _measure(System(run.chip, chips * times), side, basis)) > budget * (1 + 1e-9):
-        times = max(min(times - 1, int(times * budget / taken)), 1)
+    while copies > 1:
+        needed = _measure(System(run.chip, chips * copies), side, basis)
+        if needed <= budget * _ROUNDING:
+            break
+        copies = max(min(copies - 1, int(copies * budget / needed)), 1)
     note = ""
-    if times > 1:
-        larger = replace(
-            options, chips=chips * times, batch=options.batch * times, dp=options.dp and options.dp * times
-        )
+    if copies > 1:
+        dp = options.dp and options.dp * copies
+        larger = replace(options, chips=chips * copies, batch=options.batch * copies, dp=dp)
         try:
-            options = larger
-            own = _measure(runs.result(larger).run.system, side, basis)
+            spent = _measure(runs.result(larger).run.system, side, basis)
         except InputError as error:
             note = f"stays on {chips:,} chips ({error}) and "
-    if own < 0.9 * budget:
-        note += f"fills {format_share(own / budget)} of the budget{', as its links join no more' * (times == most)}"
-        return Footing(options, f"{note}; the ranking scales it up to the whole.")
-    return Footing(options)
+        else:
+            options = larger
+    if spent >= _NEARLY_FILLED * budget:
+        return Footing(options)
+    note += f"fills {format_share(spent / budget)} of the budget"
+    if copies == most_copies:
+        note += ", as its links join no more"
+    return Footing(options, f"{note}; the ranking scales it up to the whole.")
 
 
 def _largest_batch(given: Options, runs: Runs, limit_s: float) -> Footing:
@@ -121,14 +138,16 @@ def _largest_batch(given: Options, runs: Runs, limit_s: float) -> Footing:
             totals = runs.totals(with_batch(batch))
         except InputError:
             return math.inf
-        return _waited_s(totals) if totals.get("running_requests", batch) == batch else math.inf
+        all_run_at_once = totals.running_requests in (None, batch)
+        return totals.waited_s if all_run_at_once else math.inf
 
-    good = 0
-    bad = 0
+    good = 0  # the largest batch known to be within the limit
+    bad = 0  # the smallest known to miss it, once there is one
     batch = given.batch
     is_full = False
     while True:
-        if (taken_s := time_s(batch)) <= limit_s:
+        taken_s = time_s(batch)
+        if taken_s <= limit_s:
             good = batch
         else:
             bad = batch
@@ -136,9 +155,11 @@ def _largest_batch(given: Options, runs: Runs, limit_s: float) -> Footing:
         if good >= _LARGEST_BATCH or 0 < bad <= max(good + 1, good * _BATCH_STEP):
             break
         if not bad:
-            batch = min(max(int(good * limit_s / taken_s), 4 * good), _LARGEST_BATCH)
+            batch = min(max(int(good * limit_s / taken_s), _LEAST_GROWTH * good), _LARGEST_BATCH)
         else:
             batch = min(max(round(math.sqrt(good * bad)), good + 1), bad - 1)
     if not good:
         return Footing(given, "misses the limit at any batch on these chips.", misses_limit=True)
-    return Footing(with_batch(good), "has no room for a larger batch, so it stays under the limit." * is_full)
+    if is_full:
+        return Footing(with_batch(good), "has no room for a larger batch, so it stays under the limit.")
+    return Footing(with_batch(good))

@@ -1,16 +1,20 @@
-"""Run a comparison, and give it the keys of `chip-explorer compare --json`."""
+"""Run a comparison: put its sides on one footing, run each, and rank them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields
+from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from explorer.analysis.metrics.formats_used import describe_formats
+from explorer.analysis.metrics.json_form import field_values
+from explorer.analysis.metrics.summary_types import Summary
 from explorer.analysis.result import Result
 from explorer.decisions.compare.basis import Footing, settle
 from explorer.decisions.compare.layer_times import layer_differences
 from explorer.decisions.compare.ranking import Contender, rank, unlike
+from explorer.decisions.compare.result_types import ComparedRun, ComparisonSummary, FailedRun, ModelNeeds, SideName
 from explorer.decisions.compare.sides import Comparison, Runs, Side
 from explorer.decisions.cost.estimate import cost_of
+from explorer.decisions.cost.prices import Prices
 from explorer.errors import InputError
 from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
@@ -23,48 +27,70 @@ from explorer.workload.uncosted import check_whole
 class Compared(NamedTuple):
     comparison: Comparison
     results: list[Result | None]
-    value: dict[str, Any]
+    value: ComparisonSummary
 
 
-def _varied(options: Sequence[Options]) -> list[dict[str, Any]]:
-    names = [
-        one.name for one in fields(Options) if one.name == "chip" or len({getattr(o, one.name) for o in options}) > 1
-    ]
-    values = [{name: getattr(one, name) for name in names} for one in options]
-    return [
-        {name: list(value) if name in ("settings", "dims", "tilings") else value for name, value in one.items()}
-        for one in values
-    ]
+def _varied(sides: Sequence[Options]) -> list[dict[str, Any]]:
+    """For each side, its chip and each option in which the sides differ."""
+    varied: list[dict[str, Any]] = [{} for _ in sides]
+    for field in fields(Options):
+        values = [getattr(options, field.name) for options in sides]
+        if field.name == "chip" or len(set(values)) > 1:
+            for own, value in zip(varied, values, strict=True):
+                own[field.name] = list(value) if isinstance(value, tuple) else value
+    return varied
 
 
-def _labels(names: Sequence[str]) -> list[str]:
-    return [f"{name} ({'ABCD'[at]})" if names.count(name) > 1 else name for at, name in enumerate(names)]
+def _name_sides(chip_names: Sequence[str], footings: Sequence[Footing]) -> list[SideName]:
+    varied = _varied([footing.options for footing in footings])
+    names = []
+    for place, chip in enumerate(chip_names):
+        label = f"{chip} ({ascii_uppercase[place]})" if chip_names.count(chip) > 1 else chip
+        names.append(SideName(chip=chip, label=label, varied=varied[place]))
+    return names
 
 
-def _needs(result: Result, capacity_bytes: int) -> dict[str, float]:
-    """One copy of the whole model, and the chips that each part would fill."""
+def _needs(result: Result, capacity_bytes: int) -> ModelNeeds:
     run = result.run
     whole = Planner(run.machine, run.model, run.sizes, run.formats, run.options).whole
-    parts = {"weight": whole.weight_bytes, "cache": whole.cache_bytes, "training": whole.training_bytes}
-    needs: dict[str, float] = {f"{name}_bytes": size for name, size in parts.items()}
-    needs |= {f"{name}_chips": size / capacity_bytes for name, size in parts.items()}
-    return needs | {"hosted_bytes": run.partition.hosted_bytes * run.plan.chips}
+    return ModelNeeds(
+        weight_bytes=whole.weight_bytes,
+        cache_bytes=whole.cache_bytes,
+        training_bytes=whole.training_bytes,
+        weight_chips=whole.weight_bytes / capacity_bytes,
+        cache_chips=whole.cache_bytes / capacity_bytes,
+        training_chips=whole.training_bytes / capacity_bytes,
+        hosted_bytes=run.partition.hosted_bytes * run.plan.chips,
+    )
 
 
-def _entry(side: Side, footing: Footing, runs: Runs) -> tuple[Result | None, dict[str, Any]]:
+def _run_side(name: SideName, options: Options, prices: Prices, runs: Runs) -> ComparedRun | FailedRun:
     try:
-        result = runs.result(footing.options)
-        summary = runs.summary(footing.options)
+        result = runs.result(options)
+        summary = runs.summary(options)
     except InputError as error:
-        return None, {"error": str(error), "conditions": [one.text for one in changed_options(footing.options)]}
+        conditions = [option.text for option in changed_options(options)]
+        return FailedRun(**vars(name), error=str(error), conditions=conditions)
     run = result.run
-    return result, summary | {
-        "cost": cost_of(run.system, summary, side.prices),
-        "needs": _needs(result, summary["memory"]["capacity_bytes"]),
-        "formats": describe_formats(run),
-        "is_sparse": run.formats.is_sparse,
-        "dense_peak_flops_per_s": run.chip.peak_flops_per_s[run.formats.arithmetic],
-    }
+    return ComparedRun(
+        **field_values(summary, Summary),
+        label=name.label,
+        varied=name.varied,
+        cost=cost_of(run.system, summary, prices),
+        needs=_needs(result, summary.memory.capacity_bytes),
+        is_sparse=run.formats.is_sparse,
+        dense_peak_flops_per_s=run.chip.peak_flops_per_s[run.formats.arithmetic],
+    )
+
+
+def _check_models(sides: Sequence[Side]) -> list[str]:
+    """Their names, once each. A model that cannot be read, or costed whole, is refused."""
+    readings = [(side.options.model, side.options.dims, side.options.family) for side in sides]
+    models = {reading: load_model(*reading) for reading in dict.fromkeys(readings)}
+    for side, reading in zip(sides, readings, strict=True):
+        model = models[reading]
+        check_whole(model.name, model.uncosted, side.options.remainder)
+    return list(dict.fromkeys(model.name for model in models.values()))
 
 
 def compare(
@@ -73,33 +99,38 @@ def compare(
     """A chip or a model that cannot be read is bad input. A side that cannot run is a finding."""
     runs = runs or Runs()
     sides = comparison.sides
-    names = [load_chip(side.options.chip, side.options.settings).name for side in sides]
-    readings = dict.fromkeys((side.options.model, side.options.dims, side.options.family) for side in sides)
-    models = {reading: load_model(*reading) for reading in readings}
-    for options in (side.options for side in sides):
-        model = models[options.model, options.dims, options.family]
-        check_whole(model.name, model.uncosted, options.remainder)
+    chip_names = [load_chip(side.options.chip, side.options.settings).name for side in sides]
+    model_names = _check_models(sides)
     footings, basis_text = settle(comparison, runs, report)
-    labels = _labels(names)
-    varied = _varied([footing.options for footing in footings])
-    results = []
+    names = _name_sides(chip_names, footings)
+
     entries = []
+    results: list[Result | None] = []
     contenders = []
-    for at, (side, footing) in enumerate(zip(sides, footings, strict=True)):
-        result, entry = _entry(side, footing, runs)
+    notes = []
+    for place, (side, name, footing) in enumerate(zip(sides, names, footings, strict=True)):
+        entry = _run_side(name, footing.options, side.prices, runs)
+        entries.append(entry)
+        if footing.note:
+            notes.append(f"{name.label} {footing.note}")
+        if isinstance(entry, FailedRun):
+            results.append(None)
+            continue
+        result = runs.result(footing.options)
         results.append(result)
-        entries.append({"chip": names[at], "label": labels[at], "varied": varied[at]} | entry)
-        contenders += [Contender(at, labels[at], result, entry)] if result else []
+        contenders.append(Contender(place, result, entry))
     runs.forget_the_unused()
-    notes = [f"{label} {footing.note}" for label, footing in zip(labels, footings, strict=True) if footing.note]
-    value = {
-        "model": " and ".join(dict.fromkeys(model.name for model in models.values())),
-        "basis": comparison.basis,
-        "basis_text": basis_text,
-        "verdict": rank([one for one in contenders if not footings[one.place].misses_limit], comparison.basis),
-        "notes": notes + unlike(contenders),
-        "runs": entries,
-        "layers": layer_differences(results),
-        "warnings": list(dict.fromkeys(warning for entry in entries for warning in entry.get("warnings", ()))),
-    }
+
+    within_limit = [one for one in contenders if not footings[one.place].misses_limit]
+    warnings = [warning for one in contenders for warning in one.run.warnings]
+    value = ComparisonSummary(
+        model=" and ".join(model_names),
+        basis=comparison.basis,
+        basis_text=basis_text,
+        verdict=rank(within_limit, comparison.basis),
+        notes=notes + unlike(contenders),
+        runs=entries,
+        layers=layer_differences(results),
+        warnings=list(dict.fromkeys(warnings)),
+    )
     return Compared(comparison, results, value)

@@ -3,17 +3,20 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
-from explorer.analysis.bottleneck.causes import bound_of
+from explorer.analysis.bottleneck.causes import Bound, bound_of
 from explorer.analysis.bottleneck.why import explain
 from explorer.analysis.metrics.run_path import critical_path_s
 from explorer.analysis.result import Result
+from explorer.decisions.compare.result_types import LayerDifference
 from explorer.units.display import format_seconds
 from explorer.wording.limits import resource_names
 
 WAITING = "Waiting"
+_LEAST_WAIT = 1e-6  # of the latency; less is rounding, and gets no row
 Row = TypeVar("Row")
 
 
@@ -33,17 +36,15 @@ def layer_times(result: Result) -> dict[str, LayerTime]:
         is_sampled = run.sizes.phase == "serve"
         name = f"{layer.step.capitalize()} · {layer.name.partition(' · ')[2]}" if is_sampled else layer.name
         causes = layers.setdefault(name, LayerTime(result.layer_span_ps(at), {})).by_cause_s
-        for index in run.layer_operator_ids[at]:
-            scheduled = run.timeline[index]
-            weight = result.path.own_runs[index] * 1e-12
+        for operator_id in run.layer_operator_ids[at]:
+            scheduled = run.timeline[operator_id]
+            weight = result.path.own_runs[operator_id] * 1e-12
             own_ps = scheduled.kernel_run.duration_ps - scheduled.exposed_ps
-            for cause, time_ps in (
-                (result.totals[scheduled.kernel_run].bound, own_ps),
-                ("communication", scheduled.exposed_ps),
-            ):
-                causes[cause] = causes.get(cause, 0) + time_ps * weight
-    waits_s = {"host_wait": result.path.host_wait_ps * 1e-12, "bubble": critical_path_s(run, result.path)["waiting"]}
-    if sum(waits_s.values()) > 1e-6 * run.latency_s:
+            bound = result.totals[scheduled.kernel_run].bound
+            causes[bound] = causes.get(bound, 0) + own_ps * weight
+            causes["communication"] = causes.get("communication", 0) + scheduled.exposed_ps * weight
+    waits_s = {"host_wait": result.path.host_wait_ps * 1e-12, "bubble": critical_path_s(run, result.path).waiting}
+    if sum(waits_s.values()) > _LEAST_WAIT * run.latency_s:
         layers[WAITING] = LayerTime(None, waits_s)
     return layers
 
@@ -69,31 +70,34 @@ def _cause_name(result: Result, cause: str) -> str:
     return (resource_names(result.run.chip) | others)[cause]
 
 
-def _difference(name: str, results: Mapping[int, Result], causes: Mapping[int, Mapping[str, float]]) -> dict[str, Any]:
-    totals = {at: sum(by_cause.values()) for at, by_cause in causes.items()}
-    slowest, fastest = (pick(totals, key=lambda at: totals[at]) for pick in (max, min))
-    gaps = {cause: time_s - causes[fastest].get(cause, 0) for cause, time_s in causes[slowest].items()}
-    cause = max(gaps, key=lambda cause: gaps[cause]) if totals[slowest] > totals[fastest] else ""
-    return {
-        "name": name,
-        "durations_s": totals,
-        "difference_s": totals[slowest] - totals[fastest],
-        "slowest": slowest,
-        "fastest": fastest,
-        "cause": cause,
-        "cause_text": cause and _cause_name(results[slowest], cause),
-    }
+def _difference(name: str, results: Sequence[Result | None], causes: Sequence[Mapping[str, float]]) -> LayerDifference:
+    """`causes` holds each side's seconds by cause."""
+    running = {place: result for place, result in enumerate(results) if result}
+    times_s = {place: sum(causes[place].values()) for place in running}
+    slowest = max(times_s, key=times_s.__getitem__)
+    fastest = min(times_s, key=times_s.__getitem__)
+    cause = ""
+    if times_s[slowest] > times_s[fastest]:
+        gaps_s = {cause: time_s - causes[fastest].get(cause, 0) for cause, time_s in causes[slowest].items()}
+        cause = max(gaps_s, key=gaps_s.__getitem__)
+    return LayerDifference(
+        name=name,
+        durations_s=[times_s.get(place) for place in range(len(results))],
+        difference_s=times_s[slowest] - times_s[fastest],
+        slowest=slowest,
+        fastest=fastest,
+        cause=cause,
+        cause_text=_cause_name(running[slowest], cause) if cause else "",
+    )
 
 
-def layer_differences(results: Sequence[Result | None]) -> list[dict[str, Any]]:
-    running = {at: result for at, result in enumerate(results) if result}
-    sides = {at: layer_times(result) for at, result in running.items()}
+def layer_differences(results: Sequence[Result | None]) -> list[LayerDifference]:
+    sides = [layer_times(result) if result else {} for result in results]
+    waiting_last = sorted(merged_order(sides), key=lambda name: name == WAITING)
     rows = []
-    for name in sorted(merged_order(list(sides.values())), key=lambda layer: layer == WAITING):
-        row = _difference(
-            name, running, {at: side[name].by_cause_s if name in side else {} for at, side in sides.items()}
-        )
-        rows.append(row | {"durations_s": [row["durations_s"].get(at) for at in range(len(results))]})
+    for name in waiting_last:
+        causes = [side[name].by_cause_s if name in side else {} for side in sides]
+        rows.append(_difference(name, results, causes))
     return rows
 
 
@@ -102,36 +106,39 @@ def _path_causes(result: Result) -> dict[str, float]:
     times_s = defaultdict[str, float](float)
     for part in explain(result).parts:
         cause = part.cause if part.cause == "host_wait" else bound_of(part.cause)
-        if cause == "link" or part.cause == "link_latency":
+        if cause == Bound.LINK or part.cause == "link_latency":
             cause = "communication"
         times_s[cause] += part.time_ps * 1e-12
     return times_s
 
 
 def main_cause(slower: Result, faster: Result) -> str:
-    """Of the difference between two whole runs, in words."""
-    totals = [_path_causes(slower), _path_causes(faster)]
-    row = _difference("", {0: slower, 1: faster}, dict(enumerate(totals)))
-    if not row["cause"] or row["slowest"]:
+    """Of the difference between two whole runs, in words. It is empty if `slower` in fact takes no longer."""
+    slower_s = _path_causes(slower)
+    faster_s = _path_causes(faster)
+    row = _difference("", [slower, faster], [slower_s, faster_s])
+    if not row.cause or row.slowest != 0:
         return ""
-    extra_s = totals[0][row["cause"]] - totals[1][row["cause"]]
-    return f"{row['cause_text']}, which costs it {format_seconds(extra_s)} more"
+    extra_s = slower_s[row.cause] - faster_s[row.cause]
+    return f"{row.cause_text}, which costs it {format_seconds(extra_s)} more"
 
 
 def numbered_alike(layers: Iterable[tuple[str, object, Row]]) -> Iterator[tuple[str, list[Row]]]:
     """Each is a name, a trait and a row. Neighbours of one trait that differ only in their number get one name."""
     for _, group in groupby(layers, lambda layer: (re.sub(r"\d+$", "", layer[0]), layer[1])):
         names, _, rows = zip(*group, strict=True)
-        yield f"{names[0]} to {names[-1].split()[-1]}" if len(names) > 1 else names[0], list(rows)
+        name = names[0]
+        if len(names) > 1:
+            name += f" to {names[-1].split()[-1]}"
+        yield name, list(rows)
 
 
-def fold_repeats(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+def fold_repeats(rows: Sequence[LayerDifference]) -> list[LayerDifference]:
     """Neighbours that differ only in their number, and have one cause, become one row of their sums."""
     folded = []
-    for name, members in numbered_alike((row["name"], (row["cause"], row["slowest"]), row) for row in rows):
-        first = members[0]
-        columns = zip(*(member["durations_s"] for member in members), strict=True)
-        sums = [None if column[0] is None else sum(column) for column in columns]
-        difference_s = sum(member["difference_s"] for member in members)
-        folded.append(first | {"name": name, "durations_s": sums, "difference_s": difference_s})
+    for name, members in numbered_alike((row.name, (row.cause, row.slowest), row) for row in rows):
+        columns = zip(*(member.durations_s for member in members), strict=True)
+        sums_s = [None if column[0] is None else sum(column) for column in columns]
+        difference_s = sum(member.difference_s for member in members)
+        folded.append(replace(members[0], name=name, durations_s=sums_s, difference_s=difference_s))
     return folded

@@ -1,10 +1,9 @@
 """What a comparison asks for, and the runs that answer it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from explorer.analysis.metrics.summary import summarise, summarise_totals
+from explorer.analysis.metrics.summary_types import RunTotals, Summary
 from explorer.analysis.result import Result
 from explorer.decisions.cost.prices import Prices
 from explorer.errors import InputError
@@ -12,7 +11,7 @@ from explorer.plan.options import Options
 from explorer.runtime.cancellation import Cancellation
 from explorer.simulation.run import simulate
 
-MOST_SIDES = 4
+MOST_SIDES = 4  # each has a letter, a colour and a picture of its chip in the window
 
 
 @dataclass(frozen=True)
@@ -38,12 +37,12 @@ class Runs:
     def __init__(self, cancellation: Cancellation | None = None, known: "Runs | None" = None) -> None:
         self._cancellation = cancellation
         self._results: dict[Options, Result | InputError] = {}
-        self._summaries: dict[Options, dict[str, Any]] = dict(known._summaries) if known else {}
+        self._summaries: dict[Options, Summary] = dict(known._summaries) if known else {}
         self._earlier = dict(known._results) if known else {}
 
-    def add(self, result: Result, summary: Mapping[str, Any]) -> None:
+    def add(self, result: Result, summary: Summary) -> None:
         self._results[result.run.options] = result
-        self._summaries[result.run.options] = dict(summary)
+        self._summaries[result.run.options] = summary
 
     def result(self, options: Options) -> Result:
         if options not in self._results:
@@ -51,14 +50,15 @@ class Runs:
                 self._results[options] = self._earlier.get(options) or Result(simulate(options, self._cancellation))
             except InputError as error:
                 self._results[options] = error
-        if isinstance(found := self._results[options], InputError):
+        found = self._results[options]
+        if isinstance(found, InputError):
             raise found
         return found
 
-    def totals(self, options: Options) -> dict[str, Any]:
+    def totals(self, options: Options) -> RunTotals:
         return summarise_totals(self.result(options))
 
-    def summary(self, options: Options) -> dict[str, Any]:
+    def summary(self, options: Options) -> Summary:
         result = self.result(options)
         if options not in self._summaries:
             self._summaries[options] = summarise(result)

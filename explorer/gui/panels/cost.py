@@ -1,27 +1,34 @@
 """What the run on screen costs, and the prices behind that, to edit. The comparison uses the same sheet."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QGridLayout, QLabel, QLineEdit, QWidget
 
+from explorer.decisions.compare.result_types import ComparedRun, FailedRun
 from explorer.decisions.compare.rows import cost_rows
-from explorer.decisions.cost.estimate import cost_of
+from explorer.decisions.cost.estimate import Cost, cost_of
 from explorer.decisions.cost.prices import PRICES, Prices, read_price, terms_of
 from explorer.errors import InputError
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.style import ScrollingPanel, column, facts_html, label, panel
 
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
-_FIRST_FIGURES, _MOST_FIGURES = 7, 19  # the prices stand between the totals and the items
+_TOTALS = 7  # the rows of `cost_facts`
+_ITEMS = 12  # the most rows of `item_facts`: three for each of four kinds of item
+# The grid's lines: the columns' heads, the totals, the prices under a heading, and the items under another.
+_PRICES_HEADING = 1 + _TOTALS
+_ITEMS_HEADING = _PRICES_HEADING + 1 + len(PRICES)
+_HEADING_HEIGHT = 26  # pixels, which leave a gap above it
 
 
 def with_price(prices: Prices, name: str, text: str) -> dict[str, float]:
     """No text gives the estimate back."""
     others = {key: value for key, value in prices.items() if key != name}
-    return others | ({name: read_price(name, text)} if text.strip() else {})
+    if not text.strip():
+        return others
+    return others | {name: read_price(name, text)}
 
 
 class CostSheet(QWidget):
@@ -35,19 +42,19 @@ class CostSheet(QWidget):
         grid.setContentsMargins(12, 6, 10, 8)
         grid.setSpacing(3)
         self._heads = self._line(0, columns, "muted")
-        self.figures = [
-            self._line(1 + at + (at >= _FIRST_FIGURES) * (len(PRICES) + 2), columns) for at in range(_MOST_FIGURES)
-        ]
-        grid.addWidget(label("Prices: estimates, to edit", "warning"), _FIRST_FIGURES + 1, 0, 1, columns + 1)
-        grid.addWidget(label("Items", "heading"), _FIRST_FIGURES + len(PRICES) + 2, 0, 1, columns + 1)
+        total_lines = range(1, _PRICES_HEADING)
+        item_lines = range(_ITEMS_HEADING + 1, _ITEMS_HEADING + 1 + _ITEMS)
+        self.figures = [self._line(line, columns) for line in (*total_lines, *item_lines)]
+        grid.addWidget(label("Prices: estimates, to edit", "warning"), _PRICES_HEADING, 0, 1, columns + 1)
+        grid.addWidget(label("Items", "heading"), _ITEMS_HEADING, 0, 1, columns + 1)
         self._names = {name: label(f"{price.title}, {price.unit}", "muted") for name, price in PRICES.items()}
         self.boxes = {(at, name): self._box(at, name) for name in PRICES for at in range(columns)}
-        for line, name in enumerate(PRICES, start=_FIRST_FIGURES + 2):
+        for line, name in enumerate(PRICES, start=_PRICES_HEADING + 1):
             grid.addWidget(self._names[name], line, 0)
             for at in range(columns):
                 grid.addWidget(self.boxes[at, name], line, at + 1)
-        for line in (_FIRST_FIGURES + 1, _FIRST_FIGURES + len(PRICES) + 2):
-            grid.setRowMinimumHeight(line, 26)
+        for line in (_PRICES_HEADING, _ITEMS_HEADING):
+            grid.setRowMinimumHeight(line, _HEADING_HEIGHT)
         grid.setRowStretch(grid.rowCount(), 1)
         column(self, ScrollingPanel(body=body))
 
@@ -71,25 +78,37 @@ class CostSheet(QWidget):
         return box
 
     def _commit(self, at: int, name: str) -> None:
-        if (box := self.boxes[at, name]).isModified():
+        box = self.boxes[at, name]
+        if box.isModified():
             box.setModified(False)
             self._edited(at, name, box.text())
 
-    def show_runs(self, runs: Sequence[Mapping[str, Any]]) -> None:
-        rows = cost_rows(runs)
-        heads = ["", *(run.get("label", "") for run in runs)]
-        for cells, texts in zip((self._heads, *self.figures), (heads, *rows, *[[]] * _MOST_FIGURES), strict=False):
-            for at, cell in enumerate(cells):
-                cell.setText(texts[at] if at < len(texts) else "")
-                cell.setVisible(bool(cell.text()))
-        quotes = [run.get("cost", {}).get("prices", {}) for run in runs]
+    def show_runs(self, runs: Sequence[ComparedRun | FailedRun]) -> None:
+        costs = [run.cost if isinstance(run, ComparedRun) else None for run in runs]
+        self.show_costs(costs, [run.label for run in runs])
+
+    def show_costs(self, costs: Sequence[Cost | None], labels: Sequence[str] = ()) -> None:
+        _fill(self._heads, ["", *labels])
+        rows = cost_rows(costs)
+        for at, cells in enumerate(self.figures):
+            _fill(cells, rows[at] if at < len(rows) else [])
+        prices = [cost.prices if cost else {} for cost in costs]
         for (at, name), box in self.boxes.items():
-            self._grid.setColumnStretch(at + 1, at < len(runs))
-            self._names[name].setVisible(any(name in one for one in quotes))
-            box.setVisible(is_quoted := at < len(runs) and name in quotes[at])
-            if is_quoted and not box.isModified():
-                box.setText(f"{quotes[at][name]['value']:,.10g}")
-                box.setToolTip(facts_html(PRICES[name].title, [("", quotes[at][name]["source"])]))
+            is_in_use = at < len(costs)
+            self._grid.setColumnStretch(at + 1, int(is_in_use))
+            self._names[name].setVisible(any(name in own for own in prices))
+            price = prices[at].get(name) if is_in_use else None
+            box.setVisible(price is not None)
+            if price and not box.isModified():
+                box.setText(f"{price.value:,.10g}")
+                box.setToolTip(facts_html(PRICES[name].title, [("", price.source)]))
+
+
+def _fill(cells: Sequence[QLabel], texts: Sequence[str]) -> None:
+    """Cells that are left without text are hidden."""
+    for at, cell in enumerate(cells):
+        cell.setText(texts[at] if at < len(texts) else "")
+        cell.setVisible(bool(cell.text()))
 
 
 class CostPanel(QWidget):
@@ -116,7 +135,7 @@ class CostPanel(QWidget):
         self._refresh()
         self.state.requests.status_changed.emit()
 
-    def _price(self, chip: str) -> None:
+    def _switch_to_chip(self, chip: str) -> None:
         terms = terms_of(self.prices)
         self._of_other_chips[self._priced_chip] = {name: one for name, one in self.prices.items() if name not in terms}
         self._priced_chip = chip
@@ -125,5 +144,5 @@ class CostPanel(QWidget):
     def _refresh(self) -> None:
         if result := self.state.result:
             if self._priced_chip != result.run.options.chip:
-                self._price(result.run.options.chip)
-            self.sheet.show_runs([{"cost": cost_of(result.run.system, self.state.summary, self.prices)}])
+                self._switch_to_chip(result.run.options.chip)
+            self.sheet.show_costs([cost_of(result.run.system, self.state.summary, self.prices)])

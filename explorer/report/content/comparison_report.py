@@ -10,7 +10,16 @@ from explorer.analysis.result import Result
 from explorer.decisions.compare.comparison import Compared
 from explorer.decisions.compare.laps import Lap, laps_by_layer, race
 from explorer.decisions.compare.layer_times import fold_repeats
-from explorer.decisions.compare.rows import Rows, cost_rows, failures, figure_rows, layer_rows, remarks, side_lines
+from explorer.decisions.compare.rows import (
+    Rows,
+    cost_rows,
+    costs_of,
+    failures,
+    figure_rows,
+    layer_rows,
+    remarks,
+    side_lines,
+)
 from explorer.decisions.cost.prices import PRICES, format_dollars
 from explorer.drawing import theme
 from explorer.drawing.picture import paint_picture
@@ -88,7 +97,7 @@ def comparison_document(compared: Compared) -> Document:
         Section("Layers", _layers(compared, labels)),
         Section(
             "Cost",
-            [Text("Every price is an estimate."), _table(["", *labels], cost_rows(value["runs"])), _prices(compared)],
+            [Text("Every price is an estimate."), _table(["", *labels], cost_rows(costs_of(value))), _prices(compared)],
         ),
         Section("Chips", pictures),
         Section("Reproduce", [Text(f"These are simulated figures, from {version()}. Each side alone:"), *commands]),

@@ -1,6 +1,7 @@
 """A row for each operator. The headers are the JSON keys, which end in their units."""
 
 from explorer.analysis.metrics.operators import list_operators
+from explorer.analysis.metrics.summary_types import OperatorRow
 from explorer.report.framing import Subject
 from explorer.report.writers.csv_table import csv_bytes
 
@@ -13,4 +14,4 @@ def operators_csv(subject: Subject) -> bytes:
         ]
     else:
         operators = list_operators(subject.result)
-    return csv_bytes(operators[0], (operator.values() for operator in operators))
+    return csv_bytes(OperatorRow._fields, operators)

@@ -1,0 +1,219 @@
+"""A run's summary and its parts. The fields are the keys of `chip-explorer run --json`, in its order.
+
+`json_form.to_json` makes that JSON. A field with the default None is one that some models or phases do not have.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from explorer.analysis.bottleneck.causes import Bound
+from explorer.analysis.metrics.key_access import KeyAccess, lend_key_access
+from explorer.workload.sizes import Phase
+
+
+@dataclass(frozen=True)
+class FormatsUsed(KeyAccess):
+    weight: str
+    activation: str
+    kv: str
+    all_weights: list[str]  # several for a quantised checkpoint
+    all_arithmetic: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlanCounts(KeyAccess):
+    """A parallel plan."""
+
+    tp: int
+    pp: int
+    ep: int
+    dp: int
+    micro_batches: int
+    chunks: int
+    sharding: str
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class CandidatePlan(PlanCounts):
+    needed_bytes: int  # on the fullest chip
+    status: Literal["chosen", "simulated", "estimated", "rejected"]
+    reason: str | None = None  # why it was rejected
+    latency_s: float | None = None  # unless it was rejected
+
+
+@dataclass(frozen=True)
+class PathTimes(KeyAccess):
+    """The seconds of one token or step. They add up to the latency."""
+
+    compute: float
+    communication: float
+    host: float
+    waiting: float  # for a pipeline stage that is busy with other micro-batches
+
+
+@dataclass(frozen=True)
+class Trust(KeyAccess):
+    work: str
+    is_checked: bool
+    checked_on: str | None  # "such work" or "parts"
+    mean_error: float | None
+    low_latency_s: float
+    high_latency_s: float
+    is_remainder: bool  # the run leaves out an essential part of the model
+    text: str
+
+
+@dataclass(frozen=True)
+class MatrixTraffic(KeyAccess):
+    """Elements between the matrix units and their SRAM, over all chips."""
+
+    a_reads: int
+    b_reads: int
+    c_writes: int
+
+
+@dataclass(frozen=True)
+class SramPeak(KeyAccess):
+    level: str
+    peak_bytes: int  # of the fullest instance
+    capacity_bytes: int  # of each
+    instances: int
+
+
+@dataclass(frozen=True)
+class MemoryUse(KeyAccess):
+    """Of the fullest chip."""
+
+    weight_bytes: int
+    cache_bytes: int
+    activation_bytes: int
+    training_bytes: int
+    capacity_bytes: int
+
+    @property
+    def held_bytes(self) -> int:
+        return self.weight_bytes + self.cache_bytes + self.activation_bytes + self.training_bytes
+
+
+class OperatorRow(NamedTuple):
+    """One run of an operator, on all the chips that run it together. It stands for `repeats` such runs."""
+
+    name: str
+    layer: str
+    pipeline_stage: int
+    micro_batch: int
+    start_s: float
+    duration_s: float
+    bound: Bound
+    bound_cause: str
+    bound_level: str
+    repeats: float
+    matmul_flops: int
+    dram_traffic_bytes: int
+    noc_traffic_bytes: int
+    link_traffic_bytes: int
+    host_traffic_bytes: int
+    energy_j: float
+    hidden_communication_s: float
+    exposed_communication_s: float
+    algorithm: str
+    clock_hz: float
+    fused: list[str]
+
+
+lend_key_access(OperatorRow)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConditions(KeyAccess):
+    """What was run."""
+
+    chip: str
+    settings: list[str]
+    model: str
+    conditions: list[str]
+    phase: Phase
+    batch: int
+    tokens: int | None = None
+    output_tokens: int | None = None
+    optimiser: str | None = None
+    recompute: bool | None = None
+    dtype: str
+    formats: FormatsUsed
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunTotals(KeyAccess):
+    """The figures that are quick to work out, for the whole system."""
+
+    latency_s: float
+    samples_per_s: float | None = None
+    time_to_first_token_s: float | None = None
+    time_per_token_s: float | None = None
+    tokens_per_s_per_user: float | None = None
+    embedding_hit_rate: float | None = None
+    tokens_per_s: float | None = None
+    running_requests: int | None = None
+    energy_per_token_j: float | None = None
+    tokens_per_s_per_w: float | None = None
+    energy_per_sample_j: float | None = None
+    samples_per_s_per_w: float | None = None
+    matmul_flops: int
+    dram_traffic_bytes: int
+    noc_traffic_bytes: int
+    link_traffic_bytes: int
+    host_traffic_bytes: int
+    energy_j: float
+    matrix_utilisation: float
+    avg_power_w: float
+    chips: int
+
+    @property
+    def unit(self) -> str:
+        """What the throughput counts."""
+        return "sample" if self.tokens_per_s is None else "token"
+
+    @property
+    def throughput(self) -> float:
+        """Tokens or samples a second, as `unit` says."""
+        rate = self.samples_per_s if self.tokens_per_s is None else self.tokens_per_s
+        assert rate is not None
+        return rate
+
+    @property
+    def waited_s(self) -> float:
+        """The time that a latency limit applies to."""
+        return self.latency_s if self.time_per_token_s is None else self.time_per_token_s
+
+    @property
+    def power_per_chip_w(self) -> float:
+        return self.avg_power_w / self.chips
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary(RunTotals, RunConditions):
+    """A dataclass takes its last base's fields first, so the JSON opens with the conditions."""
+
+    plan: PlanCounts
+    # The next five are of the mean pipeline stage. All but the hidden communication add up to the latency.
+    compute_s: float
+    exposed_communication_s: float
+    hidden_communication_s: float
+    bubble_s: float
+    host_wait_s: float
+    critical_path_s: PathTimes
+    trust: Trust
+    matrix_cycles: int
+    matrix_sram_elements: MatrixTraffic
+    energy_by_component_j: dict[str, float]  # by POWER_ROWS
+    peak_power_w: float
+    peak_power_window_s: float
+    sram: list[SramPeak]
+    memory: MemoryUse
+    plans: list[CandidatePlan]
+    operators: list[OperatorRow]
+    simulate_s: float
+    uncosted: list[str]
+    notes: list[str]
+    warnings: list[str]
