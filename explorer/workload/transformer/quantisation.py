@@ -9,7 +9,7 @@ from explorer.errors import InputError
 from explorer.files.json_files import plain_keys, read_json
 from explorer.units.formats import Scheme
 from explorer.workload.readers.huggingface.config import QUANTISATION_KEYS, Config
-from explorer.workload.readers.huggingface.families import Family
+from explorer.workload.readers.huggingface.family import Family
 from explorer.workload.readers.huggingface.quantisation_methods import (
     NotUnderstood,
     Settings,
@@ -49,10 +49,10 @@ class Quantisation:
         return bool(picked) and not any(names.takes_every_matrix for names in picked)
 
     def _spellings(self, modules: Sequence[str]) -> list[Spellings]:
-        usual = self._family.get("modules", {})
+        usual = self._family.modules
         if any(name.startswith("cross_attn.") for name in modules):
-            usual = usual | self._family.get("decoder_modules", {})
-        return [usual, usual | self._family.get("other_modules", {})]
+            usual = usual | self._family.decoder_modules
+        return [usual, usual | self._family.other_modules]
 
     def _schemes(self, prefix: str, modules: Sequence[str]) -> BlockFormats:
         found = []

@@ -76,7 +76,8 @@ class Config:
         """A key that is null counts as given: it switches the family's default off."""
         given = [name for name in self._names(key) if name in self.values]
         name = next((name for name in given if self.values[name] is not None), key)
-        return name, self.values.get(name) if given else self.defaults.get(key)
+        value = self.values.get(name) if given else self.defaults.get(key)
+        return name, value
 
     def get(self, key: str) -> Any:
         return self._find(key)[1]
@@ -94,7 +95,8 @@ class Config:
         largest = _LARGEST.get(key, LARGEST_SIZE)
         is_number = isinstance(value, int | float) and not isinstance(value, bool)
         if not is_number or not lowest <= value <= largest or value % 1:
-            remedy = f"Give a whole number from {lowest} to {largest:,}{', without quotes' * isinstance(value, str)}."
+            quotes = ", without quotes" if isinstance(value, str) else ""
+            remedy = f"Give a whole number from {lowest} to {largest:,}{quotes}."
             raise self.error(name, f"{json.dumps(value)[:40]} is not a possible size", remedy)
         self.note_if_missing(key, int(value))
         return int(value)
@@ -133,7 +135,8 @@ def read_config(path: Path) -> Config:
     if not isinstance(values, dict):
         raise InputError("this JSON is not a model's config", "Choose a config.json.", source=path.name)
     values = plain_keys(values, path.name)
-    if isinstance(text_config := values.get("text_config"), dict):
+    text_config = values.get("text_config")
+    if isinstance(text_config, dict):
         outer = {key: values[key] for key in ("model_type", "tie_word_embeddings", *QUANTISATION_KEYS) if key in values}
         config = Config(outer | plain_keys(text_config, path.name), path.name, values)
     else:

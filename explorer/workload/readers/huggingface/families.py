@@ -1,29 +1,35 @@
 """Find a config's family in families.toml, or refuse by name one that would be miscounted."""
 
 import re
-import tomllib
+from collections.abc import Callable
 from dataclasses import fields
 from functools import cache
-from importlib.resources import files
 from typing import Any
 
 from explorer.errors import InputError, suggestion
 from explorer.workload.readers.huggingface.config import Config
-
-Family = dict[str, Any]
+from explorer.workload.readers.huggingface.family import Family
+from explorer.workload.readers.huggingface.family_table import read_shipped_families
 
 FAMILY_REMEDY = "If it is built exactly like a known family, such as llama, say which with --family NAME."
 _LISTED = "The manual lists the families that can be read."
-_NOT_INHERITED = ("also", "shape", "class_names", "reward_heads")
 
-# Keys that betray a structure, and the entry that a family needs in order to read it.
-_STRUCTURES = (
-    ("a mixture of experts", r"(num|n)_(\w+_)?experts|moe_num_experts|moe_intermediate_size|ffn_config", "experts"),
-    ("a model with latent attention", r"kv_lora_rank", "latent"),
-    ("a state-space or linear-attention model", r"(mamba|ssm|linear)_\w+|state_size|hybrid_override_pattern", "scan"),
-    ("an encoder-decoder", r"is_encoder_decoder", "is_encoder_decoder"),
+# Keys that betray a structure, and whether a family can read it, if any can.
+_STRUCTURES: tuple[tuple[str, str, Callable[[Family], object] | None], ...] = (
+    (
+        "a mixture of experts",
+        r"(num|n)_(\w+_)?experts|moe_num_experts|moe_intermediate_size|ffn_config",
+        lambda family: family.experts,
+    ),
+    ("a model with latent attention", r"kv_lora_rank", lambda family: family.latent),
+    (
+        "a state-space or linear-attention model",
+        r"(mamba|ssm|linear)_\w+|state_size|hybrid_override_pattern",
+        lambda family: family.scan,
+    ),
+    ("an encoder-decoder", r"is_encoder_decoder", lambda family: family.is_encoder_decoder),
     ("a model with cross-attention", r"cross_attention_layers|add_cross_attention", None),
-    ("a model with chunked attention", r"attention_chunk_size", "windows"),
+    ("a model with chunked attention", r"attention_chunk_size", lambda family: family.windows),
     ("a model with sparse attention", r"index_topk|sparse_config|sparse_attention_config", None),
     ("a model whose blocks differ", r"block_configs|per_layer_config|global_head_dim|mixer_types|block_types", None),
     ("a model whose blocks share a cache", r"num_kv_shared_layers|kv_sharing_modes|use_cla", None),
@@ -39,13 +45,7 @@ class UnknownFamilyError(InputError):
 @cache
 def families() -> dict[str, Family]:
     """By every `model_type` that can be read."""
-    table = tomllib.loads((files("explorer.workload.readers.huggingface") / "families.toml").read_text("utf-8"))
-    for name, family in table.items():
-        base = {key: value for key, value in table.get(family.get("like"), {}).items() if key not in _NOT_INHERITED}
-        table[name] = base | {
-            key: base.get(key, {}) | value if isinstance(value, dict) else value for key, value in family.items()
-        }
-    return table | {alias: family for family in table.values() for alias in family.get("also", ())}
+    return read_shipped_families()
 
 
 def squeezed(name: str) -> str:
@@ -56,9 +56,7 @@ def squeezed(name: str) -> str:
 @cache
 def types_by_class() -> dict[str, str]:
     """By how their classes begin, squeezed."""
-    return {
-        squeezed(start): name for name, family in families().items() for start in (name, *family.get("class_names", ()))
-    }
+    return {squeezed(start): name for name, family in families().items() for start in (name, *family.class_names)}
 
 
 def _own_type(config: Config) -> str:
@@ -78,17 +76,18 @@ def find_family(config: Config, follows: str | None = None) -> tuple[Family, lis
     if follows and family is None:
         remedy = suggestion(model_type, families()) or _LISTED
         raise UnknownFamilyError(f'"{follows[:60]}" is not a known family', remedy, key="--family")
-    _refuse_other_structures(config, model_type, family or {})
+    _refuse_other_structures(config, model_type, family or Family())
     if family is None:
         raise _unknown(config, model_type)
-    if config.is_nested and "kind" in family:
+    if config.is_nested and family.kind != "decoder":
         # Such an encoder is the smaller part of its model, as in a detector or a pair of towers.
         raise _unknown(config, str(config.outer.get("model_type") or "unnamed"))
     # transformers leaves a default out only when it saves a nested config, so elsewhere a missing size is damage.
     has_shape = config.is_nested and family is families().get(own_type)
-    config.defaults = (family.get("shape", {}) if has_shape else {}) | family.get("defaults", {})
-    config.aliases = family.get("aliases", {})
-    return family, [_followed_note(config, own_type, model_type)] if follows else []
+    config.defaults = {**family.shape, **family.defaults} if has_shape else family.defaults
+    config.aliases = family.aliases
+    notes = [_followed_note(config, own_type, model_type)] if follows else []
+    return family, notes
 
 
 def _named(config: Config, model_type: str) -> str:
@@ -99,11 +98,13 @@ def _named(config: Config, model_type: str) -> str:
 
 
 def _refuse_other_structures(config: Config, model_type: str, family: Family) -> None:
-    for structure, pattern, entry in _STRUCTURES:
+    for structure, pattern, reads_it in _STRUCTURES:
         key = next((key for key in config.values if re.fullmatch(pattern, key) and config.values[key]), None)
-        if key and entry not in family:
+        if key and not (reads_it and reads_it(family)):
             cause = f"this is {structure}, and {_named(config, model_type)} is not known as a family of those"
-            remedy = f"{_LISTED} If it is built exactly like one, say which with --family NAME." if entry else _LISTED
+            remedy = _LISTED
+            if reads_it:
+                remedy += " If it is built exactly like one, say which with --family NAME."
             raise UnknownFamilyError(cause, remedy, source=config.origin, key=key)
 
 
@@ -124,16 +125,16 @@ def _followed_note(config: Config, own_type: str, model_type: str) -> str:
     subject = f'its family, "{own_type[:60]}", is' if own_type else "it is"
     note = f"{config.origin}: {subject} read as {model_type}, as asked. The counts hold only if it is built the same."
     has_window = config.get("sliding_window") and config.get("use_sliding_window") is not False
-    if has_window and "windows" not in families()[model_type] and config.get("layer_types") is None:
+    if has_window and not families()[model_type].windows and config.get("layer_types") is None:
         return f"{note} Its sliding_window is not used, as {model_type} has none."
     return note
 
 
 def chosen(config: Config, family: Family, part: type) -> dict[str, Any]:
     """The fields of a part that the family fixes, or switches by a key."""
-    choices = dict(family.get("choices", {}))
-    choices |= {name: config.flag(key) for name, key in family.get("switches", {}).items()}
-    for key, changes in family.get("when", {}).items():
+    choices = dict(family.choices)
+    choices |= {name: config.flag(key) for name, key in family.switches.items()}
+    for key, changes in family.when.items():
         if config.flag(key):
             choices |= changes
     return {field.name: choices[field.name] for field in fields(part) if field.name in choices}

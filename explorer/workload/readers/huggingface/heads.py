@@ -4,7 +4,8 @@ import re
 from dataclasses import replace
 
 from explorer.workload.readers.huggingface.config import Config, first_class
-from explorer.workload.readers.huggingface.families import Family, UnknownFamilyError, chosen, squeezed, types_by_class
+from explorer.workload.readers.huggingface.families import UnknownFamilyError, chosen, squeezed, types_by_class
+from explorer.workload.readers.huggingface.family import Family
 from explorer.workload.readers.huggingface.parts import read_activation
 from explorer.workload.transformer.ends import Head, TokenEmbedding
 
@@ -32,7 +33,8 @@ def _named_task(config: Config, class_name: str) -> str | None:
     if _is_remote_generator(config, class_name):
         return GENERATION
     # Reward models and drafts also end in "Model", so the start must be a family's name.
-    starts = {*types_by_class(), *(squeezed(str(level.get("model_type"))) for level in (config.values, config.outer))}
+    own_types = {squeezed(str(level.get("model_type"))) for level in (config.values, config.outer)}
+    starts = own_types.union(types_by_class())
     bare = _BARE.fullmatch(class_name)
     if bare and not starts.isdisjoint((squeezed(bare[1]), squeezed(bare[1]) + "text")):
         return ENCODER_ALONE if bare[2] == "Encoder" else BARE
@@ -47,7 +49,8 @@ def read_task(config: Config, heads: dict[str, Head], is_followed: bool) -> tupl
     usual = next(iter(heads))
     if not class_name:
         note = f"{config.origin}: it names no architecture, so it is counted with a head for {usual}."
-        return usual, () if usual == GENERATION else (note,)
+        notes = () if usual == GENERATION else (note,)
+        return usual, notes
     task = _named_task(config, class_name)
     if task == ENCODER_ALONE and task not in heads:
         task = BARE
@@ -89,7 +92,7 @@ def decoder_heads(config: Config, family: Family, embedding: TokenEmbedding) -> 
         "TokenClassification": replace(tagger, label_bias=config.flag("token_classification_bias", otherwise=True)),
         "QuestionAnswering": replace(tagger, labels=2),
     }
-    for task, choices in family.get("reward_heads", {}).items():
+    for task, choices in family.reward_heads.items():
         pooled_width = config.size("hidden_size") if "pooler_activation" in choices else 0
         heads[task] = replace(bare, pooled_width=pooled_width, **choices)
     return heads
@@ -104,7 +107,7 @@ def text_encoder_heads(config: Config, family: Family, embedding: TokenEmbedding
     return {
         "MaskedLM": masked,
         GENERATION: masked,
-        BARE: pooled if family.get("has_pooler", True) else bare,
+        BARE: pooled if family.has_pooler else bare,
         "PreTraining": replace(masked, pooled_width=width, labels=2),
         "NextSentencePrediction": replace(pooled, labels=2),
         "MultipleChoice": replace(pooled, labels=1),

@@ -33,7 +33,8 @@ def fetch_config(repo_id: str) -> Path:
         outcome = error
     if isinstance(outcome, Path):
         return outcome
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(repo_id, _CONFIG), str):
+    cached = huggingface_hub.try_to_load_from_cache(repo_id, _CONFIG)
+    if isinstance(cached, str):
         return Path(cached)
     raise InputError(*_cause_and_remedy(outcome), source=source)
 
@@ -42,7 +43,8 @@ def _try_download(repo_id: str) -> Path | Exception:
     try:
         commit = _latest_commit(repo_id, _CONFIG)
         # The config comes last, so that a download that is cut short never leaves it cached without its sidecar.
-        if sidecar := next((name for name in SIDECARS if _has_file(repo_id, name)), None):
+        sidecar = next((name for name in SIDECARS if _has_file(repo_id, name)), None)
+        if sidecar:
             huggingface_hub.hf_hub_download(repo_id, sidecar, revision=commit)
         return Path(huggingface_hub.hf_hub_download(repo_id, _CONFIG))
     except Exception as error:  # its HTTP library, and so the classes of its errors, vary by version

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from explorer.workload.graph import MOST_LAYERS
 from explorer.workload.readers.huggingface.config import Config
-from explorer.workload.readers.huggingface.families import Family
+from explorer.workload.readers.huggingface.family import Family
 from explorer.workload.readers.huggingface.parts import (
     read_attention,
     read_experts,
@@ -28,9 +28,9 @@ _OLDER_NAMES = {"mamba": LINEAR, "attention": FULL, "global": FULL, "local": SLI
 
 def read_blocks(config: Config, family: Family) -> tuple[Block, ...]:
     kinds: list[tuple[str, ...]]
-    if family.get("blocks") == "scan":
+    if family.blocks == "scan":
         kinds = [(LINEAR,)] * config.size("num_hidden_layers")
-    elif family.get("blocks") == "single":
+    elif family.blocks == "single":
         kinds = [(kind,) for kind in _single_kinds(config)]
     else:
         count = config.size("num_hidden_layers")
@@ -41,18 +41,22 @@ def read_blocks(config: Config, family: Family) -> tuple[Block, ...]:
 
 
 def _read_part(config: Config, family: Family, kind: str) -> BlockPart:
-    if kind in (DENSE, SPARSE, LINEAR):
-        return read_ffn(config, family) if kind == DENSE else (read_experts, read_scan)[kind == LINEAR](config, family)
-    if "latent" in family:
+    if kind == DENSE:
+        return read_ffn(config, family)
+    if kind == SPARSE:
+        return read_experts(config, family)
+    if kind == LINEAR:
+        return read_scan(config, family)
+    if family.latent:
         return read_latent_attention(config)
     attention = read_attention(config, family)
     if kind == SLIDING:
         return replace(attention, window=config.size("sliding_window"))
     if kind == CHUNKED:
         return replace(attention, window=config.size("attention_chunk_size"), is_chunked=True)
-    if family.get("windows") == "chunked" and config.get("attention_chunk_size"):
+    if family.windows == "chunked" and config.get("attention_chunk_size"):
         return replace(attention, is_rotary=False, qk_norm="none")  # its global blocks have no positions
-    if family.get("has_local_positions") and config.get("sliding_window"):
+    if family.has_local_positions and config.get("sliding_window"):
         return replace(attention, is_rotary=False)
     return attention
 
@@ -60,7 +64,8 @@ def _read_part(config: Config, family: Family, kind: str) -> BlockPart:
 def _listed_kinds(config: Config, key: str, known: Collection[str], count: int | None) -> list[str]:
     given = config.get(key)
     kinds = [_OLDER_NAMES.get(str(kind), str(kind)) for kind in given] if isinstance(given, list) else []
-    if other := next((kind for kind in kinds if kind not in known), None):
+    other = next((kind for kind in kinds if kind not in known), None)
+    if other:
         cause = f'blocks of the kind "{other[:40]}" are not known yet in this family'
         raise config.error(key, cause, f"It can be read with {' or '.join(known)}.")
     if not 0 < len(kinds) <= MOST_LAYERS or count not in (None, len(kinds)):
@@ -80,8 +85,16 @@ def _single_kinds(config: Config) -> list[str]:
     return [_LETTERS[letter] for letter in pattern]
 
 
+def _known_mixers(family: Family) -> list[str]:
+    if family.latent:
+        return [FULL]
+    if family.scan:
+        return [FULL, LINEAR]
+    return [FULL, CHUNKED if family.windows == "chunked" else SLIDING]
+
+
 def _mixer_kinds(config: Config, family: Family, count: int) -> list[str]:
-    rule = family.get("windows")
+    rule = family.windows
 
     def all_but_every(key: str, kind: str) -> list[str]:
         letters = config.get(key)  # EXAONE writes a period of four as "LLLG"
@@ -89,9 +102,8 @@ def _mixer_kinds(config: Config, family: Family, count: int) -> list[str]:
         return [kind if (at + 1) % period else FULL for at in range(count)]
 
     if config.get("layer_types") is not None or rule == "listed":
-        local = [LINEAR] if "scan" in family else [CHUNKED] if rule == "chunked" else [SLIDING]
-        return _listed_kinds(config, "layer_types", [FULL, *local * ("latent" not in family)], count)
-    if "scan" in family:
+        return _listed_kinds(config, "layer_types", _known_mixers(family), count)
+    if family.scan:
         return all_but_every("full_attention_interval", LINEAR)
     if rule == "chunked" and config.optional_size("attention_chunk_size"):
         return [CHUNKED if is_rotary else FULL for is_rotary in _rotary_blocks(config, count)]
@@ -105,7 +117,9 @@ def _mixer_kinds(config: Config, family: Family, count: int) -> list[str]:
         return [SLIDING if at % period else FULL for at in range(count)]
     if rule == "unrotated":
         return [FULL if is_rotary else SLIDING for is_rotary in _rotary_blocks(config, count)]
-    edge = 0 if rule == "all" else config.optional_size("max_window_layers", lowest=0) or 0
+    if rule == "all":
+        return [SLIDING] * count
+    edge = config.optional_size("max_window_layers", lowest=0) or 0
     windowed = range(0, edge, 2) if rule == "early" else range(edge, count)
     return [SLIDING if at in windowed else FULL for at in range(count)]
 
@@ -121,13 +135,15 @@ def _rotary_blocks(config: Config, count: int) -> list[bool]:
 
 
 def _ffn_kinds(config: Config, family: Family, count: int) -> list[str]:
-    keys = family.get("experts")
-    if not keys or (keys.get("may_be_dense") and not config.optional_size(keys["count"], lowest=0)):
+    keys = family.experts
+    if not keys or (keys.may_be_dense and not config.optional_size(keys.count, lowest=0)):
         return [DENSE] * count
     sparse: Collection[int] | None = config.numbers("moe_layers")
     if sparse is None:
         first = config.optional_size("first_k_dense_replace", lowest=0) or 0
-        step = config.optional_size(keys["step"]) or 1 if "step" in keys else 1
+        step = 1
+        if keys.step:
+            step = config.optional_size(keys.step) or 1
         period = config.optional_size("moe_layer_freq") or 1
         sparse = {at for at in range(first, count) if (at + 1) % step == 0 and at % period == 0}
     dense = set(config.numbers("mlp_only_layers") or ())

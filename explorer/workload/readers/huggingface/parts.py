@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from explorer.workload.readers.huggingface.config import Config
-from explorer.workload.readers.huggingface.families import Family, chosen
+from explorer.workload.readers.huggingface.families import chosen
+from explorer.workload.readers.huggingface.family import Family
 from explorer.workload.transformer.attention import SelfAttention
 from explorer.workload.transformer.ffn import Experts, FeedForward
 from explorer.workload.transformer.latent import LatentAttention
@@ -22,7 +23,7 @@ def read_attention(config: Config, family: Family) -> SelfAttention:
     heads = config.size("num_attention_heads")
     kv_heads = config.optional_size("num_key_value_heads") or heads
     # The older, ungated families never group their queries, so their files have no such key.
-    if family.get("choices", {}).get("is_gated", True) and config.get("multi_query") is None:
+    if family.choices.get("is_gated", True) and config.get("multi_query") is None:
         config.note_if_missing("num_key_value_heads", kv_heads)
     if config.get("multi_query") is not None and not config.flag("new_decoder_architecture"):
         kv_heads = 1 if config.flag("multi_query") else heads
@@ -56,28 +57,30 @@ def read_activation(config: Config) -> str:
 
 def read_ffn(config: Config, family: Family, width: int | None = None) -> FeedForward:
     choices = chosen(config, family, FeedForward)
-    key = family.get("ffn_width", "intermediate_size")
+    key = family.ffn_width
     if str(config.get("hidden_act")).startswith("gated-"):
         choices["is_gated"] = True
-    if width is None and (choices.get("is_gated", True) or "scan" in family):
+    if width is None and (choices.get("is_gated", True) or family.scan):
         width = config.size(key)
     width = width or config.optional_size(key) or 4 * config.size("hidden_size")
     return FeedForward(width, read_activation(config), **choices)
 
 
 def read_experts(config: Config, family: Family) -> Experts:
-    keys = family["experts"]
-    count = config.size(keys["count"])
+    keys = family.experts
+    if keys is None:
+        raise TypeError("the family has no experts")
+    count = config.size(keys.count)
     per_token = config.size("num_experts_per_tok")
-    width = config.size(keys["width"])
+    width = config.size(keys.width)
     if per_token > count:
         raise config.error("num_experts_per_tok", f"a token cannot use {per_token} of {count} experts", "Check both.")
-    shared_width = config.optional_size(keys["shared_width"], lowest=0) if "shared_width" in keys else None
-    if "shared_count" in keys:
-        shared_width = width * (config.optional_size(keys["shared_count"], lowest=0) or 0)
+    shared_width = config.optional_size(keys.shared_width, lowest=0) if keys.shared_width else None
+    if keys.shared_count:
+        shared_width = width * (config.optional_size(keys.shared_count, lowest=0) or 0)
     expert = read_ffn(config, family, width)
     return Experts(
-        replace(expert, ffn_bias=False) if keys.get("are_unbiased") else expert,
+        replace(expert, ffn_bias=False) if keys.are_unbiased else expert,
         count,
         per_token,
         read_ffn(config, family, shared_width) if shared_width else None,
@@ -87,7 +90,7 @@ def read_experts(config: Config, family: Family) -> Experts:
 
 
 def read_scan(config: Config, family: Family) -> Mamba2 | GatedDeltaNet:
-    if family["scan"] == "gated_delta":
+    if family.scan == "gated_delta":
         heads = config.size("linear_num_value_heads")
         key_heads = config.size("linear_num_key_heads")
         _check_groups(config, "linear_num_key_heads", heads, key_heads, ("value heads", "key heads"))

@@ -6,7 +6,8 @@ from dataclasses import replace
 from explorer.errors import InputError
 from explorer.workload.builder import Stream
 from explorer.workload.readers.huggingface.config import Config
-from explorer.workload.readers.huggingface.families import Family, UnknownFamilyError, chosen, find_family
+from explorer.workload.readers.huggingface.families import UnknownFamilyError, chosen, find_family
+from explorer.workload.readers.huggingface.family import Family
 from explorer.workload.readers.huggingface.heads import (
     ENCODER_ALONE,
     GENERATION,
@@ -31,7 +32,7 @@ def read_decoder(config: Config, name: str, follows: str | None = None) -> Trans
     """Reads every kind of config: decoders, encoders of text or images, and encoder-decoders."""
     family, notes = find_family(config, follows)
     readers = {"decoder": _decoder, "encoder": _text_encoder, "vision": _image_encoder}
-    reader = _encoder_decoder if "is_encoder_decoder" in family else readers[family.get("kind", "decoder")]
+    reader = _encoder_decoder if family.is_encoder_decoder else readers[family.kind]
     try:
         model = reader(config, family, name, bool(follows))
     except InputError as error:
@@ -62,13 +63,14 @@ def _stream(config: Config, family: Family) -> Stream:
 
 def _embedding(config: Config, family: Family) -> TokenEmbedding:
     choices = chosen(config, family, TokenEmbedding)
-    if "extra_positions" in family:
-        choices["position_rows"] = config.size("max_position_embeddings") + family["extra_positions"]
+    if family.extra_positions is not None:
+        choices["position_rows"] = config.size("max_position_embeddings") + family.extra_positions
     if "type_vocab_size" in config.defaults:
         choices["type_rows"] = config.optional_size("type_vocab_size", lowest=0) or 0
     if "additional_vocab_size" in config.defaults:
         choices["input_only_rows"] = config.optional_size("additional_vocab_size", lowest=0) or 0
-    if (width := config.optional_size("word_embed_proj_dim")) not in (None, config.size("hidden_size")):
+    width = config.optional_size("word_embed_proj_dim")
+    if width not in (None, config.size("hidden_size")):
         choices["embedding_width"] = width
     return TokenEmbedding(config.size("vocab_size"), **choices)
 
@@ -80,7 +82,7 @@ def _decoder(config: Config, family: Family, name: str, is_followed: bool) -> Tr
     heads = decoder_heads(config, family, embedding)
     task, notes = read_task(config, heads, is_followed)
     phases = GENERATING if task == GENERATION and not _is_bidirectional(config) else ONE_PASS
-    most_shards = config.size("mamba_num_heads" if family.get("blocks") == "scan" else "num_attention_heads")
+    most_shards = config.size("mamba_num_heads" if family.blocks == "scan" else "num_attention_heads")
     token_limit = config.optional_size("max_position_embeddings")
     return Transformer(name, stream, embedding, blocks, heads[task], most_shards, token_limit, phases, notes=notes)
 
@@ -98,7 +100,8 @@ def _encoder_blocks(config: Config, family: Family, is_causal: bool = False) -> 
 
 
 def _text_encoder(config: Config, family: Family, name: str, is_followed: bool) -> Transformer:
-    if (positions := config.get("position_embedding_type")) not in (None, "absolute"):
+    positions = config.get("position_embedding_type")
+    if positions not in (None, "absolute"):
         cause = f'encoders with "{str(positions)[:40]}" positions are not known yet'
         raise config.error("position_embedding_type", cause, "Only those with absolute positions can be counted.")
     stream = _stream(config, family)
@@ -106,7 +109,7 @@ def _text_encoder(config: Config, family: Family, name: str, is_followed: bool) 
     heads = text_encoder_heads(config, family, embedding)
     task, notes = read_task(config, heads, is_followed)
     generates = config.flag("is_decoder") and (task == GENERATION or not config.class_name)
-    token_limit = max(embedding.position_rows - family.get("reserved_positions", 0), 1)
+    token_limit = max(embedding.position_rows - family.reserved_positions, 1)
     blocks = _encoder_blocks(config, family, is_causal=generates)
     most_shards = config.size("num_attention_heads")
     phases = GENERATING if generates else ONE_PASS
