@@ -31,8 +31,10 @@ class Step:
     @property
     def needed_runs(self) -> list[str]:
         formulas = [found[1] for found in CITATION.finditer(self.caption)] + list(self.claims)
-        formulas += [self.vendor.agrees_if] if self.vendor else []
-        return list(dict.fromkeys([*self.runs, *(run for formula in formulas for run in runs_in(formula))]))
+        if self.vendor:
+            formulas.append(self.vendor.agrees_if)
+        cited = [run for formula in formulas for run in runs_in(formula)]
+        return list(dict.fromkeys([*self.runs, *cited]))
 
     def failed_claims(self, runs: Mapping[str, Figures]) -> list[str]:
         return [claim for claim in self.claims if evaluate(claim, runs) is not True]
@@ -67,11 +69,9 @@ def _read_step(table: dict[str, Any], source: str) -> Step:
 
 def _located(options: Options) -> Options:
     """A tour may bring a chip file of its own."""
-    return (
-        replace(options, chip=str(files("explorer.tours") / options.chip))
-        if options.chip.endswith(".toml")
-        else options
-    )
+    if options.chip.endswith(".toml"):
+        return replace(options, chip=str(files("explorer.tours") / options.chip))
+    return options
 
 
 def _read_tour(tour_name: str, table: dict[str, Any]) -> Tour:

@@ -49,19 +49,24 @@ def read_recommender(table: dict[str, Any], name: str, place: Place | None = Non
         if key not in _KEYS:
             hint = suggestion(key, _KEYS) or f"the keys of a recommender are {', '.join(_KEYS)}"
             raise place.error(key, f"there is no such key; {hint}")
+        kind, _ = _KEYS[key]
+        is_one_for_all = key == "multi_hot" and isinstance(raw, int)
         try:
-            values[key] = _KEYS[key][0].read([raw] if key == "multi_hot" and isinstance(raw, int) else raw, None)
+            values[key] = kind.read([raw] if is_one_for_all else raw, None)
         except ValueError as error:
             raise place.error(key, str(error)) from None
-    if missing := [key for key, value in values.items() if value is None]:
+    missing = [key for key, value in values.items() if value is None]
+    if missing:
         raise place.error(missing[0], "this is missing; add it")
     rows = values["table_rows"]
     lookups = values["multi_hot"]
     if len(lookups) not in (1, len(rows)):
         raise place.error("multi_hot", f"there are {len(rows)} tables and {len(lookups)} counts; give one, or one each")
-    tables = Tables(rows, lookups * (len(rows) // len(lookups)), values["embedding_dim"], values["skew"])
+    if len(lookups) == 1:
+        lookups *= len(rows)
+    tables = Tables(rows, lookups, values["embedding_dim"], values["skew"])
     name = values["name"] or name
-    notes = (f"{name}: {values['note']}",) * bool(values["note"])
+    notes = (f"{name}: {values['note']}",) if values["note"] else ()
     model = Recommender(
         name, tables, values["bottom_mlp"], values["top_mlp"], values["cross_layers"], values["cross_rank"], notes
     )

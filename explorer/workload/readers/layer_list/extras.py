@@ -31,10 +31,13 @@ _RESULTS = re.compile(
 
 def objection(heading: str, cell: str) -> tuple[str, str] | None:
     """What is wrong with leaving this cell unread, and the remedy."""
-    word, value = letters(heading), cell.partition("#")[0].strip().lower()
+    word = letters(heading)
+    value = cell.partition("#")[0].strip().lower()
     for pattern, neutral, remedy in _MODIFIERS:
         if re.fullmatch(pattern, word):
-            return None if neutral.fullmatch(value) else (f'holds "{cell[:40]}", which would change the work', remedy)
+            if neutral.fullmatch(value):
+                return None
+            return f'holds "{cell[:40]}", which would change the work', remedy
     if _KIND.fullmatch(word) and _OTHER_KIND.search(value):
         remedy = "Put DP in the names of depthwise rows, remove rows that multiply nothing, and remove the column."
         return f'holds "{cell[:40]}", but every row is counted as an ordinary layer', remedy

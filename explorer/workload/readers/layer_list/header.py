@@ -81,7 +81,8 @@ def _find_columns(headings: list[str], required: dict[str, str], source: str, li
     if missing:
         remedy = f"It needs {', '.join(required)}."
         raise InputError(f"the header has no {missing[0]} column", remedy, source=source, line=line)
-    if twice := [heading for heading, places in found.items() if len(places) > 1]:
+    twice = [heading for heading, places in found.items() if len(places) > 1]
+    if twice:
         raise InputError(f"the header has two {twice[0]} columns", "Remove one.", source=source, line=line)
     return {heading: places[0] for heading, places in found.items() if places}
 
@@ -89,7 +90,8 @@ def _find_columns(headings: list[str], required: dict[str, str], source: str, li
 def _complete(line: int, delimiter: str, headings: list[str], columns: dict[str, int]) -> Header:
     if 0 not in columns.values():
         columns.setdefault("Name", 0)
-    headings = headings[: max(at for at, heading in enumerate(headings) if heading) + 1]
+    last_headed = max(at for at, heading in enumerate(headings) if heading)
+    headings = headings[: last_headed + 1]
     remarks = [at for at, heading in enumerate(headings) if REMARK.fullmatch(letters(heading))]
     unread = [at for at in range(len(headings)) if at not in (*columns.values(), *remarks)]
     return Header(line, delimiter, headings, columns, remarks, unread)

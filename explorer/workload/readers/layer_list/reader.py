@@ -174,19 +174,21 @@ def _check_cells(cells: list[str], header: Header, beyond: str) -> None:
     if _WHOLE_NUMBER.fullmatch(beyond):
         raise ValueError(f'"{beyond}" lies beyond the last heading; give its column a heading, and {remedy}')
     places = dict(enumerate(cells))
-    if (sparsity := places.get(header.columns.get("Sparsity", -1), "")).isdigit() and sparsity not in ("0", "1"):
+    sparsity = places.get(header.columns.get("Sparsity", -1), "")
+    if sparsity.isdigit() and sparsity not in ("0", "1"):
         raise ValueError(f'"{sparsity}" is not a sparsity; write a ratio such as 2:4, and {remedy}')
     check_remarks(cells, (places.get(at, "") for at in header.remarks), header.delimiter)
     # Spreadsheets part cells with semicolons where the comma is the decimal mark.
-    for cell in cells if header.delimiter == ";" else ():
-        if re.fullmatch("[0-9]{1,3},000", cell):
-            raise ValueError(f"{cell} could be {cell[:-4]} or {cell[:-4]}000; {remedy}")
+    if header.delimiter == ";":
+        for cell in cells:
+            if re.fullmatch("[0-9]{1,3},000", cell):
+                raise ValueError(f"{cell} could be {cell[:-4]} or {cell[:-4]}000; {remedy}")
 
 
 def _whole_number(cell: str) -> int:
     """Zero if it is none. 1.024 is none: its point may or may not separate thousands."""
-    if _EXPONENT.fullmatch(cell) and (number := Fraction(cell)).denominator == 1:
-        return int(number)
+    if _EXPONENT.fullmatch(cell) and Fraction(cell).denominator == 1:
+        return int(Fraction(cell))
     if _POINTED.fullmatch(cell):
         return int(cell.replace(".", ""))
     match = _WHOLE_NUMBER.fullmatch(cell)
@@ -236,7 +238,8 @@ def _read_row(cells: dict[str, str], source: str, line: int, room: int) -> list[
             _check_output(heading, _whole_number(cells.get(heading, "")), made, source, line)
         shape = Convolution(channels, filters, filter_height * filter_width, batch * down * across)
         input_elements = batch * height * width * channels
-    if (largest := max(input_elements, shape.weight_elements, shape.output_elements)) > LARGEST_TENSOR:
+    largest = max(input_elements, shape.weight_elements, shape.output_elements)
+    if largest > LARGEST_TENSOR:
         cause = f"a tensor of {largest:.3g} elements is too large"
         raise InputError(cause, "Check this row's sizes.", source=source, line=line)
     if count * parts > room:
