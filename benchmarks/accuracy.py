@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from explorer.accuracy.constants import CONSTANTS
+from explorer.accuracy.results import Prediction, Validation, describe_options
 from explorer.accuracy.table import SHIPPED, Measurement, read_table
-from explorer.accuracy.validation import describe_row, spread_evenly, validate
+from explorer.accuracy.validation import spread_evenly, validate
 from explorer.hardware.spec.loading import load_chip
 
 GPUS = ("h100", "h200", "a100", "b200", "l40s")
@@ -49,14 +50,14 @@ def as_if_unmeasured(name: str) -> tuple[str, ...]:
     return tuple(settings)
 
 
-def show(title: str, found: dict[str, Any]) -> None:
+def show(title: str, found: Validation) -> None:
     print(title)
-    for group in found["summary"]:
-        if group["split"] != "fit":
-            print(f"  {group['chip']:10} {group['work']:22} {group['rows']:4} rows {group['mean_error']:7.1%}")
+    for group in found.summary:
+        if group.split != "fit":
+            print(f"  {group.chip:10} {group.work:22} {group.rows:4} rows {group.mean_error:7.1%}")
 
 
-def draw(name: str, rows: list[dict[str, Any]]) -> None:
+def draw(name: str, rows: list[Prediction]) -> None:
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
     from PySide6.QtCore import QRectF
     from PySide6.QtGui import QGuiApplication, QImage, QPainter
@@ -66,7 +67,9 @@ def draw(name: str, rows: list[dict[str, Any]]) -> None:
     _ = QGuiApplication.instance() or QGuiApplication([])
     image = QImage(560, 500, QImage.Format.Format_RGB32)
     with QPainter(image) as painter:
-        Scatter([row for row in rows if row["split"] == "check"], QRectF(image.rect())).paint(painter)
+        Scatter([row.as_json() for row in rows if row.measurement.split == "check"], QRectF(image.rect())).paint(
+            painter
+        )
     image.save(str(PICTURES / f"accuracy-{name}.png"))
 
 
@@ -81,8 +84,8 @@ def main() -> int:
     show(f"gemm.csv, in {seconds:.0f} s (target {_TARGET_S} s)", gemms)
     others = validate(checks("attention", "collectives", "serving", "mtia-v1"))
     show("The other tables", others)
-    draw("gemm", gemms["rows"])
-    draw("others", [row for row in others["rows"] if "GEMM" not in row["work"]])
+    draw("gemm", gemms.predictions)
+    draw("others", [row for row in others.predictions if "GEMM" not in row.work])
 
     unmeasured = []
     for name in GPUS:
@@ -92,9 +95,9 @@ def main() -> int:
             unmeasured += [row._replace(options=replace(row.options, settings=settings)) for row in rows]
     show("From the datasheet and the other chips' constants", validate(unmeasured))
     print("Published results")
-    for row in validate(read_table(SHIPPED / "published.csv"))["rows"]:
-        outcome = row.get("error") or f"{row['predicted']:10.4g} {row['relative_error']:+7.0%}"
-        print(f"  {describe_row(row):72} {row['measured']:10.4g} {outcome}")
+    for row in validate(read_table(SHIPPED / "published.csv")).rows:
+        outcome = f"{row.predicted:10.4g} {row.relative_error:+7.0%}" if isinstance(row, Prediction) else row.error
+        print(f"  {describe_options(row.measurement.options):72} {row.measurement.value:10.4g} {outcome}")
     return int(seconds > _TARGET_S)
 
 

@@ -11,16 +11,18 @@ from pathlib import Path
 from explorer.accuracy.chip_writer import write_accuracy
 from explorer.accuracy.record import record_accuracy
 from explorer.accuracy.table import SHIPPED, read_table
-from explorer.accuracy.validation import predict_all
+from explorer.accuracy.validation import validate
 from explorer.hardware.spec.loading import load_chip
 
 
 def main(others: list[Path]) -> None:
     rows = [row for path in [*sorted(SHIPPED.glob("*.csv")), *others] for row in read_table(path)]
-    predictions = predict_all([row for row in rows if row.split == "check"])
-    for name in sorted({prediction.row["chip"] for prediction in predictions}):
+    predictions = validate([row for row in rows if row.split == "check"]).predictions
+    for name in sorted({prediction.measurement.options.chip for prediction in predictions}):
         chip = load_chip(name)
-        found = record_accuracy([prediction for prediction in predictions if prediction.row["chip"] == name])
+        found = record_accuracy(
+            [prediction for prediction in predictions if prediction.measurement.options.chip == name]
+        )
         checked = {entry.work for entry in found}
         kept = [entry for entry in chip.accuracy if entry.work not in checked]
         write_accuracy(chip.files[-1], found, kept)

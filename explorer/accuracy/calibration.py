@@ -4,18 +4,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
 from explorer.accuracy.chip_writer import extended_files, write_fitted_chip
 from explorer.accuracy.constants import CONSTANTS, SEEN_IN_TIMINGS, Constant
 from explorer.accuracy.record import record_accuracy
-from explorer.accuracy.sensitivity import Slopes, extrapolate, find_slopes
+from explorer.accuracy.results import Calibration, FittedConstant, Validation
+from explorer.accuracy.sensitivity import ByConstant, Slopes, extrapolate, find_slopes
 from explorer.accuracy.table import POWER_KEYS, UNFITTED_KEYS, Measurement
-from explorer.accuracy.validation import list_unused, predict_all, report_errors, spread_evenly
-from explorer.engine.records import Rows
+from explorer.accuracy.validation import list_unused, spread_evenly, validate
 from explorer.errors import InputError
 from explorer.files.text import check_output
 from explorer.hardware.chip import Chip
@@ -26,13 +27,37 @@ from explorer.workload.single import FORMS, is_collective
 
 Progress = Callable[[str, float], None]
 ROUNDS = 3
+# Rows that are fitted, of each kind. Each is simulated in every round, so more would steady the fit and slow it.
 _MOST_KERNELS = 280
 _MOST_COLLECTIVES = 120
 _MOST_MODELS = 28
 _FIRST_REACH = 3.0  # the factor by which a constant may move in the first round; it shrinks in each
+_SERVER_REACH = 100  # a server's overheads have one round only, so they may move far in it
 _NOISE = 0.04  # errors beyond this count by their size rather than its square
 _PULL = 0.03  # towards where a constant started, so that one which the rows hardly see stays there
-_UNSEEN = 0.004  # a constant that moves no row by this share of its own change is not fitted
+_UNSEEN = 0.004  # a constant that moves no row's error by this much, when it is nudged, is not fitted
+_NUDGE = 0.5  # in its logarithm
+_SLACK = 1e-9  # the solver needs each lower bound to be below the upper, even for a constant that is held
+_MOST_EVALUATIONS = 40  # by the solver in one round; it trades the precision of a step for time
+
+
+class _FitPass(NamedTuple):
+    title: str
+    rows: list[Measurement]
+    acts_on: tuple[str, ...]  # of the constants that it fits
+    reaches: list[float]  # one for each round
+
+    def frees(self, constant: Constant) -> bool:
+        if constant.acts_on not in self.acts_on:
+            return False
+        has_power = any(row.key in POWER_KEYS for row in self.rows)
+        return constant.acts_on != "energy" or has_power or constant.key in SEEN_IN_TIMINGS
+
+
+def _on_chip(row: Measurement, reference: str, settings: tuple[str, ...]) -> Measurement:
+    """The row's own settings come last, and so win."""
+    options = replace(row.options, chip=reference, settings=settings + row.options.settings)
+    return row._replace(options=options)
 
 
 class _Fit:
@@ -40,117 +65,145 @@ class _Fit:
         self.chip = chip
         self.reference = reference
         self.progress = progress
-        self.values = {constant: constant.value(chip) for constant in CONSTANTS if constant.is_free(chip)}
-        self.values = {one: float(np.clip(value, *one.bounds(chip))) for one, value in self.values.items()}
+        free = [constant for constant in CONSTANTS if constant.is_free(chip)]
+        self.values = {constant: self._in_bounds(constant, constant.value(chip)) for constant in free}
         self._first = dict(self.values)
         self.fitted: dict[Constant, str] = {}  # each with the tables that it was fitted to
         # Whole models are slow to plan, and their energy is nearly linear, so their first slopes serve every round.
         self._kept: dict[Measurement, Slopes] = {}
 
-    def on_chip(self, row: Measurement) -> Measurement:
-        settings = (*(one.setting(self.values[one]) for one in CONSTANTS if one in self.fitted), *row.options.settings)
-        return row._replace(options=replace(row.options, chip=self.reference, settings=settings))
+    def run(self, fit_pass: _FitPass) -> None:
+        free = [constant for constant in self.values if fit_pass.frees(constant)]
+        if not (fit_pass.rows and free):
+            return
+        for number, reach in enumerate(fit_pass.reaches, start=1):
+            title = f"Fitting {fit_pass.title}, round {number} of {len(fit_pass.reaches)}"
+            slopes = self._find_slopes(title, fit_pass.rows, free)
+            self._improve(fit_pass.rows, slopes, free, reach)
 
-    def improve(self, title: str, rows: list[Measurement], free: list[Constant], reach: float) -> None:
+    def _in_bounds(self, constant: Constant, value: float) -> float:
+        return float(np.clip(value, *constant.bounds(self.chip)))
+
+    def _find_slopes(self, title: str, rows: list[Measurement], free: list[Constant]) -> list[Slopes]:
         values = {constant: self.values[constant] for constant in free}
         # A format's own energy has to be stated, or it would follow the 16-bit one.
-        stated = tuple(one.setting(value) for one, value in values.items())
+        stated = [*free, *(constant for constant in CONSTANTS if constant in self.fitted)]
+        settings = tuple(constant.setting(self.values[constant]) for constant in stated)
         anew = [row for row in rows if row not in self._kept]
-        placed = [self.on_chip(row) for row in anew]
-        placed = [row._replace(options=replace(row.options, settings=stated + row.options.settings)) for row in placed]
-        jobs = [(row, values) for row in placed]
-        found = dict(zip(anew, map_in_processes(find_slopes, jobs, partial(self.progress, title)), strict=True))
+        jobs = [(_on_chip(row, self.reference, settings), values) for row in anew]
+        slopes = map_in_processes(find_slopes, jobs, partial(self.progress, title))
+        found = dict(zip(anew, slopes, strict=True))
         self._kept |= {row: own for row, own in found.items() if row.latency_s}
-        slopes = [(self._kept | found)[row] for row in rows]
-        signs = np.array([-1 if one.is_rate else 1 for one in free])
-        now = np.array(list(values.values()))
-        limits = np.sort(np.log(np.array([one.bounds(self.chip) for one in free]) / now[:, None]) * signs[:, None])
-        moved = np.log(now / [self._first[one] for one in free]) * signs
+        found |= self._kept
+        return [found[row] for row in rows]
 
-        def errors(logs: Rows) -> Rows:
+    def _improve(self, rows: list[Measurement], slopes: list[Slopes], free: list[Constant], reach: float) -> None:
+        """It solves for the logarithm of the factor by which each constant gets worse."""
+        signs = np.array([-1 if constant.is_rate else 1 for constant in free])
+        now = np.array([self.values[constant] for constant in free])
+        first = np.array([self._first[constant] for constant in free])
+        moved = np.log(now / first) * signs
+        unchanged = np.zeros(len(free))
+
+        def errors(logs: ByConstant) -> NDArray[np.float64]:
             return _errors(rows, slopes, np.expm1(logs), np.expm1(logs + moved))
 
-        def residuals(logs: Rows) -> Rows:
+        def residuals(logs: ByConstant) -> NDArray[np.float64]:
             return np.concatenate([errors(logs), _PULL * (moved + logs)])
 
-        seen = [abs(errors(nudge) - errors(0 * now)).max() > _UNSEEN for nudge in np.eye(len(free)) / 2]
-        bounds = np.clip(limits, -np.log(reach), np.log(reach)).T * seen + np.array([[-1e-9], [1e-9]])
-        logs = least_squares(residuals, 0 * now, bounds=bounds, loss="soft_l1", f_scale=_NOISE, max_nfev=40).x
-        for constant, value, is_seen in zip(free, now * np.exp(logs * signs), seen, strict=True):
+        errors_now = errors(unchanged)
+        seen = [abs(errors(nudge) - errors_now).max() > _UNSEEN for nudge in np.eye(len(free)) * _NUDGE]
+        plausible = np.array([constant.bounds(self.chip) for constant in free])
+        limits = np.sort(np.log(plausible / now[:, None]) * signs[:, None])
+        within_reach = np.clip(limits, -np.log(reach), np.log(reach)).T
+        bounds = within_reach * seen + np.array([[-_SLACK], [_SLACK]])
+        solution = least_squares(
+            residuals, unchanged, bounds=bounds, loss="soft_l1", f_scale=_NOISE, max_nfev=_MOST_EVALUATIONS
+        )
+        for constant, value, is_seen in zip(free, now * np.exp(solution.x * signs), seen, strict=True):
             if is_seen:
-                self.values[constant] = float(np.clip(value, *constant.bounds(self.chip)))
-                self.fitted[constant] = " and ".join(
-                    sorted({row.table for row in rows if constant.acts_on == "energy" or not row.latency_s})
-                )
+                self.values[constant] = self._in_bounds(constant, value)
+                tables = {row.table for row in rows if constant.acts_on == "energy" or not row.latency_s}
+                self.fitted[constant] = " and ".join(sorted(tables))
 
 
-def _errors(rows: list[Measurement], slopes: list[Slopes], changes: Rows, since_first: Rows) -> Rows:
-    pairs = zip(rows, slopes, strict=True)
-    errors = np.array(
-        [extrapolate(row, own, since_first if row.latency_s else changes) / row.value - 1 for row, own in pairs]
-    )
+def _errors(
+    rows: list[Measurement], slopes: list[Slopes], changes: ByConstant, since_first: ByConstant
+) -> NDArray[np.float64]:
+    """A row with a measured duration keeps its first slopes, so its changes count from the start."""
+    errors = np.zeros(len(rows))
+    for at, (row, own) in enumerate(zip(rows, slopes, strict=True)):
+        errors[at] = extrapolate(row, own, since_first if row.latency_s else changes) / row.value - 1
     relations = np.array([row.relation for row in rows])
-    return np.where((relations == "at most") & (errors < 0) | (relations == "at least") & (errors > 0), 0, errors)
+    is_below_bound = (relations == "at most") & (errors < 0)
+    is_above_bound = (relations == "at least") & (errors > 0)
+    return np.where(is_below_bound | is_above_bound, 0, errors)
 
 
 def _own_rows(reference: str, chip: Chip, rows: Sequence[Measurement]) -> list[Measurement]:
     """Those that name the chip or a file that it extends, the nearest first; or all, if they name only one."""
     for path in reversed(chip.files):
-        if own := [row for row in rows if Path(row.options.chip).stem.lower() == path.stem.lower()]:
+        own = [row for row in rows if Path(row.options.chip).stem.lower() == path.stem.lower()]
+        if own:
             return own
-    if len(named := sorted({row.options.chip for row in rows})) > 1:
+    named = sorted({row.options.chip for row in rows})
+    if len(named) > 1:
         remedy = f"The tables have {', '.join(named)}. Calibrate one of those, or a file that extends it."
         raise InputError(f"no row is of {reference}", remedy)
     return list(rows)
 
 
-def calibrate(
-    reference: str, measurements: Sequence[Measurement], output: Path, progress: Progress, rounds: int = ROUNDS
-) -> dict[str, Any]:
-    """Write the fitted chip, and return the keys of `chip-explorer calibrate --json`."""
-    chip = load_chip(reference)
-    models = [path for model in {row.options.model for row in measurements} for path in model_files(model)]
-    check_output(output, [".toml"], [*extended_files(chip), *models])
-    own = _own_rows(reference, chip, measurements)
-    if not (rows := [row for row in own if row.key not in UNFITTED_KEYS]):
+def _divide_rows(own: list[Measurement]) -> tuple[list[Measurement], list[Measurement]]:
+    """Those to fit, and those to check on. Where the tables do not say, they alternate."""
+    rows = [row for row in own if row.key not in UNFITTED_KEYS]
+    if not rows:
         raise InputError(f"{own[0].key} cannot be fitted", "Add times, rates, mean powers or energies.")
     if not any(row.split for row in rows):
         rows = [row._replace(split="check" if at % 2 else "fit") for at, row in enumerate(rows)]
-    fitting, checking = ([row for row in rows if (row.split == "check") == is_held] for is_held in (False, True))
+    fitting = [row for row in rows if row.split != "check"]
     if not fitting:
         raise InputError("every row is marked check, so there is nothing to fit", "Mark some rows fit.")
+    return fitting, [row for row in rows if row.split == "check"]
+
+
+def calibrate(
+    reference: str, measurements: Sequence[Measurement], output: Path, progress: Progress, rounds: int = ROUNDS
+) -> Calibration:
+    """It writes the fitted chip to `output`."""
+    chip = load_chip(reference)
+    models = {row.options.model for row in measurements}
+    model_paths = [path for model in models for path in model_files(model)]
+    check_output(output, [".toml"], [*extended_files(chip), *model_paths])
+    own = _own_rows(reference, chip, measurements)
+    fitting, checking = _divide_rows(own)
+
     fit = _Fit(chip, reference, progress)
-    for title, group, acts_on, count in _list_passes(fitting, rounds):
-        has_power = any(row.key in POWER_KEYS for row in group)
-        free = [one for one in fit.values if one.acts_on in acts_on]
-        free = [one for one in free if one.acts_on != "energy" or has_power or one.key in SEEN_IN_TIMINGS]
-        for number in range(count if group and free else 0):
-            reach = 100 if count == 1 and acts_on == ("server",) else _FIRST_REACH ** (1 / (number + 1))
-            fit.improve(f"Fitting {title}, round {number + 1} of {count}", group, free, reach)
+    for fit_pass in _list_passes(fitting, rounds):
+        fit.run(fit_pass)
     if not fit.fitted:
         cause = "these rows move no figure that can be fitted: whole models set only energies and a server's overheads"
         raise InputError(cause, "Add timings of single operators.")
+
     # What is checked is what is written: each value as its text reads back.
     texts = {constant: constant.text(fit.values[constant]) for constant in CONSTANTS if constant in fit.fitted}
     settings = tuple(f"{constant.key}={text}" for constant, text in texts.items())
-    held = [
-        row._replace(options=replace(row.options, chip=reference, settings=settings + row.options.settings))
-        for row in checking
-    ]
-    predictions = predict_all(held, lambda done: progress("Checking on the other rows", done))
-    checked = report_errors(held, predictions) if held else {}
-    write_fitted_chip(chip, texts, fit.fitted, record_accuracy(predictions), output)
-    constants = [
-        {"key": one.key, "value": fit.values[one], "text": text, "before": one.text(one.value(chip))}
-        for one, text in texts.items()
-    ]
-    warnings = [*list_unused(own), *checked.get("warnings", ["No row was held back, so the error is not known."])]
+    if checking:
+        held = [_on_chip(row, reference, settings) for row in checking]
+        checked = validate(held, partial(progress, "Checking on the other rows"))
+    else:
+        checked = Validation(rows=(), summary=(), warnings=("No row was held back, so the error is not known.",))
+    write_fitted_chip(chip, texts, fit.fitted, record_accuracy(checked.predictions), output)
+
+    constants = tuple(
+        FittedConstant(constant.key, fit.values[constant], text, before=constant.text(constant.value(chip)))
+        for constant, text in texts.items()
+    )
+    warnings = [*list_unused(own), *checked.warnings]
     warnings += [f"Rows of {row.key} cannot be fitted, and are left out." for row in own if row.key in UNFITTED_KEYS]
-    found = {"summary": checked.get("summary", []), "warnings": list(dict.fromkeys(warnings))}
-    return {"chip": chip.name, "output": str(output), "constants": constants, "fit_rows": len(fitting)} | found
+    return Calibration(chip.name, output, constants, len(fitting), checked.summary, tuple(dict.fromkeys(warnings)))
 
 
-def _list_passes(rows: list[Measurement], rounds: int) -> list[tuple[str, list[Measurement], tuple[str, ...], int]]:
+def _list_passes(rows: list[Measurement], rounds: int) -> list[_FitPass]:
     """Kernels, then links, then servers: each is fitted on top of the ones before."""
     collectives = [row for row in rows if is_collective(row.options.model)]
     others = [row for row in rows if not is_collective(row.options.model)]
@@ -158,13 +211,14 @@ def _list_passes(rows: list[Measurement], rounds: int) -> list[tuple[str, list[M
     models = [row for row in others if row.options.model.partition(":")[0] not in FORMS]
     powers = spread_evenly([row for row in models if row.key in POWER_KEYS], _MOST_MODELS)
     servers = spread_evenly([row for row in models if row.options.phase == "serve"], _MOST_MODELS)
+    kernels = spread_evenly(kernels, _MOST_KERNELS)
+    collectives = spread_evenly(collectives, _MOST_COLLECTIVES)
     return [
-        (
-            "kernels",
-            spread_evenly(kernels, _MOST_KERNELS) + powers,
-            ("resources", "program", "rotation", "energy"),
-            rounds,
-        ),
-        ("collectives", spread_evenly(collectives, _MOST_COLLECTIVES), ("collective",), max(rounds, ROUNDS) + 1),
-        ("serving", servers, ("server",), 1),
+        _FitPass("kernels", kernels + powers, ("resources", "program", "rotation", "energy"), _reaches(rounds)),
+        _FitPass("collectives", collectives, ("collective",), _reaches(max(rounds, ROUNDS) + 1)),
+        _FitPass("serving", servers, ("server",), [_SERVER_REACH]),
     ]
+
+
+def _reaches(rounds: int) -> list[float]:
+    return [_FIRST_REACH ** (1 / number) for number in range(1, rounds + 1)]

@@ -12,7 +12,7 @@ class Constant(NamedTuple):
     unit: str
     lowest: float  # of its plausible range
     highest: float
-    # How its effect is found: by running a stage's program on other `resources`, by lowering it to another `program`,
+    # How its effect is found: by running a kernel's program on other `resources`, by lowering it to another `program`,
     # from the `energy` of its events, or by simulating a whole `collective`, `server` or `rotation` of inputs again.
     acts_on: str
     is_rate: bool = False  # time is nearly linear in its reciprocal

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from explorer.accuracy.validation import Prediction
+from explorer.accuracy.results import Prediction
 from explorer.analysis.trust.coverage import Piece
 from explorer.hardware.parts import AccuracyEntry
 
@@ -14,11 +14,11 @@ def record_accuracy(predictions: Sequence[Prediction]) -> list[AccuracyEntry]:
     """The entries of `accuracy`. A row that gives only a bound shows no error, so it is left out."""
     groups = defaultdict(list)
     for prediction in predictions:
-        if prediction.row["predicted"] is not None and "relation" not in prediction.row:
-            groups[prediction.row["work"]].append(prediction)
+        if not prediction.measurement.relation:
+            groups[prediction.work].append(prediction)
     entries = []
     for work, own in sorted(groups.items()):
-        error = statistics.fmean(abs(prediction.row["relative_error"]) for prediction in own)
+        error = statistics.fmean(abs(prediction.relative_error) for prediction in own)
         timed = [prediction.piece for prediction in own if prediction.piece]
         entries.append(AccuracyEntry(work=work, error=round(error, 3), rows=len(own), **_coverage(timed)))
     return entries

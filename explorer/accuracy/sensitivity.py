@@ -5,13 +5,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from explorer.accuracy.constants import Constant
 from explorer.accuracy.table import Measurement
 from explorer.accuracy.validation import predicted_value, simulate_row
 from explorer.analysis.metrics.operators import times_run
 from explorer.engine.engine import FIRST_WINDOW_ITERATIONS, Engine
-from explorer.engine.records import Rows
 from explorer.errors import InputError
 from explorer.hardware.machine import Machine
 from explorer.hardware.spec.loading import load_chip
@@ -22,23 +22,34 @@ from explorer.simulation.kernel_runs import KernelRun
 from explorer.simulation.run import Run, simulate
 
 STEP = 0.15  # each constant is made this much slower, or costlier
-_MOST_STAGES_RETIMED = 4  # a whole model moves only with the constants that act on it as a whole
+_MOST_KERNEL_RUNS_RETIMED = 4  # a whole model moves only with the constants that act on it as a whole
+# Rotated inputs, as a share of the last-level SRAM, at which its usable part is taken to matter.
+_LEAST_FULLNESS = 0.3
+_MOST_FULLNESS = 1.3
+# Guards that keep an extrapolation finite, however far the solver steps.
+_MOST_SPEEDUP = 10
+_LEAST_HEADROOM_W = 1e-3
+_CAP_MARGIN = 1.01  # a kernel run counts as throttled from 1 % below the power cap
+
+ByConstant = NDArray[np.float64]
+ByKernelRun = NDArray[np.float64]
+ByKernelRunAndConstant = NDArray[np.float64]
 
 
 class Slopes(NamedTuple):
-    """A row's stages, with a column for each constant: the change for each 100 % by which that gets worse."""
+    """Of one row. A slope is the change for each 100 % by which a constant gets worse."""
 
     predicted: float
-    counts: Rows
-    unthrottled_s: Rows
-    time_slopes: Rows
-    energy_j: Rows
-    energy_slopes: Rows
+    counts: ByKernelRun
+    unthrottled_s: ByKernelRun
+    time_slopes: ByKernelRunAndConstant
+    energy_j: ByKernelRun
+    energy_slopes: ByKernelRunAndConstant
     static_w: float
-    static_slopes: Rows
+    static_slopes: ByConstant
     cap_w: float
     voltage_exponent: float
-    own_slopes: Rows  # of the prediction itself
+    own_slopes: ByConstant  # of the prediction itself
 
 
 @lru_cache(maxsize=128)
@@ -58,9 +69,14 @@ def _touches(constant: Constant, kernel_run: KernelRun) -> bool:
         return False
     if "attention" in key or "scattered" in key:
         return len(work.products) > 1 or any(access.tensor.is_gathered for access in work.inputs)
-    is_off_chip = min(kernel_run.request.placement.inputs + kernel_run.request.placement.outputs) < 1
-    needs = {"vector.row_scan": work.scans_rows, "control.split_sum": kernel_run.tiling.splits[-1] > 1}
-    return needs.get(key, is_off_chip or not key.startswith("dram."))
+    if key == "vector.row_scan":
+        return bool(work.scans_rows)
+    if key == "control.split_sum":
+        return kernel_run.tiling.splits[-1] > 1
+    if key.startswith("dram."):
+        placement = kernel_run.request.placement
+        return min(placement.inputs + placement.outputs) < 1
+    return True
 
 
 def _retime_s(engine: Engine, kernel_run: KernelRun, lowers_again: bool) -> float:
@@ -74,18 +90,20 @@ def _retime_s(engine: Engine, kernel_run: KernelRun, lowers_again: bool) -> floa
 
 
 def _full_voltage_j(machine: Machine, kernel_run: KernelRun) -> float:
-    prices = EnergyCosts.of(
-        machine, kernel_run.work.formats.arithmetic, isinstance(kernel_run.work, Kernel) and kernel_run.work.is_sparse
-    )
-    return float(prices.totals_j(kernel_run.totals).sum())
+    work = kernel_run.work
+    is_sparse = isinstance(work, Kernel) and work.is_sparse
+    energy_costs = EnergyCosts.of(machine, work.formats.arithmetic, is_sparse)
+    return float(energy_costs.totals_j(kernel_run.totals).sum())
 
 
 def _is_whole(constant: Constant, run: Run) -> bool:
+    """Whether the constant's effect is found by simulating the whole row again."""
     if constant.acts_on == "rotation":
         fullness = (run.options.copies or 0) * run.partition.needed_bytes / run.machine.last_level.capacity_bytes
-        return 0.3 < fullness < 1.3
-    is_collective = len(run.timeline) == 1 and run.timeline[0].kernel_run.algorithm is not None
-    return {"collective": is_collective, "server": run.sizes.phase == "serve"}.get(constant.acts_on, False)
+        return _LEAST_FULLNESS < fullness < _MOST_FULLNESS
+    if constant.acts_on == "collective":
+        return len(run.timeline) == 1 and run.timeline[0].kernel_run.algorithm is not None
+    return constant.acts_on == "server" and run.sizes.phase == "serve"
 
 
 def find_slopes(job: tuple[Measurement, dict[Constant, float]]) -> Slopes:
@@ -99,16 +117,19 @@ def find_slopes(job: tuple[Measurement, dict[Constant, float]]) -> Slopes:
     for scheduled in run.timeline:
         counts[scheduled.kernel_run] = counts.get(scheduled.kernel_run, 0) + times_run(run, scheduled)
     kernel_runs = list(counts)
-    is_retimed = len(counts) <= _MOST_STAGES_RETIMED and not row.latency_s
-    time_slopes, energy_slopes = np.zeros((2, len(kernel_runs), len(values)))
-    own_slopes, static_slopes = np.zeros((2, len(values)))
-    before_s = [
-        _retime_s(run.engine, kernel_run, False)
-        if is_retimed
-        else kernel_run.duration_ps * 1e-12 * kernel_run.clock_share
-        for kernel_run in kernel_runs
-    ]
+    is_retimed = len(counts) <= _MOST_KERNEL_RUNS_RETIMED and not row.latency_s
+    durations_s = np.array([kernel_run.duration_ps * 1e-12 for kernel_run in kernel_runs])
+    clock_shares = np.array([kernel_run.clock_share for kernel_run in kernel_runs])
+    if is_retimed:
+        before_s = np.array([_retime_s(run.engine, kernel_run, lowers_again=False) for kernel_run in kernel_runs])
+    else:
+        before_s = durations_s * clock_shares
     energy_j = np.array([_full_voltage_j(run.machine, kernel_run) for kernel_run in kernel_runs])
+
+    time_slopes = np.zeros((len(kernel_runs), len(values)))
+    energy_slopes = np.zeros_like(time_slopes)
+    own_slopes = np.zeros(len(values))
+    static_slopes = np.zeros_like(own_slopes)
     for column, (constant, value) in enumerate(values.items()):
         options = replace(row.options, settings=(*row.options.settings, _worse(constant, value)))
         if _is_whole(constant, run):
@@ -116,46 +137,51 @@ def find_slopes(job: tuple[Measurement, dict[Constant, float]]) -> Slopes:
         elif constant.acts_on == "energy":
             machine = _engine(options.chip, options.settings).machine
             static_slopes[column] = (machine.chip.energy.static_w - run.chip.energy.static_w) / STEP
-            for at, kernel_run in enumerate(
-                kernel_runs if len(machine.resources) == len(run.machine.resources) else ()
-            ):
-                energy_slopes[at, column] = (_full_voltage_j(machine, kernel_run) - energy_j[at]) / STEP
-        for at, kernel_run in enumerate(kernel_runs if is_retimed else ()):
-            if _touches(constant, kernel_run):
-                after_s = _retime_s(_engine(options.chip, options.settings), kernel_run, constant.acts_on == "program")
-                time_slopes[at, column] = max(after_s - before_s[at], 0) / STEP
-    unthrottled_s = np.where(
-        [kernel_run.clock_share < 1 for kernel_run in kernel_runs],
-        before_s,
-        [s.duration_ps * 1e-12 for s in kernel_runs],
-    )
-    weights = np.array(list(counts.values()))
-    power = (run.chip.energy.static_w, static_slopes, run.chip.power_cap_w)
+            if len(machine.resources) == len(run.machine.resources):
+                after_j = np.array([_full_voltage_j(machine, kernel_run) for kernel_run in kernel_runs])
+                energy_slopes[:, column] = (after_j - energy_j) / STEP
+        elif is_retimed:
+            for at, kernel_run in enumerate(kernel_runs):
+                if _touches(constant, kernel_run):
+                    engine = _engine(options.chip, options.settings)
+                    after_s = _retime_s(engine, kernel_run, lowers_again=constant.acts_on == "program")
+                    time_slopes[at, column] = max(after_s - before_s[at], 0) / STEP
     return Slopes(
-        predicted,
-        weights,
-        unthrottled_s,
-        time_slopes,
-        energy_j,
-        energy_slopes,
-        *power,
-        run.chip.energy.voltage_exponent,
-        own_slopes,
+        predicted=predicted,
+        counts=np.array(list(counts.values())),
+        unthrottled_s=np.where(clock_shares < 1, before_s, durations_s),
+        time_slopes=time_slopes,
+        energy_j=energy_j,
+        energy_slopes=energy_slopes,
+        static_w=run.chip.energy.static_w,
+        static_slopes=static_slopes,
+        cap_w=run.chip.power_cap_w,
+        voltage_exponent=run.chip.energy.voltage_exponent,
+        own_slopes=own_slopes,
     )
 
 
-def extrapolate(row: Measurement, slopes: Slopes, changes: Rows) -> float:
+def extrapolate(row: Measurement, slopes: Slopes, changes: ByConstant) -> float:
     """The prediction once each constant is worse by its share in `changes`. It only steers the fit."""
+    ratio = _linear_figure(row, slopes, changes) / _linear_figure(row, slopes, np.zeros_like(changes))
+    if "_per_s" in row.key:
+        ratio = 1 / ratio
+    return slopes.predicted * ratio + float(slopes.own_slopes @ changes)
 
-    def figure(shares: Rows) -> float:
-        static_w = slopes.static_w + slopes.static_slopes @ shares
-        energy_j = slopes.energy_j + slopes.energy_slopes @ shares
-        free_s = np.maximum(slopes.unthrottled_s + slopes.time_slopes @ shares, slopes.unthrottled_s / 10)
-        excess = np.maximum(1.01 * energy_j / free_s / max(slopes.cap_w - static_w, 1e-3) * (not row.latency_s), 1)
-        slowdown = excess ** (1 / (1 + slopes.voltage_exponent))
-        seconds = row.latency_s or slopes.counts @ (free_s * slowdown)
-        whole_j = slopes.counts @ (energy_j * slowdown / excess) + static_w * seconds
-        return float({"avg_power_w": whole_j / seconds, "energy_j": whole_j}.get(row.key, seconds))
 
-    ratio = figure(changes) / figure(0 * changes)
-    return slopes.predicted * (1 / ratio if "_per_s" in row.key else ratio) + float(slopes.own_slopes @ changes)
+def _linear_figure(row: Measurement, slopes: Slopes, changes: ByConstant) -> float:
+    """The row's power, energy or time, with each kernel run linear in the constants and then held to the power cap."""
+    static_w = slopes.static_w + slopes.static_slopes @ changes
+    energy_j = slopes.energy_j + slopes.energy_slopes @ changes
+    free_s = np.maximum(slopes.unthrottled_s + slopes.time_slopes @ changes, slopes.unthrottled_s / _MOST_SPEEDUP)
+    if row.latency_s:
+        excess = np.ones_like(free_s)  # a measured duration is not throttled again
+    else:
+        headroom_w = max(slopes.cap_w - static_w, _LEAST_HEADROOM_W)
+        excess = np.maximum(_CAP_MARGIN * energy_j / free_s / headroom_w, 1)
+    slowdown = excess ** (1 / (1 + slopes.voltage_exponent))
+    seconds = row.latency_s or slopes.counts @ (free_s * slowdown)
+    whole_j = slopes.counts @ (energy_j * slowdown / excess) + static_w * seconds
+    if row.key == "avg_power_w":
+        return float(whole_j / seconds)
+    return float(whole_j if row.key == "energy_j" else seconds)

@@ -30,6 +30,7 @@ from explorer.workload.models import model_file
 
 SHIPPED = Path(str(files("explorer.accuracy") / "measured"))
 MOST_ROWS = 100_000
+_LEAST_LIKENESS = 0.7  # of a heading to a known one, from 0 to 1; lower would refuse more columns of free text
 _SMALLEST = 1e-30  # errors are relative to it, and must stay finite
 # With two of them in a row, the first in this order is the one that is predicted.
 POWER_KEYS = ("avg_power_w", "energy_j")
@@ -86,12 +87,21 @@ def _check_headings(headings: list[str]) -> None:
             raise ValueError(f'there are two columns "{name}"; remove one')
         if name in KEYS and KEYS[name].is_figure:
             raise ValueError(f'"{name}" is a figure of the chip; write {name}=VALUE in a column called set')
-        absent = [known for known in COLUMNS if known not in headings] * (name not in COLUMNS)
-        if hint := suggestion(name, absent, 0.7) or suggestion(name.partition("_")[0], absent, 1):
-            units = " Its numbers are in seconds, watts, joules or bytes." * any(key in hint for key in MEASURED_KEYS)
-            raise ValueError(f'"{name}" is not a known column; {hint}{units} If it is free text, call it note')
+        if name not in COLUMNS:
+            _check_misspelling(name, headings)
     if not set(headings) & set(MEASURED_KEYS):
         raise ValueError(f"no column is a measurement; add one of {', '.join(MEASURED_KEYS)}")
+
+
+def _check_misspelling(name: str, headings: list[str]) -> None:
+    absent = [known for known in COLUMNS if known not in headings]
+    first_word = name.partition("_")[0]
+    hint = suggestion(name, absent, _LEAST_LIKENESS) or suggestion(first_word, absent, 1)
+    if not hint:
+        return
+    if any(key in hint for key in MEASURED_KEYS):
+        hint += " Its numbers are in seconds, watts, joules or bytes."
+    raise ValueError(f'"{name}" is not a known column; {hint} If it is free text, call it note')
 
 
 def _find_header(lines: list[str], source: str) -> tuple[int, str, list[str]]:
@@ -117,9 +127,10 @@ def _by_heading(headings: list[str], cells: list[str], delimiter: str) -> dict[s
     headed = list(zip(headings, cells, strict=False))
     remarks = (cell for name, cell in headed if name in ("note", "source") or (is_wide and name not in COLUMNS))
     check_remarks(cells, remarks, delimiter)
-    for (name, cell), (_, following) in pairwise(headed * (is_wide and delimiter == ",")):
-        if name in MEASURED_KEYS and cell.isdigit() and following.isdigit():
-            raise ValueError(f"{cell},{following} is two cells, and the row has one too many; {remedy}")
+    if is_wide and delimiter == ",":
+        for (name, cell), (_, following) in pairwise(headed):
+            if name in MEASURED_KEYS and cell.isdigit() and following.isdigit():
+                raise ValueError(f"{cell},{following} is two cells, and the row has one too many; {remedy}")
     row: dict[str, str] = {}
     for name, cell in headed:
         if name and cell:
@@ -171,7 +182,8 @@ def _read_cell(name: str, text: str, mark: str | None) -> Any:
         return tuple(filter(None, map(str.strip, text.split(";"))))
     if name in _NUMBERS:
         digits, unit = _without_unit(text)
-        if unit and not name.endswith("_per_s") and (dimension := _DIMENSIONS.get(name.rpartition("_")[2])):
+        dimension = _DIMENSIONS.get(name.rpartition("_")[2])
+        if unit and dimension and not name.endswith("_per_s"):
             return parse_quantity(f"{read_number(digits, mark)} {unit}", dimension)
         return read_number(text, mark)
     if name in OPTION_TYPES:
@@ -195,7 +207,7 @@ def _read_row(cells: dict[str, str], mark: str | None, path: Path, line: int) ->
     row["model"] = _beside(path, row["model"]) if model_file(row["model"]) else row["model"]
     options = Options(**{REPEATED.get(name, name): row[name] for name in (*OPTION_TYPES, *REPEATED) if name in row})
     key = keys[0]
-    latency_s = row.get("latency_s") if keys[0] in POWER_KEYS else None
+    latency_s = row.get("latency_s") if key in POWER_KEYS else None
     unused = [other for other in keys[1:] if not (other == "latency_s" and latency_s)]
     unknown = [name for name in row if name not in COLUMNS]
     warnings = (
@@ -209,4 +221,5 @@ def _read_row(cells: dict[str, str], mark: str | None, path: Path, line: int) ->
 
 
 def _beside(table: Path, reference: str) -> str:
-    return str(path) if (path := named_path(reference, table.parent)).exists() else reference
+    path = named_path(reference, table.parent)
+    return str(path) if path.exists() else reference

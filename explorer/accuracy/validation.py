@@ -3,29 +3,26 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
 
+from explorer.accuracy.results import ErrorSummary, FailedPrediction, Prediction, Validation
 from explorer.accuracy.table import POWER_KEYS, SHIPPED, TIME_KEYS, UNFITTED_KEYS, Measurement, read_table
+from explorer.analysis.metrics.json_form import look_up
 from explorer.analysis.metrics.summary import summarise, summarise_totals
 from explorer.analysis.result import Result
-from explorer.analysis.trust.coverage import Piece, kind_of_work, whole_of
+from explorer.analysis.trust.coverage import kind_of_work, whole_of
 from explorer.errors import InputError
-from explorer.plan.options import Options
 from explorer.runtime.cancellation import Cancellation
 from explorer.runtime.workers import map_in_processes
 from explorer.simulation.run import Run, simulate
 from explorer.units.display import format_si
 
+# The sample has so many rows of each table and chip. More would take longer, and a served model takes longest.
 _SAMPLED_EACH = 8
 _SAMPLED_MODELS = 2
+_UNITS = {"s": "s", "w": "W", "j": "J", "bytes": "B"}  # by the end of a key
 _BY_WORK = (*TIME_KEYS, "embedding_hit_rate")  # errors of other figures are summed up apart
-
-
-class Prediction(NamedTuple):
-    row: dict[str, Any]  # one of the `rows` of `validate --json`
-    piece: Piece | None = None  # the work, if its time was measured
 
 
 def simulate_row(row: Measurement) -> Run:
@@ -35,79 +32,64 @@ def simulate_row(row: Measurement) -> Run:
 
 
 def predicted_value(run: Run, row: Measurement) -> float:
-    totals = (summarise if row.key in UNFITTED_KEYS else summarise_totals)(Result(run))
-    if row.key not in totals:
+    result = Result(run)
+    totals = summarise(result) if row.key in UNFITTED_KEYS else summarise_totals(result)
+    value = look_up(totals, row.key)
+    if value is None:
         raise InputError(f"this run has no {row.key}", "Check its phase.")
     if not row.latency_s:
-        return totals[row.key]
+        return value
     static_w = run.chip.energy.static_w * run.plan.chips
-    energy_j = totals["energy_j"] + static_w * (row.latency_s - run.latency_s)
+    energy_j = totals.energy_j + static_w * (row.latency_s - run.latency_s)
     return energy_j if row.key == "energy_j" else energy_j / row.latency_s
 
 
-def predict(row: Measurement) -> dict[str, Any]:
-    return _predict(row).row
-
-
-def predict_all(
-    measurements: Sequence[Measurement],
-    progress: Callable[[float], None] | None = None,
-    cancellation: Cancellation | None = None,
-) -> list[Prediction]:
-    return map_in_processes(_predict, measurements, progress, cancellation)
-
-
-def _predict(row: Measurement) -> Prediction:
-    defaults = asdict(Options("", ""))
-    given = {name: value for name, value in asdict(row.options).items() if value != defaults[name]}
-    described = given | {
-        "table": row.table,
-        "line": row.line,
-        "split": row.split,
-        "key": row.key,
-        "measured": row.value,
-    }
-    described |= {name: text for name in ("relation", "note") if (text := getattr(row, name))}
+def predict(row: Measurement) -> Prediction | FailedPrediction:
     try:
         run = simulate_row(row)
         predicted = predicted_value(run, row)
     except InputError as error:
-        return Prediction(described | {"predicted": None, "error": str(error)})
-    ratio = {"at most": max(predicted / row.value, 1), "at least": min(predicted / row.value, 1)}
-    work = "power" if row.key in POWER_KEYS else kind_of_work(run) if row.key in _BY_WORK else row.key
-    deviation = ratio.get(row.relation, predicted / row.value) - 1
-    described |= {"work": work, "predicted": predicted, "relative_error": deviation}
-    return Prediction(described, whole_of(run) if row.key in TIME_KEYS else None)
+        return FailedPrediction(row, str(error))
+    piece = whole_of(run) if row.key in TIME_KEYS else None
+    return Prediction(row, _work(run, row), predicted, _relative_error(predicted, row), piece)
+
+
+def _work(run: Run, row: Measurement) -> str:
+    if row.key in POWER_KEYS:
+        return "power"
+    return kind_of_work(run) if row.key in _BY_WORK else row.key
+
+
+def _relative_error(predicted: float, row: Measurement) -> float:
+    ratio = predicted / row.value
+    if row.relation == "at most":
+        ratio = max(ratio, 1)
+    elif row.relation == "at least":
+        ratio = min(ratio, 1)
+    return ratio - 1
 
 
 def format_measured(value: float, key: str) -> str:
-    unit = "/s" if key.endswith("_per_s") else {"s": "s", "w": "W", "j": "J", "bytes": "B"}.get(key.rpartition("_")[2])
+    unit = "/s" if key.endswith("_per_s") else _UNITS.get(key.rpartition("_")[2])
     return format_si(value, unit) if unit else f"{value:.3g}"
 
 
-def describe_row(row: dict[str, Any]) -> str:
-    sizes = [f"{name} {row[name]:,}" for name in ("chips", "batch", "tokens") if name in row]
-    words = [row[name] for name in ("phase", "dtype") if name in row]
-    return ", ".join([f"{Path(row['model']).name} on {Path(row['chip']).stem}", *words, *sizes])
-
-
-def summarise_errors(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+def summarise_errors(predictions: Sequence[Prediction]) -> tuple[ErrorSummary, ...]:
     groups = defaultdict(list)
-    for row in rows:
-        if row["predicted"] is not None:
-            groups[row["chip"], row["work"], row["split"]].append(row["relative_error"])
-    return [
-        {
-            "chip": chip,
-            "work": work,
-            "split": split,
-            "rows": len(errors),
-            "mean_error": statistics.fmean(map(abs, errors)),
-            "bias": statistics.median(errors),
-            "worst_error": max(errors, key=abs),
-        }
+    for prediction in predictions:
+        groups[prediction.group].append(prediction.relative_error)
+    return tuple(
+        ErrorSummary(
+            chip,
+            work,
+            split,
+            rows=len(errors),
+            mean_error=statistics.fmean(map(abs, errors)),
+            bias=statistics.median(errors),
+            worst_error=max(errors, key=abs),
+        )
         for (chip, work, split), errors in sorted(groups.items())
-    ]
+    )
 
 
 def list_unused(measurements: Sequence[Measurement]) -> list[str]:
@@ -118,18 +100,17 @@ def validate(
     measurements: Sequence[Measurement],
     progress: Callable[[float], None] | None = None,
     cancellation: Cancellation | None = None,
-) -> dict[str, Any]:
-    """Under the keys of `chip-explorer validate --json`."""
-    return report_errors(measurements, predict_all(measurements, progress, cancellation))
-
-
-def report_errors(measurements: Sequence[Measurement], predictions: Sequence[Prediction]) -> dict[str, Any]:
-    rows = [prediction.row for prediction in predictions]
-    failed = [row for row in rows if row["predicted"] is None]
-    if len(failed) == len(rows):
-        raise InputError(failed[0]["error"], source=failed[0]["table"], line=failed[0]["line"])
-    warnings = list_unused(measurements) + [f"{row['table']}, line {row['line']}: {row['error']}" for row in failed]
-    return {"rows": rows, "summary": summarise_errors(rows), "warnings": warnings}
+) -> Validation:
+    """A row that cannot run becomes a warning, unless none can."""
+    rows = map_in_processes(predict, measurements, progress, cancellation)
+    predictions = [row for row in rows if isinstance(row, Prediction)]
+    failed = [row for row in rows if isinstance(row, FailedPrediction)]
+    if not predictions:
+        first = failed[0]
+        raise InputError(first.error, source=first.measurement.table, line=first.measurement.line)
+    warnings = list_unused(measurements)
+    warnings += [f"{row.measurement.table}, line {row.measurement.line}: {row.error}" for row in failed]
+    return Validation(tuple(rows), summarise_errors(predictions), tuple(warnings))
 
 
 def read_tables(paths: Sequence[Path]) -> list[Measurement]:
@@ -140,12 +121,15 @@ def read_tables(paths: Sequence[Path]) -> list[Measurement]:
     for path in sorted(set(SHIPPED.glob("*.csv")) - {SHIPPED / "published.csv"}):
         for row in read_table(path):
             groups[row.table, row.options.chip, row.split].append(row)
-    checks = [rows for (_, _, split), rows in groups.items() if split == "check"]
-    counts = [_SAMPLED_MODELS if rows[0].options.phase == "serve" else _SAMPLED_EACH for rows in checks]
-    sample = [row for rows, count in zip(checks, counts, strict=True) for row in spread_evenly(rows, count)]
+    sample = []
+    for (_, _, split), rows in groups.items():
+        if split == "check":
+            is_served = rows[0].options.phase == "serve"
+            sample += spread_evenly(rows, _SAMPLED_MODELS if is_served else _SAMPLED_EACH)
     return sample + read_table(SHIPPED / "published.csv")
 
 
 def spread_evenly(rows: Sequence[Measurement], most: int) -> list[Measurement]:
+    """The middle row of each of so many equal stretches."""
     count = min(most, len(rows))
     return [rows[(2 * at + 1) * len(rows) // (2 * count)] for at in range(count)]

@@ -11,7 +11,7 @@ from explorer.units.display import counted
 def run_validate(arguments: Namespace) -> dict[str, Any]:
     rows = read_tables(arguments.tables)
     with progress_bar() as report:
-        return validate(rows, lambda done: report(f"Simulating {counted(len(rows), 'row')}", done))
+        return validate(rows, lambda done: report(f"Simulating {counted(len(rows), 'row')}", done)).as_json()
 
 
 def run_calibrate(arguments: Namespace) -> dict[str, Any]:
@@ -19,4 +19,4 @@ def run_calibrate(arguments: Namespace) -> dict[str, Any]:
 
     rows = read_tables(arguments.tables)
     with progress_bar() as report:
-        return calibrate(arguments.chip, rows, arguments.output, report, arguments.rounds)
+        return calibrate(arguments.chip, rows, arguments.output, report, arguments.rounds).as_json()

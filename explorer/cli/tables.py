@@ -171,13 +171,14 @@ def _print_errors(title: str, value: Value) -> None:
 
 
 def _validate(value: Value) -> None:
-    from explorer.accuracy.validation import describe_row, format_measured
+    from explorer.accuracy.results import describe_options, options_in
+    from explorer.accuracy.validation import format_measured
 
     _print_errors("Predicted against measured", value)
     rows = sorted((row for row in value["rows"] if row["predicted"]), key=lambda row: -abs(row["relative_error"]))
     worst = [
         (
-            describe_row(row),
+            describe_options(options_in(row)),
             *(format_measured(row[name], row["key"]) for name in ("measured", "predicted")),
             format_change(row["relative_error"]),
             f"{row['table']}, line {row['line']}",

@@ -9,6 +9,7 @@ from typing import Any
 
 from explorer.analysis.bottleneck.causes import bound_of
 from explorer.analysis.bottleneck.why import run_cause
+from explorer.analysis.metrics.json_form import field_values
 from explorer.analysis.metrics.operators import list_operators
 from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
@@ -49,35 +50,47 @@ def _handles_tables(scheduled: ScheduledOperator) -> bool:
     return isinstance(work, Kernel) and any(access.tensor.is_gathered for access in (*work.inputs, *work.outputs))
 
 
+def _tables_s(result: Result) -> float:
+    """The time of the operators that read or update embedding tables, without their communication."""
+    rows = list_operators(result, by_operator=True)
+    return sum(
+        row.duration_s * row.repeats - row.exposed_communication_s * row.repeats
+        for row, scheduled in zip(rows, result.run.timeline, strict=True)
+        if _handles_tables(scheduled)
+    )
+
+
+def _hidden_communication_s(result: Result) -> float:
+    counted = zip(result.run.timeline, result.path.own_runs, strict=True)
+    return sum(scheduled.hidden_ps * runs for scheduled, runs in counted) * 1e-12
+
+
+def _first_plane(result: Result) -> str:
+    """The network that the first collective takes."""
+    for kernel_run in result.totals:
+        if kernel_run.algorithm:
+            return result.run.system.planes[kernel_run.algorithm.plane]
+    return ""
+
+
 class Figures:
     """Of one run: the keys of `run --json`, a few more for captions, and the chip's figures as `run["key"]`."""
 
     def __init__(self, result: Result) -> None:
         self.result = result
         self.summary = summarise(result)
-        run = result.run
-        hidden_ps = sum(
-            scheduled.hidden_ps * runs for scheduled, runs in zip(run.timeline, result.path.own_runs, strict=True)
-        )
-        tables_s = sum(
-            row["duration_s"] * row["repeats"] - row["exposed_communication_s"] * row["repeats"]
-            for row, scheduled in zip(list_operators(result, by_operator=True), run.timeline, strict=True)
-            if _handles_tables(scheduled)
-        )
-        *held_bytes, capacity_bytes = self.summary["memory"].values()
-        self.values = {
-            **cost_of(run.system, self.summary, {}),
-            **self.summary,
-            **self.summary["memory"],
+        system = result.run.system
+        memory = self.summary.memory
+        self.values: dict[str, Any] = {}
+        for part in (cost_of(system, self.summary, {}), self.summary, memory):
+            self.values |= field_values(part, part)
+        self.values |= {
             "bound": bound_of(run_cause(result)),
-            "tables_s": tables_s,
-            "communication_s": self.summary["critical_path_s"]["communication"] + hidden_ps * 1e-12,
-            "memory_share": sum(held_bytes) / capacity_bytes,
-            "hosts": run.system.hosts,
-            "plane": next(
-                (run.system.planes[kernel_run.algorithm.plane] for kernel_run in result.totals if kernel_run.algorithm),
-                "",
-            ),
+            "tables_s": _tables_s(result),
+            "communication_s": self.summary.critical_path_s.communication + _hidden_communication_s(result),
+            "memory_share": memory.held_bytes / memory.capacity_bytes,
+            "hosts": system.hosts,
+            "plane": _first_plane(result),
         }
 
 

@@ -111,7 +111,7 @@ def test_validate_keeps_the_order_and_goes_on_past_a_row_that_cannot_run(command
 def test_a_sample_of_the_check_rows_stays_close(table, chips, rows, most):
     """The limits leave room for the luck of a small sample; docs/accuracy.md has the errors on all rows."""
     checks = [row for row in read_table(SHIPPED / f"{table}.csv") if row.split == "check" and row.options.chip in chips]
-    assert statistics.fmean(abs(predict(row)["relative_error"]) for row in spread_evenly(checks, rows)) < most
+    assert statistics.fmean(abs(predict(row).relative_error) for row in spread_evenly(checks, rows)) < most
 
 
 def test_calibration_finds_the_constants_that_made_the_measurements(command, write, tmp_path):
@@ -215,5 +215,5 @@ def test_the_window_plays_a_worst_case_at_one_click(qtbot, write):
     at = view.worst.visualItemRect(view.worst.topLevelItem(0)).center()
     qtbot.mouseClick(view.worst.viewport(), Qt.MouseButton.LeftButton, pos=at)
     qtbot.waitUntil(lambda: state.result is not None, timeout=30_000)
-    assert state.summary["latency_s"] == view.plot.rows[0]["predicted"]
+    assert state.summary["latency_s"] == view.plot.rows[0].predicted
     assert state.clock.is_playing

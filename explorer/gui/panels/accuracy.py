@@ -1,7 +1,6 @@
 """Predicted against measured, by chip and kind of work. A click on a row plays it."""
 
 from collections.abc import Callable
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,8 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QCloseEvent, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QDialog, QFileDialog, QHeaderView, QPushButton, QTreeWidget, QTreeWidgetItem, QWidget
 
-from explorer.accuracy.validation import describe_row, format_measured, read_tables, validate
+from explorer.accuracy.results import Prediction, Validation, describe_options
+from explorer.accuracy.validation import format_measured, read_tables, validate
 from explorer.drawing.charts.scatter import Scatter
 from explorer.gui.jobs.background import Background
 from explorer.gui.state.explorer_state import ExplorerState
@@ -18,46 +18,56 @@ from explorer.gui.widgets.style import column, facts_html, label, row
 from explorer.plan.options import Options
 from explorer.units.display import format_change, format_share
 
-Row = dict[str, Any]
 Play = Callable[[Options], object]
 _DATA = Qt.ItemDataRole.UserRole
 _WORST_LISTED = 40
 
 
-def _cells(one: Row) -> list[str]:
-    values = (format_measured(one[name], one["key"]) for name in ("measured", "predicted"))
-    return [describe_row(one), *values, format_change(one["relative_error"])]
-
-
-def _options(one: Row) -> Options:
-    return Options(**{field.name: one[field.name] for field in fields(Options) if field.name in one})
+def _cells(one: Prediction) -> list[str]:
+    return [
+        describe_options(one.measurement.options),
+        format_measured(one.measured, one.key),
+        format_measured(one.predicted, one.key),
+        format_change(one.relative_error),
+    ]
 
 
 class _Plot(Canvas):
     def __init__(self, state: ExplorerState, play: Play) -> None:
         super().__init__(state, "Predicted against measured")
         self._play = play
-        self.rows: list[Row] = []
+        self.rows: list[Prediction] = []
+        self._json_rows: list[dict[str, Any]] = []  # the same, as the chart reads them
         self.setMinimumSize(420, 380)
+
+    def show_rows(self, rows: list[Prediction]) -> None:
+        self.rows = rows
+        self._json_rows = [one.as_json() for one in rows]
+        self.update()
+
+    def _row_at(self, at: QPointF) -> Prediction | None:
+        found = self.scatter.row_at(at)
+        return self.rows[self._json_rows.index(found)] if found else None
 
     @property
     def scatter(self) -> Scatter:
-        return Scatter(self.rows, QRectF(self.rect()))
+        return Scatter(self._json_rows, QRectF(self.rect()))
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             self.scatter.paint(painter)
 
     def tooltip_at(self, at: QPointF) -> str:
-        if not (one := self.scatter.row_at(at)):
+        one = self._row_at(at)
+        if not one:
             return ""
         title, *figures = _cells(one)
         facts = list(zip(("Measured", "Predicted", "Error"), figures, strict=True))
-        return facts_html(title, [*facts, ("", one["note"])] if "note" in one else facts)
+        return facts_html(title, [*facts, ("", one.measurement.note)] if one.measurement.note else facts)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        if one := self.scatter.row_at(event.position()):
-            self._play(_options(one))
+        if one := self._row_at(event.position()):
+            self._play(one.measurement.options)
 
 
 def _table(name: str, *headers: str) -> QTreeWidget:
@@ -76,7 +86,7 @@ class AccuracyView(QDialog):
         super().__init__(parent)
         self.state = state
         self._background = background
-        self._rows = list[Row]()
+        self._rows = list[Prediction]()
         self.setWindowTitle("Accuracy against silicon")
         self.status = label(role="muted", wraps=True)
         self.plot = _Plot(state, play)
@@ -84,8 +94,8 @@ class AccuracyView(QDialog):
         self.worst = _table("Worst cases", "Worst cases; click one to play it", "Measured", "Predicted", "Error")
         self.groups.currentItemChanged.connect(self._show_group)
         for signal in (self.worst.itemClicked, self.worst.itemActivated):
-            signal.connect(lambda item: play(_options(self._shown[item.data(0, _DATA)])))
-        self._shown: list[Row] = []
+            signal.connect(lambda item: play(self._shown[item.data(0, _DATA)].measurement.options))
+        self._shown: list[Prediction] = []
         choose = QPushButton("Check my own table…", autoDefault=False)
         choose.clicked.connect(self._ask_for_tables)
         head = QWidget()
@@ -125,26 +135,25 @@ class AccuracyView(QDialog):
         dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         dialog.open()
 
-    def _show_found(self, name: str, found: dict[str, Any]) -> None:
-        self._rows = [one for one in found["rows"] if one["predicted"] is not None]
-        failed = f" {len(found['warnings']):,} cannot run: {found['warnings'][0]}" if found["warnings"] else ""
+    def _show_found(self, name: str, found: Validation) -> None:
+        self._rows = found.predictions
+        failed = f" {len(found.warnings):,} cannot run: {found.warnings[0]}" if found.warnings else ""
         self.status.setText(f"{name}: {len(self._rows):,} rows.{failed}")
         self.groups.clear()
-        mean = sum(abs(one["relative_error"]) for one in self._rows) / len(self._rows)
+        mean = sum(abs(one.relative_error) for one in self._rows) / len(self._rows)
         everything = QTreeWidgetItem(self.groups, ["All", f"{len(self._rows):,}", format_share(mean)])
-        for group in found["summary"]:
-            title = " · ".join(filter(None, (Path(group["chip"]).stem, group["work"], group["split"])))
-            item = QTreeWidgetItem(self.groups, [title, f"{group['rows']:,}", format_share(group["mean_error"])])
-            item.setData(0, _DATA, {key: group[key] for key in ("chip", "work", "split")})
+        for group in found.summary:
+            title = " · ".join(filter(None, (Path(group.chip).stem, group.work, group.split)))
+            item = QTreeWidgetItem(self.groups, [title, f"{group.rows:,}", format_share(group.mean_error)])
+            item.setData(0, _DATA, group)
         self.groups.setCurrentItem(everything)
 
     def _show_group(self, item: QTreeWidgetItem | None) -> None:
-        wanted = (item.data(0, _DATA) if item else None) or {}
-        self.plot.rows = [one for one in self._rows if all(one[key] == value for key, value in wanted.items())]
-        self.plot.update()
+        wanted = item.data(0, _DATA) if item else None
+        self.plot.show_rows([one for one in self._rows if wanted is None or one.group == wanted.group])
         self.worst.clear()
-        self._shown = sorted(self.plot.rows, key=lambda one: -abs(one["relative_error"]))[:_WORST_LISTED]
+        self._shown = sorted(self.plot.rows, key=lambda one: -abs(one.relative_error))[:_WORST_LISTED]
         for at, one in enumerate(self._shown):
             line = QTreeWidgetItem(self.worst, _cells(one))
             line.setData(0, _DATA, at)
-            line.setToolTip(0, facts_html(describe_row(one), [("", one.get("note", ""))]))
+            line.setToolTip(0, facts_html(describe_options(one.measurement.options), [("", one.measurement.note)]))
