@@ -21,7 +21,7 @@ from explorer.gui.state.explorer_state import DEMONSTRATION
 from explorer.runtime.garbage import without_collecting
 from explorer.simulation.run import simulate
 from explorer.study.study_file import Study, read_study
-from explorer.tours.figures import Figures
+from explorer.tours.figures import CitedFigures
 from explorer.tours.tour import Tour, find_tour
 
 
@@ -42,8 +42,8 @@ def _tour_in_terminal(reason: str, tour: Tour) -> int:
     return 0
 
 
-def _simulate(tour: Tour, names: list[str]) -> dict[str, Figures]:
-    return {name: Figures(Result(simulate(tour.runs[name]))) for name in names}
+def _simulate(tour: Tour, names: list[str]) -> dict[str, CitedFigures]:
+    return {name: CitedFigures(Result(simulate(tour.runs[name]))) for name in names}
 
 
 def open_files(files: list[str]) -> int:

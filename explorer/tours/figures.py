@@ -73,7 +73,7 @@ def _first_plane(result: Result) -> str:
     return ""
 
 
-class Figures:
+class CitedFigures:
     """Of one run: the keys of `run --json`, a few more for captions, and the chip's figures as `run["key"]`."""
 
     def __init__(self, result: Result) -> None:
@@ -98,7 +98,7 @@ def runs_in(formula: str) -> list[str]:
     return [node.id for node in ast.walk(ast.parse(formula.strip(), mode="eval")) if isinstance(node, ast.Name)]
 
 
-def evaluate(formula: str, runs: Mapping[str, Figures]) -> Any:
+def evaluate(formula: str, runs: Mapping[str, CitedFigures]) -> Any:
     def value(node: ast.expr) -> Any:
         match node:
             case ast.Constant(constant):
@@ -117,5 +117,5 @@ def evaluate(formula: str, runs: Mapping[str, Figures]) -> Any:
     return value(ast.parse(formula.strip(), mode="eval").body)
 
 
-def fill_in(caption: str, runs: Mapping[str, Figures]) -> str:
+def fill_in(caption: str, runs: Mapping[str, CitedFigures]) -> str:
     return CITATION.sub(lambda found: _FORMS[found[2]](evaluate(found[1], runs)), caption)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from explorer.errors import InputError, suggestion
 from explorer.plan.options import Options
 from explorer.study.tables import View, from_table
-from explorer.tours.figures import CITATION, Figures, evaluate, fill_in, runs_in
+from explorer.tours.figures import CITATION, CitedFigures, evaluate, fill_in, runs_in
 from explorer.tours.shipped import tour_tables
 
 
@@ -19,7 +19,7 @@ class Vendor(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Step:
+class TourStep:
     runs: tuple[str, ...]  # the first is on screen
     view: View
     caption: str
@@ -36,10 +36,10 @@ class Step:
         cited = [run for formula in formulas for run in runs_in(formula)]
         return list(dict.fromkeys([*self.runs, *cited]))
 
-    def failed_claims(self, runs: Mapping[str, Figures]) -> list[str]:
+    def failed_claims(self, runs: Mapping[str, CitedFigures]) -> list[str]:
         return [claim for claim in self.claims if evaluate(claim, runs) is not True]
 
-    def text(self, runs: Mapping[str, Figures]) -> str:
+    def text(self, runs: Mapping[str, CitedFigures]) -> str:
         sentences = [fill_in(self.caption, runs)]
         if self.vendor:
             verdict = "agrees" if evaluate(self.vendor.agrees_if, runs) else "does not agree"
@@ -56,15 +56,15 @@ class Tour:
     title: str
     about: str
     runs: Mapping[str, Options]
-    steps: tuple[Step, ...]
+    steps: tuple[TourStep, ...]
 
 
-def _read_step(table: dict[str, Any], source: str) -> Step:
+def _read_step(table: dict[str, Any], source: str) -> TourStep:
     view = from_table(View, table.get("view", {}), source, "steps.view")
     vendor = Vendor(**table["vendor"]) if "vendor" in table else None
     caption = " ".join(table["caption"].split())
     comparing = {key: table[key] for key in ("compare", "basis") if key in table}
-    return Step(tuple(table["runs"]), view, caption, tuple(table["claims"]), vendor, **comparing)
+    return TourStep(tuple(table["runs"]), view, caption, tuple(table["claims"]), vendor, **comparing)
 
 
 def _located(options: Options) -> Options:

@@ -9,14 +9,14 @@ from explorer.analysis.result import Result
 from explorer.gui.shell.application import starting_window
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
-from explorer.tours.figures import Figures, evaluate
+from explorer.tours.figures import CitedFigures, evaluate
 from explorer.tours.tour import Vendor, shipped_tours
 from explorer.units.display import format_share
 from tests.support.user import LEFT, Key, User
 
 
 def simulate_all(tour):
-    return {name: Figures(Result(simulate(options))) for name, options in tour.runs.items()}
+    return {name: CitedFigures(Result(simulate(options))) for name, options in tour.runs.items()}
 
 
 @pytest.mark.parametrize("tour", shipped_tours().values(), ids=shipped_tours())

@@ -11,13 +11,13 @@ from explorer.gui.shell.documents import Documents
 from explorer.gui.state.views import restore_view
 from explorer.gui.widgets.style import button, column, label, row
 from explorer.simulation.run import simulate
-from explorer.tours.figures import Figures
-from explorer.tours.tour import Step, Tour
+from explorer.tours.figures import CitedFigures
+from explorer.tours.tour import Tour, TourStep
 
 
 class TourBar(QFrame):
     def __init__(
-        self, documents: Documents, background: Background, compare: Callable[[Step, list[Figures]], None]
+        self, documents: Documents, background: Background, compare: Callable[[TourStep, list[CitedFigures]], None]
     ) -> None:
         super().__init__()
         self.state = state = documents.state
@@ -27,7 +27,7 @@ class TourBar(QFrame):
         self.setObjectName("tour")
         self.tour: Tour | None = None
         self.step = 0
-        self._runs: dict[str, Figures] = {}
+        self._runs: dict[str, CitedFigures] = {}
         self._job: Job | None = None
         self.title = label(role="heading")
         self.place = label(role="muted")
@@ -48,7 +48,7 @@ class TourBar(QFrame):
         state.result_changed.connect(self._show_place)
         documents.brought_back.connect(self._put_away)
 
-    def start(self, tour: Tour, step: int = 0, runs: dict[str, Figures] | None = None) -> None:
+    def start(self, tour: Tour, step: int = 0, runs: dict[str, CitedFigures] | None = None) -> None:
         """`runs` are those already simulated."""
         self._go_to(tour, step, runs or {})
 
@@ -69,15 +69,15 @@ class TourBar(QFrame):
         self._runs = {}
         self.hide()
 
-    def _go_to(self, tour: Tour, step: int, runs: dict[str, Figures]) -> None:
+    def _go_to(self, tour: Tour, step: int, runs: dict[str, CitedFigures]) -> None:
         self._background.cancel(self._job)
         missing = [name for name in tour.steps[step].needed_runs if name not in runs]
 
-        def work(job: Job) -> dict[str, Figures]:
+        def work(job: Job) -> dict[str, CitedFigures]:
             made = dict(runs)
             for at, name in enumerate(missing):
                 job.report(at / len(missing) or None)
-                made[name] = Figures(Result(simulate(tour.runs[name], job.cancellation)))
+                made[name] = CitedFigures(Result(simulate(tour.runs[name], job.cancellation)))
             return made
 
         if missing:
@@ -85,7 +85,7 @@ class TourBar(QFrame):
         else:
             self._show(tour, step, runs)
 
-    def _show(self, tour: Tour, at: int, runs: dict[str, Figures]) -> None:
+    def _show(self, tour: Tour, at: int, runs: dict[str, CitedFigures]) -> None:
         self.tour = tour
         self.step = at
         self._runs = runs

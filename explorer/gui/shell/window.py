@@ -48,8 +48,8 @@ from explorer.gui.widgets.chip_list import ChipList
 from explorer.gui.widgets.progress import Progress
 from explorer.gui.widgets.style import apply_style, column, panel
 from explorer.study.words import PANELS
-from explorer.tours.figures import Figures
-from explorer.tours.tour import Step
+from explorer.tours.figures import CitedFigures
+from explorer.tours.tour import TourStep
 
 if TYPE_CHECKING:  # these are loaded when they are first opened
     from explorer.gui.compare.view import CompareView
@@ -169,7 +169,7 @@ class MainWindow(QMainWindow):
         self.show_comparison(False)
         self.state.look.show_panel("Specs")
 
-    def _compare_in_tour(self, step: Step, shown: list[Figures]) -> None:
+    def _compare_in_tour(self, step: TourStep, shown: list[CitedFigures]) -> None:
         self.show_comparison(bool(step.compare))
         if step.compare:
             runs = Runs()
