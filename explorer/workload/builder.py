@@ -7,11 +7,12 @@ from statistics import fmean
 
 from explorer.units.formats import Scheme
 from explorer.workload.graph import Collective, Elementwise, Kind, Layer, MatMul, Operator, Tensor, weight
+from explorer.workload.rules.costs import GELU, LAYER_NORM, RMS_NORM, SILU
 from explorer.workload.sizes import Sizes
 
 # Adds and multiplies, then non-linear functions, for each element.
-_NORM_COSTS = {"RMS norm": (4, 0), "Layer norm": (7, 0)}
-ACTIVATION_COSTS = {"SiLU": (2, 1), "GELU": (5, 1), "ReLU": (1, 0), "ReLU²": (2, 0), "xIELU": (7, 1), "Tanh": (0, 1)}
+_NORM_COSTS = {"RMS norm": RMS_NORM, "Layer norm": LAYER_NORM}
+ACTIVATION_COSTS = {"SiLU": SILU, "GELU": GELU, "ReLU": (1, 0), "ReLU²": (2, 0), "xIELU": (7, 1), "Tanh": (0, 1)}
 
 # A matrix's module, as a checkpoint names it. A fused product has several, each with its relative size.
 Modules = str | Mapping[str, int]
