@@ -30,7 +30,8 @@ def read_initializers(graph: onnx.GraphProto, rename: Callable[[str], str], sour
 def as_parameter(name: str, shape: Shape, element_type: int) -> frozenset[Parameter]:
     """Scalars, text and lists of indices are not parameters."""
     is_index = element_type in _INDEX_TYPES
-    if len(shape) < (2 if is_index else 1) or not _bits(element_type) or 0 in shape:
+    lowest_rank = 2 if is_index else 1
+    if len(shape) < lowest_rank or not _bits(element_type) or 0 in shape:
         return frozenset()
     return frozenset([Parameter(name, math.prod(shape), _scheme(element_type), is_index)])
 
@@ -40,11 +41,13 @@ def _bits(element_type: int) -> int:
     if element_type not in TensorProto.DataType.values():
         return 0
     name = TensorProto.DataType.Name(element_type)
-    return int(match[2]) if (match := _WIDTH.fullmatch(name)) else _UNSTATED_BITS.get(name, 0)
+    match = _WIDTH.fullmatch(name)
+    return int(match[2]) if match else _UNSTATED_BITS.get(name, 0)
 
 
 def _scheme(element_type: int) -> Scheme | None:
-    if not (bits := _bits(element_type)):
+    bits = _bits(element_type)
+    if not bits:
         return None
     name = TensorProto.DataType.Name(element_type)
     if "INT" in name or name == "BOOL":

@@ -59,7 +59,10 @@ class Shapes:
             self._visit(node)
 
     def _declared(self, name: str, declared: onnx.TypeProto | None) -> Value:
-        if declared is None or (sizes := declared_sizes(name, declared)) is None:
+        if declared is None:
+            return _UNKNOWN
+        sizes = declared_sizes(name, declared)
+        if sizes is None:
             return _UNKNOWN
         shape = tuple(self._bound.get(size, -1) if isinstance(size, str) else size for size in sizes)
         return Value(None if -1 in shape else shape, declared.tensor_type.elem_type)
@@ -70,7 +73,8 @@ class Shapes:
         except KeyError as error:
             cause = f'"{node.name}" reads "{error.args[0]}", which no earlier node writes'
             raise InputError(cause, "Export the model again.", source=self.graph.source) from None
-        if (branch := _chosen_branch(node, inputs)) is not None:
+        branch = _chosen_branch(node, inputs)
+        if branch is not None:
             for inner in branch:
                 self._visit(inner)
             return
@@ -79,8 +83,10 @@ class Shapes:
             *map(bool, (*node.inputs, *node.outputs)),
             *((value.shape, value.element_type, _content(value)) for value in inputs),
         )
-        if (results := self._known.get(key)) is None:
-            results = self._known[key] = self._infer(node, inputs)
+        results = self._known.get(key)
+        if results is None:
+            results = self._infer(node, inputs)
+            self._known[key] = results
         is_constant = node.kind in _MEASURES or all(value.is_constant for value in _sources(node, inputs))
         if isinstance(results, str):
             self.failures[len(self.nodes)] = results
@@ -135,16 +141,18 @@ class Shapes:
         if node.kind in _MEASURES:
             shape = inputs[node.inputs[0]].shape or ()
             part = shape[node.attributes.get("start", 0) : node.attributes.get("end")]
-            return [results[0]._replace(data=np.array(part if node.kind == "Shape" else math.prod(shape), np.int64))]
-        if any(value.data is None for value in inputs.values()) or any(
-            result.shape is None or math.prod(result.shape) > _LARGEST_EVALUATED for result in results
-        ):
+            measure = part if node.kind == "Shape" else math.prod(shape)
+            return [results[0]._replace(data=np.array(measure, np.int64))]
+        if any(value.data is None for value in inputs.values()):
+            return results
+        if any(result.shape is None or math.prod(result.shape) > _LARGEST_EVALUATED for result in results):
             return results
         from onnx.reference import ReferenceEvaluator  # slow to import, and many graphs compute no shapes
 
         # The evaluator heeds the operator set's version for a graph, but not for a bare node.
-        ends = ([helper.make_empty_tensor_value_info(name) for name in names] for names in (inputs, node.outputs))
-        graph = helper.make_graph([node.proto], node.kind, next(ends), next(ends))
+        graph_inputs = [helper.make_empty_tensor_value_info(name) for name in inputs]
+        graph_outputs = [helper.make_empty_tensor_value_info(name) for name in node.outputs]
+        graph = helper.make_graph([node.proto], node.kind, graph_inputs, graph_outputs)
         try:
             with np.errstate(all="ignore"):
                 evaluator = ReferenceEvaluator(graph, opsets=node.opsets)
@@ -172,7 +180,8 @@ def _check_attributes(graph: Graph, node: OnnxNode) -> None:
     """Shape inference divides by some of these."""
     for key in ("strides", "dilations", "kernel_shape", "group", "blocksize", "q_num_heads", "kv_num_heads"):
         setting = node.attributes.get(key, 1)
-        if any(isinstance(size, int) and size < 1 for size in (setting if isinstance(setting, list) else [setting])):
+        sizes = setting if isinstance(setting, list) else [setting]
+        if any(isinstance(size, int) and size < 1 for size in sizes):
             raise misfit(graph, node, f"{key} is {setting}")
 
 

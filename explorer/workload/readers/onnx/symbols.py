@@ -33,13 +33,25 @@ def declared_sizes(name: str, declared: onnx.TypeProto) -> list[int | str] | Non
     """A size with no name, which some tools write as -1, is named after its tensor and axis."""
     if not declared.tensor_type.HasField("shape"):
         return None
-    return [
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value != -1 else str(dim.dim_param or f"{name}:{axis}")
-        for axis, dim in enumerate(declared.tensor_type.shape.dim)
-    ]
+    sizes: list[int | str] = []
+    for axis, dim in enumerate(declared.tensor_type.shape.dim):
+        if dim.HasField("dim_value") and dim.dim_value != -1:
+            sizes.append(dim.dim_value)
+        else:
+            sizes.append(str(dim.dim_param or f"{name}:{axis}"))
+    return sizes
 
 
-def find_symbols(graph: Graph, dims: Mapping[str, int]) -> Symbols:
+class _OpenSizes(NamedTuple):
+    """The symbolic sizes of a graph's inputs, in the order in which they first stand."""
+
+    names: list[str]
+    leading: list[str]  # that lie where the batch does
+    second: list[str]  # that lie where the number of tokens does
+    never_empty: set[str]
+
+
+def _find_open_sizes(graph: Graph) -> _OpenSizes:
     places: dict[str, bool] = {}  # whether it lies where the number of tokens does
     leading: dict[str, None] = {}
     never_empty: set[str] = set()
@@ -55,37 +67,58 @@ def find_symbols(graph: Graph, dims: Mapping[str, int]) -> Symbols:
         holds_ids = len(sizes) == 2 and entry.type.tensor_type.elem_type in _TOKEN_TYPES
         for axis, size in enumerate(sizes):
             if isinstance(size, str):
-                fits = axis == 1 and (holds_ids or (len(sizes) == 3 and bool(_GENERATED.fullmatch(size))))
+                is_unnamed_sequence = len(sizes) == 3 and bool(_GENERATED.fullmatch(size))
+                fits = axis == 1 and (holds_ids or is_unnamed_sequence)
                 places[size] = places.get(size, False) or fits
                 if axis == 0:
                     leading[size] = None
                 if not (may_be_empty or PAST.search(size)):
                     never_empty.add(size)
-    _check_given(dims, list(places), never_empty, graph.source)
+    second = [name for name, fits in places.items() if fits]
+    return _OpenSizes(list(places), list(leading), second, never_empty)
 
-    free = [name for name in places if name not in dims and not _CACHED.search(name)]
-    batch = [name for name in free if _BATCH.fullmatch(name) and (len(name) > 1 or name in leading)]
+
+def find_symbols(graph: Graph, dims: Mapping[str, int]) -> Symbols:
+    sizes = _find_open_sizes(graph)
+    _check_given(dims, sizes.names, sizes.never_empty, graph.source)
+
+    free = [name for name in sizes.names if name not in dims and not _CACHED.search(name)]
+    batch = [name for name in free if _BATCH.fullmatch(name) and (len(name) > 1 or name in sizes.leading)]
     tokens = [name for name in free if _TOKENS.fullmatch(name) and name not in batch]
-    second = [name for name in places if places[name]]
     notes = []
-    for chosen, candidates, role in ((batch, list(leading), "batch size"), (tokens, second, "number of tokens")):
+    roles = ((batch, sizes.leading, "batch size"), (tokens, sizes.second, "number of tokens"))
+    for chosen, candidates, role in roles:
         for name in candidates:
             # Position decides for the first size only, unless the exporter made up the names.
             if name in free and name not in batch + tokens and (not chosen or _GENERATED.fullmatch(name)):
                 chosen.append(name)
                 notes.append(f"By its position, the size {name} is taken for the {role}; --dim overrides that.")
-    if missing := [name for name in places if name not in (*dims, *batch, *tokens)]:
-        options = " ".join(
-            f"--dim {name}=SIZE" if re.fullmatch(r"[\w:./]+", name) else f'--dim "{name}=SIZE"' for name in missing
-        )
+    missing = [name for name in sizes.names if name not in (*dims, *batch, *tokens)]
+    if missing:
+        options = " ".join(map(_dim_option, missing))
         cause = f"the model leaves the size of {' and '.join(missing)} open"
         raise InputError(cause, f"Give {options}.", source=graph.source)
-    first = next((declared_sizes(entry.name, entry.type) for entry in graph.inputs), None) or [1]
-    fixed_batch = 1 if batch else int(dims.get(str(first[0]), 1 if isinstance(first[0], str) else first[0]))
+    first = _leading_size(graph)
+    fixed_batch = 1
+    if not batch:
+        fixed_batch = dims.get(first, 1) if isinstance(first, str) else first
     fixed_batch = max(fixed_batch, 1)  # the first input may be an empty past
     if fixed_batch != 1:
-        notes.append(f"The first input's leading size, {first[0]}, is fixed; the batch counts copies of that input.")
+        notes.append(f"The first input's leading size, {first}, is fixed; the batch counts copies of that input.")
     return Symbols(tuple(batch), tuple(tokens), dict(dims), tuple(notes), fixed_batch)
+
+
+def _dim_option(name: str) -> str:
+    """As it is typed in a shell."""
+    return f"--dim {name}=SIZE" if re.fullmatch(r"[\w:./]+", name) else f'--dim "{name}=SIZE"'
+
+
+def _leading_size(graph: Graph) -> int | str:
+    """Of the first input."""
+    if not graph.inputs:
+        return 1
+    sizes = declared_sizes(graph.inputs[0].name, graph.inputs[0].type)
+    return sizes[0] if sizes else 1
 
 
 def _worked_on(graph: Graph) -> set[str]:
