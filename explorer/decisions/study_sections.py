@@ -53,7 +53,7 @@ def with_comparison(study: Study, compared: Compared, is_in_front: bool = True) 
     if not is_in_front:
         section["is_in_front"] = False
     study = replace(study, sections={**study.sections, "compare": section})
-    return study.with_record("compare", compared.value["runs"])
+    return study.with_record("compare", compared.value.runs)
 
 
 def comparison_study(compared: Compared, earlier: Study | None = None) -> Study:
@@ -63,7 +63,7 @@ def comparison_study(compared: Compared, earlier: Study | None = None) -> Study:
     first = next((at for at, result in enumerate(compared.results) if result), 0)
     result = compared.results[first]
     study = Study(result.run.options if result else compared.comparison.sides[0].options)
-    return with_comparison(study.with_record("run", [compared.value["runs"][first]]), compared)
+    return with_comparison(study.with_record("run", [compared.value.runs[first]]), compared)
 
 
 def comparison_in(study: Study, source: str, gate: Gate | None = None) -> Comparison | None:

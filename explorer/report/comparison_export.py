@@ -5,6 +5,7 @@ from typing import Any
 
 from explorer.analysis.metrics.json_form import to_json
 from explorer.decisions.compare.comparison import Compared
+from explorer.decisions.compare.result_types import ComparisonSummary
 from explorer.decisions.study_sections import comparison_study
 from explorer.files.text import check_output, write_whole
 from explorer.report.export import SUMMARY_FORMATS, files_of
@@ -20,14 +21,12 @@ def _flat(run: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def comparison_csv(value: dict[str, Any]) -> bytes:
+def comparison_csv(value: ComparisonSummary) -> bytes:
     """A row for each side, under the JSON keys, with its time in each layer at the end."""
-    rows = [
-        _flat(run)
-        | {"basis": value["basis"]}
-        | {f"{one['name']} (s)": one["durations_s"][at] for one in value["layers"]}
-        for at, run in enumerate(value["runs"])
-    ]
+    rows = []
+    for at, run in enumerate(value.runs):
+        layer_times = {f"{layer.name} (s)": layer.durations_s[at] for layer in value.layers}
+        rows.append(_flat(to_json(run)) | {"basis": value.basis} | layer_times)
     keys = list(dict.fromkeys(key for row in sorted(rows, key=lambda row: "error" in row) for key in row))
     return csv_bytes(keys, (map(row.get, keys) for row in rows))
 
@@ -35,7 +34,8 @@ def comparison_csv(value: dict[str, Any]) -> bytes:
 def export_comparison(compared: Compared, path: Path, theme: str | None = None, earlier: Study | None = None) -> None:
     """A study keeps the other sections of an `earlier` one."""
     check_output(path, SUMMARY_FORMATS, files_of(side.options for side in compared.comparison.sides))
-    if (ending := path.suffix.lower()) == STUDY_ENDING:
+    ending = path.suffix.lower()
+    if ending == STUDY_ENDING:
         content = study_bytes(comparison_study(compared, earlier))
     elif ending == ".csv":
         content = comparison_csv(to_json(compared.value))

@@ -58,7 +58,7 @@ def _gif(subject: Subject) -> bytes:
 
 
 def _study(subject: Subject) -> bytes:
-    totals = summarise_totals(subject.result) | {"chips": subject.result.run.plan.chips}
+    totals = summarise_totals(subject.result)
     return study_bytes(subject.study.with_record("run", [totals]))
 
 

@@ -1,7 +1,7 @@
 """Which part of a run an export shows, and how. Knows no Qt."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from explorer.analysis.result import Result
 from explorer.analysis.trace.pacing import pace
 from explorer.simulation.kernel_runs import KernelRun
+from explorer.simulation.timeline import ScheduledOperator
 from explorer.study.study_file import Study
 
 Progress = Callable[[float], None]  # hears the share done, and may raise to stop the work
@@ -44,50 +45,55 @@ class Subject:
     def span_ps(self) -> tuple[int, int]:
         return self.framing.range_ps or (0, self.result.run.duration_ps)
 
-    @property
-    def operator_ids(self) -> range:
+    @cached_property
+    def operator_ids(self) -> Sequence[int]:
         """The operators that the range touches."""
-        whole = range(len(self.result.run.timeline))
-        return self.result.operators_in(*self.span_ps) if self.framing.range_ps else whole
+        timeline = self.result.run.timeline
+        return timeline.ids_between(*self.span_ps).tolist() if self.framing.range_ps else range(len(timeline))
+
+    @cached_property
+    def operators(self) -> list[ScheduledOperator]:
+        return [self.result.run.timeline[operator_id] for operator_id in self.operator_ids]
 
     @cached_property
     def first_operators(self) -> dict[KernelRun, int]:
-        """Where each distinct operator first runs."""
+        """The id of the operator in which each kernel run first comes."""
         firsts: dict[KernelRun, int] = {}
-        for index in self.operator_ids:
-            firsts.setdefault(self.result.run.timeline[index].kernel_run, index)
+        for scheduled in self.operators:
+            firsts.setdefault(scheduled.kernel_run, scheduled.id)
         return firsts
 
     @cached_property
     def cursor_ps(self) -> int:
-        """The view's; otherwise a busy moment of the product that takes most time."""
-        result = self.result
-        run = self.result.run
+        """The view's; otherwise a busy moment of its operator, or of the product that takes most time."""
+        duration_ps = self.result.run.duration_ps
         view = self.study.view
         if view.at is not None:
-            return min(round(view.at * run.duration_ps), run.duration_ps - 1)
-        if view.cursor_ps is not None and view.duration_ps == run.duration_ps:
-            return min(view.cursor_ps, run.duration_ps - 1)
+            return min(round(view.at * duration_ps), duration_ps - 1)
+        if view.cursor_ps is not None and view.duration_ps == duration_ps:
+            return min(view.cursor_ps, duration_ps - 1)
+        scheduled = self._operator_to_show()
+        telling_ps = pace(self.result.recording(scheduled.kernel_run)).telling_ps
+        busy_ps = min(scheduled.start_ps + telling_ps, scheduled.end_ps - 1)
+        from_ps, to_ps = self.span_ps
+        return min(max(busy_ps, from_ps), to_ps - 1)
+
+    def _operator_to_show(self) -> ScheduledOperator:
+        timeline = self.result.run.timeline
         times_ps = Counter[KernelRun]()
-        for index in self.operator_ids:
-            times_ps[run.timeline[index].kernel_run] += run.timeline[index].kernel_run.duration_ps
-        longest = self.first_operators[
-            max(times_ps, key=lambda kernel_run: (kernel_run.work.flops > 0, times_ps[kernel_run]))
-        ]
-        scheduled = run.timeline[
-            next((at for at in self.operator_ids if result.operator_name(at) == view.operator), longest)
-        ]
-        busy_ps = scheduled.start_ps + min(
-            pace(result.recording(scheduled.kernel_run)).telling_ps, scheduled.kernel_run.duration_ps - 1
-        )
-        return min(max(busy_ps, self.span_ps[0]), self.span_ps[1] - 1)
+        for scheduled in self.operators:
+            if timeline.name(scheduled.id) == self.study.view.operator:
+                return scheduled
+            times_ps[scheduled.kernel_run] += scheduled.kernel_run.duration_ps
+        longest = max(times_ps, key=lambda kernel_run: (kernel_run.work.flops > 0, times_ps[kernel_run]))
+        return timeline[self.first_operators[longest]]
 
     @property
     def micro_batch(self) -> int:
         return min(self.study.view.micro_batch, self.result.run.pipeline.starts_ps.shape[1] - 1)
 
     def recorded(self, report: Progress) -> Iterator[int]:
-        """Each of `first_slots`, with its recording at hand. A large run's recordings do not all fit in memory, so
+        """Each of `first_operators`, with its recording at hand. A large run's recordings do not all fit in memory, so
         whatever needs one is best done now. The next is made meanwhile."""
         kernel_runs = list(self.first_operators)
         with ThreadPoolExecutor(1) as pool:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from explorer.analysis.metrics.summary_types import RunTotals
 from explorer.units.display import counted, format_change, format_seconds, format_si
 from explorer.version import __version__
 
@@ -22,9 +23,13 @@ class Headline(NamedTuple):
         return f"{format_seconds(self.latency_s)} and {format_si(self.energy_j, 'J')} on {counted(self.chips, 'chip')}"
 
 
-def headline_of(figures: Mapping[str, Any]) -> Headline | None:
-    """From a run's summary or a sweep's point. A run that was refused has none."""
-    values = [figures.get(name) for name in Headline._fields]
+def headline_of(run: object) -> Headline | None:
+    """From a run's totals, or from a table of figures such as a sweep's point. A run that was refused has none."""
+    if isinstance(run, RunTotals):
+        return Headline(run.latency_s, run.chips, run.energy_j)
+    if not isinstance(run, Mapping):
+        return None
+    values = [run.get(name) for name in Headline._fields]
     numbers = [value for value in values if isinstance(value, int | float) and 0 <= value < 1e30]
     if len(numbers) < len(values):
         return None
@@ -40,7 +45,7 @@ class Record:
     headlines: tuple[Headline | None, ...]
 
     @classmethod
-    def of(cls, runs: Sequence[Mapping[str, Any]]) -> "Record":
+    def of(cls, runs: Sequence[object]) -> "Record":
         return cls(__version__, tuple(headline_of(run) for run in runs[:MOST_RECORDED]))
 
 
@@ -73,7 +78,7 @@ def _distance(then: Headline | None, now: Headline | None) -> float:
     return abs(now.latency_s / then.latency_s - 1)
 
 
-def describe_changes(record: Record | None, runs: Sequence[Mapping[str, Any]]) -> list[str]:
+def describe_changes(record: Record | None, runs: Sequence[object]) -> list[str]:
     """A warning if the runs now give other results than those recorded; otherwise nothing."""
     if not record:
         return []

@@ -36,10 +36,10 @@ class Study:
         records = {part: record for part, record in self.records.items() if part == "compare"}
         return replace(self, options=options, records=records)
 
-    def with_record(self, part: str, runs: Sequence[Mapping[str, Any]]) -> "Study":
+    def with_record(self, part: str, runs: Sequence[object]) -> "Study":
         return replace(self, records={**self.records, part: Record.of(runs)})
 
-    def changes(self, part: str, runs: Sequence[Mapping[str, Any]]) -> list[str]:
+    def changes(self, part: str, runs: Sequence[object]) -> list[str]:
         """A warning, if these runs give other results than the study recorded."""
         return describe_changes(self.records.get(part), runs)
 

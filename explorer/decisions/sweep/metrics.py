@@ -1,11 +1,15 @@
 """The figures of a run that a sweep can draw and tabulate."""
 
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 from explorer.analysis.bottleneck.causes import bound_of
 from explorer.analysis.bottleneck.why import run_cause
+from explorer.analysis.metrics.json_form import look_up
+from explorer.analysis.metrics.summary_types import Summary
 from explorer.analysis.result import Result
+from explorer.decisions.cost.estimate import CostedSummary
 from explorer.decisions.cost.prices import format_dollars
 from explorer.hardware.silicon import estimate_silicon
 from explorer.hardware.spec.loading import load_chip
@@ -63,15 +67,15 @@ METRICS = {
     "capacity_bytes": Metric("Memory capacity, a chip", format_bytes, True),
 }
 CONDITION = "condition."  # starts the keys of those words of a point that say what it ran with
-_HELD = ("weight_bytes", "cache_bytes", "activation_bytes", "training_bytes")
+_SUMMARY_KEYS = {field.name for field in fields(Summary)}
 
 
-def time_key(figures: dict[str, Any]) -> str:
+def time_key(figures: dict[str, float]) -> str:
     """The time that a latency limit applies to."""
     return "time_per_token_s" if "time_per_token_s" in figures else "latency_s"
 
 
-def rate_key(figures: dict[str, Any]) -> str:
+def rate_key(figures: dict[str, float]) -> str:
     return "tokens_per_s" if "tokens_per_s" in figures else "samples_per_s"
 
 
@@ -80,22 +84,34 @@ def describe_parameters(counts: dict[str, Any]) -> str:
     return ", ".join(f"{_count(counts[key])} {name}" for key, name in names.items() if counts.get(key))
 
 
-def measure(result: Result, summary: dict[str, Any]) -> tuple[dict[str, float], dict[str, str]]:
+def figures_of(summary: Summary) -> dict[str, float]:
+    """Those of METRICS that a run states under the same key."""
+    figures = {key: look_up(summary, key) for key in METRICS if key in _SUMMARY_KEYS}
+    return {key: value for key, value in figures.items() if value is not None}
+
+
+def measure(result: Result, summary: CostedSummary) -> tuple[dict[str, float], dict[str, str]]:
     """The figures and the words of a sweep's point."""
     run = result.run
-    rate = rate_key(summary)
     counts = count_model(run.model, run.sizes)
-    known = counts | summary | summary["memory"] | summary["cost"]
-    known[f"{rate}_per_chip"] = summary[rate] / summary["chips"]
-    known["path_communication_s"] = summary["critical_path_s"]["communication"]
-    known["held_bytes"] = sum(summary["memory"][key] for key in _HELD)
-    known["die_area_m2"] = estimate_silicon(load_chip(run.options.chip), run.chip).area_m2
+    known = figures_of(summary) | {
+        f"{summary.unit}s_per_s_per_chip": summary.throughput / summary.chips,
+        "usd_per_million": summary.cost.usd_per_million,
+        "die_area_m2": estimate_silicon(load_chip(run.options.chip), run.chip).area_m2,
+        "path_communication_s": summary.critical_path_s.communication,
+        "fetched_parameters": counts.get("fetched_parameters"),
+        "held_bytes": summary.memory.held_bytes,
+        "weight_bytes": summary.memory.weight_bytes,
+        "cache_bytes": summary.memory.cache_bytes,
+        "capacity_bytes": summary.memory.capacity_bytes,
+    }
     cause = run_cause(result)
     words = {
-        "plan": summary["plan"]["text"],
+        "plan": summary.plan.text,
         "bound": bound_of(cause),
         "binds": limit_name(run.chip, cause),
         "parameters": describe_parameters(counts),
     }
     words |= {CONDITION + name: text for name, text in main_conditions(run).items()}
-    return {key: known[key] for key in METRICS if known.get(key) is not None}, words
+    figures = {key: known.get(key) for key in METRICS}
+    return {key: value for key, value in figures.items() if value is not None}, words

@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from explorer.analysis.metrics.json_form import to_json
 from explorer.analysis.result import Result
 from explorer.decisions.cost.estimate import summarise_with_cost
 from explorer.decisions.sweep.cache import product_version
@@ -77,8 +78,10 @@ def _simulate(task: Task, options: Options) -> Answer:
     version = product_version()
     try:
         result = Result(simulate(options, worker_cancellation))
-        summary = summarise_with_cost(result, task.prices) | ({"model": task.hub_name} if task.hub_name else {})
-        return Answer(Outcome.of(summary, *measure(result, summary)), version, is_repeatable=True)
+        summary = summarise_with_cost(result, task.prices)
+        if task.hub_name:
+            summary = replace(summary, model=task.hub_name)
+        return Answer(Outcome.of(to_json(summary), *measure(result, summary)), version, is_repeatable=True)
     except InputError as error:
         return Answer(Outcome.failed(str(error)), version, is_repeatable=True)
     except Cancelled:

@@ -1,11 +1,12 @@
 """The run that a variant is held against, and the difference from it."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from explorer.analysis.metrics.summary_types import Summary
 from explorer.analysis.result import Result
 from explorer.decisions.compare.layer_times import layer_times, numbered_alike
-from explorer.decisions.sweep.metrics import METRICS, rate_key, time_key
+from explorer.decisions.sweep.metrics import METRICS, figures_of, rate_key, time_key
 from explorer.hardware.chip import Chip
 from explorer.hardware.spec.layers import locate_chip, shipped_chips
 from explorer.plan.options import Options
@@ -23,9 +24,9 @@ class Snapshot(NamedTuple):
     layers_s: dict[str, float]
 
     @classmethod
-    def of(cls, result: Result, summary: dict[str, Any]) -> "Snapshot":
+    def of(cls, result: Result, summary: Summary) -> "Snapshot":
         layers_s = {name: sum(layer.by_cause_s.values()) for name, layer in layer_times(result).items()}
-        figures = {key: summary[key] for key in METRICS if key in summary}
+        figures = figures_of(summary)
         return cls(result.run.options, result.run.chip, figures, layers_s)
 
 

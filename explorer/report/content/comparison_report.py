@@ -10,6 +10,7 @@ from explorer.analysis.result import Result
 from explorer.decisions.compare.comparison import Compared
 from explorer.decisions.compare.laps import Lap, laps_by_layer, race
 from explorer.decisions.compare.layer_times import fold_repeats
+from explorer.decisions.compare.result_types import ComparedRun
 from explorer.decisions.compare.rows import (
     Rows,
     cost_rows,
@@ -37,7 +38,7 @@ def _table(headers: Sequence[str], rows: Rows) -> Table:
 
 
 def _lanes(compared: Compared, lap: Lap, caption: str) -> Figure:
-    labels = [run["label"] for run in compared.value["runs"]]
+    labels = [run.label for run in compared.value.runs]
 
     def paint(painter: QPainter, box: QRectF) -> None:
         Lanes(lap, compared.results, labels, box.adjusted(12, 10, -12, -4)).paint(painter)
@@ -46,22 +47,22 @@ def _lanes(compared: Compared, lap: Lap, caption: str) -> Figure:
 
 
 def _paint_side(result: Result, painter: QPainter, box: QRectF) -> None:
-    scheduled = max(
-        result.run.timeline,
-        key=lambda scheduled: scheduled.kernel_run.duration_ps * bool(scheduled.kernel_run.work.flops),
-    )
-    paint_picture(painter, box, result, scheduled.start_ps + scheduled.kernel_run.duration_ps // 2)
+    timeline = result.run.timeline
+    products = [scheduled for scheduled in timeline if scheduled.kernel_run.work.flops]
+    longest = max(products, key=lambda scheduled: scheduled.kernel_run.duration_ps, default=timeline[0])
+    paint_picture(painter, box, result, longest.start_ps + longest.kernel_run.duration_ps // 2)
 
 
 def _layers(compared: Compared, labels: list[str]) -> list[Block]:
     value = compared.value
-    if not (laps := laps_by_layer(compared.results, [layer["name"] for layer in value["layers"]])):
+    laps = laps_by_layer(compared.results, [layer.name for layer in value.layers])
+    if not laps:
         return [Text("No side runs.")]
-    layers = fold_repeats(value["layers"])
+    layers = fold_repeats(value.layers)
     lap = laps[min(1, len(laps) - 1)]
     rows = []
     for layer, (name, *times, cause) in zip(layers, layer_rows(value, layers), strict=True):
-        rows.append([Cell(name), *map(Cell, times, [*layer["durations_s"], layer["difference_s"]]), Cell(cause)])
+        rows.append([Cell(name), *map(Cell, times, [*layer.durations_s, layer.difference_s]), Cell(cause)])
     return [
         _lanes(compared, race(compared.results), "The whole run, on one clock."),
         _lanes(compared, lap, f"{lap.name}, started together."),
@@ -71,26 +72,26 @@ def _layers(compared: Compared, labels: list[str]) -> list[Block]:
 
 def _prices(compared: Compared) -> Table:
     rows = [
-        [f"{run['label']}: {PRICES[name].title}", f"{format_number(price['value'])} {price['unit']}", price["source"]]
-        for run in compared.value["runs"]
-        for name, price in run.get("cost", {}).get("prices", {}).items()
+        [f"{run.label}: {PRICES[name].title}", f"{format_number(price.value)} {price.unit}", price.source]
+        for run in compared.value.runs
+        if isinstance(run, ComparedRun)
+        for name, price in run.cost.prices.items()
     ]
     return _table(["Estimate", "Value", "Source"], rows)
 
 
 def comparison_document(compared: Compared) -> Document:
     value = compared.value
-    labels = [run["label"] for run in value["runs"]]
-    verdict = value["verdict"]
-    sides = [(run, result) for run, result in zip(value["runs"], compared.results, strict=True) if result]
+    labels = [run.label for run in value.runs]
+    verdict = value.verdict
+    pairs = zip(value.runs, compared.results, strict=True)
+    sides = [(run, result) for run, result in pairs if result and isinstance(run, ComparedRun)]
     summary: list[Block] = [
-        *(Text(text, "warning") for text in (*failures(value), *value["warnings"])),
+        *(Text(text, "warning") for text in (*failures(value), *value.warnings)),
         _table(["", *labels], figure_rows(value)),
-        *(Text(f"{run['label']}: {run['trust']['text']}", "note") for run, _ in sides),
+        *(Text(f"{run.label}: {run.trust.text}", "note") for run, _ in sides),
     ]
-    pictures = [
-        Figure(f"{run['label']}, in its longest product.", 380, partial(_paint_side, one)) for run, one in sides
-    ]
+    pictures = [Figure(f"{run.label}, in its longest product.", 380, partial(_paint_side, one)) for run, one in sides]
     commands = [Text(reproducing_command(result.run.options, width=90), "code") for _, result in sides]
     sections = [
         Section("Figures", summary),
@@ -103,14 +104,12 @@ def comparison_document(compared: Compared) -> Document:
         Section("Reproduce", [Text(f"These are simulated figures, from {version()}. Each side alone:"), *commands]),
     ]
     headline = [
-        (f"{run['label']}, a million {run['cost']['unit']}s", format_dollars(run["cost"]["usd_per_million"]))
-        for run, _ in sides
+        (f"{run.label}, a million {run.cost.unit}s", format_dollars(run.cost.usd_per_million)) for run, _ in sides
     ]
-    is_open = verdict["ahead"] is None
-    heading = "No clear winner" if is_open else f"{labels[verdict['ahead']]} is ahead"
-    sentence = " ".join([verdict["text"], *remarks(value)])
-    colour = theme.WARNING if is_open else theme.ACCENT
-    title = f"{value['model']}: {' against '.join(labels)}"
+    heading = "No clear winner" if verdict.ahead is None else f"{labels[verdict.ahead]} is ahead"
+    sentence = " ".join([verdict.text, *remarks(value)])
+    colour = theme.WARNING if verdict.ahead is None else theme.ACCENT
+    title = f"{value.model}: {' against '.join(labels)}"
     conditions = [*side_lines(value, " · "), SIMULATED]
     return Document(title, conditions, Verdict(heading, sentence, colour), headline, sections)
 

@@ -8,6 +8,7 @@ from typing import Any
 from explorer.analysis.bottleneck.why import MOST_WALKED, Explanation, explain, list_uses
 from explorer.analysis.metrics.specs import chip_totals
 from explorer.analysis.metrics.summary import summarise
+from explorer.analysis.metrics.summary_types import Summary
 from explorer.analysis.trace.ranges import range_facts, total_range
 from explorer.drawing import theme
 from explorer.drawing.captions import cause_colour, power_names
@@ -28,21 +29,22 @@ _RECORDING_SHARE = 0.7  # of the progress
 _MOST_EVENTS_CLOSE_UP = 2_000_000  # a layer with more would be recorded again for each of its tracks
 
 
-def _conditions(summary: dict[str, Any]) -> list[str]:
-    phase, *others = summary["conditions"]
+def _conditions(summary: Summary) -> list[str]:
+    phase, *others = summary.conditions
     return [" · ".join([phase.capitalize(), *others]), SIMULATED]
 
 
-def _overview(subject: Subject, summary: dict[str, Any], explanation: Explanation) -> list[Block]:
+def _overview(subject: Subject, summary: Summary, explanation: Explanation) -> list[Block]:
     blocks: list[Block] = [
         Figure("How the time divides along the critical path.", 62, partial(paint_parts, explanation)),
         run_tables.totals_table(summary),
-        *(Text(warning, "warning") for warning in summary["warnings"]),
-        *(Text(note) for note in summary["notes"]),
+        *(Text(warning, "warning") for warning in summary.warnings),
+        *(Text(note) for note in summary.notes),
     ]
-    if estimates := ", ".join(f"{figure.key} ({figure.text})" for figure in explanation.estimates):
+    if explanation.estimates:
+        estimates = ", ".join(f"{figure.key} ({figure.text})" for figure in explanation.estimates)
         blocks.append(Text(f"The verdict rests on estimated figures: {estimates}."))
-    blocks.append(Text(summary["trust"]["text"]))
+    blocks.append(Text(summary.trust.text))
     if span_ps := subject.framing.range_ps:
         start, end = (format_time(time_ps, 4) for time_ps in span_ps)
         (_, length), (_, operators), *facts = range_facts(subject.result, total_range(subject.result, *span_ps))
@@ -55,11 +57,11 @@ def _overview(subject: Subject, summary: dict[str, Any], explanation: Explanatio
 
 def _hardware(subject: Subject, figures: Figures) -> list[Block]:
     run = subject.result.run
-    zoom = subject.study.view.zoom
+    zoom = subject.study.view.zoom.replace("system", "chip")
     time_ps = subject.cursor_ps
-    zoom = zoom.replace("system", "chip")
+    about = [Text(run.chip.about)] if run.chip.about else []
     return [
-        *[Text(run.chip.about)] * bool(run.chip.about),
+        *about,
         run_tables.facts_table((f"{total.name} ({total.status})", total.text) for total in chip_totals(run.chip)),
         Figure("One moment of the run, read from the trace.", 450, partial(figures.hardware, zoom, time_ps)),
     ]
@@ -74,30 +76,28 @@ def _timeline(subject: Subject, figures: Figures, zoomable: dict[str, Any] | Non
     if any(layer.repeats != 1 for layer in run.partition.layers):
         caption += " Only sampled steps are drawn; the totals count them as often as they repeat."
     blocks: list[Block] = [Figure(caption, 350, figures.timeline, zoomable)]
-    layer = run.timeline[run.operator_at(subject.cursor_ps)].layer
+    layer = run.timeline.current(subject.cursor_ps).layer
     from_ps, to_ps = result.layer_span_ps(layer)
     whole_ps = subject.span_ps[1] - subject.span_ps[0]
-    events = sum(
-        kernel_run.totals.events
-        for kernel_run in {run.timeline[index].kernel_run for index in run.layer_operator_ids[layer]}
-    )
+    kernel_runs = {run.timeline[operator_id].kernel_run for operator_id in run.layer_operator_ids[layer]}
+    events = sum(kernel_run.totals.events for kernel_run in kernel_runs)
     if not zoomable and 2 * (to_ps - from_ps) < whole_ps and events <= _MOST_EVENTS_CLOSE_UP:
         paint = partial(figures.timeline, span_ps=(from_ps, to_ps))
         blocks.append(Figure(f"{run.partition.layers[layer].name}, close up.", 350, paint))
     return blocks
 
 
-def _power(subject: Subject, summary: dict[str, Any], figures: Figures) -> list[Block]:
+def _power(subject: Subject, summary: Summary, figures: Figures) -> list[Block]:
     chip = subject.result.run.chip
     caption = f"One chip's power, by component. Energies are {chip.figures['energy.mac'].status}."
     names = power_names(chip)
-    energies_j = summary["energy_by_component_j"]
+    energies_j = summary.energy_by_component_j
     facts = [(names.get(key, key.capitalize()), format_si(part_j, "J")) for key, part_j in energies_j.items() if part_j]
     heading = Text("The energy of the whole run, on all chips:")
     return [Figure(caption, 250, figures.power), heading, run_tables.facts_table(facts)]
 
 
-def _plan(subject: Subject, summary: dict[str, Any], figures: Figures) -> list[Block]:
+def _plan(subject: Subject, summary: Summary, figures: Figures) -> list[Block]:
     run = subject.result.run
     if run.plan.chips == 1 and not PipelineChart(run).is_wanted:
         return [Text("One chip runs every operator in turn, so nothing is split between chips.")]
@@ -106,10 +106,10 @@ def _plan(subject: Subject, summary: dict[str, Any], figures: Figures) -> list[B
     if run.plan.chips > 1:
         paint = partial(figures.hardware, "system", subject.cursor_ps)
         blocks.append(Figure("The system at the same moment as the chip above.", 420, paint))
-    if (chart := PipelineChart(run)).is_wanted:
-        blocks.append(
-            Figure("The schedule of all micro-batches; gaps are bubbles.", chart.height_px(1200), figures.schedule)
-        )
+    chart = PipelineChart(run)
+    if chart.is_wanted:
+        caption = "The schedule of all micro-batches; gaps are bubbles."
+        blocks.append(Figure(caption, chart.height_px(1200), figures.schedule))
     return [*blocks, run_tables.plan_table(summary)]
 
 
@@ -136,7 +136,7 @@ def run_document(subject: Subject, zoomable: dict[str, Any] | None = None) -> Do
     explanation = explain(subject.result)
     figures = Figures(subject)
     counted = "A row counts all chips, micro-batches and repeats"
-    counted += "; its time is that on the path of one token or step." if summary["plan"]["pp"] > 1 else "."
+    counted += "; its time is that on the path of one token or step." if summary.plan.pp > 1 else "."
     roofline = "Each disc is a distinct operator, and its area is its share of the time. A roof is a bound."
     sections = [
         Section("Summary", _overview(subject, summary, explanation)),

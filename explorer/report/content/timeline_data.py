@@ -10,18 +10,20 @@ from explorer.analysis.trace import curves
 from explorer.analysis.trace.tracks import link_track_title, measure
 from explorer.drawing import theme
 from explorer.drawing.captions import power_names
-from explorer.engine.records import Rows
+from explorer.engine.records import Floats
 from explorer.report.framing import Subject
 from explorer.simulation.kernel_runs import KernelRun
-from explorer.simulation.run import ScheduledOperator
+from explorer.simulation.timeline import ScheduledOperator
 from explorer.units.display import printable
 from explorer.wording.limits import cause_names, resource_names
 from explorer.wording.work import describe_work
 
-_ALL_BINS = 60_000
+_ALL_BINS = 60_000  # shared among the distinct operators, which keeps the page to a few MB
 _FEWEST_BINS = 4
 _MOST_BINS = 400
-_MOST_EVENTS, _BRIEF = 300_000, 200  # a brief operator with more events is slow to measure, so it is spread evenly
+# An operator with more events is slow to measure. If it lasts under 1/200 of the span, it is spread evenly.
+_MOST_EVENTS = 300_000
+_BRIEF = 200
 _FULL = 10_000  # curves are whole numbers, in parts of a track's limit
 
 
@@ -52,12 +54,11 @@ def _tracks(subject: Subject) -> list[dict[str, Any]]:
 def timeline_data(subject: Subject, recorded: Iterable[int]) -> dict[str, Any]:
     """`recorded` is as `Subject.recorded` gives it."""
     result = subject.result
-    run = subject.result.run
-    chip = subject.result.run.chip
-    places: dict[
-        KernelRun, dict[int, list[ScheduledOperator]]
-    ] = {}  # repeats of an operator may have other tensors resident
-    for scheduled in run.timeline[subject.operator_ids.start : subject.operator_ids.stop]:
+    run = result.run
+    chip = run.chip
+    # By kernel run and then by what is resident, which may differ between its repeats.
+    places: dict[KernelRun, dict[int, list[ScheduledOperator]]] = {}
+    for scheduled in subject.operators:
         places.setdefault(scheduled.kernel_run, {}).setdefault(id(scheduled.holdings), []).append(scheduled)
     most_bins = min(max(_ALL_BINS // sum(map(len, places.values())), _FEWEST_BINS), _MOST_BINS)
     known = dict[tuple[int, ...], int]()
@@ -65,17 +66,22 @@ def timeline_data(subject: Subject, recorded: Iterable[int]) -> dict[str, Any]:
     kinds = list[object]()
     operators = []
 
-    def keep(shares: Rows) -> list[int]:
+    def keep(shares: Floats) -> list[int]:
         rows = np.rint(shares * _FULL).astype(int).tolist()
         return [known.setdefault(tuple(row if len(set(row)) > 1 else row[:1]), len(known)) for row in rows]
 
-    for first in (run.timeline[index] for index in recorded if run.timeline[index].kernel_run.duration_ps):
+    for operator_id in recorded:
+        first = run.timeline[operator_id]
         kernel_run = first.kernel_run
+        if not kernel_run.duration_ps:
+            continue
         bound = result.totals[first.kernel_run].bound
         is_even = kernel_run.totals.events > _MOST_EVENTS and _BRIEF * kernel_run.duration_ps < np.ptp(subject.span_ps)
-        edges_ps = curves.bin_edges(
-            first.start_ps, first.end_ps, 1 if is_even else min(most_bins, kernel_run.duration_ps)
-        )
+        bins = 1 if is_even else min(most_bins, kernel_run.duration_ps)
+        edges_ps = curves.bin_edges(first.start_ps, first.end_ps, bins)
+        about = printable(describe_work(run, kernel_run))
+        if is_even:
+            about += " · drawn from its totals"
         values = measure(result, edges_ps, ()).values
         loads = [values["tiles"].mean(axis=1), *(values[name] for name in ("noc", "dram", "link", "host"))]
         busy = keep(np.vstack(loads))
@@ -87,7 +93,7 @@ def timeline_data(subject: Subject, recorded: Iterable[int]) -> dict[str, Any]:
             kinds.append(
                 {
                     "name": printable(kernel_run.work.name),
-                    "about": printable(describe_work(run, kernel_run)) + " · drawn from its totals" * bool(is_even),
+                    "about": about,
                     "bound": printable(names[result.totals[kernel_run].cause]),
                     "colour": theme.BOUND[bound].name(),
                     "duration_ps": kernel_run.duration_ps,

@@ -9,9 +9,8 @@ from explorer.report.writers.csv_table import csv_bytes
 def operators_csv(subject: Subject) -> bytes:
     """A range lies within one micro-batch, so there a row stands for all of them."""
     if subject.framing.range_ps:
-        operators = list_operators(subject.result, by_operator=True)[
-            subject.operator_ids.start : subject.operator_ids.stop
-        ]
+        by_id = list_operators(subject.result, by_operator=True)
+        rows = [by_id[operator_id] for operator_id in subject.operator_ids]
     else:
-        operators = list_operators(subject.result)
-    return csv_bytes(OperatorRow._fields, operators)
+        rows = list_operators(subject.result)
+    return csv_bytes(OperatorRow._fields, rows)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import count, islice
 from typing import Any
 
+from explorer.analysis.metrics.json_form import look_up, to_json
 from explorer.analysis.metrics.operators import Figures, list_operators
 from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.trace import curves
@@ -46,9 +47,9 @@ def _about(subject: Subject) -> dict[str, Any]:
     return {
         "version": version(),
         "command": reproducing_command(subject.result.run.options),
-        "conditions": ", ".join(summary["conditions"]),
+        "conditions": ", ".join(summary.conditions),
         "folding": _FOLDING,
-        "totals": {key: summary[key] for key in ("latency_s", "chips", *Figures._fields)},
+        "totals": {key: look_up(summary, key) for key in ("latency_s", "chips", *Figures._fields)},
         **({"range_s": [time_ps * 1e-12 for time_ps in subject.span_ps]} if subject.framing.range_ps else {}),
     }
 
@@ -56,22 +57,20 @@ def _about(subject: Subject) -> dict[str, Any]:
 def _structure(subject: Subject, about: dict[str, Any]) -> Iterator[Event]:
     result = subject.result
     run = subject.result.run
-    operator_ids = subject.operator_ids
     following = ", one micro-batch without its waits" if run.plan.pp * run.plan.micro_batches > 1 else ""
     yield name_event("process", f"{run.model.name} on {run.chip.name}{following}: {about['conditions']}", RUN)
     for track, name in ((TOTALS, "Run"), (LAYERS, "Layers"), (OPERATORS, "Operators"), (FOLDS, "Folded repeats")):
         yield name_event("thread", name, RUN, track)
     yield slice_event("The whole run's totals", RUN, TOTALS, *subject.span_ps, **about)
-    for layer in dict.fromkeys(run.timeline[index].layer for index in operator_ids):
+    for layer in dict.fromkeys(scheduled.layer for scheduled in subject.operators):
         yield slice_event(run.partition.layers[layer].name, RUN, LAYERS, *result.layer_span_ps(layer))
     words = {
         kernel_run: {"work": describe_work(run, kernel_run), "tiling": describe_tiling(run.chip, kernel_run)}
         for kernel_run in subject.first_operators
     }
     operators = list_operators(result, by_operator=True)
-    for index in operator_ids:
-        scheduled = run.timeline[index]
-        details = operators[index] | words[scheduled.kernel_run]
+    for scheduled in subject.operators:
+        details = to_json(operators[scheduled.id]) | words[scheduled.kernel_run]
         del details["name"], details["fused"]
         yield slice_event(
             scheduled.kernel_run.work.name, RUN, OPERATORS, scheduled.start_ps, scheduled.end_ps, **details
@@ -106,12 +105,8 @@ def _schedule(subject: Subject, flow_numbers: Iterator[int]) -> Iterator[Event]:
     passes = pipeline.passes[pipeline.passes["end_ps"] > pipeline.passes["start_ps"]]
     slices = {}
     if subject.framing.range_ps:
-        wanted = subject.operator_ids
-        steps = {
-            at
-            for at, one in enumerate(pipeline.segments)
-            if one.operator_ids[0] <= wanted[-1] and one.operator_ids[-1] >= wanted[0]
-        }
+        wanted = set(subject.operator_ids)
+        steps = {step for step, segment in enumerate(pipeline.segments) if not wanted.isdisjoint(segment.operator_ids)}
         passes = passes[[step in steps for step in passes["step"].tolist()]]
     cut = f"; the first {MOST_PASSES:,} of {len(passes):,} passes" if len(passes) > MOST_PASSES else ""
     yield name_event("process", f"Chips, in the system's time{cut}", CHIPS)
