@@ -5,6 +5,7 @@ that is untrue of its models.
 """
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from explorer.workload.graph import Layer
@@ -24,19 +25,35 @@ class Model(ABC):
     notes: tuple[str, ...] = ()  # what was assumed in reading it
     uncosted: tuple[Uncosted, ...] = ()  # its nodes that could not be costed
 
-    takes_tokens: bool = False  # its work depends on the number of tokens
     token_limit: int | None = None
     fixed_batch: int = 1  # the samples in each of the batch's units: more than one where a file fixes its batch size
 
-    most_shards: int = 1  # the largest tensor-parallel group that the plan search tries
     can_chunk_prompt: bool = False
     has_residual_stream: bool = False  # which sharded training keeps in slices: sequence parallelism
     is_single_operator: bool = False  # a benchmark, which has no host and no next step
-    needs_group: bool = False  # it is a collective, alone or beside a GEMM, and so needs two chips or more
 
     blocks: "tuple[Block, ...]" = ()  # its repeated attention, FFNs, experts and recurrences, where these are known
-    experts: int = 0  # the routed ones of a block
     quantisation: "Quantisation | None" = None  # as its checkpoint's settings describe it
+
+    @cached_property
+    def takes_tokens(self) -> bool:
+        """Whether its work depends on the number of tokens."""
+        return False
+
+    @cached_property
+    def most_shards(self) -> int:
+        """The largest tensor-parallel group that the plan search tries."""
+        return 1
+
+    @cached_property
+    def needs_group(self) -> bool:
+        """Whether it is a collective, alone or beside a GEMM, and so needs two chips or more."""
+        return False
+
+    @cached_property
+    def experts(self) -> int:
+        """The routed experts of a block."""
+        return 0
 
     @abstractmethod
     def layers(self, sizes: Sizes, shards: int = 1, element_bits: int = 16) -> list[Layer]:

@@ -11,6 +11,10 @@ class Phase(StrEnum):
     FORWARD = "forward"  # one pass, with nothing kept
     TRAIN = "train"  # forward, backward and the optimiser's update
 
+    def __repr__(self) -> str:
+        """Messages and documented results show what a user would type."""
+        return repr(self.value)
+
 
 class Sharding(StrEnum):
     """How a tensor-parallel group divides a model. The values are those of `--sharding`."""

@@ -151,7 +151,14 @@ def test_a_partly_filled_node_and_a_second_axis_are_used(command):
         return command.json("run", chip, "all_reduce:1GB", "--chips", chips)["latency_s"]
 
     assert seconds("h100", 15) < 2.2 * seconds("h100", 16)
-    assert seconds("tpu-v5e", 256) < 0.8 * seconds("tpu-v5e", 16)
+    # Times are in units of one buffer crossing one axis of the 16 × 16 torus. A ring of 16 scatters, then gathers.
+    ring = 2 * 15 / 16
+    # On 256, each half of the buffer starts along another axis, and a sixteenth of it goes on along the other.
+    half_scatter = (15 / 16 + 15 / 256) / 2
+    # Two halves scatter and gather. Two axes need the time of two of these at best. The halves follow one another,
+    # so at worst only the first one's gather overlaps the second one's scatter, which makes three.
+    ratio = seconds("tpu-v5e", 256) / seconds("tpu-v5e", 16)
+    assert 2 * half_scatter / ring < ratio < 3 * half_scatter / ring
 
 
 def test_an_uneven_all_to_all_takes_as_long_as_its_busiest_chip(command):

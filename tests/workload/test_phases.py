@@ -153,9 +153,10 @@ def test_skew_sets_the_hit_rate_and_the_hit_rate_the_dram_traffic(command):
     even, usual = (command.json("run", "mtia-v2", "dlrm-dcnv2", "--batch", 1024, *more) for more in (["--skew", 0], []))
     assert even["embedding_hit_rate"] < 0.4 < usual["embedding_hit_rate"] < 0.6
     for run in (even, usual):
-        missed_bytes = 1024 * 214 * (256 * (1 - run["embedding_hit_rate"]) + 4)
+        # Each sample reads 214 rows of 256 bytes. The indices come from the host straight into SRAM.
+        missed_bytes = 1024 * 214 * 256 * (1 - run["embedding_hit_rate"])
         lookups = next(operator for operator in run["operators"] if "lookups" in operator["name"])
-        assert lookups["dram_traffic_bytes"] == pytest.approx(missed_bytes, rel=0.03)
+        assert lookups["dram_traffic_bytes"] == pytest.approx(missed_bytes, rel=0.001)
     assert command.json("run", "h100", "dlrm-dcnv2", "--batch", 4096, "--skew", 4)["embedding_hit_rate"] > 0.99
     assert usual["samples_per_s"] > even["samples_per_s"]
 
