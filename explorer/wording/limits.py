@@ -165,7 +165,7 @@ def _reason(chip: Chip, kernel_run: KernelRun, totals: Totals) -> str:
         return f"The busiest {members.get(bound_of(totals.cause), 'one')} works for {share} of the {duration}."
     if totals.saturated:
         return f"Most of the {duration} goes on {activity(chip, totals.cause)}."
-    share = format_share(totals.shares().get(totals.cause, 0.0))
+    share = format_share(totals.sure_shares.get(totals.cause, 0.0))
     reason = f"Of the {duration}, the largest part, {share}, goes on {activity(chip, totals.cause)}."
     if kernel_run.request.prefetch:
         reason += f" Meanwhile {chip.dram.label} fetches ahead for the next operator."

@@ -1,32 +1,42 @@
-"""What limits a stage. This is the one verdict: the bar, the sentence, the bound and the levers all follow from it.
+"""What limits a kernel run: the one verdict, from which the bar, the sentence, the bound and the levers follow.
 
-A stage's time is divided along its critical path, and the largest part is its limit. Where a resource works for over
-half of the time, no change to anything else can save that much, so that share is its own even if the path seldom
-passes through it. Such a stage needs no walk of its path to know its limit.
+Its time is divided along its critical path, and the largest part is its limit. Where a resource works for over half
+of the time, no change to anything else can save that much, so that share is its own even if the path seldom passes
+through it. Such a kernel run needs no walk of its path to know its limit, and nor does one that is mostly launch.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from explorer.analysis.bottleneck.causes import UNITS, bound_of, link_cause
+from explorer.analysis.bottleneck.causes import UNITS, Bound, bound_of, link_cause
 from explorer.analysis.bottleneck.link_levels import busy_by_level, link_levels
-from explorer.analysis.bottleneck.path_time import divide_path, loading_share
+from explorer.analysis.bottleneck.path_time import divide_path
+from explorer.analysis.bottleneck.span_causes import launch_cause, loading_share
 from explorer.analysis.trace.recording import Recording
 from explorer.engine.engine import Engine
 from explorer.hardware.machine import Unit
+from explorer.runtime.pools import count_cores
 from explorer.simulation.kernel_runs import KernelRun
 
 _NEARLY_AS_BUSY = 0.75  # of the limit's busy share; doubling the limit alone then saves under half of what it might
-_HARDLY_BUSY = 0.25
+_HARDLY_BUSY = 0.25  # of the time; a resource that works less limits by its latency, not by its rate
+_MOST_THREADS = 4  # each holds a whole recording, which may take over 100 MB
 _HELD_BACK = 1.5  # a port that is held this many times as long as its bytes need is waiting for its reads
+
+
+class CauseShare(NamedTuple):
+    cause: str
+    share: float  # of a kernel run's time
 
 
 @dataclass(eq=False)
 class Totals:
-    """Of one stage on one chip."""
+    """Of one kernel run on one chip."""
 
     engine: Engine
     kernel_run: KernelRun
@@ -42,21 +52,20 @@ class Totals:
 
     @cached_property
     def link_busy(self) -> dict[str, float]:
-        """By the cause of each level of links that the stage crosses: the share of the time that its fullest works."""
+        """By the cause of each level of links that it crosses: the share of the time that the fullest works."""
         chip = self.engine.machine.chip
         levels = link_levels(chip)
-        return {
-            link_cause(levels[number].name): share for number, share in busy_by_level(chip, self.kernel_run).items()
-        }
+        busy = busy_by_level(chip, self.kernel_run)
+        return {link_cause(levels[number].name): share for number, share in busy.items()}
 
     @cached_property
     def own_busy(self) -> dict[str, float]:
-        """By cause, the share of the time that the stage's own work keeps its resource busy."""
+        """By cause, the share of the time that the kernel run's own work keeps its resource busy."""
         machine = self.engine.machine
         request = self.kernel_run.request
         busy = {cause: share for cause, share in self.busy.items() if cause != "link"}
         busy["reads"] = self.reads_busy
-        # A prefetch and a hidden collective are cut to fit the time that the stage takes without them.
+        # A prefetch and an overlapped collective are cut to fit the time that the kernel takes without them.
         if request.prefetch and machine.dram:
             busy["dram"] -= request.prefetch.size_bytes / machine.dram.bytes_per_s * 1e12 / self.kernel_run.duration_ps
         if not request.overlapped:
@@ -67,18 +76,32 @@ class Totals:
         return busy
 
     @cached_property
-    def saturated(self) -> tuple[str, float] | None:
+    def saturated(self) -> CauseShare | None:
         """The busiest cause and its share of the time, if that is over half."""
         busy = self.own_busy
         cause = max(busy, key=busy.__getitem__)
-        return (cause, min(busy[cause], 1.0)) if busy[cause] > 0.5 else None
+        return CauseShare(cause, min(busy[cause], 1.0)) if busy[cause] > 0.5 else None
+
+    @cached_property
+    def majority(self) -> CauseShare | None:
+        """A cause that is known, without a walk, to take over half of the time."""
+        return self.saturated or self._long_launch()
+
+    def _long_launch(self) -> CauseShare | None:
+        """All work waits for the launch, so it lies on every path. A prefetch or a collective has paths of its own."""
+        kernel_run = self.kernel_run
+        if kernel_run.request.prefetch or kernel_run.algorithm:
+            return None
+        launch_ps = int(kernel_run.totals.usage["busy_ps"][self.engine.machine.launcher])
+        share = launch_ps / max(kernel_run.duration_ps, 1)
+        return CauseShare(launch_cause(kernel_run), share) if share > 0.5 else None
 
     @property
     def is_divided(self) -> bool:
         return self._shares is not None
 
     def shares(self, recording: Recording | None = None) -> dict[str, float]:
-        """Of the time, by cause. The stage is recorded for this once, unless its recording is at hand."""
+        """Of the time, by cause. The kernel run is recorded for this once, unless its recording is at hand."""
         if self._shares is None:
             times_ps = divide_path(recording or self._record())
             total_ps = sum(times_ps.values())
@@ -89,7 +112,7 @@ class Totals:
     @property
     def sure_shares(self) -> dict[str, float]:
         """What is known of the shares without walking a path that the limit does not need."""
-        return dict([self.saturated]) if self.saturated else self.shares()
+        return dict([self.majority]) if self.majority else self.shares()
 
     @cached_property
     def cause(self) -> str:
@@ -98,7 +121,7 @@ class Totals:
         return max(shares, key=shares.__getitem__, default="launch")
 
     @property
-    def bound(self) -> str:
+    def bound(self) -> Bound:
         return bound_of(self.cause)
 
     def _record(self) -> Recording:
@@ -107,6 +130,13 @@ class Totals:
             kernel_run.totals.program, kernel_run.window_iterations, kernel_run.clock_share, records=True
         )
         return Recording(self.engine.machine, kernel_run, trace)
+
+
+def find_limits(all_totals: Iterable[Totals]) -> None:
+    """Walk the paths that their limits need side by side, as the engine records without the GIL."""
+    unknown = [totals for totals in all_totals if not (totals.majority or totals.is_divided)]
+    with ThreadPoolExecutor(min(count_cores(), _MOST_THREADS)) as threads:
+        list(threads.map(Totals.shares, unknown))
 
 
 def close_behind(cause: str, busy: Mapping[str, float]) -> tuple[str, ...]:
@@ -137,9 +167,9 @@ def total_up(engine: Engine, kernel_run: KernelRun) -> Totals:
     carrying_ps = usage["amount"][is_noc] / machine.resources["rate"][is_noc] / kernel_run.clock_share * 1e12
     held_ps = working_ps[is_noc][working_ps[is_noc] > _HELD_BACK * carrying_ps]
     working_ps[is_noc] = np.minimum(working_ps[is_noc], np.ceil(carrying_ps))
-    busy = {
-        name: int(working_ps[machine.of_unit(*units)].max(initial=0)) / duration_ps for name, units in UNITS.items()
-    }
+    busy = {}
+    for bound, units in UNITS.items():
+        busy[bound.value] = int(working_ps[machine.of_unit(*units)].max(initial=0)) / duration_ps
     fed_bytes = usage["fed_bytes"][np.isin(machine.resources["node"], machine.tiles)]
     feeding_ps = int(fed_bytes.max()) / (machine.chip.tiles.sram_bytes_per_s * kernel_run.clock_share) * 1e12
     busy["sram"] = max(busy["sram"], feeding_ps / duration_ps)
@@ -149,20 +179,18 @@ def total_up(engine: Engine, kernel_run: KernelRun) -> Totals:
 
     link_bytes = float(total("amount", Unit.LINK_OUT))
     if kernel_run.algorithm and kernel_run.exchange:
-        link_bytes *= (
-            kernel_run.exchange.senders
-            * kernel_run.algorithm.link_bytes
-            / sum(phase.sent_bytes for phase in kernel_run.algorithm.phases)
-        )
+        sent_bytes = sum(phase.sent_bytes for phase in kernel_run.algorithm.phases)
+        link_bytes *= kernel_run.exchange.senders * kernel_run.algorithm.link_bytes / sent_bytes
+    static_j = machine.chip.energy.static_w * kernel_run.duration_ps * 1e-12
     return Totals(
-        engine,
-        kernel_run,
-        busy,
-        int(held_ps.max(initial=0)) / duration_ps,
-        total("work", Unit.MATRIX),
-        total("amount", Unit.DRAM),
-        total("amount", Unit.NOC),
-        link_bytes,
-        total("amount", Unit.HOST),
-        float(kernel_run.energy_j.sum()) + machine.chip.energy.static_w * kernel_run.duration_ps * 1e-12,
+        engine=engine,
+        kernel_run=kernel_run,
+        busy=busy,
+        reads_busy=int(held_ps.max(initial=0)) / duration_ps,
+        flops=total("work", Unit.MATRIX),
+        dram_bytes=total("amount", Unit.DRAM),
+        noc_bytes=total("amount", Unit.NOC),
+        link_bytes=link_bytes,
+        host_bytes=total("amount", Unit.HOST),
+        energy_j=float(kernel_run.energy_j.sum()) + static_j,
     )

@@ -1,193 +1,184 @@
-"""Divide a stage's time among the things that its critical path passes through.
+"""Divide a kernel run's time among the things that its critical path passes through.
 
 The walk is finer than `critical_tasks`: it goes back from span to span, so a block that queued at a DRAM channel and
-again on a link charges each wait to its own resource. Folded turns count as often as they repeat.
+again on a link charges each wait to its own resource. Folded iterations count as often as they repeat.
+
+A path touches few of a trace's spans, so only those are looked up and classified.
 """
 
-import math
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from explorer.analysis.bottleneck.causes import DELAYS, UNITS, link_cause
-from explorer.analysis.bottleneck.link_levels import link_levels
+from explorer.analysis.bottleneck.span_causes import CAUSES, cause_list, loading_share, span_causes
 from explorer.analysis.trace.recording import Recording
-from explorer.engine.records import Rows
-from explorer.hardware.chip import Chip
-from explorer.hardware.machine import Unit
-from explorer.plan.kernels import Exchange, Kernel
-from explorer.plan.lowering.blocks import Blocks
-from explorer.simulation.kernel_runs import KernelRun
+from explorer.engine.records import Ints
 
-CAUSES = (*UNITS, *DELAYS)  # after them come the levels of links, one for each phase of the stage's collective
+_NONE = -1  # in place of a span, a hop or a task, as in the engine's records
 _TRANSIT = CAUSES.index("transit")
 _LINK_LATENCY = CAUSES.index("link_latency")
+_SPAN_BITS = 32  # a span's index fits in these
 
 
-def _phase_causes(chip: Chip, kernel_run: KernelRun) -> list[str]:
-    """A phase is held up by the level that has its fullest link."""
-    levels = link_levels(chip)
-    crossings = kernel_run.algorithm.crossings if kernel_run.algorithm else ()
-    return [link_cause(levels[crossing.loads.fullest].name) for crossing in crossings]
+class _Stretch(NamedTuple):
+    """Of the path. It has the cause of its span or, without one, is a delay."""
+
+    start_ps: int
+    end_ps: int
+    span: int
+    delay: int  # a place in CAUSES
 
 
-def _launch_cause(kernel_run: KernelRun) -> str:
-    if not isinstance(kernel_run.work, Exchange):
-        return "launch"
-    if kernel_run.algorithm:
-        return "link_latency"
-    return "server" if kernel_run.work.host_s else "launch"
+class _SpanGroups:
+    """The spans of each task, or of each resource, in the order in which they were recorded."""
 
+    def __init__(self, owners: Ints) -> None:
+        # Sorting each owner and index as one number is several times as quick as a stable argsort.
+        self._keys = owners.astype(np.int64) << _SPAN_BITS
+        self._keys |= np.arange(len(owners))
+        self._keys.sort()
 
-def loading_share(chip: Chip, kernel_run: KernelRun) -> float:
-    """Of the matrix units' cycles, the share that more MACs do not shorten: loading, filling and draining an array."""
-    work = kernel_run.work
-    if not (isinstance(work, Kernel) and work.products and kernel_run.tiling):
-        return 0.0
-    blocks = Blocks(chip, work, kernel_run.tiling)
+    def of(self, owner: int) -> Ints:
+        base = owner << _SPAN_BITS
+        first = self._keys.searchsorted(base)
+        stop = self._keys.searchsorted(base + (1 << _SPAN_BITS))
+        return self._keys[first:stop] - base
 
-    def cycles() -> float:
-        by_product = [blocks.matrix_costs(product)[0] @ blocks.repeats for product in work.products]
-        return float(np.sum(by_product, axis=0).max())
-
-    as_it_is = cycles()
-    blocks.unit = blocks.unit._replace(macs_per_cycle=2 * blocks.unit.macs_per_cycle)
-    if chip.figures["matrix.load_cycles"].source.startswith("Default"):
-        # Unless the chip's file states the load, rows load as fast as they stream.
-        blocks.unit = blocks.unit._replace(load_cycles=math.ceil(blocks.unit.load_cycles / 2))
-    return min(max(2 * cycles() / max(as_it_is, 1) - 1, 0.0), 1.0)
-
-
-def _span_causes(recording: Recording) -> Rows:
-    causes = _resource_causes(recording)
-    if not recording.kernel_run.senders:
-        return causes
-    spans = recording.trace.spans
-    machine = recording.machine
-    actors = recording.trace.task_instructions["actor"][spans["task"]]
-    # The first sender also holds the launcher, for the pause in which each of its chunks leaves.
-    is_sending = machine.of_unit(*UNITS["link"])[spans["resource"]] | (spans["resource"] == machine.launcher)
-    for phase, sender in enumerate(recording.kernel_run.senders):
-        causes[is_sending & (actors == sender)] = len(CAUSES) + phase
-    return causes
-
-
-def _resource_causes(recording: Recording) -> Rows:
-    machine = recording.machine
-    spans = recording.trace.spans
-    by_resource = np.full(len(machine.resources), CAUSES.index("commands"))
-    for cause, units in enumerate(UNITS.values()):
-        by_resource[machine.of_unit(*units)] = cause
-    by_resource[machine.launcher] = CAUSES.index(_launch_cause(recording.kernel_run))
-    resource = spans["resource"]
-    working_ps = spans["amount"] * 1e12 / machine.resources["rate"][resource] / recording.kernel_run.clock_share
-    is_unit = machine.of_unit(Unit.MATRIX, Unit.VECTOR, Unit.LAYOUT)[resource]
-    is_starved = is_unit & (spans["end_ps"] - spans["start_ps"] > working_ps + 2)
-    # A read from DRAM holds a tile's port for longer where the tile cannot have enough of it outstanding.
-    is_held_back = machine.of_unit(Unit.NOC)[resource]
-    is_held_back[is_held_back] = recording.trace.program.hops["others"][spans["hop"][is_held_back]] > 0
-    return np.select([is_starved, is_held_back], [CAUSES.index("sram"), CAUSES.index("reads")], by_resource[resource])
+    def before(self, owner: int, span: int) -> int:
+        base = owner << _SPAN_BITS
+        place = self._keys.searchsorted(base + span)
+        if place == 0 or self._keys[place - 1] < base:
+            return _NONE
+        return int(self._keys[place - 1]) - base
 
 
 class _Walk:
-    def __init__(self, recording: Recording) -> None:
-        trace = self.trace = recording.trace
-        spans = trace.spans
-        self.tasks = trace.tasks
-        self.causes = _span_causes(recording)
-        self.start_ps = spans["start_ps"]
-        self.end_ps = spans["end_ps"]
-        self.tail_ps = spans["tail_ps"]
-        self.hop = spans["hop"]
-        self.task = spans["task"]
-        self.by_task = np.argsort(self.task, kind="stable")
-        self.firsts = np.searchsorted(self.task[self.by_task], np.arange(len(self.tasks) + 1))
-        order = np.argsort(spans["resource"], kind="stable")
-        queues = (np.diff(spans["resource"][order]) == 0) & (self.end_ps[order[:-1]] == self.start_ps[order[1:]])
-        self.queued_behind = np.full(len(spans), -1)
-        self.queued_behind[order[1:][queues]] = order[:-1][queues]
-        self.by_end = np.argsort(self.tasks["end_ps"], kind="stable")
-        self.ends_ps = self.tasks["end_ps"][self.by_end]
-        self.now_ps = int(self.ends_ps[-1])
-        self.has_collective = recording.kernel_run.algorithm is not None
-        self.stretches: list[tuple[int, int, int]] = []
+    """Goes back in time from the end of a kernel run to its start."""
 
-    def charge(self, cause: int, back_to_ps: int) -> None:
+    def __init__(self, recording: Recording) -> None:
+        trace = recording.trace
+        self.program = trace.program
+        self.tasks = trace.tasks
+        self.start_ps = trace.spans["start_ps"]
+        self.end_ps = trace.spans["end_ps"]
+        self.tail_ps = trace.spans["tail_ps"]
+        self.hop = trace.spans["hop"]
+        self.task = trace.spans["task"]
+        self.resource = trace.spans["resource"]
+        self.by_task = _SpanGroups(self.task)
+        self.by_resource = _SpanGroups(self.resource)
+        self.has_collective = recording.kernel_run.algorithm is not None
+        self.now_ps = int(self.tasks["end_ps"].max())
+        self.stretches: list[_Stretch] = []
+
+    def walk(self) -> list[_Stretch]:
+        task = int(np.flatnonzero(self.tasks["end_ps"] == self.now_ps)[-1])
+        seen = set[int]()
+        while task != _NONE and task not in seen:
+            seen.add(task)
+            task = self.released_by(self.cross(task))
+        self.charge(0, delay=_TRANSIT)
+        return self.stretches
+
+    def charge(self, back_to_ps: int, span: int = _NONE, delay: int = _NONE) -> None:
         if back_to_ps < self.now_ps:
-            self.stretches.append((back_to_ps, self.now_ps, cause))
+            self.stretches.append(_Stretch(back_to_ps, self.now_ps, span, delay))
             self.now_ps = back_to_ps
 
     def charge_transit(self, task: int, back_to_ps: int) -> None:
         """A block that goes to another chip spends the route's latency between the chips, and the rest on them."""
         if self.has_collective:
-            hops = self.hop[self.spans_of(task)]
-            between_ps = 1000 * int(self.trace.program.hops["delay_ns"][hops[hops >= 0]].max(initial=0))
+            hops = self.hop[self.by_task.of(task)]
+            between_ps = 1000 * int(self.program.hops["delay_ns"][hops[hops >= 0]].max(initial=0))
             if between_ps <= self.now_ps - back_to_ps:
-                self.charge(_LINK_LATENCY, self.now_ps - between_ps)
-        self.charge(_TRANSIT, back_to_ps)
-
-    def spans_of(self, task: int) -> Rows:
-        return self.by_task[self.firsts[task] : self.firsts[task + 1]]
+                self.charge(self.now_ps - between_ps, delay=_LINK_LATENCY)
+        self.charge(back_to_ps, delay=_TRANSIT)
 
     def hop_before(self, span: int) -> int:
-        if self.hop[span] < 0 or (parent := self.trace.program.hops["parent"][self.hop[span]]) < 0:
-            return -1
-        own = self.spans_of(self.task[span])
+        """The span of the same block on the hop that leads to this one."""
+        hop = self.hop[span]
+        parent = self.program.hops["parent"][hop] if hop >= 0 else _NONE
+        if parent < 0:
+            return _NONE
+        own = self.by_task.of(int(self.task[span]))
         return int(own[(self.hop[own] == parent) & (own < span)][-1])
+
+    def queued_behind(self, span: int) -> int:
+        """The span that gave up the resource just as this one took it."""
+        earlier = self.by_resource.before(int(self.resource[span]), span)
+        if earlier != _NONE and self.end_ps[earlier] == self.start_ps[span]:
+            return earlier
+        return _NONE
+
+    def step_back(self, span: int) -> int:
+        """To the start of the span that this one waited for, in its queue or else on its route."""
+        ahead = self.queued_behind(span)
+        if ahead != _NONE:
+            self.charge(self.start_ps[ahead], span)
+            return ahead
+        upstream = self.hop_before(span)
+        if upstream != _NONE:
+            self.charge_transit(int(self.task[span]), self.start_ps[upstream])
+        return upstream
 
     def cross(self, task: int) -> int:
         """From a task's end to the start of the task at the front of its queues, which is returned."""
-        if not len(own := self.spans_of(task)):
+        own = self.by_task.of(task)
+        if not len(own):
             return task
         span = int(own[self.tail_ps[own].argmax()])
         while self.tail_ps[span] > self.end_ps[span]:
             span = self.hop_before(span)
         self.charge_transit(task, self.end_ps[span])
-        self.charge(self.causes[span], self.start_ps[span])
-        while (earlier := self.queued_behind[span]) >= 0 or (earlier := self.hop_before(span)) >= 0:
-            if earlier == self.queued_behind[span]:
-                self.charge(self.causes[span], self.start_ps[earlier])
-            else:
-                self.charge_transit(self.task[span], self.start_ps[earlier])
+        self.charge(self.start_ps[span], span)
+        while (earlier := self.step_back(span)) != _NONE:
             span = earlier
-        own = self.spans_of(task := int(self.task[span]))
+
+        front = int(self.task[span])
+        own = self.by_task.of(front)
         # Under a static schedule a block waits at its source, for the slowest part of its route.
-        self.charge(self.causes[own[(self.end_ps[own] - self.start_ps[own]).argmax()]], self.tasks["ready_ps"][task])
-        return task
+        slowest = own[(self.end_ps[own] - self.start_ps[own]).argmax()]
+        self.charge(self.tasks["ready_ps"][front], slowest)
+        return front
 
     def released_by(self, task: int) -> int:
         """The task that let it start. `waited_for` names another if it went on to queue."""
         ready_ps = self.tasks["ready_ps"][task]
         named = int(self.tasks["waited_for"][task])
-        if 0 <= named < task and (
-            self.tasks["end_ps"][named] == ready_ps or self.trace.task_instructions["head_signal"][named] >= 0
-        ):
-            return named
-        ended = self.by_end[: np.searchsorted(self.ends_ps, ready_ps, side="right")]
-        return next((int(other) for other in ended[::-1] if other < task), -1)
+        if 0 <= named < task:
+            signals_early = self.program.instructions["head_signal"][self.tasks["instruction"][named]] >= 0
+            if signals_early or self.tasks["end_ps"][named] == ready_ps:
+                return named
+        order, ends_ps = self.by_end
+        ended = order[: ends_ps.searchsorted(ready_ps, side="right")]
+        return next((int(other) for other in ended[::-1] if other < task), _NONE)
 
-    def walk(self) -> Rows:
-        task = int(self.by_end[-1])
-        seen = set[int]()
-        while task >= 0 and task not in seen:
-            seen.add(task)
-            task = self.released_by(self.cross(task))
-        self.charge(_TRANSIT, 0)
-        return np.array(self.stretches, np.int64).reshape(-1, 3)
+    @cached_property
+    def by_end(self) -> tuple[Ints, Ints]:
+        """The tasks in the order in which they end, and their ends."""
+        order = np.argsort(self.tasks["end_ps"], kind="stable")
+        return order, self.tasks["end_ps"][order]
 
 
 def divide_path(recording: Recording) -> dict[str, float]:
-    """Picoseconds by cause. They add up to the stage's duration."""
+    """Picoseconds by cause. They add up to the kernel run's duration."""
     trace = recording.trace
     chip = recording.machine.chip
     kernel_run = recording.kernel_run
     if not len(trace.tasks):
         return {}
-    start_ps, end_ps, cause = _Walk(recording).walk().T
-    names = (*CAUSES, *_phase_causes(chip, kernel_run))
+    stretches = np.array(_Walk(recording).walk(), np.int64).reshape(-1, len(_Stretch._fields))
+    start_ps, end_ps, span, cause = stretches.T
+    has_span = span != _NONE
+    cause[has_span] = span_causes(recording, trace.spans[span[has_span]])
+
+    names = cause_list(chip, kernel_run)
     totals = trace.accumulate(start_ps, end_ps, cause, end_ps - start_ps, len(names), np.array([trace.duration_ps]))
     times_ps = dict.fromkeys(names, 0.0)
     for name, time_ps in zip(names, totals[:, 0].tolist(), strict=True):
         times_ps[name] += time_ps
-    times_ps["loading"] = times_ps["matrix"] * loading_share(chip, kernel_run)
-    times_ps["matrix"] -= times_ps["loading"]
+    if times_ps["matrix"]:
+        times_ps["loading"] = times_ps["matrix"] * loading_share(chip, kernel_run)
+        times_ps["matrix"] -= times_ps["loading"]
     return {name: time_ps for name, time_ps in times_ps.items() if time_ps > 0}

@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from explorer.analysis.bottleneck.bounds import find_limits
 from explorer.analysis.bottleneck.causes import Bound, level_of
 from explorer.analysis.metrics.summary_types import OperatorRow
 from explorer.analysis.result import Result
@@ -148,6 +149,7 @@ def list_operators(result: Result, by_operator: bool = False) -> list[OperatorRo
     starts = _list_starts(run, is_folded)
     if not by_operator:
         starts.sort()
+    find_limits(result.totals.values())
     patterns = [_describe(result, operator_id, own, is_folded) for operator_id, own in enumerate(figures)]
 
     # Fractions of a FLOP are carried over from row to row, so that the rows add up.
