@@ -77,9 +77,12 @@ def draw_floorplan(chip: Chip) -> Floorplan:
 
 
 class Machine:
+    """A chip's floorplan, its levels of memory, and `resources`: a row for each thing that a task can hold."""
+
     def __init__(self, chip: Chip) -> None:
         self.chip = chip
-        self.floorplan = floorplan = draw_floorplan(chip)
+        floorplan = draw_floorplan(chip)
+        self.floorplan = floorplan
         self.tiles: Indices = np.array(floorplan.tiles)
         self.tile_sram = Memory(
             chip.tiles.sram_label,
@@ -94,34 +97,22 @@ class Machine:
             rate = chip.dram.bytes_per_s * chip.dram.efficiency
             self.dram = self._memory(Role.DRAM, chip.dram.label, chip.dram.capacity_bytes, rate, chip.dram.latency_s)
         self.ports: Indices = np.array(floorplan.ports, np.int64)
-        self.engines: Indices = np.array(floorplan.with_role(Role.ENGINE) * chip.collectives.offload, np.int64)
+        engines = floorplan.with_role(Role.ENGINE) if chip.collectives.offload else []
+        self.engines: Indices = np.array(engines, np.int64)
         self.host: int | None = next(iter(floorplan.with_role(Role.HOST)), None)
-        # Data whose home is the tile that needs it is copied inside that tile.
-        floorplan.wires += [
-            Wire(tile, tile, chip.tiles.sram_bytes_per_s, (floorplan.centre(tile),) * 2) for tile in floorplan.tiles
-        ]
+        # Data that is placed in the tile that needs it is copied inside that tile.
+        for tile in floorplan.tiles:
+            centre = floorplan.centre(tile)
+            floorplan.wires.append(Wire(tile, tile, chip.tiles.sram_bytes_per_s, (centre, centre)))
 
         self._resources: list[_Resource] = []
-        self.units = {unit: self._add_units(unit) for unit in (Unit.MATRIX, Unit.VECTOR, Unit.LAYOUT, Unit.CONTROL)}
-        self.launcher = self._add(_Resource(Unit.CONTROL, -1, 1e9))  # counts nanoseconds
-        self.reducers: Indices = np.array(
-            [
-                self._add(
-                    _Resource(Unit.REDUCE, engine, chip.clock_hz, sram_joules_per_byte=chip.energy.tile_sram_j_per_byte)
-                )
-                for engine in self.engines.tolist()
-            ],
-            np.int64,
-        )
         self._shared_resources: dict[_Resource, int] = {}
+        self.units = {unit: self._add_units(unit) for unit in (Unit.MATRIX, Unit.VECTOR, Unit.LAYOUT, Unit.CONTROL)}
+        self.launcher = self._add(_Resource(Unit.CONTROL, node=-1, rate=1e9))  # on no node; it counts nanoseconds
+        self.reducers: Indices = np.array([self._add_reducer(engine) for engine in engines], np.int64)
         self.wire_resources: Indices = np.array([self._add_wire(wire) for wire in floorplan.wires])
-        # For each level of the scale-out, and for the cards' network, its fullest link as this chip feels it.
-        rate = chip.link_bytes_per_s * chip.links.efficiency
-        levels = range(len(chip.scale_out) + 1 if bool(chip.scale_out) else 0)
-        self.uplinks, self.downlinks = (
-            [self._add(_Resource(unit, int(self.ports[0]), rate, 0.0, joules)) for _ in levels]
-            for unit, joules in ((Unit.LINK_OUT, chip.energy.link_j_per_byte), (Unit.LINK_IN, 0.0))
-        )
+        self.uplinks = self._add_level_links(Unit.LINK_OUT, chip.energy.link_j_per_byte)
+        self.downlinks = self._add_level_links(Unit.LINK_IN, 0.0)
         self.resources = np.array([tuple(resource) for resource in self._resources], _RESOURCE)
 
     @property
@@ -144,15 +135,11 @@ class Machine:
         if not self.dram:
             return {}
         nodes = {self.floorplan.nodes[node].name: node for node in self.dram.nodes.tolist()}
-        return {
-            operand: replace(
-                self.dram,
-                nodes=np.array([nodes[channel_name(self.chip, operand)]]),
-                bytes_per_s=self.dram.bytes_per_s * share,
-                stripes=1,
-            )
-            for operand, share in operand_shares(self.chip).items()
-        }
+        memories = {}
+        for operand, share in operand_shares(self.chip).items():
+            channel = np.array([nodes[channel_name(self.chip, operand)]])
+            memories[operand] = replace(self.dram, nodes=channel, bytes_per_s=self.dram.bytes_per_s * share, stripes=1)
+        return memories
 
     def dram_for(self, operand: Operand) -> Memory | None:
         return self.dram_by_operand.get(operand, self.dram)
@@ -181,7 +168,8 @@ class Machine:
         nodes = floorplan.with_role(role)
         sides = [floorplan.nodes[node].side for node in nodes]
         stripes = 1
-        if floorplan.hubs and len({sides.count(side) for side in sides}) == 1:
+        are_sides_even = len({sides.count(side) for side in sides}) == 1
+        if floorplan.hubs and are_sides_even:
             # Addresses are interleaved over the edges, so that every lane carries its share.
             stripes = len(set(sides))
         else:
@@ -203,33 +191,47 @@ class Machine:
         joules = 0.0 if unit is Unit.CONTROL else self.chip.energy.tile_sram_j_per_byte
         efficiencies = {Unit.MATRIX: self.chip.matrix.efficiency, Unit.VECTOR: self.chip.vector.efficiency}
         rate = self.chip.clock_hz * efficiencies.get(unit, 1)
-        numbers = [
-            self._add(_Resource(unit, node, rate, sram_joules_per_byte=joules))
-            for node in (self.vector_nodes if unit is Unit.VECTOR else self.tiles).tolist()
-        ]
+        nodes = self.vector_nodes if unit is Unit.VECTOR else self.tiles
+        numbers = [self._add(_Resource(unit, node, rate, sram_joules_per_byte=joules)) for node in nodes.tolist()]
         return np.resize(numbers, len(self.tiles))
 
-    def _add_wire(self, wire: Wire) -> int:
+    def _add_reducer(self, engine: int) -> int:
+        joules = self.chip.energy.tile_sram_j_per_byte
+        return self._add(_Resource(Unit.REDUCE, engine, self.chip.clock_hz, sram_joules_per_byte=joules))
+
+    def _add_level_links(self, unit: Unit, joules_per_byte: float) -> list[int]:
+        """For each level of the scale-out, and for the cards' network, its fullest link as this chip feels it."""
         chip = self.chip
+        if not chip.scale_out:
+            return []
+        rate = chip.link_bytes_per_s * chip.links.efficiency
+        resource = _Resource(unit, int(self.ports[0]), rate, 0.0, joules_per_byte)
+        return [self._add(resource) for _ in range(len(chip.scale_out) + 1)]
+
+    def _add_wire(self, wire: Wire) -> int:
+        """What lies at a wire's ends decides which resource it is."""
+        chip = self.chip
+        energy = chip.energy
         rate = wire.bytes_per_s
+        if wire.source == wire.target:  # a copy: one read and one write
+            return self._add(_Resource(Unit.SRAM, wire.source, rate, 0.0, 2 * energy.tile_sram_j_per_byte))
         ends = {self.floorplan.nodes[node].role: node for node in (wire.source, wire.target)}
-        if wire.source == wire.target:
-            return self._add(_Resource(Unit.SRAM, wire.source, rate, 0.0, 2 * chip.energy.tile_sram_j_per_byte))
-        if (channel := ends.get(Role.DRAM)) is not None:
-            return self._share(_Resource(Unit.DRAM, channel, rate, chip.dram.latency_s, chip.energy.dram_j_per_byte))
-        if (bank := ends.get(Role.BANK, ends.get(Role.CLUSTER_SRAM))) is not None:
-            return self._add(
-                _Resource(Unit.SRAM, bank, rate, chip.shared_sram.latency_s, chip.energy.shared_sram_j_per_byte)
-            )
+        if Role.DRAM in ends:
+            return self._share(_Resource(Unit.DRAM, ends[Role.DRAM], rate, chip.dram.latency_s, energy.dram_j_per_byte))
+        bank = ends.get(Role.BANK, ends.get(Role.CLUSTER_SRAM))
+        if bank is not None:
+            latency_s = chip.shared_sram.latency_s
+            return self._add(_Resource(Unit.SRAM, bank, rate, latency_s, energy.shared_sram_j_per_byte))
         # The latency between chips belongs to the route through the system.
-        if (port := ends.get(Role.PORT)) == wire.target:
-            return self._share(_Resource(Unit.LINK_OUT, wire.target, rate, 0.0, chip.energy.link_j_per_byte))
+        port = ends.get(Role.PORT)
+        if port == wire.target:
+            return self._share(_Resource(Unit.LINK_OUT, wire.target, rate, 0.0, energy.link_j_per_byte))
         if port is not None:
             return self._share(_Resource(Unit.LINK_IN, port, rate))
-        if (host := ends.get(Role.HOST)) is not None:
-            return self._add(_Resource(Unit.HOST, host, rate, chip.host.latency_s, chip.energy.link_j_per_byte))
-        sram_joules = chip.energy.tile_sram_j_per_byte if Role.TILE in ends else 0.0
+        if Role.HOST in ends:
+            return self._add(_Resource(Unit.HOST, ends[Role.HOST], rate, chip.host.latency_s, energy.link_j_per_byte))
+        sram_joules = energy.tile_sram_j_per_byte if Role.TILE in ends else 0.0
         node = ends.get(Role.TILE, wire.target)
         return self._add(
-            _Resource(Unit.NOC, node, rate, chip.noc.hop_latency_s, chip.energy.noc_hop_j_per_byte, sram_joules)
+            _Resource(Unit.NOC, node, rate, chip.noc.hop_latency_s, energy.noc_hop_j_per_byte, sram_joules)
         )

@@ -1,4 +1,8 @@
-"""The chip as a graph with a geometry: the engine routes over it and the window draws it."""
+"""The chip as a graph with a geometry: the engine routes over it and the window draws it.
+
+Lengths are in the drawing's own units, in which a tile is 86 wide; y grows downward. They are chosen for the eye, but
+a memory or a port joins the router that lies nearest to it, so a change of length can change a route.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,6 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 Point = tuple[float, float]
+
+WIRE_COST = 2  # of a plain wire in the search for routes; not 1, so that another can cost less
+ROUTER_SIZE = 7
 
 
 class Box(NamedTuple):
@@ -86,7 +93,7 @@ class Wire(NamedTuple):
     target: int
     bytes_per_s: float
     path: tuple[Point, ...]
-    cost: int = 2  # routes take the least sum
+    cost: int = WIRE_COST  # routes take the least sum
     rank: int = 0  # among equal routes, the higher rank is taken last
 
 
@@ -108,14 +115,14 @@ class Floorplan:
         self.nodes.append(Node(role, name, box, side, about))
         return len(self.nodes) - 1
 
-    def add_router(self, name: str, at: Point, size: float = 7) -> int:
+    def add_router(self, name: str, at: Point, size: float = ROUTER_SIZE) -> int:
         return self.add(Role.ROUTER, name, Box(*at, 0, 0).grown(size / 2))
 
     def centre(self, node: int) -> Point:
         return self.nodes[node].box.centre
 
     def connect(
-        self, a: int, b: int, bytes_per_s: float, path: tuple[Point, ...] = (), cost: int = 2, rank: int = 0
+        self, a: int, b: int, bytes_per_s: float, path: tuple[Point, ...] = (), cost: int = WIRE_COST, rank: int = 0
     ) -> None:
         path = path or (self.centre(a), self.centre(b))
         self.wires.append(Wire(a, b, bytes_per_s, path, cost, rank))
@@ -129,4 +136,9 @@ class Floorplan:
         boxes = np.array([self.nodes[node].box for node in candidates])
         low = boxes[:, :2]
         high = boxes[:, :2] + boxes[:, 2:]
-        return lambda point: candidates[int(abs(np.clip(point, low, high) - point).sum(axis=1).argmin())]
+
+        def nearest(point: Point) -> int:
+            distances = abs(np.clip(point, low, high) - point).sum(axis=1)
+            return candidates[int(distances.argmin())]
+
+        return nearest

@@ -5,16 +5,22 @@ from dataclasses import dataclass
 from itertools import product
 
 from explorer.hardware.chip import Chip
-from explorer.hardware.floorplan.graph import Box, Floorplan, Point, Role
+from explorer.hardware.floorplan.graph import ROUTER_SIZE, Box, Floorplan, Point, Role
 
 _TILE_WIDTH = 86.0
 _LOWEST_TILE = 56.0
 _TALLEST_TILE = 104.0
-_GAP = 14.0
+_GAP = 14.0  # between tiles
 _CLUSTER_GAP = 22.0
-_ROUTER_GAP = 48.0
-_SRAM_BAND = 30.0
-Site = tuple[int, int]
+_ROUTER_GAP = 48.0  # where a router of a graph lies
+_SRAM_BAND = 30.0  # the gap that holds a cluster's SRAM
+_SRAM_HEIGHT = 18
+_CLUSTER_MARGIN = 6  # between a cluster's outline and its tiles
+_CLUSTER_ROUTER_SIZE = 18
+_CROSSBAR_BAND = 14  # the height of the band across the middle, where it holds only a crossbar
+_LOWEST_BAND = 64  # and where it holds banks or a vector unit
+_BAND_PER_ROW = 9  # it grows with the grid, so that those stay legible
+Site = tuple[int, int]  # column and row
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,7 @@ class Cluster:
     hub_at: Point
 
 
-class Axis:
+class GridAxis:
     """Where tiles and the gaps before them lie along one direction."""
 
     def __init__(self, tile_size: float, gaps: list[float]) -> None:
@@ -43,7 +49,7 @@ class Axis:
 
 
 def _choose_unused(chip: Chip, order: list[Site]) -> set[Site]:
-    """Nobody publishes which sites are unused. They come off each cluster in turn, or else off the corners."""
+    """Nobody publishes which sites are unused. They come off the clusters evenly, or else off the corners."""
     columns, rows = chip.tiles.grid
     wide, high = chip.clusters.shape
     if wide * high > 1:
@@ -57,6 +63,7 @@ def place_tiles(chip: Chip, floorplan: Floorplan, boxes: dict[Site, Box]) -> dic
     """Add a node for every site; return the working tiles by the site where each really lies."""
     columns, rows = chip.tiles.grid
     wide, high = chip.clusters.shape
+    # Cluster by cluster, and row by row within each.
     order = sorted(product(range(columns), range(rows)), key=lambda at: (at[1] // high, at[0] // wide, at[::-1]))
     unused = _choose_unused(chip, order)
     faulty = set(chip.tiles.faulty)
@@ -71,36 +78,52 @@ def place_tiles(chip: Chip, floorplan: Floorplan, boxes: dict[Site, Box]) -> dic
     floorplan.tiles = list(working.values())
     floorplan.sites = {node: site for site, node in working.items()}
     for site in sorted(boxes.keys() - working.keys()):
-        role = Role.FAULTY if site in faulty else Role.UNUSED if site in unused else Role.SPARE
+        if site in faulty:
+            role = Role.FAULTY
+        elif site in unused:
+            role = Role.UNUSED
+        else:
+            role = Role.SPARE
         name = f"{chip.tiles.label} {site[0]}, {site[1]} ({role.name.lower()})"
         floorplan.sites[floorplan.add(role, name, boxes[site])] = site
     return working
 
 
+def _cluster_cuts(chip: Chip, axis: int) -> list[int]:
+    firsts = [index * chip.clusters.shape[axis] for index in range(chip.cluster_grid[axis])]
+    return [*firsts, chip.site_grid[axis]]
+
+
+def _tile_height(chip: Chip) -> float:
+    """A wide grid, or a very small one, gets taller tiles, so that the chip fills a window."""
+    columns, rows = chip.site_grid
+    for_its_width = 62.0 * columns / rows - 8  # the grid comes out some 0.6 as high as it is wide
+    for_few_rows = 200 / rows - 10  # and some 200 high at least
+    return min(max(for_its_width, for_few_rows, _LOWEST_TILE), _TALLEST_TILE)
+
+
 class Grid:
+    """The tiles and clusters of a chip, placed and added to its floorplan. A fabric then wires them."""
+
     def __init__(self, chip: Chip, floorplan: Floorplan) -> None:
         self.chip = chip
         self.floorplan = floorplan
         self.is_clustered = math.prod(chip.clusters.shape) > 1 or chip.has_cluster_sram
         # The first site of each cluster along each axis, then the end.
-        self.cuts = [
-            [index * chip.clusters.shape[axis] for index in range(chip.cluster_grid[axis])] + [chip.site_grid[axis]]
-            for axis in (0, 1)
-        ]
-        # A wide grid, or a very small one, gets taller tiles, so that the chip fills a window.
-        columns, rows = chip.site_grid
-        tile_height = min(max(62.0 * columns / rows - 8, 200 / rows - 10, _LOWEST_TILE), _TALLEST_TILE)
+        self.cuts = [_cluster_cuts(chip, axis) for axis in (0, 1)]
+        tile_height = _tile_height(chip)
         row_gaps = self._gaps(1)
         self.band_row = self._open_band(row_gaps)
-        self.across = Axis(_TILE_WIDTH, self._gaps(0))
-        self.down = Axis(tile_height, row_gaps)
+        self.across = GridAxis(_TILE_WIDTH, self._gaps(0))
+        self.down = GridAxis(tile_height, row_gaps)
         self.box = Box(0, 0, self.across.size, self.down.size)
         sites = product(*map(range, chip.site_grid))
         self.boxes = {
             (x, y): Box(self.across.starts[x], self.down.starts[y], _TILE_WIDTH, tile_height) for x, y in sites
         }
         self.tiles = place_tiles(chip, floorplan, self.boxes)
-        self.clusters = [self._cluster(x, y) for y, x in product(*map(range, chip.cluster_grid[::-1]))]
+        columns, rows = chip.cluster_grid
+        self.clusters = [self._cluster(column, row) for row in range(rows) for column in range(columns)]
         if self.is_clustered:
             floorplan.clusters = [cluster.box for cluster in self.clusters]
 
@@ -130,14 +153,17 @@ class Grid:
         if axis == 1 and self.chip.has_cluster_sram:
             for index, first in enumerate(self.cuts[1][:-1]):
                 gap = self._hub_gap(1, index)
-                gaps[gap] = _SRAM_BAND + (gaps[gap] if gap == first else 0)
+                is_between_clusters = gap == first
+                gaps[gap] = _SRAM_BAND + gaps[gap] if is_between_clusters else _SRAM_BAND
         return gaps
 
     def _open_band(self, row_gaps: list[float]) -> int:
         row = self.channel(1, 0.5)
         holds_parts = "centre" in self.chip.shared_sram.sides or self.chip.vector.place == "centre"
-        if holds_parts or self.chip.noc.topology == "crossbar":
-            row_gaps[row] = 2 * _CLUSTER_GAP + (max(64, 9 * len(row_gaps)) if holds_parts else 14)
+        if holds_parts:
+            row_gaps[row] = 2 * _CLUSTER_GAP + max(_LOWEST_BAND, _BAND_PER_ROW * len(row_gaps))
+        elif self.chip.noc.topology == "crossbar":
+            row_gaps[row] = 2 * _CLUSTER_GAP + _CROSSBAR_BAND
         return row
 
     def _cluster(self, column: int, row: int) -> Cluster:
@@ -152,9 +178,9 @@ class Grid:
         )
         box = Box.around([self.boxes[columns[0], rows[0]], self.boxes[columns[-1], rows[-1]]])
         if has_sram:
-            box = Box.between(box.x, min(box.y, hub_at[1] - 9), box.right, box.bottom)
+            box = Box.between(box.x, min(box.y, hub_at[1] - _SRAM_HEIGHT // 2), box.right, box.bottom)
         tiles = {site: self.tiles[site] for site in product(columns, rows) if site in self.tiles}
-        return Cluster(column, row, tiles, box.grown(6), hub_at)
+        return Cluster(column, row, tiles, box.grown(_CLUSTER_MARGIN), hub_at)
 
     def add_hub(self, cluster: Cluster) -> int:
         """Add a cluster's router, and wire its tiles and its SRAM to it."""
@@ -163,10 +189,11 @@ class Grid:
         hub_x, hub_y = cluster.hub_at
         place = f"{cluster.column}, {cluster.row}"
         if chip.has_cluster_sram:
-            box = Box(cluster.box.x + 6, hub_y - 9, cluster.box.width - 12, 18)
+            width = cluster.box.width - 2 * _CLUSTER_MARGIN
+            box = Box(cluster.box.x + _CLUSTER_MARGIN, hub_y - _SRAM_HEIGHT // 2, width, _SRAM_HEIGHT)
             name = f"{chip.clusters.sram_label} of {chip.clusters.label.lower()} {place}"
             sram = floorplan.add(Role.CLUSTER_SRAM, name, box)
-        size = 18 if self.is_clustered and not chip.has_cluster_sram else 7
+        size = _CLUSTER_ROUTER_SIZE if self.is_clustered and not chip.has_cluster_sram else ROUTER_SIZE
         hub = floorplan.add_router(f"Router {place}", cluster.hub_at, size)
         if chip.has_cluster_sram:
             floorplan.connect(sram, hub, chip.clusters.sram_bytes_per_s, (cluster.hub_at, cluster.hub_at))
@@ -174,7 +201,9 @@ class Grid:
             box = self.boxes[site]
             path: tuple[Point, ...] = ((box.x + 2, box.y + 2), cluster.hub_at)
             if self.is_clustered or site[1] >= chip.tiles.grid[1]:
-                edge, gutter = (box.right, box.right + _GAP / 2) if box.x < hub_x else (box.x, box.x - _GAP / 2)
+                is_west = box.x < hub_x
+                edge = box.right if is_west else box.x
+                gutter = edge + _GAP / 2 if is_west else edge - _GAP / 2
                 path = ((edge, box.centre[1]), (gutter, box.centre[1]), (gutter, hub_y), cluster.hub_at)
             floorplan.connect(tile, hub, chip.noc.port_bytes_per_s, path)
         return hub

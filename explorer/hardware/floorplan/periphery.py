@@ -5,8 +5,31 @@ from typing import NamedTuple
 
 from explorer.hardware.chip import Chip
 from explorer.hardware.dram_split import channel_name, operand_shares
-from explorer.hardware.floorplan.graph import Box, Floorplan, Point, Role
+from explorer.hardware.floorplan.graph import Box, Floorplan, Node, Point, Role
 from explorer.hardware.spec.keys import CORNERS, SIDES
+
+
+class _Ring(NamedTuple):
+    """Devices round what is already laid out. The lengths are scaled with the fabric."""
+
+    depth: float
+    gap: float  # to what lies inside it
+    longest: float  # of one device
+
+
+_BANK_RING = _Ring(depth=44, gap=10, longest=400)
+_EDGE_RING = _Ring(depth=28, gap=12, longest=70)  # link ports, message engines, the host link and other blocks
+_CHIPLET_RING = _Ring(depth=26, gap=22, longest=110)
+_DRAM_RING = _Ring(depth=96, gap=16, longest=230)
+_SHALLOW_DRAM_RING = _DRAM_RING._replace(depth=46)  # on more than two sides
+_UNSCALED_CORE = 730  # the side of a square fabric for which these lengths hold as they are
+_LEAST_SCALE = 0.5
+_DIE_MARGIN = 10
+_CHIPLET_MARGIN = 9
+_PACKAGE_MARGIN = 14
+_CORNER_SIZE = 46
+_CLEARANCE = 4  # between an outline and what runs along it
+_SPINE_CLEARANCE = 13  # on each side of the band's middle
 
 
 class _Device(NamedTuple):
@@ -18,7 +41,10 @@ class _Device(NamedTuple):
 
     @property
     def breadth(self) -> float:
-        return 0.6 + len(self.name) / 4.5 if self.role in (Role.BLOCK, Role.HOST) and self.side in SIDES else 1
+        """Its share of a row, against a port's. Those that show their whole name need room for it."""
+        if self.role in (Role.BLOCK, Role.HOST) and self.side in SIDES:
+            return 0.6 + len(self.name) / 4.5
+        return 1
 
 
 def _deal(role: Role, label: str, count: int, sides: tuple[str, ...], bytes_per_s: float) -> list[_Device]:
@@ -30,19 +56,33 @@ def _deal(role: Role, label: str, count: int, sides: tuple[str, ...], bytes_per_
 def _in_a_row(strip: Box, devices: list[_Device], is_upright: bool, longest: float) -> list[Box]:
     length = strip.height if is_upright else strip.width
     unit = length / sum(device.breadth for device in devices)
+    gap = min(10.0, unit / 6)
     boxes = []
     at = 0.0
     for device in devices:
-        slot = unit * device.breadth
-        size = min(slot - min(10.0, unit / 6), longest * device.breadth)
-        start = at + (slot - size) / 2
-        boxes.append(
-            Box(strip.x, strip.y + start, strip.width, size)
-            if is_upright
-            else Box(strip.x + start, strip.y, size, strip.height)
-        )
-        at += slot
+        room = unit * device.breadth
+        size = min(room - gap, longest * device.breadth)
+        start = at + (room - size) / 2
+        if is_upright:
+            boxes.append(Box(strip.x, strip.y + start, strip.width, size))
+        else:
+            boxes.append(Box(strip.x + start, strip.y, size, strip.height))
+        at += room
     return boxes
+
+
+def _landing(rim: Box, node: Node) -> Point:
+    """Where a device's wire meets the rim."""
+    x, y = node.box.centre
+    if node.side.endswith("west"):
+        x = rim.x
+    elif node.side.endswith("east"):
+        x = rim.right
+    if node.side.startswith("north"):
+        y = rim.y
+    elif node.side.startswith("south"):
+        y = rim.bottom
+    return x, y
 
 
 class Periphery:
@@ -54,56 +94,71 @@ class Periphery:
         self.core = core
         self.filled = core
         self._nearest_gate = floorplan.finder(floorplan.gates)
-        self.scale = max(0.5, math.sqrt(core.width * core.height) / 730)
+        self.scale = max(_LEAST_SCALE, math.sqrt(core.width * core.height) / _UNSCALED_CORE)
 
     def build(self, band: Box | None) -> None:
         """`band` is the strip across a grid; slices have none, and have placed their banks already."""
-        chip = self.chip
-        banks = []
-        if band and chip.has_shared_sram:
-            count = chip.shared_sram.banks
-            rate = chip.shared_sram.bytes_per_s / count
-            banks = _deal(Role.BANK, chip.shared_sram.label, count, chip.shared_sram.sides, rate)
         if band:
+            banks = self._banks()
             self._fill_band(band, [bank for bank in banks if bank.side == "centre"])
-        self._add_ring(banks, depth=44, gap=10)
-        ports = []
-        if chip.has_links:
-            rate = chip.links.bytes_per_s * chip.links.efficiency
-            ports = _deal(Role.PORT, chip.links.label, chip.links.count, chip.links.sides, rate)
-        blocks = [
-            _Device(Role.BLOCK, block.name, block.side, 0, block.about)
-            for block in chip.blocks
+            self._add_ring(banks, _BANK_RING)
+        ports = self._ports()
+        on_chiplets = [port for port in ports if self.chip.links.chiplet and port.side in SIDES]
+        on_die = [port for port in ports if port not in on_chiplets] + self._engines_and_host() + self._blocks()
+        self._add_ring(on_die, _EDGE_RING)
+        self._fill_corners(on_die)
+        self.filled = self.filled.grown(_DIE_MARGIN * self.scale)
+        self.floorplan.die = self.filled
+        for strip in self._add_ring(on_chiplets, _CHIPLET_RING):
+            chiplet = strip.grown(_CHIPLET_MARGIN * self.scale)
+            self.floorplan.chiplets.append(chiplet)
+            self.filled = Box.around([self.filled, chiplet])
+        self._join_ports_to_engines(ports)
+        self._add_ring(self._dram_channels(), _SHALLOW_DRAM_RING if len(self.chip.dram.sides) > 2 else _DRAM_RING)
+        self.floorplan.package = self.filled.grown(_PACKAGE_MARGIN * self.scale)
+
+    def _banks(self) -> list[_Device]:
+        if not self.chip.has_shared_sram:
+            return []
+        sram = self.chip.shared_sram
+        return _deal(Role.BANK, sram.label, sram.banks, sram.sides, sram.bytes_per_s / sram.banks)
+
+    def _ports(self) -> list[_Device]:
+        links = self.chip.links
+        return _deal(Role.PORT, links.label, links.count, links.sides, links.bytes_per_s * links.efficiency)
+
+    def _blocks(self) -> list[_Device]:
+        return [
+            _Device(Role.BLOCK, block.name, block.side, about=block.about)
+            for block in self.chip.blocks
             for _ in range(block.count)
         ]
-        apart = [port for port in ports if bool(chip.links.chiplet) and port.side in SIDES]
-        on_die = [port for port in ports if port not in apart] + self._engines_and_host() + blocks
-        self._add_ring(on_die, depth=28, gap=12, longest=70)
-        self._fill_corners(on_die)
-        self.floorplan.die = self.filled = self.filled.grown(10 * self.scale)
-        for strip in self._add_ring(apart, depth=26, gap=22, longest=110):
-            self.floorplan.chiplets.append(strip.grown(9 * self.scale))
-            self.filled = Box.around([self.filled, self.floorplan.chiplets[-1]])
-        numbers = {self.floorplan.nodes[node].name: node for node in self.floorplan.with_role(Role.PORT)}
-        self.floorplan.ports = [numbers[port.name] for port in ports]
-        for port, device in zip(self.floorplan.ports, ports, strict=True):
-            for engine in self.floorplan.with_role(Role.ENGINE):
-                self.floorplan.connect(port, engine, device.bytes_per_s, self._along_rim(port, engine), cost=1)
-        if chip.has_dram:
-            count = chip.dram.channels
-            sides = chip.dram.sides
-            rate = chip.dram.bytes_per_s * chip.dram.efficiency / count
-            depth = 46 if len(sides) > 2 else 96
-            channels = _deal(Role.DRAM, chip.dram.label, count, sides, rate)
-            for at, (operand, share) in enumerate(operand_shares(chip).items()):
-                channels[at] = channels[at]._replace(name=channel_name(chip, operand), bytes_per_s=rate * count * share)
-            self._add_ring(channels, depth, gap=16, longest=230)
-        self.floorplan.package = self.filled.grown(14 * self.scale)
+
+    def _dram_channels(self) -> list[_Device]:
+        if not self.chip.has_dram:
+            return []
+        dram = self.chip.dram
+        rate = dram.bytes_per_s * dram.efficiency / dram.channels
+        channels = _deal(Role.DRAM, dram.label, dram.channels, dram.sides, rate)
+        for at, (operand, share) in enumerate(operand_shares(self.chip).items()):
+            name = channel_name(self.chip, operand)
+            channels[at] = channels[at]._replace(name=name, bytes_per_s=rate * dram.channels * share)
+        return channels
+
+    def _join_ports_to_engines(self, ports: list[_Device]) -> None:
+        floorplan = self.floorplan
+        nodes = {floorplan.nodes[node].name: node for node in floorplan.with_role(Role.PORT)}
+        floorplan.ports = [nodes[port.name] for port in ports]
+        engines = floorplan.with_role(Role.ENGINE)
+        for node, port in zip(floorplan.ports, ports, strict=True):
+            for engine in engines:
+                floorplan.connect(node, engine, port.bytes_per_s, self._along_rim(node, engine), cost=1)
 
     def _engines_and_host(self) -> list[_Device]:
         chip = self.chip
         devices = []
-        if count := chip.collectives.engines:
+        count = chip.collectives.engines
+        if count:
             # An engine reads its own part and writes the sum, while it sends what it reads for others.
             rate = 2 * max(chip.collectives.reduce_bytes_per_s, chip.link_bytes_per_s / count)
             devices = _deal(Role.ENGINE, chip.collectives.label, count, chip.collectives.sides, rate)
@@ -113,71 +168,71 @@ class Periphery:
 
     def _along_rim(self, port: int, engine: int) -> tuple[Point, ...]:
         """Engines reach the ports by wires of their own, round the die's edge."""
-        rim = self.floorplan.die.grown(-4 * self.scale)
-        ends = [self.floorplan.nodes[node] for node in (port, engine)]
-        landings = []
-        for node in ends:
-            x, y = node.box.centre
-            x = rim.x if node.side.endswith("west") else rim.right if node.side.endswith("east") else x
-            y = rim.y if node.side.startswith("north") else rim.bottom if node.side.startswith("south") else y
-            landings.append((x, y))
-        (x, y), (far_x, far_y) = landings
+        rim = self.floorplan.die.grown(-_CLEARANCE * self.scale)
+        x, y = _landing(rim, self.floorplan.nodes[port])
+        far_x, far_y = _landing(rim, self.floorplan.nodes[engine])
         if y in (rim.y, rim.bottom):
-            turn = far_x if far_x in (rim.x, rim.right) or far_y == y else rim.x
-            turns = ((turn, y), (turn, far_y))
+            bend = far_x if far_x in (rim.x, rim.right) or far_y == y else rim.x
+            bends = ((bend, y), (bend, far_y))
         else:
-            turn = far_y if far_y in (rim.y, rim.bottom) or far_x == x else rim.y
-            turns = ((x, turn), (far_x, turn))
-        points = (ends[0].box.centre, landings[0], *turns, landings[1], ends[1].box.centre)
+            bend = far_y if far_y in (rim.y, rim.bottom) or far_x == x else rim.y
+            bends = ((x, bend), (far_x, bend))
+        points = (self.floorplan.centre(port), (x, y), *bends, (far_x, far_y), self.floorplan.centre(engine))
         return tuple(dict.fromkeys(points))
 
     def _fill_band(self, band: Box, devices: list[_Device]) -> None:
         if self.chip.vector.place == "centre":
             unit = _Device(Role.VECTOR, self.chip.vector.label, "centre", self.chip.noc.link_bytes_per_s)
             devices.insert(len(devices) // 2, unit)
+        if not devices:
+            return
         rows = [(devices, band)]
-        if len(devices) >= 4 and not len(devices) % 2:  # on both sides of what runs along the middle
+        if len(devices) >= 4 and len(devices) % 2 == 0:  # on both sides of what runs along the middle
             half = len(devices) // 2
-            height = band.height / 2 - 13
+            height = band.height / 2 - _SPINE_CLEARANCE
             upper = band._replace(height=height)
             lower = band._replace(y=band.bottom - height, height=height)
             rows = [(devices[:half], upper), (devices[half:], lower)]
-        for here, strip in rows if devices else ():
-            for device, box in zip(here, _in_a_row(strip, here, False, 400), strict=True):
-                self._join(device, box)
+        for here, strip in rows:
+            self._fill_strip(strip, here, is_upright=False, longest=_BANK_RING.longest)
 
-    def _add_ring(self, devices: list[_Device], depth: float, gap: float, longest: float = 400) -> list[Box]:
+    def _add_ring(self, devices: list[_Device], ring: _Ring) -> list[Box]:
         """Return the strips that were filled."""
         core = self.core
         inner = self.filled
-        depth = depth * self.scale
-        gap = gap * self.scale
+        depth = ring.depth * self.scale
+        gap = ring.gap * self.scale
         strips = {
             "north": Box(core.x, inner.y - gap - depth, core.width, depth),
             "east": Box(inner.right + gap, core.y, depth, core.height),
             "south": Box(core.x, inner.bottom + gap, core.width, depth),
             "west": Box(inner.x - gap - depth, core.y, depth, core.height),
         }
-        for side in SIDES:
-            if here := [device for device in devices if device.side == side]:
-                boxes = _in_a_row(strips[side], here, side in ("east", "west"), longest * self.scale)
-                for device, box in zip(here, boxes, strict=True):
-                    self._join(device, box)
-                self.filled = Box.around([self.filled, strips[side]])
-        return [strips[side] for side in SIDES if any(device.side == side for device in devices)]
+        used = []
+        for side, strip in strips.items():
+            here = [device for device in devices if device.side == side]
+            if here:
+                self._fill_strip(strip, here, is_upright=side in ("east", "west"), longest=ring.longest * self.scale)
+                self.filled = Box.around([self.filled, strip])
+                used.append(strip)
+        return used
 
     def _fill_corners(self, devices: list[_Device]) -> None:
         core = self.core
-        size = 46 * self.scale
-        gap = 4 * self.scale
+        size = _CORNER_SIZE * self.scale
+        gap = _CLEARANCE * self.scale
         for corner in CORNERS:
-            if here := [device for device in devices if device.side == corner]:
+            here = [device for device in devices if device.side == corner]
+            if here:
                 x = core.x - gap - size if corner.endswith("west") else core.right + gap
                 y = core.y - gap - size if corner.startswith("north") else core.bottom + gap
                 strip = Box(x, y, size, size)
-                for device, box in zip(here, _in_a_row(strip, here, True, size), strict=True):
-                    self._join(device, box)
+                self._fill_strip(strip, here, is_upright=True, longest=size)
                 self.filled = Box.around([self.filled, strip])
+
+    def _fill_strip(self, strip: Box, devices: list[_Device], *, is_upright: bool, longest: float) -> None:
+        for device, box in zip(devices, _in_a_row(strip, devices, is_upright, longest), strict=True):
+            self._join(device, box)
 
     def _join(self, device: _Device, box: Box) -> None:
         floorplan = self.floorplan
@@ -192,9 +247,9 @@ class Periphery:
         end = target.box.grown(-min(target.box.width, target.box.height) / 2).closest_to(box.centre)
         start = box.grown(-min(box.width, box.height) / 5).closest_to(end)
         if side in ("east", "west"):
-            turn = self.core.right + 4 if side == "east" else self.core.x - 4
-            return start, (turn, start[1]), (turn, end[1]), end
+            bend = self.core.right + _CLEARANCE if side == "east" else self.core.x - _CLEARANCE
+            return start, (bend, start[1]), (bend, end[1]), end
         if side in ("north", "south"):
-            turn = self.core.bottom + 4 if side == "south" else self.core.y - 4
-            return start, (start[0], turn), (end[0], turn), end
+            bend = self.core.bottom + _CLEARANCE if side == "south" else self.core.y - _CLEARANCE
+            return start, (start[0], bend), (end[0], bend), end
         return start, (start[0], end[1]), end

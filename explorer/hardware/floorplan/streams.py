@@ -8,18 +8,34 @@ from explorer.hardware.floorplan.grid import place_tiles
 
 _WIDTHS = {Role.TILE: 92.0, Role.LAYOUT: 46.0, Role.BANK: 24.0, Role.VECTOR: 72.0}
 _GAP = 5.0
+_LOWEST_SLICE = 680.0
+_HEIGHT_PER_ROW = 64.0
+_MARGIN = 8
+
+
+def _slices(chip: Chip) -> list[Role]:
+    """From west to east: tiles, layout unit, banks, vector unit, banks, layout unit, tiles."""
+    columns, _ = chip.site_grid
+    east_tiles = columns // 2
+    west_banks = chip.shared_sram.banks // 2
+    slices = [Role.TILE] * (columns - east_tiles)
+    slices.append(Role.LAYOUT)
+    slices += [Role.BANK] * west_banks
+    if chip.vector.place == "centre":
+        slices.append(Role.VECTOR)
+    slices += [Role.BANK] * (chip.shared_sram.banks - west_banks)
+    if east_tiles:
+        slices.append(Role.LAYOUT)
+        slices += [Role.TILE] * east_tiles
+    return slices
 
 
 def lay_out_slices(chip: Chip, floorplan: Floorplan) -> Box:
-    """From west to east: tiles, layout unit, banks, vector unit, banks, layout unit, tiles."""
+    """Each slice has a stream register, which is wired to its two neighbours. Returns the area that they take."""
     columns, rows = chip.site_grid
     banks = chip.shared_sram.banks
-    height = max(680.0, 64.0 * rows)
-    west = [Role.TILE] * ((columns + 1) // 2)
-    east = [Role.TILE] * (columns // 2)
-    middle = [Role.VECTOR] if chip.vector.place == "centre" else []
-    slices = [*west, Role.LAYOUT, *[Role.BANK] * (banks // 2), *middle, *[Role.BANK] * (banks - banks // 2)]
-    slices += [Role.LAYOUT, *east] if east else []
+    height = max(_LOWEST_SLICE, _HEIGHT_PER_ROW * rows)
+    slices = _slices(chip)
 
     boxes = []
     x = 0.0
@@ -37,7 +53,7 @@ def lay_out_slices(chip: Chip, floorplan: Floorplan) -> Box:
         (column, row): Box(boxes[tile_slices[column]].x, row * pitch, _WIDTHS[Role.TILE], pitch - _GAP)
         for column, row in product(range(columns), range(rows))
     }
-    joined = [
+    joined = [  # each node, its slice and its rate
         (tile, tile_slices[site[0]], chip.noc.port_bytes_per_s)
         for site, tile in place_tiles(chip, floorplan, sites).items()
     ]
@@ -51,4 +67,4 @@ def lay_out_slices(chip: Chip, floorplan: Floorplan) -> Box:
             floorplan.add(role, chip.layout.label, boxes[at])
     for node, at, rate in joined:
         floorplan.connect(node, registers[at], rate, (boxes[at].centre, boxes[at].centre))
-    return Box.around(boxes).grown(8)
+    return Box.around(boxes).grown(_MARGIN)

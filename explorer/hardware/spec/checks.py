@@ -5,6 +5,7 @@ from collections import Counter
 
 from explorer.errors import suggestion
 from explorer.hardware.dram_split import Operand
+from explorer.hardware.parts import NocRouter, NocWire, ScaleOutLevel
 from explorer.hardware.spec.assembly import typed_value
 from explorer.hardware.spec.defaults import reference_dtype
 from explorer.hardware.spec.figures import PEAK_TOLERANCE, Figures
@@ -15,6 +16,18 @@ from explorer.units.quantities import Dimension
 
 MOST_TILES = 4096
 MOST_LEVELS = 8
+
+# Beyond these a figure most likely has the wrong unit. They are wide, so that no real chip is warned of.
+_USUAL_RANGES = (
+    ("clock", 1e8, 6e9, Dimension.FREQUENCY),
+    ("tdp", 0.5, 3e4, Dimension.POWER),
+    ("dram.bandwidth", 1e9, 1e14, Dimension.BYTE_RATE),
+    ("dram.capacity", 1e8, 1e13, Dimension.BYTES),
+    ("tiles.sram", 1024, 1e9, Dimension.BYTES),
+)
+_MOST_16_BIT_FLOPS_PER_J = 5e13
+_WIDEST_SPREAD_OF_PEAKS = 100  # in bits a second; real chips' formats lie within a factor of 20
+_MOST_FLOPS_PER_DRAM_BYTE = 30_000
 
 
 def check(figures: Figures) -> None:
@@ -42,7 +55,8 @@ def check(figures: Figures) -> None:
 
 
 def _check_split(figures: Figures) -> None:
-    if not (parts := figures.get("dram.split", ())):
+    parts = figures.get("dram.split", ())
+    if not parts:
         return
     if len(parts) != len(Operand):
         raise figures.error("dram.split", "this needs three numbers; give those of inputs, weights and results")
@@ -71,29 +85,41 @@ def _check_fabric(figures: Figures) -> None:
     if topology != "graph":
         return
     figures.require("noc.routers", 'routers = [{ name = "a", at = [0.5, 0.5], serves_tiles = true }]')
-    names = [router["name"] for router in figures["noc.routers"]]
+    routers: tuple[NocRouter, ...] = typed_value(figures.by_key["noc.routers"])
+    wires: tuple[NocWire, ...] = typed_value(figures.by_key["noc.wires"]) if "noc.wires" in figures else ()
+    names = [router.name for router in routers]
     if len(set(names)) < len(names):
         raise figures.error("noc.routers", "two routers share a name; rename one")
-    if not any(router["serves_tiles"] for router in figures["noc.routers"]):
+    if not any(router.serves_tiles for router in routers):
         raise figures.error("noc.routers", "no router reaches the tiles; give one serves_tiles = true")
-    chains = [set(wire["through"]) for wire in figures.get("noc.wires", ())]
-    if unknown := sorted(set().union(*chains) - set(names)):
+    chains = [set(wire.through) for wire in wires]
+    unknown = sorted(set().union(*chains) - set(names))
+    if unknown:
         hint = suggestion(unknown[0], names) or "add it to noc.routers"
         raise figures.error("noc.wires", f'there is no router "{unknown[0]}"; {hint}')
-    reached = {names[0]}
-    while joining := [chain for chain in chains if chain & reached and chain - reached]:
+    reached = _reached_from(names[0], chains)
+    for name in names:
+        if name not in reached:
+            raise figures.error("noc.wires", f'router "{name}" cannot reach "{names[0]}"; add a wire')
+
+
+def _reached_from(router: str, chains: list[set[str]]) -> set[str]:
+    reached = {router}
+    while True:
+        joining = [chain for chain in chains if chain & reached and chain - reached]
+        if not joining:
+            return reached
         reached = reached.union(*joining)
-    if cut_off := [name for name in names if name not in reached]:
-        raise figures.error("noc.wires", f'router "{cut_off[0]}" cannot reach "{names[0]}"; add a wire')
 
 
 def _check_system(figures: Figures) -> None:
-    if entries := figures.get("scale_out", ()):
+    levels: tuple[ScaleOutLevel, ...] = typed_value(figures.by_key["scale_out"]) if "scale_out" in figures else ()
+    if levels:
         figures.require("links.count", "a [links] table, which scale_out needs")
-        if len(entries) > MOST_LEVELS:
+        if len(levels) > MOST_LEVELS:
             raise figures.error("scale_out", f"a system may have {MOST_LEVELS} levels; merge some")
         try:
-            read_levels(typed_value(figures.by_key["scale_out"]), figures["links.count"])
+            read_levels(levels, figures["links.count"])
         except ValueError as error:
             raise figures.error("scale_out", str(error)) from None
     if figures["collectives.offload"] and "collectives.engines" not in figures:
@@ -104,18 +130,13 @@ def _check_system(figures: Figures) -> None:
         if "dram.capacity" in figures:
             problem = "a chip may have DRAM or interface cards, not both; set dram or cards to none"
             raise figures.error("cards.capacity", problem)
-        if figures["cards.level"] not in (names := [entry["name"] for entry in entries]):
+        names = [level.name for level in levels]
+        if figures["cards.level"] not in names:
             raise figures.error("cards.level", f"scale_out has no such level; use {' or '.join(names)}")
 
 
 def _warn_of_the_implausible(figures: Figures) -> None:
-    for key, lowest, highest, dimension in (
-        ("clock", 1e8, 6e9, Dimension.FREQUENCY),
-        ("tdp", 0.5, 3e4, Dimension.POWER),
-        ("dram.bandwidth", 1e9, 1e14, Dimension.BYTE_RATE),
-        ("dram.capacity", 1e8, 1e13, Dimension.BYTES),
-        ("tiles.sram", 1024, 1e9, Dimension.BYTES),
-    ):
+    for key, lowest, highest, dimension in _USUAL_RANGES:
         if key in figures and not lowest <= figures[key] <= highest:
             usual = f"{format_quantity(lowest, dimension)} to {format_quantity(highest, dimension)}"
             figures.warn(key, f"{figures.by_key[key].text} is outside the usual {usual}; check its unit")
@@ -126,15 +147,17 @@ def _warn_of_the_implausible(figures: Figures) -> None:
 
 
 def _warn_of_odd_peaks(figures: Figures) -> None:
-    # Bits a second, so that formats can be compared: real chips' lie within a factor of 20.
+    # Bits a second, so that formats can be compared.
     rates = {dtype: figures[f"peak.{dtype}"] * BITS[dtype] for dtype in figures.dtypes}
-    slowest, fastest = (pick(rates, key=lambda dtype: rates[dtype]) for pick in (min, max))
-    if rates[fastest] / 16 / figures["tdp"] > 5e13:
+    slowest = min(rates, key=lambda dtype: rates[dtype])
+    fastest = max(rates, key=lambda dtype: rates[dtype])
+    if rates[fastest] / 16 / figures["tdp"] > _MOST_16_BIT_FLOPS_PER_J:
         figures.warn(f"peak.{fastest}", "no chip does so much for each watt of its rating; check both units")
-    elif rates[fastest] > 100 * rates[slowest]:
+    elif rates[fastest] > _WIDEST_SPREAD_OF_PEAKS * rates[slowest]:
         figures.warn(f"peak.{slowest}", f"this is far below what peak.{fastest} suggests; check both units")
     dtype = reference_dtype(figures)
-    cells = math.prod(figures.get(f"matrix.arrays.{dtype}", figures["matrix.array"])) * figures["matrix.depth"]
+    array = figures.get(f"matrix.arrays.{dtype}", figures["matrix.array"])
+    cells = math.prod(array) * figures["matrix.depth"]
     is_fixed = figures.is_stated("matrix.array") and figures["matrix.structure"] == "systolic"
     if is_fixed and figures[f"matrix.macs_per_cycle.{dtype}"] > (1 + PEAK_TOLERANCE) * cells:
         reached = format_quantity(2 * cells * figures.tiles * figures.clock_hz, Dimension.FLOP_RATE)
@@ -148,8 +171,9 @@ def _warn_of_odd_rates(figures: Figures) -> None:
     dram_rate = figures.get("dram.bandwidth")
     if dram_rate and dram_rate > figures["noc.port_bandwidth"] * figures.tiles:
         figures.warn("dram.bandwidth", "the tiles' ports cannot take this much; raise noc.port_bandwidth too")
-    if dram_rate and peak > 30_000 * dram_rate:
-        figures.warn("dram.bandwidth", "this is under a byte for every 30,000 FLOPs of the peak; check its unit")
+    if dram_rate and peak > _MOST_FLOPS_PER_DRAM_BYTE * dram_rate:
+        cause = f"this is under a byte for every {_MOST_FLOPS_PER_DRAM_BYTE:,} FLOPs of the peak"
+        figures.warn("dram.bandwidth", f"{cause}; check its unit")
     streamed_bytes_per_s = peak / 2 / figures.tiles / max(figures["matrix.array"]) * BITS[dtype] / 8
     if figures["tiles.sram_bandwidth"] < streamed_bytes_per_s / 2:
         figures.warn("tiles.sram_bandwidth", "this cannot feed the matrix unit at even half of its peak; check it")

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from explorer.hardware.spec.entries import Layer
+from explorer.hardware.spec.entries import ChipLayer
 from explorer.hardware.spec.figures import Figure, Figures
 from explorer.hardware.spec.keys import KEYS
 
 
-def _list_changes(described: Figures, changed: Figures, layers: Sequence[Layer]) -> list[str]:
+def _list_changes(described: Figures, changed: Figures, layers: Sequence[ChipLayer]) -> list[str]:
     changes = {}
     for layer in layers:
         for name in sorted(layer.removed):
@@ -23,7 +23,7 @@ def _list_changes(described: Figures, changed: Figures, layers: Sequence[Layer])
     return list(changes.values())
 
 
-def replace_description(described: Figures, changed: Figures, layers: Sequence[Layer]) -> None:
+def replace_description(described: Figures, changed: Figures, layers: Sequence[ChipLayer]) -> None:
     """`layers` lead from the chip that was last described to the changed one."""
     if changes := _list_changes(described, changed, layers):
         text = f"Made from {described.get('name', 'another chip')}, with these changes: {'; '.join(changes)}."

@@ -15,7 +15,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Layer:
+class ChipLayer:
     origin: str
     path: Path | None = None
     entries: dict[str, Entry] = field(default_factory=dict)

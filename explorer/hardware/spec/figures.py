@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from explorer.hardware.spec.entries import Layer
+from explorer.hardware.spec.entries import ChipLayer
 from explorer.hardware.spec.keys import KEYS
 from explorer.hardware.spec.levels import edit_level
 from explorer.units.display import format_quantity, printable
@@ -13,8 +13,10 @@ from explorer.units.quantities import Dimension
 
 TYPICAL = "typical of the chips that have been measured"
 DEFAULT_CLOCK_HZ = 1.5e9
-PEAK_TOLERANCE = 0.03
+PEAK_TOLERANCE = 0.03  # between a stated peak and what the stated units give, as datasheets round
+_ROUNDING = 1e-9
 _ENGINE_KEYS = tuple(f"collectives.{key}" for key in ("engines", "offload", "engine_sram", "reduce_bandwidth"))
+# What is removed with a key or a table, because it cannot stand without it.
 _DEPENDENTS = {
     "links": ("scale_out", "cards", *_ENGINE_KEYS),
     "collectives.engines": _ENGINE_KEYS,
@@ -24,6 +26,8 @@ _DEPENDENTS = {
 
 @dataclass(frozen=True)
 class Figure:
+    """One key's value, and how well it is known."""
+
     key: str
     value: Any  # in SI base units
     status: str
@@ -41,8 +45,8 @@ class Figures:
         self.by_key: dict[str, Figure] = {}
         self.warnings: list[str] = []
         self.removed: set[str] = set()
-        self._stated_in: dict[str, Layer] = {}
-        self._newest = Layer("")
+        self._stated_in: dict[str, ChipLayer] = {}
+        self._newest = ChipLayer("")
 
     def __contains__(self, key: str) -> bool:
         return key in self.by_key
@@ -93,13 +97,32 @@ class Figures:
     def warn(self, key: str, problem: str) -> None:
         self.warnings.append(str(self.error(key, problem)))
 
-    def apply(self, layer: Layer) -> None:
+    def apply(self, layer: ChipLayer) -> None:
+        """Lay one more file over the figures, and bring along those that follow from what it changes."""
         self._newest = layer
         old_clock_hz = self.clock_hz
         old_grid = self.get("tiles.grid")
         old_links = self.get("links.count")
         for removed in layer.removed:
             self._remove(removed)
+        self._read_entries(layer)
+        self.require("tiles.grid", 'a [tiles] table with grid = [8, 8] and sram = "2 MiB"')
+        if old_grid != self["tiles.grid"] and "tiles.count" not in layer.entries:
+            self.by_key.pop("tiles.count", None)
+        if self.tiles > math.prod(self["tiles.grid"]):
+            raise self.error("tiles.count", "the grid has fewer sites; lower it, or enlarge tiles.grid")
+        if self.clock_hz != old_clock_hz:
+            self._follow_clock(layer, self.clock_hz / old_clock_hz)
+        changes_links_alone = "links.count" in layer.entries and "scale_out" not in layer.entries
+        if old_links and changes_links_alone and "scale_out" in self:
+            self._follow_links(self["links.count"] / old_links)
+        self._edit_levels(layer)
+        if "tdp" in layer.entries and "power_cap" not in layer.entries:
+            self.by_key.pop("power_cap", None)
+        for dtype in ARITHMETIC_FORMATS:
+            self._link_peak_to_units(layer, f"peak.{dtype}", f"matrix.macs_per_cycle.{dtype}")
+
+    def _read_entries(self, layer: ChipLayer) -> None:
         # The clock goes first, because other figures may be given in cycles.
         for key in sorted(layer.entries, key=lambda key: key != "clock"):
             entry = layer.entries[key]
@@ -109,15 +132,8 @@ class Figures:
                 raise layer.error(key, str(error)) from None
             self.by_key[key] = Figure(key, value, entry.status, printable(entry.source))
             self._stated_in[key] = layer
-        self.require("tiles.grid", 'a [tiles] table with grid = [8, 8] and sram = "2 MiB"')
-        if old_grid != self["tiles.grid"] and "tiles.count" not in layer.entries:
-            self.by_key.pop("tiles.count", None)
-        if self.tiles > math.prod(self["tiles.grid"]):
-            raise self.error("tiles.count", "the grid has fewer sites; lower it, or enlarge tiles.grid")
-        if self.clock_hz != old_clock_hz:
-            self._follow_clock(layer, self.clock_hz / old_clock_hz)
-        if old_links and "links.count" in layer.entries and "scale_out" in self and "scale_out" not in layer.entries:
-            self._follow_links(self["links.count"] / old_links)
+
+    def _edit_levels(self, layer: ChipLayer) -> None:
         for key, entry in layer.level_edits.items():
             try:
                 levels = edit_level(self.get("scale_out", ()), key, entry.raw, self.clock_hz)
@@ -125,21 +141,19 @@ class Figures:
                 raise layer.error(key, str(error)) from None
             self.by_key["scale_out"] = Figure("scale_out", levels, entry.status, entry.source)
             self._stated_in["scale_out"] = layer
-        if "tdp" in layer.entries and "power_cap" not in layer.entries:
-            self.by_key.pop("power_cap", None)
-        for dtype in ARITHMETIC_FORMATS:
-            self._link_peak_to_units(layer, f"peak.{dtype}", f"matrix.macs_per_cycle.{dtype}")
 
     def _remove(self, name: str) -> None:
         """A key or a table, with what cannot stand without it."""
         names = {name, name.replace("peak", "matrix.macs_per_cycle"), name.replace("matrix.macs_per_cycle", "peak")}
         names.update(_DEPENDENTS.get(name, ()))
         self.removed.add(name)
-        for key in [key for key in self.by_key if any(f"{key}.".startswith(f"{gone}.") for gone in names)]:
-            del self.by_key[key]
-            self._stated_in.pop(key, None)
+        prefixes = tuple(f"{gone}." for gone in names)
+        for key in list(self.by_key):
+            if f"{key}.".startswith(prefixes):
+                del self.by_key[key]
+                self._stated_in.pop(key, None)
 
-    def _follow_clock(self, layer: Layer, ratio: float) -> None:
+    def _follow_clock(self, layer: ChipLayer, ratio: float) -> None:
         for key, figure in self.by_key.items():
             if KEYS[key].clock_power and key not in layer.entries:
                 value = figure.value * ratio ** KEYS[key].clock_power
@@ -148,16 +162,15 @@ class Figures:
                 self.by_key[key] = replace(figure, value=value, status=status, source=source)
 
     def _follow_links(self, ratio: float) -> None:
-        levels = tuple(
-            level | {"links": level["links"] and max(int(level["links"] * ratio + 1e-9), 1)}
-            for level in self["scale_out"]
-        )
-        if levels != self["scale_out"]:
-            self.by_key["scale_out"] = Figure(
-                "scale_out", levels, "estimated", "Each level keeps its share of the links"
-            )
+        levels = [dict(level) for level in self["scale_out"]]
+        for level in levels:
+            if level["links"]:
+                level["links"] = max(int(level["links"] * ratio + _ROUNDING), 1)
+        if tuple(levels) != self["scale_out"]:
+            source = "Each level keeps its share of the links"
+            self.by_key["scale_out"] = Figure("scale_out", tuple(levels), "estimated", source)
 
-    def _link_peak_to_units(self, layer: Layer, peak: str, macs: str) -> None:
+    def _link_peak_to_units(self, layer: ChipLayer, peak: str, macs: str) -> None:
         """The rate of a tile is what lasts; the peak follows it, the grid and the clock."""
         flops_per_mac_cycle = 2 * self.tiles * self.clock_hz
         if peak in layer.entries and macs not in layer.entries:
@@ -169,16 +182,12 @@ class Figures:
             if peak in layer.entries and gap > PEAK_TOLERANCE:
                 text = format_quantity(reached, Dimension.FLOP_RATE)
                 self.warn(peak, f"the stated units give {text}, which is what runs; check {macs} and the clock")
-            if gap > 1e-9:
+            if gap > _ROUNDING:
                 source = f"2 × tiles × clock × {macs}"
                 if peak in layer.entries:
                     source += f". Stated: {self.by_key[peak].text}, {self.by_key[peak].source}"
-                self.by_key[peak] = Figure(
-                    peak,
-                    reached,
-                    self._status(macs, "clock", "tiles.count" if "tiles.count" in self else "tiles.grid"),
-                    source,
-                )
+                tiles = "tiles.count" if "tiles.count" in self else "tiles.grid"
+                self.by_key[peak] = Figure(peak, reached, self._status(macs, "clock", tiles), source)
 
     def _status(self, *inputs: str) -> str:
         is_firm = all(key in self and self.by_key[key].status != "estimated" for key in inputs)

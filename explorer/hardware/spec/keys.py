@@ -185,7 +185,7 @@ KEYS: dict[str, Key] = {
     ),
     "control.split_sum": Key("Split K", _TIME, "In waves: thread blocks that share a sum have to meet through memory."),
     "control.issue": _delay("Issue", "The time to issue one command. A static schedule does not pay it."),
-    "control.queue_depth": Key("Queue depth", Number(1, 64), "Iterations' commands that may wait in a tile."),
+    "control.queue_depth": Key("Queue depth", Number(1, 64), "For how many iterations commands may wait in a tile."),
     "control.chaining": Key("Chaining", Flag(), "Results go from matrix to vector unit without a write-back."),
     "control.label": _label("a tile's control processor"),
     "control.dma_label": _label("a tile's data mover"),

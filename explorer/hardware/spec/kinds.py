@@ -11,6 +11,7 @@ from explorer.units.display import format_number, format_quantity, printable
 from explorer.units.quantities import Dimension, parse_number, parse_quantity
 
 LONGEST_LIST = 4096
+_MOST_SHOWN = 4  # items of a list; a longer one would not fit a row of the specs, so it is counted
 
 
 class Kind(Protocol):
@@ -49,10 +50,11 @@ class Number:
     whole: bool = True
 
     def read(self, raw: Any, clock_hz: float | None) -> float:
-        if isinstance(raw, str) and re.fullmatch(r"[0-9][0-9, ]*(\.[0-9]*)?", digits := " ".join(raw.split())):
-            number = parse_number(digits, self.whole)
-        else:
-            number = raw
+        number = raw
+        if isinstance(raw, str):
+            digits = " ".join(raw.split())
+            if re.fullmatch(r"[0-9][0-9, ]*(\.[0-9]*)?", digits):
+                number = parse_number(digits, self.whole)
         try:
             value = math.nan if isinstance(raw, bool) else float(number)
         except (TypeError, ValueError, OverflowError):
@@ -148,7 +150,7 @@ class Several:
         return tuple(self.item.read(item, clock_hz) for item in items)
 
     def show(self, value: tuple[Any, ...]) -> str:
-        if len(value) > 4:
+        if len(value) > _MOST_SHOWN:
             return f"{len(value)} listed"
         return "; ".join(self.item.show(item) for item in value) or "none"
 
@@ -177,18 +179,22 @@ class Record:
                 record[name] = self.fields[name].read(value, clock_hz)
             except ValueError as error:
                 raise ValueError(f"in {name}, {error}") from None
-        if missing := [name for name in self.fields if name not in record]:
+        missing = [name for name in self.fields if name not in record]
+        if missing:
             raise ValueError(f"an entry lacks {missing[0]}; add it")
         return record
 
+    @property
+    def required(self) -> list[str]:
+        return [name for name in self.fields if name not in self.defaults]
+
     def show(self, value: Mapping[str, Any]) -> str:
-        required = (name for name in self.fields if name not in self.defaults)
-        return " ".join(self.fields[name].show(value[name]) for name in required)
+        return " ".join(self.fields[name].show(value[name]) for name in self.required)
 
     def schema(self) -> dict[str, Any]:
         return {
             "type": "object",
             "properties": {name: kind.schema() for name, kind in self.fields.items()},
-            "required": [name for name in self.fields if name not in self.defaults],
+            "required": self.required,
             "additionalProperties": False,
         }

@@ -11,7 +11,7 @@ from typing import Any
 from explorer.errors import InputError, suggestion
 from explorer.files.text import named_path, read_text
 from explorer.files.toml_files import key_lines, parse_toml
-from explorer.hardware.spec.entries import Entry, Layer
+from explorer.hardware.spec.entries import ChipLayer, Entry
 from explorer.hardware.spec.keys import FORMAT_VERSION, KEYS, STATUSES
 from explorer.hardware.spec.kinds import Choice
 from explorer.hardware.spec.scalesim import read_scalesim
@@ -64,9 +64,9 @@ def _text_of(path: Path) -> str:
 
 
 @lru_cache(maxsize=32)  # every what-if and every point of a sweep loads its chip again
-def _read_layer(path: Path, text: str) -> tuple[Layer, object]:
+def _read_layer(path: Path, text: str) -> tuple[ChipLayer, object]:
     """With what it extends."""
-    layer = Layer(path.name, path, lines=key_lines(text))
+    layer = ChipLayer(path.name, path, lines=key_lines(text))
     table = {key.lower(): value for key, value in parse_toml(text, path.name).items()}
     version = table.get("format", FORMAT_VERSION)
     parent = table.get("extends")
@@ -85,7 +85,7 @@ def _read_layer(path: Path, text: str) -> tuple[Layer, object]:
     return layer, parent
 
 
-def _refuse_mixed_marks(layer: Layer) -> None:
+def _refuse_mixed_marks(layer: ChipLayer) -> None:
     """Whoever writes 1,5 GHz may mean thousands by the point in 3.350 GB/s."""
     stated = {key: repr(entry.raw) for key, entry in layer.entries.items()}
     if any(_DECIMAL_COMMA.search(text) for text in stated.values()):
@@ -106,7 +106,7 @@ def extended_by(path: Path) -> str | None:
     return parent.strip() if isinstance(parent, str) else None
 
 
-def read_layers(path: Path, descendants: tuple[Path, ...] = ()) -> list[Layer]:
+def read_layers(path: Path, descendants: tuple[Path, ...] = ()) -> list[ChipLayer]:
     """The file's layer, after those of the files that it extends."""
     if path.suffix.lower() == ".cfg":
         return [read_scalesim(path)]
@@ -131,8 +131,8 @@ def read_layers(path: Path, descendants: tuple[Path, ...] = ()) -> list[Layer]:
     return [*read_layers(parent_path, chain), layer]
 
 
-def override_layer(settings: Sequence[str]) -> Layer:
-    layer = Layer("--set")
+def override_layer(settings: Sequence[str]) -> ChipLayer:
+    layer = ChipLayer("--set")
     for setting in settings:
         name, equals, text = setting.partition("=")
         if not equals:
@@ -152,7 +152,7 @@ def override_layer(settings: Sequence[str]) -> Layer:
     return layer
 
 
-def _flatten(layer: Layer, table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flatten(layer: ChipLayer, table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, raw in table.items():
         key = prefix + name.lower()
         is_removable = (key in KEYS or key in _TABLES) and key != "matrix.sparsity"  # there, none is a choice
@@ -180,14 +180,14 @@ def _key_hint(key: str) -> str:
     return near or f"the keys here are {', '.join(known.rpartition('.')[2] for known in siblings)}"
 
 
-def _read_status(layer: Layer, key: str, raw: Any) -> str:
+def _read_status(layer: ChipLayer, key: str, raw: Any) -> str:
     try:
         return Choice(STATUSES).read(raw, None)
     except ValueError as error:
         raise layer.error(key, str(error)) from None
 
 
-def _read_entry(layer: Layer, key: str, raw: Any, plain: Entry, sources: dict[str, Any]) -> Entry:
+def _read_entry(layer: ChipLayer, key: str, raw: Any, plain: Entry, sources: dict[str, Any]) -> Entry:
     if key in layer.entries:
         raise layer.error(key, "it is given twice; remove one")
     if not isinstance(raw, dict):

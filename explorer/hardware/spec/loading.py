@@ -7,7 +7,7 @@ from explorer.hardware.spec.assembly import fields_from
 from explorer.hardware.spec.checks import check
 from explorer.hardware.spec.defaults import assume_the_rest, reference_dtype
 from explorer.hardware.spec.description import replace_description
-from explorer.hardware.spec.entries import Layer
+from explorer.hardware.spec.entries import ChipLayer
 from explorer.hardware.spec.figures import Figures
 from explorer.hardware.spec.fingerprint import fingerprint
 from explorer.hardware.spec.layers import locate_chip, override_layer, read_layers
@@ -24,8 +24,9 @@ def load_chip(reference: str, settings: Sequence[str] = ()) -> Chip:
     figures = Figures()
     figures.apply(layers[0])
     original = figures.copy()
+    # The chip as it stood when `about` was last written, and the layers since, whose changes that text cannot know.
     described = figures.copy()
-    undescribed = list[Layer]()
+    undescribed = list[ChipLayer]()
     for layer in layers[1:]:
         figures.apply(layer)
         if "about" in layer.entries or "about" in layer.removed:

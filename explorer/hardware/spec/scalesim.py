@@ -5,12 +5,12 @@ from pathlib import Path
 
 from explorer.errors import InputError
 from explorer.files.text import read_text
-from explorer.hardware.spec.entries import Entry, Layer
+from explorer.hardware.spec.entries import ChipLayer, Entry
 
 _DATAFLOWS = {"ws": "weight-stationary", "is": "input-stationary", "os": "output-stationary"}
 _BUFFERS = ("IfmapSramSzkB", "FilterSramSzkB", "OfmapSramSzkB")
 _READ_RATES = ("IfmapSRAMBankBandwidth", "FilterSRAMBankBandwidth")
-_MOST_WORDS_PER_CYCLE = 90_000
+_MOST_WORDS_PER_CYCLE = 90_000  # at the assumed 1 GHz, the rate that stands for no limit
 _UNLIMITED = "90 TB/s"
 _STALL_FREE = "Assumed: SCALE-Sim times only the array"
 _Figure = tuple[object, str, str]  # its value, status and source
@@ -30,10 +30,12 @@ class _Settings:
                     raise InputError("it is given twice", "Remove one.", source=path.name, line=number, key=setting[1])
 
     def text(self, key: str, otherwise: str | None = None) -> str:
-        if key.lower() not in self.found and otherwise is None:
+        if key.lower() in self.found:
+            return self.found[key.lower()][0]
+        if otherwise is None:
             remedy = "A SCALE-Sim configuration gives it under [architecture_presets]."
             raise InputError("this is missing", remedy, source=self.origin, key=key)
-        return self.found[key.lower()][0] if key.lower() in self.found else otherwise or ""
+        return otherwise
 
     def error(self, key: str, remedy: str) -> InputError:
         value, line = self.found[key.lower()]
@@ -49,7 +51,8 @@ class _Settings:
         return int(digits)
 
     def choice(self, key: str, options: tuple[str, ...], otherwise: str | None = None) -> str:
-        if (word := self.text(key, otherwise).lower()) not in options:
+        word = self.text(key, otherwise).lower()
+        if word not in options:
             raise self.error(key, f"Use {' or '.join(options)}.")
         return word
 
@@ -77,18 +80,17 @@ def _dram(rates: list[int]) -> dict[str, _Figure]:
     }
 
 
-def read_scalesim(path: Path) -> Layer:
+def read_scalesim(path: Path) -> ChipLayer:
     settings = _Settings(path)
     rows = settings.count("ArrayHeight", 16384)
     columns = settings.count("ArrayWidth", 16384)
     dataflow = _DATAFLOWS[settings.choice("Dataflow", tuple(_DATAFLOWS))]
     buffer_kib = sum(settings.count(key, 300_000) for key in _BUFFERS)
     is_limited = settings.choice("InterfaceBandwidth", ("calc", "user"), "calc") == "user"
-    caution = (
-        "Assumed: 1 GHz, one-byte words (INT8), the three buffers pooled, typical energies, and "
-        + ("DRAM without latency." if is_limited else "DRAM that never stalls, as in CALC mode.")
-        + " Its sparsity settings are not read." * (settings.text("SparsitySupport", "").lower() == "true")
-    )
+    dram = "DRAM without latency" if is_limited else "DRAM that never stalls, as in CALC mode"
+    caution = f"Assumed: 1 GHz, one-byte words (INT8), the three buffers pooled, typical energies, and {dram}."
+    if settings.text("SparsitySupport", "").lower() == "true":
+        caution += " Its sparsity settings are not read."
     stated = f"As stated in {path.name}"
     figures: dict[str, _Figure] = {
         "name": (settings.text("run_name", "") or path.stem, "published", stated),
@@ -110,12 +112,11 @@ def read_scalesim(path: Path) -> Layer:
         "dram.capacity": ("1 TB", "estimated", "Assumed: a .cfg has no capacity"),
         **_dram(_interface_rates(settings) if is_limited else []),
         "dram.sides": (["west"], "estimated", stated),
-        **dict.fromkeys(
-            ("dram.efficiency", "dram.scattered_efficiency", "matrix.efficiency"), (1, "estimated", _STALL_FREE)
-        ),
-        **dict.fromkeys(("dram.latency", "noc.hop_latency"), ("0 ns", "estimated", _STALL_FREE)),
-        **dict.fromkeys(
-            ("tiles.sram_bandwidth", "noc.port_bandwidth", "noc.link_bandwidth"), (_UNLIMITED, "estimated", _STALL_FREE)
-        ),
     }
-    return Layer(path.name, path, {key: Entry(*figure) for key, figure in figures.items()}, removed={"host"})
+    for key in ("dram.efficiency", "dram.scattered_efficiency", "matrix.efficiency"):
+        figures[key] = (1, "estimated", _STALL_FREE)
+    for key in ("dram.latency", "noc.hop_latency"):
+        figures[key] = ("0 ns", "estimated", _STALL_FREE)
+    for key in ("tiles.sram_bandwidth", "noc.port_bandwidth", "noc.link_bandwidth"):
+        figures[key] = (_UNLIMITED, "estimated", _STALL_FREE)
+    return ChipLayer(path.name, path, {key: Entry(*figure) for key, figure in figures.items()}, removed={"host"})

@@ -57,9 +57,10 @@ def _assume_host(figures: Figures) -> None:
     figures.assume("host.chips", 8, "most servers hold eight accelerators")
     figures.assume("host.cores", max(round(12 * figures["host.chips"]), 32), "12 for each chip, and 32 at least")
     figures.assume("host.capacity", round(max(figures["host.chips"], 2) * 128e9), "128 GB for each chip")
-    figures.assume(
-        "host.side", "north-east" if "links.chiplet" in figures else figures.get("links.sides", ["south"])[0]
-    )
+    if "links.chiplet" in figures:
+        figures.assume("host.side", "north-east")
+    else:
+        figures.assume("host.side", figures.get("links.sides", ["south"])[0])
     figures.assume("host.label", "Host" if figures.get("links.label") == "PCIe" else "PCIe")
 
 
@@ -75,5 +76,6 @@ def _assume_cards(figures: Figures) -> None:
     figures.assume("cards.level", figures["scale_out"][0]["name"], "the innermost")
     if "cards.network_bandwidth" in figures:
         figures.assume("cards.network_latency", 1e-6, "Ethernet with its protocol in hardware")
-    for key, label in (("label", "Card"), ("memory_label", "HBM"), ("network_label", "Card network")):
-        figures.assume(f"cards.{key}", label)
+    figures.assume("cards.label", "Card")
+    figures.assume("cards.memory_label", "HBM")
+    figures.assume("cards.network_label", "Card network")

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from explorer.hardware.chip import Chip
 from explorer.hardware.parts import Dram
@@ -14,7 +15,7 @@ from explorer.hardware.system.mesh import Mesh
 from explorer.hardware.system.network import CARD_NETWORK, TO_CARD, Indices, Legs, Network, NodeKind, ranks_within
 from explorer.hardware.system.wirings import Wiring
 
-_HBM_LATENCY_S = 400e-9
+_HBM_LATENCY_S = 400e-9  # as is assumed of a chip's own DRAM
 
 
 def count_cards(chip: Chip, chips: int) -> int:
@@ -22,12 +23,15 @@ def count_cards(chip: Chip, chips: int) -> int:
         return 0
     if chip.cards.count is not None:
         return chip.cards.count
-    return math.ceil(chips / chip.cards.chips) if chips >= chip.levels[0].chips else 0
+    if chips < chip.levels[0].chips:  # cards come with the first full level
+        return 0
+    return math.ceil(chips / chip.cards.chips)
 
 
 def card_share(chip: Chip, chips: int) -> tuple[int, float]:
     """One chip's share of the cards' memory: bytes, and bytes a second."""
-    if not (cards := count_cards(chip, chips)):
+    cards = count_cards(chip, chips)
+    if not cards:
         return 0, 0.0
     rate = cards * min(chip.cards.bytes_per_s, chip.cards.link_bytes_per_s) / chips
     return cards * chip.cards.capacity_bytes // chips, min(rate, chip.link_bytes_per_s)
@@ -63,10 +67,13 @@ class Cards:
         chip = network.chip
         chips = network.chips
         level = next(level for level in chip.levels if level.name == chip.cards.level)
-        self.group_chips = size = level.chips
+        size = level.chips
+        self.group_chips = size
+        # By group: its first chip, its chips and its cards.
         firsts = np.arange(0, chips, size)
         sizes = np.minimum(chips - firsts, size)
         counts = np.diff(np.append(firsts, chips) * count // chips)
+        # By card: its group, and its place among that group's cards.
         group = np.repeat(np.arange(len(firsts)), counts)
         rank = ranks_within(counts)
         mesh = wirings[0] if wirings and isinstance(wirings[0], Mesh) else None
@@ -79,7 +86,8 @@ class Cards:
             ports = len(mesh.ports["north"])
             first_ports = np.where(self.is_south, mesh.ports["south"].start, mesh.ports["north"].start)
             in_row = np.where(self.is_south, counts[group] // 2, (counts[group] + 1) // 2)
-            along = (rank - self.is_south * (counts[group] - in_row) + 0.5) / in_row
+            rank_in_row = np.where(self.is_south, rank - (counts[group] - in_row), rank)
+            along = (rank_in_row + 0.5) / in_row
             self.chips = self._on_edges(mesh, firsts, group, along)
         else:
             self.chips = firsts[group] + (2 * rank + 1) * sizes[group] // (2 * counts[group])
@@ -95,18 +103,25 @@ class Cards:
         self.has_network = bool(chip.cards.network_bytes_per_s) and np.count_nonzero(counts) > 1
         if self.has_network:
             self._add_network(network)
-            home = network.everyone // size
-            choices = np.minimum((np.cumsum(counts) - counts)[home, None] + np.arange(counts.max()), count - 1)
-            distance = abs(places[:, self.chips[choices]] - places[:, :, None]).sum(axis=0)
-            distance = np.where(group[choices] == home[:, None], distance, chips)
-            self.nearest = np.where(counts[home] > 0, choices[network.everyone, distance.argmin(axis=1)], -1)
+            self.nearest = self._nearest_cards(network, places, group, counts)
 
-    def _on_edges(self, mesh: Mesh, firsts: Indices, group: Indices, along: np.ndarray) -> Indices:
+    def _nearest_cards(self, network: Network, places: Indices, group: Indices, counts: Indices) -> Indices:
+        """By chip: the nearest card of its own group, or -1 where that has none."""
+        own_group = network.everyone // self.group_chips
+        first_cards = np.cumsum(counts) - counts
+        choices = np.minimum(first_cards[own_group, None] + np.arange(counts.max()), len(group) - 1)
+        distance = abs(places[:, self.chips[choices]] - places[:, :, None]).sum(axis=0)
+        distance = np.where(group[choices] == own_group[:, None], distance, network.chips)
+        nearest = choices[network.everyone, distance.argmin(axis=1)]
+        return np.where(counts[own_group] > 0, nearest, -1)
+
+    def _on_edges(self, mesh: Mesh, firsts: Indices, group: Indices, along: NDArray[np.float64]) -> Indices:
+        """By card: the chip that lies this far along the north or south edge of its group."""
         x, y = mesh.places
-        home = np.arange(mesh.chips) // self.group_chips
-        column = x - x[firsts][home]
+        own_group = np.arange(mesh.chips) // self.group_chips
+        column = x - x[firsts][own_group]
         bottoms = np.full((len(firsts), column.max() + 1), -1)
-        np.maximum.at(bottoms, (home, column), y)
+        np.maximum.at(bottoms, (own_group, column), y)
         chosen = (along * (bottoms >= 0).sum(axis=1)[group]).astype(np.int64)
         corner = firsts[group]
         row = np.where(self.is_south, bottoms[group, chosen], y[corner])

@@ -1,10 +1,24 @@
 """A dragonfly: a member's chips pool their links to reach every other member, and forward for each other."""
 
+import math
+
 import numpy as np
 
 from explorer.hardware.spec.levels import Level
 from explorer.hardware.system.network import Indices, Legs, Network, ranks_within
 from explorer.hardware.system.wirings import Wiring
+
+
+def _place_in_deal(ahead: Indices, present: Indices) -> Indices:
+    """Links are dealt to the nearest members first, on both sides alternately, so that the two ends agree."""
+    distance = np.minimum(ahead, present - ahead)
+    is_behind = 2 * ahead > present
+    return 2 * (distance - 1) + is_behind
+
+
+def _links_dealt(links: Indices, place: Indices, others: Indices) -> Indices:
+    """To the member at this place, when they are dealt round all the others."""
+    return (links - place + others - 1) // others
 
 
 class Dragonfly(Wiring):
@@ -14,28 +28,33 @@ class Dragonfly(Wiring):
         super().__init__(network, level.member_chips, inner)
         size = level.member_chips
         self.count = level.count
-        members = np.arange(-(-network.chips // size))
+        members = np.arange(math.ceil(network.chips / size))
         self.sizes = np.minimum(network.chips - members * size, size)
-        first = members - members % level.count
+        first = members - members % level.count  # of each member's dragonfly
         present = np.minimum(len(members) - first, level.count)
+
+        # From here on, arrays have a row for each ordered pair of members: `other` lies `ahead` places after `one`.
         one = np.repeat(members, present - 1)
         ahead = ranks_within(present - 1) + 1
         present = present[one]
         other = first[one] + (one - first[one] + ahead) % present
-        # Links that are left over go to the nearest members on both sides, so that the two ends agree.
-        turns = [2 * np.minimum(way, present - way) - 2 + (2 * way > present) for way in (ahead, present - ahead)]
-        offered = [
-            (self.sizes[end] * len(ports) - turn + present - 2) // (present - 1)
-            for end, turn in zip((one, other), turns, strict=True)
-        ]
-        cables = np.minimum(*offered)
-        self.cables, self.first_cable = np.zeros((2, len(members), min(level.count, len(members))), np.int64)
+        place_at_one = _place_in_deal(ahead, present)
+        place_at_other = _place_in_deal(present - ahead, present)
+        cables = np.minimum(
+            _links_dealt(self.sizes[one] * len(ports), place_at_one, present - 1),
+            _links_dealt(self.sizes[other] * len(ports), place_at_other, present - 1),
+        )
+        shape = (len(members), min(level.count, len(members)))
+        self.cables = np.zeros(shape, np.int64)
         self.cables[one, other % level.count] = cables
+        self.first_cable = np.zeros(shape, np.int64)
         self.first_cable[one, other % level.count] = np.cumsum(cables) - cables
-        rounds = ranks_within(cables) * np.repeat(present - 1, cables)
-        self.exits, self.entries = (
-            np.repeat(end * size, cables) + (rounds + np.repeat(turn, cables)) // len(ports)
-            for end, turn in zip((one, other), turns, strict=True)
+
+        # And now a row for each cable, with the chips at its ends. Cables between the same two chips make one link.
+        dealt_before = ranks_within(cables) * np.repeat(present - 1, cables)
+        self.exits = np.repeat(one * size, cables) + (dealt_before + np.repeat(place_at_one, cables)) // len(ports)
+        self.entries = np.repeat(other * size, cables) + (dealt_before + np.repeat(place_at_other, cables)) // len(
+            ports
         )
         keys, link_of_cable, counts = np.unique(
             self.exits * network.chips + self.entries, return_inverse=True, return_counts=True
@@ -59,7 +78,8 @@ class Dragonfly(Wiring):
         other = targets // size % self.count
         cables = self.cables[one, other]
         legs = []
-        if (is_cut := cables == 0).any():
+        is_cut = cables == 0
+        if is_cut.any():
             # A last member of few chips has too few links to reach all others. It always reaches the first.
             last = len(self.sizes) - 1
             via = np.full(is_cut.sum(), self.entries[self.first_cable[last, 0]])

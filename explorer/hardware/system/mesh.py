@@ -17,7 +17,7 @@ class Mesh(Wiring):
         super().__init__(network, levels[0].member_chips, inner)
         everyone = network.everyone
         size = self.member_chips
-        self.places = np.zeros((2, network.chips), np.int64)
+        self.places = np.zeros((2, network.chips), np.int64)  # by axis and chip: its column or row in the whole grid
         extents = np.ones(2, np.int64)
         for level in levels:
             row, column = np.divmod(everyone // level.member_chips % level.count, level.shape[0])
@@ -29,13 +29,15 @@ class Mesh(Wiring):
         self.strides = (self.chip_at.shape[2], 1)
         self.cells = np.ravel_multi_index((self.sheets, *self.places), self.chip_at.shape)
         is_there = self.chip_at >= 0
+        # By axis and chip: how many chips its row, or its column, holds.
         self.lengths = np.stack([is_there.sum(axis=1 + axis)[self.sheets, self.places[1 - axis]] for axis in range(2)])
         topology = levels[-1].topology
         # A ring is closed round those that are there; a torus wraps only where it is complete.
-        is_closed = (self.lengths == extents[:, None]) & (topology == "torus") | (topology == "ring")
-        self.wraps = is_closed & (self.lengths > 2)
+        self.wraps = (self.lengths > 2) & (topology != "mesh")
+        if topology == "torus":
+            self.wraps &= self.lengths == extents[:, None]
         self.ports = self._deal_ports(network, levels[0], extents)
-        self.links = np.full((2, 2, self.chip_at.size), -1)
+        self.links = np.full((2, 2, self.chip_at.size), -1)  # by axis, heading and the cell that they leave
         for axis in np.flatnonzero(extents > 1).tolist():
             for is_forward in range(2):
                 self._add_links(network, levels, axis, is_forward)
@@ -52,16 +54,19 @@ class Mesh(Wiring):
         place = self.places[axis]
         length = self.lengths[axis]
         ahead = place + (1 if is_forward else -1)
-        sources = np.flatnonzero(self.wraps[axis] | (ahead >= 0) & (ahead < length))
-        targets = self.chip_at.ravel()[(self.cells + (ahead % length - place) * self.strides[axis])[sources]]
+        is_inside = (ahead >= 0) & (ahead < length)
+        sources = np.flatnonzero(self.wraps[axis] | is_inside)
+        cells_ahead = self.cells + (ahead % length - place) * self.strides[axis]
+        targets = self.chip_at.ravel()[cells_ahead[sources]]
         out = self.ports[_HEADINGS[axis][is_forward]]
         back = self.ports[_HEADINGS[axis][1 - is_forward]]
+        # A link belongs to the innermost level that holds both of its ends.
         depth = sum(sources // level.chips != targets // level.chips for level in levels)
         # Both cables of a ring of two lead to the same chip.
         is_doubled = (length[sources] == 2) & (levels[0].topology == "ring")
         for number, level in enumerate(levels):
             here = depth == number
-            ports = len(out) * (1 + is_doubled[here])
+            ports = np.where(is_doubled[here], 2 * len(out), len(out))
             self.links[axis, is_forward, self.cells[sources[here]]] = network.add_links(
                 source=sources[here],
                 target=targets[here],
@@ -91,7 +96,7 @@ class Mesh(Wiring):
         hops = abs(shift)
         stride = self.strides[axis]
         heading = np.sign(shift)
-        firsts = self.cells[starts] + (shift > 0) * self.chip_at.size
+        firsts = self.cells[starts] + np.where(shift > 0, self.chip_at.size, 0)  # forward links follow backward ones
         # Each hop's cell is a running sum of steps, which jumps where one route ends and the next begins.
         cells = np.repeat(heading * stride, hops)
         moves = hops > 0

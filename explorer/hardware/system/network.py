@@ -18,7 +18,10 @@ LINK = np.dtype(
     + [(name, np.int64) for name in ("first_port", "ports", "first_arrival_port", "arrival_ports", "level")]
 )
 NODE = np.dtype([(name, np.int64) for name in ("kind", "level", "first_chip")])
-TO_CARD, CARD_NETWORK, TO_NIC = -1, -2, -3  # in place of a level
+# These stand in place of a level's number.
+TO_CARD = -1
+CARD_NETWORK = -2
+TO_NIC = -3
 
 
 class NodeKind(IntEnum):
@@ -66,9 +69,9 @@ class Network:
     def figures_of(self, level: Level, ports: ArrayLike) -> dict[str, Any]:
         """The rate and latency of a connection by this many ports."""
         chip = self.chip
-        rate = level.uplink_bytes_per_s or np.minimum(
-            np.multiply(ports, chip.links.bytes_per_s), level.bytes_per_s or np.inf
-        )
+        rate: Any = level.uplink_bytes_per_s
+        if not rate:
+            rate = np.minimum(np.multiply(ports, chip.links.bytes_per_s), level.bytes_per_s or np.inf)
         return {
             "bytes_per_s": rate * chip.links.efficiency,
             "latency_s": chip.links.latency_s if level.latency_s is None else level.latency_s,
@@ -77,5 +80,5 @@ class Network:
 
 
 def ranks_within(counts: Indices) -> Indices:
-    """0, 1, … up to each count in turn."""
+    """Each item's place in its group, for groups of these sizes: [2, 3] gives [0, 1, 0, 1, 2]."""
     return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)

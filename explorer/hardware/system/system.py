@@ -1,12 +1,14 @@
 """Many chips, with their switches, interface cards and hosts: the links between them, and the routes over those."""
 
 import math
+from itertools import takewhile
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from explorer.errors import InputError
 from explorer.hardware.chip import Chip
+from explorer.hardware.spec.levels import Level
 from explorer.hardware.system.cards import Cards, card_share, count_cards, with_card_memory
 from explorer.hardware.system.dragonfly import Dragonfly
 from explorer.hardware.system.mesh import Mesh
@@ -14,6 +16,15 @@ from explorer.hardware.system.network import TO_NIC, Indices, Network, NodeKind
 from explorer.hardware.system.wirings import Full, Switched, Wiring
 
 __all__ = ["System", "card_share", "with_card_memory"]
+
+
+def _pooled_ports(level: Level, unused_levels: list[Level]) -> range:
+    """A dragonfly also takes the ports of those outside it that a system of this size does not need."""
+    ports = level.ports
+    for unused in unused_levels:
+        if unused.topology == "dragonfly" and unused.ports.start == ports.stop:
+            ports = range(ports.start, unused.ports.stop)
+    return ports
 
 
 class System:
@@ -29,7 +40,8 @@ class System:
         self.chips = chips
         self.levels = [level for level in chip.levels if level.member_chips < chips]  # those in use
         rows = {level.member_chips * level.shape[0] for level in chip.levels}
-        self.spans = tuple(sorted(rows - {1} | {level.chips for level in chip.levels}))
+        whole_levels = {level.chips for level in chip.levels}
+        self.spans = tuple(sorted((rows - {1}) | whole_levels))  # chips in each row of a grid, and in each level
         network = Network(chip, chips)
         self.wirings = self._wire(network)
         self.cards = count_cards(chip, chips)
@@ -49,7 +61,7 @@ class System:
 
     def crossed(self, sources: ArrayLike, targets: ArrayLike, plane: int = 0) -> tuple[Indices, Indices]:
         """The same, not sorted by pair."""
-        starts, ends = np.broadcast_arrays(*(np.asarray(chips, np.int64).ravel() for chips in (sources, targets)))
+        starts, ends = np.broadcast_arrays(np.asarray(sources, np.int64).ravel(), np.asarray(targets, np.int64).ravel())
         pairs = np.arange(len(starts))
         if not len(pairs):
             return pairs, pairs
@@ -58,7 +70,8 @@ class System:
         else:
             legs = self.wirings[-1].route(pairs, starts, ends)
         if self._nic_links:
-            legs = [(pairs, self._nic_links[0][starts]), *legs, (pairs, self._nic_links[1][ends])]
+            to_nic, from_nic = self._nic_links
+            legs = [(pairs, to_nic[starts]), *legs, (pairs, from_nic[ends])]
         pair, link = (np.concatenate(column) for column in zip(*legs, strict=True))
         return pair, link
 
@@ -72,14 +85,11 @@ class System:
             elif level.topology == "full":
                 wirings.append(Full(network, level, inner))
             elif level.topology == "dragonfly":
-                ports = level.ports
-                for unused in outer if level is self.levels[-1] else ():
-                    if unused.topology == "dragonfly" and unused.ports.start == ports.stop:
-                        ports = range(ports.start, unused.ports.stop)
-                wirings.append(Dragonfly(network, level, ports, inner))
+                unused = outer if level is self.levels[-1] else []
+                wirings.append(Dragonfly(network, level, _pooled_ports(level, unused), inner))
             elif not level.continues:
-                joined = next((count for count, other in enumerate(outer) if not other.continues), len(outer))
-                wirings.append(Mesh(network, [level, *outer[:joined]], inner))
+                joined = takewhile(lambda other: other.continues, outer)
+                wirings.append(Mesh(network, [level, *joined], inner))
         return wirings
 
     def _put_behind_hosts(self, network: Network) -> list[Indices]:
@@ -89,7 +99,8 @@ class System:
         nics = network.add_nodes(NodeKind.NIC, TO_NIC, network.everyone)
         for end, first, count in (("source", "first_port", "ports"), ("target", "first_arrival_port", "arrival_ports")):
             links[end] += np.where(links[end] < self.chips, nics[0], 0)
-            links[first] = links[count] = 0
+            links[first] = 0
+            links[count] = 0
         figures = {"bytes_per_s": chip.host.bytes_per_s, "latency_s": chip.host.latency_s, "level": TO_NIC}
         return network.add_cables(network.everyone, nics, (0, chip.links.count), **figures)
 
@@ -98,12 +109,12 @@ class System:
         self.hosts: int = chip.host.count or math.ceil(self.chips / (chip.host.chips or math.inf))
         self.host_cores: int = self.hosts * chip.host.cores
         self.host_memory_bytes: int = self.hosts * chip.host.capacity_bytes
-        # Hosts are cabled to the cards where there are any, and have only so many slots.
+        # Hosts are cabled to the cards where there are any, and each takes only so many.
         self.hosted = self.card_places.nodes if self.card_places else network.everyone
-        slots = math.ceil(chip.host.chips / (chip.cards.chips if self.cards else 1))
-        self.host_bytes_per_s: float = min(len(self.hosted), self.hosts * slots) * chip.host.bytes_per_s
-        if self.hosts == math.ceil(len(self.hosted) / max(slots, 1)):
-            firsts = np.arange(self.hosts) * slots
+        per_host = math.ceil(chip.host.chips / (chip.cards.chips if self.cards else 1))
+        self.host_bytes_per_s: float = min(len(self.hosted), self.hosts * per_host) * chip.host.bytes_per_s
+        if self.hosts == math.ceil(len(self.hosted) / max(per_host, 1)):
+            firsts = np.arange(self.hosts) * per_host
         else:
             firsts = np.arange(self.hosts) * len(self.hosted) // max(self.hosts, 1)
         self.first_hosted = firsts  # by host: an index into `hosted`

@@ -17,16 +17,21 @@ class Wiring:
     def route(self, pairs: Indices, sources: Indices, targets: Indices) -> Legs:
         is_apart = sources // self.member_chips != targets // self.member_chips
         legs = self.inside(pairs[~is_apart], sources[~is_apart], targets[~is_apart])
-        return legs + (self.across(pairs[is_apart], sources[is_apart], targets[is_apart]) if is_apart.any() else [])
+        if is_apart.any():
+            legs += self.across(pairs[is_apart], sources[is_apart], targets[is_apart])
+        return legs
 
     def inside(self, pairs: Indices, sources: Indices, targets: Indices) -> Legs:
         moves = sources != targets
-        return self.inner.route(pairs[moves], sources[moves], targets[moves]) if self.inner and moves.any() else []
+        if not (self.inner and moves.any()):
+            return []
+        return self.inner.route(pairs[moves], sources[moves], targets[moves])
 
     def across(self, pairs: Indices, sources: Indices, targets: Indices) -> Legs:
         """Each chip is cabled to those in its own place in other members. The last member may lack that place."""
         size = self.member_chips
-        place = np.where(targets - targets % size + sources % size < self.chips, sources, targets) % size
+        has_counterpart = targets - targets % size + sources % size < self.chips
+        place = np.where(has_counterpart, sources, targets) % size
         exits = sources - sources % size + place
         entries = targets - targets % size + place
         return (
@@ -36,16 +41,21 @@ class Wiring:
         )
 
     def cross(self, pairs: Indices, exits: Indices, entries: Indices) -> Legs:
+        """The legs between chips that have the same place in two members."""
         raise NotImplementedError
 
 
 class Full(Wiring):
+    """Every chip is cabled to its counterpart in every other member, by an equal share of its ports."""
+
     def __init__(self, network: Network, level: Level, inner: Wiring | None) -> None:
         super().__init__(network, level.member_chips, inner)
-        self.count, each = level.count, len(level.ports) // (level.count - 1)
+        self.count = level.count
+        each = len(level.ports) // (level.count - 1)
         member = network.everyone[:, None] // level.member_chips % level.count
         peers = network.everyone[:, None] + (np.arange(level.count) - member) * level.member_chips
-        sources, peer = np.nonzero((peers < network.chips) & (np.arange(level.count) != member))
+        is_cabled = (peers < network.chips) & (np.arange(level.count) != member)
+        sources, peer = np.nonzero(is_cabled)
         ahead = (peer - member[sources, 0]) % level.count
         self.links = np.full(peers.shape, -1)
         self.links[sources, peer] = network.add_links(

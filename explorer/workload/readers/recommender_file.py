@@ -7,7 +7,7 @@ from typing import Any
 from explorer.errors import suggestion
 from explorer.files.text import read_text
 from explorer.files.toml_files import key_lines, parse_toml
-from explorer.hardware.spec.entries import Layer as Place
+from explorer.hardware.spec.entries import ChipLayer as Place
 from explorer.hardware.spec.kinds import Kind, Number, Several, Text
 from explorer.workload.recommender.model import Recommender
 from explorer.workload.recommender.tables import Tables
