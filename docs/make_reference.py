@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 
 from explorer.hardware.spec.keys import KEYS, SECTION_TITLES, section_of
-from explorer.hardware.spec.kinds import Choice, Flag, Kind, Number, Pair, Quantity, Record, Several
+from explorer.hardware.spec.kinds import Choice, Flag, Number, Pair, Quantity, Record, Several, ValueKind
 from explorer.hardware.spec.schema import chip_schema
 from explorer.units.formats import BITS
 
 
-def describe(kind: Kind) -> str:
+def describe(kind: ValueKind) -> str:
     match kind:
         case Quantity():
             return f'`"{kind.dimension.value}"`'

@@ -3,7 +3,7 @@
 from typing import Any
 
 from explorer.files.toml_files import toml_text
-from explorer.hardware.spec.kinds import Flag, Kind, Number, Pair, Quantity, Record, Several
+from explorer.hardware.spec.kinds import Flag, Number, Pair, Quantity, Record, Several, ValueKind
 from explorer.units.quantities import Dimension, parse_quantity
 
 _EXACT_DIGITS = 12
@@ -19,7 +19,7 @@ def _quantity(kind: Quantity, value: float, digits: int) -> str:
     return f"{value / scale:.{_EXACT_DIGITS if kind.dimension is Dimension.BYTES else digits}g} {unit}"
 
 
-def as_stated(kind: Kind, value: Any, digits: int = _EXACT_DIGITS) -> Any:
+def as_stated(kind: ValueKind, value: Any, digits: int = _EXACT_DIGITS) -> Any:
     """As a chip file would hold it."""
     if isinstance(kind, Quantity):
         return _quantity(kind, value, digits)
@@ -31,7 +31,7 @@ def as_stated(kind: Kind, value: Any, digits: int = _EXACT_DIGITS) -> Any:
     return value
 
 
-def spell(kind: Kind, value: Any, digits: int = _EXACT_DIGITS) -> str:
+def spell(kind: ValueKind, value: Any, digits: int = _EXACT_DIGITS) -> str:
     """As `--set` takes it."""
     if isinstance(kind, Number):
         return str(value) if kind.whole else f"{value:.{max(digits, 6)}g}"

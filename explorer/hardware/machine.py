@@ -144,6 +144,17 @@ class Machine:
     def dram_for(self, operand: Operand) -> Memory | None:
         return self.dram_by_operand.get(operand, self.dram)
 
+    def unit_label(self, unit: Unit) -> str:
+        """What this chip calls one of a tile's four units."""
+        chip = self.chip
+        labels = {
+            Unit.MATRIX: chip.matrix.label,
+            Unit.VECTOR: chip.vector.label,
+            Unit.LAYOUT: chip.layout.label,
+            Unit.CONTROL: chip.control.label,
+        }
+        return labels[unit]
+
     def of_unit(self, *units: Unit) -> NDArray[np.bool_]:
         is_wanted = np.zeros(len(Unit), np.bool_)
         is_wanted[list(units)] = True

@@ -313,6 +313,3 @@ class AccuracyEntry:
     weights: Extremes | None = None
     flops: Extremes | None = None
     fingerprint: str | None = None  # of the chip that was checked
-
-    def __getitem__(self, name: str):  # type: ignore[no-untyped-def]  # noqa: ANN204  ADAPTER
-        return getattr(self, name)

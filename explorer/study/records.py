@@ -38,31 +38,31 @@ def headline_of(run: object) -> Headline | None:
 
 
 @dataclass(frozen=True)
-class Record:
+class RecordedResults:
     """Of a study's own run, of its comparison's sides, or of its sweep's points."""
 
     version: str
     headlines: tuple[Headline | None, ...]
 
     @classmethod
-    def of(cls, runs: Sequence[object]) -> "Record":
+    def of(cls, runs: Sequence[object]) -> "RecordedResults":
         return cls(__version__, tuple(headline_of(run) for run in runs[:MOST_RECORDED]))
 
 
-def records_table(records: Mapping[str, Record]) -> dict[str, Any]:
+def records_table(records: Mapping[str, RecordedResults]) -> dict[str, Any]:
     return {
         part: {"version": record.version, "runs": [one._asdict() if one else {} for one in record.headlines]}
         for part, record in sorted(records.items())
     }
 
 
-def read_records(table: object) -> dict[str, Record]:
+def read_records(table: object) -> dict[str, RecordedResults]:
     """One that is damaged is passed over, as the study needs none of them to run."""
     records = {}
     for part, entry in table.items() if isinstance(table, dict) else ():
         runs = entry.get("runs") if isinstance(entry, dict) else None
         if isinstance(runs, list) and all(isinstance(run, dict) for run in runs):
-            records[part] = Record(str(entry.get("version"))[:40], tuple(map(headline_of, runs)))
+            records[part] = RecordedResults(str(entry.get("version"))[:40], tuple(map(headline_of, runs)))
     return records
 
 
@@ -78,7 +78,7 @@ def _distance(then: Headline | None, now: Headline | None) -> float:
     return abs(now.latency_s / then.latency_s - 1)
 
 
-def describe_changes(record: Record | None, runs: Sequence[object]) -> list[str]:
+def describe_changes(record: RecordedResults | None, runs: Sequence[object]) -> list[str]:
     """A warning if the runs now give other results than those recorded; otherwise nothing."""
     if not record:
         return []

@@ -13,7 +13,7 @@ from explorer.files.text import LARGEST_TEXT_BYTES, read_text
 from explorer.plan.options import Options
 from explorer.study.confinement import Gate, unpack
 from explorer.study.embedding import pack
-from explorer.study.records import Record, describe_changes, read_records, records_table
+from explorer.study.records import RecordedResults, describe_changes, read_records, records_table
 from explorer.study.tables import View, from_table, to_table
 from explorer.study.unpacking import check_unpacked_size
 
@@ -26,7 +26,7 @@ class Study:
     options: Options
     view: View = field(default_factory=View)
     sections: Mapping[str, Any] = field(default_factory=dict)  # any others, kept as they are
-    records: Mapping[str, Record] = field(default_factory=dict)  # of its `run`, its `compare` and its `sweep`
+    records: Mapping[str, RecordedResults] = field(default_factory=dict)  # of its `run`, its `compare` and its `sweep`
     digest: str = field(default="", compare=False)  # of the file that it was read from
 
     def with_options(self, options: Options) -> "Study":
@@ -37,7 +37,7 @@ class Study:
         return replace(self, options=options, records=records)
 
     def with_record(self, part: str, runs: Sequence[object]) -> "Study":
-        return replace(self, records={**self.records, part: Record.of(runs)})
+        return replace(self, records={**self.records, part: RecordedResults.of(runs)})
 
     def changes(self, part: str, runs: Sequence[object]) -> list[str]:
         """A warning, if these runs give other results than the study recorded."""

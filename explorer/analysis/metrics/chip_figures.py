@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from explorer.hardware.chip import Chip
 from explorer.hardware.spec.figures import Figure
 from explorer.hardware.spec.keys import KEYS, LEVEL
-from explorer.hardware.spec.kinds import Kind
+from explorer.hardware.spec.kinds import ValueKind
 
 LEVELS = "scale_out."
 
@@ -22,7 +22,7 @@ def level_and_field(key: str) -> tuple[str, str]:
     return name, field
 
 
-def kind_of(key: str) -> Kind:
+def kind_of(key: str) -> ValueKind:
     return LEVEL.fields[level_and_field(key)[1]] if key.startswith(LEVELS) else KEYS[key].kind
 
 

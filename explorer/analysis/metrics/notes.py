@@ -19,9 +19,9 @@ def list_notes(run: Run, times: StageTimes) -> list[str]:
     pp = run.plan.pp
     mean_share = mean_clock(run)
     if mean_share < _NOTABLY_SLOWED:
-        cap = run.chip.figures["power_cap"].text
+        cap = format_si(run.chip.power_cap_w, "W")
         clock = format_si(run.chip.clock_hz * mean_share, "Hz")
-        full = run.chip.figures["clock"].text
+        full = format_si(run.chip.clock_hz, "Hz")
         notes.append(f"The {cap} cap holds the clock to a mean of {clock}, of {full}. --set power_cap=… moves it.")
     if run.plan.chunks > 1:
         notes.append(f"A prompt passes through the pipeline in {run.plan.chunks:,} chunks, which follow each other.")

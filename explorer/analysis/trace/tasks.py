@@ -192,7 +192,7 @@ def resource_name(machine: Machine, resource: int) -> str:
     if resource == machine.launcher:
         return "Kernel launches"
     if unit <= Unit.CONTROL:
-        return f"{node} · {chip.figures[f'{unit.name.lower()}.label'].value}"
+        return f"{node} · {machine.unit_label(Unit(unit))}"
     wires = [machine.floorplan.wires[at] for at in np.flatnonzero(machine.wire_resources == resource)]
     if unit in (Unit.LINK_OUT, Unit.LINK_IN):
         levels, way = (machine.uplinks, "out") if unit is Unit.LINK_OUT else (machine.downlinks, "in")

@@ -68,7 +68,7 @@ def _range(result: Result, evidence: Evidence, is_changed: bool) -> tuple[float,
     if evidence.error is None:
         # A constant that was fitted to other work is a guess for this, and the chip will do no better than on that.
         low, high = _varied_range(result, ("estimated", "fitted"))
-        errors = [entry["error"] for entry in result.run.chip.accuracy if entry["work"] != "power"]
+        errors = [entry.error for entry in result.run.chip.accuracy if entry.work != "power"]
         doubt = max([_LEAST_DOUBT, *(1 + error for error in errors)])
     else:
         low, high = _varied_range(result, ("estimated",)) if is_changed else (1.0, 1.0)
@@ -80,7 +80,7 @@ def _unchecked_words(chip: Chip, evidence: Evidence) -> str:
     if evidence.gaps:
         named = "; ".join(evidence.gaps[:_MOST_GAPS_NAMED])
         return f"{chip.name} is unchecked against silicon on such work. Its measurements do not cover: {named}."
-    if any(entry["work"] != "power" for entry in chip.accuracy):
+    if any(entry.work != "power" for entry in chip.accuracy):
         return (
             f"{chip.name} counts as unchecked: its file does not say which formats and sizes were measured. "
             "Calibrate it again to record them."
@@ -92,21 +92,21 @@ def _words(chip: Chip, evidence: Evidence, is_changed: bool, span: str) -> str:
     if evidence.error is None:
         return f"{_unchecked_words(chip, evidence)} Varying its uncertain figures gives {span}."
     error = format_share(evidence.error)
-    works = ", ".join(entry["work"] for entry in evidence.entries)
+    works = ", ".join(entry.work for entry in evidence.entries)
     if is_changed:
         where = f" or less on parts of such a run: {works}" if evidence.checked_on == "parts" else ""
         return f"This variant is unchecked: expect {span}. Unchanged, its mean error is {error}{where}."
     if evidence.checked_on == "parts":
         where = f"a mean error of {error} or less on {works}"
         return f"Checked against silicon in parts: {where}. This run as a whole is unchecked."
-    where = f"on {evidence.entries[0]['rows']:,} {works} measurements that it was not fitted to"
+    where = f"on {evidence.entries[0].rows:,} {works} measurements that it was not fitted to"
     return f"Checked against silicon: a mean error of {error} {where}."
 
 
 def assess(result: Result) -> Trust:
     run = result.run
     evidence = find_evidence(result.run)
-    is_changed = any(entry["fingerprint"] != run.chip.fingerprint for entry in evidence.entries)
+    is_changed = any(entry.fingerprint != run.chip.fingerprint for entry in evidence.entries)
     low_s, high_s = (share * run.latency_s for share in _range(result, evidence, is_changed))
     text = _words(run.chip, evidence, is_changed, f"{format_seconds(low_s)} to {format_seconds(high_s)}")
     is_checked = bool(evidence.entries) and not (is_changed or run.model.uncosted)

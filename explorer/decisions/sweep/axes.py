@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from explorer.errors import InputError, refusal, suggestion
 from explorer.hardware.spec.keys import KEYS, LEVEL
-from explorer.hardware.spec.kinds import Kind, Number, Pair, Quantity
+from explorer.hardware.spec.kinds import Number, Pair, Quantity, ValueKind
 from explorer.hardware.spec.layers import override_layer
 from explorer.plan.options import Options
 from explorer.study.option_words import OPTION_TYPES, option_name, read_option
@@ -81,7 +81,7 @@ def with_setting(settings: tuple[str, ...], key: str, text: str) -> tuple[str, .
     return (*(setting for setting in settings if setting_key(setting) not in same), f"{key}={text}")
 
 
-def _kind(key: str) -> Kind | None:
+def _kind(key: str) -> ValueKind | None:
     if key.startswith("scale_out."):
         return LEVEL.fields.get(key.rpartition(".")[2])
     return KEYS[key].kind if key in KEYS else None

@@ -4,7 +4,7 @@ from typing import Any
 
 from explorer.decisions.spelling import spell
 from explorer.hardware.spec.keys import KEYS
-from explorer.hardware.spec.kinds import Choice, Flag, Kind, Number, Pair, Quantity
+from explorer.hardware.spec.kinds import Choice, Flag, Number, Pair, Quantity, ValueKind
 from explorer.simulation.run import Run
 from explorer.study.option_words import OPTION_TYPES
 from explorer.study.words import CHOICES
@@ -24,7 +24,7 @@ def offered_keys(run: Run) -> list[str]:
     return list(dict.fromkeys([*_FIRST_KEYS, *figures, *OPTION_TYPES]))
 
 
-def _values_round(kind: Kind, value: Any) -> str:
+def _values_round(kind: ValueKind, value: Any) -> str:
     """For a figure of the chip."""
     if isinstance(kind, Quantity | Number):
         tried = [value * factor for factor in _FACTORS]

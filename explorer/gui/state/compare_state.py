@@ -15,7 +15,7 @@ from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.state.history import History, Steps
 from explorer.gui.state.playback import Playback
 from explorer.gui.state.questions import about_dropping, edits_of
-from explorer.study.records import Record, describe_changes
+from explorer.study.records import RecordedResults, describe_changes
 
 # Time on screen at the usual pace: the same as a single run's speeds for a layer and for the whole.
 _LAYER_S = 4
@@ -48,7 +48,7 @@ class CompareState:
         self.changed = Event()
         self.moved = Event()
         self.mode_changed = Event()
-        self._recorded: tuple[Comparison, Record | None] | None = None
+        self._recorded: tuple[Comparison, RecordedResults | None] | None = None
         self._layer_laps: list[Lap] = []
 
     # Asking
@@ -101,7 +101,7 @@ class CompareState:
         self.is_edited = True
         self.request(comparison)
 
-    def expect(self, comparison: Comparison, record: Record | None) -> None:
+    def expect(self, comparison: Comparison, record: RecordedResults | None) -> None:
         """Say so, if this comparison now gives other results than its study recorded."""
         self._recorded = (comparison, record)
 

@@ -31,7 +31,7 @@ from explorer.plan.options import Options
 from explorer.report.export import SUMMARY_FORMATS
 from explorer.report.framing import IN_USE
 from explorer.report.sweep_export import export_sweep, sweep_title
-from explorer.study.records import Record, describe_changes
+from explorer.study.records import RecordedResults, describe_changes
 from explorer.study.study_file import Study
 from explorer.study.words import STUDY_ENDING
 from explorer.units.display import unbroken
@@ -82,7 +82,7 @@ class SweepView(QDialog):
         self._save_if_open = save_if_open
         self.latest: Sweep | None = None  # of this document, even while its points are forgotten
         self.holds_work = False  # the user has typed it, and has not saved it as a study of its own
-        self._record: Record | None = None  # what its study says that this sweep gave
+        self._record: RecordedResults | None = None  # what its study says that this sweep gave
         self.stream = PointStream(background, self, self._take_points)
         self.setWindowTitle("Sweep")
         row(self, self._make_left(), self._make_right(), margins=(14, 10), spacing=14).setStretch(1, 1)
@@ -151,7 +151,7 @@ class SweepView(QDialog):
             part.hide()
         return right
 
-    def open_saved(self, sweep: Sweep, look: Look, record: Record | None) -> None:
+    def open_saved(self, sweep: Sweep, look: Look, record: RecordedResults | None) -> None:
         """A study's sweep is run at once, on the window's options."""
         self.show()
         self.raise_()
@@ -281,7 +281,7 @@ class SweepView(QDialog):
         limit = to_section(sweep, self.look).get("latency_limit", "none")
         self.form.fill([(axis.key, axis.typed) for axis in sweep.axes], limit)
 
-    def _start(self, sweep: Sweep, fills_form: bool = False, record: Record | None = None) -> None:
+    def _start(self, sweep: Sweep, fills_form: bool = False, record: RecordedResults | None = None) -> None:
         self._record = record
         if fills_form:
             self._fill_form(sweep)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_type_hints
 from explorer.hardware.chip import Chip
 from explorer.hardware.spec.figures import Figure
 from explorer.hardware.spec.keys import KEYS
-from explorer.hardware.spec.kinds import Kind, Quantity, Record, Several
+from explorer.hardware.spec.kinds import Quantity, Record, Several, ValueKind
 from explorer.units.formats import BITS, Format
 from explorer.units.quantities import Dimension
 
@@ -34,7 +34,7 @@ class FieldPlace(NamedTuple):
     dtype: Format | None  # where the field is a mapping by format
 
 
-def field_name(word: str, kind: Kind) -> str:
+def field_name(word: str, kind: ValueKind) -> str:
     """A field is its key's last word and its unit: `latency_s`, `port_bytes_per_s`."""
     if not isinstance(kind, Quantity):
         return word

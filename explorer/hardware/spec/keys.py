@@ -15,7 +15,7 @@ from explorer.hardware.parts import (
     Side,
     Topology,
 )
-from explorer.hardware.spec.kinds import Choice, Flag, Kind, Number, Pair, Quantity, Record, Several, Text
+from explorer.hardware.spec.kinds import Choice, Flag, Number, Pair, Quantity, Record, Several, Text, ValueKind
 from explorer.units.formats import ARITHMETIC_FORMATS
 from explorer.units.quantities import Dimension
 
@@ -29,7 +29,7 @@ CORNERS: tuple[Corner, ...] = get_args(Corner)
 @dataclass(frozen=True)
 class Key:
     title: str
-    kind: Kind
+    kind: ValueKind
     about: str
     is_figure: bool = True  # labels and drawing hints have no status
     clock_power: int = 0  # on-chip rates (+1) and delays (-1) keep their per-cycle value when the clock changes
@@ -103,7 +103,7 @@ def _delay(title: str, about: str) -> Key:
     return Key(title, _TIME, about, clock_power=-1)
 
 
-def _per_format(prefix: str, title: str, kind: Kind, about: str) -> dict[str, Key]:
+def _per_format(prefix: str, title: str, kind: ValueKind, about: str) -> dict[str, Key]:
     return {f"{prefix}.{dtype}": Key(f"{title}, {dtype.upper()}", kind, about) for dtype in ARITHMETIC_FORMATS}
 
 

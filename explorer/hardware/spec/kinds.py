@@ -14,7 +14,7 @@ LONGEST_LIST = 4096
 _MOST_SHOWN = 4  # items of a list; a longer one would not fit a row of the specs, so it is counted
 
 
-class Kind(Protocol):
+class ValueKind(Protocol):
     def read(self, raw: Any, clock_hz: float | None) -> Any:
         """Return the value, or raise ValueError("cause; remedy")."""
 
@@ -138,7 +138,7 @@ class Text:
 
 @dataclass(frozen=True)
 class Several:
-    item: Kind
+    item: ValueKind
     fewest: int = 0
 
     def read(self, raw: Any, clock_hz: float | None) -> tuple[Any, ...]:
@@ -163,7 +163,7 @@ class Record:
     """A small table. Fields with a default may be left out."""
 
     part: type  # the dataclass that stands for it in a `Chip`
-    fields: Mapping[str, Kind]
+    fields: Mapping[str, ValueKind]
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
     def read(self, raw: Any, clock_hz: float | None) -> dict[str, Any]:

@@ -117,7 +117,7 @@ class TilingSearch:
         workers = worker_nodes(machine, kernel)
         hops_s = chip.noc.hop_latency_s * (2 + self._mean_hops)
         commands = 0 if chip.is_static else len(kernel.inputs) + len(kernel.steps)
-        port_key = "noc.port_bandwidth" if workers is machine.tiles else "noc.link_bandwidth"
+        port_bytes_per_s = chip.noc.port_bytes_per_s if workers is machine.tiles else chip.noc.link_bytes_per_s
         return Target(
             tiles=len(workers),
             multicasts=chip.noc.multicast,
@@ -133,7 +133,7 @@ class TilingSearch:
             else math.inf,
             dram_rate=machine.dram.bytes_per_s / clock_hz if machine.dram else 1.0,
             last_level_rate=machine.last_level.bytes_per_s / clock_hz,
-            port_rate=chip.figures[port_key].value / clock_hz,
+            port_rate=port_bytes_per_s / clock_hz,
             fabric_rate=self._fabric_bytes_per_s / clock_hz,
             feed_rate=chip.tiles.sram_bytes_per_s / clock_hz,
             vector_rate=chip.vector.ops_per_cycle,

@@ -8,7 +8,7 @@ from explorer.errors import suggestion
 from explorer.files.text import read_text
 from explorer.files.toml_files import key_lines, parse_toml
 from explorer.hardware.spec.entries import ChipLayer as Place
-from explorer.hardware.spec.kinds import Kind, Number, Several, Text
+from explorer.hardware.spec.kinds import Number, Several, Text, ValueKind
 from explorer.workload.recommender.model import Recommender
 from explorer.workload.recommender.tables import Tables
 
@@ -16,7 +16,7 @@ from explorer.workload.recommender.tables import Tables
 DEFAULT_SKEW = 0.8
 LARGEST_SKEW = 4
 _WIDTHS = Several(Number(1, 2**24), fewest=2)
-_KEYS: dict[str, tuple[Kind, Any]] = {  # with the default; None where the key is required
+_KEYS: dict[str, tuple[ValueKind, Any]] = {  # with the default; None where the key is required
     "format": (Number(1, 1), 1),
     "name": (Text(), ""),
     "note": (Text(), ""),
