@@ -38,7 +38,7 @@ def export_comparison(compared: Compared, path: Path, theme: str | None = None, 
     if ending == STUDY_ENDING:
         content = study_bytes(comparison_study(compared, earlier))
     elif ending == ".csv":
-        content = comparison_csv(to_json(compared.value))
+        content = comparison_csv(compared.value)
     else:
         from explorer.report.content.comparison_report import comparison_report
 
