@@ -1,6 +1,5 @@
 """How one row's prediction moves with each constant, found on the engine with the row's plan held."""
 
-from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from explorer.accuracy.constants import Constant
 from explorer.accuracy.table import Measurement
 from explorer.accuracy.validation import predicted_value, simulate_row
+from explorer.analysis.bottleneck.changed_chip import with_settings
 from explorer.analysis.metrics.operators import times_run
 from explorer.engine.engine import FIRST_WINDOW_ITERATIONS, Engine
 from explorer.errors import InputError
@@ -131,7 +131,7 @@ def find_slopes(job: tuple[Measurement, dict[Constant, float]]) -> Slopes:
     own_slopes = np.zeros(len(values))
     static_slopes = np.zeros_like(own_slopes)
     for column, (constant, value) in enumerate(values.items()):
-        options = replace(row.options, settings=(*row.options.settings, _worse(constant, value)))
+        options = with_settings(row.options, [_worse(constant, value)])
         if _is_whole(constant, run):
             own_slopes[column] = (predicted_value(simulate(options), row) - predicted) / STEP
         elif constant.acts_on == "energy":
@@ -177,7 +177,7 @@ def _linear_figure(row: Measurement, slopes: Slopes, changes: ByConstant) -> flo
     if row.latency_s:
         excess = np.ones_like(free_s)  # a measured duration is not throttled again
     else:
-        headroom_w = max(slopes.cap_w - static_w, _LEAST_HEADROOM_W)
+        headroom_w = max(slopes.cap_w - float(static_w), _LEAST_HEADROOM_W)
         excess = np.maximum(_CAP_MARGIN * energy_j / free_s / headroom_w, 1)
     slowdown = excess ** (1 / (1 + slopes.voltage_exponent))
     seconds = row.latency_s or slopes.counts @ (free_s * slowdown)

@@ -138,8 +138,8 @@ def test_calibration_finds_the_constants_that_made_the_measurements(command, wri
     table, output = write("runs.csv", "\n".join(["chip,model,latency_s", *rows])), tmp_path / "fitted.toml"
     found, fitted = command.json("calibrate", chip, table, "--output", output), load_chip(str(output))
     assert "round 3 of 3" in command.err
-    assert fitted["control.launch"] == pytest.approx(5e-6, rel=0.1)
-    assert fitted["dram.efficiency"] == pytest.approx(0.6, rel=0.1)
+    assert fitted.figures["control.launch"].value == pytest.approx(5e-6, rel=0.1)
+    assert fitted.dram.efficiency == pytest.approx(0.6, rel=0.1)
     assert [fitted.figures[key].status for key in ("dram.efficiency", "dram.bandwidth")] == ["fitted", "published"]
     assert output.read_text().startswith("# My own notes")
     assert (found["summary"][0]["split"], found["summary"][0]["rows"]) == ("check", 5)

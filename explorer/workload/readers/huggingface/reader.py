@@ -19,6 +19,7 @@ from explorer.workload.readers.huggingface.heads import (
 )
 from explorer.workload.readers.huggingface.layout import read_blocks
 from explorer.workload.readers.huggingface.parts import read_attention, read_ffn
+from explorer.workload.sizes import Phase
 from explorer.workload.transformer.attention import CrossAttention
 from explorer.workload.transformer.block import Block
 from explorer.workload.transformer.decoder import GENERATING, ONE_PASS, EncoderDecoder, Transformer
@@ -156,7 +157,7 @@ def _encoder_decoder(config: Config, family: Family, name: str, is_followed: boo
     decoder = replace(
         encoder,
         blocks=((attention, read_ffn(config, family)),) * depth,
-        phases=("forward", "prefill", "decode") if task == GENERATION else ONE_PASS,
+        phases=(Phase.FORWARD, Phase.PREFILL, Phase.DECODE) if task == GENERATION else ONE_PASS,
     )
     cross_attention = CrossAttention(attention.heads, attention.head_dim, source_tokens=0)
     return EncoderDecoder(**vars(decoder), encoder_blocks=encoder.blocks, cross_attention=cross_attention)
