@@ -1,111 +1,146 @@
-"""Hide collectives behind the kernels that do not wait for them. What is left over is exposed, as a stage of its own.
+"""Hide collectives behind the kernels that do not wait for them. What is left over is exposed, and runs by itself.
 
-A hidden part runs in its kernel's program, so the two contend for memory, NoC and tiles.
+A hidden part runs in its kernel's program, so the two contend for memory, NoC and tiles. A collective is divided into
+`SHARES` equal shares, and each kernel takes a whole number of them.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from explorer.plan.kernels import SHARES, Exchange, Kernel
 from explorer.plan.lowering.draft import OverlappedCollective
-from explorer.simulation.kernel_runs import KernelRunner, Request
-from explorer.simulation.schedule import Scheduled
+from explorer.simulation.kernel_runner import KernelRunner
+from explorer.simulation.kernel_runs import KernelRun, Request
+from explorer.simulation.schedule import SequencedWork
 
-_FILL = 0.95  # of a kernel's time, that the links may be busy
-_WORTH = 0.25  # of its time alone, that hiding must save
+_LINK_FILL = 0.95  # of a kernel's time, that the links may be busy; the rest is a margin for contention
+_WORTH_HIDING = 0.25  # of a part's time alone, that hiding must save to be worth slowing a kernel for
 
 
-def hide_collectives(runner: KernelRunner, scheduled: list[Scheduled], stretches: Sequence[object]) -> list[Scheduled]:
+class _Overlap(NamedTuple):
+    """A kernel with some shares of a collective beside it."""
+
+    kernel_run: KernelRun
+    shares: int = 0
+    hidden_ps: int = 0
+    delayed_ps: int = 0
+
+
+def hide_collectives(
+    runner: KernelRunner, sequence: list[SequencedWork], stretches: Sequence[object]
+) -> list[SequencedWork]:
     """`stretches` labels each piece of work; nothing is hidden from one stretch into the next."""
     hider = _Hider(runner)
-    hidden = list[Scheduled]()
-    waiting: Scheduled | None = None
-    left = 0
-    for entry, following in zip(scheduled, [*scheduled[1:], None], strict=True):
-        work = entry.kernel_run.work
+    for entry, following in zip(sequence, [*sequence[1:], None], strict=True):
         goes_on = following is not None and stretches[following.number] == stretches[entry.number]
-        is_free = isinstance(work, Exchange) and work.is_collective and goes_on
-        is_free = is_free and following is not None and not _needs(following, entry)
-        if waiting and _feeds(waiting) and left == SHARES and isinstance(work, Kernel):
-            # The product starts on the chip's own slice. What cannot arrive in time has to come before it.
-            entry, share = hider.ride(entry, waiting, left)
-            hidden += hider.exposed(waiting, left - share, waiting)
-            waiting = None
-        elif waiting and (is_free or _needs(entry, waiting)):
-            hidden += hider.exposed(waiting, left, hidden[-1] if hidden else waiting)
-            waiting = None
-        if is_free or (goes_on and following and _feeds(entry) and isinstance(following.kernel_run.work, Kernel)):
-            hidden += hider.exposed(waiting, left, hidden[-1]) if waiting else ()
-            waiting = entry
-            left = SHARES
-            continue
-        if waiting:
-            entry, share = hider.ride(entry, waiting, left)
-            left -= share
-        hidden.append(entry)
-        if waiting and not (goes_on and left):
-            hidden += hider.exposed(waiting, left, entry)
-            waiting = None
-    return hidden
+        hider.add(entry, following if goes_on else None)
+    return hider.sequence
 
 
-def _feeds(entry: Scheduled) -> bool:
-    return isinstance(entry.kernel_run.work, Exchange) and entry.kernel_run.work.feeds_next
+def _feeds_next(entry: SequencedWork) -> bool:
+    """Whether it is a gather whose slices the next product takes as they arrive."""
+    work = entry.kernel_run.work
+    return isinstance(work, Exchange) and work.feeds_next
 
 
-def _needs(entry: Scheduled, collective: Scheduled) -> bool:
+def _is_kernel(entry: SequencedWork) -> bool:
+    return isinstance(entry.kernel_run.work, Kernel)
+
+
+def _needs(entry: SequencedWork, collective: SequencedWork) -> bool:
     result = collective.kernel_run.work.outputs[0].tensor.name
     return any(access.tensor.name == result for access in entry.kernel_run.work.inputs)
 
 
+def _is_deferrable(entry: SequencedWork, following: SequencedWork) -> bool:
+    """Whether it is a collective that the following work does not wait for."""
+    work = entry.kernel_run.work
+    return isinstance(work, Exchange) and work.is_collective and not _needs(following, entry)
+
+
+def _part_of(collective: KernelRun, shares: int) -> Request:
+    assert isinstance(collective.work, Exchange) and collective.algorithm
+    part = replace(collective.work, share=shares, algorithms=(collective.algorithm,))
+    return collective.request._replace(work=part, prefetch=None)
+
+
 class _Hider:
+    """Builds the new sequence. One collective at a time waits for kernels to hide behind."""
+
     def __init__(self, runner: KernelRunner) -> None:
         self.runner = runner
-        self._known: dict[tuple[object, ...], tuple[Scheduled, int]] = {}
+        self.sequence: list[SequencedWork] = []
+        self._waiting: SequencedWork | None = None
+        self._shares_left = 0
+        self._overlaps: dict[tuple[KernelRun, KernelRun, int], _Overlap] = {}
 
-    def _part(self, collective: Scheduled, share: int) -> Request:
+    def add(self, entry: SequencedWork, following: SequencedWork | None) -> None:
+        """`following` is None at the end of a stretch."""
+        is_deferrable = following is not None and _is_deferrable(entry, following)
+        feeds_a_kernel = following is not None and _feeds_next(entry) and _is_kernel(following)
+        if is_deferrable or feeds_a_kernel:
+            self._expose_the_rest()
+            self._waiting = entry
+            self._shares_left = SHARES
+            return
+
+        waiting = self._waiting
+        if waiting and _feeds_next(waiting) and self._shares_left == SHARES and _is_kernel(entry):
+            # The product starts on the chip's own slice. What cannot arrive in time has to come before it.
+            entry = self._hide_behind(entry, waiting)
+            self._expose_the_rest()
+        elif waiting and _needs(entry, waiting):
+            self._expose_the_rest()
+        elif waiting:
+            entry = self._hide_behind(entry, waiting)
+        self.sequence.append(entry)
+        if following is None or not self._shares_left:
+            self._expose_the_rest()
+
+    def _expose_the_rest(self) -> None:
+        """Run what is left of the waiting collective by itself."""
+        collective = self._waiting
+        self._waiting = None
+        if not (collective and self._shares_left):
+            return
         kernel_run = collective.kernel_run
-        assert isinstance(kernel_run.work, Exchange) and kernel_run.algorithm
-        return kernel_run.request._replace(
-            work=replace(kernel_run.work, share=share, algorithms=(kernel_run.algorithm,)), prefetch=None
-        )
+        if self._shares_left < SHARES:
+            kernel_run = self.runner.run(_part_of(kernel_run, self._shares_left))
+        # It counts with the latest work that it now follows, so that layers stay in order.
+        number = max(collective.number, self.sequence[-1].number) if self.sequence else collective.number
+        self.sequence.append(collective._replace(number=number, kernel_run=kernel_run))
 
-    def exposed(self, collective: Scheduled, share: int, after: Scheduled) -> list[Scheduled]:
-        if not share:
-            return []
-        kernel_run = collective.kernel_run if share == SHARES else self.runner.stage(self._part(collective, share))
-        return [collective._replace(number=max(after.number, collective.number), kernel_run=kernel_run)]
+    def _hide_behind(self, entry: SequencedWork, collective: SequencedWork) -> SequencedWork:
+        """The entry with as much of the collective beside it as pays."""
+        key = (entry.kernel_run, collective.kernel_run, self._shares_left)
+        if key not in self._overlaps:
+            self._overlaps[key] = self._try_overlap(*key)
+        overlap = self._overlaps[key]
+        self._shares_left -= overlap.shares
+        return entry._replace(kernel_run=overlap.kernel_run, hidden_ps=overlap.hidden_ps, delayed_ps=overlap.delayed_ps)
 
-    def ride(self, entry: Scheduled, collective: Scheduled, left: int) -> tuple[Scheduled, int]:
-        """The entry with as much of the collective beside it as pays, and that share."""
-        key = (entry.kernel_run, collective.kernel_run, left)
-        if key not in self._known:
-            self._known[key] = self._try(entry, collective, left)
-        found, share = self._known[key]
-        return entry._replace(
-            kernel_run=found.kernel_run, hidden_ps=found.hidden_ps, delayed_ps=found.delayed_ps
-        ), share
-
-    def _try(self, entry: Scheduled, collective: Scheduled, left: int) -> tuple[Scheduled, int]:
-        plain = entry.kernel_run
-        alone = collective.kernel_run
-        exchange = collective.kernel_run.work
+    def _try_overlap(self, plain: KernelRun, collective: KernelRun, shares_left: int) -> _Overlap:
+        exchange = collective.work
         assert isinstance(exchange, Exchange)
-        window_ps = plain.duration_ps * (1 - 1 / exchange.chips if exchange.feeds_next else _FILL)
-        share = min(int(SHARES * window_ps / alone.duration_ps), left)
-        if (
-            not (share and isinstance(plain.work, Kernel) and plain.work.products)
-            or plain.work in self.runner.minor_work
-        ):
-            return entry, 0
-        part = self._part(collective, share)
+        # A product that is fed as it runs must have the last slice before it starts on that one.
+        usable_share = 1 - 1 / exchange.chips if exchange.feeds_next else _LINK_FILL
+        window_ps = plain.duration_ps * usable_share
+        shares = min(int(SHARES * window_ps / collective.duration_ps), shares_left)
+        is_product = isinstance(plain.work, Kernel) and bool(plain.work.products)
+        if not shares or not is_product or plain.work in self.runner.minor_work:
+            return _Overlap(plain)
+
+        part = _part_of(collective, shares)
         assert isinstance(part.work, Exchange)
         overlapped = OverlappedCollective(part.work, part.placement)
         if not self.runner.has_room_for(overlapped):
-            return entry, 0
-        both = self.runner.stage(plain.request._replace(overlapped=overlapped))
-        alone_ps = alone.duration_ps * share // SHARES
+            return _Overlap(plain)
+
+        both = self.runner.run(plain.request._replace(overlapped=overlapped))
+        alone_ps = collective.duration_ps * shares // SHARES
         delayed_ps = max(both.duration_ps - plain.duration_ps, 0)
-        if alone_ps - delayed_ps < _WORTH * alone_ps and not exchange.is_concurrent:
-            return entry, 0
-        return entry._replace(kernel_run=both, hidden_ps=max(alone_ps - delayed_ps, 0), delayed_ps=delayed_ps), share
+        saved_ps = alone_ps - delayed_ps
+        if saved_ps < _WORTH_HIDING * alone_ps and not exchange.is_concurrent:
+            return _Overlap(plain)
+        return _Overlap(both, shares, max(saved_ps, 0), delayed_ps)

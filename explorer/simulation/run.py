@@ -4,8 +4,9 @@ import math
 import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, groupby, pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,28 +31,26 @@ from explorer.plan.parallel.search import Candidate, Planner
 from explorer.plan.tiling.pins import match_pins
 from explorer.runtime.cancellation import Cancellation
 from explorer.runtime.garbage import without_collecting
-from explorer.simulation.kernel_runs import KernelRun, KernelRunner
+from explorer.simulation import effort
+from explorer.simulation.kernel_runner import KernelRunner
+from explorer.simulation.kernel_runs import KernelRun
 from explorer.simulation.overlap import hide_collectives
 from explorer.simulation.pipeline import Pipeline, Segment, run_pipeline
-from explorer.simulation.schedule import schedule
+from explorer.simulation.schedule import SequencedWork, schedule
 from explorer.simulation.timeline import ScheduledOperator as ScheduledOperator  # ADAPTER
 from explorer.simulation.timeline import Timeline
 from explorer.workload.models import load_model, model_files
 from explorer.workload.phases import choose_sizes, list_warnings
 from explorer.workload.protocol import Model
-from explorer.workload.sizes import Sizes
+from explorer.workload.sizes import Phase, Sizes
 from explorer.workload.uncosted import check_whole
 
-_MOST_PLANS_RUN, _CLOSE = 3, 1.15  # runners-up are run if their estimates are this close
-_PLAN_EVENTS = (
-    1_200_000  # and while the stages so far have fewer than this many, or four times that if they promise to win
-)
-_LONGEST_RUN_PS = 2**60
+_LONGEST_RUN_PS = 2**60  # 13 days: an eighth of what the engine's clock can count, as a cycle runs several rounds
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """The slots follow one micro-batch through the system, without gaps. `pipeline` has the times of them all."""
+    """The timeline follows one micro-batch through the system, without its waits. `pipeline` has the times of all."""
 
     options: Options
     model: Model
@@ -60,7 +59,7 @@ class Run:
     partition: Partition
     system: System
     scratch_bytes: int
-    hit_rate: float  # of embedding lookups, in the store
+    hit_rate: float  # of embedding lookups, in the last-level SRAM
     timeline: Timeline
     pipeline: Pipeline
     warnings: tuple[str, ...]
@@ -82,7 +81,7 @@ class Run:
 
     @property
     def duration_ps(self) -> int:
-        """Of the slots."""
+        """Of the timeline."""
         return self.timeline.duration_ps
 
     @property
@@ -99,24 +98,30 @@ class Run:
 
     @cached_property
     def layer_operator_ids(self) -> list[range]:
-        firsts = np.searchsorted(
-            [scheduled.layer for scheduled in self.timeline], np.arange(len(self.partition.layers) + 1)
-        )
+        layers = [scheduled.layer for scheduled in self.timeline]
+        firsts = np.searchsorted(layers, np.arange(len(self.partition.layers) + 1)).tolist()
         return [range(first, end) for first, end in pairwise(firsts)]
 
     def operator_at(self, time_ps: int) -> int:  # ADAPTER
         return self.timeline.current(time_ps).id
 
     def record(self, kernel_run: KernelRun) -> Trace:
-        """Run a stage again, keeping its tasks. The engine is deterministic, so this is the same run."""
-        return self.engine.run(
-            kernel_run.totals.program, kernel_run.window_iterations, kernel_run.clock_share, records=True
-        )
+        """Repeat a kernel run, keeping its tasks. The engine is deterministic, so this is the same run."""
+        program = kernel_run.totals.program
+        return self.engine.run(program, kernel_run.window_iterations, kernel_run.clock_share, records=True)
 
 
 def sizes_of(model: Model, options: Options) -> Sizes:
-    lengths = (options.batch, options.tokens, options.output_tokens)
-    return choose_sizes(model, options.phase, *lengths, options.skew, options.optimiser, options.recompute)
+    return choose_sizes(
+        model,
+        options.phase,
+        options.batch,
+        options.tokens,
+        options.output_tokens,
+        options.skew,
+        options.optimiser,
+        options.recompute,
+    )
 
 
 @without_collecting()  # it would take a seventh of a search's time
@@ -127,6 +132,10 @@ def simulate(
     folds_kernel_runs: bool = True,
     folds_loops: bool = True,
 ) -> Run:
+    """Rank the parallel plans by formula, simulate the best few, and return the fastest.
+
+    With `folds_kernel_runs` or `folds_loops` off it is slow and obvious, for tests to compare with.
+    """
     chip = load_chip(options.chip, options.settings)
     model = load_model(options.model, options.dims, options.family)
     check_whole(model.name, model.uncosted, options.remainder)
@@ -135,99 +144,139 @@ def simulate(
     formats = choose_formats(chip, model, sizes.phase, options)
     planner = Planner(Machine(chip), model, sizes, formats, options, cancellation)
     planner, candidates = find_plans(planner)
-    runners = dict[Machine, KernelRunner]()
-    runs = list[Run]()
-    for at, candidate in enumerate(candidates[:_MOST_PLANS_RUN]):
-        estimate_s = candidate.estimate_s or math.inf
-        events = sum(one.events for one in runners.values())
-        is_close = estimate_s <= _CLOSE * (candidates[0].estimate_s or 0) and events < _PLAN_EVENTS
-        promises = all(estimate_s < run.latency_s for run in runs) and events < 4 * _PLAN_EVENTS
-        if not (candidate.partition and (is_close or promises)):
+
+    runners: dict[Machine, KernelRunner] = {}  # plans on one machine share the kernel runs that they have in common
+    runs: list[Run] = []
+    for at, candidate in enumerate(candidates[: effort.MOST_PLANS_RUN]):
+        events = sum(runner.events for runner in runners.values())
+        if not (candidate.partition and _is_worth_running(candidate, candidates[0], runs, events)):
             break
         machine = candidate.partition.machine
         if machine not in runners:
             runners[machine] = KernelRunner(Engine(machine, cancellation), folds_kernel_runs, folds_loops)
         try:
-            runs.append(_run_plan(planner, candidate.partition, runners[machine]))
+            run = _run_plan(planner, candidate.partition, runners[machine])
         except InputError:
-            if not (runs and options.tilings):
-                raise
-            continue  # a runner-up with other operators or other shapes cannot keep the pins
-        candidates[at] = candidate._replace(simulated_s=runs[-1].latency_s)
+            if runs and options.tilings:
+                continue  # a runner-up with other operators or other shapes cannot keep the pins
+            raise
+        runs.append(run)
+        candidates[at] = candidate._replace(simulated_s=run.latency_s)
+
     best = min(runs, key=lambda run: run.latency_s)
-    return replace(
-        best,
-        candidates=[candidate._replace(partition=None) for candidate in candidates],
-        simulate_s=time.perf_counter() - started,
-    )
+    candidates = [candidate._replace(partition=None) for candidate in candidates]  # they are large, and done with
+    return replace(best, candidates=candidates, simulate_s=time.perf_counter() - started)
+
+
+def _is_worth_running(candidate: Candidate, first: Candidate, runs: list[Run], events: int) -> bool:
+    """Given the runs so far, and the events that they took. The first plan always is."""
+    estimate_s = candidate.estimate_s or math.inf
+    is_close = estimate_s <= effort.CLOSE_PLAN_RATIO * (first.estimate_s or 0)
+    if is_close and events < effort.CLOSE_PLAN_EVENTS:
+        return True
+    promises_to_win = all(estimate_s < run.latency_s for run in runs)
+    return promises_to_win and events < effort.PROMISING_PLAN_EVENTS
+
+
+class _Place(NamedTuple):
+    """Where in the pipeline a layer runs. Neighbouring layers with the same place make one segment."""
+
+    stage: int
+    kind: str
+    sample: int
 
 
 def _run_plan(planner: Planner, partition: Partition, runner: KernelRunner) -> Run:
     model = planner.model
     formats = planner.formats
     options = planner.options
-    chip = planner.machine.chip
     plan = partition.plan
-    network = planner.network(partition.plan.chips)
-    by_layer = list_work(partition, network)
-    add_host_transfers(by_layer, model, partition, network.system, formats)
-    work = [piece for pieces in by_layer for piece in pieces]
+    network = planner.network(plan.chips)
+
+    # What one micro-batch does, in order.
+    work_by_layer = list_work(partition, network)
+    add_host_transfers(work_by_layer, model, partition, network.system, formats)
+    work = [piece for pieces in work_by_layer for piece in pieces]
+    layer_of_work = [layer for layer, pieces in enumerate(work_by_layer) for _ in pieces]
     if model.needs_group and isinstance(work[0], Exchange):
         work[0] = replace(work[0], is_concurrent=True)
-    layers = [layer for layer, pieces in enumerate(by_layer) for _ in pieces]
-    places = _places(partition)
-    runner.minor_work = planner.minor_work(partition, by_layer)
+
+    # How long each piece takes on a chip.
+    runner.minor_work = planner.minor_work(partition, work_by_layer)
     runner.pins = match_pins(options.tilings, work)
     residency = choose_residency(partition.machine, model, partition, Lifetimes(work), formats, options)
-    scheduled = hide_collectives(runner, schedule(runner, residency), [places[layer] for layer in layers])
-    starts_ps = [0, *accumulate(entry.kernel_run.duration_ps for entry in scheduled)]
+    places = _places(partition)
+    sequence = schedule(runner, residency)
+    sequence = hide_collectives(runner, sequence, [places[layer] for layer in layer_of_work])
+
     loading_ps = round(loading_s(model, partition, network.system, formats) * 1e12)
-    if max(starts_ps[-1], loading_ps) * plan.micro_batches * plan.chunks > _LONGEST_RUN_PS:
+    busy_ps = sum(entry.kernel_run.duration_ps for entry in sequence)
+    if max(busy_ps, loading_ps) * plan.micro_batches * plan.chunks > _LONGEST_RUN_PS:
         raise InputError("the run would last over 13 days, which is too long for the clock", "Make it smaller.")
-    timeline = [
-        ScheduledOperator(
-            at, layers[entry.number], entry.kernel_run, entry.holdings, starts_ps[at], entry.hidden_ps, entry.delayed_ps
-        )
-        for at, entry in enumerate(scheduled)
-    ]
-    segments = []
-    for place, members in groupby(range(len(timeline)), key=lambda at: places[timeline[at].layer]):
-        first = (numbers := list(members))[0]
-        last = numbers[-1]
-        layer = partition.layers[timeline[first].layer]
-        span_ps = (starts_ps[first], starts_ps[last + 1])
-        segments.append(Segment(*place, layer.repeats, range(first, last + 1), *span_ps, layer.chunks))
-    pipeline = run_pipeline(segments, plan.micro_batches, planner.sizes.phase in ("decode", "serve"), loading_ps)
-    warnings = (
-        *chip.warnings,
-        *[f"{chip.name}: {chip.caution}"] * bool(chip.caution),
-        *list_warnings(model, planner.sizes),
-        *["No plan has room for all the activations, so they are recomputed."]
-        * (planner.sizes.recomputes and not options.recompute),
-        *[f"A replica's share of the batch makes {plan.micro_batches} micro-batches, not {options.micro_batches}."]
-        * (options.micro_batches not in (None, plan.micro_batches)),
-    )
+
+    # When it happens, on the chip and in the system.
+    timeline = _lay_end_to_end(sequence, layer_of_work, partition)
+    segments = _cut_into_segments(timeline, places, partition)
+    comes_round = planner.sizes.phase in (Phase.DECODE, Phase.SERVE)
     return Run(
-        options,
-        model,
-        planner.sizes,
-        formats,
-        partition,
-        network.system,
-        residency.scratch_bytes,
-        residency.hit_rate,
-        Timeline(timeline, [layer.name for layer in partition.layers]),
-        pipeline,
-        warnings,
-        runner.engine,
+        options=options,
+        model=model,
+        sizes=planner.sizes,
+        formats=formats,
+        partition=partition,
+        system=network.system,
+        scratch_bytes=residency.scratch_bytes,
+        hit_rate=residency.hit_rate,
+        timeline=timeline,
+        pipeline=run_pipeline(segments, plan.micro_batches, comes_round, loading_ps),
+        warnings=_warnings(planner, plan),
+        engine=runner.engine,
     )
 
 
-def _places(partition: Partition) -> list[tuple[int, str, int]]:
-    """Each layer's stage, kind of pass and sampled step."""
+def _places(partition: Partition) -> list[_Place]:
+    """By layer."""
     phase = partition.sizes.phase
-    rounds = partition.shard.rounds.tolist()
+    samples = partition.shard.rounds.tolist()
     return [
-        (stage, layer.step or phase, number * (phase == "serve"))
-        for layer, stage, number in zip(partition.layers, partition.stages, rounds, strict=True)
+        _Place(stage, layer.step or phase, sample if phase == Phase.SERVE else 0)
+        for layer, stage, sample in zip(partition.layers, partition.stages, samples, strict=True)
     ]
+
+
+def _lay_end_to_end(sequence: list[SequencedWork], layer_of_work: list[int], partition: Partition) -> Timeline:
+    """A barrier parts each operator from the next, so it starts when the one before has ended."""
+    operators: list[ScheduledOperator] = []
+    now_ps = 0
+    for number, kernel_run, holdings, hidden_ps, delayed_ps in sequence:
+        layer = layer_of_work[number]
+        operators.append(ScheduledOperator(len(operators), layer, kernel_run, holdings, now_ps, hidden_ps, delayed_ps))
+        now_ps += kernel_run.duration_ps
+    return Timeline(operators, [layer.name for layer in partition.layers])
+
+
+def _cut_into_segments(timeline: Timeline, places: list[_Place], partition: Partition) -> list[Segment]:
+    segments = []
+    for place, group in groupby(timeline, key=lambda scheduled: places[scheduled.layer]):
+        members = list(group)
+        operator_ids = range(members[0].id, members[-1].id + 1)
+        start_ps, end_ps = timeline.span_ps(operator_ids)
+        layer = partition.layers[members[0].layer]
+        segments.append(Segment(*place, layer.repeats, operator_ids, start_ps, end_ps, layer.chunks))
+    return segments
+
+
+def _warnings(planner: Planner, plan: ParallelPlan) -> tuple[str, ...]:
+    chip = planner.machine.chip
+    options = planner.options
+    warnings = list(chip.warnings)
+    if chip.caution:
+        warnings.append(f"{chip.name}: {chip.caution}")
+    warnings += list_warnings(planner.model, planner.sizes)
+    if planner.sizes.recomputes and not options.recompute:
+        warnings.append("No plan has room for all the activations, so they are recomputed.")
+    if options.micro_batches not in (None, plan.micro_batches):
+        warnings.append(
+            f"A replica's share of the batch makes {plan.micro_batches} micro-batches, not {options.micro_batches}."
+        )
+    return tuple(warnings)

@@ -1,17 +1,29 @@
-"""Hold a stage's mean power to the cap by lowering its clock, and with it the voltage of all that the clock drives."""
+"""Hold a kernel run's mean power to the cap by lowering its clock, and with it the voltage of all that it drives."""
 
 import math
+from typing import NamedTuple
 
 from explorer.engine.engine import Engine
 from explorer.engine.trace import Trace
 
-_CLOSE_ENOUGH = 1.02
-_MOST_RERUNS = 10
-_STEEPEST_STEP = 8
+_ENOUGH_HEADROOM = 1.02  # the search ends within 2 % of the cap; any closer takes more reruns
+_MOST_RERUNS = 10  # each is a whole simulation of the kernel
+_STEEPEST_STEP = 8  # the most that one secant multiplies the slowdown by, since a flat one points far away
+# The first guess is found by iteration, without the engine. Headroom grows faster than the slowdown, as the voltage
+# falls too, so whole steps would overshoot: each is damped by this exponent.
+_GUESS_DAMPING = 0.4
+_GUESS_STEPS = 12
+_FLATTEST_RISE = 1e-9  # of headroom between two attempts, to keep the secant from dividing by zero
+
+
+class _Attempt(NamedTuple):
+    slowdown: float  # the full clock over this one
+    headroom: float  # the energy that the cap allows, over that spent; below 1 the cap is broken
+    trace: Trace
 
 
 def throttle(
-    engine: Engine, trace: Trace, window_iterations: int | None, clocked_j: float, other_j: float
+    engine: Engine, trace: Trace, window_iterations: int | None, clocked_j: float, off_chip_j: float
 ) -> tuple[Trace, float]:
     """Return the trace at a clock that keeps within the cap, and that clock's share of the full one.
 
@@ -21,28 +33,38 @@ def throttle(
     chip = engine.machine.chip
 
     def headroom(slowdown: float, duration_ps: float) -> float:
-        energy_j = clocked_j * chip.energy_share(1 / slowdown) + other_j
-        return (chip.power_cap_w - chip.energy.static_w) * duration_ps * 1e-12 / energy_j if energy_j else math.inf
+        energy_j = clocked_j * chip.energy_share(1 / slowdown) + off_chip_j
+        allowed_j = (chip.power_cap_w - chip.energy.static_w) * duration_ps * 1e-12
+        return allowed_j / energy_j if energy_j else math.inf
 
-    if headroom(1, trace.duration_ps) >= 1:
+    full_clock = _Attempt(1.0, headroom(1, trace.duration_ps), trace)
+    if full_clock.headroom >= 1:
         return trace, 1.0
-    aim = (1 + _CLOSE_ENOUGH) / 2
-    too_fast = (1.0, headroom(1, trace.duration_ps), trace)
-    slow_enough = None
+
+    aim = (1 + _ENOUGH_HEADROOM) / 2
     slowdown = 1.0
-    for _ in range(12):
-        slowdown *= (aim / headroom(slowdown, slowdown * trace.duration_ps)) ** 0.4
+    for _ in range(_GUESS_STEPS):
+        slowdown *= (aim / headroom(slowdown, slowdown * trace.duration_ps)) ** _GUESS_DAMPING
+
+    too_fast = full_clock
+    slow_enough = None
     for _ in range(_MOST_RERUNS):
         slowed = engine.run(trace.program, window_iterations, 1 / slowdown)
+        attempt = _Attempt(slowdown, headroom(slowdown, slowed.duration_ps), slowed)
         earlier = too_fast
-        tried = (slowdown, headroom(slowdown, slowed.duration_ps), slowed)
-        if tried[1] < 1:
-            too_fast = tried
+        if attempt.headroom < 1:
+            too_fast = attempt
         else:
-            slow_enough = tried
-            if tried[1] <= _CLOSE_ENOUGH:
+            slow_enough = attempt
+            if attempt.headroom <= _ENOUGH_HEADROOM:
                 break
-        (low, low_room, _), (high, high_room, _) = (too_fast, slow_enough) if slow_enough else (earlier, too_fast)
-        slowdown = min(low + (aim - low_room) / max(high_room - low_room, 1e-9) * (high - low), _STEEPEST_STEP * high)
-    slowdown, _, trace = slow_enough or too_fast
-    return trace, 1 / slowdown
+        slowdown = _secant(too_fast, slow_enough, aim) if slow_enough else _secant(earlier, too_fast, aim)
+    chosen = slow_enough or too_fast
+    return chosen.trace, 1 / chosen.slowdown
+
+
+def _secant(faster: _Attempt, slower: _Attempt, aim: float) -> float:
+    """The slowdown at which the line through two attempts has the headroom aimed at."""
+    rise = max(slower.headroom - faster.headroom, _FLATTEST_RISE)
+    slowdown = faster.slowdown + (aim - faster.headroom) / rise * (slower.slowdown - faster.slowdown)
+    return min(slowdown, _STEEPEST_STEP * slower.slowdown)

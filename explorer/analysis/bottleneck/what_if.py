@@ -31,7 +31,7 @@ from explorer.hardware.spec.loading import load_chip
 from explorer.hardware.system.system import with_card_memory
 from explorer.plan.options import Options
 from explorer.runtime.cancellation import Cancellation
-from explorer.simulation.kernel_runs import KernelRunner
+from explorer.simulation.kernel_runner import KernelRunner
 from explorer.simulation.run import Run, simulate
 
 MOST_CHANGES = 5
@@ -126,7 +126,7 @@ class Trials:
         """Without the prefetch for the next operator, which a planner would fit to the changed chip."""
         runner = KernelRunner(Engine(machine, self.cancellation))
         runner.pins = {use.kernel_run.work.name: use.kernel_run.pin for use in self.uses if use.kernel_run.pin}
-        kernel_runs = [runner.stage(use.kernel_run.request._replace(prefetch=None)) for use in self.uses]
+        kernel_runs = [runner.run(use.kernel_run.request._replace(prefetch=None)) for use in self.uses]
         return runner.engine, [
             Use(kernel_run, use.runs) for kernel_run, use in zip(kernel_runs, self.uses, strict=True)
         ]

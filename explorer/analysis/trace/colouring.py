@@ -44,7 +44,7 @@ def _span_joules(recording: Recording, spans: Rows) -> Rows:
     steps = trace.program.instructions.take(tasks["instruction"])
     variants = trace.iterations["last"][tasks["iteration"]]
     work, fed = (trace.program.amounts[steps[field], variants] for field in ("work", "feed"))
-    return np.add(*recording.kernel_run.prices.joules(spans["resource"], spans["amount"], work, fed))
+    return np.add(*recording.kernel_run.energy_costs.joules(spans["resource"], spans["amount"], work, fed))
 
 
 def _waits(recording: Recording) -> tuple[Rows, Rows, Rows]:
@@ -151,7 +151,7 @@ class Shader:
             return usage["busy_ps"].astype(np.float64)
         if to_ps - from_ps == kernel_run.duration_ps and colouring == "power":
             return 1e12 * np.add(
-                *kernel_run.prices.joules(np.arange(count), usage["amount"], usage["work"], usage["fed_bytes"])
+                *kernel_run.energy_costs.joules(np.arange(count), usage["amount"], usage["work"], usage["fed_bytes"])
             )
         recording = self.result.recording(kernel_run)
         times_ps = np.array([from_ps, to_ps])

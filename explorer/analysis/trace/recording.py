@@ -121,7 +121,7 @@ class Recording:
     def _energy(self) -> tuple[Rows, Rows, Rows, Rows]:
         trace = self.trace
         spans = self.trace.spans
-        prices = self.kernel_run.prices
+        prices = self.kernel_run.energy_costs
         work, fed = (trace.task_amounts(field)[spans["task"]] for field in ("work", "feed"))
         own, sram = prices.joules(spans["resource"], spans["amount"], work, fed)
         fed_spans = np.flatnonzero(sram)

@@ -1,0 +1,36 @@
+"""How much simulating goes into the choice of a parallel plan, a tiling and a collective algorithm.
+
+Formulas rank the candidates, and the engine runs the first few. Each threshold trades the time that a run takes to
+simulate against the chance of missing a faster candidate. Effort is counted in the engine's events, never in seconds,
+so that every computer makes the same choice.
+"""
+
+# Parallel plans. Each one that is tried costs a simulation of all its distinct operators.
+
+MOST_PLANS_RUN = 3
+# A runner-up is run if its estimate is within this ratio of the first plan's: the formula may have them the wrong way
+# round.
+CLOSE_PLAN_RATIO = 1.15
+# A runner-up that is merely close is run only while the plans so far have taken fewer events than this.
+CLOSE_PLAN_EVENTS = 1_200_000
+# One whose estimate beats every simulated time so far is likelier to win, and so is allowed more.
+PROMISING_PLAN_EVENTS = 4 * CLOSE_PLAN_EVENTS
+
+# Tilings of one kernel.
+
+# A runner-up is run only if its estimate is at most this share of the best simulated time. Any smaller gain is not
+# worth a simulation.
+PROMISING_TILING_SHARE = 0.97
+# No further candidate is run once those before it have taken this many events.
+TILING_EVENTS = 300_000
+# The formula knows nothing of queues. If the best tiling takes more than this ratio of its estimate, they are
+# presumed to be the cause, and one more candidate is sought...
+MISJUDGED_TILING_RATIO = 1.12
+# ...with the latencies of DRAM and last-level SRAM multiplied by this, which favours larger blocks.
+QUEUEING_ALLOWANCE = 6
+
+# Algorithms of one collective.
+
+# The last algorithm replaces the first only if it simulates to less than this share of its time, so that near ties
+# go to the formula's choice.
+FASTER_ALGORITHM_SHARE = 0.97
