@@ -1,27 +1,40 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
 """The event loop: actors run their instructions once an iteration, and wait for each other on semaphores.
 
-traffic.pxi times the tasks that they start. tests/support/oracle.py is the same loop in Python.
+traffic.pxd times the tasks that they start. tests/support/oracle.py is the same loop in Python.
 """
 cimport cython
+from event_queue cimport Event, queue_pop
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
+from records cimport (
+    ACQUIRE, COMPUTE, MOVE, NOTHING, PACE, RELEASE, Fill, Hop, Instruction, Iteration, Part, Resource, Semaphore, Task,
+    Usage,
+)
+from table cimport Table, table_append, table_bytes, table_close, table_open
+from traffic cimport (
+    TASK_ENDED, Flight, Traffic, advance_head, close_flight, close_stations, flight_at, open_flight, open_stations,
+    start_compute, start_move, traffic_close, traffic_open,
+)
 
-include "table.pxi"
-include "queue.pxi"
-include "records.pxi"
-include "energy.pxi"
-include "traffic.pxi"
+import numpy as np
+
+from explorer.engine.records import BIN, FILL, SPAN, TASK, USAGE, Outcome
 
 cdef enum:
     FINISHED, DEADLOCKED, CANCELLED
 
+cdef enum:
+    LOOPS = 4
+    EVERY_LOOP = (1 << LOOPS) - 1
+
 
 cdef struct Actor:
-    int32_t begin, end, at, iteration
+    int32_t begin, end  # its range of instructions
+    int32_t at, iteration  # where it stands
     int32_t member  # how many semaphores of a range it already holds
     int32_t cause, reason  # the task that last let it go on, and what kind of wait that ended
     int32_t next_waiting
-    int32_t oldest_move, newest_move
+    int32_t oldest_move, newest_move  # the ends of a list of its moves that have not yet signalled
 
 
 cdef struct Step:  # the quarter of an Instruction that most iterations need
@@ -29,7 +42,7 @@ cdef struct Step:  # the quarter of an Instruction that most iterations need
     int32_t amount, target, count
 
 
-cdef struct Line:
+cdef struct Line:  # of actors, linked by `next_waiting`
     int32_t front, back
 
 
@@ -40,11 +53,17 @@ cdef struct Counter:  # a semaphore at run time
 
 
 cdef inline uint16_t pack_guards(int first, int not_first, int last, int not_last) noexcept nogil:
-    return (first & 15) | (not_first & 15) << 4 | (last & 15) << 8 | (not_last & 15) << 12
+    """Four masks of loops in one word, so that one test says whether an instruction runs."""
+    return (
+        (first & EVERY_LOOP)
+        | (not_first & EVERY_LOOP) << LOOPS
+        | (last & EVERY_LOOP) << (2 * LOOPS)
+        | (not_last & EVERY_LOOP) << (3 * LOOPS)
+    )
 
 
 @cython.final
-cdef class _Loop(_Traffic):
+cdef class _Loop:
     cdef const Instruction[::1] instructions
     cdef const int64_t[::1, :] amounts
     cdef const Part[::1] parts
@@ -52,7 +71,10 @@ cdef class _Loop(_Traffic):
     cdef const Iteration[::1] iterations
     cdef const uint8_t[::1] paces
     cdef const uint8_t[::1] cancelled
-    cdef int32_t lead, pacers, paced_iterations, running
+    cdef int32_t lead
+    cdef int32_t pacers  # the actors that no other may outrun by more than `lead` iterations
+    cdef int32_t paced_iterations  # that all of them have finished
+    cdef int32_t running  # actors
 
     cdef int64_t[::1] iteration_end_ps, held_bytes, peak_bytes
     cdef int32_t[::1] pacers_done
@@ -62,8 +84,10 @@ cdef class _Loop(_Traffic):
     cdef Counter* counters
     cdef Line* paced  # by iteration: the actors that wait for its end
     cdef Line ready
+    cdef Traffic traffic
 
     def __cinit__(self):
+        traffic_open(&self.traffic)
         table_open(&self.fills, sizeof(Fill))
         table_open(&self.actor_table, sizeof(Actor))
         table_open(&self.step_table, sizeof(Step))
@@ -71,11 +95,15 @@ cdef class _Loop(_Traffic):
         table_open(&self.line_table, sizeof(Line))
 
     def __dealloc__(self):
+        traffic_close(&self.traffic)
         table_close(&self.fills)
         table_close(&self.actor_table)
         table_close(&self.step_table)
         table_close(&self.counter_table)
         table_close(&self.line_table)
+
+    cdef inline Flight* flight(self, int32_t index) noexcept nogil:
+        return flight_at(&self.traffic, index)
 
     cdef inline void join(self, Line* line, int32_t actor) noexcept nogil:
         self.actors[actor].next_waiting = -1
@@ -86,7 +114,8 @@ cdef class _Loop(_Traffic):
         line.back = actor
 
     cdef inline void wake(self, Line* line, int32_t cause, int32_t reason) noexcept nogil:
-        cdef int32_t actor = line.front, following
+        cdef int32_t actor = line.front
+        cdef int32_t following
         line.front = -1
         while actor >= 0:
             following = self.actors[actor].next_waiting
@@ -102,8 +131,8 @@ cdef class _Loop(_Traffic):
         if memory >= 0 and amount:
             self.held_bytes[memory] += amount
             self.peak_bytes[memory] = max(self.peak_bytes[memory], self.held_bytes[memory])
-            if self.records:
-                (<Fill*>table_append(&self.fills))[0] = Fill(self.now_ps, amount, semaphore)
+            if self.traffic.records:
+                (<Fill*>table_append(&self.fills))[0] = Fill(self.traffic.now_ps, amount, semaphore)
         return 0
 
     cdef inline int give(self, int32_t first, int32_t count, int64_t amount, int32_t cause) except -1 nogil:
@@ -114,14 +143,29 @@ cdef class _Loop(_Traffic):
         return 0
 
     cdef inline int32_t open_task(self, Actor* actor, int64_t amount) except -1 nogil:
-        cdef int32_t index = self.open_flight()
-        cdef bint signals_head = self.instructions[actor.at].head_signal >= 0
+        cdef int32_t index = open_flight(&self.traffic)
         self.flight(index)[0] = Flight(
-            self.now_ps, self.now_ps, self.iterations[actor.iteration].weight, actor.at, actor.iteration, 0, -1, signals_head, False
+            head_ps=self.traffic.now_ps,
+            end_ps=self.traffic.now_ps,
+            weight=self.iterations[actor.iteration].weight,
+            instruction=actor.at,
+            iteration=actor.iteration,
+            hops_left=0,
+            next_move=-1,
+            signals_head=self.instructions[actor.at].head_signal >= 0,
+            ended=False,
         )
-        if self.records:
-            (<Task*>table_append(&self.tasks))[0] = Task(
-                self.now_ps, -1, self.now_ps, amount, 0, actor.at, actor.iteration, actor.cause, actor.reason
+        if self.traffic.records:
+            (<Task*>table_append(&self.traffic.tasks))[0] = Task(
+                ready_ps=self.traffic.now_ps,
+                start_ps=-1,
+                end_ps=self.traffic.now_ps,
+                amount=amount,
+                queued_ps=0,
+                instruction=actor.at,
+                iteration=actor.iteration,
+                waited_for=actor.cause,
+                reason=actor.reason,
             )
         actor.reason = NOTHING
         return index
@@ -129,23 +173,21 @@ cdef class _Loop(_Traffic):
     cdef inline int end_task(self, int32_t index) except -1 nogil:
         cdef const Instruction* step = &self.instructions[self.flight(index).instruction]
         cdef Actor* actor = &self.actors[step.actor]
-        cdef int32_t oldest
+        cdef int32_t oldest, variant
         if step.op == COMPUTE:
             actor.cause = index
             self.join(&self.ready, step.actor)
-            self.close_flight(index)
+            close_flight(&self.traffic, index)
             return 0
         # An actor's moves signal in the order of their issue, so a consumer never takes a later block first.
         self.flight(index).ended = True
         while actor.oldest_move >= 0 and self.flight(actor.oldest_move).ended:
             oldest = actor.oldest_move
             step = &self.instructions[self.flight(oldest).instruction]
-            self.give(
-                step.signal, step.signal_count,
-                self.amounts[step.signal_amount, self.iterations[self.flight(oldest).iteration].last], index,
-            )
+            variant = self.iterations[self.flight(oldest).iteration].last
+            self.give(step.signal, step.signal_count, self.amounts[step.signal_amount, variant], index)
             actor.oldest_move = self.flight(oldest).next_move
-            self.close_flight(oldest)
+            close_flight(&self.traffic, oldest)
         return 0
 
     cdef inline void end_iteration(self, int32_t number) noexcept nogil:
@@ -153,7 +195,7 @@ cdef class _Loop(_Traffic):
         if self.paces[number]:
             self.pacers_done[actor.iteration] += 1
             if self.pacers_done[actor.iteration] == self.pacers:
-                self.iteration_end_ps[actor.iteration] = self.now_ps
+                self.iteration_end_ps[actor.iteration] = self.traffic.now_ps
                 self.paced_iterations += 1
                 self.wake(&self.paced[actor.iteration], actor.cause, PACE)
         actor.iteration += 1
@@ -164,13 +206,16 @@ cdef class _Loop(_Traffic):
         cdef Actor* actor = &self.actors[number]
         cdef const Instruction* whole = &self.instructions[actor.at]
         cdef int64_t amount = self.amounts[step.amount, variant]
-        cdef int32_t index
+        cdef int64_t work, fed_bytes
+        cdef const Part* parts
+        cdef int32_t index, semaphore
         if step.op == ACQUIRE:
             while actor.member < step.count:
-                if self.counters[step.target + actor.member].value < amount:
-                    self.join(&self.counters[step.target + actor.member].waiting, number)
+                semaphore = step.target + actor.member
+                if self.counters[semaphore].value < amount:
+                    self.join(&self.counters[semaphore].waiting, number)
                     return False
-                self.take(step.target + actor.member, amount)
+                self.take(semaphore, amount)
                 actor.member += 1
             actor.member = 0
         elif step.op == RELEASE:
@@ -182,15 +227,16 @@ cdef class _Loop(_Traffic):
             else:
                 self.flight(actor.newest_move).next_move = index
             actor.newest_move = index
-            self.move(index, &self.parts[step.target] if step.count else NULL, step.count, amount)
-        elif amount:
+            parts = &self.parts[step.target] if step.count else NULL
+            start_move(&self.traffic, index, parts, step.count, amount)
+        elif amount:  # a computation
             index = self.open_task(actor, amount)
-            self.compute(
-                index, step.target, amount, self.amounts[whole.work, variant], self.amounts[whole.feed, variant]
-            )
+            work = self.amounts[whole.work, variant]
+            fed_bytes = self.amounts[whole.feed, variant]
+            start_compute(&self.traffic, index, step.target, amount, work, fed_bytes)
             actor.at += 1
             return False
-        elif whole.head_signal >= 0:
+        elif whole.head_signal >= 0:  # an empty computation still lets its follower go on
             self.give(whole.head_signal, 1, 1, actor.cause)
         actor.at += 1
         return True
@@ -219,33 +265,33 @@ cdef class _Loop(_Traffic):
 
     cdef int run(self) except -1 nogil:
         cdef Event event
-        cdef int32_t number
+        cdef int32_t number, head_signal
         while not self.cancelled[0]:
             while self.ready.front >= 0:
                 number = self.ready.front
                 self.ready.front = self.actors[number].next_waiting
                 self.act(number)
-            if not queue_pop(&self.queue, &event):
+            if not queue_pop(&self.traffic.queue, &event):
                 return DEADLOCKED if self.running else FINISHED
-            self.now_ps = event.time_ps
+            self.traffic.now_ps = event.time_ps
             if event.hop >= 0:
-                self.advance_head(&event)
+                advance_head(&self.traffic, &event)
             elif event.hop == TASK_ENDED:
                 self.end_task(event.task)
-            else:
-                self.give(self.instructions[self.flight(event.task).instruction].head_signal, 1, 1, event.task)
+            else:  # its head has arrived
+                head_signal = self.instructions[self.flight(event.task).instruction].head_signal
+                self.give(head_signal, 1, 1, event.task)
         return CANCELLED
 
     cdef int open_tables(self) except -1 nogil:
         cdef const Instruction* whole
         cdef const Semaphore* semaphore
+        cdef uint16_t guards
         cdef Py_ssize_t at
         for at in range(self.instructions.shape[0]):
             whole = &self.instructions[at]
-            (<Step*>table_append(&self.step_table))[0] = Step(
-                whole.op, pack_guards(whole.if_first, whole.if_not_first, whole.if_last, whole.if_not_last),
-                whole.amount, whole.target, whole.count,
-            )
+            guards = pack_guards(whole.if_first, whole.if_not_first, whole.if_last, whole.if_not_last)
+            (<Step*>table_append(&self.step_table))[0] = Step(whole.op, guards, whole.amount, whole.target, whole.count)
         for at in range(self.semaphores.shape[0]):
             semaphore = &self.semaphores[at]
             (<Counter*>table_append(&self.counter_table))[0] = Counter(
@@ -258,13 +304,25 @@ cdef class _Loop(_Traffic):
         self.paced = <Line*>self.line_table.rows
         return 0
 
-    cdef int seat_actors(self) except -1 nogil:
-        cdef int32_t number, at = 0, begin
+    cdef int open_actors(self) except -1 nogil:
+        cdef int32_t at = 0
+        cdef int32_t number, begin
         for number in range(self.paces.shape[0]):
             begin = at
             while at < self.instructions.shape[0] and self.instructions[at].actor == number:
                 at += 1
-            (<Actor*>table_append(&self.actor_table))[0] = Actor(begin, at, begin, 0, 0, -1, NOTHING, -1, -1, -1)
+            (<Actor*>table_append(&self.actor_table))[0] = Actor(
+                begin=begin,
+                end=at,
+                at=begin,
+                iteration=0,
+                member=0,
+                cause=-1,
+                reason=NOTHING,
+                next_waiting=-1,
+                oldest_move=-1,
+                newest_move=-1,
+            )
             self.pacers += self.paces[number]
         self.actors = <Actor*>self.actor_table.rows
         self.ready = Line(-1, -1)
@@ -273,43 +331,71 @@ cdef class _Loop(_Traffic):
             self.join(&self.ready, number)
         return 0
 
+    cdef list stuck_instructions(self):
+        """Where each actor stands that has not finished."""
+        return [
+            self.actors[number].at
+            for number in range(self.paces.shape[0])
+            if self.actors[number].iteration < self.iterations.shape[0]
+        ]
 
-def run(program, iterations, resources, Py_ssize_t memories, bint records, cancelled, dtypes):
-    """Run a program whose indices have been checked. `dtypes` are those of usage, tasks, spans, fills and bins."""
+
+cdef object _to_array(const Table* table, object dtype):
+    return np.frombuffer(table_bytes(table, dtype), dtype)
+
+
+def run(program, iterations, const Resource[::1] resources, Py_ssize_t memories, bint records, cancelled):
+    """Run a program whose indices have been checked, and return its Outcome."""
+    cdef Py_ssize_t resource_count = resources.shape[0]
+    usage = np.zeros(resource_count, USAGE)
+    iteration_end_ps = np.zeros(len(iterations), np.int64)
+    peak_bytes = np.zeros(memories, np.int64)
+
     cdef _Loop loop = _Loop()
-    cdef int status
     loop.instructions = program.instructions
     loop.amounts = np.asfortranarray(program.amounts)
     loop.parts = program.parts
-    loop.hops = program.hops
     loop.semaphores = program.semaphores
     loop.paces = program.paces
     loop.lead = program.lead
-    loop.is_static = program.is_static
     loop.iterations = iterations
-    loop.resources = resources
-    loop.records = records
     loop.cancelled = cancelled
-    loop.usage = usage = np.zeros(len(resources), dtypes[0])
-    loop.iteration_end_ps = iteration_end_ps = np.zeros(len(iterations), np.int64)
-    loop.peak_bytes = peak_bytes = np.zeros(memories, np.int64)
+    loop.iteration_end_ps = iteration_end_ps
+    loop.peak_bytes = peak_bytes
     loop.held_bytes = np.zeros(memories, np.int64)
-    loop.holder = np.full(len(resources), -1, np.int32)
     loop.pacers_done = np.zeros(len(iterations), np.int32)
+
+    # These views keep alive the arrays that the traffic points into.
+    cdef const Hop[::1] hops = program.hops
+    cdef Usage[::1] usage_view = usage
+    cdef int32_t[::1] holder = np.full(resource_count, -1, np.int32)
+    cdef Traffic* traffic = &loop.traffic
+    traffic.is_static = program.is_static
+    traffic.records = records
+    if hops.shape[0]:
+        traffic.hops = &hops[0]
+    if resource_count:
+        traffic.resources = &resources[0]
+        traffic.usage = &usage_view[0]
+        traffic.holder = &holder[0]
+
+    cdef int status
     with nogil:
-        loop.open_stations()
+        open_stations(traffic, resource_count)
         loop.open_tables()
-        loop.seat_actors()
+        loop.open_actors()
         status = loop.run()
-        loop.close_stations()
-    stuck = [
-        loop.actors[number].at for number in range(loop.paces.shape[0] if status == DEADLOCKED else 0)
-        if loop.actors[number].iteration < len(iterations)
-    ]
-    return (
-        status == CANCELLED, stuck, loop.now_ps, loop.effort, iteration_end_ps, usage, peak_bytes,
-        table_to_array(&loop.tasks, dtypes[1]),
-        table_to_array(&loop.spans, dtypes[2]),
-        table_to_array(&loop.fills, dtypes[3]),
-        table_to_array(&loop.bins, dtypes[4]),
+        close_stations(traffic)
+    return Outcome(
+        is_cancelled=status == CANCELLED,
+        stuck=loop.stuck_instructions() if status == DEADLOCKED else [],
+        end_ps=traffic.now_ps,
+        events=traffic.events,
+        iteration_end_ps=iteration_end_ps,
+        usage=usage,
+        peak_bytes=peak_bytes,
+        tasks=_to_array(&traffic.tasks, TASK),
+        spans=_to_array(&traffic.spans, SPAN),
+        fills=_to_array(&loop.fills, FILL),
+        bins=_to_array(&traffic.bins, BIN),
     )

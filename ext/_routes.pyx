@@ -7,21 +7,33 @@ branching at the source or, if that is cheaper, at one of the fabric's hubs.
 """
 cimport cython
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
+from records cimport Hop
+from table cimport Table, table_append, table_bytes, table_close, table_open
 
-include "table.pxi"
-include "records.pxi"
+import numpy as np
 
-cdef int64_t CACHED_ENTRIES = 40_000_000  # enough for every tile of the largest chip
+from explorer.engine.records import HOP, RouteTrees
+
+cdef int64_t CACHED_ENTRIES = 40_000_000  # 160 MB at most, and enough for every tile of the largest chip
 
 
 @cython.final
 cdef class Router:
-    cdef const int32_t[::1] source, target, resource, cost, rank, hubs, loop_link
-    cdef const uint8_t[::1] forwards
-    cdef int32_t[::1] first_out, out_links, distance, queue, hop_into, path
-    cdef int64_t[::1] stamp
+    cdef const int32_t[::1] source, target, resource, cost, rank  # by link
+    cdef const uint8_t[::1] forwards  # by node: whether routes may pass through it
+    cdef const int32_t[::1] loop_link  # by node: its link to itself, or -1
+    cdef const int32_t[::1] hubs
+    cdef int32_t[::1] out_links, first_out  # the links in order of their source, and where each node's begin
+
+    # Scratch space for the search of cheapest paths.
+    cdef int32_t[::1] distance, queue
     cdef uint8_t[::1] queued
+
+    # Scratch space for growing a tree. A node is in the present one if its stamp equals `tree`.
+    cdef int32_t[::1] hop_into, path
+    cdef int64_t[::1] stamp
     cdef int64_t tree
+
     cdef int32_t[:, ::1] arrivals  # a row for each of the origins that have been searched from
     cdef int32_t[::1] row_of
     cdef int32_t rows_used
@@ -35,8 +47,13 @@ cdef class Router:
 
     def __init__(self, source, target, resource, cost, rank, forwards, hubs):
         nodes = len(forwards)
-        self.source, self.target, self.resource, self.cost, self.rank = source, target, resource, cost, rank
-        self.forwards, self.hubs = forwards, hubs
+        self.source = source
+        self.target = target
+        self.resource = resource
+        self.cost = cost
+        self.rank = rank
+        self.forwards = forwards
+        self.hubs = hubs
         loops = np.flatnonzero(source == target)
         loop_link = np.full(nodes, -1, np.int32)
         loop_link[source[loops]] = loops
@@ -54,7 +71,8 @@ cdef class Router:
         """For each node, the link by which the route from `origin` reaches it."""
         if self.row_of[origin] >= 0:
             return &self.arrivals[self.row_of[origin], 0]
-        cdef int32_t nodes = self.forwards.shape[0], front = 0, back = 1, node, out, link, ahead, total
+        cdef int32_t nodes = self.forwards.shape[0]
+        cdef int32_t node, out, link, ahead, total
         if self.rows_used == self.arrivals.shape[0]:
             self.rows_used = 0
             self.row_of[:] = -1
@@ -62,8 +80,13 @@ cdef class Router:
         self.rows_used += 1
         cdef int32_t* arrival = &self.arrivals[self.row_of[origin], 0]
         for node in range(nodes):
-            arrival[node], self.distance[node] = -1, INT32_MAX
+            arrival[node] = -1
+            self.distance[node] = INT32_MAX
         self.distance[origin] = 0
+
+        # The nodes whose distance has fallen wait in a ring, each at most once.
+        cdef int32_t front = 0
+        cdef int32_t back = 1
         self.queue[0] = origin
         while front != back:
             node = self.queue[front]
@@ -87,13 +110,16 @@ cdef class Router:
     cdef int32_t add_hop(self, int32_t link, int32_t parent, int32_t* root) except -1 nogil:
         cdef int32_t index = <int32_t>self.hops.count
         cdef Hop* hop = <Hop*>table_append(&self.hops)
-        cdef int32_t* eldest = root if parent < 0 else &(<Hop*>self.hops.rows)[parent].child
-        hop[0] = Hop(link, self.resource[link], parent, -1, eldest[0], 0, 0)
-        eldest[0] = index
+        cdef int32_t* first_branch = root if parent < 0 else &(<Hop*>self.hops.rows)[parent].child
+        hop[0] = Hop(
+            link=link, resource=self.resource[link], parent=parent, child=-1, sibling=first_branch[0], delay_ns=0, others=0
+        )
+        first_branch[0] = index
         return index
 
-    cdef int64_t grow(self, int32_t origin, const int32_t* ends, Py_ssize_t count, int32_t* root,
-                      int32_t* last_hop) except -1 nogil:
+    cdef int64_t grow(
+        self, int32_t origin, const int32_t* ends, Py_ssize_t count, int32_t* root, int32_t* last_hop
+    ) except -1 nogil:
         """Return the cost of the tree from `origin` to `ends`; with a `root`, also add it after `last_hop`."""
         if count == 1 and ends[0] == origin:
             return 0
@@ -105,7 +131,9 @@ cdef class Router:
         self.stamp[origin] = self.tree
         self.hop_into[origin] = last_hop[0] if root else -1
         for end in range(count):
-            node, length = ends[end], 0
+            # Walk back from the end to the tree so far, then add the hops forwards.
+            node = ends[end]
+            length = 0
             while self.stamp[node] != self.tree:
                 link = arrival[node]
                 if link < 0:
@@ -124,27 +152,35 @@ cdef class Router:
         return total
 
     cdef int32_t branch_point(self, int32_t origin, const int32_t* ends, Py_ssize_t count) except -1 nogil:
-        cdef int32_t best = origin, hub, nearest = 0, number, hubs = self.hubs.shape[0]
-        cdef int64_t best_cost, total, nearest_cost = INT32_MAX
+        """The origin or the hub at which a multicast branches most cheaply."""
+        cdef int32_t hubs = self.hubs.shape[0]
+        cdef int32_t best = origin
+        cdef int32_t nearest = 0
+        cdef int64_t nearest_cost = INT32_MAX
+        cdef int32_t hub, number
+        cdef int64_t best_cost, total
         if count == 1 or hubs == 0:
             return origin
         best_cost = self.grow(origin, ends, count, NULL, NULL)
         for number in range(hubs):
             total = self.grow(origin, &self.hubs[number], 1, NULL, NULL)
             if total < nearest_cost:
-                nearest, nearest_cost = number, total
+                nearest = number
+                nearest_cost = total
         # Going round from the nearest hub spreads ties evenly over the hubs.
         for number in range(hubs):
             hub = self.hubs[(nearest + number) % hubs]
             total = self.grow(origin, &hub, 1, NULL, NULL) + self.grow(hub, ends, count, NULL, NULL)
             if total < best_cost:
-                best, best_cost = hub, total
+                best = hub
+                best_cost = total
         return best
 
     cdef int add_route(
         self, int32_t origin, int32_t via, const int32_t* ends, Py_ssize_t count, int32_t* root
     ) except -1 nogil:
-        cdef int32_t branch, last_hop = -1
+        cdef int32_t last_hop = -1
+        cdef int32_t branch
         if via >= 0:
             self.grow(origin, &via, 1, root, &last_hop)
             origin = via
@@ -156,18 +192,23 @@ cdef class Router:
             self.add_hop(self.loop_link[origin], -1, root)
         return 0
 
-    def routes(self, const int32_t[::1] origins, const int32_t[::1] vias, const int32_t[:, ::1] ends, dtype):
-        """Return the hops of each route origin → via (-1: none) → all its ends, and each one's first hop."""
-        cdef Py_ssize_t route, count = ends.shape[1]
+    cdef check_nodes(self, nodes, int lowest):
+        if nodes.size and not lowest <= nodes.min() <= nodes.max() < self.forwards.shape[0]:
+            raise ValueError("a route names a node that does not exist")
+
+    def routes(self, const int32_t[::1] origins, const int32_t[::1] vias, const int32_t[:, ::1] ends):
+        """Return the RouteTrees of origin → via (-1: none) → all its ends."""
+        cdef Py_ssize_t count = ends.shape[1]
+        cdef Py_ssize_t route
         if not origins.shape[0] == vias.shape[0] == ends.shape[0] or count == 0:
             raise ValueError("each route needs an origin, a via and at least one end")
-        for nodes, lowest in zip([np.asarray(origins), np.asarray(vias), np.asarray(ends)], [0, -1, 0]):
-            if nodes.size and not lowest <= nodes.min() <= nodes.max() < self.forwards.shape[0]:
-                raise ValueError("a route names a node that does not exist")
+        self.check_nodes(np.asarray(origins), 0)
+        self.check_nodes(np.asarray(vias), -1)
+        self.check_nodes(np.asarray(ends), 0)
         first_hops = np.full(origins.shape[0], -1, np.int32)
         cdef int32_t[::1] roots = first_hops
         self.hops.count = 0
         with nogil:
             for route in range(origins.shape[0]):
                 self.add_route(origins[route], vias[route], &ends[route, 0], count, &roots[route])
-        return table_to_array(&self.hops, dtype), first_hops
+        return RouteTrees(np.frombuffer(table_bytes(&self.hops, HOP), HOP), first_hops)

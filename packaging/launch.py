@@ -67,7 +67,11 @@ def provide_python_parts() -> None:
         subprocess.run([sys.executable, "-c", "import ensurepip"], capture_output=True, check=False).returncode == 0
     )
     has_headers = Path(sysconfig.get_path("include"), "Python.h").exists()
-    packages = [f"{version}-venv"] * (not has_pip) + [f"{version}-dev"] * (not has_headers)
+    packages = []
+    if not has_pip:
+        packages.append(f"{version}-venv")
+    if not has_headers:
+        packages.append(f"{version}-dev")
     if packages and not install_with_apt(packages, "which building the core needs"):
         raise SystemExit(1)
 
@@ -75,7 +79,7 @@ def provide_python_parts() -> None:
 def fingerprint() -> str:
     """An editable install keeps a stale core, so any change to these has to rebuild it."""
     digest = hashlib.sha256(str(ROOT).encode())
-    for path in sorted([ROOT / "pyproject.toml", *ROOT.glob("ext/*.pyx"), *ROOT.glob("ext/*.pxi")]):
+    for path in sorted([ROOT / "pyproject.toml", *ROOT.glob("ext/*.pyx"), *ROOT.glob("ext/*.pxd")]):
         digest.update(path.read_bytes())
     return digest.hexdigest()
 
@@ -83,7 +87,7 @@ def fingerprint() -> str:
 def provide_environment(for_tests: bool) -> None:
     built = STAMP.read_text().split() if STAMP.exists() and PYTHON.exists() else []
     cores = [path for path in (ROOT / "explorer/engine").glob("_*") if path.suffix in (".so", ".pyd")]
-    has_core = len(cores) >= len(list(ROOT.glob("ext/*.pyx")))
+    has_core = len(cores) >= len(list(ROOT.glob("ext/*.pyx")))  # a .pxd is inlined, and has no binary of its own
     if has_core and fingerprint() in built and ("dev" in built or not for_tests):
         return
     provide_python_parts()

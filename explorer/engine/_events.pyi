@@ -1,8 +1,14 @@
-from typing import Any
+import numpy as np
+from numpy.typing import NDArray
 
 from explorer.engine.program import Program
-from explorer.engine.records import Rows
+from explorer.engine.records import Iterations, Outcome, Resources
 
 def run(
-    program: Program, iterations: Rows, resources: Rows, memories: int, records: bool, cancelled: Rows, dtypes: Any
-) -> tuple[bool, list[int], int, int, Rows, Rows, Rows, Rows, Rows, Rows]: ...
+    program: Program,
+    iterations: Iterations,
+    resources: Resources,
+    memories: int,
+    records: bool,
+    cancelled: NDArray[np.uint8],
+) -> Outcome: ...

@@ -1,9 +1,19 @@
-from typing import Any
+import numpy as np
+from numpy.typing import NDArray
 
-from explorer.engine.records import Rows
+from explorer.engine.records import RouteTrees
+
+_Int32s = NDArray[np.int32]
 
 class Router:
     def __init__(
-        self, source: Rows, target: Rows, resource: Rows, cost: Rows, rank: Rows, forwards: Rows, hubs: Rows
+        self,
+        source: _Int32s,
+        target: _Int32s,
+        resource: _Int32s,
+        cost: _Int32s,
+        rank: _Int32s,
+        forwards: NDArray[np.uint8],
+        hubs: _Int32s,
     ) -> None: ...
-    def routes(self, origins: Rows, vias: Rows, ends: Rows, dtype: Any) -> tuple[Rows, Rows]: ...
+    def routes(self, origins: _Int32s, vias: _Int32s, ends: _Int32s) -> RouteTrees: ...

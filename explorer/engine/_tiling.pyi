@@ -1,8 +1,8 @@
 from typing import Any
 
-from explorer.engine.records import Rows
+from explorer.engine.records import Floats, Ints
 
-_Struct = dict[str, Any]
+_Struct = dict[str, Any]  # Cython converts between a C struct and a dictionary of its fields
 
 def rank_tilings(
     problem: _Struct,
@@ -13,4 +13,4 @@ def rank_tilings(
     splits: list[tuple[int, ...]],
     most: int,
 ) -> tuple[list[_Struct], float]: ...
-def block_costs(unit: _Struct, blocks: Rows) -> Rows: ...
+def block_costs(unit: _Struct, blocks: Ints) -> Floats: ...

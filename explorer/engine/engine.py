@@ -10,18 +10,21 @@ import numpy as np
 from explorer.engine import _events, _programs, _routes
 from explorer.engine.folding import Unfolding, fold_loops, list_iterations
 from explorer.engine.program import Program
-from explorer.engine.records import BIN, BIN_PS, FILL, HOP, RESOURCE, SPAN, TASK, USAGE, Rows
+from explorer.engine.records import BIN_PS, RESOURCE, EnergyBins, Ints, Resources, RouteTrees
 from explorer.engine.trace import PEAK_WINDOW_PS, Trace
 from explorer.hardware.floorplan.graph import FORWARDING
 from explorer.hardware.machine import Machine, Unit
 from explorer.runtime.cancellation import Cancellation, Cancelled
 
+# How hard folding tries. Each of these trades the time to simulate against the error of a folded duration.
 FIRST_WINDOW_ITERATIONS = 4
-_SETTLED = 0.004  # two folds that agree this closely have found the period
+_SETTLED = 0.004  # two folds whose durations differ by no greater share have found the period
 _STEADY = 0.01  # if also the window repeats the one before it this closely
-_CHEAP_EVENTS = 100_000
+_CHEAP_EVENTS = 100_000  # a program that takes no more when unfolded is run whole
+# Whole routes that wait for each other can lock into another rhythm late in a loop, so they are run whole more often.
+_CHEAP_STATIC_EVENTS = 1_000_000
 _EVENT_BUDGET = 400_000  # a steady fold is not widened once it takes this many
-_UNSTEADY_EVENT_BUDGET = 2_000_000
+_UNSTEADY_EVENT_BUDGET = 2_000_000  # nor is any other beyond this
 
 
 class Deadlock(Exception):
@@ -30,43 +33,62 @@ class Deadlock(Exception):
 
 def run_program(
     program: Program,
-    resources: Rows,
-    memory_bytes: Rows,
+    resources: Resources,
+    memory_bytes: Ints,
     window_iterations: int | None = None,
     records: bool = True,
     cancellation: Cancellation | None = None,
 ) -> Trace:
-    """Run on RESOURCE rows and memories of the given sizes; with `window_turns`, fold the loops."""
+    """Run on RESOURCE rows and memories of the given sizes; with `window_iterations`, fold the loops."""
     _check(program, len(resources), memory_bytes)
     folds = fold_loops(program, window_iterations)
     iterations = list_iterations(folds)
     flag = (cancellation or Cancellation()).flag
-    is_cancelled, stuck, end_ps, events, iteration_end_ps, *tables, bins = _events.run(
-        program, iterations, resources, len(memory_bytes), records, flag, (USAGE, TASK, SPAN, FILL, BIN)
-    )
-    if is_cancelled:
+    outcome = _events.run(program, iterations, resources, len(memory_bytes), records, flag)
+    if outcome.is_cancelled:
         raise Cancelled
-    if stuck:
-        waiting = program.instructions[stuck[0]]
+    if outcome.stuck:
+        waiting = program.instructions[outcome.stuck[0]]
         raise Deadlock(
-            f"{len(stuck)} actors wait for ever; actor {waiting['actor']} needs semaphore {waiting['target']}"
+            f"{len(outcome.stuck)} actors wait for ever; actor {waiting['actor']} needs semaphore {waiting['target']}"
         )
-    return Trace(program, iterations, Unfolding(folds, iteration_end_ps, end_ps), events, _peak_w(bins), *tables)
+    return Trace(
+        program=program,
+        iterations=iterations,
+        unfolding=Unfolding(folds, outcome.iteration_end_ps, outcome.end_ps),
+        events=outcome.events,
+        peak_w=_peak_w(outcome.bins),
+        usage=outcome.usage,
+        peak_bytes=outcome.peak_bytes,
+        tasks=outcome.tasks,
+        spans=outcome.spans,
+        fills=outcome.fills,
+    )
 
 
-def _peak_w(bins: Rows) -> float:
-    joules = bins["joules"] + (np.cumsum(bins["rise"]) - bins["rise"]) * BIN_PS
+def _peak_w(bins: EnergyBins) -> float:
+    earlier_rise = np.cumsum(bins["rise"]) - bins["rise"]
+    joules = bins["joules"] + earlier_rise * BIN_PS
     width = PEAK_WINDOW_PS // BIN_PS
     running_j = np.cumsum(np.concatenate([np.zeros(width), joules]))
-    return float((running_j[width:] - running_j[:-width]).max(initial=0)) / PEAK_WINDOW_PS * 1e12
+    window_j = running_j[width:] - running_j[:-width]
+    return float(window_j.max(initial=0)) / PEAK_WINDOW_PS * 1e12
 
 
-def _check(program: Program, resources: int, memory_bytes: Rows) -> None:
-    if name := _programs.out_of_range(program, resources, len(memory_bytes)):
+def _check(program: Program, resources: int, memory_bytes: Ints) -> None:
+    name = _programs.out_of_range(program, resources, len(memory_bytes))
+    if name:
         raise ValueError(f"the program has a value out of range in its {name}")
     buffer_bytes = program.buffer_bytes
     if (buffer_bytes > memory_bytes[: len(buffer_bytes)]).any():
         raise ValueError("the program's buffers exceed a memory")
+
+
+def _is_cheap_to_unfold(trace: Trace) -> bool:
+    """Also where that takes no more events than a window twice as wide would."""
+    cheap_events = _CHEAP_STATIC_EVENTS if trace.program.is_static else _CHEAP_EVENTS
+    allowed_events = max(cheap_events, 2 * trace.events)
+    return trace.events * math.prod(trace.program.counts) <= allowed_events * len(trace.iterations)
 
 
 class Engine:
@@ -77,9 +99,8 @@ class Engine:
         self.cancellation = cancellation
         self._routing = Lock()
         floorplan = machine.floorplan
-        source, target, cost, rank = np.array(
-            [(wire.source, wire.target, wire.cost, wire.rank) for wire in floorplan.wires], np.int32
-        ).T.copy()
+        wires = np.array([(wire.source, wire.target, wire.cost, wire.rank) for wire in floorplan.wires], np.int32)
+        source, target, cost, rank = wires.T.copy()
         forwards = np.array([node.role in FORWARDING for node in floorplan.nodes], np.uint8)
         hubs = np.array(floorplan.hubs, np.int32)
         self._router = _routes.Router(
@@ -89,17 +110,19 @@ class Engine:
         self._memory_bytes[np.concatenate([machine.tiles, machine.vector_nodes])] = machine.tile_sram.bytes_each
         self.is_clocked = ~machine.of_unit(Unit.DRAM, Unit.LINK_OUT, Unit.LINK_IN, Unit.HOST)
         self.is_clocked[machine.launcher] = False
-        self._resources: dict[tuple[float, float], Rows] = {}
+        self._resources: dict[tuple[float, float], Resources] = {}
         self._traces = defaultdict[object, list[ref[Trace]]](list)  # operators often differ in name alone
 
-    def routes(self, origins: Rows, vias: Rows, ends: Rows) -> tuple[Rows, Rows]:
+    def routes(self, origins: Ints, vias: Ints, ends: Ints) -> RouteTrees:
         """The hops of each route from an origin, by a via (or -1), to a row of ends; and each one's first hop."""
-        origins, vias, ends = (np.ascontiguousarray(nodes, np.int32) for nodes in (origins, vias, ends))
+        columns = [np.ascontiguousarray(nodes, np.int32) for nodes in (origins, vias, ends)]
         with self._routing:
-            return self._router.routes(origins, vias, ends, HOP)
+            return self._router.routes(*columns)
 
-    def resources(self, clock_share: float = 1.0, flop_j: float = 0.0) -> Rows:
-        if (known := self._resources.get((clock_share, flop_j))) is not None:
+    def resources(self, clock_share: float = 1.0, flop_j: float = 0.0) -> Resources:
+        """At a share of the full clock, and with the energy of a FLOP in the kernel's format."""
+        known = self._resources.get((clock_share, flop_j))
+        if known is not None:
             return known
         described = self.machine.resources
         slowdown = np.where(self.is_clocked, 1 / clock_share, 1.0)
@@ -107,7 +130,7 @@ class Engine:
         resources["ps_per_unit"] = 1e12 / described["rate"] * slowdown
         resources["latency_ps"] = np.round(1e12 * described["latency_s"] * slowdown)
         is_fed = np.isin(described["node"], self.machine.tiles)
-        resources["ps_per_fed_byte"] = is_fed * 1e12 / self.machine.chip.tiles.sram_bytes_per_s * slowdown
+        resources["ps_per_fed_byte"] = np.where(is_fed, 1e12 / self.machine.chip.tiles.sram_bytes_per_s * slowdown, 0)
         resources["joules_per_byte"] = described["joules_per_byte"] + described["sram_joules_per_byte"]
         resources["joules_per_fed_byte"] = described["sram_joules_per_byte"]
         is_matrix = described["unit"] == Unit.MATRIX
@@ -125,9 +148,10 @@ class Engine:
         if records:  # on demand for a finished run, which a late cancellation must not spoil
             return run_program(program, resources, self._memory_bytes, window_iterations)
         alike = self._traces[program.outline, fold_loops(program, window_iterations), clock_share]
-        for trace in filter(None, [known() for known in alike]):
-            if trace.program.equals(program):
-                return trace
+        for reference in alike:
+            known = reference()
+            if known is not None and known.program.equals(program):
+                return known
         trace = run_program(program, resources, self._memory_bytes, window_iterations, False, self.cancellation)
         alike.append(ref(trace))
         return trace
@@ -136,16 +160,14 @@ class Engine:
         """Widen the windows of a first, narrow fold until the duration stops changing; or unfold, if that is cheap."""
         program = trace.program
         window_iterations = FIRST_WINDOW_ITERATIONS
-        # Whole routes that wait for each other can lock into another rhythm late in a loop.
-        cheap_events = _CHEAP_EVENTS * (10 if program.is_static else 1)
         is_settled = is_rough
         while trace.unfolding.is_folded:
-            # A period that is too short shows as a resource that is busy for longer than the stage lasts.
+            # A period that is too short shows as a resource that is busy for longer than the program lasts.
             is_possible = trace.usage["busy_ps"].max() <= trace.duration_ps
             budget = _EVENT_BUDGET if trace.unfolding.drift <= _STEADY else _UNSTEADY_EVENT_BUDGET
             if is_possible and (is_settled or trace.events > budget):
                 break
-            if trace.events * math.prod(program.counts) <= max(cheap_events, 2 * trace.events) * len(trace.iterations):
+            if _is_cheap_to_unfold(trace):
                 return self.run(program, None, clock_share), None
             window_iterations *= 2
             if fold_loops(program, window_iterations) != trace.unfolding.folds:

@@ -1,8 +1,8 @@
-"""Fold steady loops: run a few turns, and stretch the time by the period that they settle to.
+"""Fold steady loops: run a few iterations, and stretch the time by the period that they settle to.
 
-A folded loop runs a lead-in, one window of turns and a lead-out. The window stands for all the turns
+A folded loop runs a lead-in, one window of iterations and a lead-out. The window stands for all those
 left out, so its tasks weigh more, and its stretch of time repeats. Windows of inner loops lie within
-the turns of outer ones, so the real time is the simulated time with one warp for each folded loop.
+the iterations of outer ones, so the real time is the simulated time with one warp for each folded loop.
 """
 
 import math
@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.engine.program import Program
-from explorer.engine.records import ITERATION, LOOPS, Rows
+from explorer.engine.records import ITERATION, LOOPS, Floats, Ints, Iterations
 
-Accumulator = Callable[[Rows], Rows]  # sorted times → a row of running totals for each track
+Accumulator = Callable[[Ints], Floats]  # sorted times → a row of running totals for each track
 
 
 class LoopFold(NamedTuple):
@@ -26,16 +26,18 @@ class LoopFold(NamedTuple):
 
 
 def fold_loops(program: Program, window_iterations: int | None) -> tuple[LoopFold, ...]:
-    """Fold each loop that is long enough, to a window of at least `window_turns` innermost turns."""
+    """Fold each loop that is long enough, to a window of at least `window_iterations` innermost iterations."""
     folds: list[LoopFold] = []
     inner_iterations = 1
     for loop in reversed(range(LOOPS)):
         count = program.counts[loop]
-        fold = LoopFold(program.counts[loop])
-        if window_iterations and not program.unfoldable >> loop & 1:
-            # Loads run up to `lead` turns ahead, so that many at each end are not steady.
+        fold = LoopFold(count)
+        is_foldable = not program.unfoldable & (1 << loop)
+        if window_iterations and is_foldable:
+            # Loads run up to `lead` iterations ahead, so that many at each end are not steady.
             margin = math.ceil(program.lead / inner_iterations)
             window = math.ceil(window_iterations / inner_iterations)
+            # Two windows are simulated: the one before tells how steady the loop is.
             repeats = (count - 2 * margin - 2 * window) // window
             if repeats > 0:
                 iterations = count - repeats * window
@@ -45,7 +47,7 @@ def fold_loops(program: Program, window_iterations: int | None) -> tuple[LoopFol
     return tuple(folds)
 
 
-def list_iterations(folds: tuple[LoopFold, ...]) -> Rows:
+def list_iterations(folds: tuple[LoopFold, ...]) -> Iterations:
     iterations = np.zeros([fold.iterations for fold in folds], ITERATION)
     iterations["weight"] = 1
     for loop, fold in enumerate(folds):
@@ -56,40 +58,48 @@ def list_iterations(folds: tuple[LoopFold, ...]) -> Rows:
     return iterations.reshape(-1)
 
 
+class _InnerTimes(NamedTuple):
+    times: Ints
+    window: Ints  # that each is in or past
+    repeats_done: Ints  # of that window
+
+
 @dataclass(frozen=True, eq=False)
 class _Warp:
     """Disjoint windows of an inner time, each played `repeats` more times in the outer time."""
 
     loop: int
-    starts: Rows
-    ends: Rows
+    starts: Ints
+    ends: Ints
     repeats: int
 
     @property
-    def added_before(self) -> Rows:
+    def added_before(self) -> Ints:
         return np.concatenate([[0], np.cumsum((self.ends - self.starts) * self.repeats)])
 
-    def outward(self, times: Rows) -> Rows:
+    def outward(self, times: Ints) -> Ints:
         return times + self.added_before[np.searchsorted(self.ends, times, side="right")]
 
-    def inward(self, times: Rows) -> tuple[Rows, Rows, Rows]:
-        """Return the inner times, the window that each is in or past, and how many of its repeats are done."""
+    def inward(self, times: Ints) -> _InnerTimes:
         added = self.added_before
-        window = np.maximum(np.searchsorted(self.starts + added[:-1], times, side="right") - 1, 0)
+        outer_starts = self.starts + added[:-1]
+        window = np.maximum(np.searchsorted(outer_starts, times, side="right") - 1, 0)
         period = (self.ends - self.starts)[window]
-        done = np.clip((times - added[window] - self.starts[window]) // np.maximum(period, 1), 0, self.repeats)
-        return times - added[window] - done * period, window, done
+        since_start = times - outer_starts[window]
+        done = np.clip(since_start // np.maximum(period, 1), 0, self.repeats)
+        return _InnerTimes(times - added[window] - done * period, window, done)
 
 
 class Unfolding:
-    """Maps the time of a whole stage to the time of the turns that were simulated."""
+    """Maps the time of a whole program to the time of the iterations that were simulated."""
 
-    def __init__(self, folds: tuple[LoopFold, ...], iteration_end_ps: Rows, end_ps: int) -> None:
+    def __init__(self, folds: tuple[LoopFold, ...], iteration_end_ps: Ints, end_ps: int) -> None:
         self.folds = folds
         self._warps: list[_Warp] = []  # outermost first
-        self._marks = marks = np.concatenate([[0], iteration_end_ps, [end_ps]])
+        self._marks = np.concatenate([[0], iteration_end_ps, [end_ps]])  # between iterations, in simulated time
         self.drift = 0.0  # the share by which the duration would change if the windows before were repeated instead
-        stride = 1
+        marks = self._marks
+        stride = 1  # innermost iterations in one of this loop's
         for loop in reversed(range(LOOPS)):
             fold = folds[loop]
             if fold.repeats:
@@ -97,7 +107,8 @@ class Unfolding:
                 warp = _Warp(loop, marks[firsts], marks[firsts + fold.window * stride], fold.repeats)
                 earlier_ps = warp.starts - marks[firsts - fold.window * stride]
                 marks = warp.outward(marks)
-                self.drift += abs(int((warp.ends - warp.starts - earlier_ps).sum())) * fold.repeats / max(marks[-1], 1)
+                change_ps = int((warp.ends - warp.starts - earlier_ps).sum())
+                self.drift += abs(change_ps) * fold.repeats / max(marks[-1], 1)
                 self._warps.insert(0, warp)
             stride *= fold.iterations
         self.duration_ps = int(marks[-1])
@@ -106,30 +117,32 @@ class Unfolding:
     def is_folded(self) -> bool:
         return bool(self._warps)
 
-    def simulated_ps(self, times_ps: Rows) -> Rows:
+    def simulated_ps(self, times_ps: Ints) -> Ints:
         for warp in self._warps:
-            times_ps = warp.inward(times_ps)[0]
+            times_ps = warp.inward(times_ps).times
         return times_ps
 
-    def real_ps(self, simulated_ps: Rows) -> Rows:
+    def real_ps(self, simulated_ps: Ints) -> Ints:
         """The first real time at which each simulated instant is shown."""
         for warp in reversed(self._warps):
             simulated_ps = warp.outward(simulated_ps)
         return simulated_ps
 
     def iteration_at(self, time_ps: int) -> tuple[int, int, int]:
-        """The simulated turn that the slowest tile is in at a real time, and when it really starts and ends.
+        """The simulated iteration that the slowest tile is in at a real time, and when it really starts and ends.
 
-        What follows the last turn, while results drain, counts as one more.
+        What follows the last iteration, while results drain, counts as one more.
         """
         simulated_ps = int(self.simulated_ps(np.array([time_ps]))[0])
-        iteration = min(int(np.searchsorted(self._marks, simulated_ps, side="right")), len(self._marks) - 1) - 1
+        next_mark = int(np.searchsorted(self._marks, simulated_ps, side="right"))
+        iteration = min(next_mark, len(self._marks) - 1) - 1
         start_ps, end_ps = (self._marks[iteration : iteration + 2] + time_ps - simulated_ps).tolist()
         return iteration, start_ps, end_ps
 
     def loop_indices(self, iteration: int, time_ps: int) -> tuple[int, ...]:
-        """The real loop indices of a simulated turn, when it is seen at a real time."""
-        indices = [int(index) for index in np.unravel_index(iteration, [fold.iterations for fold in self.folds])]
+        """The real loop indices of a simulated iteration, when it is seen at a real time."""
+        shape = [fold.iterations for fold in self.folds]
+        indices = [int(index) for index in np.unravel_index(iteration, shape)]
         times = np.array([time_ps])
         for warp in self._warps:
             times, _, done = warp.inward(times)
@@ -140,8 +153,8 @@ class Unfolding:
                 indices[warp.loop] += int(done[0]) * fold.window
         return tuple(indices)
 
-    def accumulate(self, simulated: Accumulator, times_ps: Rows, depth: int = 0) -> Rows:
-        """Running totals at real times, in any order, given those of the simulated turns."""
+    def accumulate(self, simulated: Accumulator, times_ps: Ints, depth: int = 0) -> Floats:
+        """Running totals at real times, in any order, given those of the simulated iterations."""
         if depth == len(self._warps):
             unique, back = np.unique(times_ps, return_inverse=True)
             return simulated(unique)[:, back]
@@ -149,6 +162,6 @@ class Unfolding:
         inner, window, done = warp.inward(times_ps)
         totals = self.accumulate(simulated, np.concatenate([inner, warp.starts, warp.ends]), depth + 1)
         at_times, at_starts, at_ends = np.split(totals, [len(inner), len(inner) + len(warp.starts)], axis=1)
-        each = at_ends - at_starts
+        each = at_ends - at_starts  # what one repeat of each window adds
         earlier = (np.cumsum(each, axis=1) - each) * warp.repeats
         return at_times + earlier[:, window] + each[:, window] * done

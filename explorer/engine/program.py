@@ -1,55 +1,77 @@
-"""Programs: every actor runs its instructions once in each turn of one nest of four loops."""
+"""Programs: every actor runs its instructions once in each iteration of one nest of four loops."""
 
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from explorer.engine import _programs
-from explorer.engine.records import HOP, INSTRUCTION, LOOPS, PART, SEMAPHORE, VARIANTS, Op, Rows, Wait
+from explorer.engine.records import (
+    HOP,
+    INSTRUCTION,
+    LOOPS,
+    PART,
+    SEMAPHORE,
+    VARIANTS,
+    Hops,
+    Instructions,
+    Ints,
+    Op,
+    Parts,
+    Semaphores,
+    Wait,
+)
 
-ZERO, ONE = 0, 1  # rows of every program's amounts
+# The first rows of every program's amounts.
+ZERO = 0
+ONE = 1
+
 EVERY_LOOP = 2**LOOPS - 1
+# Iterations. More than the deepest buffer holds, so that it seldom binds; each one adds to the ends of a folded loop.
+DEFAULT_LEAD = 4
+
+_Table = NDArray[Any]  # any of a program's
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    counts: tuple[int, ...]  # turns of each loop, outermost first
-    instructions: Rows  # sorted by actor
-    amounts: Rows
-    parts: Rows
-    hops: Rows
-    semaphores: Rows
-    paces: Rows  # the actors that no other may outrun by more than `lead` turns
-    lead: int = 4
+    counts: tuple[int, ...]  # iterations of each loop, outermost first
+    instructions: Instructions  # sorted by actor
+    amounts: Ints  # a column for each variant of an iteration
+    parts: Parts
+    hops: Hops
+    semaphores: Semaphores
+    paces: NDArray[np.uint8]  # the actors that no other may outrun by more than `lead` iterations
+    lead: int = DEFAULT_LEAD
     is_static: bool = False
     unfoldable: int = 0  # mask of loops along which a buffer fills up
     flop_j: float = 0.0  # in the matrix units, for the peak power
 
     @property
-    def _tables(self) -> tuple[Rows, ...]:
+    def _tables(self) -> tuple[_Table, ...]:
         return self.parts, self.semaphores, self.paces, self.amounts.T, self.instructions, self.hops
 
     @property
     def outline(self) -> tuple[object, ...]:
         """All but the contents of its tables."""
-        return self.counts, self.lead, self.is_static, self.unfoldable, self.flop_j, *(t.shape for t in self._tables)
+        shapes = [table.shape for table in self._tables]
+        return self.counts, self.lead, self.is_static, self.unfoldable, self.flop_j, *shapes
 
     def equals(self, other: "Program") -> bool:
         pairs = zip(self._tables, other._tables, strict=True)
         return self.outline == other.outline and all(a.tobytes() == b.tobytes() for a, b in pairs)
 
     @property
-    def buffer_bytes(self) -> Rows:
+    def buffer_bytes(self) -> Ints:
         """The size of all buffers in each memory, up to the last that has any."""
         buffers = self.semaphores[self.semaphores["memory"] >= 0]
         return np.bincount(buffers["memory"], buffers["initial"])
 
 
 class When(NamedTuple):
-    """Masks of loops: all of `first` in their first turn, none of `not_first`, and likewise for the last."""
+    """Masks of loops: all of `first` in their first iteration, none of `not_first`, and likewise for the last."""
 
     first: int = 0
     not_first: int = 0
@@ -64,8 +86,8 @@ _GUARDS = [f"if_{name}" for name in When._fields]
 class Routes(NamedTuple):
     """The parts of each actor's move."""
 
-    first: Rows
-    parts: Rows
+    first: Ints
+    parts: Ints  # how many
 
 
 class ProgramBuilder:
@@ -73,7 +95,7 @@ class ProgramBuilder:
 
     def __init__(self, counts: tuple[int, ...]) -> None:
         self.counts = counts
-        self._tables: dict[str, list[Rows]] = {
+        self._tables: dict[str, list[_Table]] = {
             "instructions": [np.zeros(0, INSTRUCTION)],
             "amounts": [np.array([[0] * VARIANTS, [1] * VARIANTS], np.int64)],
             "parts": [np.zeros(0, PART)],
@@ -83,82 +105,95 @@ class ProgramBuilder:
         }
         self._sizes = {name: len(table[0]) for name, table in self._tables.items()}
 
-    def _append(self, name: str, rows: Rows) -> Rows:
+    def _append(self, name: str, rows: _Table) -> Ints:
         self._tables[name].append(rows)
         self._sizes[name] += len(rows)
         return np.arange(self._sizes[name] - len(rows), self._sizes[name])
 
-    def actors(self, count: int, paces: bool = False) -> Rows:
+    def actors(self, count: int, paces: bool = False) -> Ints:
         return self._append("paces", np.full(count, paces, np.uint8))
 
-    def amounts(self, table: ArrayLike) -> Rows:
+    def amounts(self, table: ArrayLike) -> Ints:
         """Add amounts that broadcast to (rows, variants); return their row numbers."""
         given = np.asarray(table)
         rows = np.empty((len(given) if given.ndim == 2 else 1, VARIANTS), np.int64)
         rows[:] = given
         return self._append("amounts", rows)
 
-    def semaphores(self, count: int, reason: Wait = Wait.DATA, initial: ArrayLike = 0) -> Rows:
+    def semaphores(self, count: int, reason: Wait = Wait.DATA, initial: ArrayLike = 0) -> Ints:
         return self._append("semaphores", _rows(SEMAPHORE, count, initial=initial, memory=-1, reason=reason))
 
-    def buffers(self, nodes: Rows, size_bytes: ArrayLike, flow: int) -> Rows:
+    def buffers(self, nodes: Ints, size_bytes: ArrayLike, flow: int) -> Ints:
         rows = _rows(SEMAPHORE, len(nodes), initial=size_bytes, memory=nodes, reason=Wait.SPACE, flow=flow)
         return self._append("semaphores", rows)
 
-    def routes(self, hops: Rows, first_hops: Rows, owners: Rows, **fields: Rows) -> Routes:
+    def routes(self, hops: Hops, first_hops: Ints, owners: Ints, **fields: ArrayLike) -> Routes:
         """Add parts, sorted by `owners`: the position of each one's actor. `fields` are a PART's."""
         offset = self._sizes["hops"]
         self._append("hops", hops)
-        first_hops = first_hops + offset * (first_hops >= 0)
+        first_hops = np.where(first_hops >= 0, first_hops + offset, first_hops)
         parts = self._append("parts", _rows(PART, len(owners), hop=first_hops, **fields))
         counts = np.bincount(owners)
         return Routes(parts[0] + np.cumsum(counts) - counts, counts)
 
-    def _add(self, op: Op, actors: Rows, when: When, **fields: Any) -> None:
-        rows = _rows(INSTRUCTION, len(actors), op=op, actor=actors, head_signal=fields.pop("head_signal", -1), **fields)
+    def _add(self, op: Op, actors: Ints, when: When, head_signal: ArrayLike = -1, **fields: Any) -> None:
+        rows = _rows(INSTRUCTION, len(actors), op=op, actor=actors, head_signal=head_signal, **fields)
         for name, mask in zip(_GUARDS, when, strict=True):
             if mask:
                 rows[name] = mask
         self._tables["instructions"].append(rows)
 
     def acquire(
-        self, actors: Rows, semaphores: ArrayLike, amount: ArrayLike = ONE, when: When = ALWAYS, count: int = 1
+        self, actors: Ints, semaphores: ArrayLike, amount: ArrayLike = ONE, when: When = ALWAYS, count: int = 1
     ) -> None:
         self._add(Op.ACQUIRE, actors, when, target=semaphores, count=count, amount=amount)
 
     def release(
-        self, actors: Rows, semaphores: ArrayLike, amount: ArrayLike = ONE, when: When = ALWAYS, count: int = 1
+        self, actors: Ints, semaphores: ArrayLike, amount: ArrayLike = ONE, when: When = ALWAYS, count: int = 1
     ) -> None:
         self._add(Op.RELEASE, actors, when, target=semaphores, count=count, amount=amount)
 
-    def compute(self, actors: Rows, units: ArrayLike, cycles: ArrayLike, when: When = ALWAYS, **fields: Any) -> None:
+    def compute(self, actors: Ints, units: ArrayLike, cycles: ArrayLike, when: When = ALWAYS, **fields: Any) -> None:
         """Occupy a unit and wait for it. `fields` may give work, feed, head_signal and flow."""
         self._add(Op.COMPUTE, actors, when, target=units, amount=cycles, **fields)
 
-    def move(self, actors: Rows, routes: Routes, size_bytes: ArrayLike, when: When = ALWAYS, **fields: Any) -> None:
+    def move(self, actors: Ints, routes: Routes, size_bytes: ArrayLike, when: When = ALWAYS, **fields: Any) -> None:
         """Send a block and go on. `fields` may give signal, signal_count, signal_amount, head_signal and flow."""
         if "signal" in fields:
             fields = {"signal_count": 1, "signal_amount": ONE} | fields
         self._add(Op.MOVE, actors, when, target=routes.first, count=routes.parts, amount=size_bytes, **fields)
 
-    def build(self, **settings: Any) -> Program:
-        tables: dict[str, Any] = {name: join_rows(table) for name, table in self._tables.items()}
-        for start, end in pairwise(accumulate(map(len, self._tables["hops"]))):
+    def build(
+        self, lead: int = DEFAULT_LEAD, is_static: bool = False, unfoldable: int = 0, flop_j: float = 0.0
+    ) -> Program:
+        tables = {name: join_rows(table) for name, table in self._tables.items()}
+        hop_ends = accumulate(len(hops) for hops in self._tables["hops"])
+        for start, end in pairwise(hop_ends):
             _programs.shift_hops(tables["hops"][start:end], start)
-        order = np.argsort(tables["instructions"]["actor"], kind="stable")
-        tables["instructions"] = tables["instructions"].take(order)
-        tables["amounts"] = np.asfortranarray(tables["amounts"])  # a turn reads one variant of many rows
-        return Program(self.counts, **tables, **settings)
+        by_actor = np.argsort(tables["instructions"]["actor"], kind="stable")
+        return Program(
+            counts=self.counts,
+            instructions=tables["instructions"].take(by_actor),
+            amounts=np.asfortranarray(tables["amounts"]),  # an iteration reads one variant of many rows
+            parts=tables["parts"],
+            hops=tables["hops"],
+            semaphores=tables["semaphores"],
+            paces=tables["paces"],
+            lead=lead,
+            is_static=is_static,
+            unfoldable=unfoldable,
+            flop_j=flop_j,
+        )
 
 
-def _rows(dtype: np.dtype[Any], length: int, **fields: Any) -> Rows:
+def _rows(dtype: np.dtype[Any], length: int, **fields: Any) -> _Table:
     rows = np.zeros(length, dtype)
     for name, values in fields.items():
         rows[name] = values
     return rows
 
 
-def join_rows(tables: list[Rows]) -> Rows:
+def join_rows(tables: list[_Table]) -> _Table:
     if not tables[0].dtype.names:
         return np.concatenate(tables)
     # NumPy joins or copies records field by field, which takes ten times as long as joining their bytes.

@@ -1,7 +1,7 @@
-"""The rows that pass between Python and the compiled core. ext/records.pxi has the same layouts."""
+"""The rows that pass between Python and the compiled core. ext/records.pxd has the same layouts."""
 
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,7 @@ Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 LOOPS = 4
-VARIANTS = 2**LOOPS  # an amount for each combination of "this loop is in its last turn"
+VARIANTS = 2**LOOPS  # an amount for each combination of "this loop is in its last iteration"
 
 
 class Op(IntEnum):
@@ -43,17 +43,19 @@ class Wait(IntEnum):
     DATA = 1
     SPACE = 2
     COMMAND = 3
-    PACE = 4  # slower tiles, because a tile may run only so many turns ahead
+    PACE = 4  # slower tiles, because a tile may run only so many iterations ahead
     QUEUE = 5  # arbitration for a unit or a link
-    SCHEDULE = 6  # its slot in a schedule fixed ahead
+    SCHEDULE = 6  # its time in a schedule fixed ahead
 
 
 def _record(int64: str = "", int32: str = "", float64: str = "", float32: str = "") -> np.dtype[np.void]:
+    """A C struct with the named fields of each type, widest first."""
     groups = ((float64, np.float64), (int64, np.int64), (int32, np.int32), (float32, np.float32))
-    return np.dtype([(name, kind) for names, kind in groups for name in names.split()], align=True)
+    fields = [(name, kind) for names, kind in groups for name in names.split()]
+    return np.dtype(fields, align=True)
 
 
-# if_first, if_not_first, if_last, if_not_last: masks of loops; the instruction runs only in turns that match.
+# if_first, if_not_first, if_last, if_not_last: masks of loops; the instruction runs only in iterations that match.
 # amount, signal_amount, work, feed: rows of Program.amounts. `feed` is the bytes a unit reads and writes.
 # target, count: a range of semaphores, a range of parts, or (compute) a resource.
 # signal, signal_count: semaphores released when a move has arrived.
@@ -62,7 +64,7 @@ INSTRUCTION = _record(
     int32="op actor if_first if_not_first if_last if_not_last amount target count "
     "signal signal_count signal_amount head_signal work feed flow"
 )
-# A part carries a share of a move's bytes down the tree that starts at `hop`, in every turn whose
+# A part carries a share of a move's bytes down the tree that starts at `hop`, in every iteration whose
 # number is `phase` modulo `period`.
 PART = _record(float64="share_from share_to", int32="hop phase period spare")
 # A hop that stands for a route between chips also takes that route's delay, and is held for `others` more
@@ -73,7 +75,7 @@ SEMAPHORE = _record(int64="initial", int32="memory reason flow spare")
 RESOURCE = _record(
     float64="ps_per_unit ps_per_fed_byte joules_per_byte joules_per_work joules_per_fed_byte", int64="latency_ps"
 )
-# weight: how many real turns this one stands for. first, last: masks of the loops at their ends.
+# weight: how many real iterations this one stands for. first, last: masks of the loops at their ends.
 ITERATION = _record(int64="weight", int32="first last")
 
 # queued_ps: the longest that it stood in one queue. waited_for: a task, or -1. reason: a Wait.
@@ -83,6 +85,27 @@ SPAN = _record(int64="start_ps end_ps tail_ps amount", int32="task resource hop 
 FILL = _record(int64="time_ps change_bytes semaphore")
 # The energy spent in a bin of simulated time is its `joules`, and the `rise` of all earlier bins for each picosecond.
 BIN = _record(float64="joules rise")
-BIN_PS = 2**21
-# Totals over the real, unfolded turns. starved_ps: the part of busy_ps spent waiting for SRAM.
+BIN_PS = 2**21  # 2.1 µs; a power of two, so that the event loop finds a bin by a shift
+# Totals over the real, unfolded iterations. starved_ps: the part of busy_ps spent waiting for SRAM.
 USAGE = _record(int64="busy_ps starved_ps amount work fed_bytes")
+
+
+class Outcome(NamedTuple):
+    """What the event loop returns. It fills `tasks`, `spans` and `fills` only when it records."""
+
+    is_cancelled: bool
+    stuck: list[int]  # after a deadlock: the instruction at which each unfinished actor waits
+    end_ps: int
+    events: int
+    iteration_end_ps: Ints
+    usage: Usage  # by resource
+    peak_bytes: Ints  # by memory
+    tasks: Tasks
+    spans: Spans
+    fills: Fills
+    bins: EnergyBins
+
+
+class RouteTrees(NamedTuple):
+    hops: Hops
+    first_hops: Ints  # of each route; -1 where it has none

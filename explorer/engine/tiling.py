@@ -10,13 +10,24 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from explorer.engine import _tiling
-from explorer.engine.records import Rows
+from explorer.engine.records import Floats
 from explorer.hardware.chip import Chip
 
 G, M, N, K = range(4)
 DATAFLOWS = ("weight-stationary", "input-stationary", "output-stationary")
+
+# Which splits are tried. Each wider choice costs a search of blocks for every split that it adds.
+_ODD_K_SPLITS = (3, 6, 12)  # beside powers of two, and all the tiles that are left
+_SMALL_SPLIT = 8  # of G or M; every count up to this is tried
+_IDLE_ONE_IN = 16  # a larger count only if it leaves at most one tile in so many idle
+_BUSY_ONE_IN = 8  # leaving tiles idle can pay on small kernels, but more than one in so many must work
+
+
+def _divide_up(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
 
 
 @cache
@@ -24,47 +35,60 @@ def mask(*dims: int) -> int:
     return sum(1 << dim for dim in dims)
 
 
-class MatrixUnit(NamedTuple):
+def has_dim(dims: int, dim: int) -> bool:
+    return bool(dims >> dim & 1)
+
+
+class MatrixArray(NamedTuple):
+    """A matrix unit as one number format and one dataflow use it. ext/matrix.pxd has its closed form."""
+
     rows: int
     columns: int
-    depth: int
+    depth: int  # the streamed dimension is padded to a multiple of this
     load_cycles: int
-    skew_cycles: int
-    dataflow: int
+    skew_cycles: int  # to fill and drain it
+    dataflow: int  # an index into DATAFLOWS
     overlaps: bool
     macs_per_cycle: float
 
     @classmethod
-    def of(cls, chip: Chip, dtype: str, dataflow: str = "") -> "MatrixUnit":
+    def of(cls, chip: Chip, dtype: str, dataflow: str = "") -> "MatrixArray":
         """In the chip's own dataflow, or in another on the same array."""
         rows, columns = chip.matrix.arrays.get(dtype, chip.matrix.array)
-        is_systolic = chip.matrix.structure == "systolic"
         own = chip.matrix.dataflow
-        load_cycles = chip.matrix.load_cycles
+        dataflow = dataflow or own
         macs_per_cycle = chip.matrix.macs_per_cycle[dtype]
-        if dataflow and dataflow != own and "output-stationary" in (own, dataflow):
-            # As in a chip file's defaults: rows load as fast as they stream, and sums need no load.
-            load_cycles = min(rows, math.ceil(rows * rows * columns / macs_per_cycle)) * (own == "output-stationary")
+        # As in a chip file's defaults: rows load as fast as they stream, and sums need no load.
+        load_cycles = chip.matrix.load_cycles
+        if dataflow != own and dataflow == "output-stationary":
+            load_cycles = 0
+        elif dataflow != own and own == "output-stationary":
+            load_cycles = min(rows, math.ceil(rows * rows * columns / macs_per_cycle))
+        # A wavefront crosses a systolic array; elsewhere sums pass through an adder tree.
+        is_systolic = chip.matrix.structure == "systolic"
+        skew_cycles = rows + columns - 2 if is_systolic else math.ceil(math.log2(rows))
         return cls(
-            rows,
-            columns,
-            chip.matrix.depth,
-            load_cycles,
-            rows + columns - 2 if is_systolic else math.ceil(math.log2(rows)),
-            DATAFLOWS.index(dataflow or own),
-            chip.matrix.overlap,
-            macs_per_cycle,
+            rows=rows,
+            columns=columns,
+            depth=chip.matrix.depth,
+            load_cycles=load_cycles,
+            skew_cycles=skew_cycles,
+            dataflow=DATAFLOWS.index(dataflow),
+            overlaps=chip.matrix.overlap,
+            macs_per_cycle=macs_per_cycle,
         )
 
     @property
     def granules(self) -> tuple[int, int, int]:
         """The multiples of m, n and k that need no padding."""
-        rows = self.rows
-        columns = self.columns
-        depth = self.depth
-        return ((depth, columns, rows), (columns, depth, rows), (rows, columns, depth))[self.dataflow]
+        dataflow = DATAFLOWS[self.dataflow]
+        if dataflow == "weight-stationary":
+            return self.depth, self.columns, self.rows
+        if dataflow == "input-stationary":
+            return self.columns, self.depth, self.rows
+        return self.rows, self.columns, self.depth
 
-    def costs(self, m: Rows, n: Rows, k: Rows, drains: Rows) -> Rows:
+    def costs(self, m: ArrayLike, n: ArrayLike, k: ArrayLike, drains: ArrayLike) -> Floats:
         """Cycles, then elements of A read, of B read and of C written, along a new first axis."""
         blocks = np.empty((*np.broadcast(m, n, k, drains).shape, 4), np.int64)
         blocks[..., 0] = m
@@ -75,7 +99,7 @@ class MatrixUnit(NamedTuple):
         return costs.reshape(blocks.shape).transpose(-1, *range(blocks.ndim - 1))
 
 
-class Operand(NamedTuple):
+class TiledInput(NamedTuple):
     dims: int
     in_epilogue: bool  # needed only where a sum is completed
     bytes_per_point: float
@@ -84,7 +108,7 @@ class Operand(NamedTuple):
 
 
 class Product(NamedTuple):
-    """A matrix product in each turn. Its m, n and k are each a dimension of the kernel."""
+    """A matrix product in each iteration. Its m, n and k are each a dimension of the kernel."""
 
     axes: tuple[int, int, int]
     a_bytes: float
@@ -92,23 +116,27 @@ class Product(NamedTuple):
 
 
 class Problem(NamedTuple):
+    """A kernel, as the search sees it."""
+
     sizes: tuple[int, ...]
     granules: tuple[int, ...]
     splittable: int  # dimensions that may be split over tiles
-    blockable: int  # dimensions that may be cut into turns
+    blockable: int  # dimensions that may be cut into iterations
     result_bytes: float  # for each point of M × N, while it is held in a tile
     output_bytes: float
     output_dram_share: float
     scratch_bytes: float  # for each point of M × K
-    step_vector_cycles: float  # for each point of `step_dims`, in every turn
+    step_vector_cycles: float  # for each point of `step_dims`, in every iteration
     block_vector_cycles: float  # for each point of M × N, once its sum is complete
     step_dims: int
     pinned_blocks: tuple[int, ...] = (0, 0, 0, 0)  # 0 leaves a dimension to the search, as in the next
     pinned_splits: tuple[int, ...] = (0, 0, 0, 0)
-    pinned_n_outer: int = -1
+    pinned_n_outer: int = -1  # 0 or 1 pins the order of the loops
 
 
 class Target(NamedTuple):
+    """A chip, as the search sees it."""
+
     tiles: int
     multicasts: bool
     in_waves: bool
@@ -142,7 +170,7 @@ class Tiling(NamedTuple):
     holds: bool  # an operand that the inner loop reuses stays in the tile for all of K
     depth: int  # blocks in an operand's buffer
     result_depth: int
-    staged: int  # mask of operands that are read from DRAM once and then from the store
+    staged: int  # mask of operands that are read from DRAM once and then from the last-level SRAM
     cycles: float  # the formula's estimate, which only ranks
     dataflow: str = ""  # where another than the chip's own is pinned
 
@@ -153,22 +181,24 @@ class Tiling(NamedTuple):
     def iterations(self, sizes: Sequence[int]) -> tuple[int, ...]:
         """By dimension."""
         return tuple(
-            -(-size // (split * block)) for size, split, block in zip(sizes, self.splits, self.blocks, strict=True)
+            _divide_up(size, split * block) for size, split, block in zip(sizes, self.splits, self.blocks, strict=True)
         )
+
+
+class RankedTilings(NamedTuple):
+    tilings: list[Tiling]  # fastest first, each with a different split
+    least_bytes: float  # of buffers that any needed, which says how far off they are if none fits
 
 
 def rank_tilings(
     problem: Problem,
-    operands: Sequence[Operand],
+    operands: Sequence[TiledInput],
     products: Sequence[Product],
-    unit: MatrixUnit,
+    unit: MatrixArray,
     target: Target,
     most: int,
-) -> tuple[list[Tiling], float]:
-    """The most promising tilings that fit, fastest first, each with a different split.
-
-    And the fewest bytes of buffers that any needed, which says how far off they are if none fits.
-    """
+) -> RankedTilings:
+    """The most promising tilings that fit."""
     ranked, least_bytes = _tiling.rank_tilings(
         problem._asdict(),
         [operand._asdict() for operand in operands],
@@ -178,36 +208,51 @@ def rank_tilings(
         _list_splits(problem, target.tiles),
         most,
     )
-    return [Tiling(tuple(found.pop("splits")), tuple(found.pop("blocks")), **found) for found in ranked], least_bytes
+    tilings = []
+    for fields in ranked:
+        splits = tuple(fields.pop("splits"))
+        blocks = tuple(fields.pop("blocks"))
+        tilings.append(Tiling(splits, blocks, **fields))
+    return RankedTilings(tilings, least_bytes)
 
 
 def _list_splits(problem: Problem, tiles: int) -> list[tuple[int, ...]]:
     pinned = problem.pinned_splits
     tiles //= math.prod(split or 1 for split in pinned)
-    most = [
-        -(-size // (problem.pinned_blocks[dim] or granule)) if problem.splittable >> dim & 1 and not pinned[dim] else 1
-        for dim, (size, granule) in enumerate(zip(problem.sizes, problem.granules, strict=True))
-    ]
-    return _splits_within(tuple(min(ways, tiles) for ways in most), tiles, pinned)
+    most = [1, 1, 1, 1]
+    for dim, size in enumerate(problem.sizes):
+        if has_dim(problem.splittable, dim) and not pinned[dim]:
+            most[dim] = _divide_up(size, problem.pinned_blocks[dim] or problem.granules[dim])
+    return _splits_within(tuple(min(count, tiles) for count in most), tiles, pinned)
+
+
+def _split_counts(dim: int, tiles: int, most: int) -> set[int]:
+    """Powers of two, and for each small count of the other dimensions the most tiles left for this one."""
+    counts = {2**power for power in range(tiles.bit_length())}
+    if dim == K:
+        counts.update(_ODD_K_SPLITS, [tiles])
+    else:
+        for divisor in range(1, math.isqrt(tiles) + 2):
+            idle = tiles % divisor
+            if divisor <= _SMALL_SPLIT or idle * _IDLE_ONE_IN <= tiles:
+                counts.update([divisor, tiles // divisor])
+    return {min(count, most) for count in counts if 0 < count <= tiles}
 
 
 @lru_cache(maxsize=128)
 def _splits_within(most: tuple[int, ...], tiles: int, pinned: tuple[int, ...]) -> list[tuple[int, ...]]:
-    def ways(dim: int, room: int) -> set[int]:
-        """Powers of two, and for each small count of the other dimensions the most tiles left for this one."""
-        powers = {2**power for power in range(room.bit_length())}
-        if dim == K:
-            return {min(way, most[dim]) for way in powers | {3, 6, 12, room} if way <= room}
-        divisors = {way for way in range(1, math.isqrt(room) + 2) if way <= 8 or room % way * 16 <= room}
-        return {min(way, most[dim]) for way in powers | divisors | {room // way for way in divisors} if 0 < way <= room}
-
     splits = set()
-    for g in ways(G, tiles):
-        for k in ways(K, tiles // g):
-            for m in ways(M, tiles // (g * k)):
+    for g in _split_counts(G, tiles, most[G]):
+        for k in _split_counts(K, tiles // g, most[K]):
+            for m in _split_counts(M, tiles // (g * k), most[M]):
                 n = min(tiles // (g * k * m), most[N])
-                splits |= {(g, m, n, k), (g, m, 1 << n.bit_length() - 1, k)}
+                power_of_two = 1 << (n.bit_length() - 1)
+                splits.add((g, m, n, k))
+                splits.add((g, m, power_of_two, k))
     widest = max(math.prod(split) for split in splits)
-    # Leaving tiles idle can pay on small kernels, but never most of them.
-    kept = (split for split in splits if 8 * math.prod(split) > widest or math.prod(split) == 1)
-    return sorted(tuple(fixed or free for fixed, free in zip(pinned, split, strict=True)) for split in kept)
+    kept = []
+    for split in splits:
+        busy = math.prod(split)
+        if busy == 1 or _BUSY_ONE_IN * busy > widest:
+            kept.append(tuple(fixed or free for fixed, free in zip(pinned, split, strict=True)))
+    return sorted(kept)

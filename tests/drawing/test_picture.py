@@ -23,7 +23,7 @@ from explorer.drawing.chip.tile import buffer_bar, buffer_boxes
 from explorer.drawing.chip.unit import count_facts
 from explorer.drawing.chip.unit_array import padding_colour
 from explorer.drawing.picture import paint_picture
-from explorer.engine.tiling import MatrixUnit
+from explorer.engine.tiling import MatrixArray
 from explorer.gui.chip.view import ChipView
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.state.selection import Pointed
@@ -86,7 +86,7 @@ def tile_corners(view, part):
     ],
 )
 def test_a_two_by_two_array_worked_by_hand(dataflow, load, working):
-    block = BlockCycles(MatrixUnit(2, 2, 1, load, 2, dataflow, False, 4), True, (2, 2, 2), (2, 2, 2))
+    block = BlockCycles(MatrixArray(2, 2, 1, load, 2, dataflow, False, 4), True, (2, 2, 2), (2, 2, 2))
     cycles = range(block.cycles)
     assert [block.cells(cycle).is_real.sum() for cycle in cycles] == working
     assert [block.macs_done(cycle)[0] for cycle in cycles] == np.cumsum(working).tolist()
@@ -94,7 +94,7 @@ def test_a_two_by_two_array_worked_by_hand(dataflow, load, working):
 
 
 def test_four_by_four_takes_ten_cycles_and_a_smaller_product_is_padded():
-    block = BlockCycles(MatrixUnit(4, 4, 1, 0, 6, 2, False, 16), True, (3, 2, 4), (3, 2, 4))
+    block = BlockCycles(MatrixArray(4, 4, 1, 0, 6, 2, False, 16), True, (3, 2, 4), (3, 2, 4))
     assert (block.cycles, block.folds, block.useful_macs, block.padded_macs) == (10, 1, 24, 40)
 
 
@@ -103,7 +103,7 @@ def test_four_by_four_takes_ten_cycles_and_a_smaller_product_is_padded():
 def test_every_mac_is_done_once_in_the_engines_cycles(dataflow, is_systolic):
     shapes = [(1, 1, 1), (4, 3, 4), (5, 4, 5), (2, 7, 3)]
     for sizes, overlaps, drains, depth, load in itertools.product(shapes, (0, 1), (0, 1), (1, 2), (0, 4)):
-        unit = MatrixUnit(4, 3, depth, load, 5 if is_systolic else 2, dataflow, bool(overlaps), 12)
+        unit = MatrixArray(4, 3, depth, load, 5 if is_systolic else 2, dataflow, bool(overlaps), 12)
         block, done, padding = BlockCycles(unit, is_systolic, sizes, sizes, bool(drains)), [], 0
         assert block.cycles == unit.costs(*sizes, drains)[0]
         for cycle in range(block.cycles):

@@ -1,4 +1,4 @@
-"""One block's way through a matrix unit, cycle by cycle. It unrolls the closed form of ext/matrix.pxi.
+"""One block's way through a matrix unit, cycle by cycle. It unrolls the closed form of ext/matrix.pxd.
 
 The array holds `down` × `across` of the stationary operand, a fold at a time, while `streamed` vectors pass.
 Every place sees the same stream after its own delay: row + column cycles in a systolic array, none in a
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.engine.records import Rows
-from explorer.engine.tiling import MatrixUnit
+from explorer.engine.tiling import MatrixArray
 
 OUTPUT_STATIONARY = 2
 _ROLES = ((2, 1, 0), (2, 0, 1), (0, 1, 2))  # by dataflow: which of m, n and k goes down, goes across, and streams
@@ -32,7 +32,7 @@ class Passing(NamedTuple):
 
 @dataclass(frozen=True)
 class BlockCycles:
-    unit: MatrixUnit
+    unit: MatrixArray
     is_systolic: bool
     sizes: tuple[int, ...]  # m, n and k, as timed
     real_sizes: tuple[int, ...]  # the part that lies inside the matrices

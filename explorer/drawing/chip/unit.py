@@ -15,7 +15,7 @@ from explorer.drawing.chip.legend import Entries, ink_on
 from explorer.drawing.chip.unit_array import ArrayPicture, held_colour, operand_colour, padding_colour, tree_leaves
 from explorer.drawing.shapes import CENTRE, RIGHT, draw_box, draw_text, fill_rectangles, fitting_size, text_width
 from explorer.engine.records import Rows
-from explorer.engine.tiling import DATAFLOWS, MatrixUnit
+from explorer.engine.tiling import DATAFLOWS, MatrixArray
 from explorer.hardware.machine import Unit
 from explorer.simulation.kernel_runs import KernelRun
 from explorer.simulation.run import Run
@@ -152,7 +152,7 @@ def paint_unit(painter: QPainter, box: QRectF, run: Run, instant: Instant, node:
     task = tile_record(instant.recording, node).unit_task(instant.simulated_ps)
     is_systolic = chip.matrix.structure == "systolic"
     name = instant.scheduled.kernel_run.work.name
-    idle_unit = MatrixUnit.of(
+    idle_unit = MatrixArray.of(
         chip, instant.scheduled.kernel_run.work.formats.arithmetic, stage_dataflow(run, instant.scheduled.kernel_run)
     )
     block = task.block if task else BlockCycles(idle_unit, is_systolic, (1,) * 3, (1,) * 3)

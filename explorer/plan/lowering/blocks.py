@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.engine.records import LOOPS, VARIANTS, Rows
-from explorer.engine.tiling import DATAFLOWS, G, K, M, MatrixUnit, N, Tiling
+from explorer.engine.tiling import DATAFLOWS, G, K, M, MatrixArray, N, Tiling
 from explorer.hardware.chip import Chip
 from explorer.plan.kernels import SUM_BYTES, Access, Kernel, Step
 
@@ -15,8 +15,8 @@ _VECTOR_GRANULE = 512  # elements of a row; fewer make short, wasteful bursts
 _IS_LAST = [np.arange(VARIANTS) & 1 << loop > 0 for loop in range(LOOPS)]
 
 
-def matrix_unit(chip: Chip, kernel: Kernel, dataflow: str = "") -> MatrixUnit:
-    unit = MatrixUnit.of(chip, kernel.formats.arithmetic, dataflow)
+def matrix_unit(chip: Chip, kernel: Kernel, dataflow: str = "") -> MatrixArray:
+    unit = MatrixArray.of(chip, kernel.formats.arithmetic, dataflow)
     if not kernel.is_sparse:
         return unit
     # Skipping two weights in four makes the unit twice as deep along K.

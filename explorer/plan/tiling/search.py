@@ -2,7 +2,7 @@
 
 import math
 
-from explorer.engine.tiling import G, K, M, N, Operand, Problem, Product, Target, Tiling, mask, rank_tilings
+from explorer.engine.tiling import G, K, M, N, Problem, Product, Target, TiledInput, Tiling, mask, rank_tilings
 from explorer.hardware.floorplan.graph import FORWARDING
 from explorer.hardware.machine import Machine, Unit
 from explorer.plan.kernels import SUM_BYTES, Kernel
@@ -45,7 +45,7 @@ class TilingSearch:
         chip = self.chip
         value_bytes = BITS[kernel.formats.arithmetic] / 8
         operands = [
-            Operand(
+            TiledInput(
                 access.dims,
                 access.in_epilogue,
                 kernel.bytes_per_point(access),

@@ -1,4 +1,6 @@
-# The C side of the record types in explorer/engine/records.py, which explains each field.
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
+"""The C side of the record types in explorer/engine/records.py, which explains each field."""
+from libc.stdint cimport int32_t, int64_t
 
 cdef enum:
     ACQUIRE, MOVE, COMPUTE, RELEASE
@@ -53,3 +55,7 @@ cdef struct Fill:
 
 cdef struct Usage:
     int64_t busy_ps, starved_ps, amount, work, fed_bytes
+
+
+cdef struct Bin:
+    double joules, rise

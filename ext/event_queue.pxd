@@ -1,7 +1,11 @@
-# The queue of future events: a radix heap, which needs time never to run backwards. Ties keep their order.
-# An event is in the bucket of the highest digit in which its time differs from the present, and of that digit's value.
-# So the buckets are in order of time, and each of the lowest digit's holds one instant.
-from libc.stdint cimport uint64_t
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
+"""The queue of future events: a radix heap, which needs time never to run backwards. Ties keep their order.
+
+An event is in the bucket of the highest digit in which its time differs from the present, and of that digit's value.
+So the buckets are in order of time, and each of the lowest digit's holds one instant.
+"""
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from table cimport Table, table_append, table_close, table_open
 
 cdef extern from *:
     """
@@ -19,9 +23,9 @@ cdef extern from *:
     int lowest_bit(uint64_t bits) noexcept nogil
 
 cdef enum:
-    DIGIT_BITS = 6
+    DIGIT_BITS = 6  # so that one 64-bit word has a bit for each bucket of a digit
     DIGIT_VALUES = 64
-    DIGITS = 11
+    DIGITS = 11  # enough for a 64-bit time
 
 
 cdef struct Event:
@@ -46,7 +50,7 @@ cdef struct Queue:
     Table entries
     int32_t spare  # the first of a list of entries
     int64_t now_ps
-    uint64_t filled_digits
+    uint64_t filled_digits  # a bit for each digit
     uint64_t filled[DIGITS]  # a bit for each bucket
     Bucket buckets[DIGITS][DIGIT_VALUES]
 
@@ -54,7 +58,9 @@ cdef struct Queue:
 cdef inline void queue_open(Queue* queue) noexcept nogil:
     cdef int digit
     table_open(&queue.entries, sizeof(Entry))
-    queue.spare, queue.now_ps, queue.filled_digits = -1, 0, 0
+    queue.spare = -1
+    queue.now_ps = 0
+    queue.filled_digits = 0
     for digit in range(DIGITS):
         queue.filled[digit] = 0
 
@@ -63,19 +69,26 @@ cdef inline void queue_close(Queue* queue) noexcept nogil:
     table_close(&queue.entries)
 
 
-cdef inline void queue_file(Queue* queue, int32_t index, int64_t time_ps) noexcept nogil:
+cdef inline void put_in_bucket(Queue* queue, int32_t index, int64_t time_ps) noexcept nogil:
     cdef Entry* entries = <Entry*>queue.entries.rows
-    cdef unsigned digit = <unsigned>highest_bit(time_ps ^ queue.now_ps | 1) // DIGIT_BITS
-    cdef unsigned value = time_ps >> DIGIT_BITS * digit & DIGIT_VALUES - 1
+    cdef uint64_t differing = (time_ps ^ queue.now_ps) | 1  # the present itself belongs to the lowest digit
+    cdef unsigned digit = <unsigned>highest_bit(differing) // DIGIT_BITS
+    cdef unsigned value = (time_ps >> (DIGIT_BITS * digit)) & (DIGIT_VALUES - 1)
     cdef Bucket* bucket = &queue.buckets[digit][value]
-    if queue.filled[digit] >> value & 1:
+    if (queue.filled[digit] >> value) & 1:
         entries[bucket.last].next = index
         bucket.earliest_ps = min(bucket.earliest_ps, time_ps)
     else:
-        bucket.earliest_ps, bucket.first = time_ps, index
+        bucket.earliest_ps = time_ps
+        bucket.first = index
         queue.filled[digit] |= <uint64_t>1 << value
         queue.filled_digits |= <uint64_t>1 << digit
     bucket.last = index
+
+
+cdef inline void mark_earliest_empty(Queue* queue, int digit) noexcept nogil:
+    queue.filled[digit] &= queue.filled[digit] - 1  # clears the lowest bit
+    queue.filled_digits ^= <uint64_t>(queue.filled[digit] == 0) << digit  # with no branch to mispredict
 
 
 cdef inline int queue_push(Queue* queue, const Event* event) except -1 nogil:
@@ -86,7 +99,7 @@ cdef inline int queue_push(Queue* queue, const Event* event) except -1 nogil:
     else:
         queue.spare = (<Entry*>queue.entries.rows)[index].next
     (<Entry*>queue.entries.rows)[index].event = event[0]
-    queue_file(queue, index, event.time_ps)
+    put_in_bucket(queue, index, event.time_ps)
     return 0
 
 
@@ -99,17 +112,21 @@ cdef inline bint queue_pop(Queue* queue, Event* event) noexcept nogil:
     while queue.filled_digits:
         digit = lowest_bit(queue.filled_digits)
         bucket = &queue.buckets[digit][lowest_bit(queue.filled[digit])]
-        index, last, queue.now_ps = bucket.first, bucket.last, bucket.earliest_ps
-        if digit or index == last:
-            queue.filled[digit] &= queue.filled[digit] - 1
-            queue.filled_digits ^= <uint64_t>(queue.filled[digit] == 0) << digit
-        if not digit or index == last:
-            event[0], bucket.first = entries[index].event, entries[index].next
-            entries[index].next, queue.spare = queue.spare, index
+        index = bucket.first
+        last = bucket.last
+        queue.now_ps = bucket.earliest_ps
+        if digit > 0 or index == last:
+            mark_earliest_empty(queue, digit)
+        if digit == 0 or index == last:  # the bucket holds one instant
+            event[0] = entries[index].event
+            bucket.first = entries[index].next
+            entries[index].next = queue.spare
+            queue.spare = index
             return True
+        # Seen from the new present, the bucket's events differ in lower digits.
         while index != last:
             following = entries[index].next
-            queue_file(queue, index, entries[index].event.time_ps)
+            put_in_bucket(queue, index, entries[index].event.time_ps)
             index = following
-        queue_file(queue, last, entries[last].event.time_ps)
+        put_in_bucket(queue, last, entries[last].event.time_ps)
     return False
