@@ -11,7 +11,8 @@ class InputError(Exception):
     def __init__(
         self, cause: str, remedy: str = "", *, source: str = "", line: int | None = None, key: str = ""
     ) -> None:
-        place = ", ".join(part for part in (source, f"line {line}" if line else "", key) if part)
+        line_words = f"line {line}" if line else ""
+        place = ", ".join(part for part in (source, line_words, key) if part)
         message = f"{place}: {cause}" if place else cause
         super().__init__(f"{_sentence(message)} {remedy}".strip())
 
@@ -23,7 +24,8 @@ def _sentence(text: str) -> str:
 def refusal(problem: ValueError | str, *, source: str = "", line: int | None = None, key: str = "") -> InputError:
     """Readers of single values know no place, and say "cause; remedy"."""
     cause, _, remedy = str(problem).partition("; ")
-    remedy = remedy and _sentence(remedy[0].upper() + remedy[1:])
+    if remedy:
+        remedy = _sentence(remedy[0].upper() + remedy[1:])
     return InputError(cause, remedy, source=source, line=line, key=key)
 
 

@@ -52,6 +52,8 @@ class RunKeywords(SizeKeywords, total=False):
     price: Pairs | None
 
 
+_FLAGS_BY_FIELD = {field: flag for flag, field in REPEATED.items()}
+# By an option's type: what Python may give for it, and the words for that.
 _TYPES: dict[type, tuple[Any, str]] = {
     bool: (bool, "True or False"),
     int: (Integral | str, 'a whole number, or a string such as "8k"'),
@@ -78,18 +80,21 @@ def with_keywords(options: Options, keywords: Mapping[str, object], known: Colle
     changes: dict[str, Any] = {}
     for name, value in keywords.items():
         if name not in known:
-            flag = {field: flag for flag, field in REPEATED.items()}.get(name, name)
-            remedy = suggestion(flag, known) or f"The options are {', '.join(known)}."
+            remedy = suggestion(_FLAGS_BY_FIELD.get(name, name), known) or f"The options are {', '.join(known)}."
             raise TypeError(f'There is no option "{name}". {remedy}')
-        if value is not None and name in REPEATED:
-            changes[REPEATED[name]] = (*getattr(options, REPEATED[name]), *read_pairs(name, value))
-        elif value is not None and name in OPTION_TYPES:
+        if value is None:
+            continue
+        if name in REPEATED:
+            field = REPEATED[name]
+            changes[field] = (*getattr(options, field), *read_pairs(name, value))
+        elif name in OPTION_TYPES:
             changes[name] = _read_value(name, value)
     return replace(options, **changes)
 
 
 def _read_value(name: str, value: Any) -> object:
-    types, wanted = _TYPES[kind := OPTION_TYPES[name]]
+    kind = OPTION_TYPES[name]
+    types, wanted = _TYPES[kind]
     if not isinstance(value, types) or (isinstance(value, bool) and kind is not bool):
         raise wrong_type(name, wanted, value)
     try:
@@ -98,11 +103,15 @@ def _read_value(name: str, value: Any) -> object:
         raise refusal(error, key=name) from None
 
 
+def _as_typed(value: object) -> str:
+    return value if isinstance(value, str) else toml_text(value)
+
+
 def read_pairs(name: str, value: object) -> list[str]:
     """As they would be written after the flag."""
     if isinstance(value, Mapping):
         separator = ": " if name == "tiling" else "="
-        return [f"{key}{separator}{item if isinstance(item, str) else toml_text(item)}" for key, item in value.items()]
+        return [f"{key}{separator}{_as_typed(item)}" for key, item in value.items()]
     texts = [value] if isinstance(value, str) else value
     if not isinstance(texts, Sequence) or not all(isinstance(text, str) for text in texts):
         raise wrong_type(name, "a dict, or a list of strings", value)

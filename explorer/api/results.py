@@ -25,7 +25,8 @@ from explorer.units.display import format_seconds
 
 
 def _read_range(shares: tuple[float, float]) -> tuple[float, float]:
-    if not (isinstance(shares, tuple | list) and len(shares) == 2 and all(isinstance(one, Real) for one in shares)):
+    is_pair = isinstance(shares, tuple | list) and len(shares) == 2
+    if not (is_pair and all(isinstance(share, Real) for share in shares)):
         raise wrong_type("range", "a pair of numbers", shares)
     if not 0 <= shares[0] < shares[1] <= 1:
         raise InputError(f"{shares} is not a part of the run", "Write one like (0.25, 0.5).", key="range")
@@ -63,7 +64,8 @@ class Result:
         from explorer.report.framing import Framing, range_of
 
         target = Path(read_location("path", path, "a file's path")).expanduser()
-        protect_inputs(target, filter(None, [self._study_path]))
+        if self._study_path:
+            protect_inputs(target, [self._study_path])
         if theme not in (None, *THEMES):
             raise InputError(f"{theme!r} is not a theme", f"Use {' or '.join(THEMES)}.", key="theme")
         range_ps = None if range is None else range_of(self._result, _read_range(range))
@@ -93,11 +95,15 @@ def run(chip: Chip | Location, model: Model | Location | None = None, **options:
         study = Study(options_of(chip, model))
         path = None
     elif not isinstance(chip, Chip) and read_location("chip", chip).lower().endswith(STUDY_ENDING):
-        study = read_study(path := Path(chip).expanduser())
+        path = Path(chip).expanduser()
+        study = read_study(path)
     else:
         raise TypeError(f"run needs a chip and a model, or a {STUDY_ENDING} alone")
     study = study.with_options(with_keywords(study.options, options, RunKeywords.__annotations__))
-    result = Result(with_prices(study, read_pairs("price", options.get("price") or ()), path), path)
-    for warning in result.summary["warnings"] if study.records else result._result.run.warnings:
+    prices = read_pairs("price", options.get("price") or ())
+    result = Result(with_prices(study, prices, path), path)
+    # Only a study's recorded results need the summary, which takes time to make.
+    messages = result.summary["warnings"] if study.records else result._result.run.warnings
+    for warning in messages:
         warnings.warn(warning, stacklevel=2)
     return result

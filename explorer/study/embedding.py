@@ -31,10 +31,12 @@ def pack_chip(reference: str, prefix: str = "") -> tuple[str, Files]:
     shipped = {locate_chip(name): name for name in shipped_chips()}
     paths = [layer.path for layer in read_layers(locate_chip(reference)) if layer.path]
     files: Files = {}
-    name = parent = ""
+    name = ""
+    parent = ""  # as the next file must name this one
     for depth, path in enumerate(paths):
         if path in shipped:
-            name = parent = shipped[path]
+            name = shipped[path]
+            parent = name
             continue
         text = read_text(path)
         lines = text.split("\n")
@@ -48,15 +50,17 @@ def pack_chip(reference: str, prefix: str = "") -> tuple[str, Files]:
 
 def pack_model(reference: str, prefix: str = "") -> tuple[str, Files]:
     """With any sidecar. `prefix` keeps them apart from those of another model."""
-    if (repository := hub_repository(reference)) is not None:
+    repository = hub_repository(reference)
+    if repository is not None:
         from explorer.workload.readers.huggingface.hub import fetch_config
 
         paths = model_files(str(fetch_config(repository)))
         title = repository
-    elif paths := model_files(reference):
-        title = model_name(paths[0])
     else:
-        return reference, {}
+        paths = model_files(reference)
+        if not paths:  # a preset or a single operator
+            return reference, {}
+        title = model_name(paths[0])
     folder = f"{prefix}model"
     if paths[0].stem.lower() == "config":  # it takes its name from its folder
         folder += f"/{portable_name(title.rpartition('/')[2])}"

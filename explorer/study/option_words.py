@@ -9,10 +9,16 @@ from explorer.study.words import CHOICES
 from explorer.units.quantities import parse_count
 from explorer.workload.readers.recommender_file import LARGEST_SKEW
 
-OPTION_TYPES: dict[str, type] = {  # of those that take one value
-    name: (get_args(hint) or [hint])[0]
-    for name, hint in get_type_hints(Options).items()
-    if get_origin(hint) is not tuple
+
+def _plain_type(hint: Any) -> type:
+    """`int` for `int | None`, and `str` for an enum of words."""
+    kind = get_args(hint)[0] if get_args(hint) else hint
+    return str if issubclass(kind, str) else kind
+
+
+# Of those that take one value.
+OPTION_TYPES = {
+    name: _plain_type(hint) for name, hint in get_type_hints(Options).items() if get_origin(hint) is not tuple
 }
 
 
@@ -27,7 +33,8 @@ def read_option(name: str, text: str) -> Any:
     default = getattr(Options, name, "")
     if default == "":
         return text  # the chip or the model
-    if word == "auto" or (word == "none" and default is None and word not in CHOICES.get(name, ())):
+    none_is_default = default is None and "none" not in CHOICES.get(name, ())
+    if word == "auto" or (word == "none" and none_is_default):
         return default
     if name in CHOICES:
         return Choice(CHOICES[name]).read(text, None)
@@ -35,4 +42,6 @@ def read_option(name: str, text: str) -> Any:
         return word or default
     if OPTION_TYPES[name] is int:
         return parse_count(text)
-    return (Flag() if OPTION_TYPES[name] is bool else Number(0, LARGEST_SKEW, whole=False)).read(text, None)
+    if OPTION_TYPES[name] is bool:
+        return Flag().read(text, None)
+    return Number(0, LARGEST_SKEW, whole=False).read(text, None)  # the skew is the only fraction

@@ -9,7 +9,7 @@ from explorer.analysis.metrics.summary_types import RunTotals
 from explorer.units.display import counted, format_change, format_seconds, format_si
 from explorer.version import __version__
 
-MOST_RECORDED = 1000  # of a sweep's points
+MOST_RECORDED = 1000  # of a sweep's points: enough to notice a change, and few enough to keep the file small
 _SAME_WITHIN = 0.001  # less than three digits show, and more than two computers' rounding differs
 
 
@@ -50,20 +50,28 @@ class RecordedResults:
 
 
 def records_table(records: Mapping[str, RecordedResults]) -> dict[str, Any]:
-    return {
-        part: {"version": record.version, "runs": [one._asdict() if one else {} for one in record.headlines]}
-        for part, record in sorted(records.items())
-    }
+    table = {}
+    for part, record in sorted(records.items()):
+        runs = [headline._asdict() if headline else {} for headline in record.headlines]
+        table[part] = {"version": record.version, "runs": runs}
+    return table
 
 
 def read_records(table: object) -> dict[str, RecordedResults]:
     """One that is damaged is passed over, as the study needs none of them to run."""
+    if not isinstance(table, dict):
+        return {}
     records = {}
-    for part, entry in table.items() if isinstance(table, dict) else ():
+    for part, entry in table.items():
         runs = entry.get("runs") if isinstance(entry, dict) else None
         if isinstance(runs, list) and all(isinstance(run, dict) for run in runs):
-            records[part] = RecordedResults(str(entry.get("version"))[:40], tuple(map(headline_of, runs)))
+            version = str(entry.get("version"))[:40]
+            records[part] = RecordedResults(version, tuple(map(headline_of, runs)))
     return records
+
+
+def _words(headline: Headline | None) -> str:
+    return headline.text if headline else "no result"
 
 
 def _is_same(then: Headline | None, now: Headline | None) -> bool:
@@ -91,8 +99,8 @@ def describe_changes(record: RecordedResults | None, runs: Sequence[object]) -> 
     if len(pairs) > 1:
         subject = f"the run that has changed most ({len(changed):,} of {len(pairs):,} have)"
     text = (
-        f"When Chip Explorer {record.version} saved this study, {subject} gave {then.text if then else 'no result'}. "
-        f"Now, in {__version__}, it gives {now.text if now else 'no result'}"
+        f"When Chip Explorer {record.version} saved this study, {subject} gave {_words(then)}. "
+        f"Now, in {__version__}, it gives {_words(now)}"
     )
     if then and now and _SAME_WITHIN < _distance(then, now) < math.inf:
         text += f" ({format_change(now.latency_s / then.latency_s - 1)} in time)"

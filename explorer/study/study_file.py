@@ -72,7 +72,8 @@ def read_study(path: Path, gate: Gate | None = None) -> Study:
     table = read_json(path, "the study is damaged or cut short", "Use another copy.")
     table = plain_keys(table, path.name) if isinstance(table, dict) else {}
     version = table.get("study_format", 0)
-    if type(version) not in (int, float) or version % 1 or not version >= 1:
+    is_whole = type(version) in (int, float) and version % 1 == 0
+    if not is_whole or version < 1:
         cause = "this is not a study, as it has no study_format that is a whole number"
         raise InputError(cause, "Choose a file saved by Chip Explorer.", source=path.name)
     if version > STUDY_FORMAT:

@@ -113,7 +113,8 @@ def lay_out(files: object, source: str) -> Path:
 
 def write_files(folder: Path, files: Files) -> None:
     """Into a folder of the caller's own. Raises OSError or InputError."""
-    _write(folder, {name: _content(files[name], LARGEST_UNPACKED_BYTES) for name in filter(_stays_inside, files)})
+    names = [name for name in files if _stays_inside(name)]
+    _write(folder, {name: _content(files[name], LARGEST_UNPACKED_BYTES) for name in names})
 
 
 def _stays_inside(name: str) -> bool:
@@ -145,7 +146,8 @@ def _size_bytes(folder: Path) -> int:
 def _trim_cache(sparing: Path) -> None:
     held_bytes = 0
     with suppress(OSError):  # another process may be trimming too
-        folders = sorted(unpacked_folder().iterdir(), key=lambda folder: (folder != sparing, -folder.stat().st_mtime))
+        folders = list(unpacked_folder().iterdir())
+        folders.sort(key=lambda folder: (folder != sparing, -folder.stat().st_mtime))  # that one, then the newest
         for folder in folders:
             held_bytes += _size_bytes(folder)
             if held_bytes > LARGEST_CACHE_BYTES and folder != sparing:
@@ -156,8 +158,10 @@ def restore_files(options: Options) -> None:
     """The cache may be trimmed or emptied while a study is open, which must not cost it its files."""
     with _lock:
         for path in (Path(options.chip), Path(options.model)):
-            for folder in [parent for parent in path.parents if parent in _laid_out]:
-                if all((folder / name).is_file() for name in _laid_out[folder]):
-                    _remember(folder, _laid_out[folder])
+            folders = [parent for parent in path.parents if parent in _laid_out]
+            for folder in folders:
+                files = _laid_out[folder]
+                if all((folder / name).is_file() for name in files):
+                    _remember(folder, files)
                 else:
-                    lay_out(_laid_out[folder], path.name)
+                    lay_out(files, path.name)

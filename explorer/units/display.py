@@ -5,7 +5,8 @@ import re
 
 from explorer.units.quantities import Dimension
 
-_PREFIXES = dict(zip(range(-5, 7), ["f", "p", "n", "µ", "m", "", "k", "M", "G", "T", "P", "E"], strict=True))
+# By the power of 1,000.
+_PREFIXES = {-5: "f", -4: "p", -3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 5: "P", 6: "E"}
 _UNITS = {
     Dimension.BYTE_RATE: "B/s",
     Dimension.FREQUENCY: "Hz",
@@ -23,9 +24,13 @@ def format_number(value: float, digits: int = 3) -> str:
 
 
 def format_si(value: float, unit: str, digits: int = 3, lowest: int = -5, highest: int = 6) -> str:
-    rounded = float(f"{value:.{digits}g}")
-    step = min(max(math.floor(math.log10(abs(rounded)) / 3), lowest), highest) if rounded else 0
-    return f"{format_number(rounded / 1000.0**step, digits)} {_PREFIXES[step]}{unit}".rstrip()
+    """`lowest` and `highest` bound the prefix, as powers of 1,000."""
+    rounded = float(f"{value:.{digits}g}")  # first, so that 999.7 becomes 1 k
+    power = 0
+    if rounded:
+        power = math.floor(math.log10(abs(rounded)) / 3)
+        power = min(max(power, lowest), highest)
+    return f"{format_number(rounded / 1000.0**power, digits)} {_PREFIXES[power]}{unit}".rstrip()
 
 
 def format_time(time_ps: float, digits: int = 3) -> str:
@@ -42,7 +47,7 @@ def format_rate(value: float) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def format_bytes(size_bytes: float) -> str:
@@ -53,12 +58,14 @@ def format_capacity(size_bytes: float) -> str:
     """A memory's size, in binary units where that is how it was built."""
     if size_bytes % 1000:
         for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
-            if size_bytes >= 2**power and size_bytes % 2 ** (power - 2) == 0:
+            is_whole_quarters = size_bytes % 2 ** (power - 2) == 0
+            if size_bytes >= 2**power and is_whole_quarters:
                 return f"{size_bytes / 2**power:g} {unit}"
     return format_bytes(size_bytes)
 
 
 def format_share(share: float) -> str:
+    """With a decimal where it would otherwise have only one digit."""
     return f"{100 * share:.1f} %" if 0 < share < 0.0995 else f"{100 * share:.0f} %"
 
 

@@ -53,9 +53,10 @@ def parse_quantity(text: object, dimension: Dimension, clock_hz: float | None = 
 def parse_count(text: str) -> int:
     """A whole number above 0: `8192`, `8,192` or, as contexts are named, `8k`."""
     found = re.fullmatch(r"([0-9]{1,11}|[0-9]{1,3}(?:[,_ ][0-9]{3}){1,3}) ?(k?)", text.strip().lower())
-    if not found or not (count := int(re.sub(r"\D", "", found[1]))):
+    count = int(re.sub(r"\D", "", found[1])) if found else 0
+    if not (found and count):
         raise ValueError(f'"{text}" is not a whole number above 0; write one like 8192 or 8k')
-    return count * (1024 if found[2] else 1)
+    return count * 1024 if found[2] else count
 
 
 def parse_number(digits: str, is_whole: bool = False) -> float:
@@ -73,6 +74,7 @@ def parse_number(digits: str, is_whole: bool = False) -> float:
 
 
 def _data_bytes(unit: str) -> float | None:
+    """The bytes in one of a unit such as GiB or Mbit. None if it is no such unit."""
     match = _DATA.fullmatch(unit)
     if not match:
         return None
@@ -86,6 +88,7 @@ def _data_bytes(unit: str) -> float | None:
 
 
 def _scale(unit: str, dimension: Dimension, clock_hz: float | None) -> float | None:
+    """The unit in SI base units. None if it is not one of this dimension."""
     lower = unit.lower()
     match dimension:
         case Dimension.BYTES:
@@ -93,9 +96,10 @@ def _scale(unit: str, dimension: Dimension, clock_hz: float | None) -> float | N
                 raise ValueError(f'"{unit}" could be bytes or bits; write {unit[:-1]}B or {unit[:-1]}bit')
             return _data_bytes(unit)
         case Dimension.BYTE_RATE:
-            if clock_hz and (found := _PER_CYCLE.fullmatch(unit)):
+            found = _PER_CYCLE.fullmatch(unit)
+            if clock_hz and found:
                 per_cycle = _data_bytes(found[1])
-                return per_cycle and per_cycle * clock_hz
+                return per_cycle * clock_hz if per_cycle else None
             found = re.fullmatch(r"(.+?)(?i:/s|/sec|ps)", unit)
             return _data_bytes(found[1]) if found else None
         case Dimension.FREQUENCY:
