@@ -16,7 +16,7 @@ from explorer.cli.messages import warn
 from explorer.cli.run import run_and_export
 from explorer.errors import InputError
 from explorer.gui.state.choices import study_among, with_files
-from explorer.gui.state.document import Document
+from explorer.gui.state.document import StudyDocument
 from explorer.gui.state.explorer_state import DEMONSTRATION
 from explorer.runtime.garbage import without_collecting
 from explorer.simulation.run import simulate
@@ -86,7 +86,7 @@ def open_run(arguments: Namespace) -> int:
     study = study_of(arguments)
     path = study_path(arguments)
     # What flags have changed is not in the file.
-    document = replace(Document.of(read_study(path) if path else study, path), study=study, digest=study.digest)
+    document = replace(StudyDocument.of(read_study(path) if path else study, path), study=study, digest=study.digest)
     reason = _choose_display(screenshot)
     if not reason and arguments.export:
         from PySide6.QtWidgets import QApplication

@@ -203,10 +203,11 @@ def test_a_cap_lowers_the_clock_and_with_it_the_energy_of_a_mac(command):
 def test_the_window_plays_a_worst_case_at_one_click(qtbot, write):
     from PySide6.QtCore import Qt
 
-    from explorer.gui.shell.window import MainWindow
+    from explorer.gui.shell.application import build_window
+from explorer.gui.shell.window import MainWindow
     from explorer.gui.state.explorer_state import ExplorerState
 
-    window = MainWindow(state := ExplorerState(), remembers=False)
+    window = build_window(state := ExplorerState(), remembers=False)
     qtbot.addWidget(window)
     view = window.accuracy
     view.show_tables([Path(write("runs.csv", TABLE))])

@@ -9,8 +9,8 @@ from PySide6.QtGui import QCursor, QDragEnterEvent, QDropEvent, QWheelEvent
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
 
 from explorer.gui.jobs import background
+from explorer.gui.shell.application import build_window
 from explorer.gui.shell.question_dialog import QuestionDialog
-from explorer.gui.shell.window import MainWindow
 from explorer.gui.state.explorer_state import ExplorerState
 from tests.support.shared_runs import simulated
 
@@ -20,7 +20,7 @@ CONTROL = Qt.KeyboardModifier.ControlModifier
 
 class User:
     def __init__(self, qtbot, options=None, window=None):
-        self.qtbot, self.window = qtbot, window or MainWindow(ExplorerState(options))
+        self.qtbot, self.window = qtbot, window or build_window(ExplorerState(options))
         self.state = self.window.state
         qtbot.addWidget(self.window)
         self.window.resize(1400, 900)

@@ -27,7 +27,7 @@ from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.changed_bar import ChangedBar, Tag, without
 from explorer.gui.widgets.chip_list import ChipList
 from explorer.gui.widgets.fields import Field, count_items
-from explorer.gui.widgets.progress import Progress
+from explorer.gui.widgets.progress import JobProgress
 from explorer.gui.widgets.style import button, column, label, row
 from explorer.hardware.spec.layers import shipped_chips
 from explorer.units.display import format_seconds
@@ -58,7 +58,7 @@ class CompareView(QWidget):
         self.verdict = label(role="heading", wraps=True)
         self.remarks = label(role="muted", wraps=True)
         self.cards = [SideCard(sides, at, chips, self.enter) for at in range(MOST_SIDES)]
-        self.transport = CompareTransport(sides, Progress(background))
+        self.transport = CompareTransport(sides, JobProgress(background))
         self.tables = CompareTables(sides)
         head = QWidget()
         pictures = QWidget()

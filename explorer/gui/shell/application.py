@@ -16,6 +16,7 @@ from explorer.drawing.fonts import provide_font
 from explorer.errors import InputError
 from explorer.files.text import protect_inputs, write_whole
 from explorer.gui.jobs.deferred import finish_painting
+from explorer.gui.shell.commands import add_menus
 from explorer.gui.shell.faults import Faults
 from explorer.gui.shell.window import MainWindow
 from explorer.gui.state.explorer_state import ExplorerState
@@ -24,13 +25,21 @@ from explorer.study.words import THEMES
 
 _PREFERRED_SIZE = QSize(1600, 1000)
 _PICTURE_ENDINGS = (".png", ".jpg", ".jpeg")
-_LONGEST_WAIT_S = 20
+_LONGEST_WAIT_S = 20  # for the Why panel's what-ifs; after that a screenshot shows those that have arrived
+_POLL_S = 0.02
+_LAYOUT_PASSES = 5  # each may start another layout
 Size = tuple[int, int] | None
 
 
 def _drop_offscreen_chatter(_kind: object, _context: object, message: str) -> None:
     if "This plugin does not support" not in message:
         print(message, file=sys.stderr)
+
+
+def build_window(state: ExplorerState, remembers: bool = True) -> MainWindow:
+    window = MainWindow(state, remembers)
+    add_menus(window)
+    return window
 
 
 def new_window(theme: str | None = None, remembers: bool = True) -> MainWindow:
@@ -41,7 +50,7 @@ def new_window(theme: str | None = None, remembers: bool = True) -> MainWindow:
     state = ExplorerState()
     kept = Settings(settings_file() if remembers else None).get("theme", "")
     state.look.set_theme(theme or (kept if kept in THEMES else THEMES[0]))
-    return MainWindow(state, remembers)
+    return build_window(state, remembers)
 
 
 def window_on(result: Result, theme: str | None = None, remembers: bool = False) -> MainWindow:
@@ -96,9 +105,9 @@ def _picture(window: MainWindow, path: Path) -> bytes:
     deadline_s = time.monotonic() + _LONGEST_WAIT_S
     why = window.why
     while why.isVisible() and not why.findings.is_complete and time.monotonic() < deadline_s:
-        time.sleep(0.02)
+        time.sleep(_POLL_S)
         QApplication.processEvents()
-    for _ in range(5):  # each pass may start another layout
+    for _ in range(_LAYOUT_PASSES):
         QApplication.processEvents()
     finish_painting(window)
     picture = QBuffer()

@@ -1,8 +1,9 @@
 """Take what is on screen from the window's views, and put it there: for opening and saving a study, and for tours."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
+from explorer.analysis.metrics.summary_types import Summary
 from explorer.analysis.result import Result
 from explorer.decisions.compare.comparison import Compared
 from explorer.decisions.compare.sides import Runs
@@ -10,7 +11,7 @@ from explorer.decisions.cost.prices import Prices
 from explorer.decisions.study_sections import prices_in
 from explorer.gui.panels.cost import CostPanel
 from explorer.gui.state.compare_state import LeftComparison
-from explorer.gui.state.document import Document, Work
+from explorer.gui.state.document import StudyDocument, Work
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.state.history import Steps
 from explorer.gui.state.views import current_view, restore_view
@@ -43,7 +44,7 @@ class Screen:
     """All that a tour takes the place of."""
 
     result: Result
-    summary: dict[str, Any]
+    summary: Summary
     view: View
     is_playing: bool
     prices: Prices
@@ -66,7 +67,7 @@ class Desk:
     def sweep_view(self) -> "SweepView | None":
         return self.views.sweep if self.views.has_opened("sweep") else None
 
-    def work(self, document: Document) -> Work:
+    def work(self, document: StudyDocument) -> Work:
         """A comparison counts once it is more than a glance: it has been edited, or is in front of a study."""
         if not (result := self.state.result):
             return document.kept
@@ -90,7 +91,7 @@ class Desk:
         if self.sweep_view:
             self.sweep_view.put_away()
 
-    def lay_out(self, document: Document) -> None:
+    def lay_out(self, document: StudyDocument) -> None:
         """Once its run is on screen."""
         state = self.state
         views = self.views

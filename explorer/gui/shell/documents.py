@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from PySide6.QtWidgets import QWidget
 
+from explorer.analysis.metrics.summary_types import Summary
 from explorer.analysis.result import Result
 from explorer.decisions.study_sections import comparison_study, with_comparison, with_sweep
 from explorer.errors import InputError
@@ -16,26 +16,21 @@ from explorer.gui.jobs.background import Background
 from explorer.gui.shell.desk import Desk, Screen
 from explorer.gui.shell.remembered import Remembered
 from explorer.gui.state.choices import study_among, with_files
-from explorer.gui.state.document import ChangedOnDisk, Document, Work
+from explorer.gui.state.document import ChangedOnDisk, StudyDocument, Work
 from explorer.gui.state.event import Event
 from explorer.gui.state.questions import Question, listed
+from explorer.gui.state.requests import Action, do_nothing
 from explorer.gui.state.views import current_view
 from explorer.gui.widgets.file_dialogs import ask_to_read, ask_to_write, subject_of
 from explorer.plan.options import Options
 from explorer.study.study_file import Study, read_study
 from explorer.study.words import STUDY_ENDING
 
-Action = Callable[[], object]
-
-
-def _nothing() -> None:
-    pass
-
 
 class Documents:
     def __init__(self, desk: Desk, background: Background, remembered: Remembered, parent: QWidget) -> None:
         self.state = desk.state
-        self.document = Document()
+        self.document = StudyDocument()
         self.is_set_aside = False
         self.brought_back = Event()
         self.held = Event()  # nothing that is on its way may replace the document now
@@ -43,7 +38,7 @@ class Documents:
         self._background = background
         self._remembered = remembered
         self._parent = parent
-        self._aside: tuple[Document, Screen | None] = (self.document, None)
+        self._aside: tuple[StudyDocument, Screen | None] = (self.document, None)
         self._is_replacing = False  # the run being simulated is another document's
         self._waiting_saves: list[Action] = []
         self.state.requests.status_changed.connect(self._follow_simulation)
@@ -93,17 +88,17 @@ class Documents:
 
     def _open_parts(self, paths: Sequence[Path]) -> None:
         old = self.state.requests.options
-        new = with_files(self.state.requests.options, paths)
+        new = with_files(old, paths)
         opened = partial(self._remembered.add_recent, paths)
         if self.document.path and new.chip != old.chip and new.model != old.model:
-            self._replace(Document(), new, opened)  # nothing of the study is left
+            self._replace(StudyDocument(), new, opened)  # nothing of the study is left
         else:
             self.state.requests.change(lambda _: new, opened)
 
     def _open_study(self, path: Path, paths: Sequence[Path]) -> None:
         outside: list[str] = []
         study = read_study(path, outside.append)
-        document = Document.of(study, path, outside.append)
+        document = StudyDocument.of(study, path, outside.append)
         options = with_files(study.options, [other for other in paths if other != path])
         go_on = partial(self._replace, document, options, partial(self._remembered.add_recent, paths))
         if not outside:
@@ -119,9 +114,9 @@ class Documents:
 
     def start_on(self, options: Options) -> None:
         """A run that has nothing to do with the document on screen."""
-        self._replace(Document(kept=Work(options)), options, partial(self.state.clock.set_playing, True))
+        self._replace(StudyDocument(kept=Work(options)), options, partial(self.state.clock.set_playing, True))
 
-    def _replace(self, document: Document, options: Options, then: Action) -> None:
+    def _replace(self, document: StudyDocument, options: Options, then: Action) -> None:
         def shown() -> None:
             self.adopt(document)
             then()
@@ -133,7 +128,7 @@ class Documents:
         self.bring_back(restores_last=False)
         self._settle(self.unsaved, request)
 
-    def adopt(self, document: Document) -> None:
+    def adopt(self, document: StudyDocument) -> None:
         """Once its run is on screen."""
         self.document = document
         self._desk.lay_out(document)
@@ -143,12 +138,12 @@ class Documents:
 
     # Tours
 
-    def show_in_tour(self, result: Result, summary: dict[str, Any]) -> None:
+    def show_in_tour(self, result: Result, summary: Summary) -> None:
         """The user's document is set aside. Each step of a tour is one of its own, with no file."""
         if not self.is_set_aside:
             self._aside = (self.document, self._desk.take_screen())
             self.is_set_aside = True
-        self.document = Document(kept=Work(result.run.options))
+        self.document = StudyDocument(kept=Work(result.run.options))
         self.state.clock.set_playing(False)
         self.state.show(result, summary)
         self._desk.clear()
@@ -165,7 +160,7 @@ class Documents:
             self._desk.put_back(screen)
         else:
             self._desk.clear()
-            self.document = Document(kept=self._desk.work(Document()))
+            self.document = StudyDocument(kept=self._desk.work(StudyDocument()))
             if restores_last:
                 self._remembered.restore_last_state()
         self.state.requests.status_changed.emit()
@@ -201,19 +196,19 @@ class Documents:
 
     # Saving
 
-    def save(self, then: Action = _nothing, saves_all: bool = False) -> None:
+    def save(self, then: Action = do_nothing, saves_all: bool = False) -> None:
         if self.document.path:
             self._write(self.document.path, then, saves_all, may_replace=False)
         else:
             self.ask_to_save(then, saves_all)
 
-    def ask_to_save(self, then: Action = _nothing, saves_all: bool = False) -> None:
+    def ask_to_save(self, then: Action = do_nothing, saves_all: bool = False) -> None:
         if self.state.result:
             self._hold()
             kind = ("Study", STUDY_ENDING, partial(self.save_as, then=then, saves_all=saves_all))
             ask_to_write(self._parent, "Save the study", subject_of(self.state.result.run), [kind])
 
-    def save_as(self, path: Path, then: Action = _nothing, saves_all: bool = False) -> None:
+    def save_as(self, path: Path, then: Action = do_nothing, saves_all: bool = False) -> None:
         """The file dialog has asked already, if the file exists."""
         self._write(path, then, saves_all, may_replace=True)
 
@@ -277,7 +272,8 @@ class Documents:
         if not (saves_all or document.kept.sweep or (sweep_view and sweep_view.isVisible())):
             work = replace(work, sweep=None)
         if not (compared and self._desk.views.is_comparing):
-            return work if saves_all or document.kept.comparison else replace(work, comparison=None)
+            keeps_comparison = saves_all or document.kept.comparison
+            return work if keeps_comparison else replace(work, comparison=None)
         is_a_side = any(side.options == work.options for side in compared.comparison.sides)
         is_in_file = document.path and document.kept.options
         has_edits = document.unsaved(replace(work, comparison=None))

@@ -28,7 +28,6 @@ from explorer.gui.panels.sram_map import SramMapPanel
 from explorer.gui.panels.why import WhyPanel
 from explorer.gui.shell.banner import Banner
 from explorer.gui.shell.clipboard import copy_picture
-from explorer.gui.shell.commands import add_menus
 from explorer.gui.shell.desk import Desk
 from explorer.gui.shell.docks import Docks
 from explorer.gui.shell.documents import Documents
@@ -45,7 +44,7 @@ from explorer.gui.state.settings import Settings, settings_file
 from explorer.gui.tiling.panel import TilingPanel
 from explorer.gui.timeline.view import TimelineView
 from explorer.gui.widgets.chip_list import ChipList
-from explorer.gui.widgets.progress import Progress
+from explorer.gui.widgets.progress import JobProgress
 from explorer.gui.widgets.style import apply_style, column, panel
 from explorer.study.words import PANELS
 from explorer.tours.figures import CitedFigures
@@ -55,6 +54,10 @@ if TYPE_CHECKING:  # these are loaded when they are first opened
     from explorer.gui.compare.view import CompareView
     from explorer.gui.panels.accuracy import AccuracyView
     from explorer.gui.sweep.view import SweepView
+
+# How far one press of a key pans: little enough that the eye can follow.
+_PAN_PX = 40
+_PANS_PER_VIEW = 10
 
 
 def _accept_as_copy(event: QDropEvent) -> list[Path]:
@@ -69,6 +72,8 @@ def _accept_as_copy(event: QDropEvent) -> list[Path]:
 
 
 class MainWindow(QMainWindow):
+    """`application.build_window` makes one, and gives it its menus and keys."""
+
     def __init__(self, state: ExplorerState, remembers: bool = True) -> None:
         super().__init__()
         self.state = state
@@ -90,7 +95,6 @@ class MainWindow(QMainWindow):
         self.exporter = Exporter(desk, self.documents, self.background, self)
         self.recent_menu = QMenu("Open recent", self)
         self._lay_out(self._make_bars(), self._make_docks())
-        add_menus(self)
         self._refuse_drops()
         self.setAcceptDrops(True)
         self.chip_view.setFocus()
@@ -131,17 +135,24 @@ class MainWindow(QMainWindow):
         return view
 
     def show_comparison(self, is_shown: bool) -> None:
-        if is_shown != self.is_comparing:
-            self.is_comparing = is_shown
-            # What goes is hidden first, or the window would grow to hold both.
-            parts = [(self.controls, not is_shown), (self.docks, not is_shown), (self.more, False)]
-            for part, shows in sorted(
-                [*parts, (self.comparison.bar, is_shown), (self.comparison, is_shown)], key=lambda pair: pair[1]
-            ):
-                part.setVisible(shows)
-            self.state.clock.set_playing(False)
-            (self.comparison.transport.lanes if is_shown else self.chip_view).setFocus()
-            self._show_title()
+        if is_shown == self.is_comparing:
+            return
+        self.is_comparing = is_shown
+        single = (self.controls, self.docks)
+        compared = (self.comparison.bar, self.comparison)
+        going, coming = (single, compared) if is_shown else (compared, single)
+        # What goes is hidden first, or the window would grow to hold both.
+        for part in (*going, self.more):
+            part.hide()
+        for part in coming:
+            part.show()
+        self.state.clock.set_playing(False)
+        self._focus_centre()
+        self._show_title()
+
+    def _focus_centre(self) -> None:
+        centre = self.comparison.transport.lanes if self.is_comparing else self.chip_view
+        centre.setFocus()
 
     def toggle_comparison(self) -> None:
         if self.is_comparing or not self.state.result:
@@ -210,7 +221,7 @@ class MainWindow(QMainWindow):
         self.chip_view = ChipView(state)
         for start in self.tours.buttons.values():
             start.clicked.connect(self.offer.hide)
-        self.progress = Progress(self.background)
+        self.progress = JobProgress(self.background)
         self.timeline_view = TimelineView(state)
         self.transport = Transport(state, self.progress)
         column(lower, self.transport, self.timeline_view).setStretchFactor(self.timeline_view, 1)
@@ -241,7 +252,7 @@ class MainWindow(QMainWindow):
             study = f" – {path.name}" if path else ""
             if path and self.documents.unsaved:
                 study += " (changed)"
-            self.setWindowTitle(f"{summary['model']} on {summary['chip']}{study} – Chip Explorer")
+            self.setWindowTitle(f"{summary.model} on {summary.chip}{study} – Chip Explorer")
 
     def offer_tours_once(self) -> None:
         self.offer.setVisible(not self.settings.get("has_offered_tours", False))
@@ -263,9 +274,9 @@ class MainWindow(QMainWindow):
 
     def pan(self, direction: int) -> None:
         if self.chip_view.underMouse():
-            self.chip_view.pan(-40 * direction, 0)
+            self.chip_view.pan(-_PAN_PX * direction, 0)
         else:
-            self.state.cursor.pan_view(direction / 10)
+            self.state.cursor.pan_view(direction / _PANS_PER_VIEW)
 
     def frame(self) -> None:
         has_selection = self.state.selection.range_ps or self.state.selection.task
@@ -289,12 +300,12 @@ class MainWindow(QMainWindow):
 
     def clear_selection(self) -> None:
         self.state.selection.clear()
-        (self.comparison.transport.lanes if self.is_comparing else self.chip_view).setFocus()
+        self._focus_centre()
 
     def focus_controls(self) -> None:
-        box = (self.comparison.model if self.is_comparing else self.controls.chip).box
-        box.setFocus(Qt.FocusReason.TabFocusReason)
-        self._tab_keys.lend_to(box)
+        field = self.comparison.model if self.is_comparing else self.controls.chip
+        field.box.setFocus(Qt.FocusReason.TabFocusReason)
+        self._tab_keys.lend_to(field.box)
 
     def focusNextPrevChild(self, is_forward: bool) -> bool:
         has_moved = super().focusNextPrevChild(is_forward)

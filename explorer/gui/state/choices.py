@@ -48,9 +48,8 @@ def with_model(options: Options, reference: str) -> Options:
         # The request is refused in its turn, and can then be given what it lacks, such as a family.
         return replace(changed, phase=None, tokens=None)
     phase = options.phase if options.phase in phases_of(model) else None
-    return replace(
-        changed, phase=phase, tokens=options.tokens if (options.tokens or 0) <= (model.token_limit or 0) else None
-    )
+    fits_its_context = (options.tokens or 0) <= (model.token_limit or 0)
+    return replace(changed, phase=phase, tokens=options.tokens if fits_its_context else None)
 
 
 def with_faults(options: Options, sites: set[tuple[int, int]]) -> Options:

@@ -113,7 +113,7 @@ class CompareState:
         self.compared = compared
         self.asked = compared.comparison
         self.history.settle_on(compared.comparison)
-        self._layer_laps = laps_by_layer(compared.results, [layer["name"] for layer in compared.value["layers"]])
+        self._layer_laps = laps_by_layer(compared.results, [layer.name for layer in compared.value.layers])
         self._tell_warnings(compared)
         if not is_same:
             names = [lap.name for lap in self.laps]
@@ -140,13 +140,13 @@ class CompareState:
         self.changed.emit()
 
     def _tell_warnings(self, compared: Compared) -> None:
-        warnings = compared.value["warnings"]
+        warnings = compared.value.warnings
         if self._recorded:
             comparison, record = self._recorded
             if comparison == compared.comparison:
                 # The study has just opened, and what was said of its own run still holds.
                 said = self.explorer.messages.text.splitlines()
-                warnings = [*describe_changes(record, compared.value["runs"]), *said, *warnings]
+                warnings = [*describe_changes(record, compared.value.runs), *said, *warnings]
         self._recorded = None
         self.explorer.messages.tell("\n".join(dict.fromkeys(warnings)))
 
@@ -207,10 +207,12 @@ class CompareState:
         sides = zip(lap.legs, self.compared.results, strict=True)
         running = [(leg, result) for leg, result in sides if leg and result]
         leg, result = min(running, key=lambda side: side[0].length_ps)
-        kernel_runs = {at: result.run.timeline[at].kernel_run for at in result.operators_in(leg.from_ps, leg.to_ps)}
+        operators = result.run.timeline.between(leg.from_ps, leg.to_ps)
+        if not operators:
+            return
         # The longest product, or without any, the longest operator.
-        longest = max(kernel_runs, key=lambda at: (bool(kernel_runs[at].work.flops), kernel_runs[at].duration_ps))
-        self.share = leg.clock_ps(Playback(result).busy_instant_ps(longest)) / lap.length_ps
+        longest = max(operators, key=lambda one: (bool(one.kernel_run.work.flops), one.kernel_run.duration_ps))
+        self.share = leg.clock_ps(Playback(result).busy_instant_ps(longest.id)) / lap.length_ps
 
     def seek(self, share: float) -> None:
         self.share = min(max(share, 0), 1)

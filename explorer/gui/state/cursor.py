@@ -58,10 +58,10 @@ class Cursor:
         """The one at the cursor if the new run has it; otherwise a product of its first full layer."""
         run = result.run
         old_id = self.operator_id
-        name = self._result.operator_name(old_id) if self._result else None
-        namesakes = [at for at in range(len(run.timeline)) if result.operator_name(at) == name]
-        if namesakes:
-            return min(namesakes, key=lambda at: abs(at - old_id))
+        if self._result:
+            old = self._result.run.timeline
+            if same := run.timeline.find(old.key(old_id)):
+                return same.id
         layers = run.layer_operator_ids
         return _first_product(run, layers[min(1, len(layers) - 1)])
 
@@ -70,7 +70,7 @@ class Cursor:
     @property
     def operator_id(self) -> int:
         """The selected operator: the one at the cursor."""
-        return self._result.run.operator_at(self.time_ps) if self._result else 0
+        return self._result.run.timeline.current(self.time_ps).id if self._result else 0
 
     @property
     def instant(self) -> Instant:
@@ -153,7 +153,10 @@ class Cursor:
             self.seek(self.playback.busy_instant_ps(operator_id))
 
     def step_operator(self, steps: int) -> None:
-        self.go_to_operator(self.operator_id + steps)
+        if not self._result:
+            return
+        if neighbour := self._result.run.timeline.neighbour(self.operator_id, steps):
+            self.go_to_operator(neighbour.id)
 
     def go_to_layer(self, layer: int) -> None:
         if self._result and 0 <= layer < len(self._result.run.layer_operator_ids):

@@ -31,7 +31,7 @@ class ChangedOnDisk(Exception):
 
 
 @dataclass
-class Document:
+class StudyDocument:
     study: Study | None = None  # as it was opened or last saved
     path: Path | None = None
     kept: Work = Work()  # what the file holds; without a file, what the window began with
@@ -39,7 +39,7 @@ class Document:
     look: Look = field(default_factory=Look)  # of its sweep
 
     @classmethod
-    def of(cls, study: Study, path: Path | None, gate: Gate | None = None) -> "Document":
+    def of(cls, study: Study, path: Path | None, gate: Gate | None = None) -> "StudyDocument":
         """Reads every section, so that a damaged one is found before anything is replaced."""
         source = path.name if path else ""
         axes, limit_s, look = sweep_in(study, source, gate)

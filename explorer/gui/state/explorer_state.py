@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from explorer.analysis.metrics.summary_types import Summary
 from explorer.analysis.result import Result
 from explorer.analysis.trace.tile_state import tile_record
 from explorer.gui.state.appearance import Appearance
@@ -19,9 +20,10 @@ DEMONSTRATION = Options("maia-100", "llama-3.1-8b")
 
 
 class ExplorerState:
+    summary: Summary  # of the result, once there is one
+
     def __init__(self, options: Options = DEMONSTRATION) -> None:
         self.result: Result | None = None
-        self.summary: dict[str, Any] = {}
         self.result_changed = Event()
         self.messages = Messages()
         self.requests = Requests(options, self.messages)
@@ -32,7 +34,7 @@ class ExplorerState:
         self.look = Appearance()
         self.requests.status_changed.connect(self._note_in_history)
 
-    def show(self, result: Result, summary: dict[str, Any]) -> None:
+    def show(self, result: Result, summary: Summary) -> None:
         """Every part takes the new run before any view hears of it."""
         run = result.run
         old_nodes = self.result.run.machine.floorplan.nodes if self.result else None

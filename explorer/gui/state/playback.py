@@ -9,9 +9,10 @@ import numpy as np
 from explorer.analysis.result import Result
 from explorer.analysis.trace.instant import look_up
 from explorer.analysis.trace.pacing import pace
+from explorer.simulation.timeline import ScheduledOperator
 
-_BRIEFEST_SHARE = 0.15
-_PACES_KEPT = 48
+_BRIEFEST_SHARE = 0.15  # of a typical operator's time on screen, so that the shortest can still be seen
+_PACES_KEPT = 48  # kernel runs: enough for a few layers, so that stepping back and forth works none out again
 
 
 class Speed(NamedTuple):
@@ -33,39 +34,47 @@ SPEEDS = (
 class Playback:
     def __init__(self, result: Result) -> None:
         self._result = result
-        self._pace = lru_cache(_PACES_KEPT)(lambda stage: pace(result.recording(stage)))
+        self._pace = lru_cache(_PACES_KEPT)(lambda kernel_run: pace(result.recording(kernel_run)))
 
-    def prepare(self, index: int) -> None:
+    def prepare(self, operator_id: int) -> None:
         """Do all that the first frame of an operator would otherwise have to; on any thread."""
-        scheduled = self._result.run.timeline[index]
+        scheduled = self._result.run.timeline[operator_id]
         self._pace(scheduled.kernel_run)
         look_up(self._result, scheduled.start_ps)
 
-    def busy_instant_ps(self, index: int) -> int:
+    def busy_instant_ps(self, operator_id: int) -> int:
         """An operator starts with an idle chip, so a picture of it is taken where it is busy."""
-        scheduled = self._result.run.timeline[index]
-        return scheduled.start_ps + min(
-            self._pace(scheduled.kernel_run).telling_ps, scheduled.kernel_run.duration_ps - 1
-        )
+        scheduled = self._result.run.timeline[operator_id]
+        kernel_run = scheduled.kernel_run
+        return scheduled.start_ps + min(self._pace(kernel_run).telling_ps, kernel_run.duration_ps - 1)
 
     def after(self, cursor_ps: int, speed: Speed, elapsed_s: float) -> int:
         """The cursor after some time on screen. After its end, the run starts again."""
         run = self._result.run
-        scheduled = run.timeline[run.operator_at(cursor_ps)]
+        scheduled = run.timeline.current(cursor_ps)
         if speed.unit == "blocks":
-            curve = self._pace(scheduled.kernel_run)
-            typical_ps = run.duration_ps / len(run.timeline)
-            # An operator that is a small part of the run gets less time on screen.
-            elapsed_s /= max(math.sqrt(min(scheduled.kernel_run.duration_ps / typical_ps, 1)), _BRIEFEST_SHARE)
-            seconds = (
-                np.interp(cursor_ps - scheduled.start_ps, curve.times_ps, curve.seconds) + elapsed_s / speed.seconds
-            )
-            target_ps = scheduled.start_ps + round(np.interp(seconds, curve.seconds, curve.times_ps))
+            target_ps = self._follow_blocks(scheduled, cursor_ps, speed, elapsed_s)
         else:
-            spans = {
-                "operator": (scheduled.start_ps, scheduled.end_ps),
-                "layer": self._result.layer_span_ps(scheduled.layer),
-            }
-            from_ps, to_ps = spans.get(speed.unit, (0, run.duration_ps))
-            target_ps = min(cursor_ps + round((to_ps - from_ps) * elapsed_s / speed.seconds), to_ps)
+            from_ps, to_ps = self._span_ps(scheduled, speed.unit)
+            step_ps = round((to_ps - from_ps) * elapsed_s / speed.seconds)
+            target_ps = min(cursor_ps + step_ps, to_ps)
         return max(target_ps, cursor_ps + 1) % run.duration_ps
+
+    def _span_ps(self, scheduled: ScheduledOperator, unit: str) -> tuple[int, int]:
+        if unit == "operator":
+            return scheduled.start_ps, scheduled.end_ps
+        if unit == "layer":
+            return self._result.layer_span_ps(scheduled.layer)
+        return 0, self._result.run.duration_ps
+
+    def _follow_blocks(self, scheduled: ScheduledOperator, cursor_ps: int, speed: Speed, elapsed_s: float) -> int:
+        """Along the kernel run's own curve of simulated time against time on screen."""
+        run = self._result.run
+        curve = self._pace(scheduled.kernel_run)
+        # An operator that is a small part of the run gets less time on screen.
+        typical_ps = run.duration_ps / len(run.timeline)
+        share_of_typical = min(scheduled.kernel_run.duration_ps / typical_ps, 1)
+        elapsed_s /= max(math.sqrt(share_of_typical), _BRIEFEST_SHARE)
+        shown_s = np.interp(cursor_ps - scheduled.start_ps, curve.times_ps, curve.seconds)
+        shown_s += elapsed_s / speed.seconds
+        return scheduled.start_ps + round(np.interp(shown_s, curve.seconds, curve.times_ps))

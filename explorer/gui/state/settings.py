@@ -27,10 +27,13 @@ class Settings:
         self._path = path
 
     def _read(self) -> dict[str, Any]:
-        with suppress(InputError):
-            if self._path and isinstance(settings := read_json(self._path, "damaged", ""), dict):
-                return settings
-        return {}
+        if not self._path:
+            return {}
+        try:
+            settings = read_json(self._path, "damaged", "")
+        except InputError:
+            return {}
+        return settings if isinstance(settings, dict) else {}
 
     def get(self, key: str, default: Value) -> Value:
         value = self._read().get(key)

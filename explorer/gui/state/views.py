@@ -24,7 +24,9 @@ def current_view(state: ExplorerState) -> View:
 
 def current_framing(state: ExplorerState, panel: str | None) -> Framing:
     """With no range selected, a plot over time shows what it does in the window."""
-    span_ps = state.selection.range_ps or (state.cursor.view_ps if panel in ("Timeline", "Power", "SRAM") else None)
+    span_ps = state.selection.range_ps
+    if not span_ps and panel in ("Timeline", "Power", "SRAM"):
+        span_ps = state.cursor.view_ps
     return Framing(span_ps and _plain(span_ps), panel, IN_USE)
 
 
@@ -35,23 +37,25 @@ def _plain(span_ps: tuple[int, int]) -> tuple[int, int]:
 def restore_view(state: ExplorerState, view: View) -> None:
     """What does not apply to this run is left out."""
     assert state.result
-    result = state.result
     run = state.result.run
     is_same_run = view.duration_ps == run.duration_ps
     if view.at is not None:
         state.cursor.seek(round(min(view.at, 1) * run.duration_ps))
     elif is_same_run and view.cursor_ps is not None:
-        state.cursor.seek(view.cursor_ps, min(view.micro_batch, name_pieces(run.plan)[1] - 1))
-    elif view.operator in (names := [result.operator_name(at) for at in range(len(run.timeline))]):
-        state.cursor.go_to_operator(names.index(view.operator))
+        _, micro_batches = name_pieces(run.plan)
+        state.cursor.seek(view.cursor_ps, min(view.micro_batch, micro_batches - 1))
+    elif namesakes := run.timeline.named(view.operator):
+        state.cursor.go_to_operator(namesakes[0])
     if is_same_run and view.timeline_ps:
-        state.cursor.set_view(view.timeline_ps[0], view.timeline_ps[1] - view.timeline_ps[0])
-    if is_same_run and view.range_ps and view.range_ps[0] < view.range_ps[1] <= run.duration_ps:
-        state.selection.select_range(view.range_ps)
+        from_ps, to_ps = view.timeline_ps
+        state.cursor.set_view(from_ps, to_ps - from_ps)
+    if is_same_run and view.range_ps:
+        from_ps, to_ps = view.range_ps
+        if from_ps < to_ps <= run.duration_ps:
+            state.selection.select_range(view.range_ps)
     node = view.selected_node
-    state.selection.select_node(
-        node if is_same_run and node is not None and node < len(run.machine.floorplan.nodes) else None
-    )
+    has_node = is_same_run and node is not None and node < len(run.machine.floorplan.nodes)
+    state.selection.select_node(node if has_node else None)
     state.look.colour_by(view.colouring)
     state.look.zoom_to(view.zoom)
     if view.panel:

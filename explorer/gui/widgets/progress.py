@@ -11,7 +11,7 @@ from explorer.gui.widgets.style import button, label, row
 _TICK_MS = 200  # work that ends sooner is never shown
 
 
-class Progress(QWidget):
+class JobProgress(QWidget):
     def __init__(self, background: Background) -> None:
         super().__init__()
         self._background = background
