@@ -3,10 +3,10 @@
 It also times `validate` on all of gemm.csv, and exits 1 if that takes over two minutes.
 """
 
-import os
 import statistics
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,10 @@ from explorer.accuracy.constants import CONSTANTS
 from explorer.accuracy.results import Prediction, Validation, describe_options
 from explorer.accuracy.table import SHIPPED, Measurement, read_table
 from explorer.accuracy.validation import spread_evenly, validate
+from explorer.drawing.charts.accuracy import AccuracyPlot
+from explorer.drawing.charts.rendering import paint_chart
 from explorer.hardware.spec.loading import load_chip
+from explorer.report.writers.devices import drawing, paint_image
 
 GPUS = ("h100", "h200", "a100", "b200", "l40s")
 PICTURES = Path(__file__).resolve().parents[1] / "docs" / "pictures"
@@ -58,19 +61,9 @@ def show(title: str, found: Validation) -> None:
 
 
 def draw(name: str, rows: list[Prediction]) -> None:
-    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
-    from PySide6.QtCore import QRectF
-    from PySide6.QtGui import QGuiApplication, QImage, QPainter
-
-    from explorer.drawing.charts.scatter import Scatter
-
-    _ = QGuiApplication.instance() or QGuiApplication([])
-    image = QImage(560, 500, QImage.Format.Format_RGB32)
-    with QPainter(image) as painter:
-        Scatter([row.as_json() for row in rows if row.measurement.split == "check"], QRectF(image.rect())).paint(
-            painter
-        )
-    image.save(str(PICTURES / f"accuracy-{name}.png"))
+    plot = AccuracyPlot([row for row in rows if row.measurement.split == "check"])
+    with drawing("dark", "dark"):
+        paint_image(partial(paint_chart, plot), 560, 500).save(str(PICTURES / f"accuracy-{name}.png"))
 
 
 def checks(*names: str) -> list[Measurement]:

@@ -93,9 +93,14 @@ def draw_label(
 
 
 def draw_box(
-    painter: QPainter, box: QRectF, fill: QColor | None, radius: float = 0, outline: QColor | None = None
+    painter: QPainter,
+    box: QRectF,
+    fill: QColor | None,
+    radius: float = 0,
+    outline: QColor | None = None,
+    outline_px: float = 1,
 ) -> None:
-    painter.setPen(QPen(outline, 1) if outline else Qt.PenStyle.NoPen)
+    painter.setPen(QPen(outline, outline_px) if outline else Qt.PenStyle.NoPen)
     painter.setBrush(fill or Qt.BrushStyle.NoBrush)
     painter.drawRoundedRect(box, radius, radius)
 

@@ -1,219 +1,215 @@
-"""Paint a roofline: log-log, with a disc for each operator whose area is its share of the time."""
+"""A roofline: log-log, with a disc for each operator whose area is its share of the time."""
 
 import math
+from dataclasses import replace
 
-import numpy as np
-from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF, QTransform
+from PySide6.QtCore import QLineF, QPointF
 
 from explorer.analysis.metrics.roofline import Point, Roofline
 from explorer.drawing import theme
-from explorer.drawing.shapes import CENTRE, RIGHT, draw_box, draw_text, text_width
+from explorer.drawing.captions import bound_names
+from explorer.drawing.charts.axes import Scale
+from explorer.drawing.charts.chart import Chart
+from explorer.drawing.charts.labels import Lettering, label_width
+from explorer.hardware.chip import Chip
 from explorer.simulation.kernel_runs import KernelRun
 from explorer.units.display import format_number, format_si
 
-_LEFT_PX = 40
-_TOP_PX = 16
-_BOTTOM_PX = 30
+_AROUND_PLOT_PX = 66  # about what the axes, the titles and the legend take of the chart's width and of its height
+_ABOVE_PEAK_PX = 34  # two lines, for the names of the peak and the ridge
 _GUTTER_PX = 20
-_LINE_PX = 13
-_MOST_DECADES = 8
-_MOST_NAMES = 8
+_WHOLE_RUN_RADIUS = 1 / 17  # of the chart's shorter side: the disc of an operator that took all the time
+_SMALLEST_RADIUS_PX = 2.5
+_MOST_DECADES = 8  # below the peak; slower operators lie on the floor
+_MOST_NAMES = 8  # more would crowd a side panel
+
+
+def _format_intensity(flops_per_byte: float) -> str:
+    return format_si(flops_per_byte, "") if flops_per_byte >= 1 else format_number(flops_per_byte)
 
 
 class RooflinePlot:
-    """Operators that no logarithm can place lie in gutters: without traffic on the right, without FLOPs below."""
+    """Operators that no logarithm can place lie in gutters: without traffic on the right, without FLOPs below.
 
-    def __init__(self, roofline: Roofline, box: QRectF, roof: int = 0) -> None:
+    Coordinates are the logarithms of FLOP per byte and of FLOP/s.
+    """
+
+    def __init__(self, roofline: Roofline, chip: Chip, roof: int = 0, selected: KernelRun | None = None) -> None:
         self.roofline = roofline
         self.roof = roof
-        self.box = box
+        self.selected = selected  # it only marks the picture, so a change needs a repaint and no `draw`
+        self.spots: dict[KernelRun, tuple[float, float]] = {}  # of the discs that are shown
+        self._names = bound_names(chip)
+        self._radii_px: dict[KernelRun, float] = {}
+        self._peak = math.log10(roofline.peak_flops_per_s)
+        self._ridges = [math.log10(roofline.ridge(at)) for at in range(len(roofline.roofs))]
+        self._idle = [point for point in roofline.points if not point.flops]
+        self._unfed = [point for point in roofline.points if point.flops and not point.moved_bytes[roof]]
+
         working = [point for point in roofline.points if point.flops]
-        total_ps = sum(point.time_ps for point in roofline.points)
-        largest_px = min(box.width(), box.height()) / 17
-        self.radii_px = [max(largest_px * math.sqrt(point.time_ps / total_ps), 2.5) for point in roofline.points]
-        widths = [
-            (point, max(2 * radius + 4, _GUTTER_PX))
-            for point, radius in zip(roofline.points, self.radii_px, strict=True)
-        ]
-        self._below_px = max((width for point, width in widths if not point.flops), default=0)
-        self._right_px = max(
-            (width for point, width in widths if point.flops and not point.moved_bytes[roof]), default=0
-        )
-        self.area = box.adjusted(_LEFT_PX, _TOP_PX, -4 - self._right_px, -_BOTTOM_PX - self._below_px)
-        ridge = math.log10(roofline.ridge(roof))
-        peak = math.log10(roofline.peak_flops_per_s)
-        xs = [math.log10(point.intensity(roof)) for point in working if point.moved_bytes[roof]]
-        innermost = math.log10(min(map(roofline.ridge, range(len(roofline.roofs)))))
-        lowest = min([peak - 2, *(math.log10(point.flops_per_s) for point in working)])
-        self._xs = min([ridge - 1.6, *xs, innermost - 1]) - 0.4, max([ridge + 1.3, *xs]) + 0.4
-        low = max(lowest, peak - _MOST_DECADES) - 0.3
-        self._ys = low, peak + (peak - low) * 34 / max(self.area.height() - 34, 1)
-        self.centres = [self._place(point) for point in roofline.points]
-        self._taken: list[QRectF] = []
+        intensities = [math.log10(point.intensity(roof)) for point in working if point.moved_bytes[roof]]
+        rates = [math.log10(point.flops_per_s) for point in working]
+        # In decades: enough on each side of the ridge to name both regimes, and a margin for the discs.
+        self._left = min([self._ridges[roof] - 1.6, min(self._ridges) - 1, *intensities]) - 0.4
+        self._right = max([self._ridges[roof] + 1.3, *intensities]) + 0.4
+        self._floor = max(min([self._peak - 2, *rates]), self._peak - _MOST_DECADES) - 0.3
 
-    def at(self, intensity: float, flops_per_s: float) -> QPointF:
-        left, right = self._xs
-        low, high = self._ys
-        area = self.area
-        return QPointF(
-            area.left() + (math.log10(intensity) - left) / (right - left) * area.width(),
-            area.bottom() - (math.log10(flops_per_s) - low) / (high - low) * area.height(),
-        )
+    def draw(self, chart: Chart) -> None:
+        points = self.roofline.points
+        total_ps = sum(point.time_ps for point in points)
+        largest_px = _WHOLE_RUN_RADIUS * min(chart.width(), chart.height())
+        for point in points:
+            radius_px = largest_px * math.sqrt(point.time_ps / total_ps)
+            self._radii_px[point.kernel_run] = max(radius_px, _SMALLEST_RADIUS_PX)
+        bounds = {point.bound for point in points}
+        for bound, name in self._names.items():
+            if bound in bounds:
+                chart.add_entry(name, theme.BOUND[bound])
+        across, up = self._scales(chart)
+        chart.set_axes(across, up)
+        self._draw_roofs(chart)
+        self._draw_gutters(chart, across, up)
+        self._draw_discs(chart, across, up)
+        chart.add_labels(lambda lettering: self._write(chart, lettering))
 
-    def _place(self, point: Point) -> QPointF:
-        if not point.flops:
-            idle = [other.kernel_run for other in self.roofline.points if not other.flops]
-            room_px = self.area.width() - text_width("no arithmetic", 10) - self._below_px - 10
-            x = (
-                self.area.right()
-                - self._below_px / 2
-                - idle.index(point.kernel_run) * min(self._below_px, room_px / len(idle))
-            )
-            return QPointF(x, self.area.bottom() + self._below_px / 2)
-        is_moved = point.moved_bytes[self.roof] > 0
-        at = self.at(point.intensity(self.roof) if is_moved else 1, point.flops_per_s)
-        return QPointF(at.x() if is_moved else self.area.right() + self._right_px / 2, min(at.y(), self.area.bottom()))
+    def _gutter_px(self, points: list[Point]) -> float:
+        return max((max(2 * self._radii_px[point.kernel_run] + 4, _GUTTER_PX) for point in points), default=0)
 
-    def point_at(self, at: QPointF) -> Point | None:
-        distances = np.array([QLineF(at, centre).length() for centre in self.centres])
-        distances[distances > np.array(self.radii_px) + 4] = np.inf
-        return self.roofline.points[int(distances.argmin())] if np.isfinite(distances.min()) else None
+    def _scales(self, chart: Chart) -> tuple[Scale, Scale]:
+        right_px = self._gutter_px(self._unfed)
+        below_px = self._gutter_px(self._idle)
+        width_px = max(chart.width() - _AROUND_PLOT_PX - right_px, 1)
+        height_px = max(chart.height() - _AROUND_PLOT_PX - below_px - _ABOVE_PEAK_PX, 1)
+        right = self._right + right_px * (self._right - self._left) / width_px
+        decades_per_px = (self._peak - self._floor) / height_px
+        ends = self._floor - below_px * decades_per_px, self._peak + _ABOVE_PEAK_PX * decades_per_px
+        title = f"FLOP per byte of {self.roofline.roofs[self.roof].name} traffic"
+        across = Scale(title, _format_intensity, (self._left, right), is_logarithmic=True)
+        up = Scale("FLOP/s of one chip", lambda rate: format_si(rate, ""), ends, is_logarithmic=True)
+        return replace(across, ticked=(self._left, self._right)), replace(up, ticked=(self._floor, ends[1]))
 
-    def paint(self, painter: QPainter, selected: KernelRun | None = None) -> None:
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        discs = list(zip(self.roofline.points, self.centres, self.radii_px, strict=True))
-        self._taken = [QRectF(at.x() - radius, at.y() - radius, 2 * radius, 2 * radius) for _, at, radius in discs]
-        self._paint_axes(painter)
-        self._paint_roofs(painter)
-        for point, centre, radius in discs:
-            painter.setPen(QPen(theme.PANEL, 1))
-            painter.setBrush(theme.faded(theme.BOUND[point.bound], 0.85))
-            painter.drawEllipse(centre, radius, radius)
-        for point, centre, radius in sorted(discs, key=lambda disc: disc[0].kernel_run is not selected)[:_MOST_NAMES]:
-            if is_selected := point.kernel_run is selected:
-                painter.setPen(QPen(theme.TEXT, 1.5))
-                painter.setBrush(Qt.BrushStyle.NoBrush)
-                painter.drawEllipse(centre, radius + 2, radius + 2)
-            name = point.kernel_run.work.name
-            width = text_width(point.kernel_run.work.name, 10)
-            gap = radius + 5
-            offsets = [
-                (gap, -6),
-                (-width / 2, gap),
-                (-width - gap, -6),
-                (-width, gap),
-                (0, gap),
-                (-width / 2, gap + 12),
-            ]
-            offsets += [(-width, gap + 12), (-width / 2, gap + 24)] * is_selected
-            places = [centre + QPointF(*offset) for offset in offsets]
-            self._write(painter, name, places, theme.TEXT if is_selected else theme.MUTED)
+    def _foot(self, roof: int) -> tuple[float, float]:
+        """Where a roof's slope leaves the plot, by its left side or its floor."""
+        ridge = self._ridges[roof]
+        x = max(self._left, ridge - (self._peak - self._floor))
+        return x, self._peak - (ridge - x)
 
-    def _write(self, painter: QPainter, text: str, corners: list[QPointF], colour: QColor) -> None:
-        """At the first of the corners where it covers no other text, no disc and no roof."""
-        ridge = self.at(self.roofline.ridge(self.roof), self.roofline.peak_flops_per_s)
-        for corner in corners:
-            box = QRectF(corner.x(), corner.y(), text_width(text, 10) + 1, _LINE_PX)
-            on_peak = box.top() < ridge.y() < box.bottom() and box.right() > ridge.x()
-            on_slope = box.bottom() > ridge.y() and any(
-                self._roof_y(roof, box.right()) < box.bottom() and box.top() < self._roof_y(roof, box.left())
-                for roof in range(len(self.roofline.roofs))
-            )
-            if self.area.contains(box) and not (on_peak or on_slope or any(map(box.intersects, self._taken))):
-                self._taken.append(box)
-                draw_text(painter, box, text, colour, 10)
-                return
+    def _draw_roofs(self, chart: Chart) -> None:
+        peak = self._peak
+        floor = self._floor
+        ridge = self._ridges[self.roof]
+        x, y = self._foot(self.roof)
+        chart.add_region([x, x, ridge, ridge], [floor, y, peak, floor], theme.faded(theme.BOUND["dram"], 0.07))
+        chart.add_box(ridge, floor, self._right, peak, theme.faded(theme.BOUND["matrix"], 0.07))
+        others = [roof for roof in range(len(self._ridges)) if roof != self.roof]
+        for roof in [*others, self.roof]:
+            x, y = self._foot(roof)
+            pen = chart.pen(theme.TEXT, 1.5) if roof == self.roof else chart.pen(theme.FAINT, is_dashed=True)
+            end = max(self._right, self._ridges[roof])
+            chart.add_line([x, self._ridges[roof], end], [y, peak, peak], pen)
 
-    def _roof_y(self, roof: int, x_px: float) -> float:
-        left, right = self._xs
-        intensity = 10 ** (left + (x_px - self.area.left()) / self.area.width() * (right - left))
-        return self.at(1, min(intensity * self.roofline.roofs[roof].bytes_per_s, self.roofline.peak_flops_per_s)).y()
+    def _draw_gutters(self, chart: Chart, across: Scale, up: Scale) -> None:
+        if self._idle:
+            chart.add_box(self._left, up.ends[0], self._right, self._floor, theme.RAISED)
+        if self._unfed:
+            chart.add_box(self._right, self._floor, across.ends[1], up.ends[1], theme.RAISED)
 
-    def _paint_axes(self, painter: QPainter) -> None:
-        area = self.area
-        box = self.box
-        name = self.roofline.roofs[self.roof].name
-        left, right = self._xs
-        low, high = self._ys
-        for power in range(math.ceil(left), math.floor(right) + 1, math.ceil(36 * (right - left) / area.width())):
-            x = round(self.at(10.0**power, 1).x())
-            painter.fillRect(QRectF(x, area.top(), 1, area.height()), theme.RAISED)
-            text = format_si(10.0**power, "") if power >= 0 else f"{10.0**power:g}"
-            if x + text_width(text, 10) / 2 < box.right():
-                draw_text(painter, QRectF(x - 25, box.bottom() - _BOTTOM_PX + 2, 50, 13), text, theme.MUTED, 10, CENTRE)
-        for power in range(math.ceil(low), math.floor(high) + 1, math.ceil(16 * (high - low) / max(area.height(), 1))):
-            y = round(self.at(1, 10.0**power).y())
-            painter.fillRect(QRectF(area.left(), y, area.width(), 1), theme.RAISED)
-            if y > area.top() + 5:
-                tick = QRectF(box.left(), y - 7, _LEFT_PX - 5, 14)
-                draw_text(painter, tick, format_si(10.0**power, ""), theme.MUTED, 10, RIGHT)
-        draw_text(painter, QRectF(box.left(), box.top(), 200, 13), "FLOP/s of one chip", theme.MUTED, 10)
-        title = QRectF(area.left(), box.bottom() - 14, area.width(), 14)
-        draw_text(painter, title, f"FLOP per byte of {name} traffic", theme.MUTED, 10, CENTRE)
-        if self._below_px:
-            gutter = QRectF(area.left(), area.bottom() + 2, area.width(), self._below_px - 4)
-            draw_box(painter, gutter, theme.RAISED, 3)
-            draw_text(painter, gutter.adjusted(5, 0, 0, 0), "no arithmetic", theme.MUTED, 10)
-        if self._right_px:
-            draw_box(painter, QRectF(area.right() + 2, area.top(), self._right_px - 4, area.height()), theme.RAISED, 3)
-            draw_text(painter, QRectF(box.right() - 105, box.top(), 100, 13), "no traffic", theme.MUTED, 10, RIGHT)
+    def _draw_discs(self, chart: Chart, across: Scale, up: Scale) -> None:
+        spots = {}
+        per_px = (across.ends[1] - across.ends[0]) / chart.area.width()
+        gutter_px = self._gutter_px(self._idle)
+        room_px = (self._right - self._left) / per_px - label_width("no arithmetic") - gutter_px - 10
+        for rank, point in enumerate(self._idle):
+            from_right_px = gutter_px / 2 + rank * min(gutter_px, room_px / len(self._idle))
+            spots[point.kernel_run] = self._right - from_right_px * per_px, (up.ends[0] + self._floor) / 2
+        for point in self.roofline.points:
+            if point.flops:
+                is_fed = point.moved_bytes[self.roof] > 0
+                x = math.log10(point.intensity(self.roof)) if is_fed else (self._right + across.ends[1]) / 2
+                spots[point.kernel_run] = x, max(math.log10(point.flops_per_s), self._floor)
 
-    def _paint_roofs(self, painter: QPainter) -> None:
-        roofline = self.roofline
-        area = self.area
-        peak = self.roofline.peak_flops_per_s
-        ridge = self.at(roofline.ridge(self.roof), peak)
-        ends = ridge, QPointF(area.right(), ridge.y())
-        feet = [QPointF(area.left(), self._roof_y(roof, area.left())) for roof in range(len(roofline.roofs))]
-        painter.save()
-        painter.setClipRect(area)
-        painter.setPen(Qt.PenStyle.NoPen)
-        for (start, end), bound in (((feet[self.roof], ridge), "dram"), (ends, "matrix")):
-            floor = max(area.bottom(), start.y())
-            painter.setBrush(theme.faded(theme.BOUND[bound], 0.07))
-            painter.drawPolygon(QPolygonF([start, end, QPointF(end.x(), floor), QPointF(start.x(), floor)]))
-        for roof, foot in enumerate(feet):
-            top = self.at(roofline.ridge(roof), peak)
-            is_chosen = roof == self.roof
-            painter.setPen(QPen(theme.TEXT, 1.5) if is_chosen else QPen(theme.FAINT, 1, Qt.PenStyle.DashLine))
-            painter.drawPolyline(QPolygonF([foot, QPointF(max(top.x(), area.left()), top.y()), ends[1]]))
-        painter.restore()
+        shown = [point for point in self.roofline.points if self._names.get(point.bound) not in chart.hidden]
+        self.spots = {point.kernel_run: spots[point.kernel_run] for point in shown}
+        if shown:
+            xs, ys = zip(*self.spots.values(), strict=True)
+            sizes = [2 * self._radii_px[point.kernel_run] for point in shown]
+            fills = [theme.faded(theme.BOUND[point.bound], 0.85) for point in shown]
+            chart.add_dots(xs, ys, shown, size=sizes, brush=fills, pen=chart.pen(theme.PANEL))
 
-        for roof in range(len(feet)):
-            self._name_roof(painter, roof)
-        text = f"peak {format_si(peak, 'FLOP/s')}"
-        corners = [QPointF(area.right() - text_width(text, 10) - 3, ridge.y() - rise) for rise in (16, 30)]
-        self._write(painter, text, corners, theme.TEXT)
-        text = f"ridge {format_number(roofline.ridge(self.roof))} FLOP/B"
-        shifts = [share * text_width(text, 10) for share in (0.5, 1, 1.3, 1.6)]
-        self._write(painter, text, [ridge - QPointF(x, y) for y in (16, 30) for x in shifts], theme.TEXT)
-        rows = [area.bottom() - rise for rise in range(16, 100, 7)]
-        x = min(ridge.x() + 6, area.right() - text_width("compute-bound", 10) - 2)
-        self._write(painter, "compute-bound", [QPointF(x, y) for y in rows], theme.BOUND["matrix"])
-        # Where the slope leaves no room under it, the name goes above the roofs.
-        x = ridge.x() - text_width("memory-bound", 10) - 6
-        corners = [*(QPointF(x, y) for y in rows), QPointF(max(x, area.left()), area.top()), area.topLeft()]
-        self._write(painter, "memory-bound", corners, theme.BOUND["dram"])
+    def _write(self, chart: Chart, lettering: Lettering) -> None:
+        centres = {kernel_run: chart.position(*spot) for kernel_run, spot in self.spots.items()}
+        for kernel_run, centre in centres.items():
+            lettering.keep_off(centre, self._radii_px[kernel_run])
+        self._name_gutters(chart, lettering)
+        self._name_roofs(chart, lettering)
+        self._name_regimes(chart, lettering)
+        in_view = [kernel_run for kernel_run, centre in centres.items() if lettering.area.contains(centre)]
+        in_view.sort(key=lambda kernel_run: kernel_run is not self.selected)
+        for kernel_run in in_view[:_MOST_NAMES]:
+            self._name_disc(lettering, kernel_run, centres[kernel_run])
 
-    def _name_roof(self, painter: QPainter, roof: int) -> None:
-        """Along its slope, from the foot, as much as there is room for."""
-        name, bytes_per_s = self.roofline.roofs[roof]
-        area = self.area
-        top = self.at(self.roofline.ridge(roof), self.roofline.peak_flops_per_s)
-        foot = self.at(max(10 ** self._xs[0], 10 ** self._ys[0] / bytes_per_s), 1).x() + 12
-        slope = QLineF(QPointF(foot, self._roof_y(roof, foot)), top)
-        for text in (f"{name} {format_si(bytes_per_s, 'B/s')}", name):
-            width = text_width(text, 10)
-            if foot < top.x() < area.right() and width + 4 < slope.length():
-                start = slope.pointAt((1 - width / slope.length()) / 2)
-                painter.save()
-                painter.translate(start)
-                painter.rotate(-slope.angle())
-                draw_text(
-                    painter, QRectF(0, -15, width + 1, 13), text, theme.TEXT if roof == self.roof else theme.MUTED, 10
-                )
-                painter.restore()
-                turned = QTransform().translate(start.x(), start.y()).rotate(-slope.angle())
-                self._taken += [turned.mapRect(QRectF(x, -14, 8, 11)) for x in range(0, int(width), 8)]
-                return
+    def _name_disc(self, lettering: Lettering, kernel_run: KernelRun, centre: QPointF) -> None:
+        name = kernel_run.work.name
+        width = label_width(name)
+        gap = self._radii_px[kernel_run] + 5
+        offsets = [(gap, -6), (-width / 2, gap), (-width - gap, -6), (-width, gap), (0, gap), (-width / 2, gap + 12)]
+        colour = theme.MUTED
+        if kernel_run is self.selected:
+            lettering.ring(centre, self._radii_px[kernel_run] + 2, theme.TEXT)
+            offsets += [(-width, gap + 12), (-width / 2, gap + 24)]
+            colour = theme.TEXT
+        lettering.write(name, [centre + QPointF(*offset) for offset in offsets], colour)
+
+    def _name_gutters(self, chart: Chart, lettering: Lettering) -> None:
+        area = lettering.area
+        corner = chart.position(self._right, self._floor)
+        if self._idle:
+            middle = (corner.y() + area.bottom()) / 2
+            lettering.write("no arithmetic", [QPointF(area.left() + 5, max(middle - 6, corner.y()))], theme.MUTED)
+        if self._unfed and corner.x() < area.right():
+            x = (corner.x() + area.right()) / 2 + 8
+            bottom = min(corner.y(), area.bottom())
+            upright = QLineF(x, bottom, x, bottom - label_width("no traffic") - 10)
+            lettering.write_along("no traffic", upright, theme.MUTED)
+
+    def _name_roofs(self, chart: Chart, lettering: Lettering) -> None:
+        """Each along the part of its slope that is in view, as much as there is room for."""
+        (left, right), (bottom, top) = chart.box.viewRange()
+        for roof, (name, bytes_per_s) in enumerate(self.roofline.roofs):
+            ridge = self._ridges[roof]
+            rise = self._peak - ridge  # on a slope, y = x + rise
+            first = max(self._foot(roof)[0], left, bottom - rise)
+            last = min(ridge, right, top - rise)
+            if first >= last:
+                continue
+            slope = QLineF(chart.position(first, first + rise), chart.position(last, last + rise))
+            lettering.lines.append(slope)
+            inset = QLineF(slope.pointAt(min(14 / slope.length(), 1)), slope.p2())
+            colour = theme.TEXT if roof == self.roof else theme.MUTED
+            if not lettering.write_along(f"{name} {format_si(bytes_per_s, 'B/s')}", inset, colour):
+                lettering.write_along(name, inset, colour)
+
+    def _name_regimes(self, chart: Chart, lettering: Lettering) -> None:
+        area = lettering.area
+        ridge = chart.position(self._ridges[self.roof], self._peak)
+        corner = chart.position(self._right, self._floor)
+        right = min(corner.x(), area.right())
+        lettering.lines.append(QLineF(ridge.x(), ridge.y(), corner.x(), ridge.y()))
+        rises = (16, 30)  # the two lines above the peak
+
+        text = f"peak {format_si(self.roofline.peak_flops_per_s, 'FLOP/s')}"
+        x = right - label_width(text) - 2
+        lettering.write(text, [QPointF(x, ridge.y() - rise) for rise in rises], theme.TEXT)
+        text = f"ridge {format_number(self.roofline.ridge(self.roof))} FLOP/B"
+        shifts = [share * label_width(text) for share in (0.5, 1, 1.3, 1.6)]
+        lettering.write(text, [ridge - QPointF(shift, rise) for rise in rises for shift in shifts], theme.TEXT)
+
+        rows = [min(corner.y(), area.bottom()) - rise for rise in range(16, 100, 7)]
+        if ridge.x() < right:
+            x = min(max(ridge.x(), area.left()) + 6, right - label_width("compute-bound") - 1)
+            lettering.write("compute-bound", [QPointF(x, y) for y in rows], theme.BOUND["matrix"])
+        if ridge.x() > area.left():
+            x = min(ridge.x(), right) - label_width("memory-bound") - 5
+            # Where the slope leaves no room under it, the name goes above the roofs.
+            above = [QPointF(max(x, area.left()), area.top()), area.topLeft()]
+            lettering.write("memory-bound", [*(QPointF(x, y) for y in rows), *above], theme.BOUND["dram"])

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from PySide6.QtCore import QCoreApplication, QEvent, QObject, Qt, Signal
 
+from explorer.drawing.gui_thread import gui_thread_lent_by
 from explorer.errors import InputError, report_fault
 from explorer.gui.state.event import Event
 from explorer.runtime.cancellation import Cancellation, Cancelled
@@ -18,6 +19,7 @@ Action = Callable[[], object]
 
 # While it shuts down, the GUI thread looks this often for calls from the job, each of which may wait that long.
 _SHUTDOWN_POLL_S = 0.005
+_CANCELLATION_POLL_S = 0.02  # a job that waits for the GUI thread looks this often whether it was cancelled
 
 
 def describe_failure(error: Exception) -> str:
@@ -57,6 +59,21 @@ class Job:
         if not self.cancellation.is_set:
             self._post(self, action)
 
+    def call(self, work: Callable[[], Outcome]) -> Outcome:
+        """Have the GUI thread call this, and wait for its value."""
+        outcome = Future[Outcome]()
+
+        def serve() -> None:
+            try:
+                outcome.set_result(work())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        self.hand_over(serve)
+        while not wait([outcome], _CANCELLATION_POLL_S).done:
+            self.stop_if_cancelled()
+        return outcome.result()
+
 
 class Worker(QObject):
     """One thread that does its jobs in the order in which they came. It starts with the first of them."""
@@ -92,7 +109,7 @@ class Worker(QObject):
             ending: Action
             try:
                 job.stop_if_cancelled()
-                with cancelled_by(job.stop_if_cancelled):
+                with cancelled_by(job.stop_if_cancelled), gui_thread_lent_by(job.call):
                     ending = partial(done, work(job))
             except Cancelled:
                 ending = _ignore

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QCloseEvent, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtGui import QCloseEvent
 from PySide6.QtWidgets import QDialog, QFileDialog, QHeaderView, QPushButton, QTreeWidget, QTreeWidgetItem, QWidget
 
 from explorer.accuracy.results import Prediction, Validation, describe_options
 from explorer.accuracy.validation import format_measured, read_tables, validate
-from explorer.drawing.charts.scatter import Scatter
+from explorer.drawing.charts.accuracy import AccuracyPlot
 from explorer.gui.jobs.background import Background
 from explorer.gui.state.explorer_state import ExplorerState
-from explorer.gui.widgets.canvas import Canvas
+from explorer.gui.widgets.chart_canvas import ChartCanvas
 from explorer.gui.widgets.style import column, facts_html, label, row
 from explorer.plan.options import Options
 from explorer.units.display import format_change, format_share
@@ -32,41 +31,31 @@ def _cells(one: Prediction) -> list[str]:
     ]
 
 
-class _Plot(Canvas):
+class AccuracyCanvas(ChartCanvas):
     def __init__(self, state: ExplorerState, play: Play) -> None:
         super().__init__(state, "Predicted against measured")
         self._play = play
         self.rows: list[Prediction] = []
-        self._json_rows: list[dict[str, Any]] = []  # the same, as the chart reads them
         self.setMinimumSize(420, 380)
 
     def show_rows(self, rows: list[Prediction]) -> None:
         self.rows = rows
-        self._json_rows = [one.as_json() for one in rows]
-        self.update()
+        self.chart.hidden.clear()
+        self.chart.show_plot(AccuracyPlot(rows))
+        self.chart.show_whole()
 
-    def _row_at(self, at: QPointF) -> Prediction | None:
-        found = self.scatter.row_at(at)
-        return self.rows[self._json_rows.index(found)] if found else None
-
-    @property
-    def scatter(self) -> Scatter:
-        return Scatter(self._json_rows, QRectF(self.rect()))
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        with QPainter(self) as painter:
-            self.scatter.paint(painter)
-
-    def tooltip_at(self, at: QPointF) -> str:
-        one = self._row_at(at)
+    def describe(self, at: QPointF) -> str:
+        one: Prediction | None = self.chart.subject_at(at)
         if not one:
             return ""
         title, *figures = _cells(one)
         facts = list(zip(("Measured", "Predicted", "Error"), figures, strict=True))
-        return facts_html(title, [*facts, ("", one.measurement.note)] if one.measurement.note else facts)
+        if one.measurement.note:
+            facts.append(("", one.measurement.note))
+        return facts_html(title, facts)
 
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        if one := self._row_at(event.position()):
+    def click_at(self, at: QPointF) -> None:
+        if one := self.chart.subject_at(at):
             self._play(one.measurement.options)
 
 
@@ -89,7 +78,7 @@ class AccuracyView(QDialog):
         self._rows = list[Prediction]()
         self.setWindowTitle("Accuracy against silicon")
         self.status = label(role="muted", wraps=True)
-        self.plot = _Plot(state, play)
+        self.plot = AccuracyCanvas(state, play)
         self.groups = _table("Errors by chip and work", "Chip and work", "Rows", "Mean error")
         self.worst = _table("Worst cases", "Worst cases; click one to play it", "Measured", "Predicted", "Error")
         self.groups.currentItemChanged.connect(self._show_group)

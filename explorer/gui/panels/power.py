@@ -1,45 +1,46 @@
 """The run's energy and throttling, and power over the stretch that the timeline shows."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-from PySide6.QtCore import QPointF, QRectF, Signal
-from PySide6.QtGui import QColor, QPainter, QPaintEvent, QShowEvent
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from explorer.analysis.derivations.run import Derivation, derive
-from explorer.analysis.result import Result
 from explorer.analysis.trace import curves
 from explorer.decisions.what_if.variant import edited
 from explorer.drawing import theme
 from explorer.drawing.captions import power_names
 from explorer.drawing.shapes import RIGHT, draw_box, draw_text
-from explorer.drawing.timeline.time_axis import AXIS_BELOW_PX, paint_power
-from explorer.engine.records import Rows
+from explorer.gui.panels.power_canvas import PowerCanvas, PowerRow
 from explorer.gui.state.explorer_state import ExplorerState
-from explorer.gui.timeline.time_plot import TimePlot
 from explorer.gui.widgets.bars import Bar, Bars
 from explorer.gui.widgets.derivation_popup import make_explainable, show_derivation
 from explorer.gui.widgets.fields import Field
-from explorer.gui.widgets.style import ScrollingPanel, column, facts_html, label, row
-from explorer.units.display import format_si, format_time, unbroken
+from explorer.gui.widgets.style import ScrollingPanel, column, label, row
+from explorer.units.display import format_si, unbroken
 
 _ROW_PX = 18
 
 
 class Readout(QWidget):
-    """Rows of a colour, a name and a value."""
+    """Rows of a colour, a name and a value. It is the chart's legend too: a click on a part hides or shows it."""
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: int, toggle: Callable[[str], object]) -> None:
         super().__init__()
-        self.rows: list[tuple[QColor | None, str, str]] = []
+        self.rows: list[PowerRow] = []
+        self._hidden: set[str] = set()
+        self._toggle = toggle
         self.setAccessibleName("Power at the cursor")
+        self.setToolTip("Click a part to hide it in the chart, or to show it again")
         self.setFixedHeight(most * _ROW_PX)
 
-    def show_rows(self, rows: list[tuple[QColor | None, str, str]]) -> None:
-        if rows != self.rows:
+    def show_rows(self, rows: list[PowerRow], hidden: set[str]) -> None:
+        if rows != self.rows or hidden != self._hidden:
             self.rows = rows
+            self._hidden = set(hidden)
             self.setAccessibleDescription(", ".join(f"{name} {value}" for _, name, value in rows))
             self.update()
 
@@ -48,48 +49,19 @@ class Readout(QWidget):
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for at, (colour, name, value) in enumerate(self.rows):
                 line = QRectF(0, at * _ROW_PX, self.width(), _ROW_PX)
-                if colour:
-                    draw_box(painter, QRectF(0, line.center().y() - 4, 8, 8), colour, 2.5)
-                draw_text(painter, line.adjusted(14, 0, -62, 0), name, theme.MUTED)
+                swatch = QRectF(0, line.center().y() - 4, 8, 8)
+                is_hidden = name in self._hidden
+                if is_hidden:
+                    draw_box(painter, swatch.adjusted(0.5, 0.5, -0.5, -0.5), None, 2.5, colour)
+                elif colour:
+                    draw_box(painter, swatch, colour, 2.5)
+                draw_text(painter, line.adjusted(14, 0, -62, 0), name, theme.FAINT if is_hidden else theme.MUTED)
                 draw_text(painter, line, value, theme.TEXT, 12, RIGHT)
 
-
-def _measure_power(result: Result, edges_ps: Rows) -> Rows:
-    return curves.power_w(result, edges_ps, curves.too_short_to_see_ps(edges_ps))
-
-
-class PowerPlot(TimePlot[Rows]):
-    repainted = Signal()
-
-    def __init__(self, state: ExplorerState) -> None:
-        super().__init__(state, "Power over time", _measure_power)
-        self.setMinimumHeight(105)
-
-    def paint_data(self, painter: QPainter, edges_ps: Rows, data: Rows) -> None:
-        assert self.state.result
-        paint_power(painter, QRectF(self.rect()), edges_ps, data, self.state.result.run.chip.power_cap_w)
-        self.repainted.emit()
-
-    def cursor_spans_px(self) -> list[tuple[float, float]]:
-        return [(0, self.height() - AXIS_BELOW_PX)]
-
-    def rows_at(self, time_ps: int) -> list[tuple[QColor | None, str, str]]:
-        """The total, then each component from the top of the stack down. None until that time is measured."""
-        if not (self.shown and self.scale.from_ps <= time_ps < self.scale.to_ps):
-            return []
-        result, edges_ps, watts = self.shown
-        now = watts[:, np.searchsorted(edges_ps[1:-1], time_ps, "right")]
-        names = power_names(result.run.chip)
-        rows: list[tuple[QColor | None, str, str]] = [
-            (theme.POWER[row], names[row], f"{part_w:,.1f} W")
-            for row, part_w in zip(curves.POWER_ROWS, now, strict=True)
-            if names.get(row)
-        ]
-        return [(None, f"At {format_time(time_ps, 4)}", f"{now.sum():,.1f} W"), *reversed(rows)]
-
-    def tooltip_at(self, at: QPointF) -> str:
-        rows = self.rows_at(self.scale.time_ps(at.x()))
-        return facts_html("Power", [(name, value) for _, name, value in rows]) if rows else ""
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        at = int(event.position().y() // _ROW_PX)
+        if event.button() == Qt.MouseButton.LeftButton and 0 < at < len(self.rows):  # the first row is the total
+            self._toggle(self.rows[at].name)
 
 
 def _figure_keys(summary: dict[str, Any]) -> list[str]:
@@ -102,8 +74,8 @@ class PowerPanel(ScrollingPanel):
         super().__init__("Power panel")
         self.state = state
         self.note = label(role="muted", wraps=True)
-        self.plot = PowerPlot(state)
-        self.readout = Readout(len(curves.POWER_ROWS) + 1)
+        self.plot = PowerCanvas(state)
+        self.readout = Readout(len(curves.POWER_ROWS) + 1, self._toggle)
         self.figures = [(label(role="caption"), label()) for _ in range(3)]
         self.energies = Bars(60, "The run's energy by part", self._open_energy)
         self.cap = Field("Power cap", 100, self._set_cap, editable=True)
@@ -120,10 +92,10 @@ class PowerPanel(ScrollingPanel):
         row(capping := QWidget(), self.cap, self.note, spacing=8).setStretchFactor(self.note, 1)
         parts = (figures, capping, one_chip, self.plot, self.readout, by_part, self.energies)
         column(self.body, *parts, margins=(12, 8), spacing=4).setStretchFactor(self.plot, 1)
-        self.plot.repainted.connect(self._read_cursor)
-        state.status_changed.connect(self._describe)
-        state.theme_changed.connect(self._describe)
-        state.cursor_moved.connect(self._read_cursor)
+        self.plot.measured.connect(self._read_cursor)
+        state.requests.status_changed.connect(self._describe)
+        state.look.theme_changed.connect(self._describe)
+        state.cursor.moved.connect(self._read_cursor)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._describe()
@@ -132,7 +104,7 @@ class PowerPanel(ScrollingPanel):
     def _set_cap(self, text: str) -> None:
         """No text gives the chip's own cap back."""
         cap = f"{text} W" if text[-1:].isdigit() else text
-        self.state.change(lambda options: edited(options, {"power_cap": cap}))
+        self.state.requests.change(lambda options: edited(options, {"power_cap": cap}))
 
     def _derive_figure(self, at: int) -> Derivation | None:
         result = self.state.result
@@ -145,7 +117,7 @@ class PowerPanel(ScrollingPanel):
         show_derivation(self.energies, derive(self.state.result, self.state.summary, key))
 
     def _describe(self) -> None:
-        if not (self.state.result and self.isVisible()) or self.state.is_simulating:
+        if not (self.state.result and self.isVisible()) or self.state.requests.is_simulating:
             return
         result = self.state.result
         summary = self.state.summary
@@ -171,6 +143,10 @@ class PowerPanel(ScrollingPanel):
             ]
         )
 
+    def _toggle(self, name: str) -> None:
+        self.plot.chart.toggle(name)
+        self._read_cursor()
+
     def _read_cursor(self) -> None:
         if self.isVisible():
-            self.readout.show_rows(self.plot.rows_at(self.state.cursor_ps))
+            self.readout.show_rows(self.plot.rows_at(self.state.cursor.time_ps), self.plot.chart.hidden)

@@ -1,21 +1,23 @@
 """A sweep's chart, and the card that describes one of its points."""
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QPointF, QRectF
-from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtCore import QPointF
 from PySide6.QtWidgets import QWidget
 
 from explorer.decisions.sweep.definition import Look, Place, Point, Sweep
 from explorer.decisions.sweep.metrics import METRICS, rate_key, time_key
 from explorer.drawing import theme
-from explorer.drawing.charts.sweep import SweepChart
-from explorer.drawing.shapes import CENTRE, draw_text
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.bars import Bar, Bars
-from explorer.gui.widgets.canvas import Canvas
+from explorer.gui.widgets.chart_canvas import ChartCanvas
 from explorer.gui.widgets.style import column, facts_html, label
 from explorer.workload.graph import Kind
+
+if TYPE_CHECKING:
+    from explorer.drawing.charts.chart import Chart
+    from explorer.drawing.charts.sweep_points import SweepPlot
 
 
 def _facts(point: Point, *keys: str) -> list[tuple[str, str]]:
@@ -24,47 +26,53 @@ def _facts(point: Point, *keys: str) -> list[tuple[str, str]]:
     return list(dict.fromkeys(shown))
 
 
-class SweepPlot(Canvas):
+class _Invitation:
+    def draw(self, chart: "Chart") -> None:
+        chart.add_message("Choose what to vary, then Run.")
+
+
+class SweepCanvas(ChartCanvas):
     def __init__(self, state: ExplorerState, clicked: Callable[[Point], object]) -> None:
         super().__init__(state, "Sweep chart")
         self.selected: Place | None = None
+        self.plot: SweepPlot | None = None
         self._clicked = clicked
-        self._shown: tuple[Sweep, Sequence[Point], Look] | None = None
-        self._chart: SweepChart | None = None
         self.setMinimumSize(420, 220)
 
+    def prepare(self, chart: "Chart") -> None:
+        chart.show_plot(_Invitation())
+
     def show_points(self, sweep: Sweep, points: Sequence[Point], look: Look) -> None:
-        self._shown = (sweep, points, look)
-        self._chart = None
-        self.update()
+        from explorer.drawing.charts.sweep import sweep_plot
+
+        earlier = self.plot
+        self.plot = sweep_plot(sweep, points, look)
+        self.plot.selected = self.selected
+        if not earlier or earlier.sweep != sweep:
+            self.chart.hidden.clear()
+        # Other points bring other axes, on which the zoom would show some other stretch.
+        if not earlier or (earlier.sweep, earlier.look, earlier.points) != (sweep, self.plot.look, self.plot.points):
+            self.chart.show_whole()
+        self.chart.show_plot(self.plot)
 
     def clear(self) -> None:
-        self._shown = self._chart = None
-        self.update()
+        if self.plot:
+            self.plot = None
+            self.chart.show_plot(_Invitation())
 
-    @property
-    def chart(self) -> SweepChart | None:
-        if self._shown and not (self._chart and self._chart.box == QRectF(self.rect())):
-            self._chart = SweepChart(*self._shown, QRectF(self.rect()))
-        return self._chart
+    def _point_at(self, at: QPointF) -> Point | None:
+        return self.plot.point_at(self.chart, at) if self.plot else None
 
-    def paintEvent(self, event: QPaintEvent) -> None:
-        with QPainter(self) as painter:
-            if self.chart:
-                self.chart.paint(painter, self.selected)
-            else:
-                painter.fillRect(self.rect(), theme.PANEL)
-                draw_text(painter, QRectF(self.rect()), "Choose what to vary, then Run.", theme.MUTED, 13, CENTRE)
-
-    def tooltip_at(self, at: QPointF) -> str:
-        if not (self.chart and (point := self.chart.point_at(at))):
+    def describe(self, at: QPointF) -> str:
+        point = self._point_at(at)
+        if not (self.plot and point):
             return ""
-        facts = _facts(point, *self.chart.look[1:])
-        last = ("", point.error) if point.error else ("Bound by", point.words["binds"])
-        return facts_html(self.chart.sweep.describe(point.place), [*facts, last])
+        facts = _facts(point, self.plot.look.figure, self.plot.look.against)
+        facts.append(("", point.error) if point.error else ("Bound by", point.words["binds"]))
+        return facts_html(self.plot.sweep.describe(point.place), facts)
 
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        if self.chart and (point := self.chart.point_at(event.position())):
+    def click_at(self, at: QPointF) -> None:
+        if point := self._point_at(at):
             self._clicked(point)
 
 

@@ -22,7 +22,7 @@ from explorer.gui.jobs.point_stream import PointStream
 from explorer.gui.jobs.worker import Job
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.sweep.form import SweepForm
-from explorer.gui.sweep.plot import PointCard, SweepPlot
+from explorer.gui.sweep.plot import PointCard, SweepCanvas
 from explorer.gui.widgets.fields import Field
 from explorer.gui.widgets.file_dialogs import ask_to_write, kinds_of
 from explorer.gui.widgets.style import ScrollingPanel, button, column, facts_html, label, panel, row
@@ -118,7 +118,7 @@ class SweepView(QDialog):
 
     def _make_right(self) -> QWidget:
         self.charts = Switch("Chart", CHARTS)
-        self.plot = SweepPlot(self.state, self.open_point)
+        self.plot = SweepCanvas(self.state, self.open_point)
         self.charts.currentChanged.connect(lambda at: self._look_at(chart=CHARTS[at]))
         self.figure = Field("Figure", 170, lambda key: self._look_at(figure=key))
         self.against = Field("Against", 170, lambda key: self._look_at(against=key))

@@ -10,7 +10,9 @@ from explorer.analysis.trace.instant import look_up
 from explorer.analysis.trace.occupancy import occupy
 from explorer.analysis.trace.tiling_blocks import AXES, BlockMap
 from explorer.drawing import theme
-from explorer.drawing.captions import bound_names, cause_colour, power_names
+from explorer.drawing.captions import bound_names, cause_colour
+from explorer.drawing.charts.power import PowerPlot
+from explorer.drawing.charts.rendering import paint_chart
 from explorer.drawing.charts.roofline import RooflinePlot
 from explorer.drawing.chip.legend import MARGIN_PX, STRIP_PX, Entries, paint_legend
 from explorer.drawing.picture import paint_picture
@@ -19,7 +21,7 @@ from explorer.drawing.tiling import most_cells, paint_tiling
 from explorer.drawing.timeline.painter import Timeline, TrackLayout
 from explorer.drawing.timeline.pipeline_chart import PipelineChart
 from explorer.drawing.timeline.sram_map import SramMap
-from explorer.drawing.timeline.time_axis import AXIS_LEFT_PX, paint_power
+from explorer.drawing.timeline.time_axis import AXIS_LEFT_PX
 from explorer.engine.records import Rows
 from explorer.errors import InputError
 from explorer.report.framing import Subject
@@ -71,10 +73,9 @@ class Figures:
         Timeline(layout, *(span_ps or self.subject.span_ps)).paint(painter)
 
     def power(self, painter: QPainter, box: QRectF) -> None:
-        entries = [(name, theme.POWER[row]) for row, name in power_names(self.run.chip).items()]
-        edges_ps = self._edges_ps(area := self._above_key(painter, box, entries))
+        edges_ps = self._edges_ps(box.adjusted(MARGIN_PX, 0, -MARGIN_PX, 0))
         watts = curves.power_w(self.result, edges_ps, curves.too_short_to_see_ps(edges_ps))
-        paint_power(painter, area, edges_ps, watts, self.run.chip.power_cap_w)
+        paint_chart(PowerPlot(self.run.chip, edges_ps, watts, self.subject.span_ps), painter, box)
 
     def sram(self, painter: QPainter, box: QRectF) -> None:
         area = self._above_key(painter, box, [(name, theme.TENSOR[kind]) for kind, name in theme.TENSOR_NAMES.items()])
@@ -88,7 +89,7 @@ class Figures:
             for point in roofline.points
         ]
         roofline = roofline._replace(points=[point for point in points if point.operator_ids])
-        RooflinePlot(roofline, self._above_bounds(painter, box)).paint(painter)
+        paint_chart(RooflinePlot(roofline, self.run.chip), painter, box)
 
     def tiling(self, painter: QPainter, box: QRectF) -> None:
         time_ps = self.subject.cursor_ps

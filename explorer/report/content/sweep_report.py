@@ -2,13 +2,15 @@
 
 import shlex
 from collections.abc import Sequence
+from functools import partial
 
 from explorer.decisions.sweep.definition import CHARTS, Look, Point, Sweep, to_section
 from explorer.decisions.sweep.heading import sweep_conditions
 from explorer.decisions.sweep.picks import figure_columns, settle_look, tabulate, why_not
 from explorer.decisions.sweep.verdict import conclude, curve_sentences
 from explorer.drawing import theme
-from explorer.drawing.charts.sweep import SweepChart
+from explorer.drawing.charts.rendering import paint_chart
+from explorer.drawing.charts.sweep import sweep_plot
 from explorer.report.content.document import SIMULATED, Cell, Document, Figure, Section, Table, Text, Verdict
 from explorer.report.provenance import reproducing_command, version
 from explorer.report.writers.devices import drawing
@@ -29,7 +31,7 @@ def _figures(sweep: Sweep, points: Sequence[Point], look: Look) -> list[Figure]:
     charts = [settle_look(sweep, points, look).chart, *(chart for chart, on in zip(CHARTS, suits, strict=True) if on)]
 
     def figure(own: Look) -> Figure:
-        return Figure(f"{own.chart}.", 340, lambda painter, box: SweepChart(sweep, points, own, box).paint(painter))
+        return Figure(f"{own.chart}.", 340, partial(paint_chart, sweep_plot(sweep, points, own)))
 
     return [figure(look._replace(chart=chart)) for chart in dict.fromkeys(charts)]
 
