@@ -34,11 +34,11 @@ def _peak_mb() -> float:
 
 def simulation(**options: Any) -> Reading:
     """From reading the files to having the summary."""
-    from explorer.analysis.metrics.summary import summarise
     from explorer.analysis.result import Result
     from explorer.errors import InputError
     from explorer.plan.options import Options
     from explorer.simulation.run import simulate
+    from explorer.wording.summary import summarise
 
     watch = Stopwatch()
     try:

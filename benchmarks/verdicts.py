@@ -11,13 +11,15 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 
 from explorer.analysis.bottleneck.levers import levers_for
-from explorer.analysis.bottleneck.what_if import Trials, joint_keys
-from explorer.analysis.bottleneck.why import explain, list_uses
+from explorer.analysis.bottleneck.trials import Trials
+from explorer.analysis.bottleneck.what_if import joint_keys
+from explorer.analysis.bottleneck.why import list_uses
 from explorer.analysis.result import Result
 from explorer.errors import InputError
 from explorer.hardware.spec.layers import shipped_chips
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
+from explorer.wording.explanation import explain
 
 WORK = (
     Options("", "llama-3.2-1b", phase="prefill", tokens=1024),

@@ -9,7 +9,7 @@ from pathlib import Path
 from explorer.accuracy.results import ErrorSummary, FailedPrediction, Prediction, Validation
 from explorer.accuracy.table import POWER_KEYS, SHIPPED, TIME_KEYS, UNFITTED_KEYS, Measurement, read_table
 from explorer.analysis.metrics.json_form import look_up
-from explorer.analysis.metrics.summary import summarise, summarise_totals
+from explorer.analysis.metrics.summary import summarise_totals
 from explorer.analysis.result import Result
 from explorer.analysis.trust.coverage import kind_of_work, whole_of
 from explorer.errors import InputError
@@ -17,6 +17,7 @@ from explorer.runtime.cancellation import Cancellation
 from explorer.runtime.workers import map_in_processes
 from explorer.simulation.run import Run, simulate
 from explorer.units.display import format_si
+from explorer.wording.summary import summarise
 
 # The sample has so many rows of each table and chip. More would take longer, and a served model takes longest.
 _SAMPLED_EACH = 8

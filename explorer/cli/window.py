@@ -8,7 +8,6 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
 from explorer.cli.display_check import choose_display
 from explorer.cli.given import study_of, study_path
@@ -23,6 +22,7 @@ from explorer.simulation.run import simulate
 from explorer.study.study_file import Study, read_study
 from explorer.tours.figures import CitedFigures
 from explorer.tours.tour import Tour, find_tour
+from explorer.wording.summary import summarise
 
 
 def _run_in_terminal(reason: str, result: Result, study: Study) -> int:

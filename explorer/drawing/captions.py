@@ -2,11 +2,11 @@
 
 from PySide6.QtGui import QColor
 
-from explorer.analysis.bottleneck.causes import bound_of
+from explorer.analysis.bottleneck.causes import bound_of, resource_names
 from explorer.analysis.trace.curves import POWER_ROWS
 from explorer.drawing import theme
 from explorer.hardware.chip import Chip
-from explorer.wording.limits import links_name, resource_names
+from explorer.wording.limits import links_name
 
 
 def bound_names(chip: Chip) -> dict[str, str]:

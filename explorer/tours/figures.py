@@ -11,13 +11,13 @@ from explorer.analysis.bottleneck.causes import bound_of
 from explorer.analysis.bottleneck.why import run_cause
 from explorer.analysis.metrics.json_form import field_values
 from explorer.analysis.metrics.operators import list_operators
-from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
 from explorer.decisions.cost.estimate import cost_of
 from explorer.decisions.cost.prices import format_dollars
 from explorer.plan.kernels import Kernel
 from explorer.simulation.run import ScheduledOperator
 from explorer.units.display import format_bytes, format_number, format_seconds, format_share, format_si
+from explorer.wording.summary import summarise
 
 _OPERATIONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,

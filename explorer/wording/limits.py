@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from explorer.analysis.bottleneck.bounds import Totals, close_behind
-from explorer.analysis.bottleneck.causes import bound_of, level_of, link_cause
+from explorer.analysis.bottleneck.causes import Bound, bound_of, level_of, link_cause, resource_names
 from explorer.analysis.bottleneck.link_levels import link_levels
 from explorer.analysis.metrics.json_form import look_up
 from explorer.analysis.metrics.run_path import PATH_PARTS
@@ -12,14 +12,11 @@ from explorer.analysis.metrics.summary_types import Summary
 from explorer.hardware.chip import Chip
 from explorer.hardware.system.system import System
 from explorer.simulation.kernel_runs import KernelRun
-from explorer.units.display import (
-    format_quantity,
-    format_share,
-    format_time,
-)
+from explorer.units.display import format_quantity, format_share, format_time
 from explorer.units.quantities import Dimension
 
 _AT_THE_CAP = 0.95  # of the full clock; below this, the power cap is named beside the limit
+_CLOCKED = (Bound.MATRIX, Bound.VECTOR, Bound.SRAM, Bound.NOC)  # what a lower clock slows
 
 STAGE_TIMES = {  # of the mean pipeline stage
     "compute_s": "Computing",
@@ -28,18 +25,6 @@ STAGE_TIMES = {  # of the mean pipeline stage
     "bubble_s": "Pipeline bubbles",
     "host_wait_s": "Waiting for the hosts",
 }
-
-
-def resource_names(chip: Chip) -> dict[str, str]:
-    """By bound, for the kinds of resource that the chip has."""
-    names = {"matrix": "Matrix", "vector": "Vector", "sram": "SRAM", "noc": "NoC"}
-    if chip.has_dram:
-        names["dram"] = chip.dram.label
-    if chip.has_links:
-        names["link"] = chip.links.label
-    if chip.has_host:
-        names["host"] = "Host"
-    return names
 
 
 class TimeFact(NamedTuple):
@@ -105,7 +90,7 @@ def limit_name(chip: Chip, cause: str) -> str:
 
 
 def limit_heading(chip: Chip, cause: str, clock_share: float) -> str:
-    if 0 < clock_share < _AT_THE_CAP and bound_of(cause) in ("matrix", "vector", "sram", "noc"):
+    if 0 < clock_share < _AT_THE_CAP and bound_of(cause) in _CLOCKED:
         return f"Limited by {limit_name(chip, cause)} and the power cap"
     return f"Limited by {limit_name(chip, cause)}"
 
@@ -147,12 +132,13 @@ def busy_facts(system: System, totals: Totals) -> list[tuple[str, str, float]]:
     facts = []
     levels = link_levels(chip)
     for kind, name in resource_names(chip).items():
-        if kind != "link":
+        if kind != Bound.LINK:
             facts.append((kind, name, totals.busy[kind]))
             continue
         for number, level in levels.items():
             cause = link_cause(level.name)
-            if cause in totals.link_busy or 0 <= number < max(len(system.levels), 1):
+            is_in_the_system = 0 <= number < max(len(system.levels), 1)
+            if is_in_the_system or cause in totals.link_busy:
                 facts.append((cause, level.title, totals.link_busy.get(cause, 0.0)))
     return facts
 
@@ -173,13 +159,13 @@ def _reason(chip: Chip, kernel_run: KernelRun, totals: Totals) -> str:
 
 
 def verdict(chip: Chip, kernel_run: KernelRun, totals: Totals) -> tuple[str, str]:
-    """A heading and a sentence on what limits a stage."""
-    sentence = _reason(chip, kernel_run, totals) + describe_close_behind(
-        chip, close_behind(totals.cause, totals.own_busy)
-    )
+    """A heading and a sentence on what limits a kernel run."""
+    sentence = _reason(chip, kernel_run, totals)
+    sentence += describe_close_behind(chip, close_behind(totals.cause, totals.own_busy))
     if totals.flops:
         peak = kernel_run.work.formats.peak_flops_per_s(chip)
-        sentence += f" Useful work is {format_share(totals.flops / kernel_run.duration_ps * 1e12 / peak)} of the peak."
+        flops_per_s = totals.flops / kernel_run.duration_ps * 1e12
+        sentence += f" Useful work is {format_share(flops_per_s / peak)} of the peak."
     if kernel_run.clock_share < 1:
         clock = format_quantity(chip.clock_hz * kernel_run.clock_share, Dimension.FREQUENCY)
         sentence += f" The power cap holds the clock to {clock}."

@@ -5,13 +5,14 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import explorer
-from explorer.analysis.bottleneck.why import explain, run_cause
-from explorer.analysis.metrics.summary import summarise
+from explorer.analysis.bottleneck.why import run_cause
 from explorer.analysis.result import Result
 from explorer.errors import InputError
 from explorer.gui.panels.plan import PlanPanel
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
+from explorer.wording.explanation import explain
+from explorer.wording.summary import summarise
 from tests.support.random_runs import decoders, pick
 from tests.support.why_panel import PLAIN_CHIP, show
 

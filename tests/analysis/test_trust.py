@@ -9,11 +9,11 @@ import pytest
 from explorer.accuracy.table import SHIPPED, read_table
 from explorer.accuracy.validation import spread_evenly
 from explorer.analysis.result import Result
-from explorer.analysis.trust.assessment import assess
 from explorer.hardware.spec.layers import locate_chip, shipped_chips
 from explorer.hardware.spec.loading import load_chip
 from explorer.simulation.run import simulate
 from explorer.units.formats import BITS
+from explorer.wording.trust import assess
 
 GEMM = "gemm:512x1024x1024"
 DECODE = "--phase decode --tokens 64"

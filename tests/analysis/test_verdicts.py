@@ -8,8 +8,6 @@ import pytest
 from hypothesis import given, settings
 
 from explorer.analysis.bottleneck.what_if import what_would_help
-from explorer.analysis.bottleneck.why import explain
-from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
 from explorer.analysis.trace.curves import bin_edges
 from explorer.analysis.trace.ranges import range_facts, total_range
@@ -18,7 +16,9 @@ from explorer.gui.panels.operator import OperatorPanel
 from explorer.hardware.spec.layers import shipped_chips
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
+from explorer.wording.explanation import explain
 from explorer.wording.limits import verdict
+from explorer.wording.summary import summarise
 from tests.support.random_runs import runs, simulate_if_it_fits
 from tests.support.why_panel import show
 

@@ -10,13 +10,11 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QLabel, QPushButton
 
+from explorer.analysis.bottleneck.causes import resource_names
 from explorer.analysis.bottleneck.levers import setting_figures
 from explorer.analysis.bottleneck.path_time import divide_path
 from explorer.analysis.bottleneck.what_if import flip_point, what_would_help
-from explorer.analysis.bottleneck.why import SCOPES, explain
-from explorer.analysis.derivations.operator import FIGURES
-from explorer.analysis.derivations.run import derive
-from explorer.analysis.metrics.summary import summarise
+from explorer.analysis.bottleneck.why import SCOPES
 from explorer.analysis.result import Result
 from explorer.analysis.trace.critical_path import critical_tasks
 from explorer.drawing import theme
@@ -26,8 +24,11 @@ from explorer.gui.widgets.derivation_popup import DerivationPopup
 from explorer.plan.options import Options
 from explorer.runtime.cancellation import Cancellation, Cancelled
 from explorer.simulation.run import simulate
+from explorer.wording.derivations.operator import FIGURES
+from explorer.wording.derivations.run import derive
+from explorer.wording.explanation import explain
 from explorer.wording.headline import headline, headline_keys
-from explorer.wording.limits import resource_names
+from explorer.wording.summary import summarise
 from tests.conftest import SHOP, TINY_MODEL
 from tests.support.shared_runs import write_once
 from tests.support.why_panel import PLAIN_CHIP, show

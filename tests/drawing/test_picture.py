@@ -9,7 +9,6 @@ from PySide6.QtGui import QPainter
 from PySide6.QtSvg import QSvgGenerator
 from PySide6.QtWidgets import QMenu
 
-from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
 from explorer.analysis.trace.colouring import Shader
 from explorer.analysis.trace.instant import look_up
@@ -30,6 +29,7 @@ from explorer.gui.state.selection import Pointed
 from explorer.hardware.machine import Unit
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
+from explorer.wording.summary import summarise
 from tests.support.shared_runs import simulated
 
 LEFT = Qt.MouseButton.LeftButton

@@ -5,8 +5,6 @@ import pytest
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtTest import QTest
 
-from explorer.analysis.derivations.run import derive
-from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
 from explorer.analysis.trace.instant import look_up
 from explorer.analysis.trace.tiling_blocks import AXES, DONE, IN_FLIGHT, TO_DO, BlockMap, Cell, compare_dataflows
@@ -21,6 +19,8 @@ from explorer.hardware.machine import Unit
 from explorer.plan.options import Options
 from explorer.plan.tiling.pins import Pin, parse_pin
 from explorer.simulation.run import simulate
+from explorer.wording.derivations.run import derive
+from explorer.wording.summary import summarise
 from tests.conftest import SHORT_CHIP, TINY_MODEL
 from tests.support.shared_runs import simulated, write_once
 

@@ -11,7 +11,6 @@ from PySide6.QtWidgets import QApplication
 
 from explorer.analysis import result as results
 from explorer.analysis.metrics.roofline import build_roofline
-from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
 from explorer.analysis.trace import curves
 from explorer.analysis.trace.critical_path import critical_tasks
@@ -32,6 +31,7 @@ from explorer.hardware.machine import Unit
 from explorer.plan.options import Options
 from explorer.simulation.run import Run
 from explorer.units.display import format_time
+from explorer.wording.summary import summarise
 from tests.conftest import TINY_MODEL
 from tests.support.shared_runs import simulated, write_once
 

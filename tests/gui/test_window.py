@@ -12,7 +12,6 @@ from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QContextMenuEvent
 from PySide6.QtWidgets import QApplication, QFileDialog, QMenu
 
-from explorer.analysis.derivations.terms import Term
 from explorer.drawing import theme
 from explorer.drawing.chip.geometry import portions
 from explorer.gui.jobs import background
@@ -22,6 +21,7 @@ from explorer.gui.widgets.derivation_popup import DerivationPopup
 from explorer.hardware.machine import Unit
 from explorer.plan.options import Options
 from explorer.simulation.run import Run
+from explorer.wording.derivations.terms import Term
 from tests.conftest import SHOP, SHORT_CHIP, TINY_MODEL
 from tests.support.shared_runs import write_once
 from tests.support.user import CONTROL, LEFT, Key, User

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
+from explorer.wording.summary import summarise
 from tests.conftest import shared_file
 from tests.support.sample_files import CONFIG
 

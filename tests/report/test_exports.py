@@ -23,8 +23,6 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QTextDocument
 from PySide6.QtWidgets import QApplication, QComboBox, QFileDialog, QLabel, QWidget
 
-from explorer.analysis.bottleneck.why import explain
-from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
 from explorer.cli.arguments import parse
 from explorer.cli.given import study_of
@@ -37,7 +35,9 @@ from explorer.report.writers import animation
 from explorer.runtime.cancellation import Cancelled
 from explorer.simulation.run import simulate
 from explorer.units.display import format_bytes, format_si, format_time
+from explorer.wording.explanation import explain
 from explorer.wording.headline import headline
+from explorer.wording.summary import summarise
 from tests.conftest import SHORT_CHIP, TINY_MODEL, shared_file
 from tests.support.pdfs import pdf_text
 from tests.support.user import User

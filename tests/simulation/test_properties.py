@@ -1,9 +1,9 @@
 import pytest
 from hypothesis import assume, given, settings
 
-from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
 from explorer.simulation.run import simulate
+from explorer.wording.summary import summarise
 from tests.support.invariants import check_run
 from tests.support.oracle import Oracle
 from tests.support.random_runs import runs, simulate_if_it_fits

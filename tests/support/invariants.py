@@ -5,12 +5,12 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
 from explorer.analysis.trace import curves
 from explorer.engine.records import Op
 from explorer.hardware.machine import Unit
 from explorer.plan.kernels import Kernel
+from explorer.wording.summary import summarise
 from explorer.workload.graph import count_flops
 from explorer.workload.phases import build_layers
 

@@ -1,7 +1,7 @@
 """A chip whose limits can be worked out by hand, and a panel that shows a run."""
 
-from explorer.analysis.metrics.summary import summarise
 from explorer.gui.state.explorer_state import ExplorerState
+from explorer.wording.summary import summarise
 
 # 4 tiles × 32 × 32 MACs at 1 GHz. All but the figure that a test slows down is too fast to matter.
 PLAIN_CHIP = """\

@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from explorer.hardware.chip import Chip
 from explorer.hardware.machine import Unit
 
 
@@ -45,3 +46,15 @@ def bound_of(cause: str) -> Bound:
     """A cause that is no unit's work is a delay."""
     kind = cause.partition(".")[0]
     return _BOUNDS.get(kind, Bound.LATENCY)
+
+
+def resource_names(chip: Chip) -> dict[str, str]:
+    """By bound, for the kinds of resource that the chip has."""
+    names: dict[str, str] = {Bound.MATRIX: "Matrix", Bound.VECTOR: "Vector", Bound.SRAM: "SRAM", Bound.NOC: "NoC"}
+    if chip.has_dram:
+        names[Bound.DRAM] = chip.dram.label
+    if chip.has_links:
+        names[Bound.LINK] = chip.links.label
+    if chip.has_host:
+        names[Bound.HOST] = "Host"
+    return names

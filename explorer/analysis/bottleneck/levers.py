@@ -1,29 +1,19 @@
-"""The chip figures behind each cause of time, and how to change one through a run's settings."""
+"""The chip figures behind each cause of time."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from explorer.analysis.bottleneck.causes import level_of
+from explorer.analysis.bottleneck.causes import Bound, bound_of, level_of
 from explorer.analysis.bottleneck.link_levels import link_levels, rate_keys
-from explorer.analysis.metrics.chip_figures import LEVELS, kind_of, level_and_field, value_of
+from explorer.analysis.metrics.chip_figures import LEVELS, level_and_field, value_of
 from explorer.analysis.metrics.formats_used import arithmetic_shares
 from explorer.engine.tiling import K
-from explorer.hardware.chip import Chip
 from explorer.hardware.spec.keys import KEYS, SECTION_TITLES, section_of
-from explorer.hardware.spec.kinds import Number, Quantity
 from explorer.plan.kernels import Kernel
 from explorer.simulation.kernel_runs import KernelRun
 from explorer.simulation.run import Run
-from explorer.units.quantities import Dimension
 from explorer.workload.graph import Kind
 
-_UNITS = {
-    Dimension.BYTES: "B",
-    Dimension.BYTE_RATE: "B/s",
-    Dimension.POWER: "W",
-    Dimension.TIME: "s",
-}
-_COUNTED_COSTS = ("matrix.load_cycles",)  # like times, they are better when smaller
 _CARD_KEYS = ("cards.bandwidth", "cards.link_bandwidth")
 
 
@@ -68,22 +58,21 @@ def _paid_by(kernel_run: KernelRun) -> dict[str, bool]:
 
 
 def _unfelt(run: Run, kernel_runs: Iterable[KernelRun] | None) -> set[str]:
-    paid = [
-        _paid_by(kernel_run)
-        for kernel_run in dict.fromkeys(kernel_runs or (scheduled.kernel_run for scheduled in run.timeline))
-    ]
+    """The figures that none of these kernel runs feels, or none of the whole run's."""
+    chosen = kernel_runs or (scheduled.kernel_run for scheduled in run.timeline)
+    paid = [_paid_by(kernel_run) for kernel_run in dict.fromkeys(chosen)]
     return {key for key in paid[0] if not any(own[key] for own in paid)}
 
 
 def _link_levers(run: Run, level_name: str) -> list[Lever]:
     """For one level of links or, without a name, for the chip's own ports."""
-    levels = [(number, level) for number, level in link_levels(run.chip).items() if level.name == level_name]
     ports = Lever(f"2 × {run.chip.links.label} rate", ("links.bandwidth",))
-    if not levels:
-        return [ports]
-    number, level = levels[0]
-    keys = rate_keys(run.system, number)
-    return [ports if keys == ports.keys else Lever(f"2 × {level.phrase.removeprefix('the ')}", keys)]
+    for number, level in link_levels(run.chip).items():
+        if level.name == level_name:
+            keys = rate_keys(run.system, number)
+            own = Lever(f"2 × {level.phrase.removeprefix('the ')}", keys)
+            return [ports if keys == ports.keys else own]
+    return [ports]
 
 
 def _link_latency_keys(run: Run) -> tuple[str, ...]:
@@ -99,7 +88,7 @@ def _link_latency_keys(run: Run) -> tuple[str, ...]:
 def _levers(run: Run, cause: str) -> list[Lever]:
     chip = run.chip
     on_cards = _streams_from_cards(run)
-    if cause.partition(".")[0] == "link":
+    if bound_of(cause) == Bound.LINK:
         return _link_levers(run, level_of(cause))
     last_level = next((key for key in ("shared_sram.capacity", "clusters.sram") if key in chip.figures), "tiles.sram")
     vector_keys = ("vector.ops_per_cycle", "vector.nonlinear_per_cycle", "vector.sorted_per_cycle", "layout.bandwidth")
@@ -126,7 +115,7 @@ def _levers(run: Run, cause: str) -> list[Lever]:
 
 
 def levers_for(run: Run, cause: str, kernel_runs: Iterable[KernelRun] | None = None) -> list[Lever]:
-    """For some of the run's stages, or all. `power` and `capacity` are not causes of time, but have levers too."""
+    """For some of the run's kernel runs, or all. `power` and `capacity` are no causes of time, but have levers."""
     unfelt = _unfelt(run, kernel_runs)
     levers = []
     for lever in _levers(run, cause):
@@ -140,14 +129,16 @@ def setting_figures(run: Run, cause: str, kernel_runs: Sequence[KernelRun] | Non
     """The keys of the figures that set the time of a cause."""
     keys = [key for lever in levers_for(run, cause, kernel_runs) for key in lever.keys]
     unfelt = _unfelt(run, kernel_runs)
+    dram_keys = [] if _streams_from_cards(run) else ["dram.efficiency", "dram.scattered_efficiency"]
     others = {
         "matrix": ["matrix.efficiency"],
         "vector": ["vector.efficiency"],
-        "dram": ["dram.efficiency", "dram.scattered_efficiency"] * (not _streams_from_cards(run)),
+        "dram": dram_keys,
         "reads": ["dram.latency"],
         "link": ["links.efficiency", "collectives.eager_efficiency"],
     }.get(cause.partition(".")[0], [])
-    return list(dict.fromkeys(keys + [key for key in others if key in run.chip.figures and key not in unfelt]))
+    keys += [key for key in others if key in run.chip.figures and key not in unfelt]
+    return list(dict.fromkeys(keys))
 
 
 def figure_name(key: str) -> str:
@@ -158,16 +149,4 @@ def figure_name(key: str) -> str:
     return f"{SECTION_TITLES[section]}: {KEYS[key].title}" if section else KEYS[key].title
 
 
-def improved(chip: Chip, key: str, factor: float) -> float:
-    """A figure made so many times better, as far as its range goes: a time falls, all else rises."""
-    kind = kind_of(key)
-    value = value_of(chip, key)
-    assert isinstance(kind, Quantity | Number)
-    is_cost = key in _COUNTED_COSTS or (isinstance(kind, Quantity) and kind.dimension is Dimension.TIME)
-    value = min(max(value / factor if is_cost else value * factor, kind.lowest), kind.highest)
-    return round(value) if isinstance(kind, Number) and kind.whole else value
-
-
-def settings_for(chip: Chip, keys: Sequence[str], factor: float) -> tuple[str, ...]:
-    units = (_UNITS[kind.dimension] if isinstance(kind := kind_of(key), Quantity) else "" for key in keys)
-    return tuple(f"{key}={improved(chip, key, factor):.10g}{unit}" for key, unit in zip(keys, units, strict=True))
+from explorer.analysis.bottleneck.changed_chip import improved  # noqa  # TEMPORARY

@@ -26,7 +26,8 @@ def link_levels(chip: Chip) -> dict[int, LinkLevel]:
         if number == 0:
             levels[number] = LinkLevel(level.name, chip.links.label, chip.links.label)
         else:
-            words = f"{level.name} {'network' if level.topology == 'switch' else 'links'}"
+            noun = "network" if level.topology == "switch" else "links"
+            words = f"{level.name} {noun}"
             levels[number] = LinkLevel(level.name, words[0].upper() + words[1:], f"the {words}")
     if chip.has_cards:
         levels[TO_CARD] = LinkLevel("cards", "Card links", "the links to the cards")
@@ -44,7 +45,7 @@ def uplink_titles(chip: Chip) -> list[str]:
 
 
 def busy_by_level(chip: Chip, kernel_run: KernelRun) -> dict[int, float]:
-    """For each level that a stage's collective crosses, the share of the time that its fullest link works."""
+    """For each level that a kernel run's collective crosses, the share of the time that its fullest link works."""
     if not (kernel_run.algorithm and kernel_run.exchange):
         return {}
     port_bytes_per_s = chip.links.bytes_per_s * chip.links.efficiency
@@ -59,7 +60,8 @@ def busy_by_level(chip: Chip, kernel_run: KernelRun) -> dict[int, float]:
                 held_s[level, port] += seconds * share * load
     busy: dict[int, float] = {}
     for (level, _), seconds in held_s.items():
-        busy[level] = max(busy.get(level, 0.0), min(seconds * 1e12 / max(kernel_run.duration_ps, 1), 1.0))
+        busy_share = min(seconds * 1e12 / max(kernel_run.duration_ps, 1), 1.0)
+        busy[level] = max(busy.get(level, 0.0), busy_share)
     return busy
 
 

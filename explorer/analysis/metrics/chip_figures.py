@@ -36,6 +36,12 @@ def figure_of(chip: Chip, key: str) -> Figure | None:
     return None if value is None else _LevelFigure(key, value, levels.status, levels.source)
 
 
+def figures_of(chip: Chip, *keys: str) -> tuple[Figure, ...]:
+    """Those that the chip has, once each."""
+    figures = (figure_of(chip, key) for key in dict.fromkeys(keys))
+    return tuple(figure for figure in figures if figure)
+
+
 def value_of(chip: Chip, key: str) -> float:
     """Zero if the chip has no such figure."""
     figure = figure_of(chip, key)

@@ -1,4 +1,4 @@
-"""A run's headline figures, under the keys of `chip-explorer run --json`."""
+"""A run's figures for the whole system: its rates, its sums, and its peaks of SRAM and power."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -6,26 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from explorer.analysis.metrics.formats_used import checkpoint_notes, describe_formats, mean_peak_flops_per_s
-from explorer.analysis.metrics.notes import list_notes, running_requests
-from explorer.analysis.metrics.operators import OperatorTotals, list_operators, operator_figures, repeats, times_run
-from explorer.analysis.metrics.plans import describe_plan_counts, divide_time, list_plans
-from explorer.analysis.metrics.run_path import critical_path_s
-from explorer.analysis.metrics.summary_types import MatrixTraffic, MemoryUse, RunTotals, SramPeak, Summary
+from explorer.analysis.metrics.formats_used import mean_peak_flops_per_s
+from explorer.analysis.metrics.operators import OperatorTotals, operator_figures, repeats, times_run
+from explorer.analysis.metrics.summary_types import MatrixTraffic, RunTotals, SramPeak
 from explorer.analysis.result import Result
 from explorer.analysis.trace.curves import POWER_ROWS, peak_dynamic_power_w
-from explorer.analysis.trust.assessment import assess
-from explorer.engine.trace import PEAK_WINDOW_PS
 from explorer.hardware.machine import Unit
 from explorer.plan.kernels import Kernel
 from explorer.plan.lowering.blocks import Blocks
 from explorer.plan.memory.residency import most_held_bytes
-from explorer.plan.parallel.search import capacity_bytes
 from explorer.simulation.kernel_runs import KernelRun
 from explorer.simulation.run import Run
-from explorer.wording.conditions import list_conditions
 from explorer.workload.graph import divide_up
-from explorer.workload.models import describe_sizes
 from explorer.workload.sizes import Phase
 from explorer.workload.transformer.attention import new_tokens
 
@@ -38,7 +30,7 @@ def _count_kernel_runs(run: Run) -> dict[tuple[int, KernelRun], float]:
     return counts
 
 
-def _matrix_cycles(run: Run) -> int:
+def matrix_cycles(run: Run) -> int:
     is_matrix = run.machine.of_unit(Unit.MATRIX)
     cycles = defaultdict[int, Any](int)
     for (stage, kernel_run), count in _count_kernel_runs(run).items():
@@ -46,7 +38,7 @@ def _matrix_cycles(run: Run) -> int:
     return max(round(by_unit.max()) for by_unit in cycles.values())
 
 
-def _matrix_traffic(run: Run) -> MatrixTraffic:
+def matrix_traffic(run: Run) -> MatrixTraffic:
     totals = np.zeros(3)
     counts = defaultdict[KernelRun, float](float)
     for (_, kernel_run), count in _count_kernel_runs(run).items():
@@ -60,7 +52,7 @@ def _matrix_traffic(run: Run) -> MatrixTraffic:
     return MatrixTraffic(*map(int, totals))
 
 
-def _sram_peaks(run: Run) -> list[SramPeak]:
+def sram_peaks(run: Run) -> list[SramPeak]:
     machine = run.machine
     # Repeated layers share their holdings.
     distinct = {(scheduled.kernel_run, id(scheduled.holdings)): scheduled for scheduled in run.timeline}
@@ -89,6 +81,11 @@ class _Rates(NamedTuple):
     embedding_hit_rate: float | None = None
     tokens_per_s: float | None = None
     running_requests: int | None = None
+
+
+def running_requests(run: Run) -> int:
+    sizes = run.partition.sizes
+    return min((sizes.running or sizes.batch) * run.plan.dp * run.plan.micro_batches, run.sizes.batch)
 
 
 def _serving_rates(run: Run) -> _Rates:
@@ -166,7 +163,7 @@ def summarise_totals(result: Result) -> RunTotals:
     )
 
 
-def _energy_by_component(result: Result, total_j: float) -> dict[str, float]:
+def energy_by_component(result: Result, total_j: float) -> dict[str, float]:
     """The dynamic part is divided as on the simulated chips."""
     run = result.run
     static_j = run.chip.energy.static_w * run.plan.chips * run.latency_s
@@ -177,7 +174,7 @@ def _energy_by_component(result: Result, total_j: float) -> dict[str, float]:
     return dict(zip(POWER_ROWS, parts, strict=True))
 
 
-def _peak_power_w(result: Result) -> float:
+def peak_power_w(result: Result) -> float:
     """Only as many pipeline stages work at once as there are passes in flight."""
     run = result.run
     plan = run.plan
@@ -185,34 +182,7 @@ def _peak_power_w(result: Result) -> float:
     return peak_dynamic_power_w(result) * working_chips + run.chip.energy.static_w * plan.chips
 
 
-def summarise(result: Result) -> Summary:
-    run = result.run
-    times = divide_time(run)
-    totals = summarise_totals(result)
-    return Summary(
-        chip=run.chip.name,
-        settings=list(run.options.settings),
-        model=run.model.name,
-        conditions=list_conditions(run),
-        **describe_sizes(run.model, run.sizes),
-        dtype=run.formats.arithmetic,
-        formats=describe_formats(run),
-        **vars(totals),
-        plan=describe_plan_counts(run.plan),
-        **vars(times),
-        critical_path_s=critical_path_s(run, result.path),
-        trust=assess(result),
-        matrix_cycles=_matrix_cycles(run),
-        matrix_sram_elements=_matrix_traffic(run),
-        energy_by_component_j=_energy_by_component(result, totals.energy_j),
-        peak_power_w=_peak_power_w(result),
-        peak_power_window_s=PEAK_WINDOW_PS * 1e-12,
-        sram=_sram_peaks(run),
-        memory=MemoryUse(**run.partition.footprint._asdict(), capacity_bytes=capacity_bytes(run.machine)),
-        plans=list_plans(run),
-        operators=list_operators(result),
-        simulate_s=run.simulate_s,
-        uncosted=[str(node) for node in run.model.uncosted],
-        notes=[*checkpoint_notes(run), *list_notes(run, times)],
-        warnings=list(run.warnings),
-    )
+def __getattr__(name):  # type: ignore[no-untyped-def]  # TEMPORARY: it has moved to explorer.wording.summary
+    if name != "summarise":
+        raise AttributeError(name)
+    return __import__("explorer.wording.summary", fromlist=[name]).summarise

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from explorer.analysis.bottleneck.causes import resource_names
 from explorer.analysis.bottleneck.link_levels import uplink_titles
 from explorer.analysis.result import Result
 from explorer.analysis.trace import curves
 from explorer.engine.records import Rows
 from explorer.hardware.machine import Unit
 from explorer.units.display import counted, format_bytes, format_share, format_si, format_time
-from explorer.wording.limits import resource_names
 
 _UNITS = {"matrix": Unit.MATRIX, "vector": Unit.VECTOR, "dram": Unit.DRAM, "noc": Unit.NOC, "link": Unit.LINK_OUT}
 

@@ -1,15 +1,12 @@
-"""How far to trust a result: its chip's measured error on such work, or else a range from its estimated figures."""
+"""The range of a result: from its chip's measured error on such work, or else from its estimated figures."""
 
+from explorer.analysis.bottleneck.causes import Bound
 from explorer.analysis.metrics.operators import times_run
-from explorer.analysis.metrics.summary_types import Trust
 from explorer.analysis.result import Result
-from explorer.analysis.trust.coverage import kind_of_work
-from explorer.analysis.trust.evidence import Evidence, find_evidence
+from explorer.analysis.trust.evidence import Evidence
 from explorer.hardware.chip import Chip
 from explorer.plan.lowering.energy import Component
 from explorer.simulation.kernel_runs import KernelRun
-from explorer.units.display import format_seconds, format_share
-from explorer.workload.uncosted import describe_essential, is_partial
 
 # By kind of resource, each figure with how much faster and slower the measured chips' own lie than the typical one.
 _SPREADS = {
@@ -23,8 +20,9 @@ _SPREADS = {
     "latency": {"control.launch": (0.5, 2.0), "noc.hop_latency": (0.8, 1.25)},
     "power": {"energy.mac": (0.7, 1.5)},
 }
+_FAST = 0  # places in a spread
+_SLOW = 1
 _LEAST_DOUBT = 1.15  # even with its figures right, a measured chip is about this far off
-_MOST_GAPS_NAMED = 3
 
 
 def _factors(chip: Chip, end: int, doubted: tuple[str, ...]) -> dict[str, float]:
@@ -37,34 +35,34 @@ def _factors(chip: Chip, end: int, doubted: tuple[str, ...]) -> dict[str, float]
 
 
 def _varied_share(result: Result, kernel_run: KernelRun, factors: dict[str, float]) -> float:
-    """Of a stage's time: the busiest resource, the rest as latency, and no less than the power cap allows."""
+    """Of a kernel run's time: the busiest resource, the rest as latency, and no less than the power cap allows."""
     chip = result.run.chip
     busy = result.totals[kernel_run].busy
-    rest = max(1 - max(busy.values()), 0) * factors["latency"]
-    busiest = max(
-        share * factors[kind] * (kernel_run.clock_share if kind == "matrix" else 1) for kind, share in busy.items()
-    )
+    rest = max(1 - max(busy.values()), 0) * factors[Bound.LATENCY]
+    varied = {bound: share * factors[bound] for bound, share in busy.items()}
+    varied[Bound.MATRIX] *= kernel_run.clock_share  # at the full clock, as the cap is reckoned below
     energy_j = kernel_run.energy_j.sum() + kernel_run.energy_j[Component.MATRIX] * (factors["power"] - 1)
-    return max(
-        busiest + rest, energy_j / (chip.power_cap_w - chip.energy.static_w) / max(kernel_run.duration_ps, 1) * 1e12
-    )
+    capped_s = energy_j / (chip.power_cap_w - chip.energy.static_w)
+    return max(max(varied.values()) + rest, capped_s / max(kernel_run.duration_ps, 1) * 1e12)
 
 
 def _varied_range(result: Result, doubted: tuple[str, ...]) -> tuple[float, float]:
+    """As shares of the latency, with all figures of the doubted statuses at their fast ends, and at their slow ones."""
     run = result.run
     weights = dict.fromkeys(result.totals, 0.0)
     for scheduled in run.timeline:
         weights[scheduled.kernel_run] += scheduled.kernel_run.duration_ps * times_run(run, scheduled)
-    low, high = (
-        sum(weight * _varied_share(result, kernel_run, factors) for kernel_run, weight in weights.items())
-        / sum(weights.values())
-        for factors in (_factors(run.chip, 0, doubted), _factors(run.chip, 1, doubted))
-    )
-    return min(float(low), 1.0), max(float(high), 1.0)
+
+    def mean_share(end: int) -> float:
+        factors = _factors(run.chip, end, doubted)
+        varied = sum(weight * _varied_share(result, kernel_run, factors) for kernel_run, weight in weights.items())
+        return float(varied / sum(weights.values()))
+
+    return min(mean_share(_FAST), 1.0), max(mean_share(_SLOW), 1.0)
 
 
-def _range(result: Result, evidence: Evidence, is_changed: bool) -> tuple[float, float]:
-    """As shares of the latency."""
+def latency_range(result: Result, evidence: Evidence, is_changed: bool) -> tuple[float, float]:
+    """The least and the most seconds to expect. `is_changed` says that the chip is no longer the one measured."""
     if evidence.error is None:
         # A constant that was fitted to other work is a guess for this, and the chip will do no better than on that.
         low, high = _varied_range(result, ("estimated", "fitted"))
@@ -73,55 +71,5 @@ def _range(result: Result, evidence: Evidence, is_changed: bool) -> tuple[float,
     else:
         low, high = _varied_range(result, ("estimated",)) if is_changed else (1.0, 1.0)
         doubt = 1 + evidence.error
-    return min(low, 1 / doubt), max(high, doubt)
-
-
-def _unchecked_words(chip: Chip, evidence: Evidence) -> str:
-    if evidence.gaps:
-        named = "; ".join(evidence.gaps[:_MOST_GAPS_NAMED])
-        return f"{chip.name} is unchecked against silicon on such work. Its measurements do not cover: {named}."
-    if any(entry.work != "power" for entry in chip.accuracy):
-        return (
-            f"{chip.name} counts as unchecked: its file does not say which formats and sizes were measured. "
-            "Calibrate it again to record them."
-        )
-    return f"{chip.name} is unchecked against silicon."
-
-
-def _words(chip: Chip, evidence: Evidence, is_changed: bool, span: str) -> str:
-    if evidence.error is None:
-        return f"{_unchecked_words(chip, evidence)} Varying its uncertain figures gives {span}."
-    error = format_share(evidence.error)
-    works = ", ".join(entry.work for entry in evidence.entries)
-    if is_changed:
-        where = f" or less on parts of such a run: {works}" if evidence.checked_on == "parts" else ""
-        return f"This variant is unchecked: expect {span}. Unchanged, its mean error is {error}{where}."
-    if evidence.checked_on == "parts":
-        where = f"a mean error of {error} or less on {works}"
-        return f"Checked against silicon in parts: {where}. This run as a whole is unchecked."
-    where = f"on {evidence.entries[0].rows:,} {works} measurements that it was not fitted to"
-    return f"Checked against silicon: a mean error of {error} {where}."
-
-
-def assess(result: Result) -> Trust:
-    run = result.run
-    evidence = find_evidence(result.run)
-    is_changed = any(entry.fingerprint != run.chip.fingerprint for entry in evidence.entries)
-    low_s, high_s = (share * run.latency_s for share in _range(result, evidence, is_changed))
-    text = _words(run.chip, evidence, is_changed, f"{format_seconds(low_s)} to {format_seconds(high_s)}")
-    is_checked = bool(evidence.entries) and not (is_changed or run.model.uncosted)
-    is_remainder = is_partial(run.model.uncosted)
-    if is_remainder:
-        text = f"This is not the model's time: it leaves out {describe_essential(run.model.uncosted)}."
-    elif run.model.uncosted:
-        text += " It leaves out the uncosted nodes."
-    return Trust(
-        work=kind_of_work(run),
-        is_checked=is_checked,
-        checked_on=evidence.checked_on if is_checked else None,
-        mean_error=evidence.error,
-        low_latency_s=low_s,
-        high_latency_s=high_s,
-        is_remainder=is_remainder,
-        text=text,
-    )
+    latency_s = result.run.latency_s
+    return min(low, 1 / doubt) * latency_s, max(high, doubt) * latency_s

@@ -7,13 +7,12 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
-from explorer.analysis.bottleneck.causes import Bound, bound_of
-from explorer.analysis.bottleneck.why import explain
+from explorer.analysis.bottleneck.causes import Bound, bound_of, resource_names
 from explorer.analysis.metrics.run_path import critical_path_s
 from explorer.analysis.result import Result
 from explorer.decisions.compare.result_types import LayerDifference
 from explorer.units.display import format_seconds
-from explorer.wording.limits import resource_names
+from explorer.wording.explanation import explain
 
 WAITING = "Waiting"
 _LEAST_WAIT = 1e-6  # of the latency; less is rounding, and gets no row

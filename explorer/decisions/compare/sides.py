@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from explorer.analysis.metrics.summary import summarise, summarise_totals
+from explorer.analysis.metrics.summary import summarise_totals
 from explorer.analysis.metrics.summary_types import RunTotals, Summary
 from explorer.analysis.result import Result
 from explorer.decisions.cost.prices import Prices
@@ -10,6 +10,7 @@ from explorer.errors import InputError
 from explorer.plan.options import Options
 from explorer.runtime.cancellation import Cancellation
 from explorer.simulation.run import simulate
+from explorer.wording.summary import summarise
 
 MOST_SIDES = 4  # each has a letter, a colour and a picture of its chip in the window
 

@@ -8,13 +8,13 @@ import math
 from dataclasses import dataclass
 
 from explorer.analysis.metrics.key_access import KeyAccess
-from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.metrics.summary_types import RunTotals, Summary
 from explorer.analysis.result import Result
 from explorer.decisions.cost.prices import PRICES, Prices, format_dollars, quote
 from explorer.hardware.system.network import NodeKind
 from explorer.hardware.system.system import System
 from explorer.units.display import format_number, format_si
+from explorer.wording.summary import summarise
 
 _HOURS_A_YEAR = 8766  # of 365.25 days
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QHeaderView, QTabWidget, QTreeWidget, QTreeWidgetItem
 
-from explorer.decisions.compare.rows import Rows, figure_rows, layer_rows
+from explorer.decisions.compare.rows import TextRows, figure_rows, layer_rows
 from explorer.decisions.compare.sides import MOST_SIDES
 from explorer.decisions.cost.prices import PRICES
 from explorer.drawing import theme
@@ -29,7 +29,7 @@ def _table(name: str) -> QTreeWidget:
     return table
 
 
-def _fill(table: QTreeWidget, headers: list[str], rows: Rows, stretching: range) -> list[QTreeWidgetItem]:
+def _fill(table: QTreeWidget, headers: list[str], rows: TextRows, stretching: range) -> list[QTreeWidgetItem]:
     scrolled = table.verticalScrollBar().value()
     table.clear()
     table.setColumnCount(len(headers))

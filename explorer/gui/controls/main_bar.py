@@ -9,7 +9,6 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QPushButton, QWidget
 
-from explorer.analysis.derivations.run import Derivation, derive
 from explorer.gui.state.choices import with_chip, with_chips, with_model
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.changed_bar import ChangedBar, Tag, without
@@ -20,6 +19,8 @@ from explorer.gui.widgets.format_items import arithmetic_items
 from explorer.gui.widgets.style import button, column, facts_html, label, row
 from explorer.plan.options import Options
 from explorer.wording.conditions import changed_options
+from explorer.wording.derivations.run import derive
+from explorer.wording.derivations.terms import Derivation
 from explorer.wording.headline import brief_trust, describe_plan, headline, headline_keys
 from explorer.workload.phases import phases_of
 from explorer.workload.presets import presets

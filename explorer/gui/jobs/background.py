@@ -5,7 +5,6 @@ from typing import TypeVar
 
 from PySide6.QtCore import QObject
 
-from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.metrics.summary_types import Summary
 from explorer.analysis.result import Result
 from explorer.errors import InputError, report_fault
@@ -14,6 +13,7 @@ from explorer.gui.state.event import Event
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.simulation.run import simulate
 from explorer.study.unpacking import restore_files
+from explorer.wording.summary import summarise
 
 Outcome = TypeVar("Outcome")
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from explorer.analysis.bottleneck.what_if import Flip, Gain, flip_point, what_would_help
-from explorer.analysis.bottleneck.why import Explanation, explain
 from explorer.analysis.result import Result
 from explorer.gui.jobs.worker import Job, Worker, describe_failure
+from explorer.wording.explanation import Explanation, explain
 
 MOST_FLIPS = 3  # each takes a search of several simulations
 

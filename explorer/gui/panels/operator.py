@@ -4,8 +4,6 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QGridLayout, QLabel, QWidget
 
-from explorer.analysis.derivations.operator import FIGURES
-from explorer.analysis.derivations.run import Derivation, derive
 from explorer.drawing.captions import cause_colour
 from explorer.drawing.chip.facts import node_facts
 from explorer.gui.state.explorer_state import ExplorerState
@@ -14,6 +12,9 @@ from explorer.gui.widgets.derivation_popup import make_explainable, show_derivat
 from explorer.gui.widgets.style import ScrollingPanel, column, facts_html, label
 from explorer.gui.widgets.verdict_card import VerdictCard
 from explorer.units.display import format_share, format_time, unbroken
+from explorer.wording.derivations.operator import FIGURES
+from explorer.wording.derivations.run import derive
+from explorer.wording.derivations.terms import Derivation
 from explorer.wording.limits import busy_facts, verdict
 from explorer.wording.work import describe_work
 

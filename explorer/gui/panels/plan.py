@@ -8,7 +8,6 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QGridLayout, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
-from explorer.analysis.derivations.run import derive
 from explorer.drawing import theme
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.bars import Bar, Bars
@@ -17,6 +16,7 @@ from explorer.gui.widgets.fields import Field, read_count
 from explorer.gui.widgets.style import ScrollingPanel, column, facts_html, label, panel
 from explorer.hardware.spec.keys import ALGORITHMS
 from explorer.units.display import format_bytes, format_seconds, unbroken
+from explorer.wording.derivations.run import derive
 from explorer.wording.headline import plan_outcome
 from explorer.wording.limits import time_facts
 

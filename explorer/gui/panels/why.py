@@ -6,8 +6,7 @@ from PySide6.QtWidgets import QPushButton, QWidget
 
 from explorer.analysis.bottleneck.levers import figure_name
 from explorer.analysis.bottleneck.what_if import Gain
-from explorer.analysis.bottleneck.why import SCOPES, Explanation, list_uses
-from explorer.analysis.derivations.run import derive_gain, derive_part
+from explorer.analysis.bottleneck.why import SCOPES, list_uses
 from explorer.analysis.metrics.chip_figures import kind_of
 from explorer.drawing import theme
 from explorer.drawing.captions import cause_colour
@@ -20,6 +19,8 @@ from explorer.gui.widgets.style import ScrollingPanel, column, label, row
 from explorer.gui.widgets.switch import Switch
 from explorer.gui.widgets.verdict_card import VerdictCard
 from explorer.units.display import format_share, format_time, unbroken
+from explorer.wording.derivations.findings import derive_gain, derive_part
+from explorer.wording.explanation import Explanation
 from explorer.wording.limits import limit_name
 
 _PATIENCE_MS = 250  # stepping through operators starts no simulations

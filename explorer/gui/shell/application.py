@@ -10,7 +10,6 @@ from PySide6.QtCore import QBuffer, QSize, qInstallMessageHandler
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication
 
-from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
 from explorer.drawing.fonts import provide_font
 from explorer.errors import InputError
@@ -22,6 +21,7 @@ from explorer.gui.shell.window import MainWindow
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.state.settings import Settings, settings_file
 from explorer.study.words import THEMES
+from explorer.wording.summary import summarise
 
 _PREFERRED_SIZE = QSize(1600, 1000)
 _PICTURE_ENDINGS = (".png", ".jpg", ".jpeg")

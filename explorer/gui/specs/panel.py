@@ -8,7 +8,6 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
-from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
 from explorer.decisions.what_if.baseline import Baselines, Snapshot, headline_differences
 from explorer.decisions.what_if.file import save_variant
@@ -28,6 +27,7 @@ from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from explorer.units.display import unbroken
+from explorer.wording.summary import summarise
 
 PAGES = ("Figures", "Difference", "Sensitivity")
 

@@ -6,8 +6,6 @@ from functools import partial
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QGridLayout, QLabel, QPushButton, QWidget
 
-from explorer.analysis.derivations.operator import DATAFLOW_FIGURES
-from explorer.analysis.derivations.run import Derivation, derive
 from explorer.analysis.trace.tiling_blocks import compare_dataflows
 from explorer.engine.tiling import DATAFLOWS
 from explorer.gui.state.explorer_state import ExplorerState
@@ -15,6 +13,9 @@ from explorer.gui.widgets.derivation_popup import make_explainable
 from explorer.gui.widgets.style import label
 from explorer.simulation.kernel_runs import KernelRun
 from explorer.units.display import format_si
+from explorer.wording.derivations.run import derive
+from explorer.wording.derivations.terms import Derivation
+from explorer.wording.derivations.tiling import DATAFLOW_FIGURES
 
 _NOTE = "With these blocks. Reads and writes count elements, in all tiles."
 _LONGEST_EXACT = 9_999_999  # a student checks small counts by hand

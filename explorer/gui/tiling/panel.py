@@ -9,7 +9,6 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QGridLayout, QPushButton, QWidget
 
-from explorer.analysis.derivations.run import Derivation, derive
 from explorer.drawing import theme
 from explorer.engine.tiling import DATAFLOWS, G
 from explorer.gui.state.explorer_state import ExplorerState
@@ -25,6 +24,8 @@ from explorer.plan.options import Options
 from explorer.plan.tiling.pins import ORDERS, Pin, parse_pin, with_pin
 from explorer.simulation.kernel_runs import KernelRun, TilingCandidate, fastest
 from explorer.units.display import format_share, format_time, unbroken
+from explorer.wording.derivations.run import derive
+from explorer.wording.derivations.terms import Derivation
 from explorer.wording.work import describe_tiling, loop_nest
 
 _CAPTIONS = {"blocks": "Block, M × N × K", "splits": "Tiles, M × N × K", "order": "Loops", "dataflow": "Dataflow"}

@@ -7,10 +7,10 @@ from PySide6.QtGui import QKeyEvent, QMouseEvent
 from PySide6.QtWidgets import QFrame, QGridLayout, QLabel, QPushButton, QWidget
 
 from explorer.analysis.bottleneck.levers import figure_name
-from explorer.analysis.derivations.run import Derivation
 from explorer.drawing import theme
 from explorer.gui.widgets.style import column, facts_html, label
 from explorer.units.display import unbroken
+from explorer.wording.derivations.terms import Derivation
 
 OPENING_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter)
 _WIDTH_PX = 380

@@ -12,7 +12,7 @@ from explorer.decisions.compare.laps import Lap, laps_by_layer, race
 from explorer.decisions.compare.layer_times import fold_repeats
 from explorer.decisions.compare.result_types import ComparedRun
 from explorer.decisions.compare.rows import (
-    Rows,
+    TextRows,
     cost_rows,
     costs_of,
     failures,
@@ -33,7 +33,7 @@ from explorer.report.writers.pdf_pages import pdf_pages
 from explorer.units.display import format_number
 
 
-def _table(headers: Sequence[str], rows: Rows) -> Table:
+def _table(headers: Sequence[str], rows: TextRows) -> Table:
     return Table(headers, [[Cell(text) for text in row] for row in rows])
 
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from explorer.analysis.bottleneck.why import MOST_WALKED, Explanation, explain, list_uses
+from explorer.analysis.bottleneck.why import MOST_WALKED, list_uses
 from explorer.analysis.metrics.specs import chip_totals
-from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.metrics.summary_types import Summary
 from explorer.analysis.trace.ranges import range_facts, total_range
 from explorer.drawing import theme
@@ -22,8 +21,10 @@ from explorer.report.provenance import reproducing_command, version
 from explorer.report.writers.html_page import html_page
 from explorer.report.writers.pdf_pages import pdf_pages
 from explorer.units.display import format_seconds, format_si, format_time
+from explorer.wording.explanation import Explanation, explain
 from explorer.wording.headline import describe_plan, headline
 from explorer.wording.limits import time_facts
+from explorer.wording.summary import summarise
 
 _RECORDING_SHARE = 0.7  # of the progress
 _MOST_EVENTS_CLOSE_UP = 2_000_000  # a layer with more would be recorded again for each of its tracks

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from PySide6.QtGui import QColor
 
+from explorer.analysis.bottleneck.causes import resource_names
 from explorer.analysis.trace import curves
 from explorer.analysis.trace.tracks import link_track_title, measure
 from explorer.drawing import theme
@@ -15,7 +16,7 @@ from explorer.report.framing import Subject
 from explorer.simulation.kernel_runs import KernelRun
 from explorer.simulation.timeline import ScheduledOperator
 from explorer.units.display import printable
-from explorer.wording.limits import cause_names, resource_names
+from explorer.wording.limits import cause_names
 from explorer.wording.work import describe_work
 
 _ALL_BINS = 60_000  # shared among the distinct operators, which keeps the page to a few MB

@@ -10,8 +10,7 @@ from itertools import count, islice
 from typing import Any
 
 from explorer.analysis.metrics.json_form import look_up, to_json
-from explorer.analysis.metrics.operators import Figures, list_operators
-from explorer.analysis.metrics.summary import summarise
+from explorer.analysis.metrics.operators import OperatorTotals, list_operators
 from explorer.analysis.trace import curves
 from explorer.report.framing import Subject, share_of
 from explorer.report.provenance import reproducing_command, version
@@ -30,6 +29,7 @@ from explorer.report.writers.trace_events import (
 from explorer.report.writers.trace_tasks import TaskTracks
 from explorer.simulation.pipeline import HOSTS, Pipeline, Segment
 from explorer.simulation.run import Run
+from explorer.wording.summary import summarise
 from explorer.wording.work import describe_tiling, describe_work
 
 MOST_PASSES = 60_000  # keeps a training step of thousands of micro-batches to some tens of MB
@@ -49,7 +49,7 @@ def _about(subject: Subject) -> dict[str, Any]:
         "command": reproducing_command(subject.result.run.options),
         "conditions": ", ".join(summary.conditions),
         "folding": _FOLDING,
-        "totals": {key: look_up(summary, key) for key in ("latency_s", "chips", *Figures._fields)},
+        "totals": {key: look_up(summary, key) for key in ("latency_s", "chips", *OperatorTotals._fields)},
         **({"range_s": [time_ps * 1e-12 for time_ps in subject.span_ps]} if subject.framing.range_ps else {}),
     }
 

@@ -1,0 +1,120 @@
+"""Simulate a run, a layer or an operator again, with some of the chip's figures changed.
+
+A run is planned and simulated anew. For a layer or an operator only its own kernel runs are tiled and run again, with
+the tensors where they are, unless the change reaches beyond the chip.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from explorer.analysis.bottleneck.bounds import total_up
+from explorer.analysis.bottleneck.changed_chip import changed_engine, with_improved
+from explorer.analysis.bottleneck.why import (
+    Use,
+    divide_scope,
+    largest,
+    list_uses,
+    mean_clock_share,
+    scope_operators,
+    total_time_ps,
+    weigh,
+)
+from explorer.analysis.metrics.plans import describe_plan_counts
+from explorer.analysis.result import Result
+from explorer.engine.engine import Engine
+from explorer.errors import InputError
+from explorer.hardware.spec.keys import section_of
+from explorer.plan.options import Options
+from explorer.runtime.cancellation import Cancellation
+from explorer.simulation.kernel_runner import KernelRunner
+from explorer.simulation.run import Run, simulate
+
+_BEYOND_THE_CHIP = ("links", "scale_out", "collectives", "host", "cards")  # sections of a chip's file
+
+
+class TrialOutcome(NamedTuple):
+    time_ps: float
+    limit: str  # its cause; empty unless the trial was asked to judge
+    clock_share: float
+
+
+class Trials:
+    def __init__(self, result: Result, scope: str, operator_id: int, cancellation: Cancellation | None) -> None:
+        self.run = result.run
+        self.scope = scope
+        self.operator_id = operator_id
+        self.cancellation = cancellation
+        self.uses = list_uses(result, scope, operator_id)
+        self._correction: float | None = None
+
+    def changed(self, keys: Sequence[str], factor: float) -> Options:
+        return with_improved(self.run, keys, factor)
+
+    def outcome(self, options: Options, keys: Sequence[str], judges: bool = False) -> TrialOutcome | None:
+        """None if the changed run cannot be made, or no longer has the scope."""
+        try:
+            if self.scope == "run" or self._reaches_beyond_the_chip(keys):
+                return self._run_anew(options, judges)
+            return self._kernels_anew(options, judges)
+        except InputError:
+            return None
+
+    def _reaches_beyond_the_chip(self, keys: Sequence[str]) -> bool:
+        leaves_the_chip = any(use.kernel_run.exchange or self.run.chip.has_cards for use in self.uses)
+        return leaves_the_chip and any(section_of(key) in _BEYOND_THE_CHIP for key in keys)
+
+    def _run_anew(self, options: Options, judges: bool) -> TrialOutcome | None:
+        if self.scope == "run":
+            run = simulate(options, self.cancellation)
+            time_ps = run.latency_s * 1e12
+            operator_id = 0
+        else:
+            run = simulate(self._in_the_same_plan(options), self.cancellation)
+            operator_ids = self._same_operators(run)
+            if not operator_ids:
+                return None
+            time_ps = sum(run.timeline[member].kernel_run.duration_ps for member in operator_ids)
+            operator_id = operator_ids[0]
+        result = Result(run)
+        limit = divide_scope(result, self.scope, operator_id, self.cancellation).cause if judges else ""
+        return TrialOutcome(time_ps, limit, mean_clock_share(list_uses(result, self.scope, operator_id)))
+
+    def _in_the_same_plan(self, options: Options) -> Options:
+        """Another plan would have other layers and operators."""
+        plan = self.run.plan
+        pins = {name: getattr(plan, name) for name in ("chips", "tp", "pp", "dp", "ep", "micro_batches")}
+        sharding = describe_plan_counts(plan).sharding if plan.tp > 1 else None
+        return replace(options, **pins, sharding=sharding)
+
+    def _same_operators(self, run: Run) -> range:
+        if run.plan != self.run.plan:
+            return range(0)
+        scheduled = self.run.timeline[self.operator_id]
+        before, after = (one.layer_operator_ids[scheduled.layer] for one in (self.run, run))
+        if self.scope == "layer":
+            return after
+        was, now = (
+            [at for at in operator_ids if one.timeline[at].kernel_run.work.name == scheduled.kernel_run.work.name]
+            for one, operator_ids in ((self.run, before), (run, after))
+        )
+        return scope_operators(run, self.scope, now[was.index(self.operator_id)]) if len(was) == len(now) else range(0)
+
+    def _repeat_on(self, engine: Engine) -> list[Use]:
+        """Without the prefetch for the next operator, which a planner would fit to the changed chip."""
+        runner = KernelRunner(engine)
+        runner.pins = {use.kernel_run.work.name: use.kernel_run.pin for use in self.uses if use.kernel_run.pin}
+        return [Use(runner.run(use.kernel_run.request._replace(prefetch=None)), use.runs) for use in self.uses]
+
+    def _kernels_anew(self, options: Options, judges: bool) -> TrialOutcome:
+        engine = changed_engine(self.run, options, self.cancellation)
+        uses = self._repeat_on(engine)
+        if judges:
+            totals = {use.kernel_run: total_up(engine, use.kernel_run) for use in uses}
+            limit = largest(weigh(uses, totals, None, self.cancellation))
+            return TrialOutcome(total_time_ps(uses), limit, mean_clock_share(uses))
+        if self._correction is None:
+            # The unchanged chip goes the same way, so that only the change shows in the difference.
+            unchanged = self._repeat_on(Engine(self.run.machine, self.cancellation))
+            self._correction = total_time_ps(self.uses) / max(total_time_ps(unchanged), 1)
+        return TrialOutcome(total_time_ps(uses) * self._correction, "", mean_clock_share(uses))

@@ -1,0 +1,1 @@
+"""How each figure was reached, term by term."""

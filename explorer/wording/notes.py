@@ -1,0 +1,91 @@
+"""Notes on a run, for what would otherwise make its figures look wrong."""
+
+from explorer.analysis.bottleneck.why import NOTABLY_SLOWED
+from explorer.analysis.metrics.formats_used import weight_schemes
+from explorer.analysis.metrics.operators import mean_clock
+from explorer.analysis.metrics.plans import StageTimes
+from explorer.analysis.metrics.summary import running_requests
+from explorer.plan.format_choice import quantisation_of
+from explorer.plan.parallel.hosts import hosted_share
+from explorer.simulation.run import Run
+from explorer.units.display import counted, format_bytes, format_share, format_si
+from explorer.units.formats import Scheme, element_of
+from explorer.workload.graph import weight
+from explorer.workload.sizes import Phase
+
+
+def list_notes(run: Run, times: StageTimes) -> list[str]:
+    notes = []
+    pp = run.plan.pp
+    mean_share = mean_clock(run)
+    if mean_share < NOTABLY_SLOWED:
+        cap = format_si(run.chip.power_cap_w, "W")
+        clock = format_si(run.chip.clock_hz * mean_share, "Hz")
+        full = format_si(run.chip.clock_hz, "Hz")
+        notes.append(f"The {cap} cap holds the clock to a mean of {clock}, of {full}. --set power_cap=… moves it.")
+    if run.plan.chunks > 1:
+        notes.append(f"A prompt passes through the pipeline in {run.plan.chunks:,} chunks, which follow each other.")
+    if pp > 1:
+        flying = f"{run.plan.micro_batches:,} micro-batches are" if run.plan.micro_batches > 1 else "One batch is"
+        idle = format_share(times.bubble_s / run.latency_s)
+        notes.append(f"{flying} in flight, and the mean of the {pp} pipeline stages is idle for {idle} of the time.")
+    if times.host_wait_s:
+        waiting = format_share(times.host_wait_s / run.latency_s)
+        hosts = counted(run.system.hosts, "host")
+        notes.append(f"The chips wait {waiting} of the time for data from {hosts}. --set host.count=… adds more.")
+    if run.chip.has_cards and run.machine.dram:
+        notes.append(f"SRAM is too small, so tensors stream from the memory of {run.system.cards:,} interface cards.")
+    if run.partition.hosted_bytes:
+        hosted = format_bytes(run.partition.hosted_bytes)
+        share = format_share(hosted_share(run.partition, run.formats))
+        notes.append(f"{hosted} of each chip's tables lie in the host, and {share} of the lookups cross its link.")
+    if run.partition.sizes.running:
+        notes.append(f"The caches of {running_requests(run):,} requests fit at once; the others wait.")
+    if tables := run.partition.tables:
+        share = format_share(run.hit_rate)
+        notes.append(f"With an assumed skew of {tables.skew:g}, SRAM serves {share} of the lookups.")
+    return notes
+
+
+def checkpoint_notes(run: Run) -> list[str]:
+    """What became of a checkpoint's quantisation."""
+    quantisation = quantisation_of(run.model)
+    formats = run.formats
+    if quantisation is None:
+        return []
+    if run.sizes.phase == Phase.TRAIN:
+        return [f"The checkpoint is quantised, but training keeps all its weights in {formats.weight.upper()}."]
+    sentences = []
+    usual = formats.scheme(weight("", 0))
+    schemes = [scheme for scheme in weight_schemes(run) if scheme != usual]
+    if not formats.follows_model:
+        sentences.append(f"All weights are stored in {formats.weight.upper()}, in place of the checkpoint's formats.")
+    elif schemes:
+        stored = " and ".join(dict.fromkeys(map(_stored_words, schemes)))
+        sentences.append(f"Quantised weights are stored as published, in {stored}; others in {formats.weight.upper()}.")
+        sentences += _arithmetic_sentences(run, schemes)
+    if formats.state:
+        sentences.append(f"The cache is stored as published, in {formats.cache.upper()}.")
+    return [" ".join(sentences)] if sentences else []
+
+
+def _stored_words(scheme: Scheme) -> str:
+    has_scales = scheme.bits % 1 != 0
+    return f"{scheme.name.upper()} ({scheme.bits:.4g} bits with scales)" if has_scales else scheme.name.upper()
+
+
+def _arithmetic_sentences(run: Run, schemes: list[Scheme]) -> list[str]:
+    formats = run.formats
+    sentences = []
+    usual = formats.wide or formats.arithmetic
+    if formats.narrow:
+        narrow = " and ".join(name.upper() for name in formats.narrow)
+        sentences.append(f"Products with quantised activations run in {narrow}, and all others in {usual.upper()}.")
+    lacking = sorted({one.inputs.upper() for one in schemes if one.inputs and one.inputs not in run.chip.dtypes})
+    if lacking:
+        sentences.append(f"{run.chip.name} has no {' or '.join(lacking)} arithmetic.")
+    converted = [one for one in schemes if one.inputs not in formats.narrow and element_of(one.name) != usual]
+    if converted:
+        names = " and ".join(dict.fromkeys(one.name.upper() for one in converted))
+        sentences.append(f"{names} weights are converted to {usual.upper()} to multiply.")
+    return sentences
