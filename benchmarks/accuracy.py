@@ -42,8 +42,8 @@ def as_if_unmeasured(name: str) -> tuple[str, ...]:
 
         def scale(of: Any, key: str = constant.key, relative_to: str = constant.relative_to) -> float:
             if key.startswith("energy.mac"):
-                return of["tdp"] / of["peak.bf16"]
-            return of[relative_to] if relative_to else 1
+                return of.figures["tdp"].value / of.figures["peak.bf16"].value
+            return of.figures[relative_to].value if relative_to else 1
 
         settings.append(
             constant.setting(
