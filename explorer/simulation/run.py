@@ -129,14 +129,17 @@ def simulate(
     options: Options,
     cancellation: Cancellation | None = None,
     *,
+    chip: Chip | None = None,
     folds_kernel_runs: bool = True,
     folds_loops: bool = True,
 ) -> Run:
     """Rank the parallel plans by formula, simulate the best few, and return the fastest.
 
+    A `chip` that was made in memory takes the place of the one that the options name and set.
     With `folds_kernel_runs` or `folds_loops` off it is slow and obvious, for tests to compare with.
     """
-    chip = load_chip(options.chip, options.settings)
+    if chip is None:
+        chip = load_chip(options.chip, options.settings)
     model = load_model(options.model, options.dims, options.family)
     check_whole(model.name, model.uncosted, options.remainder)
     started = time.perf_counter()

@@ -1,6 +1,7 @@
 """The words that options and views may take, the same in flags and in files. It is light, so `--help` is quick."""
 
 from explorer.units.formats import BITS, STORED_BITS
+from explorer.workload.sizes import Phase
 
 STUDY_ENDING = ".study"
 ZOOMS = ("system", "chip", "cluster", "tile", "unit")
@@ -12,7 +13,7 @@ PANELS = ("Why", "Operator", "Tiling", "SRAM", "Roofline", "Power", "Plan", "Spe
 REPEATED = {"set": "settings", "dim": "dims", "tiling": "tilings"}  # each flag's field of the options
 
 CHOICES: dict[str, tuple[str, ...]] = {
-    "phase": ("prefill", "decode", "serve", "forward", "train"),
+    "phase": tuple(phase.value for phase in Phase),
     "optimiser": ("adam", "adagrad", "shampoo"),
     **dict.fromkeys(("dtype", "activation_dtype", "kv_dtype"), tuple(BITS)),
     "weight_dtype": tuple(STORED_BITS),
