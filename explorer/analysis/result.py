@@ -10,7 +10,7 @@ import numpy as np
 from explorer.analysis.bottleneck.bounds import Totals, total_up
 from explorer.analysis.metrics.run_path import RunPath, follow_path
 from explorer.analysis.trace.recording import Recording
-from explorer.engine.records import Rows
+from explorer.engine.records import Floats, Ints
 from explorer.hardware.machine import Unit
 from explorer.simulation.kernel_runs import KernelRun
 from explorer.simulation.run import Run
@@ -18,35 +18,41 @@ from explorer.workload.graph import Layer
 from explorer.workload.phases import build_layers
 from explorer.workload.sizes import Sharing
 
-RECORDED_BYTES_KEPT = 120_000_000
+RECORDED_BYTES_KEPT = 120_000_000  # trades memory against recording again when the cursor comes back
+_FEWEST_KEPT = 2  # however large they are, so that stepping between two operators records neither again
 
 
 class Result:
     def __init__(self, run: Run) -> None:
         self.run = run
         self._recordings: dict[KernelRun, Recording] = {}  # the least recently used first
-        self._buffer_means: dict[KernelRun, Rows] = {}
+        self._buffer_means: dict[KernelRun, Floats] = {}
         self._lock = Lock()
-        self._stage_locks = dict[KernelRun, Lock]()
+        self._recording_locks: dict[KernelRun, Lock] = {}
 
     def recording(self, kernel_run: KernelRun) -> Recording:
-        """Made on demand, by any thread. A thread waits only for the stage that it asks for."""
-        with self._stage_locks.setdefault(kernel_run, Lock()):
+        """Made on demand, by any thread. A thread waits only for the kernel run that it asks for."""
+        with self._recording_locks.setdefault(kernel_run, Lock()):
             kept = self._recordings.get(kernel_run)
             recording = kept or Recording(self.run.machine, kernel_run, self.run.record(kernel_run))
             with self._lock:
                 self._recordings.pop(kernel_run, None)
                 self._recordings[kernel_run] = recording
-                while not kept and len(self._recordings) > 2 and self.recorded_bytes > RECORDED_BYTES_KEPT:
-                    del self._recordings[next(iter(self._recordings))]
+                if not kept:
+                    self._forget_oldest()
         return recording
+
+    def _forget_oldest(self) -> None:
+        while len(self._recordings) > _FEWEST_KEPT and self.recorded_bytes > RECORDED_BYTES_KEPT:
+            oldest = next(iter(self._recordings))
+            del self._recordings[oldest]
 
     @property
     def recorded_bytes(self) -> int:
         return sum(recording.size_bytes for recording in list(self._recordings.values()))
 
-    def buffer_means(self, kernel_run: KernelRun) -> Rows:
-        """The mean bytes of each flow in the tiles' buffers. They outlive the stage's recording."""
+    def buffer_means(self, kernel_run: KernelRun) -> Floats:
+        """The mean bytes of each flow in the tiles' buffers. They outlive the kernel run's recording."""
         if kernel_run not in self._buffer_means:
             byte_ps = self.recording(kernel_run).flow_byte_ps(np.array([kernel_run.duration_ps]))[:, 0]
             self._buffer_means[kernel_run] = byte_ps / max(kernel_run.duration_ps, 1)
@@ -55,12 +61,12 @@ class Result:
     def has_been_recorded(self, kernel_run: KernelRun) -> bool:
         return kernel_run in self._buffer_means
 
-    def operators_in(self, from_ps: int, to_ps: int) -> range:
+    def operators_in(self, from_ps: int, to_ps: int) -> range:  # ADAPTER
         return range(self.run.operator_at(from_ps), self.run.operator_at(max(to_ps - 1, from_ps)) + 1)
 
     @cached_property
     def totals(self) -> dict[KernelRun, Totals]:
-        """Of each distinct stage, in order of first use."""
+        """Of each distinct kernel run, in order of first use."""
         kernel_runs = dict.fromkeys(scheduled.kernel_run for scheduled in self.run.timeline)
         return {kernel_run: total_up(self.run.engine, kernel_run) for kernel_run in kernel_runs}
 
@@ -75,8 +81,8 @@ class Result:
         Its batch is one micro-batch of every replica that shares a set of experts.
         """
         run = self.run
-        sizes = self.run.partition.sizes
-        if run.plan.tp * run.plan.dp * run.plan.chunks == 1:
+        sizes = run.partition.sizes
+        if run.plan.tp == run.plan.dp == run.plan.chunks == 1:
             return run.partition.layers
         busy = sizes.sharing.busy_replicas
         running = sizes.running and sizes.running * busy
@@ -87,35 +93,31 @@ class Result:
         return [by_name.get((layer.name, layer.home), Layer(layer.name, ())) for layer in run.partition.layers]
 
     def layer_span_ps(self, layer: int) -> tuple[int, int]:
-        operator_ids = self.run.layer_operator_ids[layer]
-        return self.run.timeline[operator_ids[0]].start_ps, self.run.timeline[operator_ids[-1]].end_ps
+        return self.run.timeline.span_ps(self.run.layer_operator_ids[layer])
 
     def cause_of(self, operator_ids: Iterable[int]) -> str:
         """What most of these operators' time is known to go on, for a row of a table or a list."""
         times_ps = defaultdict[str, float](float)
-        for kernel_run in (self.run.timeline[index].kernel_run for index in operator_ids):
+        for operator_id in operator_ids:
+            kernel_run = self.run.timeline[operator_id].kernel_run
             for cause, share in self.totals[kernel_run].sure_shares.items():
                 times_ps[cause] += share * kernel_run.duration_ps
         return max(times_ps, key=times_ps.__getitem__, default="launch")
 
-    def operator_name(self, index: int) -> str:
-        """Unique enough for a table: the layer's name, then the operator's."""
-        scheduled = self.run.timeline[index]
-        layer = self.run.partition.layers[scheduled.layer].name
-        operator = scheduled.kernel_run.work.name
-        return operator if layer == operator else f"{layer} / {operator}"
+    def operator_name(self, operator_id: int) -> str:
+        return self.run.timeline.name(operator_id)
 
     def algorithm(self, kernel_run: KernelRun) -> str:
-        """Of the collective that a stage is, or that runs beside it."""
-        if not kernel_run.algorithm:
+        """Of the collective that a kernel run is, or that runs beside it."""
+        algorithm = kernel_run.algorithm
+        if not algorithm:
             return ""
-        return " over the ".join(
-            filter(None, [kernel_run.algorithm.name, self.run.system.planes[kernel_run.algorithm.plane]])
-        )
+        plane = self.run.system.planes[algorithm.plane]
+        return f"{algorithm.name} over the {plane}" if plane else algorithm.name
 
     @cached_property
-    def hottest_links(self) -> Rows:
-        """The NoC resources, ending with those that come nearest to being the busiest in some stage."""
+    def hottest_links(self) -> Ints:
+        """The NoC resources, ending with those that come nearest to being the busiest in some kernel run."""
         links = np.flatnonzero(self.run.machine.of_unit(Unit.NOC))
         busy_ps = np.array([kernel_run.totals.usage["busy_ps"][links] for kernel_run in self.totals])
         nearness = (busy_ps / np.maximum(busy_ps.max(axis=1, keepdims=True), 1)).max(axis=0)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from explorer.analysis.metrics.json_form import to_json
 from explorer.analysis.metrics.operators import list_operators
 from explorer.analysis.result import Result
-from explorer.analysis.trace.tasks import resource_name
+from explorer.analysis.trace.task_facts import resource_name
 from explorer.engine.records import Op, Wait
 from explorer.hardware.machine import Unit
 

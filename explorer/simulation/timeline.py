@@ -81,8 +81,8 @@ class Timeline:
 
     def span_ps(self, operator_ids: Iterable[int]) -> tuple[int, int]:
         """From the first start to the last end of some operators."""
-        chosen = list(operator_ids)
-        return int(self.starts_ps[chosen].min()), int(self.ends_ps[chosen].max())
+        chosen = [self._operators[operator_id] for operator_id in operator_ids]
+        return min(scheduled.start_ps for scheduled in chosen), max(scheduled.end_ps for scheduled in chosen)
 
     # What runs when
 
@@ -121,13 +121,13 @@ class Timeline:
         return self._operators[ended[ends_ps == ends_ps.max()][-1]]
 
     @cached_property
-    def _start_ranks(self) -> Ints:
+    def start_ranks(self) -> Ints:
         """By id: how many operators come before it in order of start."""
         return np.argsort(self._intervals.by_start)
 
     def neighbour(self, operator_id: int, steps: int) -> ScheduledOperator | None:
         """So many operators later in order of start, or earlier if negative; None beyond the ends."""
-        rank = self._start_ranks[operator_id] + steps
+        rank = self.start_ranks[operator_id] + steps
         if not 0 <= rank < len(self):
             return None
         return self._operators[self._intervals.by_start[rank]]

@@ -14,8 +14,9 @@ from explorer.analysis.metrics.roofline import build_roofline
 from explorer.analysis.result import Result
 from explorer.analysis.trace import curves
 from explorer.analysis.trace.critical_path import critical_tasks
-from explorer.analysis.trace.occupancy import life_of, moves_of, occupy
+from explorer.analysis.trace.occupancy import occupy
 from explorer.analysis.trace.ranges import total_range
+from explorer.analysis.trace.tensor_life import life_of, moves_of
 from explorer.drawing import theme
 from explorer.drawing.charts.roofline import RooflinePlot
 from explorer.drawing.timeline.painter import Timeline, TrackLayout

@@ -1,37 +1,39 @@
-"""Which routes of a stage carry a tensor, or serve some tiles."""
+"""Which routes of a kernel run carry a tensor, or serve some tiles."""
 
 from functools import lru_cache
 
 import numpy as np
 
 from explorer.analysis.trace.recording import Recording
-from explorer.engine.records import Rows
+from explorer.engine.records import Ints, Mask
 
 
 @lru_cache(maxsize=4)
-def _hops(recording: Recording) -> tuple[Rows, Rows]:
+def _hops(recording: Recording) -> tuple[Ints, Mask]:
     """Each hop's two ends, and whether each flow ever takes it."""
     trace = recording.trace
     flights = recording.flights
-    ends = np.array([wire[:2] for wire in recording.machine.floorplan.wires])[trace.program.hops["link"]]
+    wire_ends = np.array([(wire.source, wire.target) for wire in recording.machine.floorplan.wires])
+    ends = wire_ends[trace.program.hops["link"]]
     takes = np.zeros((len(recording.kernel_run.flows), len(ends)), bool)
     takes[trace.task_instructions["flow"][flights.task], flights.hop] = True
     return ends, takes
 
 
-def flows_named(recording: Recording, tensor: str) -> Rows:
+def flows_named(recording: Recording, tensor: str) -> Mask:
     """By flow; all of them if there is no name."""
     return np.array([tensor in ("", flow.name) for flow in recording.kernel_run.flows], bool)
 
 
 @lru_cache(maxsize=4)
-def carrying_hops(recording: Recording, nodes: tuple[int, ...], tensor: str) -> Rows:
+def carrying_hops(recording: Recording, nodes: tuple[int, ...], tensor: str) -> Mask:
     """By hop. Of a multicast, only the branches that lead to the nodes count."""
     ends, takes = _hops(recording)
     parents = recording.trace.program.hops["parent"]
     carries = np.asarray(takes[flows_named(recording, tensor)].any(axis=0))
     if not nodes:
         return carries
+    # A hop serves the nodes if its route starts at one, or if it leads to one: climb the tree from those.
     serves = np.isin(ends[recording.hop_roots, 0], nodes)
     climbing = np.flatnonzero(np.isin(ends[:, 1], nodes))
     while len(climbing):
@@ -41,6 +43,7 @@ def carrying_hops(recording: Recording, nodes: tuple[int, ...], tensor: str) -> 
     return carries & serves
 
 
-def ends_of(recording: Recording, hops: Rows) -> Rows:
+def ends_of(recording: Recording, hops: Mask) -> Ints:
     """The nodes that some hops join."""
-    return np.unique(_hops(recording)[0][hops])
+    ends, _ = _hops(recording)
+    return np.unique(ends[hops])

@@ -7,8 +7,8 @@ import numpy as np
 
 from explorer.analysis.result import Result
 from explorer.analysis.trace.instant import Instant, fill_levels
-from explorer.analysis.trace.recording import Recording
-from explorer.engine.records import Rows, Wait
+from explorer.analysis.trace.recording import Recording, sum_by
+from explorer.engine.records import Floats, Ints, Spans, Wait
 from explorer.hardware.floorplan.graph import Role
 from explorer.hardware.machine import Unit
 from explorer.plan.memory.residency import Holding
@@ -23,13 +23,15 @@ _TITLES = {
     "power": "Dynamic power",
     "waiting": "Waiting",
 }
-_HELD_SAMPLES = 16
+_HELD_SAMPLES = 16  # instants in each operator, over which what the last-level SRAM holds is averaged
+_RANGES_KEPT = 8  # enough to try each colouring on one range
+_INTEGRALS_KEPT = 4096  # while a range is dragged, those of the operators wholly inside it are used again
 _POWERED = (Role.TILE, Role.VECTOR, Role.BANK, Role.CLUSTER_SRAM, Role.DRAM, Role.PORT, Role.ROUTER, Role.CROSSBAR)
 
 
 class Shades(NamedTuple):
     title: str
-    values: Rows  # by node, or by resource if `is_of_links`; NaN where it does not apply
+    values: Floats  # by node, or by resource if `is_of_links`; NaN where it does not apply
     is_of_links: bool
     top: float  # the end of the scale, which is the same at all times
     unit: str  # none for a share
@@ -38,33 +40,40 @@ class Shades(NamedTuple):
         return format_si(value, self.unit) if self.unit else format_share(value)
 
 
-def _span_joules(recording: Recording, spans: Rows) -> Rows:
+def _span_joules(recording: Recording, spans: Spans) -> Floats:
     trace = recording.trace
-    tasks = recording.trace.tasks.take(spans["task"])
-    steps = trace.program.instructions.take(tasks["instruction"])
+    tasks = trace.tasks.take(spans["task"])
+    instructions = trace.program.instructions.take(tasks["instruction"])
     variants = trace.iterations["last"][tasks["iteration"]]
-    work, fed = (trace.program.amounts[steps[field], variants] for field in ("work", "feed"))
-    return np.add(*recording.kernel_run.energy_costs.joules(spans["resource"], spans["amount"], work, fed))
+    work = trace.program.amounts[instructions["work"], variants]
+    fed_bytes = trace.program.amounts[instructions["feed"], variants]
+    own_j, sram_j = recording.kernel_run.energy_costs.joules(spans["resource"], spans["amount"], work, fed_bytes)
+    return own_j + sram_j
 
 
-def _waits(recording: Recording) -> tuple[Rows, Rows, Rows]:
+def _waits(recording: Recording) -> tuple[Ints, Ints, Ints]:
     """The gaps in each main unit's work before a block that had to wait: start, end and resource."""
     trace = recording.trace
     main = recording.main_tasks
     if not len(main):
-        return main["start_ps"], main["start_ps"], main["start_ps"]
+        nothing = np.zeros(0, np.int64)
+        return nothing, nothing, nothing
     units = trace.program.instructions["target"][main["instruction"]]
     spans = trace.spans[np.isin(trace.spans["resource"], units)]
     spans = spans[np.lexsort((spans["start_ps"], spans["resource"]))]
     resources = spans["resource"].astype(np.int64)
+    follows_another = np.diff(resources, prepend=-1) == 0
+    gap_start_ps = np.where(follows_another, np.roll(spans["end_ps"], 1), 0)
+    gap_end_ps = spans["start_ps"]
+
+    # The main task that comes next after each gap. One key orders by unit and then by time, for a single search.
     stride = float(spans["end_ps"].max() + 1)
-    start_ps = np.where(np.diff(resources, prepend=-1) == 0, np.roll(spans["end_ps"], 1), 0)
     order = np.lexsort((main["start_ps"], units))
     keys = (units * stride + main["start_ps"])[order]
-    coming = order[np.searchsorted(keys, resources * stride + spans["start_ps"]).clip(max=len(main) - 1)]
-    waits = (units[coming] == resources) & (main["start_ps"][coming] >= spans["start_ps"])
-    waits &= (main["reason"][coming] != Wait.NOTHING) & (spans["start_ps"] > start_ps)
-    return start_ps[waits], spans["start_ps"][waits], resources[waits]
+    coming = order[np.searchsorted(keys, resources * stride + gap_end_ps).clip(max=len(main) - 1)]
+    has_coming = (units[coming] == resources) & (main["start_ps"][coming] >= gap_end_ps)
+    is_wait = has_coming & (main["reason"][coming] != Wait.NOTHING) & (gap_end_ps > gap_start_ps)
+    return gap_start_ps[is_wait], gap_end_ps[is_wait], resources[is_wait]
 
 
 class Shader:
@@ -72,8 +81,9 @@ class Shader:
         self.result = result
         self.machine = result.run.machine
         self._nodes = len(self.machine.floorplan.nodes)
-        self._over_range = cached_method(self._mean, 8)
-        self._over_stage = cached_method(self._integral, 4096)
+        self._resources = len(self.machine.resources)
+        self._over_range = cached_method(self._mean, _RANGES_KEPT)
+        self._over_kernel_run = cached_method(self._integral, _INTEGRALS_KEPT)
         self._is_powered = np.array([node.role in _POWERED for node in self.machine.floorplan.nodes])
 
     def shades(self, colouring: str, instant: Instant, range_ps: tuple[int, int] | None = None) -> Shades | None:
@@ -85,35 +95,38 @@ class Shader:
             return None
         else:
             values = self._now(colouring, instant)
-            when = "this turn" if colouring == "link load" else "now"
-        chip = self.machine.chip
-        is_power = colouring == "power"
+            when = "this iteration" if colouring == "link load" else "now"
         title = f"{_TITLES[colouring]}, {when}"
-        top = chip.tdp_w / chip.tiles.count if is_power else 1
-        return Shades(title, self._by_part(colouring, values), colouring == "link load", top, "W" * is_power)
-
-    def _by_part(self, colouring: str, values: Rows) -> Rows:
-        machine = self.machine
-        nodes = self.machine.resources["node"]
-        shown = np.full(self._nodes, np.nan)
         if colouring == "link load":
-            return values
+            return Shades(title, values, is_of_links=True, top=1, unit="")
+        by_node = self._by_node(colouring, values)
+        if colouring == "power":
+            chip = self.machine.chip
+            return Shades(title, by_node, is_of_links=False, top=chip.tdp_w / chip.tiles.count, unit="W")
+        return Shades(title, by_node, is_of_links=False, top=1, unit="")
+
+    def _by_node(self, colouring: str, values: Floats) -> Floats:
+        machine = self.machine
+        nodes = machine.resources["node"]
+        shown = np.full(self._nodes, np.nan)
         if colouring == "SRAM fill":
             for memory in machine.sram_levels:
                 shown[memory.nodes] = values[memory.nodes] / memory.bytes_each
         elif colouring == "power":
-            shown[self._is_powered] = np.bincount(nodes + 1, values, self._nodes + 1)[1:][self._is_powered]
+            watts = sum_by(nodes + 1, values, self._nodes + 1)[1:]  # without the resources that have no node, -1
+            shown[self._is_powered] = watts[self._is_powered]
         else:
-            works = machine.of_unit(Unit.MATRIX, Unit.VECTOR)
+            computes = machine.of_unit(Unit.MATRIX, Unit.VECTOR)
+            combine = np.maximum if colouring == "activity" else np.add
             totals = np.zeros(self._nodes)
-            (np.maximum if colouring == "activity" else np.add).at(totals, nodes[works], values[works])
-            shown[nodes[works]] = totals[nodes[works]]
+            combine.at(totals, nodes[computes], values[computes])
+            shown[nodes[computes]] = totals[nodes[computes]]
         return shown
 
-    def _now(self, colouring: str, instant: Instant) -> Rows:
+    def _now(self, colouring: str, instant: Instant) -> Floats:
         """By node for SRAM fill, and otherwise by resource."""
-        machine = self.machine
         recording = instant.recording
+        trace = recording.trace
         if colouring == "link load":
             return instant.load
         if colouring == "SRAM fill":
@@ -122,55 +135,71 @@ class Shader:
                 held[memory.nodes] = held_bytes.sum(axis=1)
             return held
         if colouring == "power":
-            spans = recording.trace.spans.take(recording.spans.touching(instant.simulated_ps, instant.simulated_ps))
+            spans = trace.spans.take(recording.spans.touching(instant.simulated_ps, instant.simulated_ps))
             watts = _span_joules(recording, spans) * 1e12 / np.maximum(spans["end_ps"] - spans["start_ps"], 1)
-            return np.bincount(spans["resource"], watts, len(machine.resources))
-        is_main = np.zeros(len(machine.resources), bool)
-        is_main[recording.trace.program.instructions["target"][recording.main_tasks["instruction"]]] = True
-        return 1.0 * is_main * (instant.wait[machine.resources["node"]] != Wait.NOTHING)
+            return sum_by(spans["resource"], watts, self._resources)
+        is_main = np.zeros(self._resources, bool)
+        is_main[trace.program.instructions["target"][recording.main_tasks["instruction"]]] = True
+        is_waiting = instant.wait[self.machine.resources["node"]] != Wait.NOTHING
+        return np.where(is_main & is_waiting, 1.0, 0.0)
 
-    def _mean(self, colouring: str, from_ps: int, to_ps: int) -> Rows:
-        run = self.result.run
-        pieces = Counter[tuple[object, ...]]()
-        for scheduled in run.timeline[run.operator_at(from_ps) : run.operator_at(to_ps - 1) + 1]:
-            span_ps = (
-                max(from_ps - scheduled.start_ps, 0),
-                min(to_ps - scheduled.start_ps, scheduled.kernel_run.duration_ps),
-            )
-            pieces[scheduled.kernel_run, *span_ps, scheduled.holdings if colouring == "SRAM fill" else ()] += 1
-        totals = [count * self._over_stage(colouring, *piece) for piece, count in pieces.items()]
-        return np.sum(totals, axis=0) / (to_ps - from_ps)
+    def _mean(self, colouring: str, from_ps: int, to_ps: int) -> Floats:
+        """Parts of kernel runs that repeat within the range are integrated once."""
+        counts = Counter[tuple[KernelRun, int, int, tuple[Holding, ...]]]()
+        for scheduled in self.result.run.timeline.between(from_ps, to_ps):
+            local_from_ps = max(from_ps - scheduled.start_ps, 0)
+            local_to_ps = min(to_ps, scheduled.end_ps) - scheduled.start_ps
+            holdings = scheduled.holdings if colouring == "SRAM fill" else ()
+            counts[scheduled.kernel_run, local_from_ps, local_to_ps, holdings] += 1
+        total = np.zeros(self._nodes if colouring == "SRAM fill" else self._resources)
+        for part, count in counts.items():
+            total += count * self._over_kernel_run(colouring, *part)
+        return total / (to_ps - from_ps)
 
     def _integral(
         self, colouring: str, kernel_run: KernelRun, from_ps: int, to_ps: int, holdings: tuple[Holding, ...]
-    ) -> Rows:
-        """Over picoseconds, of what `_now` gives."""
+    ) -> Floats:
+        """Over picoseconds, of what `_now` gives. Where the kernel run's totals have it, nothing is recorded."""
         usage = kernel_run.totals.usage
-        count = len(self.machine.resources)
-        if to_ps - from_ps == kernel_run.duration_ps and colouring in ("activity", "link load"):
-            return usage["busy_ps"].astype(np.float64)
-        if to_ps - from_ps == kernel_run.duration_ps and colouring == "power":
-            return 1e12 * np.add(
-                *kernel_run.energy_costs.joules(np.arange(count), usage["amount"], usage["work"], usage["fed_bytes"])
+        is_whole = to_ps - from_ps == kernel_run.duration_ps
+        if is_whole and colouring in ("activity", "link load"):
+            return np.asarray(usage["busy_ps"], np.float64)
+        if is_whole and colouring == "power":
+            resources = np.arange(self._resources)
+            own_j, sram_j = kernel_run.energy_costs.joules(
+                resources, usage["amount"], usage["work"], usage["fed_bytes"]
             )
+            return 1e12 * (own_j + sram_j)
         recording = self.result.recording(kernel_run)
-        times_ps = np.array([from_ps, to_ps])
-        trace = recording.trace
-        spans = recording.trace.spans
         if colouring == "SRAM fill":
-            # A change holds from its time to the end.
-            time_ps, nodes, _, change_bytes = recording.fills
-            end_ps = np.full(len(time_ps), time_ps.max(initial=0) + 1)
-            totals = trace.accumulate(time_ps, end_ps, nodes, change_bytes * (end_ps - time_ps), self._nodes, times_ps)
-            samples_ps = np.linspace(from_ps, to_ps, 2 * _HELD_SAMPLES + 1)[1::2].astype(np.int64)
-            held_bytes = recording.held_bytes(holdings, samples_ps).sum(axis=0).mean()
-            last_level = self.machine.last_level.nodes
-            totals[last_level, 1] += held_bytes * (to_ps - from_ps) / len(last_level)
+            totals = self._running_byte_ps(recording, from_ps, to_ps, holdings)
         else:
-            is_waiting = colouring == "waiting"
-            start_ps, end_ps, row = (
-                _waits(recording) if is_waiting else (spans["start_ps"], spans["end_ps"], spans["resource"])
-            )
-            value = 1e12 * _span_joules(recording, spans) if colouring == "power" else end_ps - start_ps
-            totals = trace.accumulate(start_ps, end_ps, row, value, count, times_ps)
+            totals = self._running_totals(recording, colouring, np.array([from_ps, to_ps]))
         return np.maximum(totals[:, 1] - totals[:, 0], 0)
+
+    def _running_totals(self, recording: Recording, colouring: str, times_ps: Ints) -> Floats:
+        """By resource and time."""
+        spans = recording.trace.spans
+        if colouring == "waiting":
+            start_ps, end_ps, resources = _waits(recording)
+        else:
+            start_ps = spans["start_ps"]
+            end_ps = spans["end_ps"]
+            resources = spans["resource"]
+        values = 1e12 * _span_joules(recording, spans) if colouring == "power" else end_ps - start_ps
+        return recording.trace.accumulate(start_ps, end_ps, resources, values, self._resources, times_ps)
+
+    def _running_byte_ps(self, recording: Recording, from_ps: int, to_ps: int, holdings: tuple[Holding, ...]) -> Floats:
+        """By node, at both ends of a stretch."""
+        # A change to a buffer holds from its time to the end.
+        fills = recording.fills
+        end_ps = np.full(len(fills.time_ps), fills.time_ps.max(initial=0) + 1)
+        byte_ps = fills.change_bytes * (end_ps - fills.time_ps)
+        times_ps = np.array([from_ps, to_ps])
+        totals: Floats = recording.trace.accumulate(fills.time_ps, end_ps, fills.node, byte_ps, self._nodes, times_ps)
+
+        middles_ps = np.linspace(from_ps, to_ps, 2 * _HELD_SAMPLES + 1)[1::2].astype(np.int64)
+        held_bytes = recording.held_bytes(holdings, middles_ps).sum(axis=0).mean()
+        last_level = self.machine.last_level.nodes
+        totals[last_level, 1] += held_bytes * (to_ps - from_ps) / len(last_level)
+        return totals

@@ -1,19 +1,19 @@
-"""The chain of tasks that sets a stage's length: from its last task back through what each last waited for."""
+"""The chain of tasks that sets a kernel run's length: from its last task back through what each last waited for."""
 
 import numpy as np
 
 from explorer.analysis.trace.recording import Recording
-from explorer.engine.records import Rows
+from explorer.engine.records import Ints
 
 
-def critical_tasks(recording: Recording, last_task: int | None = None) -> Rows:
-    """Indices of the recording's tasks, in time order, up to `last_task` or the one that ends the stage."""
+def critical_tasks(recording: Recording, last_task: int | None = None) -> Ints:
+    """Indices of the recording's tasks, in time order, up to `last_task` or the one that ends the kernel run."""
     tasks = recording.trace.tasks
     if not len(tasks):
         return np.zeros(0, np.int64)
     task = int(tasks["end_ps"].argmax()) if last_task is None else last_task
     waited_for = tasks["waited_for"]
-    path = dict[int, None]()
+    path = dict[int, None]()  # a set that keeps its order
     # Two blocks can each queue behind the other on different links, so the chain can come back on itself.
     while task >= 0:
         path[task] = None

@@ -12,22 +12,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.engine.records import Rows
+from explorer.engine.records import Floats, Ints, Mask
 from explorer.engine.tiling import MatrixArray
 
 OUTPUT_STATIONARY = 2
 _ROLES = ((2, 1, 0), (2, 0, 1), (0, 1, 2))  # by dataflow: which of m, n and k goes down, goes across, and streams
 _NUDGE = 1e-7  # rates are fractions, and a cycle's start must not round into the step before
+_SHAVE = 1 - 1e-14  # nor a whole number of cycles up to the next
 
 
 class Passing(NamedTuple):
     """What passes each of some places in one cycle."""
 
-    is_active: Rows
-    is_real: Rows  # not padding
-    down: Rows  # the element's place in the block
-    across: Rows
-    streamed: Rows
+    is_active: Mask
+    is_real: Mask  # not padding
+    down: Ints  # the element's place in the block
+    across: Ints
+    streamed: Ints
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ class BlockCycles:
         """How many folds down and across, and how many vectors in each."""
         down, across, streamed = (self.sizes[at] for at in _ROLES[self.unit.dataflow])
         unit = self.unit
-        return -(-down // unit.rows), -(-across // unit.columns), -(-streamed // unit.depth) * unit.depth
+        vectors = divide_up(streamed, unit.depth) * unit.depth
+        return divide_up(down, unit.rows), divide_up(across, unit.columns), vectors
 
     @cached_property
     def folds(self) -> int:
@@ -69,8 +71,9 @@ class BlockCycles:
     @cached_property
     def fold_cycles(self) -> float:
         unit = self.unit
-        stream = self.stream_cycles
-        return max(stream, unit.load_cycles) if unit.overlaps else unit.load_cycles + unit.skew_cycles + stream
+        if unit.overlaps:
+            return max(self.stream_cycles, unit.load_cycles)
+        return unit.load_cycles + unit.skew_cycles + self.stream_cycles
 
     @cached_property
     def is_seamless(self) -> bool:
@@ -83,8 +86,10 @@ class BlockCycles:
 
     @cached_property
     def cycles(self) -> int:
-        once = (self.unit.load_cycles + self.unit.skew_cycles) * (self.unit.overlaps and self.drains)
-        return math.ceil((self.folds * self.fold_cycles + once) * (1 - 1e-14))
+        cycles = self.folds * self.fold_cycles
+        if self.unit.overlaps and self.drains:  # the first load and the last drain are hidden by nothing
+            cycles += self.unit.load_cycles + self.unit.skew_cycles
+        return math.ceil(cycles * _SHAVE)
 
     @property
     def useful_macs(self) -> int:
@@ -95,7 +100,9 @@ class BlockCycles:
         return self.folds * self.unit.rows * self.unit.columns * self.padded[2] - self.useful_macs
 
     def fold_at(self, cycle: float) -> int:
-        return min(max(int((cycle - self.lead_cycles * self.unit.overlaps) // self.fold_cycles), 0), self.folds - 1)
+        if self.unit.overlaps:  # otherwise each fold begins with its own load
+            cycle -= self.lead_cycles
+        return min(max(int(cycle // self.fold_cycles), 0), self.folds - 1)
 
     def _into_fold(self, cycle: float) -> float:
         """Cycles since the fold's stream began; negative while it loads."""
@@ -115,19 +122,21 @@ class BlockCycles:
     def loaded_rows(self, cycle: int) -> int:
         """How many rows of the fold's stationary operand are in the array when the cycle ends."""
         into = self._into_fold(cycle)
-        rows = self.unit.rows
-        return rows if into >= 0 else int(rows * min(1 + (into + 1) / self.unit.load_cycles, 1))
+        if into >= 0:
+            return self.unit.rows
+        loaded_share = min(1 + (into + 1) / self.unit.load_cycles, 1)
+        return int(self.unit.rows * loaded_share)
 
-    def delays(self, row: Rows, column: Rows) -> Rows:
+    def delays(self, row: Ints, column: Ints) -> Ints:
         return row + column if self.is_systolic else np.zeros((1, 1), np.int64)
 
-    def _place(self, cycle: float, delay: Rows) -> tuple[Rows, Rows]:
+    def _place(self, cycle: float, delay: Ints) -> tuple[Ints, Floats]:
         """The fold that is passing, and how many of its vectors have passed."""
         since = cycle - self.lead_cycles - delay + _NUDGE
         fold = np.floor(since / self.fold_cycles)
         return fold.astype(np.int64), (since - fold * self.fold_cycles) / self.vector_cycles
 
-    def passing(self, cycle: int, row: Rows, column: Rows, delay: Rows) -> Passing:
+    def passing(self, cycle: int, row: Ints, column: Ints, delay: Ints) -> Passing:
         fold, vectors = self._place(cycle, delay)
         fold = fold % self.folds if self.is_seamless else fold
         streamed = vectors.astype(np.int64)
@@ -139,13 +148,13 @@ class BlockCycles:
         return Passing(*np.broadcast_arrays(is_active, is_real, down, across, streamed))
 
     @cached_property
-    def grid(self) -> tuple[Rows, Rows]:
+    def grid(self) -> tuple[Ints, Ints]:
         return np.arange(self.unit.rows)[:, None], np.arange(self.unit.columns)[None, :]
 
     def cells(self, cycle: int) -> Passing:
         return self.passing(cycle, *self.grid, self.delays(*self.grid))
 
-    def _macs_until(self, cycle: int) -> Rows:
+    def _macs_until(self, cycle: int) -> Floats:
         """Useful and all MACs since the first fold began."""
         row, column = self.grid
         fold, vectors = self._place(cycle, self.delays(row, column))
@@ -158,13 +167,16 @@ class BlockCycles:
         downs = -((row - self.real[0]) // self.unit.rows)
         acrosses = -((column - self.real[1]) // self.unit.columns)
         across, down = np.divmod(fold, self.padded[0])
-        whole = (np.minimum(across, acrosses) + laps * acrosses) * downs + (across < acrosses) * np.minimum(down, downs)
-        useful = whole * self.real[2] + ((across < acrosses) & (down < downs)) * np.minimum(vectors, self.real[2])
+        is_real_across = across < acrosses
+        is_real_now = is_real_across & (down < downs)
+        finished_acrosses = np.minimum(across, acrosses) + laps * acrosses
+        finished_folds = finished_acrosses * downs + is_real_across * np.minimum(down, downs)
+        useful = finished_folds * self.real[2] + is_real_now * np.minimum(vectors, self.real[2])
         every = (fold + laps * self.folds) * self.padded[2] + np.minimum(vectors, self.padded[2])
         return np.array([useful.sum(), np.broadcast_to(every, useful.shape).sum()])
 
     @cached_property
-    def _macs_before(self) -> Rows:
+    def _macs_before(self) -> Floats:
         return self._macs_until(0)
 
     def macs_done(self, cycle: int) -> tuple[int, int]:

@@ -4,24 +4,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.analysis.bottleneck.causes import resource_names
+from explorer.analysis.bottleneck.causes import Bound, resource_names
 from explorer.analysis.bottleneck.link_levels import uplink_titles
 from explorer.analysis.result import Result
 from explorer.analysis.trace import curves
-from explorer.engine.records import Rows
+from explorer.engine.records import Floats, Ints
 from explorer.hardware.machine import Unit
 from explorer.units.display import counted, format_bytes, format_share, format_si, format_time
 
-_UNITS = {"matrix": Unit.MATRIX, "vector": Unit.VECTOR, "dram": Unit.DRAM, "noc": Unit.NOC, "link": Unit.LINK_OUT}
+_UNITS = {
+    Bound.MATRIX: Unit.MATRIX,
+    Bound.VECTOR: Unit.VECTOR,
+    Bound.DRAM: Unit.DRAM,
+    Bound.NOC: Unit.NOC,
+    Bound.LINK: Unit.LINK_OUT,
+}
 
 
 class RangeTotals(NamedTuple):
     duration_ps: int
     operators: int
-    amounts: Rows  # by Unit: FLOPs or bytes; the NoC's are counted at every hop
-    busy: Rows  # by Unit: the mean share of its members
+    amounts: Floats  # by Unit: FLOPs or bytes; the NoC's are counted at every hop
+    busy: Floats  # by Unit: the mean share of its members
     energy_j: float
-    uplinks_busy: Rows  # for each level of links, its fullest one where that lies beyond the chip's ports
+    uplinks_busy: Floats  # for each level of links, its fullest one where that lies beyond the chip's ports
 
 
 def total_range(result: Result, from_ps: int, to_ps: int) -> RangeTotals:
@@ -35,7 +41,7 @@ def total_range(result: Result, from_ps: int, to_ps: int) -> RangeTotals:
     busy[: len(shares)] = shares
     amounts = curves.amounts_per_s(result, edges_ps)[:, 0] * seconds
     energy_j = float(curves.power_w(result, edges_ps).sum()) * seconds
-    operators = len(result.operators_in(from_ps, to_ps))
+    operators = len(result.run.timeline.ids_between(from_ps, to_ps))
     return RangeTotals(to_ps - from_ps, operators, amounts, busy[: len(Unit)], energy_j, busy[len(Unit) :])
 
 
@@ -59,22 +65,23 @@ def range_facts(result: Result, totals: RangeTotals) -> list[tuple[str, str]]:
     for bound, unit in _UNITS.items():
         amount = float(totals.amounts[unit])
         busy = f"{format_share(min(totals.busy[unit], 1))} busy"
-        if bound == "matrix":
+        traffic = f"{format_bytes(amount)}, {format_si(amount / seconds, 'B/s')}"
+        if bound is Bound.MATRIX:
             facts.append((names[bound], f"{format_si(amount / seconds, 'FLOP/s', lowest=0)}, {busy}"))
-        elif bound == "vector":
+        elif bound is Bound.VECTOR:
             facts.append((names[bound], busy))
-        elif bound == "link" and totals.uplinks_busy.any():
-            facts.append(("Links", f"{format_bytes(amount)}, {format_si(amount / seconds, 'B/s')}"))
+        elif bound is Bound.LINK and totals.uplinks_busy.any():
+            facts.append(("Links", traffic))
             facts += _level_facts(result, totals)
         elif bound in names and amount >= 1:
-            facts.append((names[bound], f"{format_bytes(amount)}, {format_si(amount / seconds, 'B/s')}, {busy}"))
+            facts.append((names[bound], f"{traffic}, {busy}"))
     return facts
 
 
-def search_operators(result: Result, text: str) -> Rows:
-    """The operators whose name, or the name of a tensor that they touch, contains the text."""
+def search_operators(result: Result, text: str) -> Ints:
+    """The operators whose name, or the name of a tensor that they touch, contains the text; in order of start."""
     wanted = text.strip().casefold()
-    run = result.run
+    timeline = result.run.timeline
     if not wanted:
         return np.zeros(0, np.int64)
     kernel_runs = {
@@ -82,9 +89,9 @@ def search_operators(result: Result, text: str) -> Rows:
         for kernel_run in result.totals
         if any(wanted in flow.name.casefold() for flow in kernel_run.flows if flow.action != "work")
     }
-    return np.flatnonzero(
-        [
-            scheduled.kernel_run in kernel_runs or wanted in result.operator_name(at).casefold()
-            for at, scheduled in enumerate(run.timeline)
-        ]
-    )
+    is_match = [
+        scheduled.kernel_run in kernel_runs or wanted in timeline.name(scheduled.id).casefold()
+        for scheduled in timeline
+    ]
+    matches = np.flatnonzero(is_match)
+    return matches[np.argsort(timeline.start_ranks[matches])]

@@ -7,17 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.analysis.result import Result
-from explorer.engine.records import Rows
+from explorer.analysis.trace.recording import sum_by
+from explorer.engine.records import Floats, Ints, Mask
 from explorer.hardware.system.system import System
 from explorer.plan.collectives.algorithms import CollectivePhase
 from explorer.plan.collectives.network import list_traffic
 from explorer.plan.kernels import Exchange
 from explorer.plan.parallel.parallel_plan import ParallelPlan
 from explorer.simulation.pipeline import HOSTS
-from explorer.simulation.run import ScheduledOperator
+from explorer.simulation.run import Run
+from explorer.simulation.timeline import ScheduledOperator
+from explorer.workload.graph import divide_up
 
-_MOST_PAIRS_SHOWN = 2000
-_MOST_CHUNKS_SHOWN = 3
+# These bound the work of a frame, at the price of showing only a sample of a large collective's blocks.
+_MOST_PAIRS_SHOWN = 2000  # of sender and receiver, in the whole system
+_MOST_CHUNKS_SHOWN = 3  # on each pair's route
 
 
 class StageState(NamedTuple):
@@ -28,24 +32,27 @@ class StageState(NamedTuple):
 
 
 class Transfers(NamedTuple):
-    link: Rows
-    progress: Rows  # along that link, from 0 to 1
-    size_bytes: Rows
+    link: Ints
+    progress: Floats  # along that link, from 0 to 1
+    size_bytes: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class SystemInstant:
     system_ps: int
-    stage_of_chip: Rows
+    stage_of_chip: Ints
     stages: list[StageState]
-    link_load: Rows
+    link_load: Floats
     transfers: Transfers
     is_loading: bool
     ends: tuple[int, ...] = ()  # of a message between two chips, while all others are idle
 
-    def is_idle(self, chips: Rows) -> Rows:
-        has_no_operator = np.array([stage.operator_id < 0 for stage in self.stages])[self.stage_of_chip[chips]]
-        return has_no_operator | (bool(self.ends) & ~np.isin(chips, self.ends))
+    def is_idle(self, chips: Ints) -> Mask:
+        in_bubble = np.array([stage.operator_id < 0 for stage in self.stages])
+        is_idle: Mask = in_bubble[self.stage_of_chip[chips]]
+        if self.ends:
+            return is_idle | ~np.isin(chips, self.ends)
+        return is_idle
 
 
 def name_pieces(plan: ParallelPlan) -> tuple[str, int]:
@@ -54,86 +61,105 @@ def name_pieces(plan: ParallelPlan) -> tuple[str, int]:
 
 
 class _Routes(NamedTuple):
-    links: Rows  # of all pairs, one after another
-    firsts: Rows
-    lengths: Rows
-    shares: Rows
-    used: Rows
-    loads: Rows  # of the used links, against the fullest
+    links: Ints  # of all pairs, one route after another
+    firsts: Ints  # by pair that is shown: where its route starts in `links`
+    lengths: Ints
+    shares: Floats  # of a block, that the pair carries
+    used: Ints  # the links that any pair takes
+    loads: Floats  # of those, against the fullest
+
+
+def _routes_of(run: Run, stage: int, phase: CollectivePhase, plane: int) -> _Routes:
+    """Routes do not depend on sizes, so phases that differ only in those share them."""
+    return _find_routes(run.system, run.plan, stage, phase._replace(sent_bytes=0, summed_bytes=0), plane)
 
 
 @lru_cache(maxsize=1024)
-def _route(system: System, plan: ParallelPlan, stage: int, phase: CollectivePhase, plane: int) -> _Routes:
-    firsts = np.arange(stage * plan.stage_chips, plan.chips, plan.pp * plan.stage_chips)
-    sources, targets, shares = list_traffic(phase, 0, plan.stage_chips, _MOST_PAIRS_SHOWN // plan.pp // len(firsts))
-    sources, targets = ((firsts[:, None] + ends).ravel() for ends in (sources, targets))
-    shares = np.tile(shares, len(firsts))
+def _find_routes(system: System, plan: ParallelPlan, stage: int, phase: CollectivePhase, plane: int) -> _Routes:
+    first_chips = np.arange(stage * plan.stage_chips, plan.chips, plan.pp * plan.stage_chips)  # of each replica
+    most_pairs = _MOST_PAIRS_SHOWN // plan.pp // len(first_chips)
+    sources, targets, shares = list_traffic(phase, 0, plan.stage_chips, most_pairs)
+    sources = (first_chips[:, None] + sources).ravel()
+    targets = (first_chips[:, None] + targets).ravel()
+    shares = np.tile(shares, len(first_chips))
     pair, link = system.route(sources, targets, plane)
-    seconds = np.bincount(link, shares[pair], len(system.links)) / system.links["bytes_per_s"]
-    lengths = np.bincount(pair)
+    seconds = sum_by(link, shares[pair], len(system.links)) / system.links["bytes_per_s"]
     used = np.flatnonzero(seconds)
-    shown = slice(None, None, -(-len(sources) * plan.pp // (2 * _MOST_PAIRS_SHOWN)) | 1)
-    starts = np.cumsum(lengths) - lengths
-    return _Routes(link, starts[shown], lengths[shown], shares[shown], used, seconds[used] / seconds.max())
+    lengths = np.bincount(pair)
+    firsts = np.cumsum(lengths) - lengths
+    # An odd step, so that the sample does not fall in with groups whose size is a power of two.
+    step = divide_up(len(sources) * plan.pp, 2 * _MOST_PAIRS_SHOWN) | 1
+    return _Routes(link, firsts[::step], lengths[::step], shares[::step], used, seconds[used] / seconds.max())
 
 
 def _add_traffic(
-    result: Result, stage: int, scheduled: ScheduledOperator, local_ps: int, link_load: Rows
+    result: Result, stage: int, scheduled: ScheduledOperator, time_ps: int, link_load: Floats
 ) -> list[Transfers]:
-    run = result.run
+    """Add the load of an operator's collective to `link_load`, and return its blocks in flight."""
     algorithm = scheduled.kernel_run.algorithm
-    transfers = []
-    assert algorithm
+    if not algorithm:
+        return []
     recording = result.recording(scheduled.kernel_run)
-    now_ps = int(recording.trace.unfolding.simulated_ps(np.array([local_ps]))[0])
+    now_ps = recording.simulated_ps(time_ps - scheduled.start_ps)
+    transfers = []
     for phase, chunks in zip(algorithm.phases, recording.chunks, strict=True):
         flying = chunks[(chunks["start_ps"] <= now_ps) & (now_ps < chunks["arrived_ps"])]
         if not len(flying):
             continue
-        routes = _route(run.system, run.plan, stage, phase._replace(sent_bytes=0, summed_bytes=0), algorithm.plane)
-        link_load[routes.used] += routes.loads * (now_ps < flying["sent_ps"]).any()
-        for start_ps, _, arrived_ps, size_bytes in flying[:: -(-len(flying) // _MOST_CHUNKS_SHOWN)].tolist():
-            along = routes.lengths * ((now_ps - start_ps) / (arrived_ps - start_ps))
-            links = routes.links[routes.firsts + along.astype(np.int64)]
-            transfers.append(Transfers(links, along % 1, routes.shares * size_bytes))
+        routes = _routes_of(result.run, stage, phase, algorithm.plane)
+        if (now_ps < flying["sent_ps"]).any():
+            link_load[routes.used] += routes.loads
+        shown = flying[:: divide_up(len(flying), _MOST_CHUNKS_SHOWN)]
+        for start_ps, _, arrived_ps, size_bytes in shown.tolist():
+            links_passed = routes.lengths * ((now_ps - start_ps) / (arrived_ps - start_ps))
+            links = routes.links[routes.firsts + links_passed.astype(np.int64)]
+            transfers.append(Transfers(links, links_passed % 1, routes.shares * size_bytes))
     return transfers
 
 
-def message_route(result: Result, now: SystemInstant) -> Rows:
+def _message_ends(scheduled: ScheduledOperator) -> tuple[int, ...]:
+    """The two chips, if it is a single message from one to another."""
+    algorithm = scheduled.kernel_run.algorithm
+    if not algorithm:
+        return ()
+    phase = algorithm.phases[0]
+    return (0, phase.stride) if phase.pattern == "shift" and phase.members == 1 else ()
+
+
+def message_route(result: Result, now: SystemInstant) -> Ints:
     """The links between `now.ends`, in their order."""
     algorithm = result.run.timeline[now.stages[0].operator_id].kernel_run.algorithm
     assert algorithm
-    phase = algorithm.phases[0]._replace(sent_bytes=0, summed_bytes=0)
-    return _route(result.run.system, result.run.plan, 0, phase, algorithm.plane).links
+    return _routes_of(result.run, 0, algorithm.phases[0], algorithm.plane).links
 
 
 def look_up_system(result: Result, time_ps: int, micro_batch: int = 0) -> SystemInstant:
+    """At the moment that a micro-batch reaches a time of the timeline."""
     run = result.run
-    plan = result.run.plan
-    pipeline = result.run.pipeline
-    system_ps = pipeline.system_ps(time_ps, micro_batch)
+    plan = run.plan
+    system_ps = run.pipeline.system_ps(time_ps, micro_batch)
     is_loading = False
     ends: tuple[int, ...] = ()
     stages = [StageState()] * plan.pp
     link_load = np.zeros(len(run.system.links))
     transfers = [Transfers(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))]
-    for stage, own_micro_batch, step, start_ps, _ in pipeline.passes_at(system_ps).tolist():
+    for stage, own_micro_batch, step, start_ps, _ in run.pipeline.passes_at(system_ps).tolist():
         if stage == HOSTS:
             is_loading = True
             continue
-        cursor_ps = pipeline.segments[step].start_ps + system_ps - start_ps
-        index = run.operator_at(cursor_ps)
-        scheduled = run.timeline[index]
-        stages[stage] = StageState(index, cursor_ps, own_micro_batch, result.totals[scheduled.kernel_run].bound)
-        is_loading |= isinstance(scheduled.kernel_run.work, Exchange) and scheduled.kernel_run.work.pattern == "host"
-        if scheduled.kernel_run.algorithm:
-            transfers += _add_traffic(result, stage, scheduled, cursor_ps - scheduled.start_ps, link_load)
-            if (
-                plan.pp == 1
-                and (phase := scheduled.kernel_run.algorithm.phases[0]).pattern == "shift"
-                and phase.members == 1
-            ):
-                ends = (0, phase.stride)
+        cursor_ps = run.pipeline.segments[step].start_ps + system_ps - start_ps
+        running = run.timeline.at(cursor_ps)
+        if not running:
+            continue
+        foremost = running[-1]
+        stages[stage] = StageState(foremost.id, cursor_ps, own_micro_batch, result.totals[foremost.kernel_run].bound)
+        if plan.pp == 1:
+            ends = _message_ends(foremost)
+        for scheduled in running:
+            work = scheduled.kernel_run.work
+            if isinstance(work, Exchange) and work.pattern == "host":
+                is_loading = True
+            transfers += _add_traffic(result, stage, scheduled, cursor_ps, link_load)
     stage_of_chip = np.arange(plan.chips) // plan.stage_chips % plan.pp
-    joined = Transfers(*map(np.concatenate, zip(*transfers, strict=True)))
+    joined = Transfers(*(np.concatenate(column) for column in zip(*transfers, strict=True)))
     return SystemInstant(system_ps, stage_of_chip, stages, np.minimum(link_load, 1), joined, is_loading, ends)

@@ -1,6 +1,6 @@
-"""One tile in one stage's trace: its buffers, its command queue and the blocks in its matrix unit."""
+"""One tile in one kernel run's trace: its buffers, its command queue and the blocks in its matrix unit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from explorer.analysis.trace.matrix_cycles import BlockCycles
 from explorer.analysis.trace.recording import Recording
-from explorer.engine.records import Op, Rows
+from explorer.engine.records import Fills, Ints, Op, Spans
 from explorer.engine.tiling import G, K
 from explorer.hardware.machine import Unit
 from explorer.plan.kernels import Kernel
@@ -54,13 +54,14 @@ class TileRecord:
         self.trace = recording.trace
         self.machine = recording.machine
         self.node = node
-        self._place = int((self.machine.tiles == node).argmax())
+        self._place = int((self.machine.tiles == node).argmax())  # among the tiles
         self._unit_task = cached_method(self._find_unit_task, 4)
 
     @cached_property
-    def _fills(self) -> tuple[Rows, Rows]:
+    def _fills(self) -> tuple[Ints, Fills]:
+        """The semaphores that are this tile's buffers, and their changes."""
         own = np.flatnonzero(self.trace.program.semaphores["memory"] == self.node)
-        return own, self.trace.fills.take(np.flatnonzero(self.recording.fills[1] == self.node))
+        return own, self.trace.fills.take(np.flatnonzero(self.recording.fills.node == self.node))
 
     def buffers(self, now_ps: int) -> list[Buffer]:
         own, fills = self._fills
@@ -73,62 +74,72 @@ class TileRecord:
         ]
 
     @cached_property
-    def _commands(self) -> tuple[Rows, Rows]:
-        """When each turn's commands take a place in the queue, and when the first unit has carried them out."""
-        steps = self.trace.program.instructions
+    def _commands(self) -> tuple[Ints, Ints]:
+        """When each iteration's commands take a place in the queue, and when the first unit has carried them out."""
+        instructions = self.trace.program.instructions
         tasks = self.trace.tasks
-        computes = steps["op"] == Op.COMPUTE
+        computes = instructions["op"] == Op.COMPUTE
         control = self.machine.units[Unit.CONTROL][self._place]
-        for issue in np.flatnonzero(computes & (steps["target"] == control))[:1]:
-            frees = (steps["op"] == Op.RELEASE) & (steps["target"] == steps["target"][issue - 1])
-            is_first_step = computes & np.isin(steps["actor"], steps["actor"][frees])
-            issued = tasks[tasks["instruction"] == issue]
-            done = tasks[is_first_step[tasks["instruction"]]]
-            _, at_issue, at_done = np.intersect1d(issued["iteration"], done["iteration"], return_indices=True)
-            return issued["start_ps"][at_issue], done["end_ps"][at_done]
-        return np.zeros(0), np.zeros(0)
+        issues = np.flatnonzero(computes & (instructions["target"] == control))
+        if not len(issues):
+            return np.zeros(0, np.int64), np.zeros(0, np.int64)
+        issue = issues[0]
+        queue = instructions["target"][issue - 1]  # the semaphore that is acquired just before
+        frees = (instructions["op"] == Op.RELEASE) & (instructions["target"] == queue)
+        is_first_step = computes & np.isin(instructions["actor"], instructions["actor"][frees])
+        issued = tasks[tasks["instruction"] == issue]
+        done = tasks[is_first_step[tasks["instruction"]]]
+        _, at_issue, at_done = np.intersect1d(issued["iteration"], done["iteration"], return_indices=True)
+        return issued["start_ps"][at_issue], done["end_ps"][at_done]
 
     def queued_iterations(self, now_ps: int) -> int:
         start_ps, end_ps = self._commands
         return int(((start_ps <= now_ps) & (now_ps < end_ps)).sum())
 
     @cached_property
-    def _unit_spans(self) -> Rows:
+    def _unit_spans(self) -> Spans:
         spans = self.trace.spans
-        own = spans.take(np.flatnonzero(spans["resource"] == self.machine.units[Unit.MATRIX][self._place]))
+        matrix_unit = self.machine.units[Unit.MATRIX][self._place]
+        own: Spans = spans.take(np.flatnonzero(spans["resource"] == matrix_unit))
         own = own[(own["end_ps"] > own["start_ps"]) & (self.trace.tasks["amount"][own["task"]] > 0)]
         return own[np.argsort(own["start_ps"], kind="stable")]
 
     def unit_task(self, now_ps: int) -> UnitTask | None:
-        """The one that runs now, or else the next, or else the last. None if the stage leaves the unit alone."""
-        if not len(spans := self._unit_spans):
+        """The one that runs now, or else the next, or else the last. None if the kernel run leaves the unit alone."""
+        spans = self._unit_spans
+        if not len(spans):
             return None
-        return self._unit_task(min(int(np.searchsorted(spans["end_ps"], now_ps, side="right")), len(spans) - 1))
+        ended = int(np.searchsorted(spans["end_ps"], now_ps, side="right"))
+        return self._unit_task(min(ended, len(spans) - 1))
 
     def _find_unit_task(self, index: int) -> UnitTask:
         span = self._unit_spans[index]
         blocks = _blocks(self.recording)
         trace = self.trace
         task = trace.tasks[span["task"]]
-        steps = trace.program.instructions
+        instructions = trace.program.instructions
         # A tile has an actor for each product, in their order.
-        actors = np.unique(steps["actor"][(steps["op"] == Op.COMPUTE) & (steps["target"] == span["resource"])])
-        product = blocks.kernel.products[int(np.searchsorted(actors, steps["actor"][task["instruction"]]))]
-        seat = np.searchsorted(free_tiles(self.machine, self.recording.kernel_run.request.overlapped), self._place)
+        actors = np.unique(
+            instructions["actor"][(instructions["op"] == Op.COMPUTE) & (instructions["target"] == span["resource"])]
+        )
+        product = blocks.kernel.products[int(np.searchsorted(actors, instructions["actor"][task["instruction"]]))]
+        working_tiles = free_tiles(self.machine, self.recording.kernel_run.request.overlapped)
+        worker = np.searchsorted(working_tiles, self._place)
         variant = trace.iterations["last"][task["iteration"]]
         chip = self.machine.chip
-        timed, real = (
-            tuple(int(extents[dim][seat, variant] * extents[G][seat, variant]) for dim in product.axes)
-            for extents in (blocks.timed_extents(), blocks.extents)
-        )
+
+        def sizes(extents: Sequence[Ints]) -> tuple[int, ...]:
+            return tuple(int(extents[dim][worker, variant] * extents[G][worker, variant]) for dim in product.axes)
+
         is_systolic = chip.matrix.structure == "systolic"
         drains = bool(blocks.is_last(K)[variant])
-        block = BlockCycles(blocks.unit, is_systolic, timed, real, drains)
+        block = BlockCycles(blocks.unit, is_systolic, sizes(blocks.timed_extents()), sizes(blocks.extents), drains)
         return UnitTask(block, int(span["start_ps"]), int(span["end_ps"]), int(span["task"]))
 
     def cycle_step_ps(self, now_ps: int, direction: int) -> int:
-        """How far it is to the unit's next or previous cycle of work; 0 if the stage has none."""
-        if not (task := self.unit_task(now_ps)):
+        """How far it is to the unit's next or previous cycle of work; 0 if the kernel run has none."""
+        task = self.unit_task(now_ps)
+        if not task:
             return 0
         cycle = task.cycle_at(now_ps)
         last = task.block.cycles - 1

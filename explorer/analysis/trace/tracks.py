@@ -6,14 +6,19 @@ import numpy as np
 
 from explorer.analysis.result import Result
 from explorer.analysis.trace import curves
-from explorer.analysis.trace.tasks import SLICE, PlacedTask, critical_slices, pieces_of, slices_of
-from explorer.engine.records import Rows
+from explorer.analysis.trace.tasks import SLICE, PlacedTask, Slices, critical_slices, pieces_of, slices_of
+from explorer.engine.records import Floats, Ints
 from explorer.hardware.machine import Machine, Unit
 
-_MOST_TILE_ROWS = 64
-_HOT_LINKS = 48
-_BINS_A_SLICE = 3
-GROUPS = dict.fromkeys((Unit.MATRIX, Unit.VECTOR, Unit.LAYOUT, Unit.CONTROL, Unit.REDUCE), "tiles") | {
+_MOST_TILE_ROWS = 64  # about one for each pixel of the track; more tiles share rows with their neighbours
+_HOT_LINKS = 48  # the busiest NoC link of a bin is sought among so many; each costs a row of running totals
+_BINS_A_SLICE = 3  # a row shows single tasks only if they have so many bins each on average, and otherwise its load
+GROUPS = {  # the track that each unit's resources belong to
+    Unit.MATRIX: "tiles",
+    Unit.VECTOR: "tiles",
+    Unit.LAYOUT: "tiles",
+    Unit.CONTROL: "tiles",
+    Unit.REDUCE: "tiles",
     Unit.SRAM: "sram",
     Unit.NOC: "noc",
     Unit.DRAM: "dram",
@@ -26,31 +31,32 @@ GROUPS = dict.fromkeys((Unit.MATRIX, Unit.VECTOR, Unit.LAYOUT, Unit.CONTROL, Uni
 @dataclass(frozen=True, eq=False)
 class Measured:
     result: Result
-    edges_ps: Rows
-    values: dict[str, Rows]  # by folded track, with a column for each bin
-    shares: dict[int, Rows]  # by resource whose tasks are too many to tell apart
-    slices: dict[int, Rows]  # by each other resource
+    edges_ps: Ints
+    values: dict[str, Floats]  # by folded track, with a column for each bin
+    shares: dict[int, Floats]  # by resource whose tasks are too many to tell apart
+    slices: dict[int, Slices]  # by each other resource
     placed: PlacedTask | None
-    critical: Rows  # the slices that lead to it
+    critical: Slices  # those that lead to it
 
 
-def tile_rows(machine: Machine) -> Rows:
+def tile_rows(machine: Machine) -> Ints:
     """The row of the tiles' track that each tile is in."""
     count = len(machine.tiles)
     return np.arange(count) * min(count, _MOST_TILE_ROWS) // count
 
 
-def list_members(result: Result) -> dict[str, Rows]:
+def list_members(result: Result) -> dict[str, Ints]:
     """By track, the resources that the run uses: the NoC's busiest first, the others in the floorplan's order."""
     resources = result.run.machine.resources
     busy_ps = sum(kernel_run.totals.usage["busy_ps"] for kernel_run in result.totals)
     order = np.where(resources["unit"] == Unit.NOC, -busy_ps, resources["node"])
     used = np.flatnonzero(busy_ps)
     used = used[np.argsort(order[used], kind="stable")]
-    return {
-        name: used[np.isin(resources["unit"][used], [unit for unit in GROUPS if GROUPS[unit] == name])]
-        for name in GROUPS.values()
-    }
+    members = {}
+    for track in dict.fromkeys(GROUPS.values()):
+        units = [unit for unit in GROUPS if GROUPS[unit] == track]
+        members[track] = used[np.isin(resources["unit"][used], units)]
+    return members
 
 
 def link_track_title(result: Result) -> str:
@@ -58,66 +64,86 @@ def link_track_title(result: Result) -> str:
     return "Busiest link level" if len(run.system.levels) > 1 else run.chip.links.label
 
 
-def _folded_values(result: Result, edges_ps: Rows, even_ps: int) -> dict[str, Rows]:
+def _folded_values(result: Result, edges_ps: Ints, even_ps: int) -> dict[str, Floats]:
+    """All busy shares are measured in one go, so each resource is first given a row."""
     machine = result.run.machine
-    by_tile = tile_rows(machine)
-    count = int(by_tile[-1]) + 1
     rows = np.full(len(machine.resources), -1)
+    by_tile = tile_rows(machine)
+    first_vector_row = int(by_tile[-1]) + 1
     rows[machine.units[Unit.MATRIX]] = by_tile
-    rows[machine.units[Unit.VECTOR]] = count + by_tile * (machine.vector_nodes is machine.tiles)
-    first = rows.max() + 1
-    means = {"dram": Unit.DRAM, "link": Unit.LINK_OUT, "host": Unit.HOST}
-    for at, unit in enumerate(means.values()):
-        rows[machine.of_unit(unit)] = first + at
-    rows[machine.units[Unit.CONTROL]] = first + 3
-    levels = first + 4 + np.arange(len(machine.uplinks))
-    rows[machine.uplinks] = levels
+    if machine.vector_nodes is machine.tiles:
+        rows[machine.units[Unit.VECTOR]] = first_vector_row + by_tile
+    else:
+        rows[machine.units[Unit.VECTOR]] = first_vector_row
+    first_other_row = int(rows.max()) + 1
+    dram_row, port_row, host_row, control_row, first_level_row = range(first_other_row, first_other_row + 5)
+    rows[machine.of_unit(Unit.DRAM)] = dram_row
+    rows[machine.of_unit(Unit.LINK_OUT)] = port_row
+    rows[machine.of_unit(Unit.HOST)] = host_row
+    rows[machine.units[Unit.CONTROL]] = control_row
+    level_rows = first_level_row + np.arange(len(machine.uplinks))
+    rows[machine.uplinks] = level_rows
     hot_links = result.hottest_links[-_HOT_LINKS:]
-    first_hot = first + 4 + len(levels)
-    rows[hot_links] = first_hot + np.arange(len(hot_links))
+    first_hot_row = first_level_row + len(level_rows)
+    rows[hot_links] = first_hot_row + np.arange(len(hot_links))
+
     shares = np.minimum(curves.busy_shares(result, rows, edges_ps, even_ps), 1)
-    return (
-        {name: shares[first + at, None] for at, name in enumerate((*means, "control"))}
-        | {
-            "link": shares[[first + 1, *levels]].max(axis=0, keepdims=True),  # the chip's ports, or a level beyond them
-            "noc": shares[first_hot:].max(axis=0, keepdims=True, initial=0),
-            "tiles": np.stack(np.broadcast_arrays(shares[:count], shares[count:first])),
-            "sram": curves.last_level_bytes(result, edges_ps, even_ps) + curves.buffer_bytes(result, edges_ps, even_ps),
-            "power": curves.power_w(result, edges_ps, even_ps),
-        }
-    )
+    matrix_shares = shares[:first_vector_row]
+    vector_shares = shares[first_vector_row:first_other_row]
+    return {
+        "dram": shares[dram_row, None],
+        "link": shares[[port_row, *level_rows]].max(axis=0, keepdims=True),  # the chip's ports, or a level beyond them
+        "host": shares[host_row, None],
+        "control": shares[control_row, None],
+        "noc": shares[first_hot_row:].max(axis=0, keepdims=True, initial=0),
+        "tiles": np.stack(np.broadcast_arrays(matrix_shares, vector_shares)),
+        "sram": curves.last_level_bytes(result, edges_ps, even_ps) + curves.buffer_bytes(result, edges_ps, even_ps),
+        "power": curves.power_w(result, edges_ps, even_ps),
+    }
 
 
-def _content(result: Result, edges_ps: Rows) -> object:
-    timeline = [result.run.timeline[index] for index in result.operators_in(edges_ps[0], edges_ps[-1])]
-    return (edges_ps - timeline[0].start_ps).tobytes(), [
-        (scheduled.kernel_run, scheduled.holdings) for scheduled in timeline
-    ]
+def _content(result: Result, edges_ps: Ints) -> object:
+    """All that a stretch's folded values depend on, wherever in the run it lies."""
+    from_ps = int(edges_ps[0])
+    operators = result.run.timeline.between(from_ps, edges_ps[-1])
+    placed = [(scheduled.start_ps - from_ps, scheduled.kernel_run, scheduled.holdings) for scheduled in operators]
+    return result.run.machine, (edges_ps - from_ps).tobytes(), placed
+
+
+def _separate_slices(result: Result, edges_ps: Ints, resources: tuple[int, ...]) -> dict[int, Slices]:
+    """For those of the resources whose tasks are few enough to tell apart."""
+    pieces = pieces_of(result, int(edges_ps[0]), int(edges_ps[-1])) if resources else None
+    if pieces is None:
+        return {}
+    found = slices_of(result, np.array(resources), pieces)
+    slices = {}
+    for resource in resources:
+        own = np.flatnonzero(found["resource"] == resource)
+        if len(own) * _BINS_A_SLICE < len(edges_ps):
+            slices[resource] = found[own]
+    return slices
 
 
 def measure(
     result: Result,
-    edges_ps: Rows,
+    edges_ps: Ints,
     resources: tuple[int, ...],
     placed: PlacedTask | None = None,
     earlier: Measured | None = None,
 ) -> Measured:
-    """The folded tracks are taken from an earlier view of the same stages, as when one layer repeats another."""
-    from_ps = int(edges_ps[0])
-    to_ps = int(edges_ps[-1])
+    """The folded tracks are taken from an earlier view of the same kernel runs, as when one layer repeats another."""
     even_ps = curves.too_short_to_see_ps(edges_ps)
-    slices = {}
+    slices = _separate_slices(result, edges_ps, resources)
+    crowded = [resource for resource in resources if resource not in slices]
     shares = {}
-    if resources and (pieces := pieces_of(result, from_ps, to_ps)) is not None:
-        found = slices_of(result, np.array(resources), pieces)
-        for resource in resources:
-            if len(own := np.flatnonzero(found["resource"] == resource)) * _BINS_A_SLICE < len(edges_ps):
-                slices[resource] = found[own]
-    if crowded := [resource for resource in resources if resource not in slices]:
+    if crowded:
         rows = np.full(len(result.run.machine.resources), -1)
         rows[crowded] = np.arange(len(crowded))
-        shares = dict(zip(crowded, np.minimum(curves.busy_shares(result, rows, edges_ps, even_ps), 1), strict=True))
-    critical = critical_slices(result, placed, from_ps, to_ps) if placed else np.zeros(0, SLICE)
+        by_row = np.minimum(curves.busy_shares(result, rows, edges_ps, even_ps), 1)
+        shares = dict(zip(crowded, by_row, strict=True))
+    critical = np.zeros(0, SLICE)
+    if placed:
+        critical = critical_slices(result, placed, int(edges_ps[0]), int(edges_ps[-1]))
     if earlier and _content(earlier.result, earlier.edges_ps) == _content(result, edges_ps):
         values = earlier.values
     else:

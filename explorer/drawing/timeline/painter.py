@@ -10,7 +10,8 @@ from PySide6.QtGui import QFontMetricsF, QPainter, QPolygonF
 
 from explorer.analysis.result import Result
 from explorer.analysis.trace import curves
-from explorer.analysis.trace.tasks import PlacedTask, resource_name
+from explorer.analysis.trace.task_facts import resource_name
+from explorer.analysis.trace.tasks import PlacedTask
 from explorer.analysis.trace.tracks import GROUPS, Measured, link_track_title, list_members, measure, tile_rows
 from explorer.drawing import theme
 from explorer.drawing.shapes import draw_box, draw_text, fill_rectangles, font, text_width

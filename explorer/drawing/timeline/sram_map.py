@@ -6,7 +6,8 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter, QPolygonF
 
-from explorer.analysis.trace.occupancy import Band, Happening, Occupancy
+from explorer.analysis.trace.occupancy import Band, Occupancy
+from explorer.analysis.trace.tensor_life import Happening
 from explorer.drawing import theme
 from explorer.drawing.shapes import CENTRE, RIGHT, draw_text, fill_rectangles, text_width
 from explorer.drawing.timeline import time_axis as plots

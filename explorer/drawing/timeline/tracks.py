@@ -87,7 +87,9 @@ def paint_member(painter: QPainter, measured: Measured, scale: TimeScale, box: Q
     bars = np.column_stack(np.broadcast_arrays(lefts, box.top(), rights - lefts, box.height()))
     fill_rectangles(painter, bars, colour)
     is_wide = bars[:, 2] > _SHORT_LABEL_PX
-    for bar, (slot, flow) in zip(bars[is_wide].tolist(), slices[["slot", "flow"]][is_wide].tolist(), strict=True):
+    for bar, (slot, flow) in zip(
+        bars[is_wide].tolist(), slices[["operator_id", "flow"]][is_wide].tolist(), strict=True
+    ):
         stage = run.timeline[slot].kernel_run
         name = stage.work.name if unit < Unit.SRAM else stage.flows[flow].name
         if bar[2] > min(text_width(name, 10) + 6, _ANY_LABEL_PX):

@@ -4,7 +4,8 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QMouseEvent, QPainter, QShowEvent
 from PySide6.QtWidgets import QHeaderView, QPushButton, QTreeWidget, QTreeWidgetItem, QWidget
 
-from explorer.analysis.trace.occupancy import Happening, Occupancy, life_of, occupy
+from explorer.analysis.trace.occupancy import Occupancy, occupy
+from explorer.analysis.trace.tensor_life import Happening, life_of
 from explorer.drawing import theme
 from explorer.drawing.timeline.sram_map import SramMap
 from explorer.engine.records import Rows

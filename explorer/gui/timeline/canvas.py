@@ -8,7 +8,8 @@ from PySide6.QtGui import QPainter, QPaintEvent, QPixmap, QResizeEvent
 
 from explorer.analysis.trace import curves
 from explorer.analysis.trace.ranges import range_facts, total_range
-from explorer.analysis.trace.tasks import PlacedTask, dependencies, place_task, task_facts, task_title
+from explorer.analysis.trace.task_facts import task_facts, task_title
+from explorer.analysis.trace.tasks import PlacedTask, dependencies, place_task
 from explorer.analysis.trace.tracks import Measured
 from explorer.drawing import theme
 from explorer.drawing.shapes import CENTRE, draw_box, draw_text, paint_layer

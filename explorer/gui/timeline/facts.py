@@ -4,7 +4,8 @@ import numpy as np
 from PySide6.QtCore import QPointF
 
 from explorer.analysis.trace.curves import POWER_ROWS
-from explorer.analysis.trace.tasks import place_task, task_facts, task_title
+from explorer.analysis.trace.task_facts import task_facts, task_title
+from explorer.analysis.trace.tasks import place_task
 from explorer.analysis.trace.tracks import Measured, tile_rows
 from explorer.drawing import theme
 from explorer.drawing.timeline.painter import Timeline, Track
@@ -51,7 +52,7 @@ def explain(timeline: Timeline, measured: Measured | None, at: QPointF) -> str:
     elif track.resource in measured.shares:
         values = measured.shares[track.resource][column, None]
     elif (slices := measured.slices.get(track.resource)) is not None:
-        for index, task in slices[["slot", "task"]][
+        for index, task in slices[["operator_id", "task"]][
             (slices["start_ps"] <= time_ps) & (time_ps < slices["end_ps"])
         ].tolist():
             return facts_html(

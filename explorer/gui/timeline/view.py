@@ -115,7 +115,7 @@ class TimelineView(TimelineCanvas):
             self.state.selection.select_task(None)
         else:
             time_ps = min(max(time_ps, int(found["start_ps"])), int(found["end_ps"]) - 1)
-            placed = place_task(self.state.result, int(found["slot"]), int(found["task"]), time_ps)
+            placed = place_task(self.state.result, int(found["operator_id"]), int(found["task"]), time_ps)
             self._go_to_task(placed, time_ps, int(found["resource"]))
 
     def _go_to_task(self, placed: PlacedTask, time_ps: int, resource: int | None = None) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from explorer.analysis.trace.tasks import resource_name
+from explorer.analysis.trace.task_facts import resource_name
 from explorer.engine.records import Ints, Op, Spans, Wait
 from explorer.engine.trace import Trace
 from explorer.hardware.machine import Unit
