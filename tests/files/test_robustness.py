@@ -21,8 +21,8 @@ from explorer.files import sheets
 from explorer.files import text as files
 from explorer.hardware.spec import checks, keys, kinds, layers
 from explorer.hardware.spec.loading import load_chip
-from explorer.plan.parallel import parallel_plan as split
 from explorer.plan.parallel import search as parallel
+from explorer.plan.parallel import search_space
 from explorer.simulation import kernel_runs as stages
 from explorer.simulation import run
 from explorer.study import unpacking
@@ -239,7 +239,7 @@ def test_the_manual_states_the_limits_that_hold():
         single.LARGEST_COLLECTIVE_BYTES,
         phases.LARGEST_BATCH,
         phases.MOST_TOKENS,
-        split.MOST_MICRO_BATCHES,
+        search_space.MOST_MICRO_BATCHES,
         sheets.MOST_TITLE_LINES,
         table.MOST_ROWS,
         MOST_POINTS,

@@ -101,7 +101,7 @@ class LayersPanel(QWidget):
         run = self.state.result.run
         self._matches = search_operators(run, self.search.text())
         group = total_group(run, [at for operator_ids in self._matches.values() for at in operator_ids])
-        count = len(set(run.partition.shard.loads.placement[list(self._matches)].tolist()))
+        count = len(set(run.partition.shard.memory.model_layers[list(self._matches)].tolist()))
         scope = ", over all steps" * (run.sizes.phase == "serve") + ", in the mean stage" * (run.plan.pp > 1)
         words = (
             f"{format_time(group.time_ps)} in {counted(count, 'layer')}{scope}. Tiles idle "

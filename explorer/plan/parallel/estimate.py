@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from explorer.engine.records import Rows
+from explorer.engine.records import Floats
 from explorer.engine.tiling import G
 from explorer.hardware.machine import Machine, Unit
 from explorer.plan.kernels import Kernel, Work
@@ -10,7 +10,9 @@ from explorer.plan.lowering.blocks import matrix_unit
 from explorer.plan.lowering.draft import step_cycles, vector_cycles
 from explorer.plan.memory.residency import last_level_room_bytes
 
-_START_UP_S = 1e-6  # the first blocks' way in and the last ones' way out
+# The first blocks' way in and the last ones' way out: across the chip, and from and to DRAM.
+_START_UP_CYCLES = 100
+_DRAM_START_UP_S = 1e-6
 
 
 class Estimator:
@@ -19,14 +21,16 @@ class Estimator:
         self.chip = machine.chip
         self._dram = None if is_resident else machine.dram
         self._room_bytes = last_level_room_bytes(machine)
-        self._start_s = _START_UP_S * bool(self._dram) + self.chip.control.launch_s + 100 / self.chip.clock_hz
+        dram_start_s = _DRAM_START_UP_S if self._dram else 0.0
+        self._start_s = dram_start_s + self.chip.control.launch_s + _START_UP_CYCLES / self.chip.clock_hz
         self._known: dict[Kernel, float] = {}
 
     def layer_s(self, work: list[Work]) -> float:
         seconds = [self._seconds(piece) for piece in work]
         for at, piece in enumerate(work[:-1]):
             if not isinstance(piece, Kernel) and piece.feeds_next:
-                seconds[at] = max(seconds[at] - seconds[at + 1] * (1 - 1 / piece.chips), 0)
+                hidden_s = seconds[at + 1] * (1 - 1 / piece.chips)  # all but the product's last slice
+                seconds[at] = max(seconds[at] - hidden_s, 0)
         return sum(seconds)
 
     def _seconds(self, work: Work) -> float:
@@ -46,20 +50,23 @@ class Estimator:
         others = [step for step in (*kernel.steps, kernel.epilogue) if step and step.unit is not Unit.MATRIX]
         vector = sum(kernel.points(step.dims) * step_cycles(chip, step) for step in others)
         vector += vector_cycles(chip, sum(access.converted_elements for access in kernel.inputs), 0)
-        return max(matrix / tiles / chip.matrix.efficiency, vector / len(self.machine.vector_nodes)) / chip.clock_hz
+        matrix_each = matrix / tiles / chip.matrix.efficiency
+        vector_each = vector / len(self.machine.vector_nodes)
+        return max(matrix_each, vector_each) / chip.clock_hz
 
     def _moving_s(self, kernel: Kernel) -> float:
         accesses = kernel.inputs + kernel.outputs
-        dram = self._dram
         stored = sum(access.size_bytes for access in accesses if access.tensor.is_stored)
         passing = sum(access.size_bytes for access in accesses) - stored
-        in_last_level_s = (stored + passing) / min(
-            self.machine.last_level.bytes_per_s, self.machine.tile_sram.bytes_per_s
-        )
-        return max(in_last_level_s, (stored + max(passing - self._room_bytes, 0)) / dram.bytes_per_s if dram else 0)
+        sram_bytes_per_s = min(self.machine.last_level.bytes_per_s, self.machine.tile_sram.bytes_per_s)
+        sram_s = (stored + passing) / sram_bytes_per_s
+        if not self._dram:
+            return sram_s
+        spilled = max(passing - self._room_bytes, 0)
+        return max(sram_s, (stored + spilled) / self._dram.bytes_per_s)
 
 
-def pipeline_s(stage_s: Rows, micro_batches: int, is_cyclic: bool) -> float:
+def pipeline_s(stage_s: Floats, micro_batches: int, is_cyclic: bool) -> float:
     """Micro-batches either pass once, or come round again for their next token."""
     if is_cyclic:
         return float(max(stage_s.sum(), micro_batches * stage_s.max()))

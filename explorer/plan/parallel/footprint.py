@@ -1,4 +1,4 @@
-"""What a chip has to hold, and how layers are dealt to pipeline stages so that the fullest holds least."""
+"""What a chip has to hold, and how layers are cut into pipeline stages so that the fullest holds least."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -7,16 +7,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.engine.records import Rows
+from explorer.engine.records import Floats, Ints
 from explorer.plan.options import Formats
 from explorer.plan.parallel.parallel_plan import ParallelPlan
 from explorer.units.formats import Scheme
 from explorer.workload.graph import Kind, Layer, Tensor, weight
 
-_HELD = attrgetter(  # all that `Loads` reads of a layer; most layers agree in it
-    *(f"{part}_elements" for part in ("weight", "shared", "cache", "state", "saved")),
-    *("quantised", "tables", "is_recomputed", "training_bytes"),
+# All that `LayerMemory` reads of a layer. Most layers agree in it.
+_what_is_held = attrgetter(
+    "weight_elements",
+    "shared_elements",
+    "cache_elements",
+    "state_elements",
+    "saved_elements",
+    "quantised",
+    "tables",
+    "is_recomputed",
+    "training_bytes",
 )
+_MANY_ELEMENTS = 2**20  # enough that rounding up to whole bytes does not show in the size of one
+
+# The search for the lightest stages stops within a 500th of the best, and starts a little above a load that must do.
+_CUT_PRECISION = 500
+_ROUNDING_MARGIN = 1.001
 
 
 class Footprint(NamedTuple):
@@ -30,104 +43,124 @@ class Footprint(NamedTuple):
 def _weight_bytes(
     formats: Formats, elements: int, quantised: tuple[tuple[str | Scheme, int], ...], is_table: bool
 ) -> int:
-    parts = [weight("", max(elements - sum(count for _, count in quantised), 0))._replace(is_gathered=is_table)]
-    return sum(map(formats.size_bytes, parts + [weight("", count, dtype) for dtype, count in quantised]))
+    plain_elements = max(elements - sum(count for _, count in quantised), 0)
+    parts = [weight("", plain_elements)._replace(is_gathered=is_table)]
+    parts += [weight("", count, scheme) for scheme, count in quantised]
+    return sum(map(formats.size_bytes, parts))
 
 
 def weight_bytes(layer: Layer, formats: Formats, has_first: bool) -> int:
     """`has_first`: the model's first layer, which others may share weights with, is on the same chip."""
-    elements = layer.weight_elements - has_first * layer.shared_elements
-    # All that such a layer has quantised is the table that it shares.
-    quantised = () if has_first and layer.shared_elements else layer.quantised
-    return _weight_bytes(formats, elements, quantised, bool(layer.tables)) if elements else 0
+    elements = layer.weight_elements
+    quantised = layer.quantised
+    if has_first and layer.shared_elements:
+        elements -= layer.shared_elements
+        quantised = ()  # all that such a layer has quantised is the table that it shares
+    if not elements:
+        return 0
+    return _weight_bytes(formats, elements, quantised, bool(layer.tables))
+
+
+def table_bytes(layers: Sequence[Layer], formats: Formats) -> int:
+    return sum(weight_bytes(layer, formats, has_first=True) for layer in layers if layer.tables)
 
 
 def footprint(layers: Sequence[Layer], formats: Formats) -> Footprint:
     """Of a whole model in one place, without the activations that only pass."""
-    return Loads(layers, formats).fullest(np.zeros(max(placement_of(layers)) + 1, np.int64), ParallelPlan())
+    memory = LayerMemory(layers, formats)
+    one_stage = np.zeros(memory.model_layers.max() + 1, np.int64)
+    return memory.fullest(one_stage, ParallelPlan())
 
 
-def placement_of(layers: Sequence[Layer]) -> list[int]:
-    return [at if layer.home is None else layer.home for at, layer in enumerate(layers)]
+def _element_bytes(formats: Formats, kind: Kind, is_state: bool = False) -> float:
+    return formats.size_bytes(Tensor("", _MANY_ELEMENTS, kind, is_state=is_state)) / _MANY_ELEMENTS
 
 
-class Loads:
+class LayerMemory:
     """Bytes for each of the model's layers, on one chip and for one micro-batch."""
 
     def __init__(self, layers: Sequence[Layer], formats: Formats) -> None:
-        self.placement = np.array(placement_of(layers))
-        cache_each, saved_each = (
-            formats.size_bytes(Tensor("", 2**20, kind)) / 2**20 for kind in (Kind.CACHE, Kind.OUTPUT)
+        # Serving and training make several layers of each of the model's, and those stay on one chip.
+        self.model_layers: Ints = np.array(
+            [at if layer.home is None else layer.home for at, layer in enumerate(layers)]
         )
-        state_each = formats.size_bytes(Tensor("", 2**20, Kind.CACHE, is_state=True)) / 2**20
-        keys = [_HELD(layer) for layer in layers]
-        distinct = dict(zip(keys, layers, strict=True))
-        rows = np.array(
-            [
-                (
-                    weight_bytes(layer, formats, False),
-                    weight_bytes(layer, formats, True),
-                    layer.cache_elements * cache_each + layer.state_elements * state_each,
-                    layer.saved_elements * saved_each * (not layer.is_recomputed),
-                    layer.saved_elements * saved_each * layer.is_recomputed,
-                    layer.training_bytes,
-                )
-                for layer in distinct.values()
-            ],
-            np.float64,
-        )
-        row_of = {key: row for row, key in enumerate(distinct)}
-        columns = rows[[row_of[key] for key in keys]]
-        by_home = (np.bincount(self.placement, column) for column in columns.T)
-        self._weights, self._first_weights, self._cache, self._saved, self._recomputed, self._training = by_home
+        cache_each = _element_bytes(formats, Kind.CACHE)
+        state_each = _element_bytes(formats, Kind.CACHE, is_state=True)
+        saved_each = _element_bytes(formats, Kind.OUTPUT)
 
-    def typical(self, plan: ParallelPlan) -> Rows:
+        def held_by(layer: Layer) -> tuple[float, ...]:
+            saved_bytes = layer.saved_elements * saved_each
+            return (
+                weight_bytes(layer, formats, has_first=False),
+                weight_bytes(layer, formats, has_first=True),
+                layer.cache_elements * cache_each + layer.state_elements * state_each,
+                0 if layer.is_recomputed else saved_bytes,
+                saved_bytes if layer.is_recomputed else 0,
+                layer.training_bytes,
+            )
+
+        keys = [_what_is_held(layer) for layer in layers]
+        distinct = dict(zip(keys, layers, strict=True))
+        rows = np.array([held_by(layer) for layer in distinct.values()], np.float64)
+        row_of = {key: row for row, key in enumerate(distinct)}
+        by_layer = rows[[row_of[key] for key in keys]]
+        sums = (np.bincount(self.model_layers, column) for column in by_layer.T)
+        self._weights, self._first_weights, self._cache, self._saved, self._recomputed, self._training = sums
+
+    def typical(self, plan: ParallelPlan) -> Floats:
+        """As if each lay in the pipeline's middle stage."""
+        in_flight = min(plan.micro_batches, (plan.pp + 1) // 2)
         held = self._weights + self._training + self._cache * plan.micro_batches
-        return held + self._saved * min(plan.micro_batches, (plan.pp + 1) // 2)
+        return held + self._saved * in_flight
 
     def heaviest_stage_bytes(self, stages: int) -> int:
         """Of weights, at least: of the k × stages + 1 heaviest layers, some stage holds k + 1."""
-        ends = np.concatenate([[0], np.cumsum(np.sort(self._first_weights)[::-1])])
-        k = np.arange((len(ends) - 2) // stages + 1)
-        return int((ends[k * stages + 1] - ends[k * stages - k]).max())
+        heaviest_first = np.sort(self._first_weights)[::-1]
+        ends = np.concatenate([[0], np.cumsum(heaviest_first)])
+        k = np.arange((len(heaviest_first) - 1) // stages + 1)
+        lightest_of_them = ends[k * stages + 1] - ends[k * stages - k]
+        return int(lightest_of_them.max())
 
-    def fullest(self, stages: Rows, plan: ParallelPlan, passing_bytes: int = 0) -> Footprint:
+    def fullest(self, stages: Ints, plan: ParallelPlan, passing_bytes: int = 0) -> Footprint:
         """Stage s has saved the activations of up to pp − s micro-batches when the first comes back."""
         recomputed = np.zeros(plan.pp)  # what is recomputed is saved for one layer at a time
         np.maximum.at(recomputed, stages, self._recomputed)
         in_flight = np.minimum(plan.micro_batches, plan.pp - np.arange(plan.pp))
-        parts = np.ceil(
-            [
-                np.bincount(stages, np.where(stages, self._weights, self._first_weights)),
-                np.bincount(stages, self._cache) * plan.micro_batches,
-                np.bincount(stages, self._saved) * in_flight + recomputed + passing_bytes,
-                np.bincount(stages, self._training),
-            ]
-        )
-        return Footprint(*map(int, parts[:, parts.sum(axis=0).argmax()]))
+        weights = np.bincount(stages, np.where(stages, self._weights, self._first_weights))
+        caches = np.bincount(stages, self._cache) * plan.micro_batches
+        activations = np.bincount(stages, self._saved) * in_flight + recomputed + passing_bytes
+        training = np.bincount(stages, self._training)
+        by_stage = np.ceil([weights, caches, activations, training])
+        fullest_stage = by_stage.sum(axis=0).argmax()
+        return Footprint(*map(int, by_stage[:, fullest_stage]))
 
 
-def cut_pipeline(loads: Rows, stages: int) -> Rows:
-    """The stage of each load."""
+def cut_pipeline(loads: Floats, stages: int) -> Ints:
+    """The stage of each load, found by bisecting for the least limit at which the stages take them all."""
     count = len(loads)
-    ends = np.cumsum(loads)
     if stages == 1:
         return np.zeros(count, np.int64)
+    ends = np.cumsum(loads)
 
-    def cut(limit: float) -> list[int]:
+    def fill_stages(limit: float) -> list[int]:
+        """Where each stage begins, and where the last ends. Comparisons are quicker here than `min` and `max`."""
         reach = np.searchsorted(ends, ends - loads + limit, side="right").tolist()
-        firsts = [0]
+        bounds = [0]
         for stage in range(1, stages + 1):
-            if (first := firsts[-1]) == count:
+            first = bounds[-1]
+            if first == count:
                 break
             end = reach[first] if reach[first] > first else first + 1
-            latest = count - stages + stage
-            firsts.append(end if end < latest else latest)
-        return firsts
+            latest = count - stages + stage  # which leaves a load for each later stage
+            bounds.append(end if end < latest else latest)
+        return bounds
 
     low = max(loads.max(), ends[-1] / stages)
-    high = (low + loads.max()) * 1.001
-    while high - low > high / 500:
+    high = (low + loads.max()) * _ROUNDING_MARGIN
+    while high - low > high / _CUT_PRECISION:
         middle = (low + high) / 2
-        low, high = (low, middle) if cut(middle)[-1] == count else (middle, high)
-    return np.searchsorted(cut(high)[1:-1], np.arange(count), side="right")
+        if fill_stages(middle)[-1] == count:
+            high = middle
+        else:
+            low = middle
+    return np.searchsorted(fill_stages(high)[1:-1], np.arange(count), side="right")

@@ -1,21 +1,32 @@
 """What crosses the host link, and how long the hosts take to load a micro-batch."""
 
+from typing import NamedTuple
+
 from explorer.hardware.system.system import System
 from explorer.plan.kernels import Exchange, Work, accesses
 from explorer.plan.options import Formats
-from explorer.plan.parallel.footprint import weight_bytes
+from explorer.plan.parallel.footprint import table_bytes
 from explorer.plan.parallel.partition import Partition
 from explorer.workload.graph import Layer, Tensor, divide_up
 from explorer.workload.host import HostTraffic
 from explorer.workload.protocol import Model
+from explorer.workload.sizes import Phase
 
 
 def _traffic(model: Model, partition: Partition, layers: list[Layer]) -> HostTraffic:
     sizes = partition.sizes
-    if sizes.phase == "serve":
-        batch = 1 if layers[0].step == "prefill" else sizes.running or sizes.batch
-        sizes = sizes._replace(phase=layers[0].step, batch=batch)
-    return model.host_traffic(sizes._replace(tokens=divide_up(sizes.tokens, layers[0].chunks)), layers)
+    first = layers[0]
+    if sizes.phase == Phase.SERVE:
+        sizes = sizes._replace(phase=Phase(first.step), batch=_requests(partition, first))
+    sizes = sizes._replace(tokens=divide_up(sizes.tokens, first.chunks))
+    return model.host_traffic(sizes, layers)
+
+
+def _requests(partition: Partition, layer: Layer) -> int:
+    """In the step of serving that the layer belongs to."""
+    if layer.step == Phase.PREFILL:
+        return 1
+    return partition.sizes.running or partition.sizes.batch
 
 
 def training_input_bytes(model: Model, partition: Partition, formats: Formats) -> int:
@@ -29,49 +40,75 @@ def loading_s(model: Model, partition: Partition, system: System, formats: Forma
     """For one micro-batch of every replica. Training's inputs cross the link behind the step before."""
     plan = partition.plan
     chip = partition.machine.chip
-    if partition.machine.host is None or partition.sizes.phase in ("decode", "serve"):
+    if partition.machine.host is None or partition.sizes.phase in (Phase.DECODE, Phase.SERVE):
         return 0.0
     traffic = _traffic(model, partition, partition.layers)
     size_bytes = training_input_bytes(model, partition, formats)
-    return max(
-        traffic.decode_core_s * plan.dp / system.host_cores,
-        size_bytes * max(plan.tp * plan.dp / system.host_bytes_per_s, 1 / chip.host.bytes_per_s),
-    )
+    decoding_s = traffic.decode_core_s * plan.dp / system.host_cores
+    # Either the hosts, which feed every chip of the first stage, or the chip's own link is the limit.
+    byte_s = max(plan.tp * plan.dp / system.host_bytes_per_s, 1 / chip.host.bytes_per_s)
+    return max(decoding_s, size_bytes * byte_s)
 
 
 def add_host_transfers(
     work: list[list[Work]], model: Model, partition: Partition, system: System, formats: Formats
 ) -> None:
-    plan = partition.plan
-    sizes = partition.sizes
-    chip = partition.machine.chip
-    rounds = partition.shard.rounds.tolist()
+    """Into `work`, which is by layer."""
     if partition.machine.host is None:
         return
-    load = max(plan.tp * plan.dp * chip.host.bytes_per_s / system.host_bytes_per_s, 1.0)
+    plan = partition.plan
+    host_load = max(plan.tp * plan.dp * partition.machine.chip.host.bytes_per_s / system.host_bytes_per_s, 1.0)
+    link = _HostLink(formats, host_load)
+    if not plan.trains:
+        _add_inputs_and_results(work, model, partition, link)
+    if partition.hosted_bytes:
+        _add_cold_rows(work, hosted_share(partition, formats), link)
 
-    def transfers(name: str, tensors: tuple[Tensor, ...], is_inward: bool, host_s: float = 0.0) -> list[Work]:
-        moves = [((), (moved,)) if is_inward else ((moved,), ()) for moved in accesses(tensors, formats, 0)]
-        return [Exchange(name, "host", 1, out, into, formats, host_load=load, host_s=host_s) for out, into in moves]
 
-    for number in () if plan.trains else range(rounds[-1] + 1):
+class _HostLink(NamedTuple):
+    formats: Formats
+    host_load: float
+
+    def fetch(self, name: str, tensors: tuple[Tensor, ...], host_s: float = 0.0) -> list[Work]:
+        return [
+            Exchange(name, "host", 1, (), (access,), self.formats, host_load=self.host_load, host_s=host_s)
+            for access in accesses(tensors, self.formats, 0)
+        ]
+
+    def deliver(self, name: str, tensors: tuple[Tensor, ...]) -> list[Work]:
+        return [
+            Exchange(name, "host", 1, (access,), (), self.formats, host_load=self.host_load)
+            for access in accesses(tensors, self.formats, 0)
+        ]
+
+
+def _add_inputs_and_results(work: list[list[Work]], model: Model, partition: Partition, link: _HostLink) -> None:
+    """Before and after each round of the pipeline."""
+    host = partition.machine.chip.host
+    rounds = partition.shard.rounds.tolist()
+    for number in range(rounds[-1] + 1):
         first = rounds.index(number)
-        end = len(rounds) - rounds[::-1].index(number)
+        end = first + rounds.count(number)
         traffic = _traffic(model, partition, partition.layers[first:end])
-        requests = 1 if partition.layers[first].step == "prefill" else sizes.running or sizes.batch
-        host_s = (chip.host.step_s + chip.host.request_s * requests) * (sizes.phase == "serve")
-        work[first] = [*transfers("From the host", traffic.inputs, True, host_s), *work[first]]
-        work[end - 1] = [*work[end - 1], *transfers("To the host", traffic.outputs, False)]
-    for at, pieces in enumerate(work if partition.hosted_bytes else ()):
-        for access in (access for piece in pieces for access in piece.inputs if access.tensor.is_gathered):
-            elements = max(round(access.tensor.elements * hosted_share(partition, formats)), 1)
-            rows = access.tensor._replace(name="rows in the host", elements=elements)
-            work[at] = [*transfers("Cold rows over the host link", (rows,), True), *work[at]]
+        server_s = 0.0
+        if partition.sizes.phase == Phase.SERVE:
+            server_s = host.step_s + host.request_s * _requests(partition, partition.layers[first])
+        work[first] = link.fetch("From the host", traffic.inputs, server_s) + work[first]
+        work[end - 1] = work[end - 1] + link.deliver("To the host", traffic.outputs)
+
+
+def _add_cold_rows(work: list[list[Work]], share: float, link: _HostLink) -> None:
+    for at, pieces in enumerate(work):
+        lookups = [access.tensor for piece in pieces for access in piece.inputs if access.tensor.is_gathered]
+        for rows in lookups:
+            cold = rows._replace(name="rows in the host", elements=max(round(rows.elements * share), 1))
+            work[at] = link.fetch("Cold rows over the host link", (cold,)) + work[at]
 
 
 def hosted_share(partition: Partition, formats: Formats) -> float:
     """Of the lookups, when the least used rows lie in the host's memory."""
-    if not (partition.hosted_bytes and (tables := partition.tables)):
+    tables = partition.tables
+    if not (partition.hosted_bytes and tables):
         return 0.0
-    held_bytes = sum(weight_bytes(layer, formats, True) for layer in partition.layers if layer.tables)
-    return 1 - tables.hit_rate(sum(tables.rows) * (1 - partition.hosted_bytes / held_bytes))
+    kept_share = 1 - partition.hosted_bytes / table_bytes(partition.layers, formats)
+    return 1 - tables.hit_rate(sum(tables.rows) * kept_share)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from explorer.engine.records import Rows
+from explorer.engine.records import Floats, Ints, Mask
 from explorer.hardware.machine import Machine
 from explorer.plan.collectives.algorithms import CollectivePhase
 from explorer.plan.collectives.network import Network
@@ -14,25 +14,34 @@ from explorer.plan.fusion import build_work
 from explorer.plan.kernels import Exchange, Kernel, Work, accesses
 from explorer.plan.memory.residency import Lifetimes
 from explorer.plan.options import Formats
-from explorer.plan.parallel.footprint import Footprint, Loads
+from explorer.plan.parallel.footprint import Footprint, LayerMemory
 from explorer.plan.parallel.parallel_plan import ParallelPlan
 from explorer.units.formats import BITS, STORED_BITS
-from explorer.workload.graph import Layer
+from explorer.workload.graph import Layer, TrainingStep, divide_up
 from explorer.workload.phases import build_layers
 from explorer.workload.protocol import Model
 from explorer.workload.recommender.tables import Tables
-from explorer.workload.sizes import Sizes
+from explorer.workload.sizes import Phase, Sharding, Sizes
+
+# An all-to-all's skew is rounded to hundredths, so that near equals share one routing.
+_SKEW_DIGITS = 2
+_LEAST_SKEW = 0.01
+
+
+def distinct_work(by_layer: list[list[Work]]) -> list[list[Work]]:
+    """Layers that repeat share one list."""
+    return list({id(work): work for work in by_layer}.values())
 
 
 class Shard:
-    """The busiest chip's layers, before they are dealt to pipeline stages."""
+    """The busiest chip's layers, before they are cut into pipeline stages."""
 
     def __init__(self, model: Model, sizes: Sizes, tp: int, formats: Formats, fuses: bool) -> None:
         self.sizes = sizes
         self._formats = formats
         self._fuses = fuses
         self.layers = build_layers(model, sizes, tp, BITS[formats.activation])
-        self.loads = Loads(self.layers, formats)
+        self.memory = LayerMemory(self.layers, formats)
 
     @cached_property
     def work(self) -> list[list[Work]]:
@@ -41,17 +50,25 @@ class Shard:
     @cached_property
     def passing_bytes(self) -> int:
         """Of the activations that are alive at once."""
-        distinct = {id(pieces): pieces for pieces in self.work}.values()
-        return Lifetimes([piece for pieces in distinct for piece in pieces]).peak_bytes()
+        return Lifetimes([piece for work in distinct_work(self.work) for piece in work]).peak_bytes()
 
     @cached_property
-    def rounds(self) -> Rows:
+    def is_update(self) -> Mask:
+        """By layer."""
+        return np.array([layer.step == TrainingStep.UPDATE for layer in self.layers])
+
+    @cached_property
+    def repeats(self) -> Floats:
+        """By layer."""
+        return np.array([float(layer.repeats) for layer in self.layers])
+
+    @cached_property
+    def rounds(self) -> Ints:
         """By layer. Each sampled step of serving is a round of the pipeline, and so is training's update."""
-        starts = [
-            after.step == "update" != before.step or (self.sizes.phase == "serve" and after.home == 0)
-            for before, after in pairwise(self.layers)
-        ]
-        return np.cumsum([0, *starts])
+        if self.sizes.phase == Phase.SERVE:
+            starts = np.array([layer.home == 0 for layer in self.layers])
+            return np.cumsum(starts) - 1
+        return self.is_update.astype(np.int64)  # the updates come last
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,12 +109,14 @@ def _routed(exchange: Exchange, network: Network, machine: Machine) -> Exchange:
     if exchange.pattern == "send":
         algorithms = network.send(size_bytes, 0, 1, exchange.chips - 1, 1)
         return replace(exchange, algorithms=algorithms, senders=1 / exchange.chips)
-    if exchange.feeds_next and machine.chip.links.dtype is not None:
-        size_bytes = min(
-            size_bytes, -(-result.tensor.elements * round(8 * STORED_BITS[machine.chip.links.dtype]) // 64)
-        )
-    skew = round(result.size_bytes / source.size_bytes, 2) if exchange.pattern == "all_to_all" else 1.0
-    whole = CollectivePhase("", exchange.chips, exchange.stride, size_bytes, 0, max(skew, 0.01))
+    link_format = machine.chip.links.dtype
+    if exchange.feeds_next and link_format is not None:  # the links narrow what a gather-based GEMM sends
+        eighths_of_bits = round(8 * STORED_BITS[link_format])
+        size_bytes = min(size_bytes, divide_up(result.tensor.elements * eighths_of_bits, 8 * 8))
+    skew = 1.0
+    if exchange.pattern == "all_to_all":
+        skew = max(round(result.size_bytes / source.size_bytes, _SKEW_DIGITS), _LEAST_SKEW)
+    whole = CollectivePhase("", exchange.chips, exchange.stride, size_bytes, 0, skew)
     return replace(exchange, algorithms=network.ways(exchange.pattern, whole))
 
 
@@ -108,7 +127,8 @@ def send_on(work: list[Work], plan: ParallelPlan, network: Network, stage: int, 
         return []
     moved = accesses((passing[-1],), work[0].formats, 0)
     chips = plan.stage_chips
-    copies = plan.tp if plan.sharding == "usual" and not plan.trains else 1  # otherwise each has a slice
+    all_have_it_whole = plan.sharding == Sharding.USUAL and not plan.trains  # otherwise each has a slice
+    copies = plan.tp if all_have_it_whole else 1
     algorithms = network.send(moved[0].size_bytes, stage * chips, chips, (next_stage - stage) * chips, copies)
     return [Exchange("Send", "send", 2, moved, moved, work[0].formats, algorithms=algorithms)]
 
@@ -116,13 +136,13 @@ def send_on(work: list[Work], plan: ParallelPlan, network: Network, stage: int, 
 def list_work(partition: Partition, network: Network) -> list[list[Work]]:
     """By layer, with its collectives routed, and a send wherever the micro-batch leaves a stage."""
     shard = partition.shard
-    stages = partition.stages
-    distinct = {id(work): work for work in shard.work}
-    routed = {key: route_collectives(work, network, partition.machine) for key, work in distinct.items()}
-    work = [routed[id(pieces)] for pieces in shard.work]
-    known = dict[Work, Work]()
-    for at, (stage, next_stage) in enumerate(pairwise(stages)):
-        if stage != next_stage and shard.rounds[at] == shard.rounds[at + 1] and shard.layers[at].step != "update":
-            sends = send_on(work[at], partition.plan, network, stage, next_stage)
-            work[at] = [*work[at], *(known.setdefault(send, send) for send in sends)]
-    return work
+    routed = {id(work): route_collectives(work, network, partition.machine) for work in distinct_work(shard.work)}
+    by_layer = [routed[id(work)] for work in shard.work]
+    known = dict[Work, Work]()  # equal sends are one object
+    for at, (stage, next_stage) in enumerate(pairwise(partition.stages)):
+        ends_round = shard.rounds[at] != shard.rounds[at + 1]
+        if stage == next_stage or ends_round or shard.is_update[at]:
+            continue
+        sends = send_on(by_layer[at], partition.plan, network, stage, next_stage)
+        by_layer[at] = by_layer[at] + [known.setdefault(send, send) for send in sends]
+    return by_layer

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.engine.records import Rows
+from explorer.engine.records import Floats
 from explorer.hardware.machine import Machine
 from explorer.hardware.system.system import card_share, with_card_memory
 from explorer.plan.collectives.network import Network
@@ -16,22 +16,35 @@ from explorer.plan.kernels import Kernel, Work
 from explorer.plan.memory.residency import last_level_room_bytes
 from explorer.plan.options import Formats, Options
 from explorer.plan.parallel.estimate import Estimator, pipeline_s
-from explorer.plan.parallel.footprint import cut_pipeline, footprint, weight_bytes
+from explorer.plan.parallel.footprint import cut_pipeline, footprint, table_bytes
 from explorer.plan.parallel.hosts import loading_s
-from explorer.plan.parallel.parallel_plan import MOST_MICRO_BATCHES, ParallelPlan, SearchSpace
-from explorer.plan.parallel.partition import Partition, Shard, route_collectives, send_on
+from explorer.plan.parallel.parallel_plan import ParallelPlan
+from explorer.plan.parallel.partition import Partition, Shard, distinct_work, route_collectives, send_on
+from explorer.plan.parallel.search_space import MOST_MICRO_BATCHES, SearchSpace
 from explorer.runtime.caching import cached_method
 from explorer.runtime.cancellation import Cancellation, Cancelled
-from explorer.workload.graph import divide_up
+from explorer.workload.graph import TrainingStep, divide_up
 from explorer.workload.phases import most_chunks
 from explorer.workload.protocol import Model
-from explorer.workload.sizes import Sizes
+from explorer.workload.sizes import Phase, Sharding, Sizes
 
-MOST_CHIPS = 65_536
-_MOST_SHAPES_TRIED = 148  # after this many, the search for the fewest chips tries only groups of a power of two
-_MICRO_BATCH_COUNTS_TRIED = 3
+MOST_CHIPS = 65_536  # the time to route a collective grows with them
+
+# The search for the fewest chips builds a shard for each shape that it tries, which is most of its time. After
+# this many shapes it tries only tensor-parallel groups of a power of two, or of the model's largest.
+_MOST_SHAPES_TRIED = 148
+_FEWEST_REPLICAS_TRIED = 256  # even for a small batch, as replicas without samples may hold experts
+
+# Of the counts of micro-batches that fit a pipeline, so many are estimated. Each needs a shard of its own.
+_TRAINING_COUNTS_TRIED = 3
+_INFERENCE_COUNTS_TRIED = 4
+
+# A run with this many distinct kernels × tiles is costly to simulate. Its shortest kernels, up to this share of its
+# time in all, then get less tuning, which can change the result by only a part of that share.
 _COSTLY_TILE_KERNELS = 3000
 _MINOR_SHARE = 0.05
+
+_TIE_BREAK_DIVISOR = 100  # where the hosts set the pace for every plan, a hundredth of the chips' own time is added
 
 
 class Candidate(NamedTuple):
@@ -77,22 +90,35 @@ class Planner:
         self._layer_s = cached_method(self._time_layers)
         whole = self._shard(1, ParallelPlan().micro_sizes(sizes))
         self.whole = footprint(whole.layers, formats)
-        self._heaviest_stage_bytes = cache(whole.loads.heaviest_stage_bytes)
-        self.table_bytes = sum(weight_bytes(layer, formats, True) for layer in whole.layers if layer.tables)
-        forms = all_forms = model.shardings(sizes.phase)
-        if not machine.chip.collectives.gather_gemm and len(whole.layers) > 1:
-            forms = tuple(form for form in forms if form != "gather")
+        self._heaviest_stage_bytes = cache(whole.memory.heaviest_stage_bytes)
+        self.table_bytes = table_bytes(whole.layers, formats)
+        self.search_space = self._search_space(whole)
+
+    def _search_space(self, whole: Shard) -> SearchSpace:
+        model = self.model
+        sizes = self.sizes
+        options = self.options
+        shardings = model.shardings(sizes.phase)
+        if options.sharding:
+            shardings = tuple(sharding for sharding in shardings if sharding == options.sharding)
+        elif not self.machine.chip.collectives.gather_gemm and len(whole.layers) > 1:
+            shardings = tuple(sharding for sharding in shardings if sharding != Sharding.GATHER)
         # Replicas of a table would have to exchange every row that they update.
-        stays_whole = model.needs_group or (self.table_bytes and sizes.phase == "train")
-        self.search_space = SearchSpace(
-            sizes,
-            max(model.most_shards, options.tp or 1),
-            max(int(whole.loads.placement.max()) - 1, 1),
-            1 if stays_whole else sizes.batch,
-            most_chunks(model, sizes),
-            model.experts,
-            tuple(form for form in all_forms if form.endswith(options.sharding)) if options.sharding else forms,
-            *(options.tp, options.pp, options.dp, options.ep, options.micro_batches),
+        trains_tables = self.table_bytes and sizes.phase == Phase.TRAIN
+        model_layers = int(whole.memory.model_layers.max()) + 1
+        return SearchSpace(
+            sizes=sizes,
+            most_shards=max(model.most_shards, options.tp or 1),
+            most_stages=max(model_layers - 2, 1),  # the embedding and the head count for no stage of their own
+            most_replicas=1 if model.needs_group or trains_tables else sizes.batch,
+            most_chunks=most_chunks(model, sizes),
+            experts=model.experts,
+            shardings=shardings,
+            pinned_tp=options.tp,
+            pinned_pp=options.pp,
+            pinned_dp=options.dp,
+            pinned_ep=options.ep,
+            pinned_micro_batches=options.micro_batches,
         )
 
     def resized(self, sizes: Sizes) -> "Planner":
@@ -104,12 +130,12 @@ class Planner:
         estimator = self._estimator(partition.machine)
         repeats = defaultdict[int, float](float)
         for layer, work in zip(partition.layers, by_layer, strict=True):
-            repeats[id(work)] += (
-                layer.repeats * layer.chunks * (1 if layer.step == "update" else partition.plan.micro_batches)
-            )
-        for work in {id(work): work for work in by_layer}.values():
-            for kernel in (piece for piece in work if isinstance(piece, Kernel)):
-                seconds[kernel] += estimator.layer_s([kernel]) * repeats[id(work)]
+            passes = 1 if layer.step == TrainingStep.UPDATE else partition.plan.micro_batches
+            repeats[id(work)] += layer.repeats * layer.chunks * passes
+        for work in distinct_work(by_layer):
+            for piece in work:
+                if isinstance(piece, Kernel):
+                    seconds[piece] += estimator.layer_s([piece]) * repeats[id(work)]
         if len(seconds) * len(partition.machine.tiles) < _COSTLY_TILE_KERNELS:
             return set()
         ranked = sorted(seconds, key=lambda kernel: seconds[kernel])
@@ -120,23 +146,23 @@ class Planner:
         return room_bytes(self.machine, chips)
 
     def fewest_chips(self, counts: range) -> int | None:
-        thinnest = self._thinnest_bytes(counts[-1]) if len(counts) > 1 else 0
-        most_shards = self.search_space.most_shards
-        most_stages = self.search_space.most_stages
-        most = min(counts.stop - 1, most_shards * most_stages * max(self.sizes.batch, 256))
-        groups = {most_shards, *(2**power for power in range(most_shards.bit_length()))}
-        even = {tp * pp for tp in groups for pp in range(1, most_stages + 1)}
+        space = self.search_space
+        thinnest_bytes = self._thinnest_bytes(counts[-1]) if len(counts) > 1 else 0
+        most_useful = space.most_shards * space.most_stages * max(self.sizes.batch, _FEWEST_REPLICAS_TRIED)
+        usual_groups = {2**power for power in range(space.most_shards.bit_length())} | {space.most_shards}
+        usual_counts = {tp * pp for tp in usual_groups for pp in range(1, space.most_stages + 1)}
         shapes = set[tuple[int, Sizes]]()
-        for chips in range(counts.start, most + 1):
+        for chips in range(counts.start, min(counts.stop, most_useful + 1)):
             is_thorough = len(shapes) < _MOST_SHAPES_TRIED
-            if not (is_thorough or chips in even or (self.sizes.batch > 1 and chips.bit_count() <= 2)):
+            suits_replicas = self.sizes.batch > 1 and chips.bit_count() <= 2
+            if not (is_thorough or chips in usual_counts or suits_replicas):
                 continue
             room = self.room_bytes(chips)
-            if max(thinnest, self._least_bytes(ParallelPlan(tp=chips))) > room:
+            if max(thinnest_bytes, self._least_bytes(ParallelPlan(tp=chips))) > room:
                 continue
-            for plan in self.search_space.splits(chips):
-                if (is_thorough or plan.tp in groups) and self._least_bytes(plan) <= room:
-                    frugal = self.search_space.most_frugal(plan)
+            for plan in space.plans(chips):
+                if (is_thorough or plan.tp in usual_groups) and self._least_bytes(plan) <= room:
+                    frugal = space.most_frugal(plan)
                     shapes.add((plan.tp, frugal.micro_sizes(self.sizes)))
                     if self._resting_bytes(frugal, room) <= room and self.partition(frugal).needed_bytes <= room:
                         return chips
@@ -144,61 +170,72 @@ class Planner:
 
     def candidates(self, chips: int) -> list[Candidate]:
         """Those that fit, fastest first; then those that do not, nearest first."""
-        found = [candidate for plan in self.search_space.splits(chips) for candidate in self._try(plan)]
+        found = [candidate for plan in self.search_space.plans(chips) for candidate in self._try(plan)]
         if self.table_bytes and not any(candidate.estimate_s for candidate in found):
             found = [self._spill_tables(candidate) for candidate in found]
-        return sorted(
-            found, key=lambda one: (not one.estimate_s, not one.partition, one.estimate_s or one.needed_bytes)
-        )
+        return sorted(found, key=_rank)
 
     def _try(self, plan: ParallelPlan) -> Iterator[Candidate]:
+        """The plan with a few counts of micro-batches that fit, or else the nearest miss."""
         room = self.room_bytes(plan.chips)
-        counts = self.search_space.micro_batch_counts(plan)
-        if self._least_bytes(plan) > room and not (self.table_bytes and plan.pp == 1):
+        may_spill_tables = self.table_bytes and plan.pp == 1
+        if self._least_bytes(plan) > room and not may_spill_tables:
             yield Candidate(plan, self._least_bytes(plan))
             return
+        counts = self.search_space.micro_batch_counts(plan)
+        finest = plan._replace(micro_batches=counts[-1])
         # Requests may wait and tables may go to the host, but nothing else makes room.
-        if self.sizes.phase != "serve" and not self.table_bytes:
-            resting_bytes = self._resting_bytes(plan._replace(micro_batches=counts[-1]), room)
+        if self.sizes.phase != Phase.SERVE and not self.table_bytes:
+            resting_bytes = self._resting_bytes(finest, room)
             if resting_bytes > room:
-                yield Candidate(plan._replace(micro_batches=counts[-1]), resting_bytes)
+                yield Candidate(finest, resting_bytes)
                 return
-        frugal = self._with_requests_that_fit(plan._replace(micro_batches=counts[-1]), room)
-        fits = frugal.needed_bytes <= room
+        frugal = self._with_requests_that_fit(finest, room)
         may_chunk = self.search_space.most_frugal(plan).chunks > 1
-        if not fits:
-            refused = Candidate(frugal.plan, frugal.needed_bytes, frugal)
-            yield from self._try_chunks(plan, counts, room) if may_chunk else [refused]
+        if frugal.needed_bytes > room:
+            if may_chunk:
+                yield from self._try_chunks(plan, counts[-1], room)
+            else:
+                yield Candidate(frugal.plan, frugal.needed_bytes, frugal)
             return
         # Each chunk reads the weights again, which costs little if they lie in SRAM.
         if may_chunk and not self.machine.dram and frugal.needed_bytes <= capacity_bytes(self.machine):
-            yield from (one for one in self._try_chunks(plan, counts, room) if one.estimate_s)
-        if plan.trains and plan.pp > 1:
-            counts = [count for count in counts if count >= min(2 * plan.pp, counts[-1])]
-        tried = 0
+            yield from (chunked for chunked in self._try_chunks(plan, counts[-1], room) if chunked.estimate_s)
+        yield from self._try_micro_batches(plan, counts, room)
+
+    def _try_micro_batches(self, plan: ParallelPlan, counts: list[int], room: int) -> Iterator[Candidate]:
+        if plan.pp == 1:
+            wanted = 1  # without a pipeline, micro-batches only save memory
+        elif plan.trains:
+            wanted = _TRAINING_COUNTS_TRIED
+            fewest = min(2 * plan.pp, counts[-1])  # with two a stage, the stages idle for under a third of the time
+            counts = [count for count in counts if count >= fewest]
+        else:
+            wanted = _INFERENCE_COUNTS_TRIED
         for count in counts:
             partition = self._with_requests_that_fit(plan._replace(micro_batches=count), room)
             if partition.needed_bytes <= room:
                 yield self._estimate(partition)
-                tried += 1
-            # Without a pipeline, micro-batches only save memory.
-            if tried == (1 if plan.pp == 1 else _MICRO_BATCH_COUNTS_TRIED + (not plan.trains)):
+                wanted -= 1
+            if not wanted:
                 return
 
-    def _try_chunks(self, plan: ParallelPlan, counts: list[int], room: int) -> Iterator[Candidate]:
+    def _try_chunks(self, plan: ParallelPlan, most_micro_batches: int, room: int) -> Iterator[Candidate]:
         """Smaller chunks leave more room for caches, and fill the pipeline sooner."""
         most = self.search_space.most_frugal(plan).chunks
-        tried = 0
-        if self.sizes.phase == "serve":
-            counts = [max(counts[-1] >> halvings, 1) for halvings in range(counts[-1].bit_length())]
-        for count in counts if self.sizes.phase == "serve" else counts[-1:]:
-            for chunks in dict.fromkeys((most, max(most // 4, 2))):
+        chunk_counts = dict.fromkeys((most, max(most // 4, 2)))
+        counts = [most_micro_batches]
+        if self.sizes.phase == Phase.SERVE:  # each micro-batch holds at least one request's cache
+            counts = [most_micro_batches >> halvings for halvings in range(most_micro_batches.bit_length())]
+        for count in counts:
+            has_fitted = False
+            for chunks in chunk_counts:
                 partition = self._with_requests_that_fit(plan._replace(micro_batches=count, chunks=chunks), room)
                 if partition.needed_bytes > room:
                     break
                 yield self._estimate(partition)
-                tried += 1
-            if tried:
+                has_fitted = True
+            if has_fitted:
                 return
         yield Candidate(partition.plan, partition.needed_bytes, partition)
 
@@ -207,22 +244,22 @@ class Planner:
         whole = self.whole
         samples = divide_up(self.sizes.batch, plan.dp)
         # The stages hold, on average, the saved activations of half as many micro-batches as are in flight.
-        saved = whole.activation_bytes // self.sizes.batch * plan.dp * max(min(samples, plan.pp) // 2, 1)
+        in_flight = max(min(samples, plan.pp) // 2, 1)
+        saved = whole.activation_bytes // self.sizes.batch * plan.dp * in_flight
         weights = whole.weight_bytes * (plan.dp // plan.expert_replicas)
-        return (weights + whole.training_bytes + saved + self._least_cache_bytes) // plan.chips
+        requests_may_wait = self.sizes.phase == Phase.SERVE and self.options.chips
+        caches = whole.cache_bytes // self.sizes.batch if requests_may_wait else whole.cache_bytes
+        return (weights + whole.training_bytes + saved + caches) // plan.chips
 
     def _resting_bytes(self, plan: ParallelPlan, room: int) -> int:
         """Closer lower bounds, which need no kernels: by the whole model's layers, and if those fit, by the shard's."""
-        if (stage_bytes := self._heaviest_stage_bytes(plan.pp) // (plan.tp * plan.expert_replicas)) > room:
+        stage_bytes = self._heaviest_stage_bytes(plan.pp) // (plan.tp * plan.expert_replicas)
+        if stage_bytes > room:
             return stage_bytes
-        unchunked = plan._replace(chunks=1) if self.sizes.phase == "prefill" else plan
-        loads = self._shard(plan.tp, unchunked.micro_sizes(self.sizes)).loads
-        return sum(loads.fullest(cut_pipeline(loads.typical(plan), plan.pp), plan))
-
-    @property
-    def _least_cache_bytes(self) -> int:
-        may_wait = self.sizes.phase == "serve" and self.options.chips
-        return self.whole.cache_bytes // (self.sizes.batch if may_wait else 1)
+        unchunked = plan._replace(chunks=1) if self.sizes.phase == Phase.PREFILL else plan
+        memory = self._shard(plan.tp, unchunked.micro_sizes(self.sizes)).memory
+        stages = cut_pipeline(memory.typical(plan), plan.pp)
+        return sum(memory.fullest(stages, plan))
 
     def _thinnest_bytes(self, chips: int) -> int:
         """The activations of one sample, which no number of chips makes smaller."""
@@ -239,30 +276,33 @@ class Planner:
 
     def partition(self, plan: ParallelPlan, running: int | None = None) -> Partition:
         shard = self._shard(plan.tp, plan.micro_sizes(self.sizes)._replace(running=running))
-        return self._deal(plan, shard, shard.loads.typical(plan))
+        return self._cut(plan, shard, shard.memory.typical(plan))
 
-    def _deal(self, plan: ParallelPlan, shard: Shard, loads: Rows) -> Partition:
-        dealt = cut_pipeline(loads, plan.pp)
-        fullest = shard.loads.fullest(dealt, plan, shard.passing_bytes)
-        return Partition(plan, shard, self.machine, dealt[shard.loads.placement].tolist(), fullest)
+    def _cut(self, plan: ParallelPlan, shard: Shard, loads: Floats) -> Partition:
+        """Into stages of even load, which is the bytes or the seconds of each of the model's layers."""
+        stages = cut_pipeline(loads, plan.pp)
+        fullest = shard.memory.fullest(stages, plan, shard.passing_bytes)
+        return Partition(plan, shard, self.machine, stages[shard.memory.model_layers].tolist(), fullest)
 
     def _with_requests_that_fit(self, plan: ParallelPlan, room: int) -> Partition:
         """In serving, requests whose cache does not fit wait: as many run at once as there is room for."""
         partition = self.partition(plan)
         running = partition.sizes.batch
-        while self.sizes.phase == "serve" and partition.needed_bytes > room and running > 1:
-            each = divide_up(partition.footprint.cache_bytes, running) or 1
-            running = max(running - divide_up(partition.needed_bytes - room, each), 1)
+        while self.sizes.phase == Phase.SERVE and partition.needed_bytes > room and running > 1:
+            request_bytes = divide_up(partition.footprint.cache_bytes, running) or 1
+            too_many = divide_up(partition.needed_bytes - room, request_bytes)
+            running = max(running - too_many, 1)
             partition = self.partition(plan, running)
         return partition
 
     def _spill_tables(self, candidate: Candidate) -> Candidate:
+        """With the rows that do not fit in the host's memory, if that is enough."""
         partition = candidate.partition
         chips = candidate.plan.chips
         if not partition or self.machine.host is None or candidate.plan.pp > 1:
             return candidate
         hosted = partition.needed_bytes - self.room_bytes(chips)
-        held = sum(weight_bytes(layer, self.formats, True) for layer in partition.layers if layer.tables)
+        held = table_bytes(partition.layers, self.formats)
         if hosted >= held or hosted * chips > self.network(chips).system.host_memory_bytes:
             return candidate
         left = partition.footprint._replace(weight_bytes=partition.footprint.weight_bytes - hosted)
@@ -270,41 +310,58 @@ class Planner:
         # The formula knows nothing of the host link, so the plan that sends least across it comes first.
         return found._replace(estimate_s=(found.estimate_s or 0) / (1 - hosted / held))
 
-    def _time_layers(self, shard: Shard, machine: Machine, chips: int, is_resident: bool) -> Rows:
-        distinct = {id(work): work for work in shard.work}
+    def _time_layers(self, shard: Shard, machine: Machine, chips: int, is_resident: bool) -> Floats:
         network = self.network(chips)
         estimator = self._estimator(machine, is_resident)
-        seconds = {key: estimator.layer_s(route_collectives(work, network, machine)) for key, work in distinct.items()}
+        seconds = {}
+        for work in distinct_work(shard.work):
+            seconds[id(work)] = estimator.layer_s(route_collectives(work, network, machine))
         return np.array([seconds[id(work)] for work in shard.work])
 
     def _estimate(self, partition: Partition) -> Candidate:
         plan = partition.plan
         shard = partition.shard
-        network = self.network(partition.plan.chips)
-        fits_sram = partition.needed_bytes <= capacity_bytes(self.machine)
-        machine = self.machine if fits_sram else self._with_cards(plan.chips)
+        network = self.network(plan.chips)
+        fits_own_memory = partition.needed_bytes <= capacity_bytes(self.machine)
+        machine = self.machine if fits_own_memory else self._with_cards(plan.chips)
         is_resident = partition.needed_bytes <= last_level_room_bytes(machine)
-        seconds = self._layer_s(shard, machine, plan.chips, is_resident)
+        layer_s = self._layer_s(shard, machine, plan.chips, is_resident)
         send_s = 0.0
-        is_update = np.array([layer.step == "update" for layer in shard.layers])
-        repeats = np.array([float(layer.repeats) for layer in shard.layers])
         if plan.pp > 1:
-            by_time = self._deal(plan, shard, np.bincount(shard.loads.placement, seconds * repeats * ~is_update))
-            partition = by_time if by_time.needed_bytes <= capacity_bytes(machine) else partition
-            sends = send_on(shard.work[partition.stages.index(1) - 1], plan, network, 0, 1)
-            send_s = self._estimator(machine).layer_s(sends) * (1 + plan.trains)
+            pipelined_s = layer_s * shard.repeats * ~shard.is_update
+            by_time = self._cut(plan, shard, np.bincount(shard.memory.model_layers, pipelined_s))
+            if by_time.needed_bytes <= capacity_bytes(machine):
+                partition = by_time
+            last_of_first_stage = partition.stages.index(1) - 1
+            sends = send_on(shard.work[last_of_first_stage], plan, network, 0, 1)
+            send_s = self._estimator(machine).layer_s(sends)
+            if plan.trains:
+                send_s *= 2  # the gradients come back
+        chips_s = self._all_rounds_s(partition, layer_s, send_s)
+        partition = replace(partition, machine=machine)
+        hosts_s = loading_s(self.model, partition, network.system, self.formats) * plan.micro_batches
+        estimate_s = max(chips_s, hosts_s + chips_s / _TIE_BREAK_DIVISOR)
+        return Candidate(plan, partition.needed_bytes, partition, float(estimate_s))
+
+    def _all_rounds_s(self, partition: Partition, layer_s: Floats, send_s: float) -> float:
+        plan = partition.plan
+        shard = partition.shard
         stages = np.array(partition.stages)
         total_s = 0.0
         for number in range(shard.rounds[-1] + 1):
-            here = shard.rounds == number
-            stage_s = np.bincount(stages[here], seconds[here], plan.pp)
-            if is_update[here][0]:
+            in_round = shard.rounds == number
+            first = in_round.argmax()
+            stage_s = np.bincount(stages[in_round], layer_s[in_round], plan.pp)
+            if shard.is_update[first]:  # all stages update at once
                 total_s += stage_s.max()
-            else:
-                chunks = shard.layers[here.argmax()].chunks
-                is_cyclic = self.sizes.phase in ("decode", "serve") and chunks == 1
-                total_s += repeats[here][0] * pipeline_s(stage_s + send_s, plan.micro_batches * chunks, is_cyclic)
-        partition = replace(partition, machine=machine)
-        loading = loading_s(self.model, partition, network.system, self.formats) * plan.micro_batches
-        # Where the hosts set the pace for every plan, the chips' own time still breaks the tie.
-        return Candidate(plan, partition.needed_bytes, partition, float(max(total_s, loading + total_s / 100)))
+                continue
+            chunks = shard.layers[first].chunks
+            is_cyclic = self.sizes.phase in (Phase.DECODE, Phase.SERVE) and chunks == 1
+            total_s += shard.repeats[first] * pipeline_s(stage_s + send_s, plan.micro_batches * chunks, is_cyclic)
+        return total_s
+
+
+def _rank(candidate: Candidate) -> tuple[bool, bool, float]:
+    if candidate.estimate_s:
+        return False, False, candidate.estimate_s
+    return True, not candidate.partition, candidate.needed_bytes
