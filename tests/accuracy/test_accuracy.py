@@ -204,7 +204,6 @@ def test_the_window_plays_a_worst_case_at_one_click(qtbot, write):
     from PySide6.QtCore import Qt
 
     from explorer.gui.shell.application import build_window
-from explorer.gui.shell.window import MainWindow
     from explorer.gui.state.explorer_state import ExplorerState
 
     window = build_window(state := ExplorerState(), remembers=False)

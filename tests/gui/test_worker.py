@@ -3,7 +3,6 @@
 import threading
 
 import pytest
-from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtWidgets import QWidget
 
 from explorer.gui.jobs.deferred import Deferred
@@ -76,23 +75,15 @@ def test_an_error_ends_its_own_job_only(window):
 def test_shutting_down_cancels_work_but_finishes_writes_in_order_even_if_they_need_the_gui_thread(window):
     written = []
 
-    class Charts(QObject):
-        wanted = Signal()
-
-        def draw(self):
-            written.append("chart")
-
-    charts = Charts(window)
-    charts.wanted.connect(charts.draw, Qt.ConnectionType.BlockingQueuedConnection)
     before = set(threading.enumerate())
     writes = Worker(window, "writes", finishes_jobs=True)
     started = threading.Event()
     endless = Worker(QWidget(window), "view").submit(until_cancelled(started))
-    writes.submit(lambda job: charts.wanted.emit())
+    writes.submit(lambda job: job.call(lambda: written.append(threading.current_thread())))
     writes.submit(lambda job: written.append("study"))
     assert started.wait(LONG_S)
     shut_down_workers(window)
-    assert written == ["chart", "study"]
+    assert written == [threading.main_thread(), "study"]
     assert endless.cancellation.is_set
     assert set(threading.enumerate()) <= before
 

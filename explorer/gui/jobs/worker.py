@@ -142,10 +142,8 @@ class Worker(QObject):
     def shut_down(self) -> None:
         """Returns once the thread has ended. A later job starts another."""
         if self.finishes_jobs:
-            while self.jobs or (self._last and not self._last.done()):
+            while self.jobs:
                 self.wait(_SHUTDOWN_POLL_S)
-                # A job may be waiting for the GUI thread, as an export does for its charts.
-                QCoreApplication.sendPostedEvents(None, QEvent.Type.MetaCall)
         self.cancel_all()
         if self._thread:
             self._thread.shutdown()

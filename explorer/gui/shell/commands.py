@@ -7,6 +7,8 @@ from typing import NamedTuple, TypeVar
 from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QMenu, QWidget
 
+from explorer.gui.shell.key_sheet import show_key_sheet
+from explorer.gui.shell.window import MainWindow
 from explorer.gui.state.compare_state import CompareState
 from explorer.gui.widgets.style import button, row
 from explorer.study.words import COLOURINGS, PANELS, THEMES, ZOOMS
