@@ -42,7 +42,8 @@ def export_sweep(
     path: Path, sweep: Sweep, points: Sequence[Point], look: Look, study: Study | None = None, theme: str | None = None
 ) -> None:
     check_target(path, sweep)
-    if (ending := path.suffix.lower()) == STUDY_ENDING:
+    ending = path.suffix.lower()
+    if ending == STUDY_ENDING:
         content = study_bytes(with_sweep(study or Study(sweep.options), sweep, look, points))
     elif ending == ".csv":
         content = _table(sweep, points)

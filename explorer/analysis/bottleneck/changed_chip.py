@@ -3,7 +3,7 @@
 Going through settings, as `--set` does, lets the defaults that depend on a changed figure follow it.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 
 from explorer.analysis.metrics.chip_figures import kind_of, value_of
@@ -42,12 +42,24 @@ def setting_key(setting: str) -> str:
     return setting.partition("=")[0].strip().lower()
 
 
+def without_setting(settings: tuple[str, ...], key: str) -> tuple[str, ...]:
+    """A peak and the MACs behind it are one figure."""
+    same = {key.lower(), key.replace("peak.", "matrix.macs_per_cycle."), key.replace("matrix.macs_per_cycle.", "peak.")}
+    return tuple(setting for setting in settings if setting_key(setting) not in same)
+
+
+def with_setting(settings: tuple[str, ...], key: str, text: str) -> tuple[str, ...]:
+    """In place of any earlier one of that figure."""
+    return (*without_setting(settings, key), f"{key}={text}")
+
+
 def with_settings(options: Options, settings: Iterable[str]) -> Options:
-    """Each is KEY=VALUE, and takes the place of any earlier one of its key."""
-    added = tuple(settings)
-    keys = set(map(setting_key, added))
-    kept = (setting for setting in options.settings if setting_key(setting) not in keys)
-    return replace(options, settings=(*kept, *added))
+    """Each is KEY=VALUE."""
+    changed = options.settings
+    for setting in settings:
+        key, _, text = setting.partition("=")
+        changed = with_setting(changed, key, text)
+    return replace(options, settings=changed)
 
 
 def with_improved(run: Run, keys: Iterable[str], factor: float) -> Options:

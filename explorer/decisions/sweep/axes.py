@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from explorer.analysis.bottleneck.changed_chip import with_setting
 from explorer.errors import InputError, refusal, suggestion
 from explorer.hardware.spec.keys import KEYS, LEVEL
 from explorer.hardware.spec.kinds import Number, Pair, Quantity, ValueKind
@@ -69,16 +70,6 @@ class Axis(NamedTuple):
         if self.key.startswith("dim."):
             return replace(options, dims=with_setting(options.dims, self.key.removeprefix("dim."), self.values[at]))
         return replace(options, settings=with_setting(options.settings, self.key, self.values[at]))
-
-
-def setting_key(setting: str) -> str:
-    return setting.partition("=")[0].strip().lower()
-
-
-def with_setting(settings: tuple[str, ...], key: str, text: str) -> tuple[str, ...]:
-    """In place of any earlier one. A peak and the MACs behind it are one figure."""
-    same = {key.lower(), key.replace("peak.", "matrix.macs_per_cycle."), key.replace("matrix.macs_per_cycle.", "peak.")}
-    return (*(setting for setting in settings if setting_key(setting) not in same), f"{key}={text}")
 
 
 def _kind(key: str) -> ValueKind | None:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from explorer.analysis.bottleneck.levers import improved, levers_for
+from explorer.analysis.bottleneck.changed_chip import improved
+from explorer.analysis.bottleneck.levers import levers_for
 from explorer.decisions.spelling import spell
 from explorer.decisions.sweep.metrics import rate_key
 from explorer.decisions.what_if.variant import edited
@@ -43,7 +44,10 @@ def _resources(run: Run) -> dict[str, dict[str, str]]:
             key for key in ("tiles.sram", "clusters.sram", "shared_sram.capacity") if key in chip.figures
         ],
     }
-    for cause in ("dram", "vector", "sram", "noc", *["link"] * (run.plan.chips > 1), "power"):
+    causes = ["dram", "vector", "sram", "noc"]
+    if run.plan.chips > 1:
+        causes.append("link")
+    for cause in (*causes, "power"):
         keys |= dict(levers_for(run, cause))
     resources = {
         name: {key: spell(KEYS[key].kind, improved(chip, key, 2)) for key in own} for name, own in keys.items()
@@ -75,14 +79,16 @@ def rank_purchases(
     doublings: Sequence[Doubling], measured: Sequence[tuple[dict[str, float], dict[str, str]]], measure: int
 ) -> list[Purchase]:
     """Of those that have been simulated so far, the best first."""
-    if not (measured and (base := measured[0][0])):
+    base = measured[0][0] if measured else {}
+    if not base:
         return []
     purchases = []
     for doubling, (figures, words) in zip(doublings[1:], measured[1:], strict=False):
         if not figures:
             purchases.append(Purchase(doubling, (None, None, None), 0, words["error"]))
             continue
-        speed, power = (figures[key] / base[key] for key in (rate_key(base), "avg_power_w"))
+        speed = figures[rate_key(base)] / base[rate_key(base)]
+        power = figures["avg_power_w"] / base["avg_power_w"]
         per_area = speed * doublings[0].area_m2 / doubling.area_m2 - 1 if doubling.added_m2 else None
         added_w = (figures["avg_power_w"] - base["avg_power_w"]) / base["chips"]
         purchases.append(Purchase(doubling, (speed - 1, speed / power - 1, per_area), added_w, ""))

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from explorer.analysis.bottleneck.changed_chip import setting_key, with_setting, without_setting
 from explorer.decisions.spelling import spell
-from explorer.decisions.sweep.axes import setting_key, with_setting
 from explorer.hardware.chip import Chip
 from explorer.hardware.silicon import estimate_silicon
 from explorer.hardware.spec.keys import KEYS
@@ -31,7 +31,8 @@ def _silicon_settings(reference: str, settings: tuple[str, ...]) -> tuple[str, .
     """Not for a figure that was set by hand, or whose default already follows the change."""
     original = load_chip(reference)
     variant = load_chip(reference, settings)
-    if not (silicon := estimate_silicon(original, variant)).added_m2:
+    silicon = estimate_silicon(original, variant)
+    if not silicon.added_m2:
         return ()
     values = (silicon.area_m2, original.energy.static_w + silicon.static_w)
     stated = set(map(setting_key, settings))
@@ -57,7 +58,7 @@ def edited(options: Options, edits: Mapping[str, str]) -> Options:
     """An empty text takes an edit back. Raises InputError for a value that the chip cannot have."""
     settings = own_settings(options)
     for key, text in edits.items():
-        settings = with_setting(settings, key, text)[: None if text else -1]
+        settings = with_setting(settings, key, text) if text else without_setting(settings, key)
     settings += _silicon_settings(options.chip, settings)
     load_chip(options.chip, settings)
     return replace(options, settings=settings)

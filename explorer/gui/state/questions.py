@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from explorer.decisions.sweep.axes import setting_key
+from explorer.analysis.bottleneck.changed_chip import setting_key
 from explorer.plan.options import Options
 
 _MOST_LISTED = 8

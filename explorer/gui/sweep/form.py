@@ -39,7 +39,7 @@ class AxisRow(QWidget):
 
     def _offer(self, values: str = "") -> None:
         usual = usual_values(self.state.result.run, self._key) if self.state.result else ""
-        self.values.offer([(usual, usual)] * bool(usual), values or usual)
+        self.values.offer([(usual, usual)] if usual else [], values or usual)
         self.values.setToolTip(
             "A list such as 1, 8, 64; a range such as 1..256:x2 or 8..64:8; or one value, to hold it"
         )

@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QPushButton, QWidget
 
-from explorer.decisions.sweep.axes import setting_key
+from explorer.analysis.bottleneck.changed_chip import setting_key
 from explorer.decisions.what_if.variant import edited, own_settings
 from explorer.gui.widgets.style import button, facts_html
 from explorer.plan.options import Options

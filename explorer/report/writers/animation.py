@@ -28,7 +28,7 @@ def _times_ps(subject: Subject) -> tuple[tuple[int, int], list[int]]:
     run = subject.result.run
     if span_ps := subject.framing.range_ps:
         return span_ps, [span_ps[0] + int(share * (span_ps[1] - span_ps[0])) for share in middles]
-    scheduled = run.timeline[run.operator_at(subject.cursor_ps)]
+    scheduled = run.timeline.current(subject.cursor_ps)
     curve = pace(subject.result.recording(scheduled.kernel_run))
     local_ps = np.interp(middles * curve.seconds[-1], curve.seconds, curve.times_ps)
     return (scheduled.start_ps, scheduled.end_ps), [scheduled.start_ps + int(time_ps) for time_ps in local_ps]
@@ -56,7 +56,6 @@ def gif_animation(subject: Subject) -> bytes:
     samples = Image.fromarray(np.vstack([np.asarray(frame)[::2, ::2] for frame in frames[::6]]))
     palette = samples.quantize(255, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
     first, *others = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
-    first.save(
-        content := io.BytesIO(), "GIF", save_all=True, append_images=others, duration=_FRAME_MS, loop=0, optimize=False
-    )
+    content = io.BytesIO()
+    first.save(content, "GIF", save_all=True, append_images=others, duration=_FRAME_MS, loop=0, optimize=False)
     return content.getvalue()
