@@ -6,16 +6,15 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtGui import QHideEvent
-from PySide6.QtWidgets import QDialog, QHeaderView, QPushButton, QTreeWidget, QTreeWidgetItem, QWidget
+from PySide6.QtWidgets import QDialog, QPushButton, QWidget
 
 from explorer.decisions.cost.prices import Prices
 from explorer.decisions.sweep.definition import CHARTS, Look, Point, Sweep, to_section
 from explorer.decisions.sweep.heading import sweep_conditions
 from explorer.decisions.sweep.metrics import METRICS
-from explorer.decisions.sweep.picks import pick_best, refined, settle_look, tabulate
+from explorer.decisions.sweep.picks import pick_best, refined, settle_look
 from explorer.decisions.sweep.starters import STARTERS, starter
 from explorer.decisions.sweep.verdict import conclude, curve_sentences
-from explorer.drawing import theme
 from explorer.errors import InputError
 from explorer.gui.jobs.background import Background
 from explorer.gui.jobs.point_stream import PointStream
@@ -23,9 +22,10 @@ from explorer.gui.jobs.worker import Job
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.sweep.form import SweepForm
 from explorer.gui.sweep.plot import PointCard, SweepCanvas
+from explorer.gui.sweep.table import PointTable
 from explorer.gui.widgets.fields import Field
 from explorer.gui.widgets.file_dialogs import ask_to_write, kinds_of
-from explorer.gui.widgets.style import ScrollingPanel, button, column, facts_html, label, panel, row
+from explorer.gui.widgets.style import ScrollingPanel, button, column, label, panel, row
 from explorer.gui.widgets.switch import Switch
 from explorer.plan.options import Options
 from explorer.report.export import SUMMARY_FORMATS
@@ -76,7 +76,8 @@ class SweepView(QDialog):
         self.points = list[Point]()
         self.look = Look()
         self._opened: Options | None = None
-        self._starter, self._offered = STARTERS[0], list[tuple[str, str]]()  # and the rows that it filled in
+        self._starter = STARTERS[0]
+        self._offered: list[tuple[str, str]] = []  # the rows that the starter filled in
         self._offered_limit = ""
         self._awaits_run = False
         self._save_if_open = save_if_open
@@ -89,7 +90,7 @@ class SweepView(QDialog):
         self.resize(1200, 660)
         self.plot.setFocus()
         state.requests.status_changed.connect(self._take_run)
-        state.look.theme_changed.connect(self._show_table)
+        state.look.theme_changed.connect(self._recolour_table)
         state.look.theme_changed.connect(self._show_points)
 
     def _make_left(self) -> QWidget:
@@ -113,7 +114,8 @@ class SweepView(QDialog):
         column(body, self.title, self.subject, starters, self.form, actions, self.problem, self.card, None, spacing=5)
         self.cancel.hide()
         self.export.setEnabled(False)
-        (left := ScrollingPanel(body=body)).setFixedWidth(350)
+        left = ScrollingPanel(body=body)
+        left.setFixedWidth(350)
         return left
 
     def _make_right(self) -> QWidget:
@@ -123,16 +125,8 @@ class SweepView(QDialog):
         self.figure = Field("Figure", 170, lambda key: self._look_at(figure=key))
         self.against = Field("Against", 170, lambda key: self._look_at(against=key))
         self.verdict = label(wraps=True)
-        self.table = QTreeWidget()
+        self.table = PointTable(lambda number: self.open_point(self.points[number]))
         self.refine = _button("Refine", self._refine, tip="Try the batches between each best one and the next")
-        self.table.setAccessibleName("Points")
-        self.table.setRootIsDecorated(False)
-        self.table.setUniformRowHeights(True)
-        self.table.setHeaderHidden(True)
-        self.table.setStyleSheet("* { font-size: 12px; } QTreeView::item { padding: 3px 8px 3px 0; }")
-        self.table.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-        for signal in (self.table.itemClicked, self.table.itemActivated):
-            signal.connect(lambda item: self.open_point(self.points[self.table.indexOfTopLevelItem(item)]))
         head = QWidget()
         found = QWidget()
         right = QWidget()
@@ -246,11 +240,9 @@ class SweepView(QDialog):
 
     def run_form(self) -> None:
         """A point that was opened from here does not become the next sweep's base."""
-        options = (
-            self.sweep.options
-            if self.sweep and self.state.requests.options == self._opened
-            else self.state.requests.options
-        )
+        options = self.state.requests.options
+        if self.sweep and options == self._opened:
+            options = self.sweep.options
         try:
             self._start(self.form.read(options))
         except InputError as error:
@@ -274,7 +266,8 @@ class SweepView(QDialog):
         self.card.show_point("", None)
 
     def _refine(self) -> None:
-        if self.sweep and (finer := refined(self.sweep, pick_best(self.sweep, self.points))):
+        finer = refined(self.sweep, pick_best(self.sweep, self.points)) if self.sweep else None
+        if finer:
             self._start(finer, fills_form=True)
 
     def _fill_form(self, sweep: Sweep) -> None:
@@ -310,32 +303,22 @@ class SweepView(QDialog):
         self.points += [Point(next(self._places), *one) for one in self.stream.arrived[len(self.points) :]]
         changes = [] if self.stream.is_running else describe_changes(self._record, [one.figures for one in self.points])
         self._complain("\n".join([self.stream.failure, *changes]).strip())
-        self._show_table(self.table.topLevelItemCount())
+        if self.sweep:
+            self.table.add_new_points(self.sweep, self.points)
         self._show_points()
 
     def _look_at(self, **choice: str) -> None:
         self.look = self.look._replace(**choice)
         self._show_points()
 
-    def _show_table(self, first: int = 0) -> None:
-        if not self.sweep:
-            return
-        if not first:
-            self.table.clear()
-        headers, rows = tabulate(self.sweep, self.points, first)
-        self.table.setColumnCount(len(headers))
-        self.table.setHeaderLabels(headers)
-        self.table.setHeaderHidden(False)
-        self.table.header().setSectionResizeMode(len(headers) - 1, QHeaderView.ResizeMode.Stretch)
-        for at in range(len(headers) - 1):
-            self.table.header().setSectionResizeMode(at, QHeaderView.ResizeMode.ResizeToContents)
-        for point, cells in zip(self.points[first:], rows, strict=True):
-            item = QTreeWidgetItem(self.table, cells)
-            item.setForeground(len(cells) - 1, theme.ERROR if point.error else theme.MUTED)
-            item.setToolTip(len(cells) - 1, facts_html(self.sweep.describe(point.place), [("", cells[-1])]))
+    def _recolour_table(self) -> None:
+        self.table.clear()
+        if self.sweep:
+            self.table.add_new_points(self.sweep, self.points)
 
     def _show_points(self) -> None:
-        if not (sweep := self.sweep):
+        sweep = self.sweep
+        if not sweep:
             return
         points = self.points
         is_running = self.stream.is_running
