@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from explorer.accuracy.results import Prediction
-from explorer.analysis.trust.coverage import Piece
+from explorer.analysis.trust.coverage import WorkPiece
 from explorer.hardware.parts import AccuracyEntry
 
 
@@ -24,7 +24,7 @@ def record_accuracy(predictions: Sequence[Prediction]) -> list[AccuracyEntry]:
     return entries
 
 
-def _coverage(pieces: list[Piece]) -> dict[str, Any]:
+def _coverage(pieces: list[WorkPiece]) -> dict[str, Any]:
     if not pieces:
         return {}
     sizes = defaultdict(list)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from explorer.accuracy.table import Measurement
-from explorer.analysis.trust.coverage import Piece
+from explorer.analysis.trust.coverage import WorkPiece
 from explorer.plan.options import Options
 
 
@@ -16,7 +16,7 @@ class Prediction:
     work: str  # the kind under which its error is summed up
     predicted: float
     relative_error: float  # 0 where the measurement is a bound, and the prediction keeps it
-    piece: Piece | None = None  # the work, if its time was measured
+    piece: WorkPiece | None = None  # the work, if its time was measured
 
     @property
     def measured(self) -> float:

@@ -29,6 +29,7 @@ from explorer.plan.options import Options
 from explorer.runtime.cancellation import Cancellation
 from explorer.simulation.kernel_runner import KernelRunner
 from explorer.simulation.run import Run, simulate
+from explorer.simulation.timeline import ScheduledOperator
 
 _BEYOND_THE_CHIP = ("links", "scale_out", "collectives", "host", "cards")  # sections of a chip's file
 
@@ -37,6 +38,13 @@ class TrialOutcome(NamedTuple):
     time_ps: float
     limit: str  # its cause; empty unless the trial was asked to judge
     clock_share: float
+
+
+def _namesakes(run: Run, scheduled: ScheduledOperator) -> list[int]:
+    """The ids of the operators in its layer that have its name."""
+    name = scheduled.kernel_run.work.name
+    operator_ids = run.layer_operator_ids[scheduled.layer]
+    return [operator_id for operator_id in operator_ids if run.timeline[operator_id].kernel_run.work.name == name]
 
 
 class Trials:
@@ -87,18 +95,18 @@ class Trials:
         sharding = describe_plan_counts(plan).sharding if plan.tp > 1 else None
         return replace(options, **pins, sharding=sharding)
 
-    def _same_operators(self, run: Run) -> range:
-        if run.plan != self.run.plan:
+    def _same_operators(self, changed: Run) -> range:
+        """The scope's operators in the changed run; none if it has no counterpart there."""
+        if changed.plan != self.run.plan:
             return range(0)
         scheduled = self.run.timeline[self.operator_id]
-        before, after = (one.layer_operator_ids[scheduled.layer] for one in (self.run, run))
         if self.scope == "layer":
-            return after
-        was, now = (
-            [at for at in operator_ids if one.timeline[at].kernel_run.work.name == scheduled.kernel_run.work.name]
-            for one, operator_ids in ((self.run, before), (run, after))
-        )
-        return scope_operators(run, self.scope, now[was.index(self.operator_id)]) if len(was) == len(now) else range(0)
+            return changed.layer_operator_ids[scheduled.layer]
+        before = _namesakes(self.run, scheduled)
+        after = _namesakes(changed, scheduled)
+        if len(before) != len(after):
+            return range(0)
+        return scope_operators(changed, self.scope, after[before.index(self.operator_id)])
 
     def _repeat_on(self, engine: Engine) -> list[Use]:
         """Without the prefetch for the next operator, which a planner would fit to the changed chip."""

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from explorer.analysis.bottleneck.causes import Bound
 from explorer.analysis.result import Result
-from explorer.hardware.machine import Unit
+from explorer.engine.records import Mask
+from explorer.hardware.machine import Machine, Unit
 from explorer.simulation.kernel_runs import KernelRun
 
 
@@ -14,12 +16,12 @@ class Roof(NamedTuple):
     bytes_per_s: float
 
 
-class Point(NamedTuple):
+class RooflinePoint(NamedTuple):
     """One distinct operator on one chip."""
 
     kernel_run: KernelRun
     operator_ids: list[int]
-    bound: str
+    bound: Bound
     flops: int  # of the matrix units; for an operator that has none, the vector units' operations
     moved_bytes: tuple[int, ...]  # by roof
 
@@ -38,36 +40,55 @@ class Point(NamedTuple):
 class Roofline(NamedTuple):
     peak_flops_per_s: float
     roofs: list[Roof]  # the outermost memory first
-    points: list[Point]  # the one that takes most time first
+    points: list[RooflinePoint]  # the one that takes most time first
 
     def ridge(self, roof: int) -> float:
         return self.peak_flops_per_s / self.roofs[roof].bytes_per_s
 
 
-def build_roofline(result: Result) -> Roofline:
-    run = result.run
-    machine = result.run.machine
-    resources = result.run.machine.resources
+class _MemoryLevel(NamedTuple):
+    roof: Roof
+    usage_field: str  # that counts its bytes
+    resources: Mask  # through which they pass
+
+
+def _memory_levels(machine: Machine) -> list[_MemoryLevel]:
+    """The outermost first."""
+    resources = machine.resources
+    tiles = machine.chip.tiles
     levels = []
     if machine.dram:
-        levels.append((Roof(machine.dram.name, machine.dram.bytes_per_s), "amount", machine.of_unit(Unit.DRAM)))
+        roof = Roof(machine.dram.name, machine.dram.bytes_per_s)
+        levels.append(_MemoryLevel(roof, "amount", machine.of_unit(Unit.DRAM)))
     if machine.last_level is not machine.tile_sram:
         ports = machine.of_unit(Unit.SRAM) & np.isin(resources["node"], machine.last_level.nodes)
-        levels.append((Roof(machine.last_level.name, float(resources["rate"][ports].sum())), "amount", ports))
+        roof = Roof(machine.last_level.name, float(resources["rate"][ports].sum()))
+        levels.append(_MemoryLevel(roof, "amount", ports))
     name = machine.tile_sram.name
-    name = f"{run.chip.tiles.label} {name}" if any(roof.name == name for roof, *_ in levels) else name
-    feeding = Roof(name, run.chip.tiles.sram_bytes_per_s * len(machine.tiles))
-    levels.append((feeding, "fed_bytes", np.isin(resources["node"], machine.tiles)))
+    if any(level.roof.name == name for level in levels):
+        name = f"{tiles.label} {name}"
+    roof = Roof(name, tiles.sram_bytes_per_s * len(machine.tiles))
+    levels.append(_MemoryLevel(roof, "fed_bytes", np.isin(resources["node"], machine.tiles)))
+    return levels
 
+
+def build_roofline(result: Result) -> Roofline:
+    run = result.run
+    machine = run.machine
+    levels = _memory_levels(machine)
     operator_ids: dict[KernelRun, list[int]] = {}
-    for index, scheduled in enumerate(run.timeline):
-        operator_ids.setdefault(scheduled.kernel_run, []).append(index)
+    for scheduled in run.timeline:
+        operator_ids.setdefault(scheduled.kernel_run, []).append(scheduled.id)
     points = []
     is_vector = machine.of_unit(Unit.VECTOR)
     for kernel_run, totals in result.totals.items():
         usage = kernel_run.totals.usage
-        moved = tuple(sum(usage[field][members].tolist()) for _, field, members in levels)
+        moved = tuple(sum(usage[level.usage_field][level.resources].tolist()) for level in levels)
         flops = totals.flops or sum(usage["work"][is_vector].tolist())
-        points.append(Point(kernel_run, operator_ids[kernel_run], totals.bound, flops, moved))
+        points.append(RooflinePoint(kernel_run, operator_ids[kernel_run], totals.bound, flops, moved))
     peak = max(kernel_run.work.formats.peak_flops_per_s(run.chip) for kernel_run in operator_ids)
-    return Roofline(peak, [roof for roof, *_ in levels], sorted(points, key=lambda point: -point.time_ps))
+    points.sort(key=lambda point: -point.time_ps)
+    return Roofline(peak, [level.roof for level in levels], points)
+
+
+Point = RooflinePoint  # TEMPORARY

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
+from numpy.typing import NDArray
 
 from explorer.analysis.metrics.summary_types import PathTimes
-from explorer.engine.records import Rows
 from explorer.plan.kernels import Exchange
 from explorer.simulation.pipeline import HOSTS, Segment
 from explorer.simulation.run import Run, ScheduledOperator
@@ -27,8 +27,8 @@ PATH_PARTS = {
 
 @dataclass(frozen=True)
 class RunPath:
-    own_runs: list[float]  # by slot: how often it lies on the path
-    waited_runs: list[float]  # by slot: how often the path waits while another micro-batch runs it
+    own_runs: list[float]  # by operator id: how often it lies on the path
+    waited_runs: list[float]  # by operator id: how often the path waits while another micro-batch runs it
     host_wait_ps: int
 
     @property
@@ -40,17 +40,20 @@ def _length_ps(segment: Segment) -> int:
     return segment.end_ps - segment.start_ps
 
 
-def _chain(passes: Rows) -> list[int]:
+def _chain(passes: NDArray[np.void]) -> list[int]:
     """The segment of each pass on the longest chain, from the last back to the first."""
     passes = passes[passes["start_ps"] < passes["end_ps"]]
     passes = passes[np.argsort(passes["end_ps"], kind="stable")]
     ends_ps = passes["end_ps"].copy()
     steps = []
     ended = passes[-1:]
-    micro_batch = stage = -1
+    micro_batch = -1
+    stage = -1
     while len(ended):
         # Of several that end together, a pass waits for its own micro-batch or for its own stage.
-        closeness = 2 * (ended["micro_batch"] == micro_batch) + (ended["stage"] == stage)
+        is_own_micro_batch = ended["micro_batch"] == micro_batch
+        is_own_stage = ended["stage"] == stage
+        closeness = 2 * is_own_micro_batch + is_own_stage
         stage, micro_batch, step, start_ps, _ = ended[closeness.argmax()].tolist()
         steps.append(step)
         ended = passes[ends_ps.searchsorted(start_ps) : ends_ps.searchsorted(start_ps, side="right")]
@@ -70,8 +73,9 @@ def _waited_share(segments: dict[int, Segment], period_ps: int) -> dict[int, flo
 
 def host_wait_ps(run: Run) -> int:
     """How long the chips stand still at the end, until the hosts have loaded the next batch."""
-    found = run.pipeline.passes
-    return max(run.pipeline.duration_ps - int(found["end_ps"][found["stage"] != HOSTS].max()), 0)
+    passes = run.pipeline.passes
+    chips_end_ps = int(passes["end_ps"][passes["stage"] != HOSTS].max())
+    return max(run.pipeline.duration_ps - chips_end_ps, 0)
 
 
 def follow_path(run: Run) -> RunPath:
@@ -104,23 +108,20 @@ def _part_ps(scheduled: ScheduledOperator, part: str) -> int:
     work = scheduled.kernel_run.work
     if isinstance(work, Exchange) and work.pattern == "host":
         return scheduled.kernel_run.duration_ps if part == "host" else 0
-    return {
-        "compute": scheduled.kernel_run.duration_ps - scheduled.exposed_ps,
-        "communication": scheduled.exposed_ps,
-        "host": 0,
-    }[part]
+    if part == "compute":
+        return scheduled.kernel_run.duration_ps - scheduled.exposed_ps
+    return scheduled.exposed_ps if part == "communication" else 0
 
 
 def part_times_s(run: Run, path: RunPath, part: str) -> list[float]:
-    """By slot, its time in one of PATH_PARTS. The wait for the hosts belongs to no slot."""
+    """By operator id, its time in one of PATH_PARTS. The wait for the hosts belongs to no operator."""
     if part == "waiting":
-        return [
-            scheduled.kernel_run.duration_ps * runs * 1e-12
-            for scheduled, runs in zip(run.timeline, path.waited_runs, strict=True)
-        ]
-    return [
-        _part_ps(scheduled, part) * runs * 1e-12 for scheduled, runs in zip(run.timeline, path.own_runs, strict=True)
-    ]
+        times_ps = [scheduled.kernel_run.duration_ps for scheduled in run.timeline]
+        counts = path.waited_runs
+    else:
+        times_ps = [_part_ps(scheduled, part) for scheduled in run.timeline]
+        counts = path.own_runs
+    return [time_ps * count * 1e-12 for time_ps, count in zip(times_ps, counts, strict=True)]
 
 
 def critical_path_s(run: Run, path: RunPath) -> PathTimes:

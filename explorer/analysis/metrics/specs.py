@@ -44,21 +44,22 @@ def describe_chip(chip: Chip) -> dict[str, Any]:
 
 
 def chip_totals(chip: Chip) -> list[Total]:
-    peak = f"peak.{chip.default_dtype}"
+    peak_key = f"peak.{chip.default_dtype}"
+    tiles_key = "tiles.count" if "tiles.count" in chip.figures else "tiles.grid"
+    ratio = format_number(chip.figures[peak_key].value / chip.vector_ops_per_s)
     totals = [
-        ("Tiles", f"{chip.tiles.count:,}", ("tiles.count" if "tiles.count" in chip.figures else "tiles.grid",)),
-        ("SRAM", format_bytes(chip.sram_bytes), ("tiles.sram", "clusters.sram", "shared_sram.capacity")),
-        (
-            "Matrix : vector rate",
-            f"{format_number(chip.figures[peak].value / chip.vector_ops_per_s)} : 1",
-            (peak, "vector.ops_per_cycle"),
-        ),
+        _total(chip, "Tiles", f"{chip.tiles.count:,}", [tiles_key]),
+        _total(chip, "SRAM", format_bytes(chip.sram_bytes), ["tiles.sram", "clusters.sram", "shared_sram.capacity"]),
+        _total(chip, "Matrix : vector rate", f"{ratio} : 1", [peak_key, "vector.ops_per_cycle"]),
     ]
     if chip.has_links:
-        totals.append(("All links", format_si(chip.link_bytes_per_s, "B/s"), ("links.count", "links.bandwidth")))
-    return [_total(chip, name, text, [key for key in keys if key in chip.figures]) for name, text, keys in totals]
+        rate = format_si(chip.link_bytes_per_s, "B/s")
+        totals.append(_total(chip, "All links", rate, ["links.count", "links.bandwidth"]))
+    return totals
 
 
 def _total(chip: Chip, name: str, text: str, keys: list[str]) -> Total:
-    is_guess = any(chip.figures[key].status == "estimated" for key in keys)
-    return Total(name, text, "estimated" if is_guess else "derived", f"From {', '.join(keys)}")
+    """It is an estimate if any of the figures that it comes from is."""
+    stated = [key for key in keys if key in chip.figures]
+    is_guess = any(chip.figures[key].status == "estimated" for key in stated)
+    return Total(name, text, "estimated" if is_guess else "derived", f"From {', '.join(stated)}")

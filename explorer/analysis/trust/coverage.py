@@ -8,7 +8,7 @@ from explorer.plan.options import Formats
 from explorer.simulation.run import Run
 from explorer.units.formats import BITS
 from explorer.workload.graph import Attention, Collective, Kind, MatMul, Operator, count_weights
-from explorer.workload.sizes import Sizes
+from explorer.workload.sizes import Phase, Sizes
 
 REACH = 4  # a measurement vouches for sizes within this factor of those measured, but for no other count of chips
 _NARROWEST = 32  # a product's N or K below this fills no block of a matrix unit, so all such take about as long
@@ -28,7 +28,7 @@ _SIZE_WORDS = {
 
 
 @dataclass(frozen=True)
-class Piece:
+class WorkPiece:
     """A run, or one of its operators. Chip files store the words of `traits`, so those must never change."""
 
     work: str
@@ -38,7 +38,7 @@ class Piece:
 
 def kind_of_work(run: Run) -> str:
     if not run.model.is_single_operator:
-        return "serving" if run.sizes.phase == "serve" else "whole model"
+        return "serving" if run.sizes.phase == Phase.SERVE else "whole model"
     if run.model.needs_group:
         return "collective"
     if _has_operator(run, Attention):
@@ -50,17 +50,17 @@ def _has_operator(run: Run, kind: type[Operator]) -> bool:
     return any(isinstance(operator, kind) for layer in run.partition.layers for operator in layer.operators)
 
 
-def parts_of(run: Run) -> list[Piece]:
+def parts_of(run: Run) -> list[WorkPiece]:
     """Its distinct products, attentions and collectives. Vector work is measured only within whole models."""
     # Repeated layers share their operators, and hashing each of them again would take longer than all the rest.
     shared_lists = {id(layer.operators): layer.operators for layer in run.partition.layers}.values()
     operators = dict.fromkeys(operator for own in shared_lists for operator in own)
     shared = _traits_of_the_run(run)
     pieces = filter(None, (_piece(run, operator) for operator in operators))
-    return [Piece(piece.work, piece.traits | shared, piece.sizes) for piece in pieces]
+    return [WorkPiece(piece.work, piece.traits | shared, piece.sizes) for piece in pieces]
 
 
-def whole_of(run: Run) -> Piece:
+def whole_of(run: Run) -> WorkPiece:
     work = kind_of_work(run)
     parts = parts_of(run)
     traits = _traits_of_the_run(run).union(*(part.traits for part in parts))
@@ -69,12 +69,13 @@ def whole_of(run: Run) -> Piece:
     else:
         sizes = _model_sizes(run)
         traits |= {f"the {run.sizes.phase} phase"}
-    return Piece(work, traits, sizes | {"chips": run.plan.chips})
+    return WorkPiece(work, traits, sizes | {"chips": run.plan.chips})
 
 
-def unmeasured(piece: Piece, entry: AccuracyEntry) -> list[str]:
+def unmeasured(piece: WorkPiece, entry: AccuracyEntry) -> list[str]:
     """What the piece has that the entry's measurements had not, in words."""
-    if lacking := piece.traits - set(entry.covers):
+    lacking = piece.traits - set(entry.covers)
+    if lacking:
         return sorted(lacking)
     outside = [name for name, size in piece.sizes.items() if not _is_near(name, size, getattr(entry, name))]
     return [size_words(name, piece.sizes[name]) for name in outside]
@@ -97,12 +98,12 @@ def _is_near(name: str, size: int, measured: tuple[int, int] | None) -> bool:
 
 def _model_sizes(run: Run) -> dict[str, int]:
     # Serving and training repeat the model's layers, so its weights are counted in the phase that they are built on.
-    phase = {"serve": "decode", "train": "forward"}.get(run.sizes.phase, run.sizes.phase)
+    phase = {Phase.SERVE: Phase.DECODE, Phase.TRAIN: Phase.FORWARD}.get(run.sizes.phase, run.sizes.phase)
     layers = run.model.layers(Sizes(phase, run.sizes.batch, run.sizes.tokens))
     sizes = {"batch": run.sizes.batch, "weights": count_weights(layers)}
     if run.model.takes_tokens:
         sizes["tokens"] = run.sizes.tokens
-    if run.sizes.phase == "serve":
+    if run.sizes.phase == Phase.SERVE:
         sizes["output_tokens"] = run.sizes.output_tokens
     return sizes
 
@@ -111,7 +112,7 @@ def _traits_of_the_run(run: Run) -> frozenset[str]:
     options = run.options
     layers = run.partition.layers
     holds = {
-        "training": run.sizes.phase == "train",
+        "training": run.sizes.phase == Phase.TRAIN,
         "a pipeline": run.plan.pp > 1,
         "table lookups": any(layer.tables for layer in layers),
         "recurrences": any(layer.state_elements for layer in layers),
@@ -126,7 +127,7 @@ def _traits_of_the_run(run: Run) -> frozenset[str]:
     return frozenset(trait for trait, is_so in holds.items() if is_so)
 
 
-def _piece(run: Run, operator: Operator) -> Piece | None:
+def _piece(run: Run, operator: Operator) -> WorkPiece | None:
     formats = run.formats.of_operator(operator)
     if isinstance(operator, MatMul):
         return _product(_product_work(run, formats), operator, formats)
@@ -153,7 +154,7 @@ def _conversions(operator: MatMul | Attention, formats: Formats, name: str) -> s
     return traits
 
 
-def _product(work: str, operator: MatMul, formats: Formats) -> Piece:
+def _product(work: str, operator: MatMul, formats: Formats) -> WorkPiece:
     name = f"{formats.arithmetic.upper()} products"
     traits = {name} | _conversions(operator, formats, name)
     if formats.is_sparse and operator.inputs[1].kind is Kind.WEIGHT:
@@ -165,10 +166,10 @@ def _product(work: str, operator: MatMul, formats: Formats) -> Piece:
     elif operator.groups > 1:
         traits.add("batched products")
     sizes = {"m": operator.m, "n": max(operator.n, _NARROWEST), "k": max(operator.k, _NARROWEST)}
-    return Piece(work, frozenset(traits), sizes | {"flops": operator.flops})
+    return WorkPiece(work, frozenset(traits), sizes | {"flops": operator.flops})
 
 
-def _attention(operator: Attention, formats: Formats) -> Piece:
+def _attention(operator: Attention, formats: Formats) -> WorkPiece:
     name = f"{formats.arithmetic.upper()} attention"
     traits = _conversions(operator, formats, name)
     # A prompt and a step of decoding take different kernels.
@@ -176,10 +177,10 @@ def _attention(operator: Attention, formats: Formats) -> Piece:
     if operator.value_dim not in (None, operator.head_dim):
         traits.add("latent attention")
     sizes = {"batch": operator.batch, "tokens": operator.keys, "head_dim": operator.head_dim, "flops": operator.flops}
-    return Piece("attention", frozenset(traits), sizes)
+    return WorkPiece("attention", frozenset(traits), sizes)
 
 
-def _collective(operator: Collective, formats: Formats) -> Piece:
+def _collective(operator: Collective, formats: Formats) -> WorkPiece:
     """The links move bytes, so formats of one width count as one."""
     source = operator.inputs[0]
     result = operator.outputs[0]
@@ -187,4 +188,7 @@ def _collective(operator: Collective, formats: Formats) -> Piece:
     if operator.feeds_next:
         traits.add("a product beside a collective")
     size_bytes = max(formats.size_bytes(source), formats.size_bytes(result))
-    return Piece("collective", frozenset(traits), {"bytes": size_bytes, "chips": operator.chips})
+    return WorkPiece("collective", frozenset(traits), {"bytes": size_bytes, "chips": operator.chips})
+
+
+Piece = WorkPiece  # TEMPORARY

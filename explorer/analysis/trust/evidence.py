@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from explorer.analysis.metrics.operators import times_run
-from explorer.analysis.trust.coverage import Piece, parts_of, size_words, unmeasured, whole_of
+from explorer.analysis.trust.coverage import WorkPiece, parts_of, size_words, unmeasured, whole_of
 from explorer.hardware.parts import AccuracyEntry
 from explorer.plan.kernels import Kernel
 from explorer.simulation.run import Run
@@ -43,18 +43,21 @@ def find_evidence(run: Run) -> Evidence:
     return Evidence("parts", tuple(known[work] for work in sorted({part.work for part in parts})))
 
 
-def _gaps(piece: Piece, known: dict[str, AccuracyEntry]) -> list[str]:
-    return unmeasured(piece, known[piece.work]) if piece.work in known else sorted(piece.traits) or [piece.work]
+def _gaps(piece: WorkPiece, known: dict[str, AccuracyEntry]) -> list[str]:
+    if piece.work in known:
+        return unmeasured(piece, known[piece.work])
+    return sorted(piece.traits) or [piece.work]
 
 
-def _as_served(whole: Piece) -> Piece:
+def _as_served(whole: WorkPiece) -> WorkPiece:
     """A server's time per token is made of steps of decoding, so it bears on one such step. Other phases stay apart."""
     traits = {"the serve phase" if trait == "the decode phase" else trait for trait in whole.traits}
     return replace(whole, work="serving", traits=frozenset(traits))
 
 
 def _vector_share(run: Run) -> float:
-    vector_ps = whole_ps = 0.0
+    vector_ps = 0.0
+    whole_ps = 0.0
     for scheduled in run.timeline:
         time_ps = scheduled.kernel_run.duration_ps * times_run(run, scheduled)
         whole_ps += time_ps

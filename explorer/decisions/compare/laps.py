@@ -31,7 +31,8 @@ class Leg(NamedTuple):
         return self.clocks_ps[-1]
 
     def cursor_ps(self, clock_ps: float) -> int:
-        return min(int(np.interp(clock_ps, self.clocks_ps, self.cursors_ps)), max(self.to_ps - 1, 0))
+        last_ps = max(self.to_ps - 1, 0)
+        return min(int(np.interp(clock_ps, self.clocks_ps, self.cursors_ps)), last_ps)
 
     def clock_ps(self, cursor_ps: int) -> float:
         return float(np.interp(cursor_ps, self.cursors_ps, self.clocks_ps))
@@ -54,13 +55,20 @@ def _whole_run(run: Run) -> Leg:
         last = list(segments)[-1]
         from_ps, to_ps = run.pipeline.spans_ps[sample]
         cursors_ps.append(last.end_ps)
-        clocks_ps.append(clocks_ps[-1] + (to_ps - from_ps) * float(repeats(run, run.timeline[last.operator_ids[0]])))
-    return Leg(tuple(cursors_ps), tuple(one / (clocks_ps[-1] or 1) * run.latency_s * 1e12 for one in clocks_ps))
+        steps = float(repeats(run, run.timeline[last.operator_ids[0]]))
+        clocks_ps.append(clocks_ps[-1] + (to_ps - from_ps) * steps)
+    whole_ps = clocks_ps[-1] or 1
+    stretched_ps = [clock_ps / whole_ps * run.latency_s * 1e12 for clock_ps in clocks_ps]
+    return Leg(tuple(cursors_ps), tuple(stretched_ps))
 
 
 def race(results: Sequence[Result | None]) -> Lap:
     """Each side ends at its latency. Waits and repeats that the cursor skips are spread evenly over their step."""
     return Lap("Whole run", [_whole_run(result.run) if result else None for result in results])
+
+
+def _layer_leg(from_ps: int, to_ps: int) -> Leg:
+    return Leg((from_ps, to_ps), (0, to_ps - from_ps))
 
 
 def laps_by_layer(results: Sequence[Result | None], names: Sequence[str]) -> list[Lap]:
@@ -69,5 +77,5 @@ def laps_by_layer(results: Sequence[Result | None], names: Sequence[str]) -> lis
     for name in names:
         spans = [side[name].span_ps if name in side else None for side in sides]
         if any(spans):
-            laps.append(Lap(name, [span and Leg(span, (0, span[1] - span[0])) for span in spans]))
+            laps.append(Lap(name, [_layer_leg(*span) if span else None for span in spans]))
     return laps

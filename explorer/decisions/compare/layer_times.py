@@ -8,11 +8,11 @@ from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 from explorer.analysis.bottleneck.causes import Bound, bound_of, resource_names
+from explorer.analysis.bottleneck.why import divide_scope
 from explorer.analysis.metrics.run_path import critical_path_s
 from explorer.analysis.result import Result
 from explorer.decisions.compare.result_types import LayerDifference
 from explorer.units.display import format_seconds
-from explorer.wording.explanation import explain
 
 WAITING = "Waiting"
 _LEAST_WAIT = 1e-6  # of the latency; less is rounding, and gets no row
@@ -103,11 +103,11 @@ def layer_differences(results: Sequence[Result | None]) -> list[LayerDifference]
 def _path_causes(result: Result) -> dict[str, float]:
     """The parts of the run's own verdict, in the wider terms that unlike chips have in common."""
     times_s = defaultdict[str, float](float)
-    for part in explain(result).parts:
-        cause = part.cause if part.cause == "host_wait" else bound_of(part.cause)
-        if cause == Bound.LINK or part.cause == "link_latency":
+    for own, time_ps in divide_scope(result).times_ps.items():
+        cause = own if own == "host_wait" else bound_of(own)
+        if cause == Bound.LINK or own == "link_latency":
             cause = "communication"
-        times_s[cause] += part.time_ps * 1e-12
+        times_s[cause] += time_ps * 1e-12
     return times_s
 
 

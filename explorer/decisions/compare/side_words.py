@@ -20,14 +20,16 @@ def with_words(side: Side, words: str) -> Side:
     """Each word sets a run's option, a price or a chip's figure. `auto` gives an option back to the search."""
     options = side.options
     prices = dict(side.prices)
-    for word in filter(None, (word.strip() for word in _NEXT_KEY.split(words.strip(", ")))):
+    stripped = [word.strip() for word in _NEXT_KEY.split(words.strip(", "))]
+    for word in filter(None, stripped):
         key, equals, text = (part.strip() for part in word.partition("="))
         key = key.lower().removeprefix("--")
         name = option_name(key)
         if not (equals and text):
             raise InputError("there is no value", "Write KEY=VALUE, such as chips=8,dtype=fp8.", key=key or word)
         if name.startswith("price."):
-            prices[name[6:]] = read_price(name[6:], text)
+            price_name = name.removeprefix("price.")
+            prices[price_name] = read_price(price_name, text)
         elif name in _OWN_OPTIONS:
             try:
                 options = replace(options, **{name: read_option(name, text)})

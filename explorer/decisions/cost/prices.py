@@ -1,6 +1,7 @@
 """The prices and terms that a cost rests on: the chip file's, the usual terms, and the user's changes to either."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from explorer.errors import InputError, suggestion
@@ -45,21 +46,24 @@ def read_price(name: str, raw: object, source: str = "") -> float:
         remedy = suggestion(name, PRICES) or f"Use {', '.join(PRICES)}."
         raise InputError("there is no such price", remedy, source=source, key=f"price.{name}")
     price = PRICES[name]
-    text = str(raw).strip().removesuffix(PRICES[name].unit).removeprefix("$").strip()
-    try:
+    text = str(raw).strip().removesuffix(price.unit).removeprefix("$").strip()
+    with suppress(ValueError):
         # Nobody prices a chip to a thousandth of a dollar, so 25,000 has one reading.
-        if price.lowest <= (value := parse_number(text, is_whole=price.highest >= 1e6)) <= price.highest:
+        value = parse_number(text, is_whole=price.highest >= 1e6)
+        if price.lowest <= value <= price.highest:
             return value
-    except ValueError:
-        pass
     remedy = f"Give a number from {price.lowest:g} to {price.highest:,.0f}, in {price.unit}."
     raise InputError(f'"{str(raw)[:40]}" is not allowed', remedy, source=source, key=f"price.{name}")
 
 
 def read_prices(words: Iterable[str]) -> dict[str, float]:
     """Each is NAME=VALUE."""
-    pairs = ((name.strip().lower().removeprefix("price."), text) for name, _, text in (w.partition("=") for w in words))
-    return {name: read_price(name, text) for name, text in pairs}
+    prices = {}
+    for word in words:
+        key, _, text = word.partition("=")
+        name = key.strip().lower().removeprefix("price.")
+        prices[name] = read_price(name, text)
+    return prices
 
 
 def terms_of(changes: Prices) -> dict[str, float]:
@@ -83,5 +87,6 @@ def format_dollars(usd: float) -> str:
         return f"${format_number(usd / 1e6)} M"
     if usd >= 100 or not usd:
         return f"${usd:,.0f}"
-    decimals = max(2, 2 - int(f"{usd:e}".partition("e")[2]))
+    exponent = int(f"{usd:e}".partition("e")[2])
+    decimals = max(2, 2 - exponent)  # whole cents, or else three digits
     return f"${usd:.{decimals}f}"

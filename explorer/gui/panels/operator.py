@@ -56,9 +56,9 @@ class OperatorPanel(ScrollingPanel):
 
     def _derive(self, key: str) -> Derivation | None:
         state = self.state
-        return (
-            derive(state.result, state.summary, f"operator.{key}", state.cursor.operator_id) if state.result else None
-        )
+        if not state.result:
+            return None
+        return derive(state.result, state.summary, f"operator.{key}", state.cursor.operator_id)
 
     def _open_bar(self, at: int) -> None:
         if derivation := self._derive(f"busy.{self._causes[at]}"):
@@ -81,9 +81,8 @@ class OperatorPanel(ScrollingPanel):
         self.card.show_verdict(totals.cause, *verdict(run.chip, kernel_run, totals))
         facts = busy_facts(run.system, totals)
         self._causes = [cause for cause, _, _ in facts]
-        self.bars.show_bars(
-            [Bar(name, share, cause_colour(cause), format_share(share)) for cause, name, share in facts]
-        )
+        bars = [Bar(name, share, cause_colour(cause), format_share(share)) for cause, name, share in facts]
+        self.bars.show_bars(bars)
         for key, figure in self.figures.items():
             # The time's own derivation walks the critical path, which can wait until it is opened.
             derivation = None if key == "duration_s" else self._derive(key)

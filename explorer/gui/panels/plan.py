@@ -8,6 +8,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QGridLayout, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
+from explorer.analysis.metrics.json_form import look_up
+from explorer.analysis.metrics.summary_types import CandidatePlan, Summary
 from explorer.drawing import theme
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.bars import Bar, Bars
@@ -15,6 +17,7 @@ from explorer.gui.widgets.derivation_popup import show_derivation
 from explorer.gui.widgets.fields import Field, read_count
 from explorer.gui.widgets.style import ScrollingPanel, column, facts_html, label, panel
 from explorer.hardware.spec.keys import ALGORITHMS
+from explorer.simulation.run import Run
 from explorer.units.display import format_bytes, format_seconds, unbroken
 from explorer.wording.derivations.run import derive
 from explorer.wording.headline import plan_outcome
@@ -28,7 +31,7 @@ _HUES = {
     "critical_path_s.waiting": "latency",
     "hidden_communication_s": "noc",
 }
-_PLAN = Qt.ItemDataRole.UserRole
+_PINS_A_LINE = 3
 
 
 class PlanPanel(QWidget):
@@ -39,13 +42,16 @@ class PlanPanel(QWidget):
         self.notes = label(role="muted", wraps=True)
         self.times = Bars(150, "How the time divides", self._explain_time)
         self.times.setToolTip("The path of one token or step. All but what is hidden add up to the latency")
-        self.pins = {name: self._field(caption, name, True) for name, caption in _COUNTS.items()}
-        self.pins |= {name: self._field(name.capitalize(), name, False) for name in ("sharding", "collective")}
+        self.pins = {name: self._field(caption, name, is_count=True) for name, caption in _COUNTS.items()}
+        self.pins |= {name: self._field(name.capitalize(), name, is_count=False) for name in ("sharding", "collective")}
         pins = QWidget()
         grid = QGridLayout(pins)
         grid.setContentsMargins(0, 0, 0, 0)
         for at, field in enumerate(self.pins.values()):
-            grid.addWidget(field, at // 3, at % 3, 1, 1 + 2 * (at == len(self.pins) - 1))
+            line, place = divmod(at, _PINS_A_LINE)
+            is_last = at == len(self.pins) - 1
+            grid.addWidget(field, line, place, 1, _PINS_A_LINE - place if is_last else 1)
+        self._listed: list[CandidatePlan] = []
         self.plans = QTreeWidget(columnCount=2)
         self.plans.setHeaderHidden(True)
         self.plans.setIndentation(0)
@@ -69,14 +75,15 @@ class PlanPanel(QWidget):
         state.look.theme_changed.connect(self._refresh)
 
     def _field(self, caption: str, name: str, is_count: bool) -> Field:
-        def read(text: str) -> dict[str, Any]:
+        def read(text: str) -> Any:
             if not text or text.lower().startswith("auto"):
-                return {name: None}
-            return {name: read_count(text, caption) if is_count else text}
+                return None
+            return read_count(text, caption) if is_count else text
 
-        return Field(
-            caption, 80, lambda text: self.state.requests.change(lambda old: replace(old, **read(text))), is_count
-        )
+        def pin(text: str) -> None:
+            self.state.requests.change(lambda options: replace(options, **{name: read(text)}))
+
+        return Field(caption, 80, pin, is_count)
 
     def _explain_time(self, at: int) -> None:
         assert self.state.result
@@ -84,10 +91,10 @@ class PlanPanel(QWidget):
         show_derivation(self.times, derive(self.state.result, self.state.summary, key))
 
     def _pin_plan(self, item: QTreeWidgetItem) -> None:
-        plan = item.data(0, _PLAN)
-        pins: dict[str, Any] = {name: plan[name] for name in _COUNTS}
-        pins["sharding"] = plan["sharding"] if plan["tp"] > 1 else None
-        self.state.requests.change(lambda options: replace(options, chips=self.state.summary["chips"], **pins))
+        plan = self._listed[self.plans.indexOfTopLevelItem(item)]
+        pins: dict[str, Any] = {name: look_up(plan, name) for name in _COUNTS}
+        pins["sharding"] = plan.sharding if plan.tp > 1 else None
+        self.state.requests.change(lambda options: replace(options, chips=self.state.summary.chips, **pins))
 
     def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
@@ -97,33 +104,41 @@ class PlanPanel(QWidget):
             return
         run = self.state.result.run
         summary = self.state.summary
-        self.title.setText(summary["plan"]["text"].replace("one chip", "One chip"))
-        self.notes.setText(unbroken(re.sub(r"--set \S+", "The Specs panel", " ".join(summary["notes"]))))
-        self.notes.setVisible(bool(summary["notes"]))
-        self.times.show_bars(
-            [
-                Bar(name, time_s / run.latency_s, theme.BOUND[_HUES[key]], format_seconds(time_s))
-                for key, name, time_s in time_facts(summary)
-            ]
-        )
+        self.title.setText(summary.plan.text.replace("one chip", "One chip"))
+        self.notes.setText(unbroken(re.sub(r"--set \S+", "The Specs panel", " ".join(summary.notes))))
+        self.notes.setVisible(bool(summary.notes))
+        bars = []
+        for key, name, time_s in time_facts(summary):
+            bars.append(Bar(name, time_s / run.latency_s, theme.BOUND[_HUES[key]], format_seconds(time_s)))
+        self.times.show_bars(bars)
+        self._offer_pins(run, summary)
+        self._list_plans(summary.plans)
+
+    def _offer_pins(self, run: Run, summary: Summary) -> None:
         choices = {
             "sharding": [sharding.value for sharding in run.model.shardings(run.sizes.phase)],
             "collective": ALGORITHMS,
         }
         for name, field in self.pins.items():
-            values = choices.get(name) or sorted({plan[name] for plan in summary["plans"]})
-            free = f"Auto: {summary['plan'][name]}" if name in summary["plan"] else "Auto: the fastest"
+            values = choices.get(name) or sorted({look_up(plan, name) for plan in summary.plans})
+            chosen = "the fastest" if name == "collective" else look_up(summary.plan, name)
             pinned = str(getattr(run.options, name) or "")
-            field.offer([("Auto" if pinned else free, ""), *((str(value), str(value)) for value in values)], pinned)
+            automatic = "Auto" if pinned else f"Auto: {chosen}"
+            items = [(str(value), str(value)) for value in values]
+            field.offer([(automatic, ""), *items], pinned)
+
+    def _list_plans(self, plans: list[CandidatePlan]) -> None:
+        self._listed = plans
         self.plans.clear()
-        for plan in summary["plans"]:
-            is_rejected = plan["status"] == "rejected"
-            outcome = f"needs ≥ {format_bytes(plan['needed_bytes'])}" if is_rejected else plan_outcome(plan)
-            item = QTreeWidgetItem(self.plans, [plan["text"], outcome])
-            item.setData(0, _PLAN, plan)
+        for plan in plans:
+            is_rejected = plan.status == "rejected"
+            outcome = f"needs ≥ {format_bytes(plan.needed_bytes)}" if is_rejected else plan_outcome(plan)
+            item = QTreeWidgetItem(self.plans, [plan.text, outcome])
             item.setTextAlignment(1, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-            ink = {"chosen": theme.BOUND["matrix"], "simulated": theme.TEXT}.get(plan["status"], theme.MUTED)
-            for at in range(2):
-                item.setForeground(at, theme.ERROR if is_rejected and at else ink)
-                item.setToolTip(at, facts_html(plan["text"], [(plan["status"].capitalize(), plan_outcome(plan))]))
-        self.plans.setFixedHeight(self.plans.sizeHintForRow(0) * len(summary["plans"]) + 4)
+            ink = {"chosen": theme.BOUND["matrix"], "simulated": theme.TEXT}.get(plan.status, theme.MUTED)
+            item.setForeground(0, ink)
+            item.setForeground(1, theme.ERROR if is_rejected else ink)
+            tip = facts_html(plan.text, [(plan.status.capitalize(), plan_outcome(plan))])
+            item.setToolTip(0, tip)
+            item.setToolTip(1, tip)
+        self.plans.setFixedHeight(self.plans.sizeHintForRow(0) * len(plans) + 4)

@@ -20,11 +20,11 @@ from explorer.gui.widgets.switch import Switch
 from explorer.gui.widgets.verdict_card import VerdictCard
 from explorer.units.display import format_share, format_time, unbroken
 from explorer.wording.derivations.findings import derive_gain, derive_part
-from explorer.wording.explanation import Explanation
+from explorer.wording.explanation import Explanation, TimePart, scope_title
 from explorer.wording.limits import limit_name
 
 _PATIENCE_MS = 250  # stepping through operators starts no simulations
-_NO_CHANGE = 0.0005
+_NO_CHANGE = 0.0005  # of the time; less would be shown as a gain of zero
 
 
 class WhyPanel(ScrollingPanel):
@@ -93,7 +93,7 @@ class WhyPanel(ScrollingPanel):
         state = self.state
         if not (state.result and self.isVisible()):
             return
-        # Layers that repeat have the same stages, and so share what was found.
+        # Layers that repeat have the same kernel runs, and so share what was found.
         uses = () if self.scope == "run" else tuple(list_uses(state.result, self.scope, state.cursor.operator_id))
         findings = self._known.setdefault((self.scope, uses), Findings())
         if findings is not self.findings or not self._may_simulate:
@@ -102,11 +102,11 @@ class WhyPanel(ScrollingPanel):
             self.worker.cancel_all()
         if not (findings.explanation or findings.failure or self.worker.is_busy):
             self._start(simulates=False)
-        if self._may_simulate and not findings.is_complete and not (self.worker.is_busy and findings.explanation):
+        is_simulating = self.worker.is_busy and findings.explanation
+        if self._may_simulate and not findings.is_complete and not is_simulating:
             self._pause.start()
-        if (
-            findings.explanation or findings.failure or not state.clock.is_playing
-        ):  # or it would flicker at each operator
+        # During playback, a panel that is still waiting for its findings would flicker at each operator.
+        if findings.explanation or findings.failure or not state.clock.is_playing:
             self._show_findings()
 
     def _give_way(self) -> None:
@@ -133,31 +133,29 @@ class WhyPanel(ScrollingPanel):
         self._follow()
 
     def _open_part(self, at: int) -> None:
-        if self.state.result and (found := self.findings.explanation):
+        found = self.findings.explanation
+        if self.state.result and found:
             show_derivation(self.parts, derive_part(self.state.result, found, found.largest_parts[at]))
 
     def _open_gain(self, at: int) -> None:
-        if self.state.result and (found := self.findings.explanation):
+        found = self.findings.explanation
+        if self.state.result and found:
             gain = self._gains[at]
             derivation = derive_gain(self.state.result, found, gain, self.scope)
-            show_derivation(
-                self.gains, derivation, ("Make this change", lambda: self.state.requests.submit(gain.options))
-            )
+            action = ("Make this change", lambda: self.state.requests.submit(gain.options))
+            show_derivation(self.gains, derivation, action)
 
     def _show_findings(self) -> None:
         if not self.state.result:
             return
         findings = self.findings
-        found = self.findings.explanation
-        index = self.state.cursor.operator_id
-        run = self.state.result.run
-        title = {
-            "run": f"{run.model.name} on {run.chip.name}",
-            "layer": run.partition.layers[run.timeline[index].layer].name,
-            "operator": self.state.result.operator_name(index),
-        }[self.scope]
-        self.title.setText(title)
-        self.trust.setText(unbroken(self.state.summary["trust"]["text"]))
+        found = findings.explanation
+        operator_id = self.state.cursor.operator_id
+        if self.scope == "operator":
+            self.title.setText(self.state.result.operator_name(operator_id))
+        else:
+            self.title.setText(scope_title(self.state.result.run, self.scope, operator_id))
+        self.trust.setText(unbroken(self.state.summary.trust.text))
         self._details.show()
         self._gains = sorted(findings.gains.values(), key=lambda gain: -gain.saved)
         self.gains.show_bars([self._gain_bar(gain) for gain in self._gains])
@@ -172,30 +170,29 @@ class WhyPanel(ScrollingPanel):
             self.parts.show_bars([])
             return
         self.card.show_verdict(found.cause, found.heading, found.sentence)
-        self.parts.show_bars(
-            [
-                Bar(
-                    name,
-                    time_ps / found.total_ps,
-                    cause_colour(cause),
-                    format_time(time_ps),
-                    format_share(time_ps / found.total_ps),
-                )
-                for cause, name, time_ps in found.largest_parts
-            ]
-        )
+        self.parts.show_bars([self._part_bar(part, found.total_ps) for part in found.largest_parts])
+
+    @staticmethod
+    def _part_bar(part: TimePart, total_ps: float) -> Bar:
+        share = part.time_ps / total_ps
+        return Bar(part.name, share, cause_colour(part.cause), format_time(part.time_ps), format_share(share))
 
     @staticmethod
     def _gain_bar(gain: Gain) -> Bar:
-        text = f"{'saves' if gain.saved > 0 else 'costs'} {format_share(abs(gain.saved))}"
+        verb = "saves" if gain.saved > 0 else "costs"
+        size = abs(gain.saved)
+        text = f"{verb} {format_share(size)}" if size >= _NO_CHANGE else "no change"
         # Making one thing twice as fast saves half at the most.
-        return Bar(gain.name, 2 * gain.saved, theme.ACCENT, text if abs(gain.saved) >= _NO_CHANGE else "no change")
+        return Bar(gain.name, 2 * gain.saved, theme.ACCENT, text)
 
     def _status(self) -> str:
-        if self.findings.failure or self.findings.has_all_gains:
-            return self.findings.failure or "No change to the chip's figures applies here." * (not self.findings.gains)
+        findings = self.findings
+        if findings.failure:
+            return findings.failure
+        if findings.has_all_gains:
+            return "" if findings.gains else "No change to the chip's figures applies here."
         if self._may_simulate:
-            return f"Simulating change {len(self.findings.gains) + 1}…"
+            return f"Simulating change {len(findings.gains) + 1}…"
         return "Stopped." if self._is_stopped else "Changes are simulated once the run stands still."
 
     def _describe_estimates(self, found: Explanation) -> str:
@@ -210,6 +207,7 @@ class WhyPanel(ScrollingPanel):
                 elif flip.value != figure.value:
                     line += f" The verdict holds even at {value}."
             lines.append(line)
-        if others := [figure_name(figure.key) for figure in found.estimates[MOST_FLIPS:]]:
+        others = [figure_name(figure.key) for figure in found.estimates[MOST_FLIPS:]]
+        if others:
             lines.append(f"Also estimated: {'; '.join(others)}.")
         return "\n".join(lines)

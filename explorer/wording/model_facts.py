@@ -9,17 +9,18 @@ from explorer.simulation.run import Run
 from explorer.units.display import format_bytes, format_share, format_si
 from explorer.workload.graph import weight
 from explorer.workload.protocol import Model
-from explorer.workload.sizes import Sizes
+from explorer.workload.sizes import Phase, Sizes
 from explorer.workload.transformer.attention import SelfAttention
 from explorer.workload.transformer.ffn import Experts
 from explorer.workload.transformer.latent import LatentAttention
 from explorer.workload.transformer.routing import busiest_loads
 
-_CONTEXTS = (1024, 4096, 32_768, 131_072)
+# Shown beside the run's own, so that a few bars span the usual range.
+_CONTEXTS = (1024, 4096, 32_768, 131_072)  # tokens
 _BATCHES = (1, 8, 64, 512)
 
 
-class Share(NamedTuple):
+class TopicShare(NamedTuple):
     name: str
     share: float
     text: str
@@ -28,7 +29,7 @@ class Share(NamedTuple):
 class Topic(NamedTuple):
     title: str
     sentence: str
-    shares: list[Share]
+    shares: list[TopicShare]
 
 
 def _parts(model: Model) -> list[object]:
@@ -44,11 +45,13 @@ def table_size(run: Run, dtype: str) -> str:
 
 
 def describe_tables(run: Run) -> Topic | None:
-    if not (tables := run.partition.tables):
+    tables = run.partition.tables
+    if not tables:
         return None
     memory = run.chip.dram.label or "SRAM"
     chips = run.plan.tp
-    place = f"the {memory} of {'one chip' if chips == 1 else f'{chips:,} chips'}"
+    holders = "one chip" if chips == 1 else f"{chips:,} chips"
+    place = f"the {memory} of {holders}"
     if hosted_bytes := run.partition.hosted_bytes:
         place += f", but for {format_bytes(hosted_bytes)} a chip in the host"
     hosted = hosted_share(run.partition, run.formats)
@@ -58,42 +61,46 @@ def describe_tables(run: Run) -> Topic | None:
         "Embedding tables",
         f"They take {table_size(run, run.formats.weight)} in {run.formats.weight.upper()}, in {place}. "
         f"With an assumed skew of {tables.skew:g}, lookups hit:",
-        [Share(name, share, format_share(share)) for name, share in sources.items() if share],
+        [TopicShare(name, share, format_share(share)) for name, share in sources.items() if share],
     )
 
 
 def describe_cache(run: Run) -> Topic | None:
     model = run.model
     parts = _parts(run.model)
-    own_tokens = run.sizes.tokens
-    if not (model.blocks and run.sizes.phase in ("prefill", "decode", "serve")):
+    if not (model.blocks and run.sizes.phase in (Phase.PREFILL, Phase.DECODE, Phase.SERVE)):
         return None
 
     def size_bytes(of: Model, tokens: int) -> int:
-        return footprint(of.layers(Sizes("decode", 1, tokens)), run.formats).cache_bytes
+        return footprint(of.layers(Sizes(Phase.DECODE, 1, tokens)), run.formats).cache_bytes
 
-    contexts = sorted({own_tokens, *(tokens for tokens in _CONTEXTS if tokens <= (model.token_limit or tokens))})
+    allowed = [tokens for tokens in _CONTEXTS if not model.token_limit or tokens <= model.token_limit]
+    contexts = sorted({run.sizes.tokens, *allowed})
     sizes = {f"{tokens:,} tokens": size_bytes(model, tokens) for tokens in contexts}
     sentence = f"Of one user, in {run.formats.cache.upper()}."
     if any(layer.state_elements for layer in run.partition.layers):
         sentence += " It includes recurrent state, which does not grow."
-    if latent := next((part for part in parts if isinstance(part, LatentAttention)), None):
+    latent = next((part for part in parts if isinstance(part, LatentAttention)), None)
+    if latent:
         sentence += f" It is latent: {latent.kv_rank + latent.rotary_dim:,} values a token and layer, for all heads."
-    if windows := [part.window for part in parts if isinstance(part, SelfAttention) and part.window]:
+    windows = [part.window for part in parts if isinstance(part, SelfAttention) and part.window]
+    if windows:
         sentence += f" {len(windows):,} of {len(model.blocks):,} layers keep a window of {max(windows):,} tokens."
         sizes["  with no windows"] = size_bytes(model.without_windows(), contexts[-1])
     largest = max(*sizes.values(), 1)
-    return Topic("Cache", sentence, [Share(name, size / largest, format_bytes(size)) for name, size in sizes.items()])
+    shares = [TopicShare(name, size / largest, format_bytes(size)) for name, size in sizes.items()]
+    return Topic("Cache", sentence, shares)
 
 
 def describe_experts(run: Run) -> Topic | None:
-    if not (experts := next((part for part in _parts(run.model) if isinstance(part, Experts)), None)):
+    experts = next((part for part in _parts(run.model) if isinstance(part, Experts)), None)
+    if not experts:
         return None
 
-    def touched(batch: int) -> Share:
+    def touched(batch: int) -> TopicShare:
         loads = busiest_loads(experts.count, experts.chosen, batch, 1, run.sizes.skew or 0)
         count = sum(load.touched for load in loads)
-        return Share(f"Batch {batch:,}", count / experts.count, f"{count:,}")
+        return TopicShare(f"Batch {batch:,}", count / experts.count, f"{count:,}")
 
     sentence = f"A token chooses {experts.chosen:,} of a layer's {experts.count:,}. A step of decoding touches:"
     return Topic("Experts", sentence, [touched(batch) for batch in sorted({run.sizes.batch, *_BATCHES})])
