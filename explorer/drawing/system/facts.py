@@ -18,7 +18,7 @@ def _rate(bytes_per_s: float) -> str:
 def describe_level(system: System, depth: int) -> str:
     level = system.levels[depth]
     rates = system.links["bytes_per_s"][system.links["level"] == depth]
-    each = "uplink" if level.uplink else "chip" if level.topology == "switch" else "link"
+    each = "uplink" if level.uplink_bytes_per_s else "chip" if level.topology == "switch" else "link"
     return f"{_TOPOLOGIES.get(level.topology, level.topology)}, {_rate(float(np.median(rates)))} each {each}"
 
 

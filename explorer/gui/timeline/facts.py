@@ -67,8 +67,10 @@ def explain(timeline: Timeline, measured: Measured | None, at: QPointF) -> str:
         tile = tile_at(run.machine, track, at.y())
         title = run.machine.floorplan.nodes[run.machine.tiles[tile]].name
         title += " and its neighbours" * (run.chip.tiles.count > values.shape[1])
-        shares = zip((run.chip.matrix, run.chip.vector), values[:, tile_rows(run.machine)[tile]], strict=True)
-        facts = [(unit.label, f"{format_share(share)} busy") for unit, share in shares]
+        shares = zip(
+            (run.chip.matrix.label, run.chip.vector.label), values[:, tile_rows(run.machine)[tile]], strict=True
+        )
+        facts = [(label, f"{format_share(share)} busy") for label, share in shares]
     elif track.name == "sram":
         facts = [(theme.TENSOR_NAMES[kind], format_bytes(values[kind])) for kind in Kind]
     elif track.name == "power":
