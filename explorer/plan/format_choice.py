@@ -8,7 +8,7 @@ from explorer.plan.options import Formats, Options
 from explorer.units.formats import BITS, STORED_BITS, Scheme
 from explorer.workload.graph import Layer, MatMul
 from explorer.workload.protocol import Model
-from explorer.workload.sizes import Sizes
+from explorer.workload.sizes import Phase, Sizes
 from explorer.workload.transformer.ffn import Experts
 from explorer.workload.transformer.quantisation import Quantisation
 
@@ -20,20 +20,20 @@ def quantisation_of(model: Model) -> Quantisation | None:
     return model.quantisation
 
 
-def choose_formats(chip: Chip, model: Model, phase: str, options: Options) -> Formats:
+def choose_formats(chip: Chip, model: Model, phase: Phase, options: Options) -> Formats:
     formats = _as_asked(chip, options)
     quantisation = model.quantisation
     if quantisation is None:
         return formats
     _refuse_the_unknown(quantisation, options)
-    if phase == "train":
+    if phase == Phase.TRAIN:
         return formats._replace(follows_model=False)  # quantised weights cannot take small updates
     if quantisation.cache and not (options.kv_dtype or options.dtype):
         formats = formats._replace(cache=quantisation.cache, state=formats.cache)
     if options.weight_dtype:
         return formats
     _refuse_uneven_experts(model, quantisation)
-    layers = model.layers(Sizes("forward", 1, 1))
+    layers = model.layers(Sizes(Phase.FORWARD, 1, 1))
     if quantisation.picks_by_name and not any(layer.quantised for layer in layers):
         cause = "none of the modules that it quantises is known in this model"
         raise InputError(cause, WEIGHTS_REMEDY, source=quantisation.origin)
@@ -53,7 +53,8 @@ def _as_asked(chip: Chip, options: Options) -> Formats:
     if options.sparsity not in (None, chip.matrix.sparsity):
         remedy = "Leave it out, or add --set matrix.sparsity=2:4."
         raise InputError(f"{chip.name} has no {options.sparsity} sparsity", remedy, key="--sparsity")
-    return Formats(dtype, weight, activation, cache, options.sparsity == "2:4", follows_model=not options.weight_dtype)
+    is_sparse = options.sparsity == "2:4"
+    return Formats(dtype, weight, activation, cache, is_sparse, follows_model=not options.weight_dtype)
 
 
 def _refuse_the_unknown(quantisation: Quantisation, options: Options) -> None:
@@ -67,14 +68,18 @@ def _refuse_the_unknown(quantisation: Quantisation, options: Options) -> None:
 
 def _refuse_uneven_experts(model: Model, quantisation: Quantisation) -> None:
     """A block's experts run as one grouped product, which has one format."""
-    sparse = {at: part for at, block in enumerate(model.blocks) for part in block if isinstance(part, Experts)}
-    if not sparse:
+    by_block: dict[int, Experts] = {}
+    for at, block in enumerate(model.blocks):
+        for part in block:
+            if isinstance(part, Experts):
+                by_block[at] = part
+    if not by_block:
         return
-    experts = next(iter(sparse.values()))
+    experts = next(iter(by_block.values()))
     matrices = ("gate_proj", "up_proj", "down_proj") if experts.expert.is_gated else ("up_proj", "down_proj")
-    at = quantisation.first_uneven_block(tuple(sparse), experts.count, matrices)
-    if at is not None:
-        cause = f"the experts of layers.{at} are stored in different formats, which cannot be simulated yet"
+    uneven = quantisation.first_uneven_block(tuple(by_block), experts.count, matrices)
+    if uneven is not None:
+        cause = f"the experts of layers.{uneven} are stored in different formats, which cannot be simulated yet"
         raise InputError(cause, WEIGHTS_REMEDY, source=quantisation.origin)
 
 

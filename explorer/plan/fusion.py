@@ -9,7 +9,7 @@ from explorer.plan.kernels import SUM_BYTES, Kernel, Step, Work, accesses, eleme
 from explorer.plan.options import Formats
 from explorer.workload.graph import Elementwise, Layer, Operator
 
-_MOST_INPUTS = 10  # the tiling search has room for twelve
+_MOST_INPUTS = 10  # of one kernel; the tiling search has room for twelve
 Names = frozenset[str]
 
 
@@ -33,18 +33,19 @@ def _build_layer(
     operators: tuple[Operator, ...], alive_after: Names, formats: Formats, fuses: bool
 ) -> tuple[tuple[Work, ...], Names]:
     """Its work, and the tensors that are alive before it."""
-    alive = [alive_after]
+    alive = alive_after
+    read_later = []  # by operator, last first: what is wanted after it, other than its own results
     for operator in reversed(operators):
-        kept = alive[-1] - {tensor.name for tensor in operator.outputs}
-        alive.append(kept | {tensor.name for tensor in operator.inputs if not tensor.is_stored})
+        read_later.append(alive - {tensor.name for tensor in operator.outputs})
+        alive = read_later[-1] | {tensor.name for tensor in operator.inputs if not tensor.is_stored}
     work: list[Work] = []
-    for operator, needed in zip(operators, alive[-2::-1], strict=True):
+    for operator, still_needed in zip(operators, reversed(read_later), strict=True):
         previous = work[-1] if work and fuses else None
         if isinstance(operator, Elementwise) and isinstance(previous, Kernel) and _can_follow(previous, operator):
-            work[-1] = _fuse(previous, operator, needed - {tensor.name for tensor in operator.outputs})
+            work[-1] = _fuse(previous, operator, still_needed)
         else:
             work += make_work(operator, formats, fuses)
-    return tuple(work), alive[-1]
+    return tuple(work), alive
 
 
 def _can_follow(kernel: Kernel, operator: Elementwise) -> bool:
@@ -55,36 +56,50 @@ def _can_follow(kernel: Kernel, operator: Elementwise) -> bool:
         return False
     if len(kernel.inputs) + len(operator.inputs) > _MOST_INPUTS:
         return False
-    return not operator.needs_whole_rows or (not kernel.products and kernel.sizes[M] == operator.rows)
+    if operator.needs_whole_rows:
+        return not kernel.products and kernel.sizes[M] == operator.rows
+    return True
 
 
 @lru_cache(maxsize=1024)
 def _fuse(kernel: Kernel, operator: Elementwise, still_needed: Names) -> Kernel:
     formats = kernel.formats
     made = {access.tensor.name for access in kernel.outputs}
-    others = tuple(access for access in elementwise_inputs(operator, formats)[1:] if access.tensor.name not in made)
-    outputs = accesses(operator.outputs, formats)
-    used = {tensor.name for tensor in operator.inputs} - still_needed
-    kept = tuple(access for access in kernel.outputs if access.tensor.is_stored or access.tensor.name not in used)
+    other_inputs = elementwise_inputs(operator, formats)[1:]
+    new_inputs = tuple(access for access in other_inputs if access.tensor.name not in made)
+    new_outputs = accesses(operator.outputs, formats)
+    # What only the fused operator reads need never be written.
+    consumed = {tensor.name for tensor in operator.inputs} - still_needed
+    kept = tuple(access for access in kernel.outputs if access.tensor.is_stored or access.tensor.name not in consumed)
+
     points = kernel.points(mask(G, M, N))
-    before = (
-        (kernel.epilogue or Step(Unit.VECTOR, mask(G, M, N), fed_bytes=SUM_BYTES))
-        if kernel.products
-        else kernel.steps[0]
-    )
     scale = operator.rows * operator.width / points
+    before = _vector_step(kernel)
     step = before._replace(
         ops=before.ops + operator.ops * scale,
         nonlinear=before.nonlinear + operator.nonlinear * scale,
-        fed_bytes=before.fed_bytes + sum(access.size_bytes for access in others + outputs) / points,
+        fed_bytes=before.fed_bytes + sum(access.size_bytes for access in new_inputs + new_outputs) / points,
     )
+    if kernel.products:
+        return replace(
+            kernel,
+            inputs=kernel.inputs + tuple(access._replace(in_epilogue=True) for access in new_inputs),
+            outputs=kept + new_outputs,
+            epilogue=step,
+            fused=(*kernel.fused, operator.name),
+        )
     return replace(
         kernel,
-        name=kernel.name if kernel.products else f"{kernel.name} + {operator.name}",
-        inputs=kernel.inputs + tuple(access._replace(in_epilogue=bool(kernel.products)) for access in others),
-        outputs=kept + outputs,
-        steps=kernel.steps if kernel.products else (step,),
-        epilogue=step if kernel.products else None,
+        name=f"{kernel.name} + {operator.name}",
+        inputs=kernel.inputs + new_inputs,
+        outputs=kept + new_outputs,
+        steps=(step,),
         splittable=mask(M) if operator.needs_whole_rows else kernel.splittable,
-        fused=(*kernel.fused, operator.name) if kernel.products else (),
     )
+
+
+def _vector_step(kernel: Kernel) -> Step:
+    """That takes on the fused work: a product's epilogue, or a vector kernel's only step."""
+    if not kernel.products:
+        return kernel.steps[0]
+    return kernel.epilogue or Step(Unit.VECTOR, mask(G, M, N), fed_bytes=SUM_BYTES)

@@ -17,6 +17,8 @@ from explorer.workload.graph import Attention, Collective, Elementwise, Kind, Ma
 SHARES = 16  # a collective is hidden in sixteenths, so that repeated layers stay identical
 SUM_BYTES = 4  # partial sums and scores are 32-bit
 _SOFTMAX_OPS = 4  # scale, maximum, subtract and sum, beside the exponential
+_QUANTISE_OPS = 3  # for each element: find the range, scale and round
+_UNQUANTISED_BITS = 16  # arithmetic this wide takes activations without a range
 _MASK_TILE = 128  # a causal kernel skips masked work in tiles of this many tokens
 
 
@@ -31,7 +33,7 @@ class Access(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One unit's work in a turn."""
+    """One unit's work in an iteration."""
 
     unit: Unit
     dims: int
@@ -61,7 +63,7 @@ class Kernel:
     is_sparse: bool = False
     is_routed: bool = False
     is_scaled: bool = False  # its activations have just been quantised
-    scans_rows: bool = False  # each row is walked in turn, however many units are free
+    scans_rows: bool = False  # each row is walked in order, however many units are free
 
     def __hash__(self) -> int:
         """Of enough to tell most apart: plans look kernels up by the ten thousand."""
@@ -148,22 +150,26 @@ def _operand(tensor: Tensor, dims: int, formats: Formats) -> Access:
 def _quantised_first(operator: MatMul, formats: Formats) -> list[Kernel]:
     """Activations need their range before they can be narrowed, so that is a kernel of its own."""
     source, weights = operator.inputs
-    if source.is_stored or BITS[formats.arithmetic] >= min(formats.scheme(source).bits, 16):
+    if source.is_stored or BITS[formats.arithmetic] >= min(formats.scheme(source).bits, _UNQUANTISED_BITS):
         return [_matmul(operator, formats)]
     narrow = source._replace(name=f"quantised {source.name}", dtype=formats.arithmetic)
     rows = max(source.elements // operator.k, 1)
-    quantise = Elementwise("Quantise", rows, divide_up(source.elements, rows), (source,), (narrow,), 3, 0, True)
+    width = divide_up(source.elements, rows)
+    quantise = Elementwise("Quantise", rows, width, (source,), (narrow,), _QUANTISE_OPS, needs_whole_rows=True)
     first = replace(_elementwise(quantise, formats), scans_rows=True)
-    return [first, replace(_matmul(replace(operator, inputs=(narrow, weights)), formats), is_scaled=True)]
+    product = _matmul(replace(operator, inputs=(narrow, weights)), formats)
+    return [first, replace(product, is_scaled=True)]
 
 
 def _matmul(operator: MatMul, formats: Formats) -> Kernel:
     a, b = operator.inputs
     sizes = (operator.groups, operator.m, operator.n, operator.k)
+    shape = f"{operator.m:,} × {operator.n:,} × {operator.k:,}"
+    if operator.groups > 1:
+        shape = f"{operator.groups:,} of {shape}"
     return Kernel(
         operator.name,
-        f"{operator.form} {f'{operator.groups:,} of ' * (operator.groups > 1)}"
-        + " × ".join(f"{size:,}" for size in sizes[1:]),
+        f"{operator.form} {shape}",
         sizes,
         (_operand(a, mask(G, M, K), formats), _operand(b, mask(G, N, K), formats)),
         accesses(operator.outputs, formats),
@@ -187,22 +193,16 @@ def _elementwise(operator: Elementwise, formats: Formats) -> Kernel:
     outputs = accesses(operator.outputs, formats)
     fed_bytes = sum(access.size_bytes for access in inputs + outputs) / (operator.rows * operator.width)
     unit = Unit.LAYOUT if operator.is_layout else Unit.VECTOR
+    step = Step(
+        unit, mask(G, M, N), ops=operator.ops, nonlinear=operator.nonlinear, fed_bytes=fed_bytes, sorts=operator.sorts
+    )
     return Kernel(
         operator.name,
         f"{operator.rows:,} × {operator.width:,} elements",
         (1, operator.rows, operator.width, 1),
         inputs,
         outputs,
-        (
-            Step(
-                unit,
-                mask(G, M, N),
-                ops=operator.ops,
-                nonlinear=operator.nonlinear,
-                fed_bytes=fed_bytes,
-                sorts=operator.sorts,
-            ),
-        ),
+        (step,),
         formats,
         splittable=mask(M) if operator.needs_whole_rows else mask(M, N),
     )
@@ -215,19 +215,23 @@ def _fused_attention(operator: Attention, formats: Formats) -> Kernel:
     that all blocks together touch each key once, and the rest of their reads are rereads.
     """
     query, memory = operator.inputs
-    span = min(operator.keys, -(-operator.positions // operator.queries) + _MASK_TILE // 2)
+    mean_keys = divide_up(operator.positions, operator.queries)
+    span = min(operator.keys, mean_keys + _MASK_TILE // 2)
     rows = operator.queries * operator.heads // operator.kv_heads
     width = divide_up(operator.head_dim + (operator.value_dim or operator.head_dim), 2)  # both products get the mean
     sizes = (operator.batch * operator.kv_heads, rows, width, span)
     whole = _operand(memory, mask(G, N, K), formats)
-    streamed = whole._replace(size_bytes=-(-whole.size_bytes * span // operator.keys))
+    streamed = whole._replace(size_bytes=divide_up(whole.size_bytes * span, operator.keys))
     diagonal = Access(memory, whole.size_bytes - streamed.size_bytes, mask(G, M, N))
+    inputs = [_operand(query, mask(G, M, N), formats), streamed]
+    if diagonal.size_bytes:
+        inputs.append(diagonal)
     value_bytes = BITS[formats.arithmetic] / 8
     return Kernel(
         operator.name,
         f"{operator.batch * operator.heads:,} heads of {operator.queries:,} × {operator.keys:,} × {operator.head_dim}",
         sizes,
-        (_operand(query, mask(G, M, N), formats), streamed, *[diagonal] * bool(diagonal.size_bytes)),
+        tuple(inputs),
         accesses(operator.outputs, formats),
         (
             Step(Unit.LAYOUT, mask(G, N, K), fed_bytes=2 * value_bytes),  # transposes the keys
@@ -264,13 +268,12 @@ def _attention_in_parts(operator: Attention, formats: Formats) -> list[Kernel]:
     steps = [
         Elementwise("Scale scores", groups * rows, keys, (scores,), (scaled,), 1),
         Elementwise("Mask scores", groups * rows, keys, (scaled,), (masked,), 1),
-        Elementwise("Softmax", groups * rows, keys, (masked,), (wide,), _SOFTMAX_OPS - 1, 1, True),
+        Elementwise("Softmax", groups * rows, keys, (masked,), (wide,), _SOFTMAX_OPS - 1, 1, needs_whole_rows=True),
         Elementwise("Narrow probabilities", groups * rows, keys, (wide,), (shares,), 1),
     ]
     first = MatMul("Attention scores", rows, keys, width, (query, transposed), (scores,), groups)
-    second = MatMul(
-        "Attention values", rows, operator.value_dim or width, keys, (shares, half), operator.outputs, groups
-    )
+    value_dim = operator.value_dim or width
+    second = MatMul("Attention values", rows, value_dim, keys, (shares, half), operator.outputs, groups)
     unmasked = Fraction(operator.positions, operator.queries * keys)
     return [
         transpose,

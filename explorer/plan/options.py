@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from explorer.hardware.chip import Chip
-from explorer.units.formats import STORED_BITS, Scheme
+from explorer.units.formats import STORED_BITS, Format, Scheme
 from explorer.workload.graph import Kind, MatMul, Operator, Tensor, divide_up
 
 RESIDENT = ("none", "activations", "all")
+_SPARSE_INDEX_BITS = 2  # with 2:4 sparsity, each value that is kept has its place among four
 _PLAIN = {name: Scheme(name, bits) for name, bits in STORED_BITS.items()}
 
 
@@ -63,23 +64,33 @@ class Formats(NamedTuple):
         if not self.wide:
             return self
         scheme = operator.inputs[1].quantised_as if isinstance(operator, MatMul) else None
-        own = scheme.inputs if isinstance(scheme, Scheme) and scheme.inputs in self.narrow else None
-        return self._replace(arithmetic=own or self.wide, narrow=(), wide=None)
+        arithmetic = self.wide
+        if isinstance(scheme, Scheme) and scheme.inputs and scheme.inputs in self.narrow:
+            arithmetic = scheme.inputs
+        return self._replace(arithmetic=arithmetic, narrow=(), wide=None)
 
     def scheme(self, tensor: Tensor) -> Scheme:
         """How it is stored."""
-        usual = {Kind.WEIGHT: self.weight, Kind.CACHE: self.cache}.get(tensor.kind, self.activation)
-        if tensor.is_state:
-            usual = self.state or usual
-        chosen = tensor.dtype or (tensor.quantised_as if self.follows_model else None) or usual
-        return chosen if isinstance(chosen, Scheme) else _PLAIN[chosen]
+        if tensor.dtype:
+            return _PLAIN[tensor.dtype]
+        if self.follows_model and tensor.quantised_as:
+            given = tensor.quantised_as
+            return given if isinstance(given, Scheme) else _PLAIN[given]
+        if tensor.is_state and self.state:
+            return _PLAIN[self.state]
+        if tensor.kind is Kind.WEIGHT:
+            return _PLAIN[self.weight]
+        if tensor.kind is Kind.CACHE:
+            return _PLAIN[self.cache]
+        return _PLAIN[self.activation]
 
     def peak_flops_per_s(self, chip: Chip) -> float:
-        return chip.peak_flops_per_s[self.arithmetic] * (1 + self.is_sparse)
+        dense = chip.peak_flops_per_s[Format(self.arithmetic)]
+        return 2 * dense if self.is_sparse else dense
 
     def size_bytes(self, tensor: Tensor) -> int:
         bits = self.scheme(tensor).bits
         if self.is_sparse and tensor.kind is Kind.WEIGHT and not tensor.is_gathered:
-            bits = (bits + 2) / 2  # half of the values, each with a 2-bit index
+            bits = (bits + _SPARSE_INDEX_BITS) / 2  # half of the values are kept
         numerator, denominator = bits.as_integer_ratio()  # a float would round a large count
         return divide_up(tensor.elements * numerator, 8 * denominator)

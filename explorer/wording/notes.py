@@ -5,7 +5,6 @@ from explorer.analysis.metrics.formats_used import weight_schemes
 from explorer.analysis.metrics.operators import mean_clock
 from explorer.analysis.metrics.plans import StageTimes
 from explorer.analysis.metrics.summary import running_requests
-from explorer.plan.format_choice import quantisation_of
 from explorer.plan.parallel.hosts import hosted_share
 from explorer.simulation.run import Run
 from explorer.units.display import counted, format_bytes, format_share, format_si
@@ -49,7 +48,7 @@ def list_notes(run: Run, times: StageTimes) -> list[str]:
 
 def checkpoint_notes(run: Run) -> list[str]:
     """What became of a checkpoint's quantisation."""
-    quantisation = quantisation_of(run.model)
+    quantisation = run.model.quantisation
     formats = run.formats
     if quantisation is None:
         return []

@@ -8,11 +8,13 @@ from statistics import fmean
 from explorer.units.formats import Scheme
 from explorer.workload.graph import Collective, Elementwise, Kind, Layer, MatMul, Operator, Tensor, weight
 from explorer.workload.rules.costs import GELU, LAYER_NORM, RMS_NORM, SILU
-from explorer.workload.sizes import Sizes
+from explorer.workload.sizes import Phase, Sizes
 
 # Adds and multiplies, then non-linear functions, for each element.
 _NORM_COSTS = {"RMS norm": RMS_NORM, "Layer norm": LAYER_NORM}
 ACTIVATION_COSTS = {"SiLU": SILU, "GELU": GELU, "ReLU": (1, 0), "ReLU²": (2, 0), "xIELU": (7, 1), "Tanh": (0, 1)}
+
+_UNQUANTISED_BITS = 16  # of the matrices that a quantised checkpoint leaves alone
 
 # A matrix's module, as a checkpoint names it. A fused product has several, each with its relative size.
 Modules = str | Mapping[str, int]
@@ -40,8 +42,12 @@ class Builder:
         self.operators: list[Operator] = []
         self.modules: list[str] = []  # that could be quantised
         self.quantised: Counter[str | Scheme] = Counter()
-        self.weight_elements = self.cache_elements = self.shared_elements = 0
-        self.inactive_elements = self.expert_elements = self.state_elements = 0
+        self.weight_elements = 0
+        self.cache_elements = 0
+        self.shared_elements = 0
+        self.inactive_elements = 0
+        self.expert_elements = 0
+        self.state_elements = 0
 
     def layer(self, name: str) -> Layer:
         return Layer(
@@ -75,22 +81,24 @@ class Builder:
         schemes = [self.formats.get(part) for part in parts]
         if len(set(schemes)) == 1:
             return schemes[0]
-        bits = fmean([scheme.bits if scheme else 16 for scheme in schemes], list(parts.values()))
+        bits = fmean([scheme.bits if scheme else _UNQUANTISED_BITS for scheme in schemes], list(parts.values()))
         inputs = {scheme.inputs if scheme else None for scheme in schemes}
         return Scheme("mixed", bits, inputs.pop() if len(inputs) == 1 else None)
 
     def cache(self, name: str, tokens: int, width: int) -> tuple[Tensor, ...]:
         """Keep `tokens` of each sequence. Returns what this step appends, which in a forward pass is nothing."""
         self.cache_elements += self.sizes.batch * tokens * width
+        if self.sizes.phase == Phase.FORWARD:
+            return ()
         appended = self.sizes.batch * min(self.sizes.new_tokens, tokens) * width
-        return () if self.sizes.phase == "forward" else (Tensor(name, appended, Kind.CACHE, is_stored=True),)
+        return (Tensor(name, appended, Kind.CACHE, is_stored=True),)
 
     def project(
         self, name: str, source: Tensor, n: int, result: str, bias: bool = False, module: Modules = ""
     ) -> Tensor:
         k = source.elements // self.rows
         output = self.tensor(result, n)
-        weights = self.weight(f"{name} weights", k * n, module, bias * n)
+        weights = self.weight(f"{name} weights", k * n, module, biases=n if bias else 0)
         self.operators.append(MatMul(name, self.rows, n, k, (source, weights), (output,)))
         return output
 
@@ -111,7 +119,9 @@ class Builder:
         inputs = (source, gains) if gains else (source,)
         costs = _NORM_COSTS[stream.norm]
         self.operators.append(
-            Elementwise(name or stream.norm, self.rows, width, inputs, (output,), *costs, True, gains)
+            Elementwise(
+                name or stream.norm, self.rows, width, inputs, (output,), *costs, needs_whole_rows=True, gains=gains
+            )
         )
         return output
 

@@ -17,7 +17,7 @@ from explorer.workload.readers.huggingface.reader import read_decoder
 from explorer.workload.readers.huggingface.sidecars import find_sidecar
 from explorer.workload.readers.recommender_file import is_recommender_file, read_recommender, read_recommender_file
 from explorer.workload.single import FORMS, read_single_operator
-from explorer.workload.sizes import Sizes
+from explorer.workload.sizes import Phase, Sizes
 from explorer.workload.vision.convnets import CONVNETS
 
 MODEL_ENDINGS = (".json", ".onnx", ".csv", ".tsv", ".txt", ".toml")
@@ -26,8 +26,10 @@ _NO_CONFIG_ENDINGS = (".onnx", ".csv", ".tsv", ".toml")
 
 def is_built_in(reference: str) -> bool:
     """A preset or a single operator, which needs neither a file nor the network."""
-    form, colon, _ = reference.strip().lower().replace("-", "_").partition(":")
-    return reference.strip().lower() in presets() or (bool(colon) and form.strip() in FORMS)
+    name = reference.strip().lower()
+    form, colon, _ = name.replace("-", "_").partition(":")
+    is_operator = bool(colon) and form.strip() in FORMS
+    return is_operator or name in presets()
 
 
 def hub_repository(reference: str) -> str | None:
@@ -68,9 +70,11 @@ def load_model(reference: str, dims: Sequence[str] = (), family: str | None = No
     """`dims` are `--dim` options: NAME=SIZE for an ONNX graph's symbolic sizes. `family` is `--family`."""
     path = model_file(reference)
     name = reference.strip().lower()
+    repository = hub_repository(reference)
     if dims and not (path and path.suffix.lower() == ".onnx"):
         raise InputError("this is for the symbolic sizes of an ONNX graph", "Leave it out.", key="--dim")
-    if family and hub_repository(reference) is None and (path is None or path.suffix.lower() in _NO_CONFIG_ENDINGS):
+    may_be_config = path is not None and path.suffix.lower() not in _NO_CONFIG_ENDINGS
+    if family and repository is None and not may_be_config:
         raise InputError("this is for the config.json of a Hugging Face model", "Leave it out.", key="--family")
     if name in config_presets():
         return read_decoder(Config(config_presets()[name], name), name)
@@ -78,7 +82,7 @@ def load_model(reference: str, dims: Sequence[str] = (), family: str | None = No
         return CONVNETS[name]()
     if name in recommender_presets():
         return read_recommender(recommender_presets()[name], name)
-    if (repository := hub_repository(reference)) is not None:
+    if repository is not None:
         from explorer.workload.readers.huggingface.hub import fetch_config
 
         return read_decoder(read_config(fetch_config(repository)), repository, family)
@@ -123,10 +127,15 @@ def _read_dim(text: str) -> tuple[str, int]:
 
 def describe_sizes(model: Model, sizes: Sizes) -> dict[str, Any]:
     """Those that matter to this model in this phase."""
-    described: dict[str, Any] = {"phase": sizes.phase, "batch": sizes.batch}
-    described |= {"tokens": sizes.tokens} if model.takes_tokens else {}
-    described |= {"output_tokens": sizes.output_tokens} if sizes.phase == "serve" else {}
-    return described | ({"optimiser": sizes.optimiser, "recompute": sizes.recomputes} if sizes.phase == "train" else {})
+    described: dict[str, Any] = {"phase": str(sizes.phase), "batch": sizes.batch}
+    if model.takes_tokens:
+        described["tokens"] = sizes.tokens
+    if sizes.phase == Phase.SERVE:
+        described["output_tokens"] = sizes.output_tokens
+    if sizes.phase == Phase.TRAIN:
+        described["optimiser"] = sizes.optimiser
+        described["recompute"] = sizes.recomputes
+    return described
 
 
 def _count_fetched(layers: list[Layer]) -> int:
@@ -135,14 +144,18 @@ def _count_fetched(layers: list[Layer]) -> int:
 
 
 def count_model(model: Model, sizes: Sizes) -> dict[str, Any]:
+    """The JSON of the `model` command."""
     layers = build_layers(model, sizes)
-    return {
+    parameters = count_weights(layers)
+    counts = {
         "name": model.name,
         **describe_sizes(model, sizes),
-        "parameters": count_weights(layers),
-        "active_parameters": count_weights(layers) - sum(layer.inactive_elements for layer in layers),
+        "parameters": parameters,
+        "active_parameters": parameters - sum(layer.inactive_elements for layer in layers),
         "kv_elements": sum(layer.cache_elements for layer in layers),
-        **({} if sizes.phase in ("serve", "train") else {"fetched_parameters": _count_fetched(layers)}),
-        "matmul_flops": count_flops(layers),
-        "uncosted": [str(node) for node in model.uncosted],
     }
+    if sizes.phase not in (Phase.SERVE, Phase.TRAIN):  # which have several passes
+        counts["fetched_parameters"] = _count_fetched(layers)
+    counts["matmul_flops"] = count_flops(layers)
+    counts["uncosted"] = [str(node) for node in model.uncosted]
+    return counts

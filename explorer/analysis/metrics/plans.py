@@ -34,7 +34,7 @@ def describe_plan_counts(plan: ParallelPlan) -> PlanCounts:
         dp=plan.dp,
         micro_batches=plan.micro_batches,
         chunks=plan.chunks,
-        sharding=plan.form.removeprefix("by ") if plan.tp > 1 else "usual",
+        sharding=plan.sharding.value if plan.tp > 1 else "usual",
         text=plan.describe(),
     )
 

@@ -19,7 +19,6 @@ from explorer.simulation.kernel_runs import KernelRun
 from explorer.simulation.run import Run
 from explorer.workload.graph import divide_up
 from explorer.workload.sizes import Phase
-from explorer.workload.transformer.attention import new_tokens
 
 
 def _count_kernel_runs(run: Run) -> dict[tuple[int, KernelRun], float]:
@@ -126,7 +125,7 @@ def _rates(run: Run) -> _Rates:
     if run.partition.tables:
         rates = rates._replace(embedding_hit_rate=run.hit_rate)
     if run.model.takes_tokens:
-        rates = rates._replace(tokens_per_s=sizes.batch * new_tokens(sizes) / latency_s)
+        rates = rates._replace(tokens_per_s=sizes.batch * sizes.new_tokens / latency_s)
     return rates
 
 

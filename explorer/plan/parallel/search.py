@@ -328,8 +328,9 @@ class Planner:
         layer_s = self._layer_s(shard, machine, plan.chips, is_resident)
         send_s = 0.0
         if plan.pp > 1:
-            pipelined_s = layer_s * shard.repeats * ~shard.is_update
-            by_time = self._cut(plan, shard, np.bincount(shard.memory.model_layers, pipelined_s))
+            pipelined_s = np.where(shard.is_update, 0.0, layer_s * shard.repeats)
+            model_layer_s = np.bincount(shard.memory.model_layers, pipelined_s).astype(np.float64)
+            by_time = self._cut(plan, shard, model_layer_s)
             if by_time.needed_bytes <= capacity_bytes(machine):
                 partition = by_time
             last_of_first_stage = partition.stages.index(1) - 1
@@ -351,7 +352,7 @@ class Planner:
         for number in range(shard.rounds[-1] + 1):
             in_round = shard.rounds == number
             first = in_round.argmax()
-            stage_s = np.bincount(stages[in_round], layer_s[in_round], plan.pp)
+            stage_s = np.bincount(stages[in_round], layer_s[in_round], plan.pp).astype(np.float64)
             if shard.is_update[first]:  # all stages update at once
                 total_s += stage_s.max()
                 continue

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from explorer.workload.graph import Attention, Collective, Elementwise, Group, Kind, MatMul, Operator, Tensor
 
+# The pattern and name of what a collective becomes in the backward pass. The others stay as they are.
 _MIRRORS = {"all_gather": ("reduce_scatter", "Reduce-scatter"), "reduce_scatter": ("all_gather", "All-gather")}
 
 
@@ -44,6 +45,28 @@ def _reverse_matmul(operator: MatMul, result: Tensor) -> list[Operator]:
     ]
 
 
+def _reverse_attention(operator: Attention, result: Tensor) -> list[Operator]:
+    query, memory = operator.inputs
+    return [
+        replace(
+            operator,
+            name=f"{operator.name}: query gradient",
+            inputs=(result, saved(memory)),
+            outputs=(gradient(query),),
+        ),
+        replace(
+            operator,
+            name=f"{operator.name}: key and value gradient",
+            inputs=(saved(query), saved(memory)),
+            outputs=(gradient(memory),),
+        ),
+    ]
+
+
+def _gathered(tensor: Tensor, replicas: Group) -> Tensor:
+    return Tensor(f"{tensor.name}, gathered", tensor.elements * replicas.chips, dtype=tensor.dtype)
+
+
 def _reverse_lookups(operator: Elementwise, result: Tensor, optimiser_ops: int, replicas: Group) -> list[Operator]:
     """Sorting brings the gradients of one row together. The row is then updated in place, with no dense gradient.
 
@@ -53,13 +76,15 @@ def _reverse_lookups(operator: Elementwise, result: Tensor, optimiser_ops: int, 
     indices = saved(operator.inputs[1])
     gathers: list[Operator] = []
     if replicas.chips > 1:
-        own = indices, result
-        indices, result = (Tensor(f"{t.name}, gathered", t.elements * replicas.chips, dtype=t.dtype) for t in own)
-        rows = rows._replace(elements=rows.elements * replicas.chips)
+        all_indices = _gathered(indices, replicas)
+        all_results = _gathered(result, replicas)
         gathers += [
-            replicas.collective("All-gather indices", "all_gather", own[0], indices),
-            replicas.collective("All-gather pooled gradients", "all_gather", own[1], result),
+            replicas.collective("All-gather indices", "all_gather", indices, all_indices),
+            replicas.collective("All-gather pooled gradients", "all_gather", result, all_results),
         ]
+        indices = all_indices
+        result = all_results
+        rows = rows._replace(elements=rows.elements * replicas.chips)
     order = indices._replace(name="sorted indices", is_stored=False)
     sort = Elementwise("Sort indices", indices.elements, 1, (indices,), (order,), 1, stands_alone=True, sorts=True)
     update = Elementwise(
@@ -82,21 +107,7 @@ def _reverse(operator: Operator, optimiser_ops: int, replicas: Group) -> list[Op
     if isinstance(operator, MatMul):
         return _reverse_matmul(operator, whole)
     if isinstance(operator, Attention):
-        query, memory = operator.inputs
-        return [
-            replace(
-                operator,
-                name=f"{operator.name}: query gradient",
-                inputs=(whole, saved(memory)),
-                outputs=(gradient(query),),
-            ),
-            replace(
-                operator,
-                name=f"{operator.name}: key and value gradient",
-                inputs=(saved(query), saved(memory)),
-                outputs=(gradient(memory),),
-            ),
-        ]
+        return _reverse_attention(operator, whole)
     if isinstance(operator, Collective):
         pattern, name = _MIRRORS.get(operator.pattern, (operator.pattern, operator.name))
         return [Group(operator.chips, operator.stride).collective(name, pattern, whole, gradient(operator.inputs[0]))]
@@ -124,10 +135,9 @@ def backward_operators(operators: tuple[Operator, ...], optimiser_ops: int, repl
         for step in _reverse(operator, optimiser_ops, replicas):
             again = [tensor for tensor in step.outputs if tensor.name in pending and not tensor.is_stored]
             parts = {tensor: tensor._replace(name=f"part of {tensor.name}") for tensor in again}
-            backward.append(replace(step, outputs=tuple(parts.get(tensor, tensor) for tensor in step.outputs)))  # type: ignore[arg-type]
-            backward += [
-                Elementwise("Add gradients", 1, total.elements, (part, total), (total,), 1)
-                for total, part in parts.items()
-            ]
+            outputs = tuple(parts.get(tensor, tensor) for tensor in step.outputs)
+            backward.append(replace(step, outputs=outputs))  # type: ignore[arg-type]
+            for total, part in parts.items():
+                backward.append(Elementwise("Add gradients", 1, total.elements, (part, total), (total,), 1))
             pending |= {tensor.name for tensor in step.outputs}
     return tuple(backward)

@@ -4,24 +4,27 @@ from dataclasses import replace
 
 from explorer.workload.graph import Attention, Kind, Layer, Operator, Tensor, divide_up
 from explorer.workload.protocol import Model
-from explorer.workload.sizes import Sizes
+from explorer.workload.sizes import Phase, Sizes
 
 
 def step_layers(model: Model, sizes: Sizes, shards: int, element_bits: int) -> list[Layer]:
     """Of a prompt in chunks, the mean one: it has an equal share of the attention, and reads the cache so far."""
     wholes = model.layers(sizes, shards, element_bits)
     chunks = sizes.sharing.chunks
-    if chunks == 1 or sizes.phase != "prefill":
+    if chunks == 1 or sizes.phase != Phase.PREFILL:
         return wholes
     parts = model.layers(sizes._replace(tokens=divide_up(sizes.tokens, chunks)), shards, element_bits)
-    pairs = {id(whole.operators): (whole.operators, part.operators) for whole, part in zip(wholes, parts, strict=True)}
-    means = {
-        key: tuple(_in_context(part, whole, chunks) for whole, part in zip(*pair, strict=True))
-        if len(pair[0]) == len(pair[1])
-        else pair[1]
-        for key, pair in pairs.items()
-    }
+    means: dict[int, tuple[Operator, ...]] = {}  # equal layers still share one tuple of operators
+    for whole, part in zip(wholes, parts, strict=True):
+        if id(whole.operators) not in means:
+            means[id(whole.operators)] = _mean_chunk(part.operators, whole.operators, chunks)
     return [layer.but(operators=means[id(layer.operators)], chunks=chunks) for layer in wholes]
+
+
+def _mean_chunk(parts: tuple[Operator, ...], wholes: tuple[Operator, ...], chunks: int) -> tuple[Operator, ...]:
+    if len(parts) != len(wholes):  # the experts of a chunk may fall into other groups, and then nothing pairs up
+        return parts
+    return tuple(_in_context(part, whole, chunks) for part, whole in zip(parts, wholes, strict=True))
 
 
 def _in_context(part: Operator, whole: Operator, chunks: int) -> Operator:

@@ -18,20 +18,24 @@ def slice_stream(layers: list[Layer], shards: int, is_gather_based: bool) -> lis
     known: dict[tuple[int, frozenset[str]], _Rewrite] = {}
     rewritten = []
     for layer in layers:
-        if (graph := id(layer.operators)) not in inputs:
+        graph = id(layer.operators)
+        if graph not in inputs:
             inputs[graph] = _input_names(layer.operators)
-        key = graph, inputs[graph] & sliced
+        sliced_inputs = inputs[graph] & sliced
+        key = (graph, sliced_inputs)
         if key not in known:
-            known[key] = _rewrite(layer.operators, key[1], shards, is_gather_based)
-        sliced = (sliced - known[key].written) | known[key].sliced
-        rewritten.append(layer.but(operators=known[key].operators))
+            known[key] = _rewrite(layer.operators, sliced_inputs, shards, is_gather_based)
+        rewrite = known[key]
+        sliced = (sliced - rewrite.written) | rewrite.sliced
+        rewritten.append(layer.but(operators=rewrite.operators))
     return rewritten
 
 
 def _input_names(operators: tuple[Operator, ...]) -> frozenset[str]:
     names: set[str] = set()
     for operator in reversed(operators):
-        names = (names - {tensor.name for tensor in operator.outputs}) | {tensor.name for tensor in operator.inputs}
+        names -= {tensor.name for tensor in operator.outputs}
+        names |= {tensor.name for tensor in operator.inputs}
     return frozenset(names)
 
 
@@ -54,27 +58,23 @@ class _Rewrite:
         waiting = list(reversed(operators))
         while waiting:
             operator = waiting.pop()
-            if (
-                is_gather_based
-                and isinstance(operator, MatMul)
-                and waiting
-                and self._sums_slices(operator, waiting[-1])
-            ):
-                self._split_along_n(operator, waiting.pop().outputs[0])
+            gathers_as_it_runs = is_gather_based and isinstance(operator, MatMul)
+            if gathers_as_it_runs and waiting and self._sums_slices(operator, waiting[-1]):
+                all_reduce = waiting.pop()
+                self._split_along_n(operator, all_reduce.outputs[0])
             elif _is_all_reduce(operator):
                 part = self._slice(operator.outputs[0])
-                self._add(Collective("Reduce-scatter", "reduce_scatter", shards, (operator.inputs[0],), (part,)), True)
+                scatter = Collective("Reduce-scatter", "reduce_scatter", shards, (operator.inputs[0],), (part,))
+                self._add(scatter, makes_slices=True)
             elif not any(tensor.name in self.sliced for tensor in operator.inputs):
                 self._add(operator)
             elif isinstance(operator, Elementwise) and not operator.stands_alone:
                 self._work_on_slice(operator)
             else:
-                inputs = tuple(
-                    self._whole(tensor, is_gather_based and isinstance(operator, MatMul)) for tensor in operator.inputs
-                )
+                inputs = tuple(self._whole(tensor, feeds_next=gathers_as_it_runs) for tensor in operator.inputs)
                 self._add(replace(operator, inputs=inputs))  # type: ignore[arg-type]
 
-    def _sums_slices(self, product: MatMul, following: Operator) -> bool:
+    def _sums_slices(self, product: Operator, following: Operator) -> bool:
         is_summed = _is_all_reduce(following) and following.inputs == product.outputs
         return is_summed and product.inputs[0].name not in self._routed
 
@@ -111,14 +111,17 @@ class _Rewrite:
         return whole
 
     def _whole(self, tensor: Tensor, feeds_next: bool) -> Tensor:
-        return self._gather(self._slice(tensor), tensor.elements, feeds_next) if tensor.name in self.sliced else tensor
+        if tensor.name not in self.sliced:
+            return tensor
+        return self._gather(self._slice(tensor), tensor.elements, feeds_next)
 
-    def _split_along_n(self, product: MatMul, total: Tensor) -> None:
+    def _split_along_n(self, product: Operator, total: Tensor) -> None:
+        assert isinstance(product, MatMul)
         part, weights = product.inputs
-        inputs = self._gather(part, part.elements * self.shards, True), weights
+        inputs = self._gather(part, part.elements * self.shards, feeds_next=True), weights
         n = divide_up(product.n, self.shards)
         k = product.k * self.shards
-        self._add(replace(product, n=n, k=k, inputs=inputs, outputs=(self._slice(total),)), True)
+        self._add(replace(product, n=n, k=k, inputs=inputs, outputs=(self._slice(total),)), makes_slices=True)
 
     def _work_on_slice(self, operator: Elementwise) -> None:
         """A norm's sums, one or two a row, are taken to travel with the slices."""
@@ -126,7 +129,7 @@ class _Rewrite:
         outputs = tuple(map(self._slice, operator.outputs))
         width = divide_up(operator.width, self.shards)
         gains = operator.gains and self._slice(operator.gains)
-        self._add(replace(operator, width=width, inputs=inputs, outputs=outputs, gains=gains), True)
+        self._add(replace(operator, width=width, inputs=inputs, outputs=outputs, gains=gains), makes_slices=True)
 
 
 _rewrite = lru_cache(maxsize=256)(_Rewrite)  # the plans of a search have many layers in common

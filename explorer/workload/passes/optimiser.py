@@ -7,13 +7,13 @@ from explorer.workload.passes.backward import gradient
 from explorer.workload.sizes import Sizes
 
 ROW = 1024  # the width given to work that has no shape of its own
-_SHAMPOO_BLOCK = 1024
-_STATE_BYTES = 4
+_SHAMPOO_BLOCK = 1024  # the longest side that is preconditioned as one; the work on a block grows as its cube
+_STATE_BYTES = 4  # the state is 32-bit
 
 
 class _Optimiser(NamedTuple):
     moments: int  # values kept for each weight, beside its 32-bit master copy
-    ops: int
+    ops: int  # adds and multiplies for each weight
 
 
 OPTIMISERS = {"adam": _Optimiser(2, 12), "adagrad": _Optimiser(0, 5), "shampoo": _Optimiser(2, 14)}
@@ -44,24 +44,27 @@ def optimise(layer: Layer, sizes: Sizes, shards: int, element_bits: int) -> Upda
     state_elements = 0
     for holding in _holdings(layer, count, sizes, shards):
         weights, _, group, owner = holding
-        slopes = gradient(weights)
+        gradients = gradient(weights)
         updated = weights
         if group.chips > 1:
             updated = weight(f"share of {weights.name}", divide_up(weights.elements, group.chips))
             own = gradient(updated)
             if layer.is_replicated:
-                summed = own._replace(name=f"{slopes.name}, summed", elements=slopes.elements)
-                reductions.append(group.collective("All-reduce gradients", "all_reduce", slopes, summed))
+                summed = own._replace(name=f"{gradients.name}, summed", elements=gradients.elements)
+                reductions.append(group.collective("All-reduce gradients", "all_reduce", gradients, summed))
                 own = own._replace(name=summed.name)
             else:
-                reductions.append(group.collective(f"{owner}Reduce-scatter gradients", "reduce_scatter", slopes, own))
-            slopes = own
-        steps, elements = _step(sizes.optimiser, holding, slopes, updated)
-        operators = operators + steps
-        state_elements = state_elements + elements
+                reductions.append(
+                    group.collective(f"{owner}Reduce-scatter gradients", "reduce_scatter", gradients, own)
+                )
+            gradients = own
+        steps, elements = _step(sizes.optimiser, holding, gradients, updated)
+        operators += steps
+        state_elements += elements
         if group.chips > 1:
             operators.append(group.collective(f"{owner}All-gather weights", "all_gather", updated, weights))
-    return Update(tuple(reductions), tuple(operators), count * element_bits // 8 + _STATE_BYTES * state_elements)
+    gradient_bytes = count * element_bits // 8
+    return Update(tuple(reductions), tuple(operators), gradient_bytes + _STATE_BYTES * state_elements)
 
 
 def _holdings(layer: Layer, count: int, sizes: Sizes, shards: int) -> list[_Holding]:
@@ -73,10 +76,10 @@ def _holdings(layer: Layer, count: int, sizes: Sizes, shards: int) -> list[_Hold
         return [_Holding(weight("weights", count), products, group)] if count else []
     dense = [op for op in products if not op.is_routed]
     routed = [op for op in products if op.is_routed]
-    same_hand = Group(divide_up(dp * shards, ep), ep)
+    same_experts = Group(divide_up(dp * shards, ep), ep)
     return [
         _Holding(weight("weights", count - layer.expert_elements), dense, group),
-        _Holding(weight("experts' weights", layer.expert_elements), routed, same_hand, "Experts: "),
+        _Holding(weight("experts' weights", layer.expert_elements), routed, same_experts, "Experts: "),
     ]
 
 
@@ -84,39 +87,48 @@ def _state(name: str, elements: int) -> Tensor:
     return Tensor(name, elements, is_stored=True, dtype="fp32")
 
 
-def _step(name: str, holding: _Holding, slopes: Tensor, updated: Tensor) -> tuple[list[Operator], int]:
+def _step(name: str, holding: _Holding, gradients: Tensor, updated: Tensor) -> tuple[list[Operator], int]:
     """The work on one chip's share, and the elements of its state."""
     optimiser = OPTIMISERS[name]
     chips = holding.group.chips
-    rows = sum(product.groups * product.k for product in holding.products) if name == "adagrad" else 0
-    state = _state("optimiser state", (1 + optimiser.moments) * updated.elements + divide_up(rows, chips))
+    state_elements = (1 + optimiser.moments) * updated.elements
+    title = f"{name.capitalize()} update"
+    if name == "adagrad":  # which keeps one sum for each row of a matrix
+        matrix_rows = sum(product.groups * product.k for product in holding.products)
+        state_elements += divide_up(matrix_rows, chips)
+        title = "Row-wise Adagrad"
+    state = _state("optimiser state", state_elements)
     operators: list[Operator] = []
     factors = 0
-    for product in holding.products if name == "shampoo" else ():
-        slope = gradient(product.inputs[1])
-        steps, elements = _precondition(product, slope._replace(name=slopes.name) if chips > 1 else slope, chips)
-        operators = operators + steps
-        factors = factors + elements
-    title = holding.owner + ("Row-wise Adagrad" if name == "adagrad" else f"{name.capitalize()} update")
+    if name == "shampoo":
+        for product in holding.products:
+            own_gradient = gradient(product.inputs[1])
+            if chips > 1:
+                own_gradient = own_gradient._replace(name=gradients.name)  # a part of what was reduced
+            steps, elements = _precondition(product, own_gradient, chips)
+            operators += steps
+            factors += elements
     rows = divide_up(updated.elements, ROW)
-    update = Elementwise(title, rows, ROW, (slopes, state), (state, updated), optimiser.ops, 1, stands_alone=True)
+    update = Elementwise(
+        holding.owner + title, rows, ROW, (gradients, state), (state, updated), optimiser.ops, 1, stands_alone=True
+    )
     return [*operators, update], state.elements + factors
 
 
-def _precondition(product: MatMul, slope: Tensor, chips: int) -> tuple[list[Operator], int]:
+def _precondition(product: MatMul, own_gradient: Tensor, chips: int) -> tuple[list[Operator], int]:
     """Shampoo's products for a chip's blocks of one weight, and their state. Inverse roots are too seldom to count."""
     k = min(product.k, _SHAMPOO_BLOCK)
     n = min(product.n, _SHAMPOO_BLOCK)
     all_blocks = product.groups * divide_up(product.k, k) * divide_up(product.n, n)
     blocks = divide_up(all_blocks, chips)
-    slope = slope._replace(elements=divide_up(slope.elements * blocks, all_blocks))
+    own_gradient = own_gradient._replace(elements=divide_up(own_gradient.elements * blocks, all_blocks))
     half = Tensor("half preconditioned", blocks * k * n)
     left = _state("left factors", blocks * k * k)
     right = _state("right factors", blocks * n * n)
     operators: list[Operator] = [
-        MatMul("Shampoo: left statistics", k, k, n, (slope, slope), (left,), blocks),
-        MatMul("Shampoo: right statistics", n, n, k, (slope, slope), (right,), blocks),
-        MatMul("Shampoo: precondition left", k, n, k, (left, slope), (half,), blocks),
-        MatMul("Shampoo: precondition right", k, n, n, (half, right), (slope,), blocks),
+        MatMul("Shampoo: left statistics", k, k, n, (own_gradient, own_gradient), (left,), blocks),
+        MatMul("Shampoo: right statistics", n, n, k, (own_gradient, own_gradient), (right,), blocks),
+        MatMul("Shampoo: precondition left", k, n, k, (left, own_gradient), (half,), blocks),
+        MatMul("Shampoo: precondition right", k, n, n, (half, right), (own_gradient,), blocks),
     ]
     return operators, 2 * (left.elements + right.elements)

@@ -10,37 +10,38 @@ from typing import NamedTuple
 from explorer.workload.graph import Layer
 from explorer.workload.passes.chunks import step_layers
 from explorer.workload.protocol import Model
-from explorer.workload.sizes import Sizes
+from explorer.workload.sizes import Phase, Sizes
 
 
-class Step(NamedTuple):
+class SampledStep(NamedTuple):
     name: str
     sizes: Sizes
     repeats: Fraction  # while `batch` requests are served
 
 
-def sample_steps(sizes: Sizes) -> list[Step]:
+def sample_steps(sizes: Sizes) -> list[SampledStep]:
     running = sizes.running or sizes.batch
-    prefill = sizes._replace(phase="prefill", batch=1)
+    prefill = sizes._replace(phase=Phase.PREFILL, batch=1)
     if sizes.output_tokens == 1:
-        return [Step("Prefill", prefill, Fraction(sizes.batch))]
-    # The prefill gives the first token. Simpson's rule, tilted where the middle is no whole length, weighs the rest.
-    first = sizes.tokens + 1
-    last = sizes.tokens + sizes.output_tokens - 1
-    middle = (first + last) // 2
-    count = Fraction((sizes.output_tokens - 1) * sizes.batch, running)
-    shares = {tokens: Fraction(1, last - first + 1) for tokens in (first, middle, last)}
-    if last - first > 2:
-        tilt = Fraction(first + last - 2 * middle, 3 * (last - first))
-        shares = {first: Fraction(1, 6) - tilt, middle: Fraction(2, 3), last: Fraction(1, 6) + tilt}
-    steps = [
-        Step(f"Decode at {tokens:,}", sizes._replace(phase="decode", batch=running, tokens=tokens), share * count)
-        for tokens, share in shares.items()
-    ]
+        return [SampledStep("Prefill", prefill, Fraction(sizes.batch))]
+    decode_steps = Fraction((sizes.output_tokens - 1) * sizes.batch, running)  # the prefill gives the first token
+    steps = []
+    for tokens, share in _sample_lengths(sizes.tokens + 1, sizes.tokens + sizes.output_tokens - 1).items():
+        decode = sizes._replace(phase=Phase.DECODE, batch=running, tokens=tokens)
+        steps.append(SampledStep(f"Decode at {tokens:,}", decode, share * decode_steps))
     if running == 1:
-        return [Step("Prefill", prefill, Fraction(sizes.batch)), *steps]
+        return [SampledStep("Prefill", prefill, Fraction(sizes.batch)), *steps]
     half = Fraction(sizes.batch, 2)
-    return [Step("Prefill", prefill, half), *steps[:-1], Step("New prefill", prefill, half), steps[-1]]
+    return [SampledStep("Prefill", prefill, half), *steps[:-1], SampledStep("New prefill", prefill, half), steps[-1]]
+
+
+def _sample_lengths(first: int, last: int) -> dict[int, Fraction]:
+    """Each with the share of all lengths that it stands for: Simpson's rule, tilted if the middle is not whole."""
+    middle = (first + last) // 2
+    if last - first <= 2:
+        return dict.fromkeys((first, middle, last), Fraction(1, last - first + 1))
+    tilt = Fraction(first + last - 2 * middle, 3 * (last - first))
+    return {first: Fraction(1, 6) - tilt, middle: Fraction(2, 3), last: Fraction(1, 6) + tilt}
 
 
 def serving_layers(model: Model, sizes: Sizes, shards: int, element_bits: int) -> list[Layer]:

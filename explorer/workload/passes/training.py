@@ -1,34 +1,37 @@
 """A training step of any model: forward, saving activations; backward; and the optimiser."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from explorer.workload.graph import Collective, Elementwise, Group, Layer, Operator, Tensor, divide_up
+from explorer.workload.graph import Collective, Elementwise, Group, Layer, Operator, Tensor, TrainingStep, divide_up
 from explorer.workload.passes.backward import backward_operators, gradient, needed_for_backward, saved
 from explorer.workload.passes.optimiser import OPTIMISERS, ROW, optimise
 from explorer.workload.sizes import Sizes
 
 Operators = tuple[Operator, ...]
 
+_LOSS_OPS = 4  # for each element of the result, beside one exponential: a softmax and its gradient
+
 
 def _copy(name: str, sources: list[Tensor], copies: list[Tensor]) -> list[Operator]:
-    return [
-        Elementwise(
-            name, divide_up(source.elements, ROW), ROW, (source,), (copy,), 0, stands_alone=True, is_layout=True
-        )
-        for source, copy in zip(sources, copies, strict=True)
-    ]
+    operators: list[Operator] = []
+    for source, copy in zip(sources, copies, strict=True):
+        rows = divide_up(source.elements, ROW)
+        operators.append(Elementwise(name, rows, ROW, (source,), (copy,), 0, stands_alone=True, is_layout=True))
+    return operators
 
 
-def _layer_inputs(operators: Operators, wanted: Callable[[Operator], list[Tensor]]) -> list[Tensor]:
-    """Those of the wanted tensors that an earlier layer made."""
+def _layer_inputs(operators: Operators) -> Iterator[Tensor]:
+    """Each read of a tensor that this layer has not made."""
     made: set[str] = set()
-    found: dict[str, Tensor] = {}
     for operator in operators:
-        found |= {tensor.name: tensor for tensor in wanted(operator) if tensor.name not in made}
+        yield from (tensor for tensor in operator.inputs if tensor.name not in made)
         made |= {tensor.name for tensor in operator.outputs}
-    return list(found.values())
+
+
+def _once_each(tensors: Iterable[Tensor]) -> list[Tensor]:
+    return list({tensor.name: tensor for tensor in tensors}.values())
 
 
 def _saving(operators: Operators) -> Operators:
@@ -37,9 +40,8 @@ def _saving(operators: Operators) -> Operators:
     saving: list[Operator] = []
     for operator in reversed(operators):
         copies = tuple(saved(tensor) for tensor in operator.outputs if tensor.name in needed)
-        needed = (needed - {tensor.name for tensor in operator.outputs}) | {
-            tensor.name for tensor in needed_for_backward(operator)
-        }
+        needed -= {tensor.name for tensor in operator.outputs}
+        needed |= {tensor.name for tensor in needed_for_backward(operator)}
         if isinstance(operator, Collective) and operator.is_repeatable and copies:
             needed.add(operator.inputs[0].name)  # the slice is saved, and gathered again
             saving.insert(0, operator)
@@ -47,7 +49,7 @@ def _saving(operators: Operators) -> Operators:
             saving[:0] = [operator, *_copy("Save", list(operator.outputs[: len(copies)]), list(copies))]
         else:
             saving.insert(0, replace(operator, outputs=operator.outputs + copies))
-    inputs = _layer_inputs(operators, lambda operator: [tensor for tensor in operator.inputs if tensor.name in needed])
+    inputs = _once_each(tensor for tensor in _layer_inputs(operators) if tensor.name in needed)
     return (*_copy("Save input", inputs, list(map(saved, inputs))), *saving)
 
 
@@ -55,13 +57,18 @@ def _regathering(operators: Operators, backward: Operators) -> Operators:
     """Gather a saved slice one operator before it is wanted, so that it can travel meanwhile."""
     steps = list(backward)
     for gather in reversed(operators):
-        if isinstance(gather, Collective) and gather.is_repeatable:
-            whole = gather.outputs[0]._replace(name=f"{gather.outputs[0].name} again")
-            wanting = next((at for at, step in enumerate(steps) if saved(gather.outputs[0]) in step.inputs), None)
-            if wanting is not None:
-                inputs = tuple(whole if t == saved(gather.outputs[0]) else t for t in steps[wanting].inputs)
-                steps[wanting] = replace(steps[wanting], inputs=inputs)  # type: ignore[arg-type]
-                steps.insert(max(wanting - 1, 0), replace(gather, inputs=(saved(gather.inputs[0]),), outputs=(whole,)))
+        if not (isinstance(gather, Collective) and gather.is_repeatable):
+            continue
+        whole = gather.outputs[0]
+        never_saved = saved(whole)
+        reader = next((at for at, step in enumerate(steps) if never_saved in step.inputs), None)
+        if reader is None:
+            continue
+        again = whole._replace(name=f"{whole.name} again")
+        inputs = tuple(again if tensor == never_saved else tensor for tensor in steps[reader].inputs)
+        steps[reader] = replace(steps[reader], inputs=inputs)  # type: ignore[arg-type]
+        regather = replace(gather, inputs=(saved(gather.inputs[0]),), outputs=(again,))
+        steps.insert(max(reader - 1, 0), regather)
     return tuple(steps)
 
 
@@ -73,11 +80,13 @@ def _saved_elements(operators: Operators) -> int:
 def _forward_passes(operators: Operators, may_recompute: bool) -> tuple[Operators, Operators]:
     """The first, and the one that recomputes."""
     forward = _saving(operators)
-    inputs = _layer_inputs(operators, lambda operator: [t for t in operator.inputs if not t.is_stored])
+    inputs = _once_each(tensor for tensor in _layer_inputs(operators) if not tensor.is_stored)
     if not may_recompute or _saved_elements(forward) <= sum(tensor.elements for tensor in inputs):
         return forward, ()
     kept = [tensor._replace(name=f"kept {tensor.name}", is_stored=True) for tensor in inputs]
-    return (*_copy("Keep input", inputs, kept), *operators), (*_copy("Restore input", kept, inputs), *forward)
+    first = (*_copy("Keep input", inputs, kept), *operators)
+    again = (*_copy("Restore input", kept, inputs), *forward)
+    return first, again
 
 
 @lru_cache(maxsize=256)
@@ -102,11 +111,13 @@ def _passes(layer: Layer, sizes: Sizes, shards: int, element_bits: int) -> list[
             cache_elements=0,
             saved_elements=_saved_elements(forward),
             training_bytes=training_bytes,
-            step="forward",
+            step=TrainingStep.FORWARD,
         ),
-        Layer("Recompute", again, saved_elements=_saved_elements(again), step="backward", is_recomputed=True),
-        Layer("Backward", backward, step="backward"),
-        Layer("Update", update, step="update"),
+        Layer(
+            "Recompute", again, saved_elements=_saved_elements(again), step=TrainingStep.BACKWARD, is_recomputed=True
+        ),
+        Layer("Backward", backward, step=TrainingStep.BACKWARD),
+        Layer("Update", update, step=TrainingStep.UPDATE),
     ]
 
 
@@ -126,6 +137,7 @@ def training_layers(layers: list[Layer], sizes: Sizes, shards: int, element_bits
         backward[:0] = [again, back]
         updates.append(update)
     result = layers[-1].operators[-1].outputs[0]
-    loss = Elementwise("Loss", divide_up(result.elements, ROW), ROW, (result,), (gradient(result),), 4, 1)
-    everything = [*forward, Layer("Loss", (loss,), step="forward", home=len(layers) - 1), *backward, *updates]
+    loss = Elementwise("Loss", divide_up(result.elements, ROW), ROW, (result,), (gradient(result),), _LOSS_OPS, 1)
+    loss_layer = Layer("Loss", (loss,), step=TrainingStep.FORWARD, home=len(layers) - 1)
+    everything = [*forward, loss_layer, *backward, *updates]
     return [layer for layer in everything if layer.operators]

@@ -8,14 +8,26 @@ import math
 from dataclasses import dataclass
 from itertools import pairwise
 
-from explorer.workload.graph import Collective, Elementwise, Layer, MatMul, Operator, Tensor, divide_up, weight
+from explorer.workload.graph import (
+    Collective,
+    Elementwise,
+    Layer,
+    MatMul,
+    Operator,
+    Tensor,
+    divide_up,
+    integers,
+    weight,
+)
 from explorer.workload.protocol import Model
-from explorer.workload.recommender.tables import Tables, deal_rows, deal_tables
+from explorer.workload.recommender.tables import Tables, shard_by_row, shard_by_table
 from explorer.workload.sizes import Phase, Sharding, Sizes
 
 
 def _linear(name: str, source: Tensor, rows: int, k: int, n: int, result: str, bias: bool = True) -> MatMul:
-    return MatMul(name, rows, n, k, (source, weight(f"{name} weights", k * n + bias * n)), (Tensor(result, rows * n),))
+    biases = n if bias else 0
+    weights = weight(f"{name} weights", k * n + biases)
+    return MatMul(name, rows, n, k, (source, weights), (Tensor(result, rows * n),))
 
 
 def _dense_layer(name: str, operators: list[Operator]) -> Layer:
@@ -45,16 +57,19 @@ class Recommender(Model):
     cross_layers: int  # none means pairwise dot products
     cross_rank: int
     notes: tuple[str, ...]
-    most_shards = 4096
+    most_shards = 4096  # rows could be divided further, but each larger group lengthens the plan search
 
     @property
     def vectors(self) -> int:
+        """One from each table, and one from the bottom MLP."""
         return len(self.tables.rows) + 1
 
     @property
     def interaction_width(self) -> int:
+        if self.cross_layers:
+            return self.vectors * self.tables.width
         pairs = self.vectors * (self.vectors - 1) // 2
-        return self.vectors * self.tables.width if self.cross_layers else pairs + self.tables.width
+        return pairs + self.tables.width
 
     def shardings(self, phase: Phase) -> tuple[Sharding, ...]:
         return (Sharding.BY_TABLE, Sharding.BY_ROW)
@@ -74,12 +89,12 @@ class Recommender(Model):
         tables = self.tables if sizes.skew is None else self.tables._replace(skew=sizes.skew)
         is_by_table = sizes.sharing.sharding == Sharding.BY_TABLE
         width = tables.width
-        share = deal_tables(tables, shards) if is_by_table else deal_rows(tables, shards)
+        share = shard_by_table(tables, shards) if is_by_table else shard_by_row(tables, shards)
         bags = math.ceil(sizes.batch * share.bags)
         lookups = math.ceil(sizes.batch * share.lookups)
         read = weight("table rows", lookups * width)._replace(is_gathered=True)
         here = Tensor("pooled" if shards == 1 else "pooled here", bags * width)
-        indices = Tensor("indices", lookups, dtype="fp32")  # four bytes each
+        indices = integers("indices", lookups)
         operators: list[Operator] = [
             Elementwise("Pooled lookups", bags, width, (read, indices), (here,), lookups / bags)
         ]
@@ -87,7 +102,8 @@ class Recommender(Model):
         if shards > 1:
             samples = divide_up(sizes.batch, shards)
             own_bags = samples * len(tables.rows)
-            received = pooled = Tensor("pooled", own_bags * width)
+            pooled = Tensor("pooled", own_bags * width)
+            received = pooled
             if not is_by_table:
                 received = Tensor("partial pools", round(samples * shards * share.bags) * width)
                 ops = received.elements / pooled.elements
@@ -116,10 +132,8 @@ class Recommender(Model):
             return [_dense_layer("Interaction", [*additions, stack, dots, keep])]
         down = _linear("Down to the rank", result, rows, width, self.cross_rank, "low rank", bias=False)
         up = _linear("Up to the width", down.outputs[0], rows, self.cross_rank, width, "crossed")
-        cross = _dense_layer(
-            "Cross",
-            [down, up, Elementwise("Multiply and add", rows, width, (up.outputs[0], stacked, result), (result,), 2)],
-        )
+        mix = Elementwise("Multiply and add", rows, width, (up.outputs[0], stacked, result), (result,), 2)
+        cross = _dense_layer("Cross", [down, up, mix])
         return [
             _dense_layer("Features", [*additions, stack]),
             *(cross.but(name=f"Cross {at + 1}") for at in range(self.cross_layers)),

@@ -1,9 +1,18 @@
-"""Embedding tables, how they are dealt to chips, and the share of lookups that a cache of their hottest rows serves."""
+"""Embedding tables, how chips divide them, and the share of lookups that a cache of their hottest rows serves."""
 
 import heapq
 import math
 from functools import lru_cache
 from typing import NamedTuple
+
+# Where the skew is nearer than these to 1 or to 0, the formulas would divide by zero.
+_NEARLY_ONE = 1e-9
+_LEAST_SKEW = 1e-6
+_LARGEST_LOG_RANK = 60  # far past any table's rows, and short of overflow
+# The bisection for the coldest cached row starts wider than any table needs, and ends at a float's precision.
+_LOG_HEAT_RANGE = 200.0
+_BISECTIONS = 80
+_HIT_RATE_DIGITS = 9
 
 
 class Tables(NamedTuple):
@@ -15,26 +24,33 @@ class Tables(NamedTuple):
     def _mass(self, rows: float) -> float:
         """The sum of r ** -skew over the first rows, as an integral."""
         power = 1 - self.skew
-        return math.log(2 * rows + 1) if abs(power) < 1e-9 else ((rows + 0.5) ** power - 0.5**power) / power
+        if abs(power) < _NEARLY_ONE:
+            return math.log(2 * rows + 1)
+        return ((rows + 0.5) ** power - 0.5**power) / power
 
     def hit_rate(self, cached_rows: float) -> float:
         """With the rows that are read most often, of whichever table, held in SRAM."""
         scales = [lookups / self._mass(rows) for rows, lookups in zip(self.rows, self.lookups, strict=True)]
 
         def hotter_than(log_heat: float) -> list[float]:
-            ranks = (math.exp(min((math.log(scale) - log_heat) / max(self.skew, 1e-6), 60)) for scale in scales)
+            """The rows of each table that are read more often than that."""
+            log_ranks = ((math.log(scale) - log_heat) / max(self.skew, _LEAST_SKEW) for scale in scales)
+            ranks = (math.exp(min(log_rank, _LARGEST_LOG_RANK)) for log_rank in log_ranks)
             return list(map(min, ranks, self.rows))
 
-        low = -200.0
-        high = 200.0
-        for _ in range(80):
+        low = -_LOG_HEAT_RANGE
+        high = _LOG_HEAT_RANGE
+        for _ in range(_BISECTIONS):
             middle = (low + high) / 2
-            low, high = (middle, high) if sum(hotter_than(middle)) > cached_rows else (low, middle)
+            if sum(hotter_than(middle)) > cached_rows:
+                low = middle
+            else:
+                high = middle
         hits = sum(scale * self._mass(rows) for scale, rows in zip(scales, hotter_than(high), strict=True))
-        return min(round(hits / sum(self.lookups), 9), 1.0)
+        return min(round(hits / sum(self.lookups), _HIT_RATE_DIGITS), 1.0)
 
 
-class Share(NamedTuple):
+class TableShare(NamedTuple):
     """Of the tables, on the busiest chip."""
 
     rows: int
@@ -42,23 +58,28 @@ class Share(NamedTuple):
     bags: float  # that it pools for each sample
 
 
-def deal_rows(tables: Tables, chips: int) -> Share:
+def shard_by_row(tables: Tables, chips: int) -> TableShare:
     """A chip pools only the bags that have a row of its own."""
     bags = sum(1 - (1 - 1 / chips) ** lookups for lookups in tables.lookups)
-    return Share(sum(-(-rows // chips) for rows in tables.rows), sum(tables.lookups) / chips, bags)
+    own_rows = sum(-(-rows // chips) for rows in tables.rows)
+    return TableShare(own_rows, sum(tables.lookups) / chips, bags)
 
 
 @lru_cache(maxsize=256)
-def deal_tables(tables: Tables, chips: int) -> Share:
-    """The heaviest table first, to the lightest hand. All wait for the slowest, so each figure is any hand's most."""
+def shard_by_table(tables: Tables, chips: int) -> TableShare:
+    """The heaviest table first, to the lightest chip. All wait for the slowest, so each figure is any chip's most."""
     all_rows = sum(tables.rows)
     all_lookups = sum(tables.lookups)
     pairs = zip(tables.rows, tables.lookups, strict=True)
-    weighed = sorted(
-        ((rows / all_rows + lookups / all_lookups, rows, lookups) for rows, lookups in pairs), reverse=True
+    weighed = [(rows / all_rows + lookups / all_lookups, rows, lookups) for rows, lookups in pairs]
+    lightest_first = [(0.0, TableShare(0, 0, 0))] * min(chips, len(weighed))  # a heap
+    for load, rows, lookups in sorted(weighed, reverse=True):
+        load_so_far, share = lightest_first[0]
+        grown = TableShare(share.rows + rows, share.lookups + lookups, share.bags + 1)
+        heapq.heapreplace(lightest_first, (load_so_far + load, grown))
+    shares = [share for _, share in lightest_first]
+    return TableShare(
+        rows=max(share.rows for share in shares),
+        lookups=max(share.lookups for share in shares),
+        bags=max(share.bags for share in shares),
     )
-    hands = [(0.0, Share(0, 0, 0))] * min(chips, len(weighed))
-    for burden, rows, lookups in weighed:
-        borne, hand = hands[0]
-        heapq.heapreplace(hands, (borne + burden, Share(hand.rows + rows, hand.lookups + lookups, hand.bags + 1)))
-    return Share(*map(max, zip(*(hand for _, hand in hands), strict=True)))

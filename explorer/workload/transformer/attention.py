@@ -1,15 +1,24 @@
-"""Self- and cross-attention: how heads divide over chips, and what a mask leaves."""
+"""Self- and cross-attention, and what a mask leaves."""
 
 from dataclasses import dataclass, replace
 
 from explorer.workload.builder import Builder
 from explorer.workload.graph import Attention, Elementwise, Kind, MatMul, Tensor, divide_up
 from explorer.workload.passes.splits import shard_heads
-from explorer.workload.sizes import Sizes
+from explorer.workload.sizes import Phase, Sizes
+
+# Adds and multiplies for each element of a query or key.
+ROTARY_OPS = 3
+HEAD_NORM_OPS = 4
 
 
 def new_tokens(sizes: Sizes) -> int:
     return sizes.new_tokens
+
+
+def _triangle(tokens: int) -> int:
+    """The positions that a causal mask leaves."""
+    return tokens * (tokens + 1) // 2
 
 
 def attend(
@@ -19,21 +28,22 @@ def attend(
     tokens = sizes.tokens
     queries = sizes.new_tokens
     reach = min(window or tokens, tokens)
-    if sizes.phase == "decode":
-        keys = positions = (tokens - 1) % reach + 1 if is_chunked else reach
-    elif sizes.phase == "forward":
+    if sizes.phase == Phase.DECODE:
+        keys = (tokens - 1) % reach + 1 if is_chunked else reach
+        positions = keys
+    elif sizes.phase == Phase.FORWARD:
         keys = tokens
         positions = tokens * tokens
     elif is_chunked:
         chunks, rest = divmod(tokens, reach)
         keys = tokens
-        positions = chunks * reach * (reach + 1) // 2 + rest * (rest + 1) // 2
+        positions = chunks * _triangle(reach) + _triangle(rest)
     else:
         keys = tokens
-        positions = reach * (reach + 1) // 2 + (tokens - reach) * reach
+        positions = _triangle(reach) + (tokens - reach) * reach
     query = Tensor("queries", sizes.batch * queries * heads * head_dim)
     kv_elements = 2 * sizes.batch * keys * kv_heads * head_dim
-    if sizes.phase == "decode":
+    if sizes.phase == Phase.DECODE:
         memory = Tensor("KV cache", kv_elements, Kind.CACHE, is_stored=True)
     else:
         memory = Tensor("keys and values", kv_elements, Kind.CACHE)
@@ -65,25 +75,22 @@ class SelfAttention:
         heads, kv_heads = shard_heads(self.heads, self.kv_heads, builder.shards)
         attention = attend(sizes, heads, kv_heads, self.head_dim, self.window, self.is_chunked)
         gate = builder.tensor("output gate", heads * self.head_dim)
-        all_heads = heads * (1 + self.has_output_gate) + 2 * kv_heads
+        query_heads = 2 * heads if self.has_output_gate else heads  # the gate is projected with the queries
+        all_heads = query_heads + 2 * kv_heads
         width = all_heads * self.head_dim
-        fused = {
-            "self_attn.q_proj": all_heads - 2 * kv_heads,
-            "self_attn.k_proj": kv_heads,
-            "self_attn.v_proj": kv_heads,
-        }
+        fused = {"self_attn.q_proj": query_heads, "self_attn.k_proj": kv_heads, "self_attn.v_proj": kv_heads}
         qkv = builder.project("QKV projection", source, width, "QKV", self.qkv_bias, fused)
 
-        outputs = tuple(tensor for tensor in attention.inputs if not tensor.is_stored) + (gate,) * self.has_output_gate
+        outputs = tuple(tensor for tensor in attention.inputs if not tensor.is_stored)
+        if self.has_output_gate:
+            outputs += (gate,)
         if self.is_causal:
             cached_tokens = min(self.window or sizes.tokens, sizes.tokens)
             outputs += builder.cache("KV cache", cached_tokens, 2 * kv_heads * self.head_dim)
-        gain_vectors = {"head": 2, "all": heads + kv_heads}.get(self.qk_norm, 0)
-        if self.qk_norm_bias:
-            gain_vectors *= 2
-        builder.weight_elements += gain_vectors * self.head_dim + self.has_sinks * heads
-        if steps := ["QK norm"] * (self.qk_norm != "none") + ["Rotary"] * self.is_rotary:
-            ops = (3 * self.is_rotary + 4 * (self.qk_norm != "none")) * (heads + kv_heads) / all_heads
+        builder.weight_elements += self._small_weights(heads, kv_heads)
+        steps = self._steps_on_queries_and_keys()
+        if steps:
+            ops = sum(steps.values()) * (heads + kv_heads) / all_heads
             builder.operators.append(Elementwise(" + ".join(steps), builder.rows, width, (qkv,), outputs, ops))
         else:
             builder.redirect(*outputs)
@@ -94,6 +101,23 @@ class SelfAttention:
         if self.has_inner_norm:
             attended = builder.norm(attended, "normed attended")
         return project_output(builder, attended, self.output_bias)
+
+    def _small_weights(self, heads: int, kv_heads: int) -> int:
+        """The QK norm's gains and biases, and the sinks."""
+        vectors = {"head": 2, "all": heads + kv_heads}.get(self.qk_norm, 0)
+        if self.qk_norm_bias:
+            vectors *= 2
+        sinks = heads if self.has_sinks else 0
+        return vectors * self.head_dim + sinks
+
+    def _steps_on_queries_and_keys(self) -> dict[str, int]:
+        """With the ops of each."""
+        steps = {}
+        if self.qk_norm != "none":
+            steps["QK norm"] = HEAD_NORM_OPS
+        if self.is_rotary:
+            steps["Rotary"] = ROTARY_OPS
+        return steps
 
 
 def project_output(
@@ -119,12 +143,14 @@ class CrossAttention:
         source_rows = sizes.batch * self.source_tokens
         query = builder.project("Cross Q projection", source, width, "queries", self.bias, "cross_attn.q_proj")
         fused = {"cross_attn.k_proj": 1, "cross_attn.v_proj": 1}
-        weights = builder.weight("Cross KV projection weights", 2 * width * k, fused, self.bias * 2 * width)
-        memory = cached = Tensor("cross KV cache", source_rows * 2 * width, Kind.CACHE, is_stored=True)
+        biases = 2 * width if self.bias else 0
+        weights = builder.weight("Cross KV projection weights", 2 * width * k, fused, biases)
+        cached = Tensor("cross KV cache", source_rows * 2 * width, Kind.CACHE, is_stored=True)
         builder.cache_elements += cached.elements
-        if sizes.phase != "decode":
+        memory = cached
+        if sizes.phase != Phase.DECODE:
             memory = Tensor("keys and values", cached.elements, Kind.CACHE)
-            outputs = (memory, cached) if sizes.phase == "prefill" else (memory,)
+            outputs = (memory, cached) if sizes.phase == Phase.PREFILL else (memory,)
             inputs = (Tensor("encoded", source_rows * k), weights)
             builder.operators.append(MatMul("Cross KV projection", source_rows, 2 * width, k, inputs, outputs))
         attention = replace(

@@ -31,7 +31,9 @@ def stack(
     # Hashing a block is slow, and a plan search builds the stack hundreds of times.
     kinds = dict[Block, int]()
     by_identity = {id(block): block for block in blocks}
-    kind_of = {key: kinds.setdefault(block, len(kinds)) for key, block in by_identity.items()}
+    kind_of = {}
+    for identity, block in by_identity.items():
+        kind_of[identity] = kinds.setdefault(block, len(kinds))
     plain = [_build(block, Builder(stream, sizes, shards)) for block in kinds]
     built: dict[tuple[int, BlockFormats], Layer] = {}
     layers = []
@@ -56,13 +58,15 @@ def _build(block: Block, builder: Builder) -> Builder:
         attention, ffn = block
         source = read(hidden)
         update = attention.build(builder, source)
-        source = source if stream.norm_places == "shared" else read(hidden)
+        if stream.norm_places != "shared":
+            source = read(hidden)
         both = builder.map("Add", (ffn.build(builder, source), update), builder.tensor("update"), 1)
         _add_to_stream(builder, both, hidden, "hidden")
         return builder
     results = ("residual", "second residual")[: len(block) - 1]
     for part, result in zip(block, (*results, "hidden"), strict=True):
-        hidden = _add_to_stream(builder, part.build(builder, read(hidden)), hidden, result)
+        update = part.build(builder, read(hidden))
+        hidden = _add_to_stream(builder, update, hidden, result)
     return builder
 
 
@@ -71,5 +75,7 @@ def _add_to_stream(builder: Builder, update: Tensor, hidden: Tensor, result: str
     places = builder.stream.norm_places
     if places == "both":
         update = builder.norm(update, "normed update")
-    total = builder.map("Residual", (update, hidden), builder.tensor("sum" if places == "after" else result), 1)
-    return builder.norm(total, result) if places == "after" else total
+    if places == "after":
+        total = builder.map("Residual", (update, hidden), builder.tensor("sum"), 1)
+        return builder.norm(total, result)
+    return builder.map("Residual", (update, hidden), builder.tensor(result), 1)

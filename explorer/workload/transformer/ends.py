@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from explorer.workload.builder import ACTIVATION_COSTS, Builder
 from explorer.workload.graph import Elementwise, MatMul, Tensor, divide_up, weight
+from explorer.workload.sizes import Phase
 from explorer.workload.transformer.module_names import EMBEDDING, HEAD
 
 
@@ -25,7 +26,8 @@ class TokenEmbedding:
         builder.weight_elements += (self.position_rows + self.type_rows + self.input_only_rows) * width
         table = builder.weight("embedding rows", self.table_elements(builder), EMBEDDING)
         rows_read = table._replace(elements=divide_up(builder.rows, builder.shards) * row_width)
-        hidden = builder.all_reduce(builder.map("Embedding", (rows_read,), builder.tensor("embedded", row_width), 1))
+        own_rows = builder.map("Embedding", (rows_read,), builder.tensor("embedded", row_width), 1)
+        hidden = builder.all_reduce(own_rows)
         if self.embedding_width:
             hidden = builder.project("Input projection", hidden, width, "projected")
         if self.position_rows:
@@ -54,7 +56,7 @@ class PatchEmbedding:
         hidden = builder.tensor("hidden")
         builder.operators += [
             MatMul(
-                "Patch embedding", rows, width, self.patch_elements, (image, filters), (embedded,), 1, "Convolution"
+                "Patch embedding", rows, width, self.patch_elements, (image, filters), (embedded,), form="Convolution"
             ),
             Elementwise("Positions", builder.rows, width, (embedded, positions), (hidden,), 1, stands_alone=True),
         ]
@@ -86,7 +88,7 @@ class Head:
         return "Pooler" if self.pooled_width else "Output"
 
     def build(self, builder: Builder) -> None:
-        if builder.sizes.phase == "prefill":
+        if builder.sizes.phase == Phase.PREFILL:
             builder.rows = builder.sizes.batch  # only the last token's logits are needed
         hidden = builder.tensor("hidden")
         if self.has_final_norm:
@@ -108,12 +110,12 @@ class Head:
     def _predict(self, builder: Builder, hidden: Tensor, embedding: TokenEmbedding) -> None:
         if self.transform:
             dense = builder.project("Transform", hidden, builder.stream.width, "dense", bias=True)
-            dense = builder.map(
-                self.transform, (dense,), builder.tensor("activated"), *ACTIVATION_COSTS[self.transform]
-            )
+            costs = ACTIVATION_COSTS[self.transform]
+            dense = builder.map(self.transform, (dense,), builder.tensor("activated"), *costs)
             hidden = builder.norm(dense, "transformed")
         if embedding.embedding_width:
             hidden = builder.project("Output projection", hidden, embedding.embedding_width, "projected")
         vocabulary = divide_up(embedding.vocabulary, builder.shards)
         builder.project("LM head", hidden, vocabulary, "logits", self.head_bias, EMBEDDING if self.is_tied else HEAD)
-        builder.shared_elements = self.is_tied * embedding.table_elements(builder)
+        if self.is_tied:
+            builder.shared_elements = embedding.table_elements(builder)

@@ -31,13 +31,19 @@ class FeedForward:
     @property
     def costs(self) -> tuple[float, float]:
         ops, nonlinear = ACTIVATION_COSTS[self.activation]
-        return ops + self.is_gated, nonlinear
+        if self.is_gated:
+            ops += 1  # the multiplication by the gate
+        return ops, nonlinear
+
+    def up_width(self, width: int) -> int:
+        """Of its first product, which makes the gate too."""
+        return 2 * width if self.is_gated else width
 
     def build(self, builder: Builder, source: Tensor, owner: str = "", module: str = "mlp") -> Tensor:
         width = divide_up(self.ffn_width, builder.shards)
         up, activation, down = self.steps(owner)
         result = "gate and up" if self.is_gated else "up"
-        wide = builder.project(up, source, width * (1 + self.is_gated), result, self.ffn_bias, self.up_modules(module))
+        wide = builder.project(up, source, self.up_width(width), result, self.ffn_bias, self.up_modules(module))
         activated = builder.map(activation, (wide,), builder.tensor("activated", width), *self.costs)
         builder.weight_elements += self.activation_weights
         if self.has_inner_norm:
@@ -49,9 +55,9 @@ class FeedForward:
 
 @dataclass(frozen=True)
 class Experts:
-    """Experts are dealt into `ep` hands, and the block's all-reduce combines what the chips of a replica have.
+    """Experts are divided into `ep` groups, and the block's all-reduce combines what the chips of a replica have.
 
-    With no more hands than a replica has chips, each chip sees all tokens and has a slice of one hand's experts.
+    With no more groups than a replica has chips, each chip sees all tokens and has a slice of one group's experts.
     With more, several replicas share the experts, and tokens travel to them and back by all-to-all.
     """
 
@@ -67,7 +73,9 @@ class Experts:
         scores = builder.project("Router", source, self.count, "router scores", self.router_bias)
         choices = builder.tensor("routing", self.chosen)
         builder.operators.append(
-            Elementwise("Top-k", builder.rows, self.count, (scores,), (choices,), 2 + self.chosen, 1, True)
+            Elementwise(
+                "Top-k", builder.rows, self.count, (scores,), (choices,), 2 + self.chosen, 1, needs_whole_rows=True
+            )
         )
         bias = self.expert.ffn_bias
         narrow = source
@@ -75,8 +83,12 @@ class Experts:
             narrow = builder.project("Latent down", source, self.latent_width, "narrow", bias, "mlp.fc1_latent_proj")
         outer = narrow.elements // builder.rows
         travels = builder.sizes.sharing.ep > builder.shards
-        results = (self._visit if travels else self._stay)(builder, narrow, choices)
-        shared = self._shared(builder, source) if travels else ()  # while the results come back
+        if travels:
+            results = self._run_on_other_chips(builder, narrow, choices)
+            shared = self._shared(builder, source)  # while the results come back
+        else:
+            results = self._run_here(builder, narrow, choices)
+            shared = ()
         update = builder.tensor("routed update", outer)
         ops = 2 * sum(result.elements for result in results) / update.elements
         builder.operators.append(
@@ -102,27 +114,29 @@ class Experts:
         loads = busiest_loads(self.count, self.chosen, tokens, builder.sizes.sharing.ep, builder.sizes.skew or 0)
         return {load: Tensor(f"{load.name.lower()}' input", load.rows * outer) for load in loads}
 
-    def _stay(self, builder: Builder, source: Tensor, choices: Tensor) -> tuple[Tensor, ...]:
+    def _run_here(self, builder: Builder, source: Tensor, choices: Tensor) -> tuple[Tensor, ...]:
         outer = source.elements // builder.rows
         loads = self._loads(builder, builder.rows, outer)
         _rearrange(builder, "Dispatch", outer, (source, choices), tuple(loads.values()))
         return self._run(builder, loads, outer)
 
-    def _visit(self, builder: Builder, source: Tensor, choices: Tensor) -> tuple[Tensor, ...]:
+    def _run_on_other_chips(self, builder: Builder, source: Tensor, choices: Tensor) -> tuple[Tensor, ...]:
         """Each chip of a replica sends its share of the replica's tokens."""
         sharing = builder.sizes.sharing
         outer = source.elements // builder.rows
         loads = self._loads(builder, builder.rows * sharing.busy_replicas, outer)
-        dealt = tuple(loads.values())
+        by_load = tuple(loads.values())
         sent = Tensor("dispatched", divide_up(builder.rows, builder.shards) * self.chosen * outer)
-        received = Tensor("received", sum(part.elements for part in dealt)) if dealt[1:] else dealt[0]
+        needs_sorting = len(by_load) > 1
+        received = Tensor("received", sum(part.elements for part in by_load)) if needs_sorting else by_load[0]
         _rearrange(builder, "Dispatch", outer, (source, choices), (sent,))
         builder.operators.append(Collective("All-to-all: dispatch", "all_to_all", sharing.ep, (sent,), (received,)))
-        if dealt[1:]:
-            _rearrange(builder, "Sort by expert", outer, (received,), dealt)
+        if needs_sorting:
+            _rearrange(builder, "Sort by expert", outer, (received,), by_load)
         results = self._run(builder, loads, outer)
-        leaving = received._replace(name="returning") if dealt[1:] else results[0]
-        if dealt[1:]:
+        leaving = results[0]
+        if needs_sorting:
+            leaving = received._replace(name="returning")
             _rearrange(builder, "Sort by sender", outer, results, (leaving,))
         returned = sent._replace(name="returned")
         builder.operators.append(Collective("All-to-all: return", "all_to_all", sharing.ep, (leaving,), (returned,)))
@@ -130,10 +144,10 @@ class Experts:
 
     def _run(self, builder: Builder, loads: dict[Load, Tensor], outer: int) -> tuple[Tensor, ...]:
         expert = self.expert
-        hands = builder.sizes.sharing.ep
-        held = divide_up(self.count, hands)
-        inner = divide_up(expert.ffn_width, max(builder.shards // hands, 1))
-        wide = inner * (1 + expert.is_gated)
+        groups = builder.sizes.sharing.ep
+        held = divide_up(self.count, groups)
+        inner = divide_up(expert.ffn_width, max(builder.shards // groups, 1))
+        wide = expert.up_width(inner)
         first = "mlp.experts.0"
         biased = held if expert.ffn_bias else 0
         up = builder.weight("up_proj", held * outer * wide, expert.up_modules(first), biased * wide)

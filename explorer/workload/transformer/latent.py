@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from explorer.workload.builder import Builder
 from explorer.workload.graph import Elementwise, MatMul, Tensor, divide_up
-from explorer.workload.transformer.attention import attend, project_output
+from explorer.workload.sizes import Phase
+from explorer.workload.transformer.attention import HEAD_NORM_OPS, ROTARY_OPS, attend, project_output
 
 
 @dataclass(frozen=True)
@@ -25,15 +26,28 @@ class LatentAttention:
         )
         # Every chip's heads read the whole latent, so every chip caches it.
         outputs = builder.cache("KV cache", builder.sizes.tokens, cached_width)
-        if builder.sizes.phase != "decode":
+        if builder.sizes.phase != Phase.DECODE:
             outputs += (builder.tensor("latent", self.kv_rank), builder.tensor("rotary key", self.rotary_dim))
         gains = builder.weight("norm gains", self.kv_rank)
-        ops = (4 * self.kv_rank + 3 * self.rotary_dim) / cached_width
+        ops = (HEAD_NORM_OPS * self.kv_rank + ROTARY_OPS * self.rotary_dim) / cached_width
         builder.operators.append(
-            Elementwise("KV norm + Rotary", builder.rows, cached_width, (latent, gains), outputs, ops, 0, True, gains)
+            Elementwise(
+                "KV norm + Rotary",
+                builder.rows,
+                cached_width,
+                (latent, gains),
+                outputs,
+                ops,
+                needs_whole_rows=True,
+                gains=gains,
+            )
         )
-        mix = self._absorbed if builder.sizes.phase == "decode" else self._expanded
-        return project_output(builder, mix(builder, self._queries(builder, source, heads), heads), self.bias)
+        queries = self._queries(builder, source, heads)
+        if builder.sizes.phase == Phase.DECODE:
+            attended = self._absorbed(builder, queries, heads)
+        else:
+            attended = self._expanded(builder, queries, heads)
+        return project_output(builder, attended, self.bias)
 
     def _queries(self, builder: Builder, source: Tensor, heads: int) -> Tensor:
         name = "Q projection"
@@ -47,7 +61,7 @@ class LatentAttention:
             name = "Q up projection"
             module = "self_attn.q_b_proj"
         raw = builder.project(name, source, heads * head_dim, "raw queries", module=module)
-        return builder.map("Rotary", (raw,), raw._replace(name="queries"), 3 * self.rotary_dim / head_dim)
+        return builder.map("Rotary", (raw,), raw._replace(name="queries"), ROTARY_OPS * self.rotary_dim / head_dim)
 
     def _expanded(self, builder: Builder, queries: Tensor, heads: int) -> Tensor:
         """Many queries share the cost of making each head's keys and values."""

@@ -55,7 +55,8 @@ def _other_names(name: str) -> list[str]:
     names = [name]
     if _TRUNK.match(name):
         names.append(_TRUNK.sub("", name))
-    if number := _EXPERT.search(name):
+    number = _EXPERT.search(name)
+    if number:
         # Some tools store all of a block's experts as one module.
         names += [name.replace(f"experts.{number[0]}.", whole) for whole in ("experts.", "switch_mlp.")]
     for usual, others in _OTHER_NAMES.items():

@@ -28,7 +28,8 @@ class Quantisation:
     def __init__(self, method: str, settings: Settings, origin: str, family: Family) -> None:
         self.origin = origin
         self._family = family
-        self.unknown_weights = self.unknown_cache = ""
+        self.unknown_weights = ""
+        self.unknown_cache = ""
         self.cache: str | None = None
         self._rules: Sequence[tuple[Names, Scheme | None]] = ()
         self._blocks: dict[tuple[int, tuple[str, ...]], BlockFormats] = {}

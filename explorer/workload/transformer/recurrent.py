@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from explorer.workload.builder import Builder
 from explorer.workload.graph import Elementwise, Kind, MatMul, Tensor, divide_up
+from explorer.workload.sizes import Phase
 
 
 class _Scan:
@@ -40,7 +41,7 @@ class _Scan:
         `modules` name the projection, and its part that makes the output gate.
         """
         builder = self.builder
-        phase = self.builder.sizes.phase
+        phase = builder.sizes.phase
         channels = 2 * self.key_heads * self.key_dim + self.heads * self.value_dim
         width = channels + self.heads * (self.value_dim + rates)
         main, gate = modules
@@ -51,17 +52,29 @@ class _Scan:
         raw_rates = self.by_head("raw rates", rates)
         builder.redirect(mixed, self.by_head("output gate", self.value_dim), raw_rates)
 
-        filters = builder.weight("convolution weights", channels * taps, biases=conv_bias * channels)
-        recent = (self._keep("convolution state", channels * (taps - 1)),) if taps > 1 else ()
-        inputs = (mixed, filters, *recent * (phase == "decode"))
-        outputs = (self.queries, self.keys, self.values, *recent * (phase != "forward"))
-        builder.operators.append(
-            Elementwise(
-                "Convolution + SiLU", builder.rows, channels, inputs, outputs, 2 * taps + 2, 1, False, filters, True
-            )
+        filters = builder.weight("convolution weights", channels * taps, biases=channels if conv_bias else 0)
+        inputs = [mixed, filters]
+        outputs = [self.queries, self.keys, self.values]
+        if taps > 1:
+            recent = self._keep("convolution state", channels * (taps - 1))
+            if phase == Phase.DECODE:
+                inputs.append(recent)
+            if phase != Phase.FORWARD:
+                outputs.append(recent)
+        convolution = Elementwise(
+            "Convolution + SiLU",
+            builder.rows,
+            channels,
+            tuple(inputs),
+            tuple(outputs),
+            ops=2 * taps + 2,  # a multiply and an add for each tap, and SiLU's two
+            nonlinear=1,
+            gains=filters,
+            stands_alone=True,
         )
+        builder.operators.append(convolution)
         constants = builder.weight("decay constants", 2 * self.heads)
-        builder.map("Decay rates", (raw_rates, constants), self.by_head("rates", rates), 3, 2)
+        builder.map("Decay rates", (raw_rates, constants), self.by_head("rates", rates), ops=3, nonlinear=2)
 
     def product(self, name: str, left: Tensor, right: Tensor, k: int, n: int, result: str, heads: int = 0) -> Tensor:
         """Each token's k elements by a k × n matrix of its chunk and head."""
@@ -79,14 +92,23 @@ class _Scan:
         rows = self.builder.rows * self.heads * self.value_dim
         inputs = (self.state, self.queries, self.keys, self.values, self.by_head("rates", 1))
         self.builder.operators.append(
-            Elementwise("State update", rows, self.key_dim, inputs, (self.state, output), ops, 0, True, None, True)
+            Elementwise(
+                "State update",
+                rows,
+                self.key_dim,
+                inputs,
+                (self.state, output),
+                ops,
+                needs_whole_rows=True,
+                stands_alone=True,
+            )
         )
         return output
 
     def decayed_scores(self, name: str, left: Tensor, heads: int) -> Tensor:
         scores = self.product(name, left, self.keys, self.key_dim, self.chunk, "chunk scores", heads)
         decayed = self.by_head(f"decayed {name.lower()}", self.chunk)
-        return self.builder.map("Decay mask", (scores, self.by_head("rates", 1)), decayed, 2, 1)
+        return self.builder.map("Decay mask", (scores, self.by_head("rates", 1)), decayed, ops=2, nonlinear=1)
 
     def carry(self, values: Tensor) -> Tensor:
         """The state at the start of every chunk."""
@@ -94,7 +116,7 @@ class _Scan:
         groups = self.chunks * self.heads
         added = Tensor("chunk states", groups * self.key_dim * self.value_dim)
         carried = added._replace(name="carried states")
-        outputs = (carried, self.state) if builder.sizes.phase == "prefill" else (carried,)
+        outputs = (carried, self.state) if builder.sizes.phase == Phase.PREFILL else (carried,)
         inputs = (added, self.by_head("rates", 1))
         builder.operators += [
             MatMul("Chunk states", self.key_dim, self.value_dim, self.chunk, (self.keys, values), (added,), groups),
@@ -114,7 +136,19 @@ class _Scan:
         gains = builder.weight("norm gains", gain_elements)
         inputs = (scanned, self.by_head("output gate", self.value_dim), gains)
         width = self.heads * self.value_dim
-        builder.operators.append(Elementwise("Gated norm", builder.rows, width, inputs, (gated,), 7, 1, True, gains))
+        builder.operators.append(
+            Elementwise(
+                "Gated norm",
+                builder.rows,
+                width,
+                inputs,
+                (gated,),
+                ops=7,
+                nonlinear=1,
+                needs_whole_rows=True,
+                gains=gains,
+            )
+        )
         return builder.project("Output projection", gated, builder.stream.width, "recurrent update", bias, module)
 
 
@@ -133,12 +167,19 @@ class Mamba2:
 
     def build(self, builder: Builder, source: Tensor) -> Tensor:
         scan = _Scan(builder, self.heads, self.groups, self.state_dim, self.head_dim, self.chunk)
-        scan.enter(source, 1, self.taps, self.bias, self.conv_bias, ("mixer.in_proj", "mixer.in_proj"))
-        if builder.sizes.phase == "decode":
+        scan.enter(
+            source,
+            rates=1,
+            taps=self.taps,
+            bias=self.bias,
+            conv_bias=self.conv_bias,
+            modules=("mixer.in_proj", "mixer.in_proj"),
+        )
+        if builder.sizes.phase == Phase.DECODE:
             scanned = scan.step(ops=5)  # decay, write and read
         else:
             # A group's heads have the same scores. Serving kernels make them once; an eager framework repeats them.
-            score_heads = scan.heads if builder.sizes.phase == "forward" else scan.key_heads
+            score_heads = scan.heads if builder.sizes.phase == Phase.FORWARD else scan.key_heads
             scanned = scan.read(scan.values, scan.carry(scan.values), score_heads)
         inputs = (scanned, scan.values, builder.weight("skip gains", scan.heads))
         scanned = builder.map("Skip", inputs, scanned._replace(name="scanned and skipped"), 2)
@@ -158,8 +199,15 @@ class GatedDeltaNet:
 
     def build(self, builder: Builder, source: Tensor) -> Tensor:
         scan = _Scan(builder, self.heads, self.key_heads, self.key_dim, self.value_dim, self.chunk)
-        scan.enter(source, 2, self.taps, False, False, ("linear_attn.in_proj_qkv", "linear_attn.in_proj_z"))
-        if builder.sizes.phase == "decode":
+        scan.enter(
+            source,
+            rates=2,
+            taps=self.taps,
+            bias=False,
+            conv_bias=False,
+            modules=("linear_attn.in_proj_qkv", "linear_attn.in_proj_z"),
+        )
+        if builder.sizes.phase == Phase.DECODE:
             scanned = scan.step(ops=7)  # decay, recall, write and read
         else:
             overlaps = scan.decayed_scores("Key overlaps", scan.keys, scan.heads)
@@ -173,4 +221,4 @@ class GatedDeltaNet:
             recalled = scan.product("Recall", keys, states, self.key_dim, self.value_dim, "recalled")
             corrected = builder.map("Correct values", (recalled, values), values._replace(name="corrected values"), 1)
             scanned = scan.read(corrected, states, scan.heads)
-        return scan.leave(scanned, self.value_dim, False, "linear_attn.out_proj")
+        return scan.leave(scanned, self.value_dim, bias=False, module="linear_attn.out_proj")

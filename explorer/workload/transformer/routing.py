@@ -47,26 +47,33 @@ def busiest_loads(count: int, chosen: int, tokens: int, chips: int, skew: float)
         return Load(name, min(touched, part_rows, len(touches[part])), part_rows)
 
     threshold = _HOT_RATIO * rows / sum(touches)
-    hot = sum(draws * chance > threshold * touch > 0 for chance, touch in zip(chances, touches, strict=True))
+    pairs = zip(chances, touches, strict=True)
+    hot = sum(1 for chance, touch in pairs if draws * chance > threshold * touch > 0)
     hot_rows = min(round(draws * sum(chances[:hot])), hot * tokens)
-    if tokens == 1 or not 0 < rows - hot_rows <= (len(chances) - hot) * tokens or not hot_rows:
+    cold_rows = rows - hot_rows
+    most_cold_rows = (len(chances) - hot) * tokens
+    if tokens == 1 or not hot_rows or not 0 < cold_rows <= most_cold_rows:
         return [load("Experts", slice(None), rows)]
-    return [load("Hot experts", slice(hot), hot_rows), load("Cold experts", slice(hot, None), rows - hot_rows)]
+    return [load("Hot experts", slice(hot), hot_rows), load("Cold experts", slice(hot, None), cold_rows)]
 
 
 def _busiest_rows(chances: tuple[float, ...], chosen: int, tokens: int, chips: int) -> int:
-    """Experts are dealt blind to popularity. A chip is above the mean by the deal, and by its tokens' choices."""
+    """Experts are placed blind to popularity. A chip is above the mean by that, and by its tokens' choices."""
     if chips == 1:
         return tokens * chosen
     count = len(chances)
     held = divide_up(count, chips)
     mean = tokens * chosen * held / count
-    spread = held * (count - held) / (count * (count - 1))  # the variance of a hand, for each unit of squared deviation
+    spread = (
+        held * (count - held) / (count * (count - 1))
+    )  # the variance of a chip's sum, for each unit of squared deviation
     deviations = NormalDist().inv_cdf((chips - 0.375) / (chips + 0.25))  # Blom's estimate of the largest of a sample
     by_choice = deviations * math.sqrt(spread * tokens * chosen * (count - chosen) / count)
-    by_deal = deviations * tokens * math.sqrt(spread * sum((chance - chosen / count) ** 2 for chance in chances))
-    # Popularity is far from normal, so the deal is held between two hands that are known exactly.
+    unevenness = sum((chance - chosen / count) ** 2 for chance in chances)
+    by_placement = deviations * tokens * math.sqrt(spread * unevenness)
+    # Popularity is far from normal, so the excess is held between those of two placements that are known exactly.
     with_hottest = tokens * (chances[0] + (held - 1) * (chosen - chances[0]) / (count - 1))
-    by_deal = min(max(by_deal, with_hottest - mean), tokens * sum(chances[:held]) - mean)
-    rows = max(round(mean + math.hypot(by_deal, by_choice)), divide_up(tokens * chosen, chips))
+    with_all_hottest = tokens * sum(chances[:held])
+    by_placement = min(max(by_placement, with_hottest - mean), with_all_hottest - mean)
+    rows = max(round(mean + math.hypot(by_placement, by_choice)), divide_up(tokens * chosen, chips))
     return min(rows, tokens * min(chosen, held))

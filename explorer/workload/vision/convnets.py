@@ -14,7 +14,7 @@ from explorer.workload.vision.convolution import BATCH_NORM_OPS, Convolution
 _IMAGE_SIDE = 224
 _COLOURS = 3
 _CLASSES = 1000
-_ACTIVATION_OPS = {"ReLU": 1, "ReLU6": 2}
+_ACTIVATION_OPS = {"ReLU": 1, "ReLU6": 2}  # comparisons for each element
 # The expansion, output channels, blocks and first stride of each stage.
 _MOBILENET_STAGES = (
     (1, 16, 1, 1),
@@ -76,8 +76,11 @@ class _Builder:
 
     def pool(self, name: str, source: _Features, size: int, stride: int, result: str) -> _Features:
         made = _Features(result, divide_up(source.side, stride), source.channels)
-        tensors = (self._tensor(source),), (self._tensor(made),)
-        self._operators.append(Elementwise(name, self._rows(made), made.channels, *tensors, size**2, stands_alone=True))
+        inputs = (self._tensor(source),)
+        outputs = (self._tensor(made),)
+        self._operators.append(
+            Elementwise(name, self._rows(made), made.channels, inputs, outputs, size**2, stands_alone=True)
+        )
         return made
 
     def end_layer(self, name: str) -> None:
@@ -98,38 +101,53 @@ class _Builder:
 
 
 def _resnet(depths: tuple[int, ...], has_bottlenecks: bool, net: _Builder, side: int = _IMAGE_SIDE) -> None:
-    stem = net.convolve(_Features("images", side, _COLOURS), 64, 7, 2, "ReLU", "activated")
-    features = net.pool("Max pool", stem, 3, 2, "features")
+    stem = net.convolve(
+        _Features("images", side, _COLOURS), 64, size=7, stride=2, activation="ReLU", result="activated"
+    )
+    features = net.pool("Max pool", stem, size=3, stride=2, result="features")
     net.end_layer("Stem")
     for stage, depth in enumerate(depths):
         for block in range(depth):
-            width = 64 << stage
+            width = 64 * 2**stage
             stride = 2 if stage and not block else 1
             filters = 4 * width if has_bottlenecks else width
-            shortcut = inner = features
+            shortcut = features
+            inner = features
             if filters != features.channels:
-                shortcut = net.convolve(features, filters, 1, stride, "", "shortcut")
+                shortcut = net.convolve(features, filters, size=1, stride=stride, activation="", result="shortcut")
             if has_bottlenecks:
-                inner = net.convolve(features, width, 1, 1, "ReLU", "narrowed")
-            inner = net.convolve(inner, width, 3, stride, "ReLU", "activated")
-            update = net.convolve(inner, filters, 1 if has_bottlenecks else 3, 1, "", "update")
+                inner = net.convolve(features, width, size=1, stride=1, activation="ReLU", result="narrowed")
+            inner = net.convolve(inner, width, size=3, stride=stride, activation="ReLU", result="activated")
+            update = net.convolve(
+                inner, filters, size=1 if has_bottlenecks else 3, stride=1, activation="", result="update"
+            )
             features = net.activate(net.add(update, shortcut, "sum"), "ReLU", "features")
             net.end_layer(f"Stage {stage + 1}, block {block + 1}")
     net.classify(features)
 
 
 def _mobilenet_v2(net: _Builder) -> None:
-    features = net.convolve(_Features("images", _IMAGE_SIDE, _COLOURS), 32, 3, 2, "ReLU6", "features")
+    features = net.convolve(
+        _Features("images", _IMAGE_SIDE, _COLOURS), 32, size=3, stride=2, activation="ReLU6", result="features"
+    )
     net.end_layer("Stem")
     for stage, (expansion, filters, depth, stride) in enumerate(_MOBILENET_STAGES):
         for block in range(depth):
             width = expansion * features.channels
-            inner = net.convolve(features, width, 1, 1, "ReLU6", "expanded") if expansion > 1 else features
-            inner = net.convolve(inner, width, 3, 1 if block else stride, "ReLU6", "filtered", groups=width)
-            update = net.convolve(inner, filters, 1, 1, "", "update" if block else "features")
+            inner = (
+                net.convolve(features, width, size=1, stride=1, activation="ReLU6", result="expanded")
+                if expansion > 1
+                else features
+            )
+            inner = net.convolve(
+                inner, width, size=3, stride=1 if block else stride, activation="ReLU6", result="filtered", groups=width
+            )
+            update = net.convolve(
+                inner, filters, size=1, stride=1, activation="", result="update" if block else "features"
+            )
             features = net.add(update, features, "features") if block else update
             net.end_layer(f"Stage {stage + 1}, block {block + 1}")
-    net.classify(net.convolve(features, 1280, 1, 1, "ReLU6", "expanded"))
+    net.classify(net.convolve(features, 1280, size=1, stride=1, activation="ReLU6", result="expanded"))
 
 
 @dataclass(frozen=True)
