@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QPainter
 
+from explorer.analysis.bottleneck.causes import Bound
 from explorer.analysis.result import Result
-from explorer.decisions.compare.laps import Lap
+from explorer.decisions.compare.laps import Lap, Leg
 from explorer.drawing import theme
 from explorer.drawing.shapes import RIGHT, draw_box, draw_legend, draw_text, text_width
 from explorer.units.display import format_time
@@ -14,7 +15,10 @@ from explorer.units.display import format_time
 LANE_PX = 21
 _KEY_PX = 20
 _TIME_PX = 62
-_BOUND_NAMES = {"sram": "SRAM", "noc": "NoC", "dram": "DRAM", "link": "Links"}
+_WIDEST_NAMES_PX = 150
+_PARTED_PX = 4  # a wider bar leaves a pixel before the next
+_NAMED_PX = 44  # and a wider one than this shows its name
+_BOUND_NAMES = {Bound.SRAM: "SRAM", Bound.NOC: "NoC", Bound.DRAM: "DRAM", Bound.LINK: "Links"}
 
 
 class Lanes:
@@ -23,7 +27,7 @@ class Lanes:
         self._results = results
         self._labels = labels
         self._box = box
-        names_px = min(max(text_width(label, 12) for label in labels) + 12, 150)
+        names_px = min(max(text_width(label, 12) for label in labels) + 12, _WIDEST_NAMES_PX)
         self.track = QRectF(box.left() + names_px, box.top(), box.width() - names_px - _TIME_PX, LANE_PX * len(labels))
 
     @staticmethod
@@ -38,22 +42,33 @@ class Lanes:
 
     def paint(self, painter: QPainter) -> None:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        used = set()
+        used: set[Bound] = set()
         for at, (leg, result) in enumerate(zip(self.lap.legs, self._results, strict=True)):
             line = QRectF(self._box.left(), self._box.top() + at * LANE_PX, self._box.width(), LANE_PX - 3)
             draw_text(painter, line.adjusted(0, 0, self.track.left() - line.right(), 0), self._labels[at], theme.MUTED)
             draw_box(painter, QRectF(self.track.left(), line.top(), self.track.width(), line.height()), theme.RAISED, 2)
             draw_text(painter, line, format_time(leg.length_ps) if leg else "–", theme.TEXT, 12, RIGHT)
-            if not (leg and result):
-                continue
-            for scheduled in (result.run.timeline[index] for index in result.operators_in(leg.from_ps, leg.to_ps)):
-                left, right = (self.x_at(leg.clock_ps(time_ps)) for time_ps in (scheduled.start_ps, scheduled.end_ps))
-                used.add(bound := result.totals[scheduled.kernel_run].bound)
-                bar = QRectF(left, line.top(), right - left - (right - left > 4), line.height())
-                draw_box(painter, bar, theme.BOUND[bound])
-                if bar.width() > 44:
-                    draw_text(painter, bar.adjusted(4, 0, -2, 0), scheduled.kernel_run.work.name, theme.ON_COLOUR, 11)
+            if leg and result:
+                used |= self._paint_operators(painter, line, leg, result)
         key = QRectF(self._box.left(), self.track.bottom(), self._box.width(), _KEY_PX)
-        entries = [(_BOUND_NAMES.get(one, one.capitalize()), hue) for one, hue in theme.BOUND.items() if one in used]
+        entries = [
+            (_BOUND_NAMES.get(bound, bound.capitalize()), theme.BOUND[bound]) for bound in Bound if bound in used
+        ]
         draw_text(painter, key, "Limited by", theme.MUTED, 11)
         draw_legend(painter, key.adjusted(max(self.track.left() - key.left(), 66), 0, 0, 0), entries)
+
+    def _paint_operators(self, painter: QPainter, line: QRectF, leg: Leg, result: Result) -> set[Bound]:
+        """Return the bounds whose colours it used."""
+        used = set()
+        for scheduled in result.run.timeline.between(leg.from_ps, leg.to_ps):
+            bound = result.totals[scheduled.kernel_run].bound
+            used.add(bound)
+            left = self.x_at(leg.clock_ps(scheduled.start_ps))
+            width = self.x_at(leg.clock_ps(scheduled.end_ps)) - left
+            if width > _PARTED_PX:
+                width -= 1
+            bar = QRectF(left, line.top(), width, line.height())
+            draw_box(painter, bar, theme.BOUND[bound])
+            if width > _NAMED_PX:
+                draw_text(painter, bar.adjusted(4, 0, -2, 0), scheduled.kernel_run.work.name, theme.ON_COLOUR, 11)
+        return used

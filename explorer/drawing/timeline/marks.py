@@ -6,32 +6,45 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen, QPolygonF
 
-from explorer.analysis.trace.tasks import PlacedTask
+from explorer.analysis.trace.tasks import PlacedTask, Slices
 from explorer.drawing import theme
 from explorer.drawing.shapes import draw_box, draw_text, fill_rectangles, text_width
-from explorer.drawing.timeline.painter import RULER_PX, Timeline, bars
-from explorer.engine.records import Rows
+from explorer.drawing.timeline.layout import RULER_PX
+from explorer.drawing.timeline.painter import TimelinePainter
+from explorer.drawing.timeline.time_axis import bars
+from explorer.engine.records import Ints
 from explorer.hardware.machine import Unit
 
+# What lies far outside the view is brought nearer, where it is still out of sight. Its own place would overflow the
+# painter's coordinates.
+_LEFTMOST_PX = -3e3
+_RIGHTMOST_PX = 9e3
+_BEYOND_BODY_PX = 40
+_LONGEST_BEND_PX = 36  # how far an arrow runs level at its ends
 
-def task_box(timeline: Timeline, placed: PlacedTask, preferred: int | None = None) -> QRectF:
+
+def task_box(timeline: TimelinePainter, placed: PlacedTask, preferred: int | None = None) -> QRectF:
     """On the preferred resource; otherwise on one that has its own row in sight, or on its outermost one."""
     layout = timeline.layout
     resources = placed.spans["resource"]
-    rank = timeline.run.machine.resources["unit"][resources] + len(Unit) * np.isin(resources, layout.resources)
     if not len(resources):
         return QRectF(timeline.x_px(placed.start_ps), layout.body.top(), 1, 1)
-    span = placed.spans[(rank + 2 * len(Unit) * (resources == preferred)).argmax()]
+    rank = timeline.run.machine.resources["unit"][resources].astype(np.int64)
+    rank[np.isin(resources, layout.resources)] += len(Unit)
+    rank[resources == preferred] += 2 * len(Unit)
+    span = placed.spans[rank.argmax()]
     top, height = layout.row_of(int(span["resource"]))
-    # Far outside the view, coordinates would overflow the painter's.
-    left, right = (min(max(timeline.x_px(int(span[name])), -3e3), 9e3) for name in ("start_ps", "end_ps"))
-    return QRectF(left, min(max(top, layout.body.top() - 40), layout.body.bottom() + 40), max(right - left, 2), height)
+    top = min(max(top, layout.body.top() - _BEYOND_BODY_PX), layout.body.bottom() + _BEYOND_BODY_PX)
+    left = min(max(timeline.x_px(int(span["start_ps"])), _LEFTMOST_PX), _RIGHTMOST_PX)
+    right = min(max(timeline.x_px(int(span["end_ps"])), _LEFTMOST_PX), _RIGHTMOST_PX)
+    return QRectF(left, top, max(right - left, 2), height)
 
 
 def _paint_arrow(painter: QPainter, source: QRectF, target: QRectF, colour: QColor) -> None:
     end = QPointF(target.left() - 1, target.center().y())
     start = QPointF(max(min(source.right(), end.x()), source.left()), source.center().y())
-    bend = QPointF(min(math.hypot(end.x() - start.x(), end.y() - start.y()) / 2 + 10, 36), 0)
+    length_px = math.hypot(end.x() - start.x(), end.y() - start.y())
+    bend = QPointF(min(length_px / 2 + 10, _LONGEST_BEND_PX), 0)
     path = QPainterPath(start)
     path.cubicTo(start + bend, end - bend, end - QPointF(4, 0))
     painter.strokePath(path, QPen(colour, 1.3))
@@ -41,64 +54,74 @@ def _paint_arrow(painter: QPainter, source: QRectF, target: QRectF, colour: QCol
     painter.drawPolygon(QPolygonF([end, end + QPointF(-6, -3.5), end + QPointF(-6, 3.5)]))
 
 
+def _paint_critical_path(painter: QPainter, timeline: TimelinePainter, critical: Slices) -> None:
+    """Each slice is underlined in its row, and joined to the one before by an upright."""
+    layout = timeline.layout
+    resources, resource_of_slice = np.unique(critical["resource"], return_inverse=True)
+    rows = [layout.row_of(resource) for resource in resources.tolist()]
+    ys = np.array([top + height - 1 for top, height in rows])[resource_of_slice]
+    ys = np.clip(ys, layout.body.top() + 1, layout.body.bottom() - 2)
+    lefts = timeline.scale.xs_px(critical["start_ps"])
+    rights = timeline.scale.xs_px(critical["end_ps"])
+    uprights = np.broadcast_arrays(lefts[1:], np.minimum(ys[1:], ys[:-1]), 1, np.abs(np.diff(ys)))
+    underlines = np.broadcast_arrays(lefts, ys - 1, rights - lefts, 3)
+    fill_rectangles(painter, np.column_stack(uprights), theme.faded(theme.WARNING, 0.45))
+    fill_rectangles(painter, np.column_stack(underlines), theme.WARNING)
+
+
 def paint_task(
     painter: QPainter,
-    timeline: Timeline,
+    timeline: TimelinePainter,
     placed: PlacedTask,
     resource: int | None,
     dependencies: tuple[list[PlacedTask], list[PlacedTask]],
-    critical: Rows,
+    critical: Slices,
 ) -> None:
     layout = timeline.layout
     painter.save()
     painter.setClipRect(layout.body & layout.area)
     painter.fillRect(layout.body, theme.faded(theme.PANEL, 0.35))
     if len(critical):
-        resources, which = np.unique(critical["resource"], return_inverse=True)
-        ys = np.array([sum(layout.row_of(one)) - 1 for one in resources.tolist()])[which]
-        ys = np.clip(ys, layout.body.top() + 1, layout.body.bottom() - 2)
-        lefts = timeline.scale.xs_px(critical["start_ps"])
-        rights = timeline.scale.xs_px(critical["end_ps"])
-        joints = np.broadcast_arrays(lefts[1:], np.minimum(ys[1:], ys[:-1]), 1, np.abs(np.diff(ys)))
-        fill_rectangles(painter, np.column_stack(joints), theme.faded(theme.WARNING, 0.45))
-        fill_rectangles(painter, np.column_stack(np.broadcast_arrays(lefts, ys - 1, rights - lefts, 3)), theme.WARNING)
+        _paint_critical_path(painter, timeline, critical)
     box = task_box(timeline, placed, resource)
     causes, followers = dependencies
-    for others, is_cause in ((causes, True), (followers, False)):
-        for other in (task_box(timeline, other, resource) for other in others):
-            draw_box(painter, other, None, 0, theme.MUTED)
-            _paint_arrow(
-                painter, *((other, box) if is_cause else (box, other)), theme.TEXT if is_cause else theme.ACCENT
-            )
+    for cause in causes:
+        cause_box = task_box(timeline, cause, resource)
+        draw_box(painter, cause_box, None, 0, theme.MUTED)
+        _paint_arrow(painter, cause_box, box, theme.TEXT)
+    for follower in followers:
+        follower_box = task_box(timeline, follower, resource)
+        draw_box(painter, follower_box, None, 0, theme.MUTED)
+        _paint_arrow(painter, box, follower_box, theme.ACCENT)
     painter.setPen(QPen(theme.TEXT, 2))
     painter.setBrush(Qt.BrushStyle.NoBrush)
     painter.drawRect(box)
     painter.restore()
 
 
-def paint_range(painter: QPainter, timeline: Timeline, range_ps: tuple[int, int], colour: QColor, wash: float) -> None:
+def paint_range(
+    painter: QPainter, timeline: TimelinePainter, range_ps: tuple[int, int], colour: QColor, wash: float
+) -> None:
     area = timeline.area
     from_ps, to_ps = range_ps
     if to_ps < timeline.scale.from_ps or from_ps > timeline.scale.to_ps:
         return
     left, right = np.round(timeline.scale.xs_px(np.array(range_ps))).tolist()
     painter.fillRect(QRectF(left, area.top() + RULER_PX - 5, max(right - left, 1), 3), colour)
-    painter.fillRect(
-        QRectF(left, area.top() + RULER_PX, right - left, area.height() - RULER_PX), theme.faded(colour, wash)
-    )
+    below_ruler = QRectF(left, area.top() + RULER_PX, right - left, area.height() - RULER_PX)
+    painter.fillRect(below_ruler, theme.faded(colour, wash))
     for time_ps, x in ((from_ps, left), (to_ps, right)):
         if timeline.scale.from_ps <= time_ps <= timeline.scale.to_ps:
             painter.fillRect(QRectF(x, area.top() + RULER_PX - 5, 1, area.height() - RULER_PX + 5), colour)
 
 
-def paint_matches(painter: QPainter, timeline: Timeline, operator_ids: Rows) -> None:
-    """The other operators are dimmed, and each match has a bar in the ruler."""
-    run = timeline.run
+def paint_matches(painter: QPainter, timeline: TimelinePainter, operator_ids: Ints) -> None:
+    """The other operators are dimmed, and each match has a bar in the ruler. They come in order of start."""
     box = timeline.tracks[0].box
-    xs_px = timeline.scale.xs_px(np.append(run.starts_ps, run.duration_ps))
-    lefts = xs_px[operator_ids]
-    rights = xs_px[operator_ids + 1]
-    between = bars(box, np.append(box.left(), rights), np.append(lefts, box.right()))
+    lefts = timeline.scale.xs_px(timeline.run.timeline.starts_ps[operator_ids])
+    rights = timeline.scale.xs_px(timeline.run.timeline.ends_ps[operator_ids])
+    lit_until = np.maximum.accumulate(rights)
+    between = bars(box, np.append(box.left(), lit_until), np.append(lefts, box.right()))
     fill_rectangles(painter, between[between[:, 2] >= 1], theme.faded(theme.PANEL, 0.7))
     flags = bars(QRectF(0, box.top() - 5, 1, 3), lefts, rights)
     fill_rectangles(painter, flags[rights > lefts], theme.WARNING)
@@ -108,12 +131,13 @@ def paint_facts(painter: QPainter, box: QRectF, title: str, facts: list[tuple[st
     """On one line, as many as fit."""
     x = box.left()
     width = min(text_width(title, 11, True) + 1, box.width() / 3)
-    name_ink, ink = (theme.TEXT, theme.MUTED) if is_quiet else (theme.MUTED, theme.TEXT)
+    name_ink = theme.TEXT if is_quiet else theme.MUTED
+    ink = theme.MUTED if is_quiet else theme.TEXT
     if title:
         draw_text(painter, QRectF(x, box.top(), width, box.height()), title, theme.TEXT, 11, bold=True)
         x += width + 10
     for name, text in facts:
-        name_px = (text_width(name, 11) + 4) * bool(name)
+        name_px = text_width(name, 11) + 4 if name else 0
         text_px = text_width(text, 11)
         if x + name_px + text_px > box.right() - 12:
             draw_text(painter, QRectF(x - 6, box.top(), 14, box.height()), "…", theme.MUTED, 11)

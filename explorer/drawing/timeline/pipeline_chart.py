@@ -3,15 +3,15 @@
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QImage, QPainter, QPixmap
 
+from explorer.analysis.bottleneck.causes import Bound
 from explorer.analysis.trace.system_state import name_pieces
 from explorer.drawing import theme
 from explorer.drawing.chip.facts import Facts
 from explorer.drawing.shapes import CENTRE, RIGHT, draw_legend, draw_text, fill_rectangles, paint_layer, text_width
-from explorer.engine.records import Rows
+from explorer.engine.records import Floats, Ints
 from explorer.simulation.pipeline import HOSTS
 from explorer.simulation.run import Run
 from explorer.units.display import format_share, format_time
@@ -20,6 +20,9 @@ _HEADER_PX = 22
 _NAMES_PX = 76
 _MARGIN_PX = 14
 _LANE_PX = 15
+_NAME_PX = 11  # the height of a lane's name; of lower lanes, only some are named
+_PARTED_PX = 4  # a wider or taller pass leaves a pixel before the next
+_DIMMED = 0.45  # of its colour, that a pass keeps unless it is of the followed micro-batch
 _MOST_BOXES = 3000  # more passes than this are shown as each pixel's busy share
 _LOADING = "loading"
 
@@ -28,12 +31,15 @@ class PipelineChart:
     def __init__(self, run: Run) -> None:
         self.pipeline = run.pipeline
         self.plan = run.plan
-        self.passes = run.pipeline.passes[run.pipeline.passes["end_ps"] > run.pipeline.passes["start_ps"]]
+        passes = run.pipeline.passes
+        self.passes = passes[passes["end_ps"] > passes["start_ps"]]
         self.has_hosts = bool((self.passes["stage"] == HOSTS).any())
-        self.lanes = run.plan.pp + self.has_hosts
+        self._host_lanes = 1 if self.has_hosts else 0  # above those of the stages
+        self.lanes = self._host_lanes + run.plan.pp
         self._piece, self._pieces = name_pieces(run.plan)
         self.is_wanted = self.lanes > 1 or self._pieces > 1
-        kinds, kind_of_step = np.unique([*(one.kind for one in run.pipeline.segments), _LOADING], return_inverse=True)
+        step_kinds = [segment.kind for segment in run.pipeline.segments] + [_LOADING]  # the hosts' step, -1, is last
+        kinds, kind_of_step = np.unique(step_kinds, return_inverse=True)
         self._kind_of_pass = kind_of_step[self.passes["step"]]
         used = dict.fromkeys(self._kind_of_pass.tolist())
         self._kinds: dict[int, str] = {number: str(kinds[number]) for number in used}
@@ -41,7 +47,8 @@ class PipelineChart:
         self._key = object()
 
     def height_px(self, view_height_px: int) -> int:
-        return _HEADER_PX + 4 + min(self.lanes * _LANE_PX, max(view_height_px // 5, 40))
+        room_px = max(view_height_px // 5, 40)
+        return _HEADER_PX + 4 + min(self.lanes * _LANE_PX, room_px)
 
     @staticmethod
     def plot(box: QRectF) -> QRectF:
@@ -51,8 +58,10 @@ class PipelineChart:
         """The stage and the system's time at a point, or at the nearest that has them."""
         plot = self.plot(box)
         duration_ps = self.pipeline.duration_ps
-        lane = min(max(int((y_px - plot.y()) / plot.height() * self.lanes), 0), self.lanes - 1)
-        return lane - self.has_hosts, min(max(int((x_px - plot.x()) / plot.width() * duration_ps), 0), duration_ps - 1)
+        lane = int((y_px - plot.y()) / plot.height() * self.lanes)
+        system_ps = int((x_px - plot.x()) / plot.width() * duration_ps)
+        stage = min(max(lane, 0), self.lanes - 1) - self._host_lanes
+        return stage, min(max(system_ps, 0), duration_ps - 1)
 
     def facts_at(self, stage: int, system_ps: int) -> tuple[str, Facts]:
         facts = [("At", format_time(system_ps))]
@@ -60,8 +69,11 @@ class PipelineChart:
             if own == stage:
                 kind = _LOADING if stage == HOSTS else self.pipeline.segments[step].kind
                 facts.append((kind.capitalize(), format_time(end_ps - start_ps)))
-                facts += [(self._piece.capitalize(), f"{micro_batch + 1:,} of {self._pieces:,}")] * (kind != "update")
-        return self._name(stage), facts if len(facts) > 1 else [*facts, ("Idle", "nothing is ready for it")]
+                if kind != "update":
+                    facts.append((self._piece.capitalize(), f"{micro_batch + 1:,} of {self._pieces:,}"))
+        if len(facts) == 1:
+            facts.append(("Idle", "nothing is ready for it"))
+        return self._name(stage), facts
 
     @staticmethod
     def _name(stage: int) -> str:
@@ -69,10 +81,12 @@ class PipelineChart:
 
     def paint(self, painter: QPainter, box: QRectF, micro_batch: int, system_ps: int) -> None:
         ratio = painter.device().devicePixelRatioF()
-        if (key := (box.width(), box.height(), ratio, micro_batch)) != self._key:
+        key = (box.width(), box.height(), ratio, micro_batch)
+        if key != self._key:
             own = QRectF(0, 0, box.width(), box.height())
-            passes = [partial(paint, own, micro_batch) for paint in (self._paint_words, self._paint_passes)]
-            self._picture = paint_layer(box.size(), ratio, *passes, fill=theme.CANVAS)
+            words = partial(self._paint_words, own, micro_batch)
+            passes = partial(self._paint_passes, own, micro_batch)
+            self._picture = paint_layer(box.size(), ratio, words, passes, fill=theme.CANVAS)
             self._key = key
         painter.drawPixmap(box.topLeft(), self._picture)
         plot = self.plot(box)
@@ -88,35 +102,36 @@ class PipelineChart:
         end = draw_legend(painter, header, [(kind, self._colour(kind)) for kind in self._kinds.values()])
         own = self.passes[self.passes["stage"] != HOSTS]
         busy_ps = (own["end_ps"].clip(0, duration_ps) - own["start_ps"].clip(0, duration_ps)).sum(dtype=np.float64)
-        notes = [f"following {self._piece} {micro_batch + 1:,} of {self._pieces:,}"] * (self._pieces > 1)
-        notes += [f"idle {format_share(max(1 - busy_ps / duration_ps / self.plan.pp, 0))}", format_time(duration_ps)]
+        idle_share = max(1 - busy_ps / duration_ps / self.plan.pp, 0)
+        notes = [f"idle {format_share(idle_share)}", format_time(duration_ps)]
+        if self._pieces > 1:
+            notes.insert(0, f"following {self._piece} {micro_batch + 1:,} of {self._pieces:,}")
         while notes and end + text_width(" · ".join(notes), 11) > header.right():
             notes.pop(0)
         draw_text(painter, header, " · ".join(notes), theme.MUTED, 11, RIGHT)
         pitch = plot.height() / self.lanes
-        for lane in range(0, self.lanes, int(np.ceil(11 / pitch))):
+        for lane in range(0, self.lanes, int(np.ceil(_NAME_PX / pitch))):
             line = QRectF(_MARGIN_PX, plot.y() + lane * pitch, _NAMES_PX - _MARGIN_PX, max(pitch, 8))
             if line.bottom() <= box.bottom():
-                draw_text(painter, line, self._name(lane - self.has_hosts), theme.MUTED, 10)
+                draw_text(painter, line, self._name(lane - self._host_lanes), theme.MUTED, 10)
 
     @staticmethod
     def _colour(kind: str) -> QColor:
-        return theme.PASS.get(kind, theme.BOUND["host"])
+        return theme.PASS.get(kind, theme.BOUND[Bound.HOST])
 
     def _paint_passes(self, box: QRectF, micro_batch: int, painter: QPainter) -> None:
         plot = self.plot(box)
         passes = self.passes
         fill_rectangles(painter, np.array([plot.getRect()]), theme.EMPTY_MEMORY)
-        left, right = (
-            (passes[end] / self.pipeline.duration_ps).clip(0, 1) * plot.width() for end in ("start_ps", "end_ps")
-        )
+        left = (passes["start_ps"] / self.pipeline.duration_ps).clip(0, 1) * plot.width()
+        right = (passes["end_ps"] / self.pipeline.duration_ps).clip(0, 1) * plot.width()
         pitch = plot.height() / self.lanes
-        lanes = passes["stage"] + self.has_hosts
-        width = right - left - (right - left > 4)
-        height = pitch - (pitch > 4)
+        lanes = passes["stage"] + self._host_lanes
+        width = right - left - (right - left > _PARTED_PX)
+        height = pitch - 1 if pitch > _PARTED_PX else pitch
         boxes = np.column_stack([plot.x() + left, plot.y() + lanes * pitch, width, np.full(len(passes), height)])
         dims = [
-            (self._kind_of_pass == number, theme.mix(theme.CANVAS, self._colour(kind), 0.45))
+            (self._kind_of_pass == number, theme.mix(theme.CANVAS, self._colour(kind), _DIMMED))
             for number, kind in self._kinds.items()
         ]
         if len(passes) > _MOST_BOXES:
@@ -142,11 +157,16 @@ class PipelineChart:
                     if text_width(text, 9) < width[at] - 1:
                         draw_text(painter, QRectF(*boxes[at]), text, ink, 9, CENTRE)
 
-    def _busy_shares(self, plot: QRectF, lanes: Rows, left: Rows, right: Rows) -> NDArray[np.float64]:
-        columns = max(int(plot.width()), 1)
+    def _busy_shares(self, plot: QRectF, lanes: Ints, left: Floats, right: Floats) -> Floats:
+        """By lane and pixel, the share that some passes cover; with a last axis for the colour's channels."""
+        pixels = max(int(plot.width()), 1)
+        # The lanes are laid end to end, so that one running total of covered width serves them all.
+        stride = pixels + 2
         order = np.lexsort((left, lanes))
-        ends = (np.column_stack([left, right]) + lanes[:, None] * (columns + 2))[order]
-        done = np.cumsum(np.diff(ends), axis=0)
-        edges = np.arange(self.lanes)[:, None] * (columns + 2) + np.arange(columns + 1)
-        shares = np.diff(np.interp(edges, ends.ravel(), np.hstack([done - np.diff(ends), done]).ravel()))
+        ends = (np.column_stack([left, right]) + lanes[:, None] * stride)[order]
+        widths = np.diff(ends)
+        covered_after = np.cumsum(widths, axis=0)
+        covered = np.hstack([covered_after - widths, covered_after])
+        edges = np.arange(self.lanes)[:, None] * stride + np.arange(pixels + 1)
+        shares = np.diff(np.interp(edges, ends.ravel(), covered.ravel()))
         return shares.clip(0, 1)[..., None]

@@ -1,21 +1,38 @@
 """Paint what has been measured of a track: a heat map, load, a stack, or single tasks."""
 
 import numpy as np
+from numpy.typing import NDArray
 from PySide6.QtCore import QRectF
-from PySide6.QtGui import QImage, QPainter
+from PySide6.QtGui import QColor, QImage, QPainter
 
+from explorer.analysis.bottleneck.causes import UNITS, Bound
 from explorer.analysis.trace.curves import POWER_ROWS
-from explorer.analysis.trace.tracks import GROUPS, Measured
+from explorer.analysis.trace.tasks import Slices
+from explorer.analysis.trace.tracks import Measured
 from explorer.drawing import theme
 from explorer.drawing.shapes import draw_text, fill_rectangles, text_width
-from explorer.drawing.timeline.time_axis import TimeScale, columns, paint_limit, paint_stack
-from explorer.engine.records import Rows
+from explorer.drawing.timeline.time_axis import TimeScale, bars, columns, paint_limit, paint_stack
+from explorer.engine.records import Floats
 from explorer.hardware.machine import Unit
+from explorer.simulation.timeline import Timeline
 from explorer.units.display import format_bytes, format_si
 from explorer.workload.graph import Kind
 
-_SHORT_LABEL_PX = 18
-_ANY_LABEL_PX = 46
+_SHORT_LABEL_PX = 18  # a task's bar that is wider shows its name, if all of it fits
+_ANY_LABEL_PX = 46  # and one wider than this shows as much as fits
+_BOUND_OF_TRACK = {"noc": Bound.NOC, "dram": Bound.DRAM, "link": Bound.LINK, "host": Bound.HOST}
+_BOUND_OF_UNIT = {unit: bound for bound, units in UNITS.items() for unit in units}
+
+# The tiles' heat map. The shares of a tile's two units, in sixteen levels each, index a table of 256 colours.
+_LEVELS = 16
+_MATRIX_TINT = 0.72  # how far a fully busy unit takes the background towards its own colour
+_VECTOR_TINT = 0.8
+_VECTOR_FADE = 0.75  # how much of the vector unit's tint a fully busy matrix unit takes away
+_RULED_PX = 5  # the least distance between the rules that part groups of tiles
+
+
+def _colour(bound: Bound | None) -> QColor:
+    return theme.BOUND[bound] if bound else theme.CONTROL
 
 
 def paint_track(painter: QPainter, measured: Measured, scale: TimeScale, box: QRectF, name: str) -> None:
@@ -24,73 +41,89 @@ def paint_track(painter: QPainter, measured: Measured, scale: TimeScale, box: QR
     chip = measured.result.run.chip
     if name == "tiles":
         _paint_tiles(painter, box, values)
-    elif name in ("sram", "power"):
-        if name == "sram":
-            colours = [theme.TENSOR[kind] for kind in Kind]
-            limit = float(chip.sram_bytes)
-            caption = f"capacity {format_bytes(limit)}"
-        else:
-            colours = [theme.POWER[row] for row in POWER_ROWS]
-            limit = chip.power_cap_w
-            caption = f"cap {format_si(limit, 'W')}"
-        highest = max(limit, float(values.sum(axis=0).max()))
-        paint_stack(painter, xs_px, box, values / highest, colours)
-        paint_limit(painter, box, limit / highest, caption)
+    elif name == "sram":
+        colours = [theme.TENSOR[kind] for kind in Kind]
+        caption = f"capacity {format_bytes(chip.sram_bytes)}"
+        _paint_under_limit(painter, xs_px, box, values, colours, chip.sram_bytes, caption)
+    elif name == "power":
+        colours = [theme.POWER[row] for row in POWER_ROWS]
+        caption = f"cap {format_si(chip.power_cap_w, 'W')}"
+        _paint_under_limit(painter, xs_px, box, values, colours, chip.power_cap_w, caption)
     else:
         painter.fillRect(QRectF(box.x(), box.bottom() - 1, box.width(), 1), theme.RAISED)
-        fill_rectangles(painter, columns(xs_px, box, 0 * values[0], values[0]), theme.BOUND.get(name, theme.CONTROL))
+        _paint_load(painter, xs_px, box, values[0], _colour(_BOUND_OF_TRACK.get(name)))
 
 
-def _paint_tiles(painter: QPainter, box: QRectF, shares: Rows) -> None:
-    """Sixteen levels of each unit's share index a table of colours."""
-    matrix, vector = (shares * 15 + 0.5).astype(np.uint8)
-    levels = np.arange(256)
-    under, green, lime = np.array(
-        [
-            (tint.red(), tint.green(), tint.blue())
-            for tint in (theme.PANEL, theme.BOUND["matrix"], theme.BOUND["vector"])
-        ]
-    )
-    table = under + (green - under) * (0.72 * (levels // 16) / 15)[:, None]
-    table += (lime - table) * (0.8 * (levels % 16) / 15 * (1 - 0.75 * (levels // 16) / 15))[:, None]
-    data = (table.astype(np.uint32) @ np.array([2**16, 2**8, 1], np.uint32) | np.uint32(255 << 24))[
-        matrix * 16 + vector
-    ]
-    data = np.ascontiguousarray(data)
+def _paint_under_limit(
+    painter: QPainter, xs_px: Floats, box: QRectF, values: Floats, colours: list[QColor], limit: float, caption: str
+) -> None:
+    highest = max(limit, float(values.sum(axis=0).max()))
+    paint_stack(painter, xs_px, box, values / highest, colours)
+    paint_limit(painter, box, limit / highest, caption)
+
+
+def _paint_load(painter: QPainter, xs_px: Floats, box: QRectF, shares: Floats, colour: QColor) -> None:
+    fill_rectangles(painter, columns(xs_px, box, np.zeros_like(shares), shares), colour)
+
+
+def _rgb(colour: QColor) -> Floats:
+    return np.array([colour.red(), colour.green(), colour.blue()], float)
+
+
+def _heat_colours() -> NDArray[np.uint32]:
+    """Opaque RGB32 pixels, by the matrix unit's level and then the vector unit's."""
+    top_level = _LEVELS - 1
+    matrix, vector = np.divmod(np.arange(_LEVELS**2)[:, None], _LEVELS)
+    matrix_tint = _MATRIX_TINT * matrix / top_level
+    vector_tint = _VECTOR_TINT * vector / top_level * (1 - _VECTOR_FADE * matrix / top_level)
+    rgb = _rgb(theme.PANEL)
+    rgb = rgb + (_rgb(theme.BOUND[Bound.MATRIX]) - rgb) * matrix_tint
+    rgb = rgb + (_rgb(theme.BOUND[Bound.VECTOR]) - rgb) * vector_tint
+    red, green, blue = rgb.astype(np.uint32).T
+    return np.asarray(np.uint32(0xFF000000) | red << 16 | green << 8 | blue, np.uint32)
+
+
+def _paint_tiles(painter: QPainter, box: QRectF, shares: Floats) -> None:
+    """`shares` is by unit, row of tiles and bin."""
+    matrix, vector = (shares * (_LEVELS - 1) + 0.5).astype(np.uint8)
+    pixels = np.ascontiguousarray(_heat_colours()[matrix * _LEVELS + vector])
+    rows, bins = pixels.shape
     # A vector device keeps the image after the array is gone.
-    image = QImage(data.data, data.shape[1], data.shape[0], data.strides[0], QImage.Format.Format_RGB32).copy()
+    image = QImage(pixels.data, bins, rows, pixels.strides[0], QImage.Format.Format_RGB32).copy()
     painter.drawImage(box, image)
+
     # Rules between groups of rows, as fine as there is room for.
-    step = next(step for step in (1, 2, 4, 8, 16, 32, 64) if step * box.height() >= 5 * len(matrix) or step == 64)
-    rules = [
-        (box.x(), box.y() + row * box.height() / len(matrix) - 1, box.width(), 1)
-        for row in range(step, len(matrix), step)
-    ]
+    step = 1
+    while step < rows and step * box.height() < _RULED_PX * rows:
+        step *= 2
+    rules = [(box.x(), box.y() + row * box.height() / rows - 1, box.width(), 1) for row in range(step, rows, step)]
     fill_rectangles(painter, np.array(rules), theme.PANEL)
 
 
 def paint_member(painter: QPainter, measured: Measured, scale: TimeScale, box: QRectF, resource: int) -> None:
+    """One resource's row: its single tasks, or its load where they are too many."""
     run = measured.result.run
     unit = Unit(run.machine.resources["unit"][resource])
-    bounds = {Unit.MATRIX: "matrix", Unit.VECTOR: "vector", Unit.LAYOUT: "vector", Unit.REDUCE: "vector"}
-    colour = theme.BOUND.get(bounds.get(unit, GROUPS[unit]), theme.CONTROL)
+    colour = _colour(_BOUND_OF_UNIT.get(unit))
     painter.fillRect(QRectF(box.x(), box.bottom(), box.width(), 1), theme.RAISED)
     if resource in measured.shares:
-        shares = measured.shares[resource]
-        fill_rectangles(painter, columns(scale.xs_px(measured.edges_ps), box, 0 * shares, shares), colour)
-    if resource not in measured.slices:
-        return
-    slices = measured.slices[resource]
-    lefts = np.round(scale.xs_px(slices["start_ps"]))
-    rights = np.round(scale.xs_px(slices["end_ps"]))
-    lefts += slices["is_first"] * (rights - lefts > 2)
-    bars = np.column_stack(np.broadcast_arrays(lefts, box.top(), rights - lefts, box.height()))
-    fill_rectangles(painter, bars, colour)
-    is_wide = bars[:, 2] > _SHORT_LABEL_PX
-    for bar, (slot, flow) in zip(
-        bars[is_wide].tolist(), slices[["operator_id", "flow"]][is_wide].tolist(), strict=True
-    ):
-        stage = run.timeline[slot].kernel_run
-        name = stage.work.name if unit < Unit.SRAM else stage.flows[flow].name
-        if bar[2] > min(text_width(name, 10) + 6, _ANY_LABEL_PX):
-            draw_text(painter, QRectF(*bar).adjusted(4, 0, -2, 0), name, theme.ON_COLOUR, 10)
+        _paint_load(painter, scale.xs_px(measured.edges_ps), box, measured.shares[resource], colour)
+    elif resource in measured.slices:
+        slices = measured.slices[resource]
+        lefts = np.round(scale.xs_px(slices["start_ps"]))
+        rights = np.round(scale.xs_px(slices["end_ps"]))
+        lefts += slices["is_first"] * (rights - lefts > 2)  # a pixel parts it from the task before
+        rectangles = bars(box, lefts, rights)
+        fill_rectangles(painter, rectangles, colour)
+        is_wide = rights - lefts > _SHORT_LABEL_PX
+        _label_slices(painter, run.timeline, unit, slices[is_wide], rectangles[is_wide])
+
+
+def _label_slices(painter: QPainter, timeline: Timeline, unit: Unit, slices: Slices, rectangles: Floats) -> None:
+    """A unit that computes shows the operator's name, and one that carries shows the tensor's."""
+    for rectangle, one in zip(rectangles.tolist(), slices, strict=True):
+        bar = QRectF(*rectangle)
+        kernel_run = timeline[one["operator_id"]].kernel_run
+        name = kernel_run.work.name if unit < Unit.SRAM else kernel_run.flows[one["flow"]].name
+        if bar.width() > min(text_width(name, 10) + 6, _ANY_LABEL_PX):
+            draw_text(painter, bar.adjusted(4, 0, -2, 0), name, theme.ON_COLOUR, 10)

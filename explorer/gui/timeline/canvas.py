@@ -13,8 +13,9 @@ from explorer.analysis.trace.tasks import PlacedTask, dependencies, place_task
 from explorer.analysis.trace.tracks import Measured
 from explorer.drawing import theme
 from explorer.drawing.shapes import CENTRE, draw_box, draw_text, paint_layer
+from explorer.drawing.timeline.layout import TrackLayout
 from explorer.drawing.timeline.marks import paint_facts, paint_key, paint_matches, paint_range, paint_task
-from explorer.drawing.timeline.painter import Timeline, TrackLayout
+from explorer.drawing.timeline.painter import TimelinePainter
 from explorer.gui.jobs.deferred import Deferred
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.canvas import Canvas
@@ -44,7 +45,7 @@ class TimelineCanvas(Canvas):
         self._tracks = Deferred[Measured](self)
         self._range = Deferred[Facts](self)
         self._layout: TrackLayout | None = None
-        self._timeline: Timeline | None = None
+        self._timeline: TimelinePainter | None = None
         self._layers: dict[str, tuple[object, QPixmap]] = {}
         self._scroll_px = self._cursor_px = self._edition = 0
         self.setMinimumHeight(176)
@@ -84,7 +85,7 @@ class TimelineCanvas(Canvas):
             for x_px in (self._cursor_px, self._cursor_at(self._timeline)):
                 self.update(x_px - 7, 0, 14, self.height() - FOOTER_PX)
 
-    def _cursor_at(self, timeline: Timeline) -> int:
+    def _cursor_at(self, timeline: TimelinePainter) -> int:
         return round(min(max(timeline.x_px(self.state.cursor.time_ps), -99), self.width() + 99))
 
     def _follow_selection(self) -> None:
@@ -101,13 +102,13 @@ class TimelineCanvas(Canvas):
         self.dependencies = dependencies(self.state.result, placed) if placed and self.state.result else ([], [])
 
     @property
-    def timeline(self) -> Timeline:
+    def timeline(self) -> TimelinePainter:
         assert self.state.result
         if not self._layout:
             box = QRectF(0, 0, self.width(), self.height() - FOOTER_PX)
             self._layout = TrackLayout(self.state.result, box, self.unfolded, self._scroll_px)
         if not self._timeline:
-            self._timeline = Timeline(self._layout, *self.state.cursor.view_ps)
+            self._timeline = TimelinePainter(self._layout, *self.state.cursor.view_ps)
         return self._timeline
 
     @property
@@ -119,7 +120,7 @@ class TimelineCanvas(Canvas):
             return measured if measured.edges_ps[0] < to_ps and from_ps < measured.edges_ps[-1] else None
         return None
 
-    def _ask(self, timeline: Timeline) -> None:
+    def _ask(self, timeline: TimelinePainter) -> None:
         result = timeline.result
         placed = self.placed
         view_ps = self.state.cursor.view_ps
@@ -191,11 +192,11 @@ class TimelineCanvas(Canvas):
         measured = self.measured
         layout = timeline.layout
         area = timeline.area
-        titles = self._layer("titles", layout.scroll_px, layout.paint_titles, True)
+        titles = self._layer("titles", layout.scroll_px, timeline.paint_titles, True)
         painter.drawPixmap(QPointF(), titles, QRectF(0, 0, area.left() * titles.devicePixelRatio(), titles.height()))
         timeline.paint_frame(painter)
         if measured:
-            tracks = self._layer("tracks", (measured, layout.scroll_px), lambda on: layout.paint_tracks(on, measured))
+            tracks = self._layer("tracks", (measured, layout.scroll_px), lambda on: timeline.paint_tracks(on, measured))
             first_ps, last_ps = measured.edges_ps[[0, -1]].tolist()
             ratio = tracks.devicePixelRatio()
             shared_ps = np.clip(self.state.cursor.view_ps, first_ps, last_ps)

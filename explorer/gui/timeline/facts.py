@@ -8,7 +8,8 @@ from explorer.analysis.trace.task_facts import task_facts, task_title
 from explorer.analysis.trace.tasks import place_task
 from explorer.analysis.trace.tracks import Measured, tile_rows
 from explorer.drawing import theme
-from explorer.drawing.timeline.painter import Timeline, Track
+from explorer.drawing.timeline.layout import Track
+from explorer.drawing.timeline.painter import TimelinePainter
 from explorer.gui.widgets.style import facts_html
 from explorer.hardware.machine import Machine
 from explorer.units.display import format_bytes, format_share, format_si, format_time
@@ -23,7 +24,7 @@ def tile_at(machine: Machine, track: Track, y_px: float) -> int:
     return int(np.searchsorted(rows, row))
 
 
-def explain(timeline: Timeline, measured: Measured | None, at: QPointF) -> str:
+def explain(timeline: TimelinePainter, measured: Measured | None, at: QPointF) -> str:
     if not (track := timeline.layout.track_at(at.y())):
         return ""
     result = timeline.result

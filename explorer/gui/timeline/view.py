@@ -6,7 +6,7 @@ from PySide6.QtGui import QKeyEvent, QMouseEvent, QResizeEvent, QWheelEvent
 from PySide6.QtWidgets import QScrollBar
 
 from explorer.analysis.trace.tasks import PlacedTask, next_slice, place_task, slice_at
-from explorer.drawing.timeline.painter import LABELS_PX, MEMBER_PX, RULER_PX, Track
+from explorer.drawing.timeline.layout import LABELS_PX, MEMBER_PX, RULER_PX, Track
 from explorer.engine.records import Rows
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.timeline.canvas import FOOTER_PX, TimelineCanvas
