@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QGridLayout, QSizePolicy, QWidget
 from explorer.analysis.result import Result
 from explorer.analysis.trace.instant import look_up
 from explorer.analysis.trace.system_state import look_up_system
+from explorer.decisions.compare.result_types import ComparedRun, FailedRun
 from explorer.decisions.compare.side_words import with_words
 from explorer.decisions.compare.sides import Side
 from explorer.decisions.cost.prices import terms_of
@@ -23,7 +24,7 @@ from explorer.gui.state.choices import with_chip, with_chips
 from explorer.gui.state.compare_state import CompareState
 from explorer.gui.widgets.canvas import Canvas
 from explorer.gui.widgets.chip_list import ChipList
-from explorer.gui.widgets.fields import Field, count_items, read_chips
+from explorer.gui.widgets.fields import Field, chip_count_items, read_chips
 from explorer.gui.widgets.format_items import arithmetic_items
 from explorer.gui.widgets.style import button, column, facts_html
 from explorer.hardware.floorplan.graph import Box
@@ -31,11 +32,26 @@ from explorer.hardware.spec.loading import load_chip
 from explorer.wording.headline import describe_plan
 
 _TITLE_PX = 22
+_BATCHES = (1, 8, 32, 128, 512, 2048, 8192)
 _PLAN_KEYS = ("tp", "pp", "dp", "ep", "micro_batches")
 # The line, first column and columns of: chip, plan, chips, batch, format and the button.
 _ONE_LINE = ((0, 0, 3), (0, 9, 3), (0, 3, 2), (0, 5, 2), (0, 7, 2), (0, 12, 1))
 _TWO_LINES = ((0, 0, 6), (0, 6, 6), (1, 0, 4), (1, 4, 4), (1, 8, 4), (0, 12, 1))
 _PLAN_TIP = "Choose a plan, or type options and figures, as in weight_dtype=int8, tp=8, clock=1GHz"
+
+
+def _plan_items(run: ComparedRun | None) -> list[tuple[str, str]]:
+    """Each with the words that choose it: the best plan, the run's candidate plans, and formats for storage."""
+    items = [("Best plan", ",".join(f"{key}=auto" for key in (*_PLAN_KEYS, "sharding")))]
+    if run:
+        for plan in run.plans:
+            if plan.status != "rejected":
+                words = [f"{key}={getattr(plan, key)}" for key in _PLAN_KEYS]
+                items.append((plan.text, ",".join([f"chips={run.chips}", *words])))
+    for key, name in (("weight", "Weights"), ("kv", "Cache")):
+        for stored in ("int8", "fp8", "auto"):
+            items.append((f"{name} in {stored}", f"{key}_dtype={stored}"))
+    return items
 
 
 class SidePicture(Canvas):
@@ -49,7 +65,10 @@ class SidePicture(Canvas):
         self.setMinimumSize(200, 90)
         sides.moved.connect(self.update)
         sides.changed.connect(self.update)
-        self.state.look.theme_changed.connect(lambda: setattr(self, "_chip", None))
+        self.state.look.theme_changed.connect(self._forget_painter)
+
+    def _forget_painter(self) -> None:
+        self._chip = None
 
     @property
     def result(self) -> Result | None:
@@ -68,11 +87,15 @@ class SidePicture(Canvas):
             painter.fillRect(view, theme.CANVAS)
             if not sides.compared or self._at >= len(sides.compared.results):
                 return
-            if not ((result := self.result) and sides.lap):
+            run = sides.compared.value.runs[self._at]
+            if isinstance(run, FailedRun):
                 painter.setFont(font(13))
                 painter.setPen(theme.ERROR)
                 flags = int(Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap)
-                painter.drawText(view.adjusted(18, 0, -18, 0), flags, sides.compared.value["runs"][self._at]["error"])
+                painter.drawText(view.adjusted(18, 0, -18, 0), flags, run.error)
+                return
+            result = self.result
+            if not (result and sides.lap):
                 return
             self._paint_hardware(painter, view, result)
             leg = sides.lap.legs[self._at]
@@ -81,8 +104,8 @@ class SidePicture(Canvas):
                 painter.fillRect(view, theme.faded(theme.CANVAS, 0.6))
                 doing = "Finished, and waiting" if leg else "It has no such layer"
             else:
-                doing = result.operator_name(result.run.operator_at(self.cursor_ps))
-            name = f"{result.run.plan.chips:,} × {sides.compared.value['runs'][self._at]['label']}"
+                doing = result.operator_name(result.run.timeline.current(self.cursor_ps).id)
+            name = f"{result.run.plan.chips:,} × {run.label}"
             draw_text(painter, title, name, theme.TEXT, 12, bold=True)
             draw_text(painter, title.adjusted(text_width(name, 12, True) + 12, 0, 0, 0), doing, theme.MUTED, 12, RIGHT)
 
@@ -149,15 +172,16 @@ class SideCard(QWidget):
         places = _ONE_LINE if is_low else _TWO_LINES
         for part, (line, first, columns) in zip((*self._fields, self.remove), places, strict=True):
             self._grid.addWidget(part, line, first, 1, columns)
+        _, button_column, _ = places[-1]
         for at in range(self._grid.columnCount()):
-            self._grid.setColumnStretch(at, at < places[-1][1])
+            self._grid.setColumnStretch(at, 1 if at < button_column else 0)
         self.setStyleSheet(f"QComboBox, QLineEdit {{ font-size: {11 if is_low else 13}px; }}")
 
     @staticmethod
     def _with_chip(side: Side, reference: str) -> Side:
-        return (
-            side if reference == side.options.chip else Side(with_chip(side.options, reference), terms_of(side.prices))
-        )
+        if reference == side.options.chip:
+            return side
+        return Side(with_chip(side.options, reference), terms_of(side.prices))
 
     @staticmethod
     def _with_chips(side: Side, text: str) -> Side:
@@ -171,36 +195,26 @@ class SideCard(QWidget):
         if not compared or self._at >= len(compared.results):
             return
         options = compared.comparison.sides[self._at].options
-        run = compared.value["runs"][self._at]
+        run = compared.value.runs[self._at]
         result = compared.results[self._at]
         chip = result.run.chip if result else load_chip(options.chip, options.settings)
         self.remove.setEnabled(len(compared.results) > 1)
-        entries = [
-            (chip.name if key == options.chip else name, key) for name, key in self._chip_list.entries(options.chip)
-        ]
+        entries = []
+        for title, reference in self._chip_list.entries(options.chip):
+            entries.append((chip.name if reference == options.chip else title, reference))
         self.chip.offer(entries, options.chip)
-        counts = count_items(*(count for count in (1, 2, 4, 8, 16, 32, 64) if count <= chip.most_chips))
-        self.chips.offer(
-            [("Fewest that fit", "auto"), *counts], str(options.chips or "auto"), f"{options.chips or 'Auto'}"
-        )
-        self.batch.offer(count_items(1, 8, 32, 128, 512, 2048, 8192), str(options.batch), f"{options.batch:,}")
+        self.chips.offer(chip_count_items(chip.most_chips), str(options.chips or "auto"), str(options.chips or "Auto"))
+        self.batch.offer_counts(_BATCHES, options.batch)
         dtype = options.dtype or chip.default_dtype
         if result and result.run.options.dtype == options.dtype:
             self.dtype.offer(*arithmetic_items(result.run))
         else:
             self.dtype.offer([(name.upper(), name) for name in dict.fromkeys((*chip.dtypes, dtype))], dtype)
-        # A basis may have multiplied the chips, and then the plans on offer are not this side's own.
-        is_own = result is not None and result.run.options == options
-        plans = [("Best plan", ",".join(f"{key}=auto" for key in (*_PLAN_KEYS, "sharding")))] + [
-            (plan["text"], ",".join([f"chips={run['chips']}", *(f"{key}={plan[key]}" for key in _PLAN_KEYS)]))
-            for plan in (run["plans"] if is_own else ())
-            if plan["status"] != "rejected"
-        ]
-        stored = ("int8", "fp8", "auto")
-        plans += [
-            (f"{name} in {one}", f"{key}_dtype={one}")
-            for key, name in (("weight", "Weights"), ("kv", "Cache"))
-            for one in stored
-        ]
-        self.plan.offer(plans, "", (describe_plan(run).partition(" · ")[2] or "One chip") if result else "–")
+        if result and isinstance(run, ComparedRun):
+            # A basis may have multiplied the chips, and then the run's plans are not this side's own.
+            is_own = result.run.options == options
+            _, _, plan_text = describe_plan(run).partition(" · ")
+            self.plan.offer(_plan_items(run if is_own else None), "", plan_text or "One chip")
+        else:
+            self.plan.offer(_plan_items(None), "", "–")
         self.plan.setToolTip(facts_html(self.plan.box.currentText(), [("", _PLAN_TIP)]))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QHeaderView, QTabWidget, QTreeWidget, QTreeWidgetItem
 
+from explorer.decisions.compare.result_types import ComparisonSummary
 from explorer.decisions.compare.rows import TextRows, figure_rows, layer_rows
 from explorer.decisions.compare.sides import MOST_SIDES
 from explorer.decisions.cost.prices import PRICES
@@ -14,6 +15,7 @@ from explorer.gui.panels.cost import CostSheet, with_price
 from explorer.gui.state.compare_state import CompareState
 from explorer.gui.widgets.style import facts_html
 
+_MOST_SIDES_WITH_GAP = 2  # with more sides, the table of layers has no room for that column
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
@@ -78,26 +80,36 @@ class CompareTables(QTabWidget):
         if not self._sides.compared:
             return
         value = self._sides.compared.value
-        labels = [run["label"] for run in value["runs"]]
-        for item in _fill(self.figures, ["", *labels], figure_rows(value), range(1, len(labels) + 1)):
+        labels = [run.label for run in value.runs]
+        side_columns = range(1, len(labels) + 1)
+        for item in _fill(self.figures, ["", *labels], figure_rows(value), side_columns):
             item.setForeground(0, theme.MUTED)
-        rows = layer_rows(value, value["layers"])
-        # The slowest side's time is coloured, so the cause needs no name beside it.
-        short = [[*texts[:-2], layer["cause_text"]] for texts, layer in zip(rows, value["layers"], strict=True)]
-        if len(labels) < 3:
-            short = [[*texts[:-1], layer["cause_text"]] for texts, layer in zip(rows, value["layers"], strict=True)]
-        headers = ["Layer", *labels, *["Gap"] * (len(labels) < 3), "Main cause"]
-        items = _fill(self.layers, headers, short, range(1, len(labels) + 1))
-        for item, layer, texts in zip(items, value["layers"], rows, strict=True):
-            if cause := layer["cause"]:
-                for at in (layer["slowest"] + 1, len(headers) - 1):
-                    item.setForeground(at, cause_colour(cause))
-                    item.setToolTip(at, facts_html(texts[0], [("Gap", texts[-2]), ("Main cause", texts[-1])]))
-        self._layer_items = {item.text(0): item for item in items}
-        self.cost.show_runs(value["runs"])
+        self._show_layers(value, labels, side_columns)
+        self.cost.show_runs(value.runs)
         self._follow()
+
+    def _show_layers(self, value: ComparisonSummary, labels: list[str], side_columns: range) -> None:
+        headers = ["Layer", *labels]
+        if len(labels) <= _MOST_SIDES_WITH_GAP:
+            headers.append("Gap")
+        full_rows = layer_rows(value, value.layers)
+        # The slowest side's time is coloured, so the cause needs no name beside it.
+        rows = [
+            [*texts[: len(headers)], layer.cause_text] for texts, layer in zip(full_rows, value.layers, strict=True)
+        ]
+        cause_column = len(headers)
+        items = _fill(self.layers, [*headers, "Main cause"], rows, side_columns)
+        for item, layer, texts in zip(items, value.layers, full_rows, strict=True):
+            if not layer.cause:
+                continue
+            name, *_, gap, cause = texts
+            for at in (side_columns[layer.slowest], cause_column):
+                item.setForeground(at, cause_colour(layer.cause))
+                item.setToolTip(at, facts_html(name, [("Gap", gap), ("Main cause", cause)]))
+        self._layer_items = {item.text(0): item for item in items}
 
     def _follow(self) -> None:
         lap = self._sides.lap
-        if lap and (item := self._layer_items.get(lap.name)) and item is not self.layers.currentItem():
+        item = self._layer_items.get(lap.name) if lap else None
+        if item and item is not self.layers.currentItem():
             self.layers.setCurrentItem(item)

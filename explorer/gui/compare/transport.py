@@ -1,12 +1,13 @@
 """Play a comparison: the buttons, and the sides' timelines under one cursor."""
 
-from PySide6.QtCore import QElapsedTimer, QPointF, QRectF, QSizeF, Qt, QTimer
+from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QPixmap
 from PySide6.QtWidgets import QWidget
 
 from explorer.drawing import theme
 from explorer.drawing.shapes import draw_box, paint_layer
 from explorer.drawing.timeline.lanes import LANE_PX, Lanes
+from explorer.gui.controls.frame_timer import FrameTimer
 from explorer.gui.controls.transport import SymbolButton
 from explorer.gui.state.compare_state import CompareState
 from explorer.gui.widgets.canvas import Canvas
@@ -15,8 +16,7 @@ from explorer.gui.widgets.style import button, column, facts_html, label, row
 from explorer.units.display import format_time
 from explorer.wording.limits import limit_name
 
-_FRAME_MS = 16
-_LONGEST_FRAME_S = 0.1
+_SPREAD_FACTOR = 1.01  # a leg that takes this much longer than its stretch of the timeline has waits or repeats in it
 
 
 class LanesView(Canvas):
@@ -29,41 +29,50 @@ class LanesView(Canvas):
 
     def _fit(self) -> None:
         self._painted = None
-        self.setFixedHeight(Lanes.height_px(len(self._sides.compared.results) if self._sides.compared else 0) + 6)
+        count = len(self._sides.compared.results) if self._sides.compared else 0
+        self.setFixedHeight(Lanes.height_px(count) + 6)
 
     @property
     def lanes(self) -> Lanes | None:
-        if not ((compared := self._sides.compared) and (lap := self._sides.lap)):
+        compared = self._sides.compared
+        lap = self._sides.lap
+        if not (compared and lap):
             return None
-        labels = [run["label"] for run in compared.value["runs"]]
+        labels = [run.label for run in compared.value.runs]
         return Lanes(lap, compared.results, labels, QRectF(self.rect()).adjusted(12, 3, -12, 0))
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), theme.PANEL)
-            if not (lanes := self.lanes):
+            lanes = self.lanes
+            if not lanes:
                 return
-            if not self._painted or self._painted[0] != (lanes.lap, self.size(), self.state.look.theme):
+            key = (lanes.lap, self.size(), self.state.look.theme)
+            if not self._painted or self._painted[0] != key:
                 layer = paint_layer(QSizeF(self.size()), self.devicePixelRatioF(), lanes.paint, fill=theme.PANEL)
-                self._painted = (lanes.lap, self.size(), self.state.look.theme), layer
+                self._painted = (key, layer)
             painter.drawPixmap(0, 0, self._painted[1])
             draw_box(painter, QRectF(lanes.x_at(self._sides.clock_ps) - 1, 0, 2, lanes.track.bottom()), theme.TEXT)
 
     def tooltip_at(self, at: QPointF) -> str:
-        if not ((lanes := self.lanes) and self._sides.compared and lanes.track.contains(at)):
+        lanes = self.lanes
+        if not (lanes and self._sides.compared and lanes.track.contains(at)):
             return ""
         side = min(int(at.y() - lanes.track.top()) // LANE_PX, len(lanes.lap.legs) - 1)
         leg = lanes.lap.legs[side]
         result = self._sides.compared.results[side]
-        if not (leg and result) or (clock_ps := lanes.share_at(at.x()) * lanes.lap.length_ps) > leg.length_ps:
+        clock_ps = lanes.share_at(at.x()) * lanes.lap.length_ps
+        if not (leg and result) or clock_ps > leg.length_ps:
             return ""
-        kernel_run = result.run.timeline[index := result.run.operator_at(leg.cursor_ps(clock_ps))].kernel_run
+        scheduled = result.run.timeline.current(leg.cursor_ps(clock_ps))
+        kernel_run = scheduled.kernel_run
         limit = limit_name(result.run.chip, result.totals[kernel_run].cause)
         facts = [("Time", format_time(kernel_run.duration_ps)), ("Limited by", limit)]
-        return facts_html(result.operator_name(index), facts)
+        return facts_html(result.operator_name(scheduled.id), facts)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        if (lanes := self.lanes) and event.buttons() & Qt.MouseButton.LeftButton:
+        lanes = self.lanes
+        if lanes and event.buttons() & Qt.MouseButton.LeftButton:
             self._sides.seek(lanes.share_at(event.position().x()))
 
     mouseMoveEvent = mousePressEvent
@@ -75,9 +84,7 @@ class CompareTransport(QWidget):
         self._sides = sides
         self.lanes = LanesView(sides)
         bar = QWidget()
-        self.play = SymbolButton(
-            "play", 1, "Play or pause (Space)", lambda: sides.clock.set_playing(not sides.clock.is_playing)
-        )
+        self.play = SymbolButton("play", 1, "Play or pause (Space)", sides.clock.toggle)
         self.play.setProperty("role", "primary")
         back = SymbolButton("layer", -1, "Previous layer (↑)", lambda: sides.step_layer(-1))
         on = SymbolButton("layer", 1, "Next layer (↓)", lambda: sides.step_layer(1))
@@ -95,9 +102,7 @@ class CompareTransport(QWidget):
         layout.insertSpacing(3, 8)
         self.clock.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         column(self, bar, self.lanes)
-        self._since = QElapsedTimer()
-        self._frames = QTimer(self, interval=_FRAME_MS)
-        self._frames.timeout.connect(lambda: sides.advance(min(self._since.restart() / 1000, _LONGEST_FRAME_S)))
+        self._frames = FrameTimer(sides.clock, sides.advance, self)
         sides.clock.changed.connect(self._refresh)
         sides.mode_changed.connect(self._refresh)
         sides.moved.connect(self._show_clock)
@@ -109,16 +114,11 @@ class CompareTransport(QWidget):
         self.play.update()
         self.mode.setCurrentIndex(sides.is_racing)
         self.level.setText("Show a chip" if sides.shows_system else "Show the systems")
-        self._since.start()
-        if sides.clock.is_playing:
-            self._frames.start()
-        else:
-            self._frames.stop()
 
     def _show_clock(self) -> None:
         if not (lap := self._sides.lap):
             self.clock.clear()
             return
-        is_spread = any(leg and leg.length_ps > 1.01 * (leg.to_ps - leg.from_ps) for leg in lap.legs)
-        name = lap.name + ", waits and repeats spread evenly" * is_spread
+        is_spread = any(leg and leg.length_ps > _SPREAD_FACTOR * (leg.to_ps - leg.from_ps) for leg in lap.legs)
+        name = f"{lap.name}, waits and repeats spread evenly" if is_spread else lap.name
         self.clock.setText(f"{name} · {format_time(self._sides.clock_ps)} of {format_time(lap.length_ps)}")

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 
 from explorer.decisions.compare.basis import BASES
 from explorer.decisions.compare.comparison import Compared, compare
+from explorer.decisions.compare.result_types import ComparedRun
 from explorer.decisions.compare.rows import remarks
 from explorer.decisions.compare.side_words import with_words
 from explorer.decisions.compare.sides import MOST_SIDES, Comparison, Runs, Side
@@ -26,7 +27,7 @@ from explorer.gui.state.compare_state import CompareState
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.changed_bar import ChangedBar, Tag, without
 from explorer.gui.widgets.chip_list import ChipList
-from explorer.gui.widgets.fields import Field, count_items
+from explorer.gui.widgets.fields import Field
 from explorer.gui.widgets.progress import JobProgress
 from explorer.gui.widgets.style import button, column, label, row
 from explorer.hardware.spec.layers import shipped_chips
@@ -34,8 +35,11 @@ from explorer.units.display import format_seconds
 from explorer.wording.conditions import ChangedOption, changed_options
 from explorer.workload.phases import phases_of
 from explorer.workload.presets import presets
+from explorer.workload.sizes import Phase
 
-_RIVALS = ("h100", "h200", "maia-100", "mtia-300")  # a new side starts as the first that is not there yet
+_TOKENS = (128, 256, 512, 1024, 2048, 4096, 8192)
+_LIMITS = [("The slowest's", "auto"), ("10 ms", "10 ms"), ("30 ms", "30 ms"), ("100 ms", "100 ms")]
+_USUAL_CHIPS = ("h100", "h200", "maia-100", "mtia-300")  # a new side starts as the first that is not there yet
 
 
 class CompareView(QWidget):
@@ -52,7 +56,8 @@ class CompareView(QWidget):
         self._background = background
         self._leave = leave
         self._runs = Runs()
-        self.sides = sides = CompareState(state)
+        sides = CompareState(state)
+        self.sides = sides
         self._job: Job | None = None
         self.bar = self._make_bar(export)
         self.verdict = label(role="heading", wraps=True)
@@ -110,14 +115,14 @@ class CompareView(QWidget):
             return
         tags = []
         first = compared.comparison.sides[0].options
-        for at, (side, run) in enumerate(zip(compared.comparison.sides, compared.value["runs"], strict=True)):
-            shared = [
-                name
-                for name in ("phase", "tokens", "output_tokens")
-                if name in run and getattr(side.options, name) == getattr(first, name)
-            ]
-            for one in changed_options(side.options, ["chips", "batch", "dtype", *shared]):
-                tags.append(Tag(f"{run['label']}: {one.text}", partial(self._clear, at, one)))
+        for at, (side, run) in enumerate(zip(compared.comparison.sides, compared.value.runs, strict=True)):
+            in_fields = ["chips", "batch", "dtype"]
+            if isinstance(run, ComparedRun):
+                for name in ("phase", "tokens", "output_tokens"):
+                    if getattr(run, name) is not None and getattr(side.options, name) == getattr(first, name):
+                        in_fields.append(name)
+            for one in changed_options(side.options, in_fields):
+                tags.append(Tag(f"{run.label}: {one.text}", partial(self._clear, at, one)))
         self.changed.show_tags(tags)
 
     def _clear(self, at: int, changed: ChangedOption) -> None:
@@ -155,7 +160,8 @@ class CompareView(QWidget):
         def alter(old: Comparison) -> Comparison:
             for path in paths:
                 first = old.sides[0]
-                if (options := with_files(first.options, [path])).model != first.options.model:
+                options = with_files(first.options, [path])
+                if options.model != first.options.model:
                     old = replace(old, sides=tuple(self._with_model(side, options.model) for side in old.sides))
                 else:
                     old = replace(old, sides=(*old.sides, Side(options, terms_of(first.prices))))
@@ -168,7 +174,7 @@ class CompareView(QWidget):
     def _with_another(old: Comparison) -> Comparison:
         first = old.sides[0]
         taken = [side.options.chip for side in old.sides]
-        chip = next(name for name in (*_RIVALS, *shipped_chips()) if name not in taken)
+        chip = next(name for name in (*_USUAL_CHIPS, *shipped_chips()) if name not in taken)
         return replace(old, sides=(*old.sides, Side(with_chip(first.options, chip), terms_of(first.prices))))
 
     @staticmethod
@@ -188,8 +194,9 @@ class CompareView(QWidget):
         assert asked
 
         def work(job: Job) -> tuple[Compared, Runs] | str:
+            runs = Runs(job.cancellation, known)
             try:
-                return compare(asked, runs := Runs(job.cancellation, known), job.report), runs
+                return compare(asked, runs, job.report), runs
             except InputError as error:
                 return str(error)
 
@@ -197,8 +204,8 @@ class CompareView(QWidget):
             if isinstance(outcome, str):
                 self.sides.fail(outcome)
             else:
-                self._runs = outcome[1]
-                self.sides.show(outcome[0])
+                compared, self._runs = outcome
+                self.sides.show(compared)
 
         self._background.cancel(self._job)
         self._job = self._background.start("Comparing", work, done)
@@ -213,7 +220,7 @@ class CompareView(QWidget):
         for piece in (self.tables, self.model, self.phase, self.basis, self.add):
             piece.setVisible(bool(self.sides.compared))
         if compared := self.sides.compared:
-            self.verdict.setText("Comparing…" if self.is_busy else compared.value["verdict"]["text"])
+            self.verdict.setText("Comparing…" if self.is_busy else compared.value.verdict.text)
         else:
             for field in (self.tokens, self.output_tokens, self.limit):
                 field.hide()
@@ -221,9 +228,10 @@ class CompareView(QWidget):
 
     def enter(self, at: int) -> None:
         assert self.sides.compared
-        if not (result := self.sides.compared.results[at]):
+        result = self.sides.compared.results[at]
+        summary = self.sides.compared.value.runs[at]
+        if not (result and isinstance(summary, ComparedRun)):
             return
-        summary = self.sides.compared.value["runs"][at]
         cursor_ps = self.cards[at].picture.cursor_ps
 
         def show() -> None:
@@ -240,13 +248,15 @@ class CompareView(QWidget):
     def _arrange(self, count: int) -> None:
         """In a row, or four in a square."""
         is_square = count == MOST_SIDES
+        columns = 2 if is_square else count
         for at, card in enumerate(self.cards):
             card.arrange(is_low=is_square)
-            self._grid.addWidget(card, *(divmod(at, 2) if is_square else (0, at)))
-            self._grid.setColumnStretch(at, at < (2 if is_square else count))
+            line, place = divmod(at, columns) if is_square else (0, at)
+            self._grid.addWidget(card, line, place)
+            self._grid.setColumnStretch(at, 1 if at < columns else 0)
             card.setVisible(at < count)
         self._grid.setRowStretch(0, 1)
-        self._grid.setRowStretch(1, is_square)
+        self._grid.setRowStretch(1, 1 if is_square else 0)
 
     def _refresh(self) -> None:
         self._follow_jobs()
@@ -259,17 +269,19 @@ class CompareView(QWidget):
         if count != sum(not card.isHidden() for card in self.cards):
             self._arrange(count)
         self.add.setEnabled(count < MOST_SIDES)
-        self.model.offer([(name, name) for name in presets()], options.model, compared.value["model"])
+        self.model.offer([(name, name) for name in presets()], options.model, compared.value.model)
         self.basis.offer([(basis.title, key) for key, basis in BASES.items()], comparison.basis)
         limit = format_seconds(comparison.limit_s) if comparison.limit_s else "The slowest's"
-        self.limit.offer([("The slowest's", "auto"), *((f"{ms} ms",) * 2 for ms in (10, 30, 100))], "", limit)
+        self.limit.offer(_LIMITS, "", limit)
         self.limit.setVisible(comparison.basis == "latency")
-        if run := next((result.run for result in compared.results if result), None):
+        runs = [result.run for result in compared.results if result]
+        if runs:
+            run = runs[0]
             self.phase.offer([(phase.capitalize(), phase) for phase in phases_of(run.model)], run.sizes.phase)
-            for field, value in ((self.tokens, run.sizes.tokens), (self.output_tokens, run.sizes.output_tokens)):
-                field.offer(count_items(128, 256, 512, 1024, 2048, 4096, 8192), str(value), f"{value:,}")
+            self.tokens.offer_counts(_TOKENS, run.sizes.tokens)
+            self.output_tokens.offer_counts(_TOKENS, run.sizes.output_tokens)
             self.tokens.setVisible(run.model.takes_tokens)
-            self.output_tokens.setVisible(run.sizes.phase == "serve")
+            self.output_tokens.setVisible(run.sizes.phase == Phase.SERVE)
 
     def hideEvent(self, event: QHideEvent) -> None:
         self.sides.clock.set_playing(False)

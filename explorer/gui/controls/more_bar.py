@@ -10,12 +10,16 @@ from PySide6.QtWidgets import QWidget
 from explorer.errors import InputError
 from explorer.gui.controls.family_field import FamilyField
 from explorer.gui.state.explorer_state import ExplorerState
-from explorer.gui.widgets.fields import Field, count_items, read_count
+from explorer.gui.widgets.fields import Field, read_count
 from explorer.gui.widgets.format_items import REMEDIES, format_items, stored_items
 from explorer.gui.widgets.style import row
+from explorer.simulation.run import Run
+from explorer.workload.sizes import Phase
 from explorer.workload.uncosted import ASK_FOR_REMAINDER, is_partial
 
 _OPTIMISERS = [("Adam", "adam"), ("Row-wise Adagrad", "adagrad"), ("Shampoo", "shampoo")]
+_SKEWS = [("The model's own", ""), ("0", "0"), ("0.5", "0.5"), ("0.8", "0.8"), ("1", "1"), ("1.5", "1.5")]
+_OUTPUT_TOKENS = (16, 64, 256, 1024, 4096)
 _REMAINDERS = [("Refuse", ""), ("Time the rest", "yes")]
 
 
@@ -39,14 +43,13 @@ class MoreControls(QWidget):
 
             return Field(caption, width_px, chosen, editable)
 
-        self.weights = Field("Weights stored as", 125, partial(self._last_level, "weight_dtype"))
-        self.activations = Field("Activations stored as", 135, partial(self._last_level, "activation_dtype"))
-        self.cache = Field("KV cache stored as", 125, partial(self._last_level, "kv_dtype"))
+        self.weights = Field("Weights stored as", 125, partial(self._choose_format, "weight_dtype"))
+        self.activations = Field("Activations stored as", 135, partial(self._choose_format, "activation_dtype"))
+        self.cache = Field("KV cache stored as", 125, partial(self._choose_format, "kv_dtype"))
         self._stored = {self.weights: "weight_dtype", self.activations: "activation_dtype", self.cache: "kv_dtype"}
         self.skew = field("Skew of experts or rows", 150, "skew", _read_skew, editable=True)
-        self.output_tokens = field(
-            "Output tokens", 105, "output_tokens", lambda text: read_count(text, "Output tokens"), True
-        )
+        read_output_tokens = partial(read_count, caption="Output tokens")
+        self.output_tokens = field("Output tokens", 105, "output_tokens", read_output_tokens, editable=True)
         self.optimiser = field("Optimiser", 150, "optimiser", str)
         self.recompute = field("Activations in training", 140, "recompute", bool)
         self.dims = Field("Other ONNX sizes, as NAME=SIZE", 210, self._give_dims, editable=True)
@@ -78,11 +81,9 @@ class MoreControls(QWidget):
         """The field shows only for a graph that needs it, as the bar has little room."""
         state = self.state
         if state.requests.refused and state.messages.text.endswith(ASK_FOR_REMAINDER):
-            self.show()
             self.remainder.show()
             self.remainder.offer(_REMAINDERS, "")
-            self.remainder.box.setFocus()
-            state.messages.tell(f"{state.messages.text} Here, choose that under If nodes are uncosted.", is_error=True)
+            self._point_to(self.remainder, "choose that under If nodes are uncosted")
         elif state.result and not (state.requests.refused or state.requests.is_simulating):
             run = state.result.run
             self.remainder.setVisible(is_partial(run.model.uncosted))
@@ -92,10 +93,16 @@ class MoreControls(QWidget):
         """Whether the last request was refused for want of this format."""
         return bool(self.state.requests.refused) and option in REMEDIES and REMEDIES[option] in self.state.messages.text
 
-    def _last_level(self, option: str, text: str) -> None:
+    def _choose_format(self, option: str, text: str) -> None:
         changes: dict[str, Any] = {option: text or None}
         request = self.state.requests.retry if self._is_wanted(option) else self.state.requests.change
         request(lambda options: replace(options, **changes))
+
+    def _point_to(self, field: Field, where: str) -> None:
+        """Add to a refusal, which speaks of the command line, where its remedy is in the window."""
+        self.show()
+        field.box.setFocus()
+        self.state.messages.tell(f"{self.state.messages.text} Here, {where}.", is_error=True)
 
     def _ask_for_format(self) -> bool:
         for field, option in self._stored.items():
@@ -104,42 +111,35 @@ class MoreControls(QWidget):
                 field.offer([("Choose one", ""), *format_items(option)], "")
                 field.box.setFocus()
                 if self.state.messages.text.endswith(REMEDIES[option]):
-                    self.state.messages.tell(
-                        f"{self.state.messages.text} Here, that is under {field.caption.text()}.", is_error=True
-                    )
+                    self._point_to(field, f"that is under {field.caption.text()}")
                 return True
         return False
 
     def _refresh(self) -> None:
+        state = self.state
         if self.family.is_wanted:
             self.show()
         self.family.refresh()
         if self._ask_for_format():
             return
         self._offer_remainder()
-        if self.state.requests.refused and self.state.messages.text.endswith(("=SIZE.", '=SIZE".')):
-            self.show()
-            self.dims.box.setFocus()
-            self.state.messages.tell(
-                f"{self.state.messages.text} Here, type them under Other ONNX sizes.", is_error=True
-            )
-        if not self.state.result or self.state.requests.is_simulating:
-            return
-        run = self.state.result.run
+        if state.requests.refused and state.messages.text.endswith(("=SIZE.", '=SIZE".')):
+            self._point_to(self.dims, "type them under Other ONNX sizes")
+        if state.result and not state.requests.is_simulating:
+            self._show_run(state.result.run)
+
+    def _show_run(self, run: Run) -> None:
         options = run.options
         sizes = run.sizes
         layers = run.partition.layers
         for field, option in self._stored.items():
             field.offer(*stored_items(run, option))
-        skews = [("The model's own", ""), *((text, text) for text in ("0", "0.5", "0.8", "1", "1.5"))]
-        self.skew.offer(skews, "" if options.skew is None else f"{options.skew:g}")
+        self.skew.offer(_SKEWS, "" if options.skew is None else f"{options.skew:g}")
         self.skew.setEnabled(any(layer.tables or layer.inactive_elements for layer in layers))
-        self.output_tokens.offer(
-            count_items(16, 64, 256, 1024, 4096), str(sizes.output_tokens), f"{sizes.output_tokens:,}"
-        )
-        self.output_tokens.setEnabled(sizes.phase == "serve")
+        self.output_tokens.offer_counts(_OUTPUT_TOKENS, sizes.output_tokens)
+        self.output_tokens.setEnabled(sizes.phase == Phase.SERVE)
         self.optimiser.offer(_OPTIMISERS, sizes.optimiser)
-        self.recompute.offer([("Saved", ""), ("Recomputed", "yes")], "yes" * sizes.recomputes)
+        self.recompute.offer([("Saved", ""), ("Recomputed", "yes")], "yes" if sizes.recomputes else "")
         for field in (self.optimiser, self.recompute):
-            field.setEnabled(sizes.phase == "train")
+            field.setEnabled(sizes.phase == Phase.TRAIN)
         self.dims.offer([], " ".join(options.dims))

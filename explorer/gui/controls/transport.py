@@ -2,19 +2,18 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QElapsedTimer, QPointF, QRectF, Qt, QTimer
+from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QPushButton, QWidget
 
 from explorer.drawing import theme
+from explorer.gui.controls.frame_timer import FrameTimer
 from explorer.gui.controls.scrubber import Scrubber
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.state.playback import SPEEDS
 from explorer.gui.widgets.fields import Dropdown
 from explorer.gui.widgets.style import button, row
 
-_FRAME_MS = 16
-_LONGEST_FRAME_S = 0.1
 # Polygons on a grid of -6 to 6, facing forward.
 _SYMBOLS: dict[str, list[list[tuple[float, float]]]] = {
     "play": [[(-4, -6), (6, 0), (-4, 6)]],
@@ -55,16 +54,15 @@ class Transport(QWidget):
         super().__init__()
         self.state = state
         self._cycles_due = 0.0
-        self.previous_layer = SymbolButton("layer", -1, "Previous layer (Up)", lambda: state.cursor.step_layer(-1))
+        cursor = state.cursor
+        self.previous_layer = SymbolButton("layer", -1, "Previous layer (Up)", lambda: cursor.step_layer(-1))
         self.previous_operator = SymbolButton(
-            "operator", -1, "Previous operator (Left)", lambda: state.cursor.step_operator(-1)
+            "operator", -1, "Previous operator (Left)", lambda: cursor.step_operator(-1)
         )
-        self.play = SymbolButton(
-            "play", 1, "Play or pause (Space)", lambda: state.clock.set_playing(not state.clock.is_playing)
-        )
+        self.play = SymbolButton("play", 1, "Play or pause (Space)", state.clock.toggle)
         self.play.setProperty("role", "primary")
-        self.next_operator = SymbolButton("operator", 1, "Next operator (Right)", lambda: state.cursor.step_operator(1))
-        self.next_layer = SymbolButton("layer", 1, "Next layer (Down)", lambda: state.cursor.step_layer(1))
+        self.next_operator = SymbolButton("operator", 1, "Next operator (Right)", lambda: cursor.step_operator(1))
+        self.next_layer = SymbolButton("layer", 1, "Next layer (Down)", lambda: cursor.step_layer(1))
         self.previous_cycle = button("‹ Cycle", lambda: self._step_cycle(-1), "link", "Previous cycle ([)")
         self.next_cycle = button("Cycle ›", lambda: self._step_cycle(1), "link", "Next cycle (])")
         for step in (self.previous_cycle, self.next_cycle):
@@ -85,17 +83,15 @@ class Transport(QWidget):
             self.speed,
             self.previous_cycle,
             self.next_cycle,
-            button("Layer", state.cursor.frame_layer, "quiet", "Show the current layer (L)"),
-            button("Whole run", state.cursor.frame_run, "quiet", "Show the whole run (R)"),
+            button("Layer", cursor.frame_layer, "quiet", "Show the current layer (L)"),
+            button("Whole run", cursor.frame_run, "quiet", "Show the whole run (R)"),
             self.scrubber,
             progress,
             margins=(14, 6),
             spacing=5,
         )
         layout.insertSpacing(5, 10)
-        self._clock = QElapsedTimer()
-        self._frames = QTimer(self, interval=_FRAME_MS, timerType=Qt.TimerType.PreciseTimer)
-        self._frames.timeout.connect(lambda: self.play_on(min(self._clock.restart() / 1000, _LONGEST_FRAME_S)))
+        self._frames = FrameTimer(state.clock, self.play_on, self)
         state.clock.changed.connect(self._refresh)
         state.look.level_changed.connect(self._offer_cycles)
         self._refresh()
@@ -113,17 +109,13 @@ class Transport(QWidget):
         """Inside a matrix unit, time passes in whole cycles for as long as it has work."""
         if not self.state.has_cycle_ahead:
             self.state.cursor.advance(elapsed_s)
-        else:
-            cycles, self._cycles_due = divmod(self._cycles_due + elapsed_s * self.state.clock.speed.cycles_per_s, 1)
-            if cycles:
-                self.state.step_cycle(int(cycles))
+            return
+        self._cycles_due += elapsed_s * self.state.clock.speed.cycles_per_s
+        cycles, self._cycles_due = divmod(self._cycles_due, 1)
+        if cycles:
+            self.state.step_cycle(int(cycles))
 
     def _refresh(self) -> None:
         self.play.symbol = "pause" if self.state.clock.is_playing else "play"
         self.play.update()
         self.speed.setCurrentIndex(SPEEDS.index(self.state.clock.speed))
-        self._clock.start()
-        if self.state.clock.is_playing:
-            self._frames.start()
-        else:
-            self._frames.stop()

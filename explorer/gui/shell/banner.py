@@ -7,7 +7,7 @@ from explorer.drawing import theme
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.style import button, label, row
 
-_LONGEST_TEXT = 900
+_LONGEST_TEXT = 900  # characters: about five lines, after which the banner would crowd out the views
 
 
 class Banner(QFrame):

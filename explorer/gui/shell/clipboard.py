@@ -6,6 +6,7 @@ from PySide6.QtCore import QMimeData
 from PySide6.QtWidgets import QApplication, QDockWidget, QWidget
 
 from explorer.gui.jobs.background import Background
+from explorer.gui.jobs.worker import Job
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.state.views import current_framing, current_view
 from explorer.report.export import FORMATS, render
@@ -27,15 +28,23 @@ def copy_picture(state: ExplorerState, background: Background, centre: QWidget, 
     docks = centre.window().findChildren(QDockWidget)
     dock = next((dock for dock in docks if dock.isVisible() and dock.underMouse()), None)
     panel = dock.objectName() if dock else None
-    image = ((dock and dock.widget()) or centre).grab().toImage()
+    page = dock.widget() if dock else None
+    image = (page or centre).grab().toImage()
     study = Study(result.run.options, current_view(state))
     framing = current_framing(state, panel)
     lacks_tiling = panel == "Tiling" and not result.run.timeline[state.cursor.operator_id].kernel_run.work.flops
     has_vectors = panel in (None, *PICTURED) and not (is_comparison or lacks_tiling)
-    name = f"{panel} panel" if panel else "comparison" if is_comparison else "chip view"
+    centre_name = "comparison" if is_comparison else "chip view"
+    name = f"{panel} panel" if panel else centre_name
+
+    def draw_vectors(job: Job) -> bytes:
+        if not has_vectors:
+            return b""
+        return render(FORMATS[".svg"], Subject(result, study, framing, job.report))
 
     def done(svg: bytes) -> None:
-        (data := QMimeData()).setImageData(image)
+        data = QMimeData()
+        data.setImageData(image)
         if svg:
             data.setData("image/svg+xml", svg)
         QApplication.clipboard().setMimeData(data)
@@ -43,8 +52,4 @@ def copy_picture(state: ExplorerState, background: Background, centre: QWidget, 
         atexit.register(_leave_plain_image, data)
         state.messages.tell(f"Copied a picture of the {name}")
 
-    background.start(
-        "Copying",
-        lambda job: render(FORMATS[".svg"], Subject(result, study, framing, job.report)) if has_vectors else b"",
-        done,
-    )
+    background.start("Copying", draw_vectors, done)

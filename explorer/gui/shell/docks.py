@@ -1,5 +1,7 @@
 """The panels round the chip view, which can be moved, floated and closed."""
 
+from typing import NamedTuple
+
 from PySide6.QtCore import QByteArray, QSize, Qt
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabBar, QTabWidget, QWidget
@@ -11,6 +13,22 @@ _LAYOUT_VERSION = 3  # raise it when a panel comes or goes
 _SMALLEST_PAGE = QSize(300, 215)  # the same for all, so that choosing a tab moves nothing
 _AREA = Qt.DockWidgetArea
 Pages = dict[str, QWidget]
+
+
+class _Column(NamedTuple):
+    """Wide enough for its tabs on a laptop, and no wider than its panels can use on a large screen."""
+
+    percent: int
+    least_px: int
+    most_px: int
+
+    def width_px(self, window_px: int) -> int:
+        return min(max(window_px * self.percent // 100, self.least_px), self.most_px)
+
+
+_LEFT = _Column(percent=18, least_px=264, most_px=340)
+_RIGHT = _Column(percent=24, least_px=384, most_px=560)
+_BOTTOM_PERCENT = 30  # of the height: more shows more tracks, and less of the chip
 
 
 class Docks(QMainWindow):
@@ -26,8 +44,11 @@ class Docks(QMainWindow):
         self._is_sized = False
         self._right = right
         self.docks = {title: self._dock(title, page) for title, page in (left | right | bottom).items()}
-        self._placement = {_AREA.LeftDockWidgetArea: left, _AREA.RightDockWidgetArea: right}
-        self._placement[_AREA.BottomDockWidgetArea] = bottom
+        self._pages_by_area = {
+            _AREA.LeftDockWidgetArea: left,
+            _AREA.RightDockWidgetArea: right,
+            _AREA.BottomDockWidgetArea: bottom,
+        }
         self.reset()
         state.look.panel_requested.connect(lambda: self.bring_up(state.look.panel))
 
@@ -60,7 +81,8 @@ class Docks(QMainWindow):
                 dock.setTitleBarWidget(None)  # type: ignore[arg-type]
                 blank.deleteLater()
             elif not blank and not has_title:
-                column(blank := QWidget())  # without a layout its size hint is negative, of which Qt 6.8 warns
+                blank = QWidget()
+                column(blank)  # without a layout its size hint is negative, of which Qt 6.8 warns
                 dock.setTitleBarWidget(blank)
         for tabs in self.findChildren(QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly):
             tabs.setAccessibleName("Panels")
@@ -81,7 +103,7 @@ class Docks(QMainWindow):
         for dock in self.docks.values():
             dock.setFloating(False)
             self.removeDockWidget(dock)
-        for area, pages in self._placement.items():
+        for area, pages in self._pages_by_area.items():
             first, *others = (self.docks[title] for title in pages)
             self.addDockWidget(area, first)
             for dock in others:
@@ -95,10 +117,10 @@ class Docks(QMainWindow):
         self._share_room()
 
     def _share_room(self) -> None:
-        left, right, bottom = (self.docks[next(iter(pages))] for pages in self._placement.values())
-        widths_px = [min(max(self.width() * 18 // 100, 264), 340), min(max(self.width() * 24 // 100, 384), 560)]
+        left, right, bottom = (self.docks[next(iter(pages))] for pages in self._pages_by_area.values())
+        widths_px = [_LEFT.width_px(self.width()), _RIGHT.width_px(self.width())]
         self.resizeDocks([left, right], widths_px, Qt.Orientation.Horizontal)
-        self.resizeDocks([bottom], [self.height() * 30 // 100], Qt.Orientation.Vertical)
+        self.resizeDocks([bottom], [self.height() * _BOTTOM_PERCENT // 100], Qt.Orientation.Vertical)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)

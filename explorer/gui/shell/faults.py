@@ -36,7 +36,7 @@ class FaultDialog(QDialog):
 
 
 class Faults(QObject):
-    """From its making on, it takes the errors of every slot, event handler and thread."""
+    """From its making on, it takes the errors of every Qt slot, event handler and thread."""
 
     _refused = Signal(str)
     _failed = Signal(str, str)
@@ -74,6 +74,5 @@ class Faults(QObject):
         elif not any(dialog.isVisible() for dialog in self._window.findChildren(FaultDialog)):
             self._seen.add(place)
             versions = f"Python {platform.python_version()}, PySide6 {PySide6.__version__}, {platform.platform()}"
-            FaultDialog(
-                f"Chip Explorer {__version__}, {versions}\n{self.state.requests.options}\n\n{trace}", self._window
-            ).show()
+            details = f"Chip Explorer {__version__}, {versions}\n{self.state.requests.options}\n\n{trace}"
+            FaultDialog(details, self._window).show()

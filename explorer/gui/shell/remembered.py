@@ -15,7 +15,7 @@ from explorer.plan.options import Options
 from explorer.study.tables import View, from_table, to_table
 from explorer.workload.models import model_file
 
-_MOST_RECENT = 10
+_MOST_RECENT = 10  # a menu that can be taken in at a glance
 
 
 class Remembered:
@@ -30,7 +30,8 @@ class Remembered:
         return [Path(name) for name in names if isinstance(name, str) and "\0" not in name]
 
     def add_recent(self, paths: Sequence[Path]) -> None:
-        names = dict.fromkeys(map(str, (*(path.absolute() for path in paths), *self.recent)))
+        newest = [path.absolute() for path in paths]
+        names = dict.fromkeys(str(path) for path in (*newest, *self.recent))
         self._settings.keep(recent_files=list(names)[:_MOST_RECENT])
 
     def keep_last_state(self) -> None:
@@ -64,6 +65,7 @@ class Remembered:
         self.state.requests.submit(options, shown, otherwise=self._demonstrate)
 
     def _demonstrate(self) -> None:
-        note = self.state.messages.text and f"The last run is not restored. {self.state.messages.text}"
+        reason = self.state.messages.text
+        note = f"The last run is not restored. {reason}" if reason else ""
         self.state.clock.set_playing(True)
         self.state.requests.submit(DEMONSTRATION, lambda: self.state.messages.tell(note))

@@ -20,7 +20,8 @@ class TourBar(QFrame):
         self, documents: Documents, background: Background, compare: Callable[[TourStep, list[CitedFigures]], None]
     ) -> None:
         super().__init__()
-        self.state = state = documents.state
+        state = documents.state
+        self.state = state
         self._documents = documents
         self._background = background
         self._compare = compare
@@ -36,7 +37,8 @@ class TourBar(QFrame):
         self.back = button("Back", lambda: self.move_on(-1), "quiet", "Previous step (B)")
         self.next = button("Next", lambda: self.move_on(1), "primary", "Next step (N)")
         self.leave = button("Close", self.end, "quiet", "Close the tour (X)")
-        column(heading := QWidget(), None, self.title, self.place, None)
+        heading = QWidget()
+        column(heading, None, self.title, self.place, None)
         parts = (heading, self.caption, self.back, self.next, self.leave)
         layout = row(self, *parts, margins=(14, 5), spacing=6)
         layout.setStretchFactor(self.caption, 1)
@@ -76,7 +78,7 @@ class TourBar(QFrame):
         def work(job: Job) -> dict[str, CitedFigures]:
             made = dict(runs)
             for at, name in enumerate(missing):
-                job.report(at / len(missing) or None)
+                job.report(at / len(missing) if at else None)
                 made[name] = CitedFigures(Result(simulate(tour.runs[name], job.cancellation)))
             return made
 
@@ -96,12 +98,14 @@ class TourBar(QFrame):
         self.next.setText("Next" if at + 1 < len(tour.steps) else "Done")
         self.show()
         self.state.requests.cancel()
-        self._documents.show_in_tour(runs[step.runs[0]].result, runs[step.runs[0]].summary)
+        shown = runs[step.runs[0]]
+        self._documents.show_in_tour(shown.result, shown.summary)
         restore_view(self.state, step.view)
         self._compare(step, [runs[name] for name in step.runs])
 
     def _show_place(self) -> None:
         if self.tour:
-            is_own = self.state.requests.options == self.tour.runs[self.tour.steps[self.step].runs[0]]
+            run_name = self.tour.steps[self.step].runs[0]
+            is_own = self.state.requests.options == self.tour.runs[run_name]
             note = "" if is_own else " · not the run on screen"
             self.place.setText(f"Step {self.step + 1} of {len(self.tour.steps)}{note}")

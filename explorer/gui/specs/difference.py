@@ -19,7 +19,9 @@ def signed(key: str, value: float) -> str:
 
 
 def _add(section: QTreeWidgetItem, cells: list[str], note: str = "") -> QTreeWidgetItem:
-    facts = [*zip(("Baseline", "Now"), cells[1:3], strict=True), *[("", note)] * bool(note)]
+    facts = [("Baseline", cells[1]), ("Now", cells[2])]
+    if note:
+        facts.append(("", note))
     item = add_row(section, cells, facts_html(cells[0], facts))
     item.setForeground(1, theme.MUTED)
     item.setForeground(3, theme.MUTED)

@@ -26,6 +26,7 @@ from explorer.hardware.spec.kinds import Number
 Index = QModelIndex | QPersistentModelIndex
 _KEY = Qt.ItemDataRole.UserRole
 _TYPED = Qt.ItemDataRole.UserRole + 1
+_WITH_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
 
 
 def plain_tree(name: str, *widths_px: int) -> QTreeWidget:
@@ -83,7 +84,7 @@ class _Editing(QStyledItemDelegate):
         assert isinstance(editor, QLineEdit)
         key = index.data(_KEY)
         text = editor.text().strip()
-        if isinstance(KEYS[key].kind, Number) and re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text):
+        if isinstance(KEYS[key].kind, Number) and _WITH_THOUSANDS.fullmatch(text):
             text = text.replace(",", "")  # as the panel shows it
         if editor.isModified() and text != index.data(_TYPED):
             editor.setModified(False)
@@ -119,7 +120,8 @@ class FigureList:
                 sections[name] = add_section(tree, SECTION_TITLES[name])
             facts = [("", key.about), ("Key", figure.key), (figure.status.capitalize(), figure.source)]
             tip = facts_html(f"{key.title}: {figure.text}", facts)
-            item = self.rows[figure.key] = add_row(sections[name], [key.title, figure.text, figure.status], tip)
+            item = add_row(sections[name], [key.title, figure.text, figure.status], tip)
+            self.rows[figure.key] = item
             item.setForeground(2, theme.STATUS[figure.status])
             item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
             item.setData(1, _KEY, figure.key)

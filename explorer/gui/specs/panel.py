@@ -82,7 +82,8 @@ class SpecsPanel(QWidget):
         parts = row(bar)
         for side, name in enumerate(("columns", "rows")):
             for step, sign, word in ((-1, "−", "Fewer"), (1, "+", "More")):
-                made = self.grid_steps[side, step] = button(sign, partial(self._step_grid, side, step), "quiet")
+                made = button(sign, partial(self._step_grid, side, step), "quiet")
+                self.grid_steps[side, step] = made
                 made.setAccessibleName(f"{word} {name}")
                 made.setToolTip(f"{word} {name} of tiles")
             self._grid_texts[side].setFixedWidth(76)
@@ -149,7 +150,8 @@ class SpecsPanel(QWidget):
     def _simulate_baseline(self, options: Options) -> None:
         def work(job: Job) -> Snapshot | str:
             try:
-                return Snapshot.of(result := Result(simulate(options, job.cancellation)), summarise(result))
+                result = Result(simulate(options, job.cancellation))
+                return Snapshot.of(result, summarise(result))
             except InputError as error:
                 return str(error)
 
@@ -173,7 +175,7 @@ class SpecsPanel(QWidget):
         for action in (self.reset, self.save):
             action.setVisible(bool(self._shown.options.settings))
         for text, count, name in zip(self._grid_texts, chip.tiles.grid, ("column", "row"), strict=True):
-            text.setText(f"{count} {name}{'s' * (count > 1)}")
+            text.setText(f"{count} {name}s" if count > 1 else f"{count} {name}")
         self.difference.clear()
         self.charge.hide()
         self.caution.setText(chip.caution)
@@ -204,9 +206,14 @@ class SpecsPanel(QWidget):
         show_difference(self.difference, baseline, variant, silicon, changes)
         time, _, *others = headline_differences(baseline, variant)
         parts = [f"{one.name.lower()} {one.change}" for one in (time, *others) if one.key != "energy_j"]
-        parts += [signed("die_area_m2", silicon.area_m2 - silicon.original_m2)] * bool(silicon.added_m2)
-        against = "the unedited chip" if baseline.chip.name == variant.chip.name else baseline.chip.name
-        against = "the pinned chip" if self.baselines.pinned else against
+        if silicon.added_m2:
+            parts.append(signed("die_area_m2", silicon.area_m2 - silicon.original_m2))
+        if self.baselines.pinned:
+            against = "the pinned chip"
+        elif baseline.chip.name == variant.chip.name:
+            against = "the unedited chip"
+        else:
+            against = baseline.chip.name
         self.verdict.setText(unbroken(f"Against {against}: {', '.join(parts)}."))
         self.caution.setText(unbroken(" ".join(filter(None, [variant.chip.caution, silicon.warning]))))
         return changes

@@ -21,8 +21,8 @@ _ABOUT = (
     "The change in throughput for each watt of mean power.",
     "The change in throughput for each mm² of estimated die area.",
 )
-_NO_CHANGE = 0.0005
-_SHORTEST_SCALE = 0.05
+_NO_CHANGE = 0.0005  # a smaller share would read as 0.0 %
+_SHORTEST_SCALE = 0.05  # a full bar is at least this gain, so that trifles do not look large
 
 
 class SensitivityPage(QWidget):
@@ -80,7 +80,7 @@ class SensitivityPage(QWidget):
             return Bar(doubling.name, 0, theme.FAINT, "cannot run" if purchase.error else "no area rule", tip)
         change = format_change(gain) if abs(gain) >= _NO_CHANGE else "no change"
         text = f"{change}, {signed('avg_power_w', round(purchase.added_w, 1))}"
-        share = abs(gain) / scale * (abs(gain) >= _NO_CHANGE)
+        share = abs(gain) / scale if abs(gain) >= _NO_CHANGE else 0
         return Bar(doubling.name, share, theme.ACCENT if gain > 0 else theme.WARNING, text, tip)
 
     def _show_bars(self) -> None:
@@ -95,5 +95,8 @@ class SensitivityPage(QWidget):
             status += " Added static power can cost clock under the cap."
         if len(stream.arrived) < len(self.doublings):
             status = f"Simulated {progress}…" if stream.is_running else f"Stopped at {progress}."
-        failure = stream.failure or (stream.arrived[0][1].get("error") if stream.arrived else "")
+        failure = stream.failure
+        if stream.arrived and not failure:
+            _, baseline_texts = stream.arrived[0]
+            failure = baseline_texts.get("error", "")
         self.status.setText(unbroken(failure or status))

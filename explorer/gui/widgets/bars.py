@@ -13,8 +13,8 @@ from explorer.gui.widgets.derivation_popup import OPENING_KEYS
 from explorer.gui.widgets.style import facts_html
 
 _ROW_PX = 19
-_FIGURE_PX = 56
-_SHORTEST_BAR_PX = 24
+_FIGURE_PX = 56  # the least, so that the bars keep their length while short figures change
+_SHORTEST_BAR_PX = 24  # long names are cut short before the bars get any shorter
 _STEPS: dict[int, int] = {Qt.Key.Key_Up: -1, Qt.Key.Key_Down: 1}
 
 
@@ -55,9 +55,12 @@ class Bars(QWidget):
         if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.ShortcutOverride:
             event.setAccepted(event.key() in (*_STEPS, *OPENING_KEYS))
             return True
-        if isinstance(event, QHelpEvent) and (at := event.pos().y() // _ROW_PX) < len(self.bars) and self.bars[at].tip:
-            QToolTip.showText(event.globalPos(), facts_html(self.bars[at].name, [("", self.bars[at].tip)]), self)
-            return True
+        if isinstance(event, QHelpEvent):
+            at = event.pos().y() // _ROW_PX
+            if at < len(self.bars) and self.bars[at].tip:
+                bar = self.bars[at]
+                QToolTip.showText(event.globalPos(), facts_html(bar.name, [("", bar.tip)]), self)
+                return True
         return super().event(event)
 
     def _go_to(self, at: int) -> None:

@@ -13,15 +13,19 @@ from explorer.hardware.spec.layers import locate_chip, shipped_chips
 from explorer.study.unpacking import unpacked_folder
 
 _NAME = re.compile(r"name *=")
-_MOST_REMEMBERED = 12
+_MOST_REMEMBERED = 12  # chip files, so that the shipped chips are not lost in the list
 _SETTLE_MS = 120  # editors save in several steps
 
 
 @cache
 def _shipped() -> list[tuple[str, str]]:
     """Reading them whole would hold up the start, and the name is one of the first lines."""
-    lines = {name: locate_chip(name).read_text("utf-8").splitlines() for name in shipped_chips()}
-    return [(tomllib.loads(next(filter(_NAME.match, own)))["name"], name) for name, own in lines.items()]
+    entries = []
+    for reference in shipped_chips():
+        lines = locate_chip(reference).read_text("utf-8").splitlines()
+        name_line = next(line for line in lines if _NAME.match(line))
+        entries.append((tomllib.loads(name_line)["name"], reference))
+    return entries
 
 
 class ChipList(QObject):
@@ -41,11 +45,9 @@ class ChipList(QObject):
     def entries(self, current: str) -> list[tuple[str, str]]:
         """(Title, reference), with the current chip among them."""
         entries = _shipped() + [(f"{name} ({Path(path).name})", path) for path, name in self._names.items()]
-        return (
-            entries
-            if any(reference == current for _, reference in entries)
-            else [*entries, (Path(current).name, current)]
-        )
+        if all(reference != current for _, reference in entries):
+            entries.append((Path(current).name, current))
+        return entries
 
     def _follow_run(self) -> None:
         assert self.state.result
@@ -53,13 +55,16 @@ class ChipList(QObject):
         shipped = {locate_chip(name) for name in shipped_chips()}
         self._stamps = {path: self._stamp(path) for path in run.chip.files if path not in shipped}
         self._watch()
-        if run.chip.files[-1] not in shipped and not run.chip.files[-1].is_relative_to(unpacked_folder()):
-            self._remember(str(run.chip.files[-1].absolute()), run.chip.name)
+        own_file = run.chip.files[-1]
+        if own_file not in shipped and not own_file.is_relative_to(unpacked_folder()):
+            self._remember(str(own_file.absolute()), run.chip.name)
 
     def _remember(self, path: str, name: str) -> None:
         if self._names.get(path) == name:
             return
-        self._names = dict(list((self._names | {path: name}).items())[-_MOST_REMEMBERED:])
+        self._names[path] = name
+        latest = list(self._names.items())[-_MOST_REMEMBERED:]
+        self._names = dict(latest)
         self._settings.keep(chip_files=self._names)
 
     @staticmethod
@@ -74,8 +79,10 @@ class ChipList(QObject):
         """Folders too, because many editors save by replacing the file."""
         if watched := self._watcher.files() + self._watcher.directories():
             self._watcher.removePaths(watched)
-        if paths := {str(place) for path in self._stamps for place in (path, path.resolve().parent) if place.exists()}:
-            self._watcher.addPaths(sorted(paths))
+        folders = [path.resolve().parent for path in self._stamps]
+        places = {str(place) for place in (*self._stamps, *folders) if place.exists()}
+        if places:
+            self._watcher.addPaths(sorted(places))
 
     def _wait_for_quiet(self) -> None:
         self._settling.start()

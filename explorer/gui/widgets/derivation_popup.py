@@ -48,17 +48,16 @@ class DerivationPopup(QFrame):
             label(unbroken(derivation.sentence), wraps=True),
         ]
         if derivation.terms:
-            parts.append(
-                _table([[label(term.name, "muted", wraps=True), label(term.text)] for term in derivation.terms])
-            )
+            terms = [[label(term.name, "muted", wraps=True), label(term.text)] for term in derivation.terms]
+            parts.append(_table(terms))
         inputs = []
         for figure in derivation.inputs:
-            inputs.append(
-                [label(figure_name(figure.key), "muted", True), label(figure.text), label(figure.status, "muted")]
-            )
-            inputs[-1][2].setStyleSheet(f"color: {theme.STATUS[figure.status].name()};")
-            for cell in inputs[-1]:
+            status = label(figure.status, "muted")
+            status.setStyleSheet(f"color: {theme.STATUS[figure.status].name()};")
+            cells = [label(figure_name(figure.key), "muted", wraps=True), label(figure.text), status]
+            for cell in cells:
                 cell.setToolTip(facts_html(figure.key, [(figure.status.capitalize(), figure.source)]))
+            inputs.append(cells)
         if inputs:
             parts += [label("From the chip file", "heading"), _table(inputs)]
         self._column = column(self, *parts, margins=(14, 12), spacing=8)
@@ -79,7 +78,8 @@ class DerivationPopup(QFrame):
         if corner.y() + self.height() > room.bottom():
             corner.setY(corner.y() - anchor.height() - self.height() - 8)
         right = min(room.right(), max(anchor.window().geometry().right(), room.left() + _WIDTH_PX))
-        self.move(max(min(corner.x(), right - _WIDTH_PX), room.left()), max(corner.y(), room.top()))
+        left = max(min(corner.x(), right - _WIDTH_PX), room.left())
+        self.move(left, max(corner.y(), room.top()))
         self.show()
 
 
@@ -110,8 +110,10 @@ class _Opener(QObject):
         if is_enter and kind == QEvent.Type.ShortcutOverride:
             event.accept()
             return True
-        is_click = isinstance(event, QMouseEvent) and event.button() == Qt.MouseButton.LeftButton
-        if not ((is_enter and kind == QEvent.Type.KeyPress) or (is_click and kind == QEvent.Type.MouseButtonPress)):
+        is_left_button = isinstance(event, QMouseEvent) and event.button() == Qt.MouseButton.LeftButton
+        is_entered = is_enter and kind == QEvent.Type.KeyPress
+        is_clicked = is_left_button and kind == QEvent.Type.MouseButtonPress
+        if not (is_entered or is_clicked):
             return False
         if derivation := self._get_derivation():
             show_derivation(widget, derivation)

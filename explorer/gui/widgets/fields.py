@@ -1,6 +1,6 @@
 """The drop-down lists that the bars of controls are made of."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from PySide6.QtCore import QPointF, QSize, Qt
 from PySide6.QtGui import QPainter, QPaintEvent, QWheelEvent
@@ -11,7 +11,10 @@ from explorer.errors import InputError
 from explorer.gui.widgets.style import column, facts_html, label
 from explorer.units.quantities import parse_count
 
-_WIDEST_FIELD_PX = 290
+_WIDEST_FIELD_PX = 290  # beyond this a long name is cut short, so that the other fields keep their room
+_NARROWEST_SHARE = 0.8  # of its usual width, to which a field gives way in a narrow window
+_FRAME_AND_ARROW_PX = 40
+_LIST_PADDING_PX = 28
 
 
 class Dropdown(QComboBox):
@@ -52,11 +55,12 @@ class Field(QFrame):
             editor.editingFinished.connect(self._commit)
         self.caption = label(caption, "caption")
         column(self, self.caption, self.box, margins=(9, 4))
-        self.setMinimumWidth(int(width_px * 0.8))
+        self.setMinimumWidth(int(width_px * _NARROWEST_SHARE))
 
     def sizeHint(self) -> QSize:
-        needed_px = self.box.fontMetrics().horizontalAdvance(self.box.currentText()) + 40
-        return QSize(min(max(self._width_px, needed_px), _WIDEST_FIELD_PX), super().sizeHint().height())
+        needed_px = self.box.fontMetrics().horizontalAdvance(self.box.currentText()) + _FRAME_AND_ARROW_PX
+        width_px = min(max(self._width_px, needed_px), _WIDEST_FIELD_PX)
+        return QSize(width_px, super().sizeHint().height())
 
     def offer(self, items: Sequence[tuple[str, str]], value: str, text: str | None = None) -> None:
         """Items are (text, value)."""
@@ -66,7 +70,7 @@ class Field(QFrame):
         for shown, data in items:
             self.box.addItem(shown, data)
         self.box.setCurrentIndex(self.box.findData(value))
-        self.box.view().setMinimumWidth(self.box.view().sizeHintForColumn(0) + 28)
+        self.box.view().setMinimumWidth(self.box.view().sizeHintForColumn(0) + _LIST_PADDING_PX)
         if editor:
             editor.setText(text or self.box.currentText() or value)
             editor.setCursorPosition(0)
@@ -76,6 +80,10 @@ class Field(QFrame):
         if editor and typed is not None:
             editor.setText(typed)
             editor.setModified(True)
+
+    def offer_counts(self, counts: Sequence[int], count: int) -> None:
+        """`count` is shown even if it is none of those in the list."""
+        self.offer(count_items(*counts), str(count), f"{count:,}")
 
     def _commit(self) -> None:
         text = self.box.currentText().strip()
@@ -101,6 +109,11 @@ def read_chips(text: str) -> int | None:
     """None for the fewest that fit. A plan may follow the count, as the field shows it."""
     word = text.split()[0].lower() if text else "auto"
     return None if word in ("auto", "fewest") else read_count(word, "Chips")
+
+
+def chip_count_items(most_chips: int, also: Iterable[int] = ()) -> list[tuple[str, str]]:
+    counts = [count for count in sorted({1, 2, 4, 8, 16, 32, 64, *also}) if count <= most_chips]
+    return [("Fewest that fit", "auto"), *count_items(*counts)]
 
 
 def count_items(*values: int) -> list[tuple[str, str]]:

@@ -24,7 +24,8 @@ def subject_of(run: Run) -> str:
 
 
 def ask_to_read(parent: QWidget, chosen: Callable[[list[Path]], object]) -> None:
-    kinds = f"Studies, chips and models ({' '.join(f'*{ending}' for ending in OPENABLE)});;All files (*)"
+    patterns = " ".join(f"*{ending}" for ending in OPENABLE)
+    kinds = f"Studies, chips and models ({patterns});;All files (*)"
     dialog = QFileDialog(parent, "Open a study, a chip or a model", "", kinds)
     dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
     dialog.filesSelected.connect(lambda names: chosen([Path(name) for name in names]))
@@ -35,12 +36,22 @@ def ask_to_read(parent: QWidget, chosen: Callable[[list[Path]], object]) -> None
 def ask_to_write(parent: QWidget, title: str, subject: str, kinds: Iterable[Kind]) -> None:
     """The first kind is the default, and `subject` gives the name on offer."""
     filters = {f"{name} (*{ending})": (ending, write) for name, ending, write in kinds}
-    first = next(iter(filters.values()))
-    dialog = QFileDialog(parent, title, re.sub(r"[^\w-]+", "-", subject).lower(), ";;".join(filters))
+    first_ending, first_write = next(iter(filters.values()))
+    offered_name = re.sub(r"[^\w-]+", "-", subject).lower()
+    dialog = QFileDialog(parent, title, offered_name, ";;".join(filters))
+
+    def follow_kind(chosen_filter: str) -> None:
+        ending, _ = filters[chosen_filter]
+        dialog.setDefaultSuffix(ending)
+
+    def write_chosen(name: str) -> None:
+        _, write = filters.get(dialog.selectedNameFilter(), (first_ending, first_write))
+        write(Path(name))
+
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
     # The dialog adds the ending itself, so that it also asks before replacing a file.
-    dialog.setDefaultSuffix(first[0])
-    dialog.filterSelected.connect(lambda kind: dialog.setDefaultSuffix(filters[kind][0]))
-    dialog.fileSelected.connect(lambda name: filters.get(dialog.selectedNameFilter(), first)[1](Path(name)))
+    dialog.setDefaultSuffix(first_ending)
+    dialog.filterSelected.connect(follow_kind)
+    dialog.fileSelected.connect(write_chosen)
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.open()

@@ -11,7 +11,7 @@ REMEDIES = {"weight_dtype": WEIGHTS_REMEDY, "kv_dtype": CACHE_REMEDY}
 
 
 def arithmetic_items(run: Run) -> tuple[Items, str]:
-    items = [(dtype.upper(), dtype) for dtype in run.chip.dtypes]
+    items: Items = [(dtype.upper(), dtype) for dtype in run.chip.dtypes]
     if run.formats.wide:
         return [(arithmetic_words(run), ""), *items], ""
     if run.model.quantisation:

@@ -93,9 +93,8 @@ def apply_style(window: QWidget, theme_name: str) -> None:
     ):
         palette.setColor(name, colour)
     QApplication.setPalette(palette)
-    window.setStyleSheet(
-        _SHEET.format(**{name: value.name() for name, value in vars(theme).items() if isinstance(value, QColor)})
-    )
+    colours = {name: value.name() for name, value in vars(theme).items() if isinstance(value, QColor)}
+    window.setStyleSheet(_SHEET.format(**colours))
 
 
 def label(text: str = "", role: str = "", wraps: bool = False) -> QLabel:
