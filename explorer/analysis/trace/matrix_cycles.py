@@ -14,6 +14,7 @@ import numpy as np
 
 from explorer.engine.records import Floats, Ints, Mask
 from explorer.engine.tiling import MatrixArray
+from explorer.workload.graph import divide_up
 
 OUTPUT_STATIONARY = 2
 _ROLES = ((2, 1, 0), (2, 0, 1), (0, 1, 2))  # by dataflow: which of m, n and k goes down, goes across, and streams
