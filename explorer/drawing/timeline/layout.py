@@ -9,6 +9,7 @@ from PySide6.QtCore import QRectF
 from explorer.analysis.result import Result
 from explorer.analysis.trace.task_facts import resource_name
 from explorer.analysis.trace.tracks import GROUPS, link_track_title, list_members, tile_rows
+from explorer.engine.records import Floats
 from explorer.hardware.machine import Unit
 
 LABELS_PX = 150  # the column of titles
@@ -32,6 +33,11 @@ class _Wanted(NamedTuple):
     name: str
     title: str
     weight: float  # its height, against the others'
+
+
+def bars(box: QRectF, lefts_px: Floats, rights_px: Floats) -> Floats:
+    """Rectangles of the box's height, as rows of x, y, width and height."""
+    return np.column_stack(np.broadcast_arrays(lefts_px, box.top(), rights_px - lefts_px, box.height()))
 
 
 class TrackLayout:

@@ -9,9 +9,8 @@ from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen, QPolygonF
 from explorer.analysis.trace.tasks import PlacedTask, Slices
 from explorer.drawing import theme
 from explorer.drawing.shapes import draw_box, draw_text, fill_rectangles, text_width
-from explorer.drawing.timeline.layout import RULER_PX
+from explorer.drawing.timeline.layout import RULER_PX, bars
 from explorer.drawing.timeline.painter import TimelinePainter
-from explorer.drawing.timeline.time_axis import bars
 from explorer.engine.records import Ints
 from explorer.hardware.machine import Unit
 

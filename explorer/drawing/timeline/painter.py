@@ -12,8 +12,8 @@ from explorer.analysis.trace.tasks import PlacedTask
 from explorer.analysis.trace.tracks import Measured, measure
 from explorer.drawing import theme
 from explorer.drawing.shapes import draw_box, draw_text, fill_rectangles, font, text_width
-from explorer.drawing.timeline.layout import GAP_PX, LABELS_PX, MARGIN_PX, RULER_PX, Track, TrackLayout
-from explorer.drawing.timeline.time_axis import TimeScale, bars
+from explorer.drawing.timeline.layout import GAP_PX, LABELS_PX, MARGIN_PX, RULER_PX, Track, TrackLayout, bars
+from explorer.drawing.timeline.time_axis import TimeScale
 from explorer.drawing.timeline.tracks import paint_member, paint_track
 from explorer.engine.records import Floats
 from explorer.simulation.timeline import ScheduledOperator
@@ -40,7 +40,7 @@ class TimelinePainter:
         self._resources = layout.resources  # as they are now: another thread measures while the layout scrolls
         self.scale = TimeScale(from_ps, max(to_ps, from_ps + 1), self.area.left(), self.area.width())
         self.x_px = self.scale.x_px
-        bins = int(min(self.area.width(), self.scale.length_ps))
+        bins = int(min(self.area.width(), self.scale.to_ps - from_ps))
         self.edges_ps = curves.bin_edges(from_ps, self.scale.to_ps, bins)
 
     def measure(self, placed: PlacedTask | None = None, earlier: Measured | None = None) -> Measured:

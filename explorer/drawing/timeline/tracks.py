@@ -11,7 +11,8 @@ from explorer.analysis.trace.tasks import Slices
 from explorer.analysis.trace.tracks import Measured
 from explorer.drawing import theme
 from explorer.drawing.shapes import draw_text, fill_rectangles, text_width
-from explorer.drawing.timeline.time_axis import TimeScale, bars, columns, paint_limit, paint_stack
+from explorer.drawing.timeline.layout import bars
+from explorer.drawing.timeline.time_axis import TimeScale, columns, paint_limit, paint_stack
 from explorer.engine.records import Floats
 from explorer.hardware.machine import Unit
 from explorer.simulation.timeline import Timeline
