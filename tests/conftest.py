@@ -14,7 +14,7 @@ settings.register_profile(
     phases=[Phase.explicit, Phase.generate],  # shrinking a whole simulation takes minutes
     deadline=None,
     max_examples=int(os.environ.get("EXAMPLES", 40)),
-    suppress_health_check=list(HealthCheck),
+    suppress_health_check=[HealthCheck.too_slow],  # like the deadline, it would fail on a machine that is merely slow
 )
 settings.load_profile("seeded")
 

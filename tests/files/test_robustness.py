@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from onnx.helper import make_node
 
@@ -47,6 +47,8 @@ GRAPH = make_model(
     [absent("w", [6, 2, 3, 3]), absent("g", [5, 24])],
 ).SerializeToString()
 EXAMPLES = settings.default.max_examples
+# Each example writes its file afresh and reads its own output, so `write` and `command` need no reset.
+SHARES_ITS_FIXTURES = [*settings.default.suppress_health_check, HealthCheck.function_scoped_fixture]
 
 
 def read(path):
@@ -248,6 +250,7 @@ def test_the_manual_states_the_limits_that_hold():
 
 
 @pytest.mark.parametrize("name", SAMPLES)
+@settings(suppress_health_check=SHARES_ITS_FIXTURES)
 @given(data=st.data())
 def test_a_damaged_file_is_read_or_refused(write, name, data):
     path = write(name, data.draw(damaged(name)))
@@ -255,6 +258,7 @@ def test_a_damaged_file_is_read_or_refused(write, name, data):
         assert not re.search(r": (nan|inf)\b", repr(read(path)))
 
 
+@settings(suppress_health_check=SHARES_ITS_FIXTURES)
 @given(data=st.data())
 def test_a_damaged_onnx_graph_is_read_or_refused(write, data):
     content = bytearray(GRAPH)
@@ -271,7 +275,7 @@ WORK = (
 )
 
 
-@settings(max_examples=EXAMPLES // 2)
+@settings(max_examples=EXAMPLES // 2, suppress_health_check=SHARES_ITS_FIXTURES)
 @example(changes=["links.behind_host=true"], work=WORK[2])
 @given(changes=st.lists(pick(EXTREMES), min_size=1, max_size=3), work=pick(WORK))
 def test_figures_at_the_ends_of_their_ranges_run_or_are_refused(command, write, changes, work):

@@ -23,7 +23,7 @@ def test_a_refused_config_is_given_its_family_and_the_next_model_is_not(qtbot, w
     user.type_into(field, "Llama")
     user.wait()
     assert (user.run.options.model, user.run.options.family) == (novel, "llama")
-    assert any("read as llama" in warning for warning in user.state.summary["warnings"])
+    assert any("read as llama" in warning for warning in user.state.summary.warnings)
     assert field.box.currentText() == "llama"
 
     user.drop(tiny_model)

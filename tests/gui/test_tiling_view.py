@@ -1,5 +1,7 @@
 """Pinned tilings, and the picture of A, B and C against the trace."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 from PySide6.QtCore import QPointF, Qt
@@ -43,16 +45,16 @@ def short_chip(tmp_path_factory):
 
 
 def product(result):
-    return next(slot for slot in result.run.timeline if slot.kernel_run.work.flops)
+    return next(scheduled for scheduled in result.run.timeline if scheduled.kernel_run.work.flops)
 
 
 def test_a_pin_is_kept_and_the_work_is_the_same(short_chip):
     free, pinned = run(short_chip), run(short_chip, GEMM, f"{PINNED}, dataflow=output-stationary")
-    stage = product(pinned).kernel_run
-    assert Pin.of("", stage.tiling) == Pin("", (0, 32, 64, 64), (1, 4, 4, 1), "NMK", "output-stationary")
+    kernel_run = product(pinned).kernel_run
+    assert Pin.of("", kernel_run.tiling) == Pin("", (0, 32, 64, 64), (1, 4, 4, 1), "NMK", "output-stationary")
     assert summarise(pinned)["matmul_flops"] == 2 * 512 * 1024 * 2048
-    assert np.count_nonzero(stage.totals.usage["work"][pinned.run.machine.of_unit(Unit.MATRIX)]) == 16
-    assert [candidate for candidate in stage.candidates if not candidate.is_pinned] == list(
+    assert np.count_nonzero(kernel_run.totals.usage["work"][pinned.run.machine.of_unit(Unit.MATRIX)]) == 16
+    assert [candidate for candidate in kernel_run.candidates if not candidate.is_pinned] == list(
         product(free).kernel_run.candidates
     )
     assert pinned.run.latency_s > 2 * free.run.latency_s
@@ -61,9 +63,9 @@ def test_a_pin_is_kept_and_the_work_is_the_same(short_chip):
 def test_a_pin_touches_only_its_operator_and_leaves_the_rest_to_the_search(short_chip, tiny_model):
     result = run(short_chip, tiny_model, "qkv PROJECTION: blocks=*x48x*")
     pinned = {
-        slot.kernel_run.work.name: slot.kernel_run.tiling.blocks[N]
-        for slot in result.run.timeline
-        if slot.kernel_run.pin
+        scheduled.kernel_run.work.name: scheduled.kernel_run.tiling.blocks[N]
+        for scheduled in result.run.timeline
+        if scheduled.kernel_run.pin
     }
     assert pinned == {"QKV projection": 48}
 
@@ -123,7 +125,7 @@ def test_the_dataflows_side_by_side_are_worked_by_hand_and_by_the_engine(short_c
     ]
     for dataflow, cost in zip(DATAFLOWS, costs, strict=True):
         summary = summarise(run(short_chip, "gemm:8x12x16", f"blocks=8x12x16, dataflow={dataflow}", settings=array))
-        assert (summary["matrix_cycles"], *summary["matrix_sram_elements"].values()) == cost[1:]
+        assert (summary.matrix_cycles, *astuple(summary.matrix_sram_elements)) == cost[1:]
         *_, folds, load, skew, stream = (one.value for one in derive(result, {}, f"operator.{dataflow}.cycles").terms)
         assert folds * (load + skew + stream) == cost.cycles
 
@@ -131,14 +133,18 @@ def test_the_dataflows_side_by_side_are_worked_by_hand_and_by_the_engine(short_c
 @pytest.mark.parametrize("pin", [PINNED, "blocks=64x64x128, order=MNK, splits=2x4x2"])
 def test_blocks_are_marked_as_the_tasks_of_an_unfolded_trace_say(short_chip, pin):
     result = Result(simulate(Options(short_chip, GEMM, tilings=(pin,)), folds_loops=False))
-    stage, machine = product(result).kernel_run, result.run.machine
-    blocks, recording, tiling = BlockMap(machine, stage, (64,) * 3), result.recording(stage), stage.tiling
+    kernel_run, machine = product(result).kernel_run, result.run.machine
+    blocks, recording, tiling = (
+        BlockMap(machine, kernel_run, (64,) * 3),
+        result.recording(kernel_run),
+        kernel_run.tiling,
+    )
     tasks = recording.main_tasks
     nodes = machine.resources["node"][recording.trace.program.instructions["target"][tasks["instruction"]]]
     places = np.unravel_index([machine.tiles.tolist().index(node) for node in nodes], tiling.splits)
     iterations = dict(zip(tiling.order, np.unravel_index(tasks["iteration"], blocks.blocks.loop_counts), strict=True))
     block = {dim: iterations[dim] * tiling.splits[dim] + places[dim] for dim in (M, N, K)}
-    for time_ps in np.linspace(0, stage.duration_ps - 1, 15).astype(int).tolist():
+    for time_ps in np.linspace(0, kernel_run.duration_ps - 1, 15).astype(int).tolist():
         progress = blocks.progress(look_up(result, time_ps))
         for matrix, (down, across) in AXES.items():
             states, cells = blocks.states(matrix, progress, 0), (block[down], block[across])
@@ -155,10 +161,10 @@ def test_blocks_are_marked_as_the_tasks_of_an_unfolded_trace_say(short_chip, pin
 
 def test_blocks_get_done_in_step_with_the_matrix_work_inside_folded_stretches(short_chip):
     result = run(short_chip, "gemm:2048x2048x4096", "blocks=32x32x64, splits=2x2x1")
-    stage = product(result).kernel_run
-    assert stage.totals.unfolding.is_folded
-    blocks, recording = BlockMap(result.run.machine, stage, (64,) * 3), result.recording(stage)
-    times_ps = np.linspace(0, stage.duration_ps - 1, 23).astype(int)
+    kernel_run = product(result).kernel_run
+    assert kernel_run.totals.unfolding.is_folded
+    blocks, recording = BlockMap(result.run.machine, kernel_run, (64,) * 3), result.recording(kernel_run)
+    times_ps = np.linspace(0, kernel_run.duration_ps - 1, 23).astype(int)
     worked = recording.busy_ps(np.where(result.run.machine.of_unit(Unit.MATRIX), 0, -1), 1, times_ps)[0]
     for time_ps, share in zip(times_ps.tolist(), worked / worked[-1], strict=True):
         done = (blocks.states("C", blocks.progress(look_up(result, time_ps)), 0) == DONE).mean()
@@ -266,7 +272,7 @@ def test_pinning_by_field_by_runner_up_and_by_dataflow_and_unpinning(qtbot, open
     qtbot.mouseClick(panel.switch, Qt.MouseButton.LeftButton, pos=panel.switch.tabRect(1).center())
     qtbot.mouseClick(panel.dataflows.buttons["input-stationary"], Qt.MouseButton.LeftButton)
     assert "input-stationary" in panel.nest.text()
-    assert panel.dataflows.cells["input-stationary", "cycles"].text() == f"{state.summary['matrix_cycles']:,}"
+    assert panel.dataflows.cells["input-stationary", "cycles"].text() == f"{state.summary.matrix_cycles:,}"
     qtbot.mouseClick(panel.unpin, Qt.MouseButton.LeftButton)
     assert (state.requests.options.tilings, product(state.result).kernel_run.tiling) == ((), best)
     second = panel.runners_up.bars[1].name

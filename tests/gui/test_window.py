@@ -95,7 +95,7 @@ def test_every_control_reruns(quick_user):
     assert controls.figures[0][0].text() == "Time per token"
     user.type_into(controls.model, "gemm:64x64x64")
     user.wait()
-    assert user.state.summary["matmul_flops"] == 3 * 2 * 64**3
+    assert user.state.summary.matmul_flops == 3 * 2 * 64**3
     user.type_into(controls.batch, "many")
     assert "not a whole number" in user.window.banner.text.text()
     assert controls.batch.box.currentText() == "3"
@@ -128,9 +128,9 @@ def test_a_newer_request_cancels_an_older_one_off_the_gui_thread(user, monkeypat
 def test_the_next_operator_is_recorded_ahead_and_off_the_gui_thread(user):
     threads, real, wanted = {}, Run.record, user.run.timeline[-1].kernel_run
 
-    def record(run, stage):
-        threads[stage] = threading.current_thread()
-        return real(run, stage)
+    def record(run, kernel_run):
+        threads[kernel_run] = threading.current_thread()
+        return real(run, kernel_run)
 
     with mock.patch.object(Run, "record", record):
         user.window.timeline_view.hide()  # it records what it shows
@@ -161,7 +161,9 @@ def test_every_speed_plays_on_through_each_operator(user):
             assert times_ps[-1] > times_ps[-2]
             assert len(times_ps) < 3000
         if user.state.clock.speed.unit in ("blocks", "operator"):
-            assert {user.run.operator_at(time_ps) for time_ps in times_ps} >= set(user.run.layer_operator_ids[1][1:])
+            assert {user.run.timeline.current(time_ps).id for time_ps in times_ps} >= set(
+                user.run.layer_operator_ids[1][1:]
+            )
 
 
 def test_at_unit_zoom_an_operator_without_matrix_work_plays_at_the_usual_pace(user):
@@ -175,9 +177,11 @@ def test_at_unit_zoom_an_operator_without_matrix_work_plays_at_the_usual_pace(us
 
 def test_one_cursor_is_shared_by_every_view(user):
     window, timeline = user.window, user.window.timeline_view
-    slot = next(slot for slot in user.run.timeline if slot.kernel_run.work.name == "Down projection")
+    scheduled = next(
+        scheduled for scheduled in user.run.timeline if scheduled.kernel_run.work.name == "Down projection"
+    )
     user.qtbot.mouseClick(
-        timeline, LEFT, pos=QPoint(round(timeline.timeline.x_px((slot.start_ps + slot.end_ps) / 2)), 30)
+        timeline, LEFT, pos=QPoint(round(timeline.timeline.x_px((scheduled.start_ps + scheduled.end_ps) / 2)), 30)
     )
     assert window.layers.tree.currentItem().text(0) == window.operator.title.text() == "Down projection"
 
@@ -231,20 +235,20 @@ def test_the_timeline_zooms_and_explains_each_track(user):
     user.press(Key.Key_R)
     assert user.state.cursor.view_ps == (0, user.run.duration_ps)
     finish_painting(view)
-    assert view.timeline.values["power"].sum(axis=0).mean() == pytest.approx(
-        user.state.summary["avg_power_w"], rel=1e-3
-    )
+    assert view.timeline.values["power"].sum(axis=0).mean() == pytest.approx(user.state.summary.avg_power_w, rel=1e-3)
 
 
 def test_lit_units_and_moving_blocks_are_the_traces(qtbot):
     user = User(qtbot, Options("maia-100", "gemm:300x40000x8192"))
     view, machine, seen = user.window.chip_view, user.run.machine, set()
-    slot = next(
-        slot for slot in user.run.timeline if slot.kernel_run.totals.unfolding.is_folded and slot.kernel_run.work.flops
+    scheduled = next(
+        scheduled
+        for scheduled in user.run.timeline
+        if scheduled.kernel_run.totals.unfolding.is_folded and scheduled.kernel_run.work.flops
     )
-    trace = user.run.record(slot.kernel_run)
-    for local_ps in np.linspace(0, slot.kernel_run.duration_ps - 1, 13).astype(int):
-        user.state.cursor.seek(slot.start_ps + int(local_ps))
+    trace = user.run.record(scheduled.kernel_run)
+    for local_ps in np.linspace(0, scheduled.kernel_run.duration_ps - 1, 13).astype(int):
+        user.state.cursor.seek(scheduled.start_ps + int(local_ps))
         now_ps, spans, image = trace.unfolding.simulated_ps(np.array([local_ps]))[0], trace.spans, user.picture()
         busy = set(spans["resource"][(spans["start_ps"] <= now_ps) & (now_ps < spans["end_ps"])].tolist())
         geometry = view.chip_painter.geometry
@@ -351,14 +355,14 @@ def test_the_headline_and_the_plan_open_to_their_derivations(user):
         assert opened == pytest.approx(shown, rel=0.005)
     user.qtbot.mouseClick(user.window.controls.trust[1], LEFT, pos=QPoint(4, 8))
     popup, summary = user.window.findChildren(DerivationPopup)[-1], user.state.summary
-    assert (user.window.controls.trust[0].text(), popup.derivation.sentence) == ("Unchecked", summary["trust"]["text"])
+    assert (user.window.controls.trust[0].text(), popup.derivation.sentence) == ("Unchecked", summary.trust.text)
     popup.close()
     user.press(Key.Key_6, CONTROL)
     for (_, figure), value, unit in zip(
         user.window.power.figures,
         (
-            summary["avg_power_w"] / summary["tokens_per_s"],
-            summary["tokens_per_s"] / summary["avg_power_w"],
+            summary.avg_power_w / summary.tokens_per_s,
+            summary.tokens_per_s / summary.avg_power_w,
             user.run.chip.clock_hz,
         ),
         ("J", "tokens/s/W", "Hz"),
@@ -374,9 +378,9 @@ def test_serving_training_and_storage_formats_are_live_controls(qtbot, write):
     user = User(qtbot, Options("tpu-v5e", model, tokens=128, output_tokens=2))
     more = user.window.more
     user.qtbot.mouseClick(user.window.controls.more, LEFT)
-    weight_bytes = user.state.summary["memory"]["weight_bytes"]
+    weight_bytes = user.state.summary.memory.weight_bytes
     user.choose(more.weights, "INT8")
-    assert user.state.summary["memory"]["weight_bytes"] == weight_bytes // 2
+    assert user.state.summary.memory.weight_bytes == weight_bytes // 2
     user.choose(user.window.controls.phase, "Serve")
     assert user.window.minimumSizeHint().width() <= 1280
     assert user.window.minimumSizeHint().height() <= 680
@@ -384,9 +388,9 @@ def test_serving_training_and_storage_formats_are_live_controls(qtbot, write):
     user.wait()
     assert user.run.partition.layers[-1].name == "Decode at 130 · LM head"
     user.choose(user.window.controls.phase, "Train")
-    saved_bytes = user.state.summary["memory"]["activation_bytes"]
+    saved_bytes = user.state.summary.memory.activation_bytes
     user.choose(more.recompute, "Recomputed")
-    assert user.state.summary["memory"]["activation_bytes"] < saved_bytes
+    assert user.state.summary.memory.activation_bytes < saved_bytes
     assert "Training" in user.window.layers.findChild(MemoryBar).toolTip()
 
 

@@ -116,7 +116,8 @@ class CompareTransport(QWidget):
         self.level.setText("Show a chip" if sides.shows_system else "Show the systems")
 
     def _show_clock(self) -> None:
-        if not (lap := self._sides.lap):
+        lap = self._sides.lap
+        if not lap:
             self.clock.clear()
             return
         is_spread = any(leg and leg.length_ps > _SPREAD_FACTOR * (leg.to_ps - leg.from_ps) for leg in lap.legs)

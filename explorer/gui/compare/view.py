@@ -111,7 +111,8 @@ class CompareView(QWidget):
 
     def _show_changed(self) -> None:
         """Every option of a side that the fields do not show for it."""
-        if not (compared := self.sides.compared):
+        compared = self.sides.compared
+        if not compared:
             return
         tags = []
         first = compared.comparison.sides[0].options
@@ -260,7 +261,8 @@ class CompareView(QWidget):
 
     def _refresh(self) -> None:
         self._follow_jobs()
-        if not (compared := self.sides.compared):
+        compared = self.sides.compared
+        if not compared:
             return
         comparison = compared.comparison
         count = len(compared.results)

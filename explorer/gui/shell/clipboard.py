@@ -23,7 +23,8 @@ def _leave_plain_image(data: QMimeData) -> None:
 
 def copy_picture(state: ExplorerState, background: Background, centre: QWidget, is_comparison: bool) -> None:
     """Of the panel under the pointer, or else of `centre`."""
-    if not (result := state.result):
+    result = state.result
+    if not result:
         return
     docks = centre.window().findChildren(QDockWidget)
     dock = next((dock for dock in docks if dock.isVisible() and dock.underMouse()), None)

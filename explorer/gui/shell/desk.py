@@ -69,7 +69,8 @@ class Desk:
 
     def work(self, document: StudyDocument) -> Work:
         """A comparison counts once it is more than a glance: it has been edited, or is in front of a study."""
-        if not (result := self.state.result):
+        result = self.state.result
+        if not result:
             return document.kept
         comparison = document.kept.comparison
         if compared := self.compared:

@@ -224,7 +224,8 @@ class Documents:
         if self._is_changing:
             self._waiting_saves.append(partial(self._write, path, then, saves_all, may_replace))
             return
-        if not (result := self.state.result):
+        result = self.state.result
+        if not result:
             return
         document = self.document  # another may have taken its place by the time that it is written
         work = self._work_to_save(saves_all)

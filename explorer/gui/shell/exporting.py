@@ -31,7 +31,8 @@ class Exporter:
         self._parent = parent
 
     def ask(self) -> None:
-        if not (result := self.state.result):
+        result = self.state.result
+        if not result:
             return
         if self._desk.views.is_comparing:
             title = "Export the comparison"
@@ -64,7 +65,8 @@ class Exporter:
             self._start(path, lambda _: export_comparison(compared, path, IN_USE))
 
     def _export_run(self, path: Path, panel: str | None) -> None:
-        if not (result := self.state.result):
+        result = self.state.result
+        if not result:
             return
         prices = dict(self._desk.views.cost.prices)
         study = Study(result.run.options, current_view(self.state), {"prices": prices} if prices else {})

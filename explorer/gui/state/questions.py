@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from explorer.analysis.bottleneck.changed_chip import setting_key
 from explorer.plan.options import Options
 
+# So that a dialog's buttons stay on a laptop's screen.
 _MOST_LISTED = 8
+_MOST_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ def missing_edits(old: Options, new: Options) -> list[str]:
 
 
 def listed(items: list[str]) -> str:
-    lines = [f"•  {item[:200]}" for item in items[:_MOST_LISTED]]
+    lines = [f"•  {item[:_MOST_CHARACTERS]}" for item in items[:_MOST_LISTED]]
     if len(items) > _MOST_LISTED:
         lines.append(f"and {len(items) - _MOST_LISTED:,} more")
     return "\n".join(lines)
