@@ -2,21 +2,34 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PySide6.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QGuiApplication, QPaintEngine, QPainter, QPen, QPixmap
-from shiboken6 import Shiboken
 
 from explorer.drawing import theme
-from explorer.engine.records import Rows
+
+if TYPE_CHECKING:
+    from explorer.drawing.graphing import PrimitiveArray
+
+# All in pixels, whole or not, with a row for each shape.
+Rectangles = NDArray[Any]  # x, y, width and height
+Segments = NDArray[Any]  # x1, y1, x2 and y2
+Positions = NDArray[Any]  # x and y
 
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 CENTRE = Qt.AlignmentFlag.AlignCenter
 SMALLEST_TEXT_PX = 8
 _FEW_RECTANGLES = 12  # these are quicker one by one than through an array
+_TINY_BOX_PX = 9  # smaller boxes, in a crowd, lose their round corners, which nobody would see
+_CROWD = 200
+_FEW_BOXES = 8  # for fewer, making a stamp costs more than it saves
+_LARGEST_STAMP_PX2 = 40_000  # a larger box is filled as quickly as it is copied
+_SPECK_PITCH_PX = 4
+_GLOW = ((1.9, 0.16), (1.4, 0.22), (1.0, 1.0))  # a dot's discs from the outside in: radius in its own, and opacity
 
 
 @lru_cache(maxsize=64)
@@ -110,19 +123,23 @@ def is_vector(painter: QPainter) -> bool:
     return painter.paintEngine().type() != QPaintEngine.Type.Raster
 
 
-def _as_array(kind: type, rows: Rows) -> tuple[Any, int]:
-    """Rows of doubles, seen as a C array of `kind` and its length. The caller keeps the rows alive."""
-    assert rows.dtype == np.float64 and rows.flags.c_contiguous
-    return Shiboken.wrapInstance(rows.ctypes.data, kind), len(rows)
+def _primitives(kind: type, rows: NDArray[Any]) -> "PrimitiveArray":
+    """Rows as Qt's own structs, so that one call draws thousands. Keep the array until that call has returned."""
+    from explorer.drawing.graphing import PrimitiveArray
+
+    primitives = PrimitiveArray(kind, rows.shape[1])
+    primitives.resize(len(rows))
+    primitives.ndarray()[:] = rows
+    return primitives
 
 
-def fill_rectangles(painter: QPainter, rectangles: Rows, colour: QColor) -> None:
-    """Rows of x, y, width and height, snapped to pixels, which is sharper and much faster."""
+def fill_rectangles(painter: QPainter, rectangles: Rectangles, colour: QColor) -> None:
+    """Snapped to pixels, which is sharper and much faster."""
     if len(rectangles) <= _FEW_RECTANGLES:
         for x, y, width, height in rectangles.tolist():
             fill_rectangle(painter, x, y, width, height, colour)
         return
-    rows = np.array(rectangles, np.float64, order="C")
+    rows = np.array(rectangles, np.float64)
     rows[:, 2:] += rows[:, :2]
     np.rint(rows, out=rows)
     rows[:, 2:] = np.maximum(rows[:, 2:] - rows[:, :2], 1)
@@ -130,7 +147,8 @@ def fill_rectangles(painter: QPainter, rectangles: Rows, colour: QColor) -> None
     painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
     painter.setPen(Qt.PenStyle.NoPen)
     painter.setBrush(colour)
-    painter.drawRects(*_as_array(QRectF, rows))
+    primitives = _primitives(QRectF, rows)
+    painter.drawRects(*primitives.drawargs())
     painter.restore()
 
 
@@ -140,8 +158,8 @@ def fill_rectangle(painter: QPainter, x: float, y: float, width: float, height: 
     painter.fillRect(QRectF(left, top, max(round(x + width) - left, 1), max(round(y + height) - top, 1)), colour)
 
 
-def segment_rectangles(segments: Rows, widths_px: Rows) -> tuple[Rows, Rows]:
-    """The rectangle that each of some rows of x1, y1, x2, y2 covers, and whether it is slanted and so has none."""
+def segment_rectangles(segments: Segments, widths_px: NDArray[Any]) -> tuple[Rectangles, NDArray[np.bool_]]:
+    """The rectangle that each segment covers, and whether it is slanted and so has none."""
     low = np.minimum(segments[:, :2], segments[:, 2:])
     sides = abs(segments[:, 2:] - segments[:, :2])
     widths = np.maximum(np.rint(widths_px), 1)[:, None]
@@ -149,7 +167,7 @@ def segment_rectangles(segments: Rows, widths_px: Rows) -> tuple[Rows, Rows]:
     return rectangles, (sides[:, 0] > 0.5) & (sides[:, 1] > 0.5)
 
 
-def fill_segments(painter: QPainter, segments: Rows, colour: QColor, widths_px: Rows) -> None:
+def fill_segments(painter: QPainter, segments: Segments, colour: QColor, widths_px: NDArray[Any]) -> None:
     """Level and upright ones, which most wires are, are drawn as rectangles."""
     rectangles, is_slanted = segment_rectangles(segments, widths_px)
     fill_rectangles(painter, rectangles[~is_slanted], colour)
@@ -158,14 +176,15 @@ def fill_segments(painter: QPainter, segments: Rows, colour: QColor, widths_px: 
 
 
 def stroke_segments(
-    painter: QPainter, segments: Rows, colour: QColor, width_px: float = 1, is_smooth: bool = True
+    painter: QPainter, segments: Segments, colour: QColor, width_px: float = 1, is_smooth: bool = True
 ) -> None:
-    if not len(rows := np.ascontiguousarray(segments, np.float64)):
+    if not len(segments):
         return
     painter.save()
     painter.setRenderHint(QPainter.RenderHint.Antialiasing, is_smooth)
     painter.setPen(QPen(colour, width_px))
-    painter.drawLines(*_as_array(QLineF, rows))
+    primitives = _primitives(QLineF, segments)
+    painter.drawLines(*primitives.drawargs())
     painter.restore()
 
 
@@ -182,27 +201,33 @@ def paint_layer(
     return pixmap
 
 
-def draw_copies(painter: QPainter, corners: Rows, pixmap: QPixmap) -> None:
+def draw_copies(painter: QPainter, corners: Positions, pixmap: QPixmap) -> None:
     if not len(corners):
         return
     width = pixmap.width()
     height = pixmap.height()
     scale = 1 / pixmap.devicePixelRatio()
+    # A fragment is its centre, its part of the pixmap, its two scales, its rotation and its opacity.
     rows = np.empty((len(corners), 10))
     rows[:] = (width * scale / 2, height * scale / 2, 0, 0, width, height, scale, scale, 0, 1)
     rows[:, :2] += np.rint(corners)
-    painter.drawPixmapFragments(*_as_array(QPainter.PixmapFragment, rows), pixmap)
+    primitives = _primitives(QPainter.PixmapFragment, rows)
+    painter.drawPixmapFragments(*primitives.drawargs(), pixmap)
 
 
-def stamp_boxes(painter: QPainter, boxes: Rows, fill: QColor, outline: QColor | None, largest_radius: float) -> None:
+def stamp_boxes(
+    painter: QPainter, boxes: Rectangles, fill: QColor, outline: QColor | None, largest_radius: float
+) -> None:
     """Rounded boxes. Many of one size are copies of one picture, and tiny ones are plain rectangles."""
     if not len(boxes):
         return
     width, height = boxes[0, 2:].tolist()
     radius = min(largest_radius, min(width, height) / 6)
-    if min(width, height) < 9 and len(boxes) > 200:
-        fill_rectangles(painter, np.hstack([boxes[:, :2].round(), boxes[:, 2:].round()]), fill)
-    elif len(boxes) < 8 or is_vector(painter) or np.ptp(boxes[:, 2:], axis=0).max() > 0.5 or width * height > 40_000:
+    if min(width, height) < _TINY_BOX_PX and len(boxes) > _CROWD:
+        fill_rectangles(painter, boxes.round(), fill)
+        return
+    is_worth_stamp = len(boxes) >= _FEW_BOXES and width * height <= _LARGEST_STAMP_PX2 and not is_vector(painter)
+    if not is_worth_stamp or np.ptp(boxes[:, 2:], axis=0).max() > 0.5:  # or they differ in size
         for box in boxes.tolist():
             draw_box(painter, QRectF(*box), fill, radius, outline)
     else:
@@ -222,18 +247,25 @@ def _dot(rgb: int, radius_px: float, pixel_ratio: float) -> QPixmap:
     with QPainter(pixmap) as painter:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setPen(Qt.PenStyle.NoPen)
-        for scale, opacity in ((1.9, 0.16), (1.4, 0.22), (1.0, 1.0)):
+        for scale, opacity in _GLOW:
             painter.setBrush(theme.faded(QColor(rgb), opacity))
-            painter.drawEllipse(QPointF(side / 2, side / 2), *[radius_px * scale * pixel_ratio] * 2)
+            radius = radius_px * scale * pixel_ratio
+            painter.drawEllipse(QPointF(side / 2, side / 2), radius, radius)
     pixmap.setDevicePixelRatio(pixel_ratio)
     return pixmap
 
 
-def draw_dots(painter: QPainter, points: Rows, colour: QColor, radius_px: float) -> None:
+def _first_in_each_cell(cells: Positions) -> NDArray[np.intp]:
+    """Each pair of whole numbers is read as one, which NumPy sorts far more quickly than rows."""
+    pairs = cells.astype(np.int32, order="C")
+    return np.unique(pairs.view(np.int64), return_index=True)[1]
+
+
+def draw_dots(painter: QPainter, points: Positions, colour: QColor, radius_px: float) -> None:
     """Glowing dots. Those that fall on the same pixel are drawn once."""
     if radius_px < 1:  # they would hide the tiles, so they become specks, one to every few pixels
-        cells = np.unique((points[:, 0] // 4).astype(np.int64) * 2**32 + (points[:, 1] // 4), return_index=True)[1]
-        fill_rectangles(painter, np.hstack([points[cells] - 1, np.full((len(cells), 2), 1.5)]), colour)
+        specks = points[_first_in_each_cell(points // _SPECK_PITCH_PX)]
+        fill_rectangles(painter, np.hstack([specks - 1, np.full((len(specks), 2), 1.5)]), colour)
         return
     radius_px = max(radius_px, 1.5)
     if is_vector(painter):
@@ -243,8 +275,8 @@ def draw_dots(painter: QPainter, points: Rows, colour: QColor, radius_px: float)
             painter.drawEllipse(QPointF(x, y), radius_px, radius_px)
         return
     dot = _dot(colour.rgb(), round(radius_px * 4) / 4, painter.device().devicePixelRatioF())
-    corners = np.round(points - dot.deviceIndependentSize().width() / 2).astype(np.int32, order="C")
-    draw_copies(painter, corners[np.unique(corners.view(np.int64), return_index=True)[1]], dot)
+    corners = np.round(points - dot.deviceIndependentSize().width() / 2)
+    draw_copies(painter, corners[_first_in_each_cell(corners)], dot)
 
 
 def draw_legend(painter: QPainter, box: QRectF, entries: list[tuple[str, QColor]], size_px: int = 11) -> float:

@@ -203,7 +203,8 @@ def test_the_serving_curve_in_the_window(qtbot, command, chip, tiny_model, tmp_p
     for chart in range(view.charts.count()):
         view.charts.setCurrentIndex(chart)
         view.grab()
-        qtbot.mouseClick(view.plot, LEFT, pos=view.plot.chart.spots[(chart % 2 + 1,)].toPoint())
+        at = view.plot.chart.position(*view.plot.plot.spots[(chart % 2 + 1,)])
+        qtbot.mouseClick(view.plot.chart.viewport(), LEFT, pos=at.toPoint())
         user.wait()
         assert user.state.summary["latency_s"] == view.points[chart % 2 + 1].figures["latency_s"]
 

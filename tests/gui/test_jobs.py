@@ -235,10 +235,10 @@ def test_an_engineer_finds_the_largest_batch_within_a_limit(qtbot):
         user.click(view.refine)
         qtbot.waitUntil(lambda: not view.stream.is_running, timeout=300_000)
     user.read(view, "2-refined")
-    chart = view.plot.chart
+    chart = view.plot.plot
     assert chart.look.chart == "Serving curve" and chart.limit == pytest.approx(1 / 0.030)
     point = chart.marked[-1]
-    user.click(view.plot, pos=chart.spots[point.place].toPoint())
+    user.click(view.plot.chart.viewport(), pos=view.plot.chart.position(*chart.spots[point.place]).toPoint())
     user.settle()
     assert (user.run.options.dtype, user.state.summary["latency_s"]) == (narrow, point.figures["latency_s"])
     assert user.run.latency_s < 0.030 and user.run.sizes.tokens == 8192
@@ -315,7 +315,7 @@ def test_a_recommender_runs_on_mtia_and_a_gpu(qtbot, write):
     user.tab(sweep.charts, "Lines")
     user.choose(sweep.figure, "Samples/s per watt")
     user.read(sweep, "4-sweep")
-    assert sweep.plot.chart.metric.title == "Samples/s per watt"
+    assert sweep.plot.plot.metric.title == "Samples/s per watt"
     assert sweep.points[-1].figures["samples_per_s_per_w"] > sweep.points[0].figures["samples_per_s_per_w"]
 
 
@@ -414,7 +414,7 @@ def test_a_researcher_finds_the_slow_layers_of_mobilenet(qtbot, write):
 
     def views():
         finish_painting(user.window)
-        return user.picture(), state.cursor.view_ps, user.window.power.plot.scale.from_ps
+        return user.picture(), state.cursor.view_ps, user.window.power.plot.chart.across.measure.ends
 
     before, chosen = views(), next(one for one in map(tree.topLevelItem, range(2)) if not one.isExpanded())
     name = chosen.text(0)

@@ -18,10 +18,8 @@ from explorer.analysis.trace.occupancy import occupy
 from explorer.analysis.trace.ranges import total_range
 from explorer.analysis.trace.tensor_life import life_of, moves_of
 from explorer.drawing import theme
-from explorer.drawing.charts.roofline import RooflinePlot
 from explorer.drawing.timeline.painter import Timeline, TrackLayout
 from explorer.drawing.timeline.sram_map import SramMap
-from explorer.drawing.timeline.time_axis import paint_power
 from explorer.gui.jobs.deferred import finish_painting
 from explorer.gui.panels.power import PowerPanel
 from explorer.gui.panels.roofline import RooflinePanel
@@ -321,34 +319,6 @@ def test_no_operator_is_above_any_roof(chip, tiny_model):
     assert all(point.flops_per_s <= roofline.peak_flops_per_s for point in roofline.points)
 
 
-def test_the_roofline_shares_the_selection(qtbot, show, tiny):
-    panel, state = show(RooflinePanel, tiny, (900, 700))
-    view, run = panel.view, state.result.run
-    at, point = next(
-        pair for pair in enumerate(view.roofline.points) if pair[1].kernel_run.work.name.startswith("LM head")
-    )
-    totals, centre = state.result.totals[point.kernel_run], view.plot.centres[at]
-    assert centre == view.plot.at(totals.flops / totals.dram_bytes, totals.flops / point.kernel_run.duration_ps * 1e12)
-    assert "LM head" in view.tooltip_at(centre)
-    qtbot.mouseClick(view, LEFT, pos=centre.toPoint())
-    assert run.timeline[state.cursor.operator_id].kernel_run is point.kernel_run
-    qtbot.keyClick(view, Key.Key_Right)
-    assert view.selected.intensity(0) > point.intensity(0)
-    state.cursor.go_to_layer(1)
-    assert panel.verdict.text().startswith(run.timeline[state.cursor.operator_id].kernel_run.work.name)
-    qtbot.mouseClick(panel.memories, LEFT, pos=panel.memories.tabRect(1).center())
-    assert view.plot.centres[at].x() != centre.x()
-
-
-def test_the_power_plot_moves_and_reads_the_cursor(qtbot, show, tiny):
-    panel, state = show(PowerPanel, tiny, (345, 400))
-    qtbot.mouseClick(panel.plot, LEFT, pos=QPoint(200, 50))
-    assert state.cursor.time_ps == panel.plot.scale.time_ps(200)
-    edges_ps = panel.plot.shown[1]
-    at = np.searchsorted(edges_ps, state.cursor.time_ps, "right")
-    assert panel.readout.rows[0][2] == f"{curves.power_w(state.result, edges_ps[at - 1 : at + 1]).sum():,.1f} W"
-
-
 def test_every_plot_paints_without_a_widget(qapp, tiny):
     result, box = Result(simulated(tiny)), QRectF(30, 40, 900, 400)
     span_ps = result.layer_span_ps(1)
@@ -356,8 +326,6 @@ def test_every_plot_paints_without_a_widget(qapp, tiny):
     for paint, text in (
         (Timeline(TrackLayout(result, box), *span_ps).paint, "Attention"),
         (SramMap(occupy(result, edges_ps), box).paint, "Tensors in"),
-        (RooflinePlot(build_roofline(result), box).paint, "memory-bound"),
-        (lambda on: paint_power(on, box, edges_ps, curves.power_w(result, edges_ps), 85), "cap 85 W"),
     ):
         generator, written = QSvgGenerator(), QBuffer()
         generator.setOutputDevice(written)

@@ -120,6 +120,7 @@ class Chart(pg.GraphicsView):
         picture = QPicture()
         with QPainter(picture) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.fillRect(self.rect(), theme.PANEL)
             self.scene().prepareForPaint()
             self.scene().render(painter, QRectF(self.rect()), QRectF(self.rect()))
         return picture

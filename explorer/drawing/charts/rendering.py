@@ -1,6 +1,6 @@
 """Paint a chart on any device, from any thread. SVG and PDF get vectors and real text."""
 
-from PySide6.QtCore import QRectF
+from PySide6.QtCore import QEventLoop, QRectF
 from PySide6.QtGui import QPainter, QPicture
 from shiboken6 import Shiboken
 
@@ -9,6 +9,7 @@ from explorer.drawing.gui_thread import on_gui_thread
 
 
 def _record(plot: Plot, box: QRectF, pixel_ratio: float) -> QPicture:
+    QEventLoop()  # gives a script's own thread the event dispatcher that the scene's timers ask for
     chart = Chart()
     try:
         return chart.record(plot, box.size().toSize(), pixel_ratio)

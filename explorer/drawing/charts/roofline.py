@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from PySide6.QtCore import QLineF, QPointF
+from PySide6.QtCore import QLineF, QPointF, QRectF
 
 from explorer.analysis.metrics.roofline import Point, Roofline
 from explorer.drawing import theme
@@ -140,10 +140,12 @@ class RooflinePlot:
         centres = {kernel_run: chart.position(*spot) for kernel_run, spot in self.spots.items()}
         for kernel_run, centre in centres.items():
             lettering.keep_off(centre, self._radii_px[kernel_run])
+        if self.selected and self.selected in centres:
+            lettering.ring(centres[self.selected], self._radii_px[self.selected] + 2, theme.TEXT)
         self._name_gutters(chart, lettering)
         self._name_roofs(chart, lettering)
         self._name_regimes(chart, lettering)
-        in_view = [kernel_run for kernel_run, centre in centres.items() if lettering.area.contains(centre)]
+        in_view = [kernel_run for kernel_run, centre in centres.items() if chart.area.contains(centre)]
         in_view.sort(key=lambda kernel_run: kernel_run is not self.selected)
         for kernel_run in in_view[:_MOST_NAMES]:
             self._name_disc(lettering, kernel_run, centres[kernel_run])
@@ -155,7 +157,6 @@ class RooflinePlot:
         offsets = [(gap, -6), (-width / 2, gap), (-width - gap, -6), (-width, gap), (0, gap), (-width / 2, gap + 12)]
         colour = theme.MUTED
         if kernel_run is self.selected:
-            lettering.ring(centre, self._radii_px[kernel_run] + 2, theme.TEXT)
             offsets += [(-width, gap + 12), (-width / 2, gap + 24)]
             colour = theme.TEXT
         lettering.write(name, [centre + QPointF(*offset) for offset in offsets], colour)
@@ -171,6 +172,7 @@ class RooflinePlot:
             bottom = min(corner.y(), area.bottom())
             upright = QLineF(x, bottom, x, bottom - label_width("no traffic") - 10)
             lettering.write_along("no traffic", upright, theme.MUTED)
+            lettering.area = QRectF(area.topLeft(), QPointF(corner.x(), area.bottom()))  # no other name enters it
 
     def _name_roofs(self, chart: Chart, lettering: Lettering) -> None:
         """Each along the part of its slope that is in view, as much as there is room for."""

@@ -132,19 +132,23 @@ class CurvePlot(SweepPlot):
     def _write(self, chart: Chart, lettering: Lettering) -> None:
         for point, colour, radius_px in self.rings():
             lettering.ring(chart.position(*self.spots[point.place]), radius_px, colour)
+        if len(self.spots) <= _MOST_LABELLED_POINTS:
+            self._name_points(chart, lettering)
         if self.limit and self.sweep.latency_limit_s:
             text = f"limit {METRICS['latency_s'].show(self.sweep.latency_limit_s)}"
             if self.look.against != "latency_s":
                 text += " a token"
             x_px = chart.position(float(self.across.place(self.limit)), 0).x()
-            _write_beside(lettering, QPointF(x_px, lettering.area.center().y()), text, theme.WARNING)
-        if len(self.spots) <= _MOST_LABELLED_POINTS:
-            self._name_points(chart, lettering)
+            area = lettering.area
+            xs = x_px + 6, x_px - 6 - label_width(text)
+            ys = area.center().y(), area.top() + 2, area.bottom() - 30
+            lettering.write(text, [QPointF(x, y) for y in ys for x in xs], theme.WARNING, may_cross=True)
 
     def _name_points(self, chart: Chart, lettering: Lettering) -> None:
         centres = {place: chart.position(*spot) for place, spot in self.spots.items()}
         for centre in centres.values():
             lettering.keep_off(centre, 3)
+        lettering.lines += [QLineF(centres[one.place], centres[other.place]) for one, other in pairwise(self._front)]
 
         def value(point: Point) -> str:
             return self.axis.label(point.place[self.sweep.along])

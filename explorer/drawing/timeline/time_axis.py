@@ -7,7 +7,6 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen
 
-from explorer.analysis.trace.curves import POWER_ROWS
 from explorer.drawing import theme
 from explorer.drawing.shapes import CENTRE, RIGHT, draw_box, draw_text, fill_rectangles, text_width
 from explorer.engine.records import Rows
@@ -97,14 +96,3 @@ def paint_time_axis(painter: QPainter, scale: TimeScale, y_px: float) -> None:
 
 def plot_scale(box: QRectF, from_ps: int, to_ps: int) -> TimeScale:
     return TimeScale(from_ps, to_ps, box.left() + AXIS_LEFT_PX, max(box.width() - AXIS_LEFT_PX, 1))
-
-
-def paint_power(painter: QPainter, box: QRectF, edges_ps: Rows, watts: Rows, cap_w: float) -> None:
-    """`watts` is as `curves.power_w` gives it."""
-    scale = plot_scale(box, int(edges_ps[0]), int(edges_ps[-1]))
-    area = box.adjusted(AXIS_LEFT_PX, 4, 0, -AXIS_BELOW_PX)
-    highest = 1.05 * max(cap_w, float(watts.sum(axis=0).max()))
-    paint_value_axis(painter, area, highest, "W")
-    paint_stack(painter, scale.xs_px(edges_ps), area, watts / highest, [theme.POWER[row] for row in POWER_ROWS])
-    paint_limit(painter, area, cap_w / highest, f"cap {format_si(cap_w, 'W')}")
-    paint_time_axis(painter, scale, area.bottom())
