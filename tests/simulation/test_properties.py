@@ -19,11 +19,9 @@ def test_the_invariants_hold_on_random_chips_and_shapes(options):
 @given(runs(largest=300))
 def test_equal_inputs_give_identical_traces(options):
     first, second = simulate_if_it_fits(options), simulate(options)
-    assert [scheduled.start_ps for scheduled in first.operator_ids] == [
-        scheduled.start_ps for scheduled in second.operator_ids
-    ]
+    assert [scheduled.start_ps for scheduled in first.timeline] == [scheduled.start_ps for scheduled in second.timeline]
     for one, other in {
-        one.kernel_run: other.kernel_run for one, other in zip(first.operator_ids, second.operator_ids, strict=True)
+        one.kernel_run: other.kernel_run for one, other in zip(first.timeline, second.timeline, strict=True)
     }.items():
         for table in ("tasks", "spans", "fills"):
             assert getattr(first.record(one), table).tobytes() == getattr(second.record(other), table).tobytes()
@@ -32,11 +30,15 @@ def test_equal_inputs_give_identical_traces(options):
 @given(runs(largest=150, largest_side=3))
 def test_the_compiled_engine_agrees_with_the_obvious_one(options):
     run = simulate_if_it_fits(options, folds_loops=False)
-    stages = [stage for stage in dict.fromkeys(slot.kernel_run for slot in run.timeline) if stage.totals.events < 8000]
-    assume(stages)
-    for stage in stages:
-        trace = run.record(stage)
-        oracle = Oracle(trace.program, run.engine.resources(stage.clock_share)).run()
+    kernel_runs = [
+        kernel_run
+        for kernel_run in dict.fromkeys(scheduled.kernel_run for scheduled in run.timeline)
+        if kernel_run.totals.events < 8000
+    ]
+    assume(kernel_runs)
+    for kernel_run in kernel_runs:
+        trace = run.record(kernel_run)
+        oracle = Oracle(trace.program, run.engine.resources(kernel_run.clock_share)).run()
         assert trace.tasks.tolist() == oracle.task_rows()
         assert trace.spans.tolist() == oracle.spans
         assert trace.fills.tolist() == oracle.fills
@@ -46,13 +48,15 @@ def test_the_compiled_engine_agrees_with_the_obvious_one(options):
 @given(runs(largest=2400))
 def test_folding_loops_changes_the_time_by_under_two_percent(options):
     folded = simulate_if_it_fits(options)
-    stages = {slot.kernel_run for slot in folded.operator_ids if slot.kernel_run.totals.unfolding.is_folded}
-    assume(stages)
-    for stage in stages:
-        assume(stage.totals.iterations["weight"].sum() < 40_000)
-        unfolded = folded.engine.run(stage.totals.program, None, stage.clock_share)
-        assert stage.duration_ps == pytest.approx(unfolded.duration_ps, rel=0.02)
-        assert stage.totals.usage["work"].tolist() == unfolded.usage["work"].tolist()
+    kernel_runs = {
+        scheduled.kernel_run for scheduled in folded.operator_ids if scheduled.kernel_run.totals.unfolding.is_folded
+    }
+    assume(kernel_runs)
+    for kernel_run in kernel_runs:
+        assume(kernel_run.totals.iterations["weight"].sum() < 40_000)
+        unfolded = folded.engine.run(kernel_run.totals.program, None, kernel_run.clock_share)
+        assert kernel_run.duration_ps == pytest.approx(unfolded.duration_ps, rel=0.02)
+        assert kernel_run.totals.usage["work"].tolist() == unfolded.usage["work"].tolist()
 
 
 @settings(max_examples=settings.default.max_examples // 3)

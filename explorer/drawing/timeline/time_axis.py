@@ -1,4 +1,4 @@
-"""What plots over time share: the time axis, stacked columns and a limit."""
+"""What the timeline and the SRAM map share: a scale of time, its ticks, stacked columns and a limit."""
 
 import math
 from typing import NamedTuple
@@ -9,11 +9,17 @@ from PySide6.QtGui import QColor, QPainter, QPen
 
 from explorer.drawing import theme
 from explorer.drawing.shapes import CENTRE, RIGHT, draw_box, draw_text, fill_rectangles, text_width
-from explorer.engine.records import Rows
+from explorer.engine.records import Floats, Ints
 from explorer.units.display import format_si, format_time
 
 AXIS_LEFT_PX = 46
 AXIS_BELOW_PX = 16
+_FEWEST_DIGITS = 3  # significant, in a tick's text
+_DIGIT_PX = 7
+_UNIT_PX = 32  # of a tick's text besides its digits: the point, the unit and a space before the next
+_TIME_TICK_PX = 56  # the least distance between ticks
+_VALUE_TICK_PX = 26
+_VALUE_STEPS = 2.5  # allowed however low a plot is, so that it has a tick above zero
 
 
 class TimeScale(NamedTuple):
@@ -22,46 +28,64 @@ class TimeScale(NamedTuple):
     left_px: float
     width_px: float
 
-    def x_px(self, time_ps: float) -> float:
-        return self.left_px + (time_ps - self.from_ps) / (self.to_ps - self.from_ps) * self.width_px
+    @property
+    def length_ps(self) -> int:
+        return self.to_ps - self.from_ps
 
-    def xs_px(self, times_ps: Rows) -> Rows:
+    def x_px(self, time_ps: float) -> float:
+        return self.left_px + (time_ps - self.from_ps) / self.length_ps * self.width_px
+
+    def xs_px(self, times_ps: Ints) -> Floats:
         """Kept within the scale's own width."""
-        return self.left_px + np.clip((times_ps - self.from_ps) / (self.to_ps - self.from_ps), 0, 1) * self.width_px
+        return self.left_px + np.clip((times_ps - self.from_ps) / self.length_ps, 0, 1) * self.width_px
 
     def time_ps(self, x_px: float) -> int:
-        time_ps = self.from_ps + round((x_px - self.left_px) / self.width_px * (self.to_ps - self.from_ps))
+        time_ps = self.from_ps + round((x_px - self.left_px) / self.width_px * self.length_ps)
         return min(max(time_ps, self.from_ps), self.to_ps - 1)
 
     def ticks(self, spacing_px: float) -> list[tuple[float, str]]:
         """Each round time's place and text, as close as the texts allow."""
-        rough = max(3, math.floor(math.log10(self.to_ps / (self.to_ps - self.from_ps))) + 3)
-        ticks = round_ticks(self.from_ps, self.to_ps, self.width_px / max(spacing_px, 7 * rough + 32))
-        digits = max(3, math.floor(math.log10(self.to_ps)) - math.floor(math.log10(ticks.step)) + 1)
+        # A short stretch late in a run needs more digits to tell its ticks apart, and so more room for each.
+        expected_digits = _FEWEST_DIGITS + max(_magnitude(self.to_ps / self.length_ps), 0)
+        spacing_px = max(spacing_px, _DIGIT_PX * expected_digits + _UNIT_PX)
+        ticks = _round_ticks(self.from_ps, self.to_ps, self.width_px / spacing_px)
+        digits = max(_FEWEST_DIGITS, _magnitude(self.to_ps) - _magnitude(ticks.step) + 1)
         return [(self.x_px(tick), format_time(tick, digits)) for tick in ticks]
 
 
-def round_ticks(low: int, high: int, most: float) -> range:
-    rough = max((high - low) / max(most, 1), 1)
-    power = 10 ** math.floor(math.log10(rough))
-    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
-    return range(-(-low // step) * step, high + 1, step)
+def _magnitude(value: float) -> int:
+    return math.floor(math.log10(value))
 
 
-def columns(xs_px: Rows, box: QRectF, low: Rows, high: Rows) -> Rows:
+def _round_ticks(low: int, high: int, most_steps: float) -> range:
+    """Multiples of 1, 2 or 5 times a power of ten. They are whole numbers, which stay exact late in a long run."""
+    least_step = max((high - low) / max(most_steps, 1), 1)
+    power = 10 ** _magnitude(least_step)
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least_step)
+    first = low + -low % step
+    return range(first, high + 1, step)
+
+
+def plot_scale(box: QRectF, from_ps: int, to_ps: int) -> TimeScale:
+    """Of a plot that has an axis of values on its left."""
+    return TimeScale(from_ps, to_ps, box.left() + AXIS_LEFT_PX, max(box.width() - AXIS_LEFT_PX, 1))
+
+
+def columns(xs_px: Floats, box: QRectF, low: Floats, high: Floats) -> Floats:
     """Rectangles between two curves, given as shares of the box's height. Equal neighbours become one."""
     low_px = np.round(low * box.height())
     high_px = np.round(high * box.height())
-    firsts = np.flatnonzero(np.append(True, (low_px[1:] != low_px[:-1]) | (high_px[1:] != high_px[:-1])))
+    differs = (low_px[1:] != low_px[:-1]) | (high_px[1:] != high_px[:-1])
+    firsts = np.flatnonzero(np.append(True, differs))
     lefts = xs_px[firsts]
-    heights = (high_px - low_px)[firsts]
+    tops = round(box.bottom()) - high_px[firsts]
     widths = np.append(lefts[1:], xs_px[-1]) - lefts
-    return np.column_stack([lefts, round(box.bottom()) - high_px[firsts], widths, heights])[
-        (heights > 0) & (widths > 0)
-    ]
+    heights = (high_px - low_px)[firsts]
+    rectangles = np.column_stack([lefts, tops, widths, heights])
+    return rectangles.compress((heights > 0) & (widths > 0), axis=0)
 
 
-def paint_stack(painter: QPainter, xs_px: Rows, box: QRectF, shares: Rows, colours: list[QColor]) -> None:
+def paint_stack(painter: QPainter, xs_px: Floats, box: QRectF, shares: Floats, colours: list[QColor]) -> None:
     for share, top, colour in zip(shares, np.cumsum(shares, axis=0), colours, strict=True):
         fill_rectangles(painter, columns(xs_px, box, top - share, top), theme.mix(theme.PANEL, colour, 0.8))
 
@@ -78,21 +102,16 @@ def paint_limit(painter: QPainter, box: QRectF, share: float, caption: str = "")
 
 
 def paint_value_axis(painter: QPainter, box: QRectF, highest: float, unit: str) -> None:
-    for tick in round_ticks(0, int(highest), max(box.height() / 26, 2.5)):
+    for tick in _round_ticks(0, int(highest), max(box.height() / _VALUE_TICK_PX, _VALUE_STEPS)):
         y = round(box.bottom() - tick / highest * box.height())
         painter.fillRect(QRectF(box.left(), y, box.width(), 1), theme.RAISED)
-        label = QRectF(
-            box.left() - AXIS_LEFT_PX, min(max(y - 6, box.top() - 2), box.bottom() - 11), AXIS_LEFT_PX - 4, 12
-        )
+        label_top = min(max(y - 6, box.top() - 2), box.bottom() - 11)
+        label = QRectF(box.left() - AXIS_LEFT_PX, label_top, AXIS_LEFT_PX - 4, 12)
         draw_text(painter, label, format_si(tick, unit), theme.MUTED, 10, RIGHT)
 
 
 def paint_time_axis(painter: QPainter, scale: TimeScale, y_px: float) -> None:
-    for x, text in scale.ticks(56):
+    for x, text in scale.ticks(_TIME_TICK_PX):
         painter.fillRect(QRectF(round(x), y_px, 1, 3), theme.FAINT)
         if x + text_width(text, 10) / 2 <= scale.left_px + scale.width_px:
             draw_text(painter, QRectF(x - 60, y_px + 3, 120, 13), text, theme.MUTED, 10, CENTRE)
-
-
-def plot_scale(box: QRectF, from_ps: int, to_ps: int) -> TimeScale:
-    return TimeScale(from_ps, to_ps, box.left() + AXIS_LEFT_PX, max(box.width() - AXIS_LEFT_PX, 1))

@@ -1,9 +1,12 @@
 """How the fullest chip's memory divides into weights, cache, activations and training state."""
 
+from typing import NamedTuple
+
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
+from explorer.analysis.metrics.summary_types import MemoryUse
 from explorer.drawing import theme
 from explorer.drawing.shapes import RIGHT, draw_box, draw_legend, draw_text
 from explorer.gui.state.explorer_state import ExplorerState
@@ -11,12 +14,20 @@ from explorer.gui.widgets.style import facts_html
 from explorer.units.display import format_bytes
 from explorer.workload.graph import Kind
 
-_PARTS = (
-    ("weight_bytes", "Weights", Kind.WEIGHT),
-    ("cache_bytes", "Cache", Kind.CACHE),
-    ("activation_bytes", "Activations", Kind.ACTIVATION),
-    ("training_bytes", "Training", Kind.OUTPUT),
-)
+
+class _Part(NamedTuple):
+    name: str
+    size_bytes: int
+    kind: Kind  # whose colour it takes
+
+
+def _parts(memory: MemoryUse) -> list[_Part]:
+    return [
+        _Part("Weights", memory.weight_bytes, Kind.WEIGHT),
+        _Part("Cache", memory.cache_bytes, Kind.CACHE),
+        _Part("Activations", memory.activation_bytes, Kind.ACTIVATION),
+        _Part("Training", memory.training_bytes, Kind.OUTPUT),
+    ]
 
 
 class MemoryBar(QWidget):
@@ -31,17 +42,17 @@ class MemoryBar(QWidget):
     def _refresh(self) -> None:
         if not self.state.result:
             return
-        memory = self.state.summary["memory"]
-        self.setToolTip(facts_html("The fullest chip", [(name, format_bytes(memory[key])) for key, name, _ in _PARTS]))
+        facts = [(part.name, format_bytes(part.size_bytes)) for part in _parts(self.state.summary.memory)]
+        self.setToolTip(facts_html("The fullest chip", facts))
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         if not self.state.result:
             return
-        memory = self.state.summary["memory"]
+        memory = self.state.summary.memory
         line = QRectF(14, 4, self.width() - 26, 16)
-        parts = [(memory[key], name, theme.TENSOR[kind]) for key, name, kind in _PARTS if memory[key]]
-        used = f"{format_bytes(sum(size for size, *_ in parts))} of {format_bytes(memory['capacity_bytes'])}"
+        parts = [part for part in _parts(memory) if part.size_bytes]
+        used = f"{format_bytes(memory.held_bytes)} of {format_bytes(memory.capacity_bytes)}"
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             dram = self.state.result.run.chip.dram.label
@@ -50,8 +61,9 @@ class MemoryBar(QWidget):
             bar = QRectF(line.x(), 23, line.width(), 9)
             x = line.x()
             draw_box(painter, bar, theme.EMPTY_MEMORY, 2, theme.BORDER)
-            for size_bytes, _, colour in parts:
-                width = max(bar.width() * size_bytes / memory["capacity_bytes"], 1)
-                draw_box(painter, QRectF(x, bar.y(), width, bar.height()), colour)
+            for part in parts:
+                width = max(bar.width() * part.size_bytes / memory.capacity_bytes, 1)
+                draw_box(painter, QRectF(x, bar.y(), width, bar.height()), theme.TENSOR[part.kind])
                 x += width
-            draw_legend(painter, QRectF(14, 36, self.width(), 18), [(name, colour) for _, name, colour in parts], 10)
+            entries = [(part.name, theme.TENSOR[part.kind]) for part in parts]
+            draw_legend(painter, QRectF(14, 36, self.width(), 18), entries, 10)

@@ -15,14 +15,15 @@ from explorer.analysis.result import Result
 from explorer.drawing import theme
 from explorer.drawing.captions import bound_names
 from explorer.drawing.shapes import draw_legend, draw_text
-from explorer.gui.layers.delegate import ROW, RowDelegate
+from explorer.gui.layers.delegate import ROW, RowDelegate, RowFigures
 from explorer.gui.layers.memory_bar import MemoryBar
-from explorer.gui.layers.rows import Row, list_rows, search_operators
+from explorer.gui.layers.rows import LayerRow, list_rows, search_operators
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.style import button, column, facts_html, label, row
 from explorer.simulation.run import Run
 from explorer.units.display import counted, format_share, format_time, unbroken
 from explorer.wording.limits import limit_name
+from explorer.workload.sizes import Phase
 
 
 class _Legend(QWidget):
@@ -39,9 +40,24 @@ class _Legend(QWidget):
                 painter.setRenderHint(QPainter.RenderHint.Antialiasing)
                 line = QRectF(14, 4, self.width() - 20, 18)
                 draw_text(painter, line, "Bar length is time. Limited by:", theme.MUTED, 11)
-                draw_legend(
-                    painter, line.translated(0, 19), [(name, theme.BOUND[bound]) for bound, name in names.items()], 10
-                )
+                entries = [(name, theme.BOUND[bound]) for bound, name in names.items()]
+                draw_legend(painter, line.translated(0, 19), entries, 10)
+
+
+def _describe_matches(run: Run, matches: dict[int, list[int]]) -> str:
+    if not matches:
+        return "No layer or operator has these words."
+    group = total_group(run, [at for operator_ids in matches.values() for at in operator_ids])
+    # A layer of the model may appear in several steps or passes, and counts once.
+    model_layers = run.partition.shard.memory.model_layers[list(matches)]
+    scope = counted(len(set(model_layers.tolist())), "layer")
+    if run.sizes.phase == Phase.SERVE:
+        scope += ", over all steps"
+    if run.plan.pp > 1:
+        scope += ", in the mean stage"
+    idle = format_share(group.idle_share)
+    link_busy = format_share(group.link_share)
+    return unbroken(f"{format_time(group.time_ps)} in {scope}. Tiles idle {idle}, hottest link {link_busy} busy.")
 
 
 class LayersPanel(QWidget):
@@ -56,7 +72,7 @@ class LayersPanel(QWidget):
         self.tree.setExpandsOnDoubleClick(False)
         self.tree.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.tree.setItemDelegate(RowDelegate(self.tree))
-        self.tree.itemClicked.connect(lambda item: state.cursor.go_to_operator(item.data(0, ROW)[0]))
+        self.tree.itemClicked.connect(lambda item: state.cursor.go_to_operator(item.data(0, ROW).operator_id))
         self.search = QLineEdit(placeholderText="Search  Ctrl+F", clearButtonEnabled=True)
         self.search.setObjectName("search")
         self.search.setAccessibleName("Search the layers")
@@ -100,35 +116,29 @@ class LayersPanel(QWidget):
             return
         run = self.state.result.run
         self._matches = search_operators(run, self.search.text())
-        group = total_group(run, [at for operator_ids in self._matches.values() for at in operator_ids])
-        count = len(set(run.partition.shard.memory.model_layers[list(self._matches)].tolist()))
-        scope = ", over all steps" * (run.sizes.phase == "serve") + ", in the mean stage" * (run.plan.pp > 1)
-        words = (
-            f"{format_time(group.time_ps)} in {counted(count, 'layer')}{scope}. Tiles idle "
-            f"{format_share(group.idle_share)}, hottest link {format_share(group.link_share)} busy."
-        )
-        self.found.setText(unbroken(words) if count else "No layer or operator has these words.")
+        self.found.setText(_describe_matches(run, self._matches))
         self.found.setVisible(bool(self.search.text().strip()))
         self._list_layers()
 
-    def _rows(self, run: Run, current: int, times_ps: list[int]) -> list[Row]:
+    def _rows(self, run: Run, current: int, times_ps: list[int]) -> list[LayerRow]:
         is_sorted = self.slowest.isChecked()
         if self.search.text().strip():
-            rows = [Row(run.partition.layers[at].name, range(at, at + 1)) for at in self._matches]
+            rows = [LayerRow(run.partition.layers[at].name, range(at, at + 1)) for at in self._matches]
         else:
             rows = list_rows(run, current, times_ps if is_sorted else None)
         return sorted(rows, key=lambda one: -times_ps[one.layers[0]]) if is_sorted else rows
 
     def _go_to_first_match(self) -> None:
         if first := self.tree.topLevelItem(0):
-            self.state.cursor.go_to_operator(first.data(0, ROW)[0])
+            self.state.cursor.go_to_operator(first.data(0, ROW).operator_id)
         self.window().setFocus()
 
     def _item(self, name: str, operator_id: int, time_ps: float, cause: str, count: int = 1) -> QTreeWidgetItem:
         assert self.state.result
         item = QTreeWidgetItem([name])
         limit = limit_name(self.state.result.run.chip, cause)
-        item.setData(0, ROW, (operator_id, float(time_ps), bound_of(cause), min(time_ps / self._longest_ps, 1), count))
+        share = min(time_ps / self._longest_ps, 1)
+        item.setData(0, ROW, RowFigures(operator_id, time_ps, bound_of(cause), share, count))
         facts = [("Time" if count == 1 else f"Each of {count}", format_time(time_ps)), ("Limited by", limit)]
         item.setToolTip(0, facts_html(name, facts))
         return item
@@ -136,21 +146,23 @@ class LayersPanel(QWidget):
     def _layer_times_ps(self, result: Result) -> list[int]:
         """During a search, those of the operators that match."""
         run = result.run
-        layers = range(len(result.run.layer_operator_ids))
-        if self._matches:
-            return [
-                sum(run.timeline[at].kernel_run.duration_ps for at in self._matches.get(layer, ())) for layer in layers
-            ]
-        return [end - start for start, end in map(result.layer_span_ps, layers)]
+        layers = range(len(run.layer_operator_ids))
+        if not self._matches:
+            return [end_ps - start_ps for start_ps, end_ps in map(result.layer_span_ps, layers)]
+        times_ps = [0] * len(layers)
+        for layer, operator_ids in self._matches.items():
+            times_ps[layer] = sum(run.timeline[at].kernel_run.duration_ps for at in operator_ids)
+        return times_ps
 
     def _list_layers(self) -> None:
         """Only the layer at the cursor is open."""
         if not self.state.result:
             return
         result = self.state.result
-        run = self.state.result.run
+        run = result.run
         times_ps = self._layer_times_ps(result)
-        self._listed_for = current = run.timeline[self.state.cursor.operator_id].layer
+        current = run.timeline[self.state.cursor.operator_id].layer
+        self._listed_for = current
         self._longest_ps = max(*times_ps, 1)
         self._open = None
         scrolled = self.tree.verticalScrollBar().value()
@@ -164,9 +176,8 @@ class LayersPanel(QWidget):
             if current in layers:
                 for at in operator_ids:
                     kernel_run = run.timeline[at].kernel_run
-                    item.addChild(
-                        self._item(kernel_run.work.name, at, kernel_run.duration_ps, result.totals[kernel_run].cause)
-                    )
+                    cause = result.totals[kernel_run].cause
+                    item.addChild(self._item(kernel_run.work.name, at, kernel_run.duration_ps, cause))
                 item.setExpanded(True)
                 self._open = item
         self.tree.doItemsLayout()
@@ -179,9 +190,10 @@ class LayersPanel(QWidget):
     def _follow_cursor(self) -> None:
         assert self.state.result
         run = self.state.result.run
-        index = self.state.cursor.operator_id
-        layer = run.timeline[index].layer
+        operator_id = self.state.cursor.operator_id
+        layer = run.timeline[operator_id].layer
         if layer != self._listed_for:
             self._list_layers()
         elif self._open:
-            self.tree.setCurrentItem(self._open.child(index - run.layer_operator_ids[layer][0]) or self._open)
+            place = run.layer_operator_ids[layer].index(operator_id)
+            self.tree.setCurrentItem(self._open.child(place) or self._open)

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from explorer.plan.kernels import Work
 from explorer.simulation.run import Run
 
-_UNFOLDED_NEAR = 3
-_FEWEST_FOLDED = 3
+_UNFOLDED_NEAR = 3  # layers after the cursor's that keep their own rows, as the one before it does
+_FEWEST_FOLDED = 3  # folding two would save only one row
 _LAST_NUMBER = re.compile(r"\d+(?=\D*$)")
 
 
-class Row(NamedTuple):
+class LayerRow(NamedTuple):
     name: str
     layers: range
 
@@ -20,30 +21,36 @@ class Row(NamedTuple):
 def search_operators(run: Run, search: str) -> dict[int, list[int]]:
     """The layers that have every word, each with the operators that the words name, or else with all its own."""
     words = search.lower().split()
+    if not words:
+        return {}
     found = {}
-    for at, operator_ids in enumerate(run.layer_operator_ids if words else ()):
-        works = {operator_id: run.timeline[operator_id].kernel_run.work for operator_id in operator_ids}
-        texts = {operator_id: " ".join((work.name, *work.fused)).lower() for operator_id, work in works.items()}
-        whole = " ".join([run.partition.layers[at].name.lower(), *texts.values()])
-        if all(word in whole for word in words):
-            own = [word for word in words if word not in run.partition.layers[at].name.lower()]
-            found[at] = [
-                operator_id for operator_id, text in texts.items() if own and all(word in text for word in own)
-            ] or [*operator_ids]
+    for layer, operator_ids in enumerate(run.layer_operator_ids):
+        layer_name = run.partition.layers[layer].name.lower()
+        texts = {at: _searched_text(run.timeline[at].kernel_run.work) for at in operator_ids}
+        whole = " ".join([layer_name, *texts.values()])
+        if not all(word in whole for word in words):
+            continue
+        operator_words = [word for word in words if word not in layer_name]
+        named = [at for at, text in texts.items() if all(word in text for word in operator_words)]
+        found[layer] = named or list(operator_ids)
     return found
 
 
-def list_rows(run: Run, current: int, times_ps: Sequence[int] | None = None) -> list[Row]:
+def _searched_text(work: Work) -> str:
+    return " ".join((work.name, *work.fused)).lower()
+
+
+def list_rows(run: Run, current: int, times_ps: Sequence[int] | None = None) -> list[LayerRow]:
     """With `times_ps`, only layers that take the same time are folded."""
     names = [layer.name for layer in run.partition.layers]
 
     def kind(at: int) -> object:
+        """Neighbours of one kind are folded."""
         is_near = -1 <= at - current <= _UNFOLDED_NEAR
-        return (
-            at
-            if is_near
-            else (_LAST_NUMBER.sub("", names[at]), len(run.layer_operator_ids[at]), times_ps and times_ps[at])
-        )
+        if is_near:
+            return at
+        time_ps = times_ps[at] if times_ps else None
+        return _LAST_NUMBER.sub("", names[at]), len(run.layer_operator_ids[at]), time_ps
 
     rows = []
     for _, group in groupby(range(len(names)), kind):
@@ -51,7 +58,7 @@ def list_rows(run: Run, current: int, times_ps: Sequence[int] | None = None) -> 
         last_number = _LAST_NUMBER.search(names[members[-1]])
         if len(members) >= _FEWEST_FOLDED and last_number:
             name = _LAST_NUMBER.sub(rf"\g<0>–{last_number[0]}", names[members[0]])
-            rows.append(Row(name, range(members[0], members[-1] + 1)))
+            rows.append(LayerRow(name, range(members[0], members[-1] + 1)))
         else:
-            rows += [Row(names[at], range(at, at + 1)) for at in members]
+            rows += [LayerRow(names[at], range(at, at + 1)) for at in members]
     return rows

@@ -1,4 +1,4 @@
-"""The SRAM map, over a list of what the store holds now or of the selected tensor's life."""
+"""The SRAM map, over a list of what the last-level SRAM holds now or of the selected tensor's life."""
 
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QMouseEvent, QPainter, QShowEvent
@@ -8,12 +8,13 @@ from explorer.analysis.trace.occupancy import Occupancy, occupy
 from explorer.analysis.trace.tensor_life import Happening, life_of
 from explorer.drawing import theme
 from explorer.drawing.timeline.sram_map import SramMap
-from explorer.engine.records import Rows
+from explorer.engine.records import Ints
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.timeline.time_plot import TimePlot
 from explorer.gui.widgets.style import column, facts_html, label, row
 from explorer.units.display import format_bytes, format_time
 
+_HIT_PX = 6  # from the middle of a mark, within which the pointer is on it
 _WORDS = {
     "made": "Made by",
     "prefetched": "Prefetched during",
@@ -32,7 +33,7 @@ class SramMapView(TimePlot[Occupancy]):
         self.map: SramMap | None = None
         self.setMinimumHeight(180)
 
-    def paint_data(self, painter: QPainter, edges_ps: Rows, data: Occupancy) -> None:
+    def paint_data(self, painter: QPainter, edges_ps: Ints, data: Occupancy) -> None:
         self.map = SramMap(data, QRectF(self.rect()))
         self.map.paint(painter, self.life)
 
@@ -41,7 +42,7 @@ class SramMapView(TimePlot[Occupancy]):
 
     def _move_at(self, at: QPointF) -> Happening | None:
         marks = self.map.marks() if self.map else []
-        return next((move for place, move in marks if QLineF(place, at).length() < 6), None)
+        return next((move for place, move in marks if QLineF(place, at).length() < _HIT_PX), None)
 
     def tooltip_at(self, at: QPointF) -> str:
         if not (self.shown and self.map):
@@ -53,12 +54,14 @@ class SramMapView(TimePlot[Occupancy]):
                 ("Size", format_bytes(move.size_bytes)),
             ]
             return facts_html(move.name, facts)
-        if not (found := self.map.band_at(at)):
+        found = self.map.band_at(at)
+        if not found:
             return ""
         pane, band, size_bytes = found
         time_ps = self.scale.time_ps(at.x())
         facts = [(pane.title, format_bytes(size_bytes)), ("Kind", theme.TENSOR_NAMES[band.kind])]
-        facts += [("At", format_time(time_ps, 5)), ("During", result.operator_name(result.run.operator_at(time_ps)))]
+        facts.append(("At", format_time(time_ps, 5)))
+        facts += [("During", result.operator_name(scheduled.id)) for scheduled in result.run.timeline.at(time_ps)]
         return facts_html(band.name, facts)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
@@ -84,7 +87,7 @@ class SramMapPanel(QWidget):
         self.list = QTreeWidget(columnCount=2)
         self.list.setHeaderHidden(True)
         self.list.setRootIsDecorated(False)
-        self.list.setAccessibleName("Tensors in the store, or the selected tensor's life")
+        self.list.setAccessibleName("Tensors in the last-level SRAM, or the selected tensor's life")
         self.list.header().setStretchLastSection(False)
         self.list.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.list.header().setSectionResizeMode(1, QHeaderView.ResizeMode.ResizeToContents)
@@ -108,8 +111,8 @@ class SramMapPanel(QWidget):
         if self.view.life:
             self.state.cursor.go_to_operator(self.view.life[at].operator_id)
         elif self.state.result:
-            index = self.state.cursor.operator_id
-            self.state.selection.select_tensor((index, self.state.result.run.timeline[index].holdings[at].name))
+            scheduled = self.state.result.run.timeline[self.state.cursor.operator_id]
+            self.state.selection.select_tensor((scheduled.id, scheduled.holdings[at].name))
 
     def _refresh(self) -> None:
         result = self.state.result

@@ -9,6 +9,8 @@ from explorer.analysis.trace.ranges import search_operators
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.style import label, row
 
+_OWN_KEYS = (Qt.Key.Key_Escape, Qt.Key.Key_Return, Qt.Key.Key_Enter)
+
 
 class TimelineSearch(QWidget):
     """Enter goes to the next match, Shift+Enter to the one before, and Esc closes it."""
@@ -46,22 +48,34 @@ class TimelineSearch(QWidget):
         self.count.setText(text if self.field.text().strip() else "")
 
     def step(self, direction: int) -> None:
-        if count := len(self.matches):
-            at = np.searchsorted(self.matches, self.state.cursor.operator_id, "right" if direction > 0 else "left")
-            self.state.cursor.go_to_operator(int(self.matches[(at - (direction < 0)) % count]))
+        """To the next match in order of start, or the one before; past the end, round to the other."""
+        if not (self.state.result and len(self.matches)):
+            return
+        ranks = self.state.result.run.timeline.start_ranks
+        current = ranks[self.state.cursor.operator_id]
+        if direction > 0:
+            at = np.searchsorted(ranks[self.matches], current, "right")
+        else:
+            at = np.searchsorted(ranks[self.matches], current, "left") - 1
+        self.state.cursor.go_to_operator(int(self.matches[at % len(self.matches)]))
+
+    def _close(self) -> None:
+        if parent := self.parentWidget():
+            parent.setFocus()
+        self.hide()
+        self.field.clear()
+        self.changed.emit()
 
     def eventFilter(self, watched: object, event: QEvent) -> bool:
-        if not (
-            isinstance(event, QKeyEvent) and event.key() in (Qt.Key.Key_Escape, Qt.Key.Key_Return, Qt.Key.Key_Enter)
-        ):
+        if not isinstance(event, QKeyEvent) or event.key() not in _OWN_KEYS:
             return False
-        event.accept()
-        if event.type() == QEvent.Type.KeyPress and event.key() != Qt.Key.Key_Escape:
-            self.step(-1 if event.modifiers() & Qt.KeyboardModifier.ShiftModifier else 1)
-        elif event.type() == QEvent.Type.KeyPress:
-            if parent := self.parentWidget():
-                parent.setFocus()
-            self.hide()
-            self.field.clear()
-            self.changed.emit()
+        event.accept()  # before the window's shortcuts can take it
+        if event.type() != QEvent.Type.KeyPress:
+            return True
+        if event.key() == Qt.Key.Key_Escape:
+            self._close()
+        elif event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+            self.step(-1)
+        else:
+            self.step(1)
         return True

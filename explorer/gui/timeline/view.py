@@ -1,5 +1,7 @@
 """The timeline's keys, clicks and drags."""
 
+from enum import Enum, auto
+
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QResizeEvent, QWheelEvent
@@ -7,7 +9,7 @@ from PySide6.QtWidgets import QScrollBar
 
 from explorer.analysis.trace.tasks import PlacedTask, next_slice, place_task, slice_at
 from explorer.drawing.timeline.layout import LABELS_PX, MEMBER_PX, RULER_PX, Track
-from explorer.engine.records import Rows
+from explorer.engine.records import Ints
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.timeline.canvas import FOOTER_PX, TimelineCanvas
 from explorer.gui.timeline.facts import explain, tile_at
@@ -15,10 +17,25 @@ from explorer.gui.timeline.search import TimelineSearch
 from explorer.gui.widgets.style import facts_html
 from explorer.hardware.machine import Unit
 
-_DRAG_PX = 4
-_HIT_PX = 3
+_DRAG_PX = 4  # a press that moves less is a click
+_HIT_PX = 3  # by which a click may miss a thin task
+_REVEALED_SHARE = 0.7  # of the height, that the rows of a track take when it unfolds
+# On either side of a framed selection, in its own lengths. A task's leaves room for what it waited for.
+_TASK_MARGIN = 1.5
+_RANGE_MARGIN = 0.05
+_NOTCH = 120  # Qt's measure of one step of the wheel
+_ZOOM_A_NOTCH = 1.4
+_ROWS_A_NOTCH = 3
+_PAN_A_NOTCH = 0.1  # of the view
 _Key = Qt.Key
 _Modifier = Qt.KeyboardModifier
+
+
+class _Gesture(Enum):
+    CLICK = auto()  # until the pointer has moved, which makes it a range
+    RANGE = auto()
+    PAN = auto()
+    SCRUB = auto()
 
 
 class TimelineView(TimelineCanvas):
@@ -32,11 +49,13 @@ class TimelineView(TimelineCanvas):
         self.scroll_bar.hide()
         self.scroll_bar.valueChanged.connect(self.scroll_to)
         self.search.changed.connect(self._show_matches)
-        self._pressed_at, self._gesture = QPointF(), ""  # click, range, pan or scrub
+        self._pressed_at = QPointF()
+        self._gesture: _Gesture | None = None
 
     @property
     def footer(self) -> QRectF:
-        return super().footer.adjusted(0, 0, -self.search.width() * self.search.isVisible(), 0)
+        search_px = self.search.width() if self.search.isVisible() else 0
+        return super().footer.adjusted(0, 0, -search_px, 0)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
@@ -67,7 +86,9 @@ class TimelineView(TimelineCanvas):
         self.lay_out_again()
         layout = self.timeline.layout
         if name in self.unfolded:
-            self._reveal(int(layout.members[name][: max(int(layout.body.height() * 0.7) // MEMBER_PX, 1)][-1]))
+            rows = max(int(layout.body.height() * _REVEALED_SHARE) // MEMBER_PX, 1)
+            revealed = layout.members[name][:rows]
+            self._reveal(int(revealed[-1]))
 
     def _reveal(self, resource: int) -> None:
         layout = self.timeline.layout
@@ -86,7 +107,8 @@ class TimelineView(TimelineCanvas):
     def frame_selection(self) -> None:
         if self.state.result:
             from_ps, to_ps = self._selection_ps()
-            margin_ps = (to_ps - from_ps) * (30 if self.placed else 1) // 20
+            margin = _TASK_MARGIN if self.placed else _RANGE_MARGIN
+            margin_ps = int((to_ps - from_ps) * margin)
             self.state.cursor.set_view(from_ps - margin_ps, to_ps - from_ps + 2 * margin_ps)
 
     def mark(self) -> None:
@@ -97,18 +119,20 @@ class TimelineView(TimelineCanvas):
 
     def step_event(self, direction: int) -> None:
         """To the neighbouring task on the selected one's row; or else match, or else operator."""
-        if self.state.result and self.placed and len(spans := self.placed.spans):
+        if self.state.result and self.placed and len(self.placed.spans):
+            spans = self.placed.spans
             span = spans[(spans["resource"] == self.resource).argmax()]
             resource = int(span["resource"])
             start_ps = int(span["start_ps"])
-            if (found := next_slice(self.state.result, resource, start_ps, direction)) is not None:
+            found = next_slice(self.state.result, resource, start_ps, direction)
+            if found is not None:
                 self._select(found, int(found["start_ps"]))
         elif len(self.matches):
             self.search.step(direction)
         else:
             self.state.cursor.step_operator(direction)
 
-    def _select(self, found: Rows | None, time_ps: int) -> None:
+    def _select(self, found: np.void | None, time_ps: int) -> None:
         assert self.state.result
         if found is None:
             self.state.cursor.seek(time_ps)
@@ -123,14 +147,17 @@ class TimelineView(TimelineCanvas):
         self.state.cursor.seek(time_ps)
         self.state.selection.select_task((placed.operator_id, placed.task))
 
-    def _resources_at(self, track: Track | None, y_px: float) -> Rows:
+    def _resources_at(self, track: Track | None, y_px: float) -> Ints:
         machine = self.timeline.run.machine
         if track and track.resource is not None:
             return np.array([track.resource])
         if track and track.name == "tiles":
-            return np.array([machine.units[unit][tile_at(machine, track, y_px)] for unit in (Unit.MATRIX, Unit.VECTOR)])
+            tile = tile_at(machine, track, y_px)
+            return np.array([machine.units[Unit.MATRIX][tile], machine.units[Unit.VECTOR][tile]])
         members = self.timeline.layout.members
-        return members[track.name] if track and track.name in members.keys() - {"sram"} else np.zeros(0, np.int64)
+        if track and track.name in members and track.name != "sram":  # that one shows what is held, not tasks
+            return members[track.name]
+        return np.zeros(0, np.int64)
 
     def _click(self, at: QPointF) -> None:
         timeline = self.timeline
@@ -143,7 +170,8 @@ class TimelineView(TimelineCanvas):
         if track and track.name == "tiles":
             node = int(timeline.run.machine.resources["node"][resources[0]])
             self.state.selection.select_node(node if node >= 0 else None)
-        self._select(slice_at(timeline.result, resources, time_ps, slack_ps) if len(resources) else None, time_ps)
+        found = slice_at(timeline.result, resources, time_ps, slack_ps) if len(resources) else None
+        self._select(found, time_ps)
 
     def tooltip_at(self, at: QPointF) -> str:
         if not self.state.result:
@@ -154,32 +182,34 @@ class TimelineView(TimelineCanvas):
 
     def zoom(self, factor: float, at: QPointF | None) -> None:
         if self.state.result:
-            self.state.cursor.zoom_view(
-                factor, self.timeline.scale.time_ps(at.x()) if at else self.state.cursor.time_ps
-            )
+            about_ps = self.timeline.scale.time_ps(at.x()) if at else self.state.cursor.time_ps
+            self.state.cursor.zoom_view(factor, about_ps)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        turned = event.angleDelta()
+        notches_x = event.angleDelta().x() / _NOTCH
+        notches_y = event.angleDelta().y() / _NOTCH
         if event.modifiers() & _Modifier.ControlModifier:
-            self.zoom(1.4 ** (turned.y() / 120), event.position())
-        elif self.scroll_bar.maximum() and abs(turned.y()) > abs(turned.x()) and not event.modifiers():
-            self.scroll_bar.setValue(self.scroll_bar.value() - round(turned.y() / 40 * MEMBER_PX))
+            self.zoom(_ZOOM_A_NOTCH**notches_y, event.position())
+        elif self.scroll_bar.maximum() and abs(notches_y) > abs(notches_x) and not event.modifiers():
+            self.scroll_bar.setValue(self.scroll_bar.value() - round(notches_y * _ROWS_A_NOTCH * MEMBER_PX))
         else:
-            self.state.cursor.pan_view(-(turned.x() or turned.y()) / 1200)
+            self.state.cursor.pan_view(-(notches_x or notches_y) * _PAN_A_NOTCH)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         at = event.position()
-        self._pressed_at = event.position()
-        self._gesture = ""
+        self._pressed_at = at
+        self._gesture = None
         if not self.state.result or at.y() > self.footer.top() or event.button() != Qt.MouseButton.LeftButton:
             return
         if event.modifiers() & _Modifier.ShiftModifier:
-            self._gesture = "pan"
+            self._gesture = _Gesture.PAN
         elif at.x() >= LABELS_PX:
-            self._gesture = "scrub" if at.y() < RULER_PX else "click"
+            self._gesture = _Gesture.SCRUB if at.y() < RULER_PX else _Gesture.CLICK
             self.mouseMoveEvent(event)
-        elif (track := self.timeline.layout.track_at(at.y())) and self.timeline.layout.can_unfold(track):
-            self.unfold(track.name)
+        else:
+            track = self.timeline.layout.track_at(at.y())
+            if track and self.timeline.layout.can_unfold(track):
+                self.unfold(track.name)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if not self._gesture:
@@ -187,25 +217,25 @@ class TimelineView(TimelineCanvas):
         scale = self.timeline.scale
         x_px = event.position().x()
         from_px = self._pressed_at.x()
-        if self._gesture == "pan":
+        if self._gesture is _Gesture.PAN:
             self.scroll_bar.setValue(self.scroll_bar.value() + round(self._pressed_at.y() - event.position().y()))
             self.state.cursor.pan_view((from_px - x_px) / scale.width_px)
             self._pressed_at = event.position()
-        elif self._gesture == "scrub":
+        elif self._gesture is _Gesture.SCRUB:
             self.state.clock.set_playing(False)
             self.state.cursor.seek(scale.time_ps(x_px))
-        elif self._gesture == "range" or abs(x_px - from_px) >= _DRAG_PX:
-            if self._gesture == "click":
+        elif self._gesture is _Gesture.RANGE or abs(x_px - from_px) >= _DRAG_PX:
+            if self._gesture is _Gesture.CLICK:
                 self.state.clock.set_playing(False)
                 self.state.selection.select_task(None)
-            self._gesture = "range"
+            self._gesture = _Gesture.RANGE
             from_ps, to_ps = sorted((scale.time_ps(from_px), scale.time_ps(x_px)))
             self.state.selection.select_range((from_ps, to_ps + 1))
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         gesture = self._gesture
-        self._gesture = ""
-        if gesture == "click":
+        self._gesture = None
+        if gesture is _Gesture.CLICK:
             self._click(self._pressed_at)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
@@ -217,7 +247,8 @@ class TimelineView(TimelineCanvas):
     def _move_focus(self, step: int) -> None:
         layout = self.timeline.layout
         rows = layout.list_rows()
-        self.focused = rows[min(max(rows.index(self.focused) + step, 0), len(rows) - 1) if self.focused in rows else 0]
+        at = rows.index(self.focused) + step if self.focused in rows else 0
+        self.focused = rows[min(max(at, 0), len(rows) - 1)]
         name, resource = self.focused
         if resource is None:
             self.scroll_bar.setValue(layout.scroll_for(name))
@@ -233,7 +264,9 @@ class TimelineView(TimelineCanvas):
             self.unfold(name)
             return
         found = slice_at(result, np.array([resource]), time_ps, 0)
-        self._select(next_slice(result, resource, time_ps, 1) if found is None else found, time_ps)
+        if found is None:
+            found = next_slice(result, resource, time_ps, 1)
+        self._select(found, time_ps)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key = event.key()
@@ -241,8 +274,10 @@ class TimelineView(TimelineCanvas):
         if self.state.result and has_alt and key in (_Key.Key_Up, _Key.Key_Down):
             self._move_focus(1 if key == _Key.Key_Down else -1)
         elif has_alt and key in (_Key.Key_Left, _Key.Key_Right):
-            for other in self.dependencies[key == _Key.Key_Right][:1]:
-                self._go_to_task(other, other.start_ps)
+            causes, followers = self.dependencies
+            others = followers if key == _Key.Key_Right else causes
+            if others:
+                self._go_to_task(others[0], others[0].start_ps)
         elif self.focused and key in (_Key.Key_Return, _Key.Key_Enter):
             self._enter(*self.focused)
         else:
