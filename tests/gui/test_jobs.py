@@ -240,9 +240,9 @@ def test_an_engineer_finds_the_largest_batch_within_a_limit(qtbot):
     point = chart.marked[-1]
     user.click(view.plot.chart.viewport(), pos=view.plot.chart.position(*chart.spots[point.place]).toPoint())
     user.settle()
-    assert (user.run.options.dtype, user.state.summary["latency_s"]) == (narrow, point.figures["latency_s"])
+    assert (user.run.options.dtype, user.state.summary.latency_s) == (narrow, point.figures["latency_s"])
     assert user.run.latency_s < 0.030 and user.run.sizes.tokens == 8192
-    assert figures(view.card.memory)["KV cache"] == format_bytes(user.state.summary["memory"]["cache_bytes"])
+    assert figures(view.card.memory)["KV cache"] == format_bytes(user.state.summary.memory.cache_bytes)
     user.read(user.window, "2-point")
 
 
@@ -295,7 +295,7 @@ def test_a_recommender_runs_on_mtia_and_a_gpu(qtbot, write):
     user.settle()
     words = user.read(panel, "4-run")
     assert f"{size} in FP32, in the LPDDR5 of one chip" in words and "an assumed skew of 0.8" in words
-    assert figures(panel.tables.bars)["SRAM"] == f"{100 * user.state.summary['embedding_hit_rate']:.0f} %"
+    assert figures(panel.tables.bars)["SRAM"] == f"{100 * user.state.summary.embedding_hit_rate:.0f} %"
     assert {"Table lookups", "GEMM"} <= set(figures(panel.time.bars)) and user.sees(panel.time)
     assert sum(bar.share for bar in panel.time.bars.bars) == pytest.approx(1)
     user.follow("Compare")
@@ -332,13 +332,13 @@ def test_a_mixture_of_experts_is_laid_out_on_more_and_more_chips(qtbot, write):
     panel, plans, weights_bytes, outcomes = user.window.model, user.window.plan, [], []
     for count in counts:
         user.enter(user.window.controls.chips, str(count))
-        plan = user.state.summary["plan"]
-        assert plan["tp"] * plan["pp"] * plan["dp"] == count and plan["text"] in user.read(plans, f"5-plan-{count}")
+        plan = user.state.summary.plan
+        assert plan.tp * plan.pp * plan.dp == count and plan.text in user.read(plans, f"5-plan-{count}")
         shown = [plans.pins[name].box.currentText() for name in ("tp", "pp", "ep")]
-        assert shown == [f"Auto: {plan[name]}" for name in ("tp", "pp", "ep")]
-        hidden = "Hidden communication" if plan["pp"] == 1 else "Hidden in a mean stage"
+        assert shown == [f"Auto: {getattr(plan, name)}" for name in ("tp", "pp", "ep")]
+        hidden = "Hidden communication" if plan.pp == 1 else "Hidden in a mean stage"
         assert {"Communication", hidden} <= set(figures(plans.times))
-        weights_bytes.append(user.state.summary["memory"]["weight_bytes"])
+        weights_bytes.append(user.state.summary.memory.weight_bytes)
         outcomes += [outcome for (outcome,) in cells(plans.plans).values()]
     assert weights_bytes[-1] < weights_bytes[0] and any(re.fullmatch(r"needs ≥ .*B", one) for one in outcomes)
     words = user.read(panel)
@@ -407,8 +407,12 @@ def test_a_researcher_finds_the_slow_layers_of_mobilenet(qtbot, write):
     assert list(cells(tree))[:3] == sorted(spans, key=lambda name: spans[name][0] - spans[name][1])[:3]
     qtbot.keyClicks(layers.search, "depthwise")
     assert re.match(rf"{depthwise_time} in 17 layers. Tiles idle [\d.]+ %, hottest link [\d.]+ %", user.read(layers))
-    slots, name_of = user.run.timeline, state.result.operator_name
-    times_ps = {name_of(at): slot.kernel_run.duration_ps for at, slot in enumerate(slots) if "Depthwise" in name_of(at)}
+    timeline, name_of = user.run.timeline, state.result.operator_name
+    times_ps = {
+        name_of(at): scheduled.kernel_run.duration_ps
+        for at, scheduled in enumerate(timeline)
+        if "Depthwise" in name_of(at)
+    }
     assert tree.topLevelItem(0).data(0, ROW).time_ps == max(times_ps.values())
     assert times_ps[f"{tree.topLevelItem(0).text(0)} / Depthwise convolution"] == max(times_ps.values())
 
@@ -433,7 +437,7 @@ def test_a_researcher_finds_the_slow_layers_of_mobilenet(qtbot, write):
     user.drop(write("odd.onnx", odd.SerializeToString()))
     assert re.search("Uncosted nodes: 1 .*Odd", user.read(user.window.model, "7-uncosted"))
     assert user.window.model.body.width() <= user.window.model.viewport().width()
-    assert "uncosted" in state.summary["trust"]["text"]
+    assert "uncosted" in state.summary.trust.text
     assert not layers.search.text() and tree.topLevelItemCount()
 
 
@@ -447,7 +451,7 @@ def test_a_lead_checks_a_power_cap_and_hands_the_proof_on(qtbot, command, write,
     user.enter(power.cap, f"{cap_w}.0")
     words, summary = user.read(power, "8-power"), user.state.summary
     assert f"The {cap_w} W cap lowers the clock" in words and "Energy per token" in words
-    assert summary["avg_power_w"] / summary["chips"] <= cap_w
+    assert summary.avg_power_w / summary.chips <= cap_w
     finish_painting(power)
     assert {"Matrix", "SRAM", "Static"} <= {name for _, name, _ in power.plot.rows_at(user.state.cursor.time_ps)}
     # A token takes so many bytes in each layer, and a windowed layer keeps 1,024 of them.
@@ -461,8 +465,8 @@ def test_a_lead_checks_a_power_cap_and_hands_the_proof_on(qtbot, command, write,
         user.export(tmp_path / f"run.{end}").read_text("utf-8-sig") for end in ("json", "csv", "html")
     )
     total_j = sum(float(row["energy_j"]) * float(row["repeats"]) for row in csv.DictReader(table.splitlines()))
-    assert total_j == pytest.approx(summary["energy_j"])
+    assert total_j == pytest.approx(summary.energy_j)
     words = shlex.split(html.unescape(re.search(r"chip-explorer run [^<]+", report)[0]).replace("\\\n", ""))
     assert shlex.split(json.loads(trace)["metadata"]["command"]) == words
-    assert command.json(*words[1:])["energy_j"] == summary["energy_j"]
+    assert command.json(*words[1:])["energy_j"] == summary.energy_j
     assert all(status in report for status in ("published", "derived", "estimated"))

@@ -80,7 +80,9 @@ def drag(qtbot, view, start, end, modifier=Modifier.NoModifier):
 
 
 def task_on(run, trace, resource, time_ps):
-    now_ps = trace.unfolding.simulated_ps(np.array([time_ps - run.timeline[run.operator_at(time_ps)].start_ps]))[0]
+    now_ps = trace.unfolding.simulated_ps(
+        np.array([time_ps - run.timeline[run.timeline.current(time_ps).id].start_ps])
+    )[0]
     spans = trace.spans[trace.spans["resource"] == resource]
     return spans["task"][(spans["start_ps"] <= now_ps) & (now_ps < spans["end_ps"])].tolist()
 
@@ -90,14 +92,16 @@ def folded(qtbot, show):
     """A few turns of a repeat that was never simulated, with the tiles unfolded."""
     view, state = show(TimelineView, FOLDED)
     run = state.result.run
-    slot = next(
-        slot for slot in run.timeline if slot.kernel_run.totals.unfolding.is_folded and slot.kernel_run.work.flops
+    scheduled = next(
+        scheduled
+        for scheduled in run.timeline
+        if scheduled.kernel_run.totals.unfolding.is_folded and scheduled.kernel_run.work.flops
     )
-    trace, middle_ps = run.record(slot.kernel_run), slot.kernel_run.duration_ps * 2 // 3
+    trace, middle_ps = run.record(scheduled.kernel_run), scheduled.kernel_run.duration_ps * 2 // 3
     assert trace.unfolding.real_ps(trace.unfolding.simulated_ps(np.array([middle_ps])))[0] < middle_ps
-    state.cursor.seek(slot.start_ps + middle_ps)
+    state.cursor.seek(scheduled.start_ps + middle_ps)
     state.cursor.set_view(
-        state.cursor.time_ps, 12 * slot.kernel_run.duration_ps // int(trace.iterations["weight"].sum())
+        state.cursor.time_ps, 12 * scheduled.kernel_run.duration_ps // int(trace.iterations["weight"].sum())
     )
     unfold(qtbot, view, "tiles")
     return view, state, trace, int(run.machine.units[Unit.MATRIX][0])
@@ -228,7 +232,7 @@ def test_a_wide_view_is_recorded_off_the_gui_thread(qtbot, show, tiny, monkeypat
     assert threads
     assert threading.main_thread() not in threads
     watts = view.measured.values["power"].sum(axis=0)
-    assert watts.mean() == pytest.approx(state.summary["avg_power_w"], rel=1e-3)
+    assert watts.mean() == pytest.approx(state.summary.avg_power_w, rel=1e-3)
 
 
 def test_a_layer_that_repeats_the_last_one_shows_its_own_values(show, tiny):
