@@ -160,4 +160,4 @@ def test_the_chip_files_record_what_the_shipped_tables_hold():
 def test_a_measured_row_counts_as_such_work(table):
     rows = [row for row in read_table(SHIPPED / f"{table}.csv") if row.split == "check"]
     for row in spread_evenly(rows, 1 if table == "serving" else 4):
-        assert assess(Result(simulate(row.options)))["checked_on"] == "such work", row
+        assert assess(Result(simulate(row.options))).checked_on == "such work", row

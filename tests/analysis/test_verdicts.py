@@ -50,8 +50,8 @@ def test_relieving_the_named_limit_helps_most_on_every_shipped_chip(chip):
 
 def test_an_all_to_all_between_servers_is_limited_by_their_network(qtbot):
     result = run("h100", "all_to_all:64MB", chips=64)
-    row = summarise(result)["operators"][0]
-    assert (row["bound"], row["bound_level"]) == ("link", "cluster")
+    row = summarise(result).operators[0]
+    assert (row.bound, row.bound_level) == ("link", "cluster")
     assert explain(result).heading == "Limited by the cluster network"
     assert [figure.key for figure in explain(result).estimates] == ["scale_out.cluster.bandwidth"]
     gain = best_gain(result)
@@ -74,15 +74,15 @@ def test_an_all_to_all_between_servers_is_limited_by_their_network(qtbot):
 
 def test_within_a_server_it_is_limited_by_nvlink():
     result = run("h100", "all_to_all:64MB", chips=8)
-    assert summarise(result)["operators"][0]["bound_level"] == "server"
+    assert summarise(result).operators[0].bound_level == "server"
     assert (explain(result).heading, best_gain(result).name) == ("Limited by NVLink", "2 × NVLink rate")
 
 
 def test_one_row_on_groq_is_limited_by_loading_weights_and_not_by_macs():
     # A plane takes 40 cycles to load each block of weights, and one to stream the row past it.
     result = run("groq-lpu", "gemm:1x4096x4096")
-    row = summarise(result)["operators"][0]
-    assert (row["bound"], row["bound_cause"]) == ("matrix", "loading")
+    row = summarise(result).operators[0]
+    assert (row.bound, row.bound_cause) == ("matrix", "loading")
     assert explain(result).heading == "Limited by loading the matrix units"
     gain = best_gain(result)
     assert (gain.name, gain.options.settings) == ("½ array load time", ("matrix.load_cycles=20",))

@@ -15,6 +15,7 @@ from explorer.analysis.bottleneck.levers import setting_figures
 from explorer.analysis.bottleneck.path_time import divide_path
 from explorer.analysis.bottleneck.what_if import flip_point, what_would_help
 from explorer.analysis.bottleneck.why import SCOPES
+from explorer.analysis.metrics.json_form import to_json
 from explorer.analysis.result import Result
 from explorer.analysis.trace.critical_path import critical_tasks
 from explorer.drawing import theme
@@ -123,7 +124,7 @@ def test_slow_links_limit_a_collective_and_the_run_round_it(plain, tiny_model):
     assert found.limit == "link"
     assert times_ps(found)[found.cause] == pytest.approx(128 * 512 * 2 / 2e9 * 1e12, rel=0.05)
     assert explain(result, "layer", at).cause == explain(result).cause == found.cause
-    communication_ps = summarise(result)["critical_path_s"]["communication"] * 1e12
+    communication_ps = summarise(result).critical_path_s.communication * 1e12
     parts_ps = times_ps(explain(result))
     assert parts_ps[found.cause] + parts_ps["link_latency"] == pytest.approx(communication_ps, rel=0.02)
     for scope, all_reduces in (("operator", 1), ("layer", 2)):
@@ -135,7 +136,7 @@ def test_slow_links_limit_a_collective_and_the_run_round_it(plain, tiny_model):
 
 def test_one_batch_in_three_stages_leaves_each_idle_for_two_thirds(plain, tiny_model):
     result = run(plain, tiny_model, chips=3, pp=3, micro_batches=1, batch=4, tokens=64)
-    assert summarise(result)["bubble_s"] / result.run.latency_s == pytest.approx(2 / 3)
+    assert summarise(result).bubble_s / result.run.latency_s == pytest.approx(2 / 3)
     # The batch itself never waits, so its time goes on its own work, and that is what helps most.
     assert explain(result).heading == "Limited by the matrix units"
     gains = {gain.name: gain for gain in what_would_help(result)}
@@ -189,7 +190,7 @@ def test_what_would_help_is_what_the_changed_run_gives(plain):
 
 def test_a_faster_unit_that_the_power_cap_holds_back_is_tried_with_more_power(plain):
     settings = ("energy.static=0W", "energy.voltage_exponent=0")
-    usual_w = summarise(run(plain, SQUARE, settings=settings))["avg_power_w"]
+    usual_w = summarise(run(plain, SQUARE, settings=settings)).avg_power_w
     result = run(plain, SQUARE, settings=(*settings, f"power_cap={1.05 * usual_w}W"))
     saved = {gain.name: gain.saved for gain in what_would_help(result, "operator")}
     assert saved["2 × matrix rate"] < 0.1 < 0.4 < saved["2 × matrix rate and power"]
@@ -228,22 +229,23 @@ def test_what_ifs_can_be_cancelled(plain):
 def test_every_figure_opens_and_its_terms_give_it(plain, tiny_model, options):
     result = run(plain, tiny_model, **options)
     summary = summarise(result)
+    data = to_json(summary)
     asked = ("batch", "tokens", "output_tokens")
-    numbers = {key: value for key, value in summary.items() if isinstance(value, int | float) and key not in asked}
+    numbers = {key: value for key, value in data.items() if isinstance(value, int | float) and key not in asked}
     for group in ("memory", "matrix_sram_elements", "energy_by_component_j", "critical_path_s"):
-        numbers |= {f"{group}.{key}": value for key, value in summary[group].items()}
-    numbers["sram.0"] = summary["sram"][0]["peak_bytes"]
+        numbers |= {f"{group}.{key}": value for key, value in data[group].items()}
+    numbers["sram.0"] = summary.sram[0].peak_bytes
     for key, value in numbers.items():
         derivation = derive(result, summary, key)
         assert derivation.figure.value == value
         assert all(not term.text[-1].isdigit() for term in (derivation.figure, *derivation.terms))
     sums = ("latency_s", "compute_s", "exposed_communication_s", "energy_j", "matmul_flops", "dram_traffic_bytes")
-    for key in (*sums, *(f"critical_path_s.{part}" for part in summary["critical_path_s"])):
+    for key in (*sums, *(f"critical_path_s.{part}" for part in data["critical_path_s"])):
         assert sum(term.value for term in derive(result, summary, key).terms) == pytest.approx(numbers[key], rel=1e-6)
     work, *divisors = (term.value for term in derive(result, summary, "matrix_utilisation").terms)
-    assert work / math.prod(divisors) == pytest.approx(summary["matrix_utilisation"])
+    assert work / math.prod(divisors) == pytest.approx(summary.matrix_utilisation)
     batch, each, latency = (term.value for term in derive(result, summary, "tokens_per_s").terms)
-    assert batch * each / latency == pytest.approx(summary["tokens_per_s"])
+    assert batch * each / latency == pytest.approx(summary.tokens_per_s)
     for key, (name, text) in zip(headline_keys(summary), headline(summary), strict=True):
         assert name == "Tokens/s" or derive(result, summary, key).text == text
     for at in first_operators(result):
@@ -274,7 +276,7 @@ def test_the_panel_fills_in_and_makes_a_change(qtbot, plain, why_threads):
     qtbot.waitUntil(lambda: panel.findings.is_complete, timeout=30_000)
     assert panel.card.heading.text() == "Limited by launch latency"
     assert panel.parts.bars[0].text == "50 µs"
-    assert panel.trust.text().split() == state.summary["trust"]["text"].split()
+    assert panel.trust.text().split() == state.summary.trust.text.split()
     assert "the limit would be the matrix units" in panel.estimates.text()
     assert panel.gains.bars[0].name == "½ launch time"
     assert panel.widget().width() <= panel.viewport().width()

@@ -1,6 +1,7 @@
 """Tables, reports and the toolbar say of a run what the run itself says."""
 
 from html import unescape
+from types import SimpleNamespace
 
 import pytest
 
@@ -41,8 +42,8 @@ def test_a_comparison_report_says_which_side_was_checked(command, tmp_path):
 
 
 def test_the_toolbar_does_not_narrow_an_unchecked_range():
-    trust = {"is_remainder": False, "is_checked": False, "low_latency_s": 1.96, "high_latency_s": 2.59}
-    assert brief_trust({"trust": trust, "latency_s": 2.26}) == ("Unchecked", "0.87–1.15 ×")
+    trust = SimpleNamespace(is_remainder=False, is_checked=False, low_latency_s=1.96, high_latency_s=2.59)
+    assert brief_trust(SimpleNamespace(trust=trust, latency_s=2.26)) == ("Unchecked", "0.87–1.15 ×")
 
 
 def test_a_variant_does_not_take_its_parts_error_for_the_whole_runs():

@@ -6,10 +6,14 @@ from pathlib import Path
 
 import pytest
 
+from explorer.analysis.metrics.json_form import to_json
 from explorer.analysis.metrics.summary import summarise_totals
 from explorer.analysis.result import Result
+from explorer.decisions.compare.comparison import compare as run_comparison
 from explorer.decisions.compare.laps import race
 from explorer.decisions.compare.layer_times import layer_times
+from explorer.decisions.compare.sides import Comparison, Runs, Side
+from explorer.errors import InputError
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from tests.conftest import SHOP, SHORT_CHIP
@@ -79,6 +83,20 @@ def test_a_budget_multiplies_the_smaller_side(compare, chip, basis, larger, key)
     small, large = value["runs"]
     assert [(run["chips"], run["batch"]) for run in (small, large)] == [(3, 6), (1, 2)]
     assert small["cost"][key] <= large["cost"][key]
+
+
+def test_a_side_that_cannot_grow_stays_on_its_own_chips(chip):
+    class OneChipOnly(Runs):
+        def result(self, options):
+            if (options.chips or 1) > 1:
+                raise InputError("too many")
+            return super().result(options)
+
+    small = Options(chip, "gemm:64x64x64")
+    large = Options(chip, "gemm:64x64x64", settings=("tdp=1.6kW",))
+    value = run_comparison(Comparison((Side(small), Side(large)), "power"), OneChipOnly()).value
+    assert [run.chips for run in value.runs] == [1, 1]
+    assert "stays on 1 chips" in value.notes[0]
 
 
 def test_per_chip_divides_by_the_chips(compare, chip):
@@ -156,8 +174,8 @@ def test_exports_and_a_study_that_needs_no_other_file(command, compare, chip, ti
 def test_in_a_race_a_served_prefill_ends_with_the_first_token(chip, tiny_model):
     result = Result(simulate(Options(chip, tiny_model, "serve", tokens=64, output_tokens=50)))
     leg, totals = race([result]).legs[0], summarise_totals(result)
-    assert leg.length_ps == pytest.approx(totals["latency_s"] * 1e12)
-    first_ps = totals["time_to_first_token_s"] * 1e12
+    assert leg.length_ps == pytest.approx(totals.latency_s * 1e12)
+    first_ps = totals.time_to_first_token_s * 1e12
     names = [result.operator_name(result.run.operator_at(leg.cursor_ps(first_ps * share))) for share in (0.99, 1.01)]
     assert [name.split()[0] for name in names] == ["Prefill", "Decode"]
 
@@ -178,7 +196,7 @@ def test_sides_are_edited_played_saved_and_reopened(qtbot, chip, tiny_model, tmp
     qtbot.mouseClick(view.cards[1].remove, LEFT)
     user.settle()
     user.type_into(view.cards[1].plan, SLOW)
-    assert [run["settings"] for run in user.settle()["runs"]] == [[], [SLOW]]
+    assert [run.settings for run in user.settle().runs] == [[], [SLOW]]
     assert "My chip (A) gives" in view.verdict.text()
     user.type_into(view.cards[1].batch, "none at all")
     assert user.state.messages.is_error
@@ -205,8 +223,8 @@ def test_sides_are_edited_played_saved_and_reopened(qtbot, chip, tiny_model, tmp
     user.price(view.tables.cost, 1, "lifetime", "2")
     value = user.price(view.tables.cost, 1, "chip", "99")
     assert sides.compared.results == before.results  # a price simulates nothing
-    prices = [run["cost"]["prices"] for run in value["runs"]]
-    assert [(one["lifetime"]["value"], one["chip"]["value"]) for one in prices] == [(2, 16_000), (2, 99)]
+    prices = [run.cost.prices for run in value.runs]
+    assert [(one["lifetime"].value, one["chip"].value) for one in prices] == [(2, 16_000), (2, 99)]
     user.window.documents.save_as(study := tmp_path / "both.study")
     user.settle()
     qtbot.mouseDClick(view.cards[1].picture, LEFT)
@@ -215,7 +233,7 @@ def test_sides_are_edited_played_saved_and_reopened(qtbot, chip, tiny_model, tmp
     other = Analyst(qtbot, Options(chip, "gemm:64x64x64"))
     other.drop(study)
     qtbot.waitUntil(lambda: other.window.is_comparing, timeout=60_000)
-    assert timeless(other.settle()) == timeless(value)
+    assert timeless(to_json(other.settle())) == timeless(to_json(value))
 
 
 def test_a_price_typed_beside_one_run_is_saved_with_it(qtbot, command, chip, tmp_path):

@@ -124,4 +124,4 @@ def test_the_comparisons_toolbar_shows_each_sides(qtbot, chip):
     user.compare()
     assert [one.text() for one in user.view.changed.buttons] == ["My chip: fusion off  ×", "H100 SXM: fusion off  ×"]
     qtbot.mouseClick(user.view.changed.buttons[0], LEFT)
-    assert ["fusion off" in run["conditions"] for run in user.settle()["runs"]] == [False, True]
+    assert ["fusion off" in run.conditions for run in user.settle().runs] == [False, True]

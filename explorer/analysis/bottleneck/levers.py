@@ -147,6 +147,3 @@ def figure_name(key: str) -> str:
         return f"{SECTION_TITLES['scale_out']}: the {name}'s {field}"
     section = section_of(key)
     return f"{SECTION_TITLES[section]}: {KEYS[key].title}" if section else KEYS[key].title
-
-
-from explorer.analysis.bottleneck.changed_chip import improved  # noqa  # TEMPORARY

@@ -266,6 +266,3 @@ def _host_wait(run: Run, wait_ps: int) -> OperatorRow:
         clock_hz=0.0,
         fused=[],
     )
-
-
-Figures = OperatorTotals  # TEMPORARY

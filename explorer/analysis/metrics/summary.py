@@ -179,9 +179,3 @@ def peak_power_w(result: Result) -> float:
     plan = run.plan
     working_chips = plan.tp * plan.dp * min(plan.micro_batches * plan.chunks, plan.pp)
     return peak_dynamic_power_w(result) * working_chips + run.chip.energy.static_w * plan.chips
-
-
-def __getattr__(name):  # type: ignore[no-untyped-def]  # TEMPORARY: it has moved to explorer.wording.summary
-    if name != "summarise":
-        raise AttributeError(name)
-    return __import__("explorer.wording.summary", fromlist=[name]).summarise

@@ -189,6 +189,3 @@ def _collective(operator: Collective, formats: Formats) -> WorkPiece:
         traits.add("a product beside a collective")
     size_bytes = max(formats.size_bytes(source), formats.size_bytes(result))
     return WorkPiece("collective", frozenset(traits), {"bytes": size_bytes, "chips": operator.chips})
-
-
-Piece = WorkPiece  # TEMPORARY

@@ -19,7 +19,6 @@ from explorer.wording.headline import describe_plan
 
 Facts = list[tuple[str, str]]
 TextRows = list[list[str]]
-Rows = TextRows  # TEMPORARY
 _TENSORS = {"weight": "weights", "activation": "activations", "kv": "the cache"}
 
 
