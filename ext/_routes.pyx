@@ -112,7 +112,13 @@ cdef class Router:
         cdef Hop* hop = <Hop*>table_append(&self.hops)
         cdef int32_t* first_branch = root if parent < 0 else &(<Hop*>self.hops.rows)[parent].child
         hop[0] = Hop(
-            link=link, resource=self.resource[link], parent=parent, child=-1, sibling=first_branch[0], delay_ns=0, others=0
+            link=link,
+            resource=self.resource[link],
+            parent=parent,
+            child=-1,
+            sibling=first_branch[0],
+            delay_ns=0,
+            others=0,
         )
         first_branch[0] = index
         return index

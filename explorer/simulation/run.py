@@ -20,8 +20,8 @@ from explorer.hardware.spec.loading import load_chip
 from explorer.hardware.system.system import System
 from explorer.plan.format_choice import choose_formats
 from explorer.plan.kernels import Exchange
+from explorer.plan.memory.lifetimes import Lifetimes
 from explorer.plan.memory.pinning import choose_residency
-from explorer.plan.memory.residency import Lifetimes
 from explorer.plan.options import Formats, Options
 from explorer.plan.parallel.hosts import add_host_transfers, loading_s
 from explorer.plan.parallel.parallel_plan import ParallelPlan

@@ -19,13 +19,22 @@ def time_for(amount, ps_per_unit):
 
 class Oracle:
     def __init__(self, program, resources):
-        self.program, self.resources = program, rows(resources)
-        self.hops, self.parts, self.semaphores = rows(program.hops), rows(program.parts), rows(program.semaphores)
+        self.program = program
+        self.resources = rows(resources)
+        self.hops = rows(program.hops)
+        self.parts = rows(program.parts)
+        self.semaphores = rows(program.semaphores)
         self.value = [semaphore.initial for semaphore in self.semaphores]
-        self.free_at, self.holder = defaultdict(int), defaultdict(lambda: -1)
-        self.now, self.order, self.future = 0, count(), []
-        self.waiting, self.iterations_done = defaultdict(list), defaultdict(int)
-        self.tasks, self.spans, self.fills = [], [], []
+        self.free_at = defaultdict(int)
+        self.holder = defaultdict(lambda: -1)
+        self.now = 0
+        self.order = count()
+        self.future = []
+        self.waiting = defaultdict(list)
+        self.iterations_done = defaultdict(int)
+        self.tasks = []
+        self.spans = []
+        self.fills = []
         self.steps = rows(program.instructions)
         self.actors = [
             SimpleNamespace(number=number, cause=-1, reason=Wait.NOTHING, moves=deque(), is_done=False)
@@ -50,7 +59,8 @@ class Oracle:
 
     def live(self, actor):
         """A generator that yields whenever the actor has to wait."""
-        program, pacers = self.program, int(self.program.paces.sum())
+        program = self.program
+        pacers = int(self.program.paces.sum())
         mine = [(at, step) for at, step in enumerate(self.steps) if step.actor == actor.number]
         for iteration, indices in enumerate(product(*map(range, program.counts))):
             first = sum(1 << loop for loop, index in enumerate(indices) if index == 0)
@@ -102,13 +112,18 @@ class Oracle:
 
     def wake(self, key, cause, reason):
         for actor in self.waiting.pop(key, []):
-            actor.cause, actor.reason = cause, reason
+            actor.cause = cause
+            actor.reason = reason
             self.ready.append(actor)
 
     def open_task(self, actor, at, iteration, amount):
         task = SimpleNamespace(number=len(self.tasks), ready_ps=self.now, starts=[], end_ps=self.now, amount=amount)
-        task.queued_ps, task.instruction, task.iteration = 0, at, iteration
-        task.waited_for, task.reason, actor.reason = actor.cause, actor.reason, Wait.NOTHING
+        task.queued_ps = 0
+        task.instruction = at
+        task.iteration = iteration
+        task.waited_for = actor.cause
+        task.reason = actor.reason
+        actor.reason = Wait.NOTHING
         self.tasks.append(task)
         return task
 
@@ -118,13 +133,15 @@ class Oracle:
             if self.program.is_static:
                 task.reason = Wait.SCHEDULE
             elif is_behind_another:
-                task.reason, task.queued_ps = Wait.QUEUE, max(task.queued_ps, self.free_at[resource] - self.now)
+                task.reason = Wait.QUEUE
+                task.queued_ps = max(task.queued_ps, self.free_at[resource] - self.now)
             if is_behind_another:
                 task.waited_for = self.holder[resource]
         return max(self.now, self.free_at[resource])
 
     def hold(self, task, resource, hop, start, duration, amount, tail):
-        self.free_at[resource], self.holder[resource] = start + duration, task.number
+        self.free_at[resource] = start + duration
+        self.holder[resource] = task.number
         tail = max(tail, start + duration)
         self.spans.append((start, start + duration, tail, amount, task.number, resource, hop, 0))
         task.starts.append(start)
@@ -132,7 +149,8 @@ class Oracle:
         return tail + self.resources[resource].latency_ps
 
     def compute(self, actor, step, task, last):
-        unit, fed_bytes = self.resources[step.target], int(self.program.amounts[step.feed, last])
+        unit = self.resources[step.target]
+        fed_bytes = int(self.program.amounts[step.feed, last])
         duration = max(time_for(task.amount, unit.ps_per_unit), time_for(fed_bytes, unit.ps_per_fed_byte))
         start = self.queue_for(task, step.target)
         self.hold(task, step.target, -1, start, duration, task.amount, 0)
@@ -154,7 +172,9 @@ class Oracle:
             hop = self.hops[hop].sibling
 
     def move(self, actor, step, task, last):
-        task.heads, task.head_at, task.has_ended = 0, self.now, False
+        task.heads = 0
+        task.head_at = self.now
+        task.has_ended = False
         actor.moves.append((task, step, last))
 
         def finish():
@@ -170,7 +190,8 @@ class Oracle:
             self.at(time, lambda: arrive(hop, size, tail))
 
         def cross(hop, start, size, tail):
-            number, delay = self.hops[hop].resource, 1000 * int(self.hops[hop].delay_ns)
+            number = self.hops[hop].resource
+            delay = 1000 * int(self.hops[hop].delay_ns)
             onward = start + self.resources[number].latency_ps + delay
             duration = time_for(size, self.resources[number].ps_per_unit * (1 + float(self.hops[hop].others)))
             tail = self.hold(task, number, hop, start, duration, size, tail) + delay
@@ -207,9 +228,11 @@ class Oracle:
     def route_clears_at(self, hop):
         resource = self.hops[hop].resource
         latency = self.resources[resource].latency_ps
+        if self.hops[hop].delay_ns:
+            return self.free_at[resource]
         children = [child for child in self.branches(self.hops[hop].child) if not self.hops[child].delay_ns]
         later = [self.route_clears_at(child) - latency for child in children]
-        return max([self.free_at[resource], *later * (not self.hops[hop].delay_ns)])
+        return max([self.free_at[resource], *later])
 
     def task_rows(self):
         return [

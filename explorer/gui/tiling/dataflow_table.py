@@ -35,7 +35,8 @@ class DataflowTable(QWidget):
         for line, title in enumerate(DATAFLOW_FIGURES.values(), start=1):
             grid.addWidget(label(title, "muted"), line, 0)
         for at, dataflow in enumerate(DATAFLOWS, start=1):
-            button = self.buttons[dataflow] = QPushButton(dataflow.partition("-")[0].capitalize())
+            button = QPushButton(dataflow.removesuffix("-stationary").capitalize())
+            self.buttons[dataflow] = button
             button.setAccessibleName(f"Pin {dataflow}")
             button.setToolTip(f"Pin {dataflow}")
             button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -44,12 +45,13 @@ class DataflowTable(QWidget):
             grid.addWidget(button, 0, at)
             grid.setColumnStretch(at, 1)
             for line, (key, title) in enumerate(DATAFLOW_FIGURES.items(), start=1):
-                cell = self.cells[dataflow, key] = label()
+                cell = label()
+                self.cells[dataflow, key] = cell
                 cell.setAlignment(Qt.AlignmentFlag.AlignCenter)
                 cell.setAccessibleName(f"{title}, {dataflow}")
                 make_explainable(cell, partial(self._derive, dataflow, key))
                 grid.addWidget(cell, line, at)
-        grid.addWidget(label(_NOTE, "caption", wraps=True), 5, 0, 1, 4)
+        grid.addWidget(label(_NOTE, "caption", wraps=True), grid.rowCount(), 0, 1, grid.columnCount())
 
     def _derive(self, dataflow: str, key: str) -> Derivation:
         assert self.state.result
@@ -57,9 +59,10 @@ class DataflowTable(QWidget):
             self.state.result, self.state.summary, f"operator.{dataflow}.{key}", self.state.cursor.operator_id
         )
 
-    def show_stage(self, kernel_run: KernelRun) -> None:
+    def show_kernel_run(self, kernel_run: KernelRun) -> None:
         assert self.state.result and kernel_run.tiling
         run = self.state.result.run
+        in_use = kernel_run.tiling.dataflow or run.chip.matrix.dataflow
         for cost in compare_dataflows(run.machine, kernel_run):
             for key in DATAFLOW_FIGURES:
                 count = getattr(cost, key)
@@ -67,8 +70,8 @@ class DataflowTable(QWidget):
                     f"{count:,}" if count <= _LONGEST_EXACT else format_si(count, "")
                 )
             button = self.buttons[cost.dataflow]
-            runs = kernel_run.tiling.dataflow or run.chip.matrix.dataflow
-            if button.property("role") != (role := "primary" * (cost.dataflow == runs)):
+            role = "primary" if cost.dataflow == in_use else ""
+            if button.property("role") != role:
                 button.setProperty("role", role)
                 button.style().unpolish(button)
                 button.style().polish(button)

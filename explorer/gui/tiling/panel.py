@@ -10,10 +10,10 @@ from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QGridLayout, QPushButton, QWidget
 
 from explorer.drawing import theme
-from explorer.engine.tiling import DATAFLOWS, G
+from explorer.engine.tiling import DATAFLOWS, G, M
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.tiling.dataflow_table import DataflowTable
-from explorer.gui.tiling.picture import TilingPicture
+from explorer.gui.tiling.picture import LEAST_HEIGHT_PX, TilingPicture
 from explorer.gui.widgets.bars import Bar, Bars
 from explorer.gui.widgets.derivation_popup import make_explainable
 from explorer.gui.widgets.fields import Field
@@ -21,7 +21,7 @@ from explorer.gui.widgets.style import ScrollingPanel, column, label, row
 from explorer.gui.widgets.switch import Switch
 from explorer.plan.kernels import Kernel
 from explorer.plan.options import Options
-from explorer.plan.tiling.pins import ORDERS, Pin, parse_pin, with_pin
+from explorer.plan.tiling.pins import FREE, ORDERS, Pin, parse_pin, with_pin
 from explorer.simulation.kernel_runs import KernelRun, TilingCandidate, fastest
 from explorer.units.display import format_share, format_time, unbroken
 from explorer.wording.derivations.run import derive
@@ -31,10 +31,17 @@ from explorer.wording.work import describe_tiling, loop_nest
 _CAPTIONS = {"blocks": "Block, M × N × K", "splits": "Tiles, M × N × K", "order": "Loops", "dataflow": "Dataflow"}
 _SEARCHED = "searched"
 _INDENT_PX = 10
+_LEAST_WIDTH_PX = 120  # of a field or a bar, so that two fit across the panel
+# The picture is nearly square, and leaves more than half of the panel's height to the fields below it.
+_PICTURE_HEIGHT_SHARE = 0.44
+_PICTURE_WIDTH_SHARE = 0.9
 
 
 def _counts(counts: tuple[int, ...], has_groups: bool = False) -> str:
-    return "×".join(str(count or "*") for count in counts[not has_groups :]) * any(counts)
+    if not any(counts):
+        return ""
+    shown = counts if has_groups else counts[M:]
+    return "×".join(str(count or "*") for count in shown)
 
 
 def _splits(splits: tuple[int, ...]) -> str:
@@ -47,6 +54,38 @@ def _nested(lines: list[str]) -> str:
     return "".join(
         f'<div style="margin-left: {_INDENT_PX * depth}px">{escape(unbroken(line))}</div>'
         for depth, line in enumerate(lines)
+    )
+
+
+def _time_ps(candidate: TilingCandidate) -> float:
+    return candidate.simulated_ps or candidate.estimate_ps
+
+
+def _describe_cost(own: TilingCandidate, best: TilingCandidate, is_pinned: bool) -> str:
+    assert own.simulated_ps and best.simulated_ps
+    alone = format_time(own.simulated_ps)
+    if not is_pinned:
+        return f"The search's best: {alone} in its trial."
+    change = own.simulated_ps / best.simulated_ps - 1
+    if not change:
+        return f"Pinned: {alone}, the same as the search's best."
+    direction = "more" if change > 0 else "less"
+    return f"Pinned: {alone}, {format_share(abs(change))} {direction} than the search's best."
+
+
+def _bar(candidate: TilingCandidate, is_shown: bool, longest_ps: float) -> Bar:
+    tiling = candidate.tiling
+    time = format_time(_time_ps(candidate))
+    tried = f"simulated, {time}" if candidate.simulated_ps else "not simulated"
+    tooltip = f"Estimated, {format_time(candidate.estimate_ps)}; {tried}."
+    if is_shown:
+        tooltip += " This one runs."
+    return Bar(
+        f"{_counts(tiling.blocks)} · {_splits(tiling.splits)} · {ORDERS[tiling.n_outer]}",
+        _time_ps(candidate) / longest_ps,
+        theme.ACCENT if is_shown else theme.FAINT,
+        time if candidate.simulated_ps else f"≈ {time}",
+        tooltip,
     )
 
 
@@ -66,13 +105,13 @@ class TilingPanel(ScrollingPanel):
         self.unpin = QPushButton("Unpin")
         self.unpin.clicked.connect(self._unpin)
         self.fields = {
-            key: Field(text, 120, partial(self._edit, key), key in ("blocks", "splits"))
+            key: Field(text, _LEAST_WIDTH_PX, partial(self._edit, key), key in ("blocks", "splits"))
             for key, text in _CAPTIONS.items()
         }
-        self.runners_up = Bars(120, "Runners-up", self._pin_candidate)
+        self.runners_up = Bars(_LEAST_WIDTH_PX, "Runners-up", self._pin_candidate)
         self.dataflows = DataflowTable(state, partial(self._edit, "dataflow"))
         self.switch = Switch("Page", ("Blocks", "Dataflows"))
-        self.switch.currentChanged.connect(self._turn_page)
+        self.switch.currentChanged.connect(self._show_page)
 
         header = QWidget()
         form = QWidget()
@@ -113,16 +152,18 @@ class TilingPanel(ScrollingPanel):
     def _pin(self, make: Callable[[], Pin]) -> None:
         def alter(options: Options) -> Options:
             pin = make()._replace(operator="")
-            return replace(
-                options, tilings=with_pin(options.tilings, self._kernel_run.work.name, pin if pin != Pin() else None)
-            )
+            tilings = with_pin(options.tilings, self._kernel_run.work.name, pin if pin != Pin() else None)
+            return replace(options, tilings=tilings)
 
         self.state.requests.change(alter)
 
     def _edit(self, key: str, text: str) -> None:
         def edited() -> Pin:
-            typed = parse_pin(f"{key}={text.replace(',', '')}") if text and not text.endswith(_SEARCHED) else Pin()
-            return (self._kernel_run.pin or Pin())._replace(**{key: getattr(typed, key)})
+            typed = Pin()
+            if text and not text.endswith(_SEARCHED):
+                typed = parse_pin(f"{key}={text.replace(',', '')}")
+            present = self._kernel_run.pin or Pin()
+            return present._replace(**{key: getattr(typed, key)})
 
         self._pin(edited)
 
@@ -136,13 +177,14 @@ class TilingPanel(ScrollingPanel):
             self.state.requests.change(lambda options: replace(options, tilings=()))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self.picture.setFixedHeight(max(min(int(self.height() * 0.44), int(self.width() * 0.9)), 176))
+        height_px = min(self.height() * _PICTURE_HEIGHT_SHARE, self.width() * _PICTURE_WIDTH_SHARE)
+        self.picture.setFixedHeight(max(int(height_px), LEAST_HEIGHT_PX))
         super().resizeEvent(event)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._show_operator()
 
-    def _turn_page(self) -> None:
+    def _show_page(self) -> None:
         for at, page in enumerate((self.picture, self.dataflows)):
             page.setVisible(not self.switch.isHidden() and at == self.switch.currentIndex())
 
@@ -158,17 +200,21 @@ class TilingPanel(ScrollingPanel):
             self._show_operator()
 
     def _show_operator(self) -> None:
-        if not (self.state.result and self.isVisible()) or (kernel_run := self._kernel_run) is self._shown:
+        if not self.state.result or not self.isVisible():
+            return
+        kernel_run = self._kernel_run
+        if kernel_run is self._shown:
             return
         run = self.state.result.run
         is_product = bool(kernel_run.work.flops)
         self._shown = kernel_run
         groups = kernel_run.work.sizes[G] if isinstance(kernel_run.work, Kernel) else 1
-        self.title.setText(kernel_run.work.name + f", one of {groups:,} groups" * (groups > 1))
+        name = kernel_run.work.name
+        self.title.setText(f"{name}, one of {groups:,} groups" if groups > 1 else name)
         self.unpin.setText("Unpin" if kernel_run.pin else "Unpin the others")
         self.unpin.setVisible(bool(run.options.tilings))
         self.switch.setVisible(is_product)
-        self._turn_page()
+        self._show_page()
         self._choices.setVisible(is_product)
         if not is_product:
             hint = "Step to a matrix product to see its blocks and pin another tiling."
@@ -177,75 +223,47 @@ class TilingPanel(ScrollingPanel):
         self.nest.setText(_nested(loop_nest(run.chip, kernel_run)))
         self._show_fields(kernel_run)
         self._show_candidates(kernel_run)
-        self.dataflows.show_stage(kernel_run)
+        self.dataflows.show_kernel_run(kernel_run)
 
     def _show_fields(self, kernel_run: KernelRun) -> None:
         assert kernel_run.tiling and self.state.result
         pin = kernel_run.pin or Pin()
         tilings = [candidate.tiling for candidate in kernel_run.candidates]
+        tiling = kernel_run.tiling
+        self._offer("blocks", _counts(pin.blocks), _counts(tiling.blocks), [_counts(one.blocks) for one in tilings])
+        self._offer("splits", _splits(pin.splits), _splits(tiling.splits), [_splits(one.splits) for one in tilings])
+        self._offer("order", pin.order, ORDERS[tiling.n_outer], list(ORDERS))
         own_dataflow = self.state.result.run.chip.matrix.dataflow
-        found = {
-            "blocks": (
-                _counts(pin.blocks),
-                _counts(kernel_run.tiling.blocks),
-                [_counts(one.blocks) for one in tilings],
-            ),
-            "splits": (
-                _splits(pin.splits),
-                _splits(kernel_run.tiling.splits),
-                [_splits(one.splits) for one in tilings],
-            ),
-            "order": (pin.order, ORDERS[kernel_run.tiling.n_outer], list(ORDERS)),
-            "dataflow": (pin.dataflow, own_dataflow, [dataflow for dataflow in DATAFLOWS if dataflow != own_dataflow]),
-        }
-        for key, (pinned, present, values) in found.items():
-            field = self.fields[key]
-            free = _SEARCHED if pinned else f"{present}, {_SEARCHED}"
-            items = [
-                (own_dataflow if key == "dataflow" else free, ""),
-                *((value, value) for value in dict.fromkeys(values)),
-            ]
-            field.offer(items, pinned if pinned in values or field.box.isEditable() else "", pinned or present)
-            has_groups = key == "splits" and (pinned or present).count("×") == len(pin.splits) - 1
-            field.caption.setText(
-                ("Tiles, G × M × N × K" if has_groups else _CAPTIONS[key]) + " · pinned" * bool(pinned)
-            )
+        others = [dataflow for dataflow in DATAFLOWS if dataflow != own_dataflow]
+        self._offer("dataflow", pin.dataflow, own_dataflow, others)
+
+    def _offer(self, key: str, pinned: str, present: str, values: list[str]) -> None:
+        """Fill a field. Its first item pins nothing."""
+        field = self.fields[key]
+        if key == "dataflow":  # which is the chip's own, and never searched
+            unpinned = present
+        elif pinned:
+            unpinned = _SEARCHED
+        else:
+            unpinned = f"{present}, {_SEARCHED}"
+        items = [(unpinned, "")] + [(value, value) for value in dict.fromkeys(values)]
+        shown = pinned or present
+        can_show_pin = pinned in values or field.box.isEditable()
+        field.offer(items, pinned if can_show_pin else "", shown)
+        caption = _CAPTIONS[key]
+        if key == "splits" and len(shown.split("×")) == len(FREE):
+            caption = "Tiles, G × M × N × K"
+        field.caption.setText(f"{caption} · pinned" if pinned else caption)
 
     def _show_candidates(self, kernel_run: KernelRun) -> None:
         own = fastest(kernel_run.candidates, kernel_run.pin is not None)
         best = fastest(kernel_run.candidates, False)
-        assert own.simulated_ps and best.simulated_ps
-        change = own.simulated_ps / best.simulated_ps - 1
-        alone = format_time(own.simulated_ps)
-        cost = f"The search's best: {alone} in its trial."
-        if kernel_run.pin:
-            against = (
-                f"{format_share(abs(change))} {'more' if change > 0 else 'less'} than" if change else "the same as"
-            )
-            cost = f"Pinned: {alone}, {against} the search's best."
-        self.cost.setText(unbroken(cost))
-        self._candidates = sorted(
-            (
-                candidate
-                for candidate in kernel_run.candidates
-                if candidate is own or not (candidate.is_pinned or candidate.tiling == own.tiling)
-            ),
-            key=lambda candidate: (candidate.simulated_ps is None, candidate.simulated_ps or candidate.estimate_ps),
-        )
-        longest_ps = max(candidate.simulated_ps or candidate.estimate_ps for candidate in self._candidates)
-        self.runners_up.show_bars(
-            [self._bar(candidate, candidate is own, longest_ps) for candidate in self._candidates]
-        )
-
-    @staticmethod
-    def _bar(candidate: TilingCandidate, is_shown: bool, longest_ps: float) -> Bar:
-        tiling = candidate.tiling
-        time_ps = candidate.simulated_ps or candidate.estimate_ps
-        tried = f"simulated, {format_time(candidate.simulated_ps)}" if candidate.simulated_ps else "not simulated"
-        return Bar(
-            f"{_counts(tiling.blocks)} · {_splits(tiling.splits)} · {ORDERS[tiling.n_outer]}",
-            time_ps / longest_ps,
-            theme.ACCENT if is_shown else theme.FAINT,
-            "≈ " * (not candidate.simulated_ps) + format_time(time_ps),
-            f"Estimated, {format_time(candidate.estimate_ps)}; {tried}." + " This one runs." * is_shown,
-        )
+        self.cost.setText(unbroken(_describe_cost(own, best, kernel_run.pin is not None)))
+        listed = []
+        for candidate in kernel_run.candidates:
+            is_runner_up = not candidate.is_pinned and candidate.tiling != own.tiling
+            if candidate is own or is_runner_up:
+                listed.append(candidate)
+        self._candidates = sorted(listed, key=lambda candidate: (candidate.simulated_ps is None, _time_ps(candidate)))
+        longest_ps = max(map(_time_ps, self._candidates))
+        self.runners_up.show_bars([_bar(candidate, candidate is own, longest_ps) for candidate in self._candidates])

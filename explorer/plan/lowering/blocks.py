@@ -1,4 +1,4 @@
-"""The geometry of a tiling: which block each tile has in each turn, and how long an operand stays."""
+"""The geometry of a tiling: which block each tile has in each iteration, and how long an operand stays."""
 
 import math
 from functools import reduce
@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.engine.records import LOOPS, VARIANTS, Rows
-from explorer.engine.tiling import DATAFLOWS, G, K, M, MatrixArray, N, Tiling
+from explorer.engine.records import LOOPS, VARIANTS, Floats, Ints, Mask
+from explorer.engine.tiling import DATAFLOWS, G, K, M, MatrixArray, N, Tiling, has_dim
 from explorer.hardware.chip import Chip
 from explorer.plan.kernels import SUM_BYTES, Access, Kernel, Step
+from explorer.workload.graph import divide_up
 
 _VECTOR_GRANULE = 512  # elements of a row; fewer make short, wasteful bursts
-_IS_LAST = [np.arange(VARIANTS) & 1 << loop > 0 for loop in range(LOOPS)]
+_IS_LAST = [(np.arange(VARIANTS) & (1 << loop)) > 0 for loop in range(LOOPS)]  # by loop and variant
+DOUBLE_BUFFERED = 2  # blocks: one is filled while the other is used
 
 
 def matrix_unit(chip: Chip, kernel: Kernel, dataflow: str = "") -> MatrixArray:
@@ -38,19 +40,28 @@ def granules(chip: Chip, kernel: Kernel, dataflow: str = "") -> tuple[int, ...]:
 
 def result_bytes(chip: Chip, kernel: Kernel) -> float:
     """For each point of a block of results, while it is in a tile's SRAM."""
+    output_bytes = sum(map(kernel.bytes_per_point, kernel.outputs))
     holds_sums = bool(kernel.products) and chip.matrix.accumulators_bytes is None
-    return max(SUM_BYTES * holds_sums, sum(map(kernel.bytes_per_point, kernel.outputs)))
+    return max(SUM_BYTES, output_bytes) if holds_sums else output_bytes
+
+
+def _is_fused_attention(kernel: Kernel) -> bool:
+    return len(kernel.products) > 1
 
 
 def launch_s(chip: Chip, kernel: Kernel) -> float:
     if chip.is_static:
         return 0.0
-    scan_s = chip.vector.row_scan_s * kernel.sizes[N] * kernel.scans_rows
-    return chip.control.launch_s + chip.control.attention_launch_s * (len(kernel.products) > 1) + scan_s
+    seconds = chip.control.launch_s
+    if _is_fused_attention(kernel):
+        seconds += chip.control.attention_launch_s
+    if kernel.scans_rows:
+        seconds += chip.vector.row_scan_s * kernel.sizes[N]
+    return seconds
 
 
 def block_start_s(chip: Chip, kernel: Kernel) -> float:
-    return chip.control.attention_block_start_s * (len(kernel.products) > 1)
+    return chip.control.attention_block_start_s if _is_fused_attention(kernel) else 0.0
 
 
 class Reuse(NamedTuple):
@@ -60,7 +71,7 @@ class Reuse(NamedTuple):
 
 
 class Blocks:
-    """Tables have a row for each tile at work and a column for each variant of a turn."""
+    """Tables have a row for each tile at work and a column for each variant of an iteration."""
 
     def __init__(self, chip: Chip, kernel: Kernel, tiling: Tiling) -> None:
         self.kernel = kernel
@@ -71,82 +82,87 @@ class Blocks:
         self.in_waves = chip.control.schedule == "waves" and bool(kernel.products)
         self._granules = granules(chip, kernel, tiling.dataflow)
         self.unit = matrix_unit(chip, kernel, tiling.dataflow)
-        self.extents = [
-            np.where(self.is_last(dim), self.last_extents(dim)[self.coordinates[dim], None], tiling.blocks[dim])
-            for dim in (G, M, N, K)
-        ]
+        self.extents = [self._extents(dim) for dim in (G, M, N, K)]
+
+    def _extents(self, dim: int) -> Ints:
+        last_by_tile = self.last_extents(dim)[self.coordinates[dim], None]
+        return np.where(self.is_last(dim), last_by_tile, self.tiling.blocks[dim])
 
     def loop(self, dim: int) -> int:
         """The mask of the loop that walks a dimension."""
         return 1 << self.tiling.order.index(dim)
 
-    def is_last(self, dim: int) -> Rows:
+    def is_last(self, dim: int) -> Mask:
         return _IS_LAST[self.tiling.order.index(dim)]
 
     @property
     def loop_counts(self) -> tuple[int, ...]:
         return tuple(self.iterations[dim] for dim in self.tiling.order)
 
-    def last_extents(self, dim: int) -> Rows:
-        """What the last turn leaves is dealt evenly, except that thread blocks keep their size."""
+    def last_extents(self, dim: int) -> Ints:
+        """What the last iteration leaves is dealt evenly, except that thread blocks keep their size."""
         split = self.tiling.splits[dim]
         block = self.tiling.blocks[dim]
         rest = self.kernel.sizes[dim] - (self.iterations[dim] - 1) * split * block
         if split == 1:
             return np.array([rest])
         granule = block if self.in_waves else min(self._granules[dim], block)
-        each, extra = divmod(-(-rest // granule), split)
-        ends = np.cumsum(np.minimum((each + (np.arange(split) < extra)) * granule, block))
+        each, extra = divmod(divide_up(rest, granule), split)
+        dealt = np.full(split, each)
+        dealt[:extra] += 1
+        ends = np.cumsum(np.minimum(dealt * granule, block))
         ends = np.minimum(ends, rest)
         return ends - np.concatenate([[0], ends[:-1]])
 
-    def timed_extents(self) -> list[Rows]:
+    def timed_extents(self) -> list[Ints]:
         """A thread block takes as long as a full one, however little of it lies inside the matrix."""
-        return [
-            (extent > 0) * self.tiling.blocks[dim] if self.in_waves and dim in (M, N) else extent
-            for dim, extent in enumerate(self.extents)
-        ]
+        extents = list(self.extents)
+        if self.in_waves:
+            for dim in (M, N):
+                extents[dim] = np.where(extents[dim] > 0, self.tiling.blocks[dim], 0)
+        return extents
 
     @property
-    def repeats(self) -> Rows:
-        """How many turns there are of each variant."""
-        return reduce(
-            np.multiply, (np.where(self.is_last(dim), 1, count - 1) for dim, count in enumerate(self.iterations))
-        )
+    def repeats(self) -> Ints:
+        """How many iterations there are of each variant."""
+        by_dim = [np.where(self.is_last(dim), 1, count - 1) for dim, count in enumerate(self.iterations)]
+        return reduce(np.multiply, by_dim)
 
-    def matrix_costs(self, product: Step) -> Rows:
+    def matrix_costs(self, product: Step) -> Floats:
         """Cycles, then elements of A read, of B read and of C written."""
         extents = self.timed_extents()
         m, n, k = (extents[dim] * extents[G] for dim in product.axes)
         return self.unit.costs(m, n, k, self.is_last(K))
 
-    def points(self, dims: int) -> Rows:
-        return reduce(np.multiply, (extent for dim, extent in enumerate(self.extents) if dims >> dim & 1))
+    def points(self, dims: int) -> Ints:
+        return reduce(np.multiply, (extent for dim, extent in enumerate(self.extents) if has_dim(dims, dim)))
 
-    def size_bytes(self, dims: int, bytes_per_point: float) -> Rows:
+    def size_bytes(self, dims: int, bytes_per_point: float) -> Ints:
         return np.ceil(self.points(dims) * bytes_per_point).astype(np.int64)
 
     def full_bytes(self, dims: int, bytes_per_point: float) -> int:
-        points = math.prod(block for dim, block in enumerate(self.tiling.blocks) if dims >> dim & 1)
+        points = math.prod(block for dim, block in enumerate(self.tiling.blocks) if has_dim(dims, dim))
         return math.ceil(points * bytes_per_point)
 
     @property
-    def roots(self) -> Rows:
+    def roots(self) -> Ints:
         """The tiles that complete sums: the last along K, because a reduction network runs east and south."""
         return np.flatnonzero(self.coordinates[K] == self.tiling.splits[K] - 1)
 
-    def groups(self, access: Access) -> Rows:
+    def groups(self, access: Access) -> Ints:
         """A row for each distinct block of an input, with the tiles that need it."""
         tiles = np.arange(self.count).reshape(self.tiling.splits)
-        tiles = tiles[..., -1:] if access.in_epilogue else tiles
-        own = [dim for dim in (G, M, N, K) if access.dims >> dim & 1]
+        if access.in_epilogue:
+            tiles = tiles[..., -1:]  # the roots
+        own = [dim for dim in (G, M, N, K) if has_dim(access.dims, dim)]
+        others = [dim for dim in (G, M, N, K) if dim not in own]
         streams = math.prod(tiles.shape[dim] for dim in own)
-        return tiles.transpose(*own, *(dim for dim in (G, M, N, K) if dim not in own)).reshape(streams, -1)
+        return tiles.transpose(*own, *others).reshape(streams, -1)
 
     def reuse(self, access: Access) -> Reuse:
-        """The rule by which the search in ext/_tiling.pyx checks capacity."""
+        """The search checks capacity by the same rule: `plan_buffer` in ext/formula.pxd."""
         _, outer, inner, _ = self.tiling.order
-        walks = [bool(access.dims >> dim & 1) for dim in (G, M, N, K)]
+        walks = [has_dim(access.dims, dim) for dim in (G, M, N, K)]
         has_k_iterations = walks[K] and self.iterations[K] > 1
         kept = 0 if walks[K] else self.loop(K)
         reread_by = None
@@ -154,14 +170,17 @@ class Blocks:
         if not walks[inner] and has_k_iterations and not self.tiling.holds:
             reread_by = inner
         elif not walks[inner]:
-            kept = kept | self.loop(inner)
+            kept |= self.loop(inner)
             panel = self.iterations[K] if has_k_iterations else 1
         elif not walks[outer] and (self.iterations[inner] > 1 or has_k_iterations):
             reread_by = outer
         loads = math.prod(
             iterations for dim, iterations in enumerate(self.iterations) if walks[dim] or dim == reread_by
         )
-        depth = self.tiling.depth if walks[K] or not self.kernel.products else 2 - access.in_epilogue
+        if walks[K] or not self.kernel.products:
+            depth = self.tiling.depth
+        else:
+            depth = 1 if access.in_epilogue else DOUBLE_BUFFERED
         return Reuse(kept, reread_by, min(panel + depth - 1, loads))
 
     def staged_bytes(self, access: Access) -> float:
@@ -172,5 +191,5 @@ class Blocks:
             size if dim in whole else min(size, self.tiling.blocks[dim] * self.tiling.splits[dim])
             for dim, size in enumerate(self.kernel.sizes)
         ]
-        points = math.prod(span for dim, span in enumerate(spans) if access.dims >> dim & 1)
+        points = math.prod(span for dim, span in enumerate(spans) if has_dim(access.dims, dim))
         return points * self.kernel.bytes_per_point(access)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.engine.records import Rows
+from explorer.engine.records import Floats, Ints, Mask
 from explorer.engine.trace import Trace
 from explorer.hardware.chip import Chip
 from explorer.hardware.machine import Machine, Unit
@@ -20,6 +20,7 @@ class Component(IntEnum):
     LINKS = 5
 
 
+_FLOPS_PER_MAC = 2
 OFF_CHIP = [Component.DRAM, Component.LINKS]
 _OWNERS = {
     Unit.MATRIX: Component.MATRIX,
@@ -34,20 +35,21 @@ _OWNERS = {
 
 def flop_joules(chip: Chip, dtype: str, is_sparse: bool) -> float:
     """A format that runs twice as fast switches about half as much for each MAC."""
+    sparse_speedup = 2 if is_sparse else 1
     if dtype in chip.energy.macs_j:
-        return chip.energy.macs_j[dtype] / 2 / (1 + is_sparse)
-    speed = chip.peak_flops_per_s[dtype] / chip.peak_flops_per_s[chip.default_dtype] * (1 + is_sparse)
-    return chip.energy.mac_j / 2 / speed
+        return chip.energy.macs_j[dtype] / _FLOPS_PER_MAC / sparse_speedup
+    speed = chip.peak_flops_per_s[dtype] / chip.peak_flops_per_s[chip.default_dtype] * sparse_speedup
+    return chip.energy.mac_j / _FLOPS_PER_MAC / speed
 
 
 class EnergyCosts(NamedTuple):
     """Joules, by resource."""
 
-    component: Rows
-    per_work: Rows  # a FLOP or a vector operation
-    per_byte: Rows  # carried
-    sram_per_byte: Rows  # carried through a tile's port, or fed to a unit
-    carries: Rows
+    component: Ints
+    per_work: Floats  # a FLOP or a vector operation
+    per_byte: Floats  # carried
+    sram_per_byte: Floats  # carried through a tile's port, or fed to a unit
+    carries: Mask  # it moves bytes, and does no arithmetic
 
     @classmethod
     def of(cls, machine: Machine, dtype: str, is_sparse: bool) -> "EnergyCosts":
@@ -55,21 +57,24 @@ class EnergyCosts(NamedTuple):
         resources = machine.resources
         flop_j = flop_joules(chip, dtype, is_sparse)
         per_work = np.where(machine.of_unit(Unit.MATRIX), flop_j, chip.energy.vector_op_j)
-        component = np.array([_OWNERS.get(unit, Component.VECTOR) for unit in Unit])[resources["unit"]]
+        by_unit = np.array([_OWNERS.get(unit, Component.VECTOR) for unit in Unit])
+        component = by_unit[resources["unit"]]
         carries = resources["unit"] >= Unit.SRAM
         return cls(component, per_work, resources["joules_per_byte"], resources["sram_joules_per_byte"], carries)
 
     def at_voltage(self, energy_share: float) -> "EnergyCosts":
         scale = np.where(np.isin(self.component, OFF_CHIP), 1.0, energy_share)
-        scaled = (self.per_work * scale, self.per_byte * scale, self.sram_per_byte * scale)
-        return EnergyCosts(self.component, *scaled, self.carries)
+        return self._replace(
+            per_work=self.per_work * scale, per_byte=self.per_byte * scale, sram_per_byte=self.sram_per_byte * scale
+        )
 
-    def joules(self, resource: Rows, amount: Rows, work: Rows, fed_bytes: Rows) -> tuple[Rows, Rows]:
+    def joules(self, resource: Ints, amount: Ints, work: Ints, fed_bytes: Ints) -> tuple[Floats, Floats]:
         """What each use of a resource costs its own component, and what it costs tile SRAM."""
         own = work * self.per_work[resource] + amount * self.per_byte[resource]
-        return own, (fed_bytes + amount * self.carries[resource]) * self.sram_per_byte[resource]
+        sram_bytes = fed_bytes + amount * self.carries[resource]
+        return own, sram_bytes * self.sram_per_byte[resource]
 
-    def totals_j(self, trace: Trace) -> Rows:
+    def totals_j(self, trace: Trace) -> Floats:
         usage = trace.usage
         own, sram = self.joules(np.arange(len(usage)), usage["amount"], usage["work"], usage["fed_bytes"])
         totals = np.bincount(self.component, own, len(Component))

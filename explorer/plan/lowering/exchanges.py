@@ -10,29 +10,30 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.engine.engine import Engine
-from explorer.engine.program import EVERY_LOOP, Routes, When
-from explorer.engine.records import LOOPS, VARIANTS, Rows
+from explorer.engine.program import Routes, When
+from explorer.engine.records import LOOPS, Ints
 from explorer.hardware.machine import Machine, Unit
 from explorer.plan.collectives.network import CHUNKS, CollectiveAlgorithm, Crossing
 from explorer.plan.kernels import SHARES, Exchange
-from explorer.plan.lowering.draft import Draft, Lowered, Placement, Prefetch, vector_cycles
+from explorer.plan.lowering.draft import IN_DRAM, IN_LAST_LEVEL, Draft, Lowered, Placement, Prefetch, vector_cycles
 from explorer.units.formats import BITS
 from explorer.workload.graph import Kind, divide_up
 
+# Smaller pieces would overlap a little better, but each costs events and pays every latency again.
 _SMALLEST_CHUNK_BYTES = 512  # on each link
 _SMALLEST_SUM_BYTES = 4096  # for each adder
-_PAUSE = 0.9  # between chunks, of the time that one takes to leave
+_PAUSE = 0.9  # between chunks, as a share of the time that one takes to leave; below 1, so that the links never idle
 _HEADROOM = 2  # enough tiles to add this many times as fast as the links deliver
 
 
 class _Adders(NamedTuple):
-    nodes: Rows
-    units: Rows
-    cycles_each: float
+    nodes: Ints
+    units: Ints
+    cycles_each: float  # for an addition
     element_bytes: float
 
 
-def adding_tiles(machine: Machine, exchange: Exchange, algorithm: CollectiveAlgorithm) -> Rows:
+def adding_tiles(machine: Machine, exchange: Exchange, algorithm: CollectiveAlgorithm) -> Ints:
     """The tiles, by their place in `machine.tiles`, that a collective needs for its sums."""
     chip = machine.chip
     units = len(machine.vector_nodes)
@@ -43,12 +44,16 @@ def adding_tiles(machine: Machine, exchange: Exchange, algorithm: CollectiveAlgo
     ]
     if not sums or len(machine.engines):
         return np.zeros(0, np.int64)
-    arriving = max(chip.links.bytes_per_s / max(crossing.shares) / crossing.load for _, crossing in sums)
-    adding = chip.clock_hz / vector_cycles(chip, 1, 0) * BITS[exchange.formats.activation] / 8
+    arriving_bytes_per_s = max(chip.links.bytes_per_s / max(crossing.shares) / crossing.load for _, crossing in sums)
+    adding_bytes_per_s = chip.clock_hz / vector_cycles(chip, 1, 0) * BITS[exchange.formats.activation] / 8
     # A tile's port takes the chip's own part as well as what arrives.
-    rate = min(adding, chip.noc.port_bytes_per_s / 2, chip.tiles.sram_bytes_per_s / 2)
-    wanted = min(math.ceil(_HEADROOM * arriving / rate), divide_up(sums[0][0].sent_bytes, _SMALLEST_SUM_BYTES))
+    tile_bytes_per_s = min(adding_bytes_per_s, chip.noc.port_bytes_per_s / 2, chip.tiles.sram_bytes_per_s / 2)
+    first_phase, _ = sums[0]
+    to_keep_up = math.ceil(_HEADROOM * arriving_bytes_per_s / tile_bytes_per_s)
+    with_work = divide_up(first_phase.sent_bytes, _SMALLEST_SUM_BYTES)
+    wanted = min(to_keep_up, with_work)
     count = min(max(wanted, 1), units)
+    # The middle ones of `count` equal runs of tiles.
     return (2 * np.arange(count) + 1) * units // (2 * count)
 
 
@@ -61,28 +66,30 @@ def lower_exchange(
 ) -> Lowered:
     if algorithm is None:
         return _lower_move(engine, exchange, placement)
-    first_bytes = algorithm.phases[0].sent_bytes * max(algorithm.crossings[0].shares)
-    iterations = int(first_bytes * exchange.share / SHARES) // _SMALLEST_CHUNK_BYTES
-    draft = Draft(engine, (1,) * (LOOPS - 1) + (min(max(iterations, 1), CHUNKS),))
+    chip = engine.machine.chip
+    first_crossing = algorithm.crossings[0]
+    link_bytes = algorithm.phases[0].sent_bytes * max(first_crossing.shares) * exchange.share / SHARES
+    chunks = min(max(int(link_bytes) // _SMALLEST_CHUNK_BYTES, 1), CHUNKS)
+    draft = Draft(engine, (1,) * (LOOPS - 1) + (chunks,))
+    builder = draft.builder
     done = add_exchange(draft, exchange, algorithm, placement)
     # Chunks that all set out at once would mingle in the links' queues, and none would be through early.
-    leaving_s = (
-        first_bytes * exchange.share / SHARES * algorithm.crossings[0].load / engine.machine.chip.links.bytes_per_s
-    )
-    pause_ns = draft.builder.amounts(int(_PAUSE * leaving_s * 1e9 / draft.builder.counts[-1]))
-    draft.builder.compute(np.array(draft.senders[:1]), engine.machine.launcher, pause_ns, When(not_last=1 << LOOPS - 1))
-    draft.builder.acquire(draft.builder.actors(1, paces=True), done)
+    leaving_s = link_bytes * first_crossing.load / chip.links.bytes_per_s
+    pause_ns = builder.amounts(int(_PAUSE * leaving_s * 1e9 / chunks))
+    between_chunks = When(not_last=1 << (LOOPS - 1))
+    builder.compute(np.array(draft.senders[:1]), engine.machine.launcher, pause_ns, between_chunks)
+    builder.acquire(builder.actors(1, paces=True), done)
     draft.add_prefetch(prefetch)
-    return draft.finish(engine.machine.chip.collectives.launch_s, lead=CHUNKS)
+    return draft.finish(chip.collectives.launch_s, lead=CHUNKS)
 
 
-def add_exchange(draft: Draft, exchange: Exchange, algorithm: CollectiveAlgorithm, placement: Placement) -> Rows:
-    """Send a chunk in each of the draft's turns. Returns the semaphore that says that one is through."""
+def add_exchange(draft: Draft, exchange: Exchange, algorithm: CollectiveAlgorithm, placement: Placement) -> Ints:
+    """Send a chunk in each of the draft's iterations. Returns the semaphore that says that one is through."""
     builder = draft.builder
     placer = draft.placer
     engines = draft.machine.engines
-    home = placement.inputs[0]
-    result = placement.outputs[0]
+    source_share = placement.inputs[0]
+    result_share = placement.outputs[0]
     previous = None
     flow = draft.flow(exchange.inputs[0].tensor.name, Kind.ACTIVATION, "exchange")
     written = draft.output_flow(exchange.outputs[0].tensor)
@@ -94,28 +101,30 @@ def add_exchange(draft: Draft, exchange: Exchange, algorithm: CollectiveAlgorith
         own = _chunks(draft, exchange, phase.summed_bytes)
         adders = _adders(draft, exchange, algorithm)
         if phase.summed_bytes:
-            builder.move(actor, placer.spread(home, adders.nodes), builder.amounts(own), flow=flow)
-        origins: float | Rows = home
+            builder.move(actor, placer.spread(source_share, adders.nodes), builder.amounts(own), flow=flow)
+        origins: float | Ints = source_share
         if len(engines):  # they fetch what they send, so that it keeps to the die's edge
-            actor = _hand_on(draft, actor, placer.spread(home, engines), sent, flow)
+            actor = _hand_on(draft, actor, placer.spread(source_share, engines), sent, flow)
             origins = engines
         draft.senders.append(int(actor[0]))
         crossing = crossing._replace(latency_s=crossing.latency_s * phase.steps)
         is_relayed = bool(phase.summed_bytes or len(engines))
-        routes = placer.spread(origins, adders.nodes if is_relayed else result, draft.machine.ports, crossing)
+        ends = adders.nodes if is_relayed else result_share
+        routes = placer.spread(origins, ends, draft.machine.ports, crossing)
         if is_relayed:
             actor = _hand_on(draft, actor, routes, sent, flow)
-            routes = placer.spread(adders.nodes, result)
+            routes = placer.spread(adders.nodes, result_share)
         if phase.summed_bytes:
             _add(draft, actor, adders, sent, own, written)
-        home = result
+        source_share = result_share
         previous = builder.semaphores(1)
-        builder.move(actor, routes, builder.amounts(own if phase.summed_bytes else sent), signal=previous, flow=written)
+        kept = own if phase.summed_bytes else sent
+        builder.move(actor, routes, builder.amounts(kept), signal=previous, flow=written)
     assert previous is not None
     return previous
 
 
-def _hand_on(draft: Draft, actor: Rows, routes: Routes, sizes: Rows, flow: int) -> Rows:
+def _hand_on(draft: Draft, actor: Ints, routes: Routes, sizes: Ints, flow: int) -> Ints:
     """Move a chunk, and return a new actor that waits for it."""
     builder = draft.builder
     arrived = builder.semaphores(1)
@@ -125,10 +134,8 @@ def _hand_on(draft: Draft, actor: Rows, routes: Routes, sizes: Rows, flow: int) 
     return follower
 
 
-def _chunks(draft: Draft, exchange: Exchange, size_bytes: int) -> Rows:
-    """Sizes by variant: equal chunks, and the rest in the last."""
-    each, rest = divmod(divide_up(size_bytes * exchange.share, SHARES), math.prod(draft.builder.counts))
-    return each + rest * (np.arange(VARIANTS) == EVERY_LOOP)
+def _chunks(draft: Draft, exchange: Exchange, size_bytes: int) -> Ints:
+    return draft.slices(divide_up(size_bytes * exchange.share, SHARES))
 
 
 def _adders(draft: Draft, exchange: Exchange, algorithm: CollectiveAlgorithm) -> _Adders:
@@ -144,7 +151,7 @@ def _adders(draft: Draft, exchange: Exchange, algorithm: CollectiveAlgorithm) ->
     )
 
 
-def _add(draft: Draft, actor: Rows, adders: _Adders, received: Rows, own: Rows, flow: int) -> None:
+def _add(draft: Draft, actor: Ints, adders: _Adders, received: Ints, own: Ints, flow: int) -> None:
     """The actor has the adders sum a chunk, and waits for them."""
     builder = draft.builder
     count = len(adders.nodes)
@@ -167,14 +174,15 @@ def _lower_move(engine: Engine, exchange: Exchange, placement: Placement) -> Low
     access = (exchange.inputs or exchange.outputs)[0]
     if exchange.pattern == "evict":
         flow = draft.flow(access.tensor.name, access.tensor.kind, "evict")
-        routes = draft.placer.spread(1.0, 0.0)
+        routes = draft.placer.spread(IN_LAST_LEVEL, IN_DRAM)
     else:
         host = np.array([engine.machine.host])
-        crossing = Crossing((), (), exchange.host_load, 0.0, 0.0)
+        crossing = Crossing(ports=(), shares=(), load=exchange.host_load, latency_s=0.0, crossings=0.0)
         flow = draft.flow(access.tensor.name, access.tensor.kind, "read" if exchange.inputs else "write")
         if exchange.inputs:
             routes = draft.placer.spread(placement.inputs[0], host, crossing=crossing)
         else:
             routes = draft.placer.spread(host, placement.outputs[0], crossing=crossing)
     draft.builder.move(draft.launched_actors(1), routes, draft.builder.amounts(access.size_bytes), flow=flow)
-    return draft.finish(draft.chip.control.launch_s * (not draft.chip.is_static) + exchange.host_s)
+    launch_s = 0.0 if draft.chip.is_static else draft.chip.control.launch_s
+    return draft.finish(launch_s + exchange.host_s)

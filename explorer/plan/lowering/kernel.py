@@ -1,8 +1,8 @@
 """Lower a tiled kernel to a program.
 
 Loaders fill circular buffers in the tiles. In each tile a chain of actors, one for each step, works
-through the blocks and hands them on by semaphores. After the last turn of K, partial sums are reduced,
-the epilogue runs and a writer sends the block home. Every actor blocks only on its own semaphores, so
+through the blocks and hands them on by semaphores. After the last iteration of K, partial sums are reduced,
+the epilogue runs and a writer sends the block to memory. Every actor blocks only on its own semaphores, so
 loading, computing and writing overlap as far as the buffers allow.
 """
 
@@ -12,14 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.engine.engine import Engine
-from explorer.engine.program import ALWAYS, ZERO, When
-from explorer.engine.records import Rows, Wait
+from explorer.engine.program import ALWAYS, DEFAULT_LEAD, ZERO, When
+from explorer.engine.records import Floats, Ints, Wait
 from explorer.engine.tiling import G, K, M, N, Tiling, mask
 from explorer.hardware.dram_split import Operand
 from explorer.hardware.machine import Machine, Unit
 from explorer.plan.kernels import SUM_BYTES, Access, Kernel, Step
-from explorer.plan.lowering.blocks import Blocks, block_start_s, launch_s, result_bytes
+from explorer.plan.lowering.blocks import DOUBLE_BUFFERED, Blocks, block_start_s, launch_s, result_bytes
 from explorer.plan.lowering.draft import (
+    IN_LAST_LEVEL,
     Draft,
     Lowered,
     OverlappedCollective,
@@ -34,30 +35,42 @@ from explorer.units.formats import BITS
 from explorer.workload.graph import Kind
 
 _RESULT = mask(G, M, N)
+_SCORES = mask(G, M, K)
+_SPARE_LEAD = 2  # iterations beyond one for each step, in which loads run ahead
+_TREE_FAN_IN = 2  # without a reduction network, partial sums go up a binary tree
+_ACCESSES_PER_SUM = 3  # two reads and a write
 
 
 class _Buffer(NamedTuple):
     """By tile, as in `_Signal`."""
 
-    space: Rows
-    size_bytes: Rows
-    filled: Rows
-    kept: int
+    space: Ints
+    size_bytes: Ints
+    filled: Ints
+    kept: int  # mask of the loops through which a block stays
+
+
+class _StepCosts(NamedTuple):
+    """By tile and variant."""
+
+    cycles: Ints | Floats
+    work: Ints | Floats  # useful FLOPs or vector operations
+    fed_bytes: Floats  # of SRAM traffic
 
 
 class _Signal(NamedTuple):
     """Semaphores, one for each tile, that say a block is ready; when chained, also that its head is."""
 
-    done: Rows
-    nodes: Rows
-    head: Rows | None = None
+    done: Ints
+    nodes: Ints
+    head: Ints | None = None
 
 
-def worker_nodes(machine: Machine, kernel: Kernel) -> Rows:
+def worker_nodes(machine: Machine, kernel: Kernel) -> Ints:
     return machine.vector_nodes if kernel.steps[-1].unit is Unit.VECTOR else machine.tiles
 
 
-def free_tiles(machine: Machine, overlapped: OverlappedCollective | None) -> Rows:
+def free_tiles(machine: Machine, overlapped: OverlappedCollective | None) -> Ints:
     """By their place in `machine.tiles`. Those that add for a collective are lost to the kernel beside it."""
     everyone = np.arange(len(machine.tiles))
     if overlapped is None or machine.vector_nodes is not machine.tiles:
@@ -80,42 +93,43 @@ def lower_kernel(
 
 
 class _Lowering:
-    def __init__(self, engine: Engine, kernel: Kernel, tiling: Tiling, placement: Placement, seats: Rows) -> None:
+    def __init__(self, engine: Engine, kernel: Kernel, tiling: Tiling, placement: Placement, free: Ints) -> None:
         self.kernel = kernel
         self.tiling = tiling
         self.placement = placement
-        self.machine, self.chip = engine.machine, engine.machine.chip
+        self.machine = engine.machine
+        self.chip = engine.machine.chip
         self.blocks = Blocks(self.chip, kernel, tiling)
         self.draft = Draft(engine, self.blocks.loop_counts)
         self.builder = self.draft.builder
         self.placer = self.draft.placer
         self.everyone = np.arange(self.blocks.count)
-        self.nodes = worker_nodes(self.machine, kernel)[seats[self.everyone]]
-        self.units = {unit: resources[seats] for unit, resources in self.machine.units.items()}
+        self.nodes = worker_nodes(self.machine, kernel)[free[self.everyone]]
+        self.units = {unit: resources[free] for unit, resources in self.machine.units.items()}
         self.at_first_k = When(first=self.blocks.loop(K))
         self.at_last_k = When(last=self.blocks.loop(K))
         self.result_flow = self.draft.flow("partial sums" if kernel.products else "results", Kind.OUTPUT, "partial")
         self.result_bytes = self.builder.amounts(self.blocks.size_bytes(_RESULT, result_bytes(self.chip, kernel)))
-        depth = min(tiling.result_depth, math.prod(self.blocks.iterations[:K]))
+        output_blocks = math.prod(self.blocks.iterations[:K])
+        depth = min(tiling.result_depth, output_blocks)
         self.full_result_bytes = self.blocks.full_bytes(_RESULT, result_bytes(self.chip, kernel))
         self.results = self.builder.buffers(self.nodes, depth * self.full_result_bytes, self.result_flow)
 
     def lower(self, prefetch: Prefetch | None) -> Lowered:
         buffers = [(access, self._load(number, access)) for number, access in enumerate(self.kernel.inputs)]
-        ready = self._run_steps([buffer for access, buffer in buffers if not access.in_epilogue], prefetch)
+        for_steps = [buffer for access, buffer in buffers if not access.in_epilogue]
+        for_epilogue = [buffer for access, buffer in buffers if access.in_epilogue]
+        ready = self._run_steps(for_steps, prefetch)
         if self.tiling.splits[K] > 1:
             ready = self._reduce(ready)
         if self.kernel.epilogue:
-            ready = self._finish(
-                self.kernel.epilogue, ready, [buffer for access, buffer in buffers if access.in_epilogue]
-            )
+            ready = self._run_epilogue(self.kernel.epilogue, ready, for_epilogue)
         self._write(ready)
-        # Steps in a chain work on different turns at once, so the lead grows with their number.
-        lead = max(4, len(self.kernel.steps) + 2)
+        # Steps in a chain work on different iterations at once, so the lead grows with their number.
+        lead = max(DEFAULT_LEAD, len(self.kernel.steps) + _SPARE_LEAD)
         flop_j = flop_joules(self.chip, self.kernel.formats.arithmetic, self.kernel.is_sparse)
-        return self.draft.finish(
-            launch_s(self.chip, self.kernel), lead, self.blocks.loop(K) * self.tiling.holds, flop_j=flop_j
-        )
+        unfoldable = self.blocks.loop(K) if self.tiling.holds else 0
+        return self.draft.finish(launch_s(self.chip, self.kernel), lead, unfoldable, flop_j=flop_j)
 
     def _load(self, number: int, access: Access) -> _Buffer:
         builder = self.builder
@@ -123,12 +137,12 @@ class _Lowering:
         share = self.placement.inputs[number]
         groups = blocks.groups(access)
         reuse = blocks.reuse(access)
-        is_staged = bool(self.tiling.staged >> number & 1)
+        is_staged = bool(self.tiling.staged & (1 << number))
         through_last_level = is_staged
         is_scattered = access.tensor.is_gathered or (access.tensor.kind is Kind.CACHE and access.tensor.is_stored)
         if not self.chip.noc.multicast:
             if self.machine.last_level is not self.machine.tile_sram and groups.shape[1] > 1:
-                # The first tile to ask brings the block into the store, where the others find it.
+                # The first tile to ask brings the block into the last-level SRAM, where the others find it.
                 share = 1 - (1 - share) / groups.shape[1]
                 through_last_level = True
             groups = groups.reshape(-1, 1)
@@ -148,7 +162,9 @@ class _Lowering:
         passes = [(when, share)]
         if is_staged and reuse.reread_by is not None:
             again = blocks.loop(reuse.reread_by)
-            passes = [(when._replace(first=when.first | again), share), (when._replace(not_first=again), 1.0)]
+            first_pass = when._replace(first=when.first | again)
+            later_passes = when._replace(not_first=again)
+            passes = [(first_pass, share), (later_passes, IN_LAST_LEVEL)]
         loaders = self.draft.launched_actors(len(groups))
         sizes = size_bytes[groups[:, 0]]
         builder.acquire(loaders, space[::width], sizes, when, count=width)
@@ -168,25 +184,28 @@ class _Lowering:
         queue = self._issue_commands(chain[0], len(buffers) + len(steps))
         for buffer in buffers:
             builder.acquire(chain[0], buffer.filled, when=When(first=buffer.kept))
-        self.draft.add_prefetch(prefetch, behind=chain[0][:1] if min(self.placement.inputs) < 1 else None)
+        reads_dram = min(self.placement.inputs) < IN_LAST_LEVEL
+        self.draft.add_prefetch(prefetch, behind=chain[0][:1] if reads_dram else None)
         if kernel.scratch_bytes:
-            scores = (mask(G, M, K), kernel.scratch_bytes)
-            size = min(2, math.prod(blocks.iterations)) * blocks.full_bytes(*scores)
+            depth = min(DOUBLE_BUFFERED, math.prod(blocks.iterations))
+            size = depth * blocks.full_bytes(_SCORES, kernel.scratch_bytes)
             scratch = builder.buffers(self.nodes, size, self.draft.flow("scores", Kind.OUTPUT, "partial"))
-            scratch_bytes = builder.amounts(blocks.size_bytes(*scores))
+            scratch_bytes = builder.amounts(blocks.size_bytes(_SCORES, kernel.scratch_bytes))
             builder.acquire(chain[steps.index(kernel.products[0])], scratch, scratch_bytes)
         builder.acquire(chain[-1], self.results, self.result_bytes, self.at_first_k)
-        if start_s := block_start_s(self.chip, kernel):
-            self._stall(chain[-1], self.everyone, start_s * (blocks.points(_RESULT) > 0), self.at_first_k)
+        start_s = block_start_s(self.chip, kernel)
+        if start_s:
+            has_work = blocks.points(_RESULT) > 0
+            self._stall(chain[-1], self.everyone, np.where(has_work, start_s, 0.0), self.at_first_k)
 
         ready = None
         for at, (actors, step) in enumerate(zip(chain, steps, strict=True)):
             is_last = at == len(steps) - 1
             follower = kernel.epilogue if is_last else steps[at + 1]
-            chains = step.unit is Unit.MATRIX and follower is not None and not (is_last and self.tiling.splits[K] > 1)
-            ready = self._work(
-                actors, self.everyone, step, ready, ALWAYS, self.at_last_k if is_last else ALWAYS, chains
-            )
+            awaits_reduction = is_last and self.tiling.splits[K] > 1
+            chains = step.unit is Unit.MATRIX and follower is not None and not awaits_reduction
+            hands_on = self.at_last_k if is_last else ALWAYS
+            ready = self._run_step(actors, self.everyone, step, ready, ALWAYS, hands_on, chains)
         assert ready
         for buffer in buffers:
             builder.release(chain[-1], buffer.space, buffer.size_bytes, When(last=buffer.kept))
@@ -196,27 +215,24 @@ class _Lowering:
             builder.release(chain[0], queue)
         return ready
 
-    def _stall(self, actors: Rows, tiles: Rows, seconds: Rows | float, when: When) -> None:
+    def _stall(self, actors: Ints, tiles: Ints, seconds: Floats | float, when: When) -> None:
         cycles = self.builder.amounts(np.round(seconds * self.chip.clock_hz))
         flow = self.draft.flow("commands", Kind.ACTIVATION, "work")
         self.builder.compute(actors, self.units[Unit.CONTROL][tiles], cycles, when, flow=flow)
 
     def _conversions(self) -> list[Step]:
+        """A vector step for each input that is stored in another format than the arithmetic's."""
         value_bytes = BITS[self.kernel.formats.arithmetic] / 8
-        return [
-            Step(
-                Unit.VECTOR,
-                access.dims,
-                ops=ops,
-                fed_bytes=self.kernel.bytes_per_point(access) + ops * value_bytes,
-                is_local=True,
-            )
-            for access in self.kernel.inputs
-            if (ops := access.converted_elements / self.kernel.points(access.dims))
-        ]
+        steps = []
+        for access in self.kernel.inputs:
+            if access.converted_elements:
+                ops = access.converted_elements / self.kernel.points(access.dims)
+                fed_bytes = self.kernel.bytes_per_point(access) + ops * value_bytes
+                steps.append(Step(Unit.VECTOR, access.dims, ops=ops, fed_bytes=fed_bytes, is_local=True))
+        return steps
 
-    def _issue_commands(self, first_step: Rows, commands: int) -> Rows | None:
-        """Each tile's control processor queues a turn's commands ahead of its units."""
+    def _issue_commands(self, first_step: Ints, commands: int) -> Ints | None:
+        """Each tile's control processor queues an iteration's commands ahead of its units."""
         if self.chip.is_static:
             return None
         builder = self.builder
@@ -232,33 +248,34 @@ class _Lowering:
         builder.acquire(first_step, issued)
         return queue
 
-    def _work(
+    def _run_step(
         self,
-        actors: Rows,
-        tiles: Rows,
+        actors: Ints,
+        tiles: Ints,
         step: Step,
         ready: _Signal | None,
         when: When,
         hands_on: When,
         chains: bool = False,
     ) -> _Signal:
-        """Wait for a block, run one step on it, and signal in the turns of `hands_on`."""
+        """Wait for a block, run one step on it, and signal in the iterations of `hands_on`."""
         builder = self.builder
         units = self.units[step.unit][tiles]
-        nodes = (
-            self.machine.resources["node"][units] if self.kernel.products and not step.is_local else self.nodes[tiles]
-        )
+        if self.kernel.products and not step.is_local:
+            nodes = self.machine.resources["node"][units]
+        else:
+            nodes = self.nodes[tiles]
         if ready and (ready.nodes != nodes).any():
             ready = self._pass_on(ready, nodes, tiles, when)
         if ready:
             builder.acquire(actors, ready.done if ready.head is None else ready.head, when=when)
-        cycles, work, fed_bytes = self._costs(step, is_chained=bool(ready and ready.head is not None))
+        costs = self._costs(step, is_chained=bool(ready and ready.head is not None))
         fields = {
-            "work": builder.amounts(work[tiles]),
-            "feed": builder.amounts(fed_bytes[tiles]),
+            "work": builder.amounts(costs.work[tiles]),
+            "feed": builder.amounts(costs.fed_bytes[tiles]),
             "flow": self.result_flow,
         }
-        cycle_rows = builder.amounts(cycles[tiles])
+        cycle_rows = builder.amounts(costs.cycles[tiles])
         done = builder.semaphores(len(tiles))
         head = None
         if chains and self.chip.control.chaining:
@@ -273,20 +290,20 @@ class _Lowering:
         builder.release(actors, done, when=hands_on)
         return _Signal(done, nodes, head)
 
-    def _pass_on(self, ready: _Signal, nodes: Rows, tiles: Rows, when: When) -> _Signal:
-        """Carry a block between a tile and a central vector unit: straight if chained, else by the store."""
+    def _pass_on(self, ready: _Signal, nodes: Ints, tiles: Ints, when: When) -> _Signal:
+        """Carry a block between a tile and a central vector unit: straight if chained, else by the last level."""
         builder = self.builder
         count = len(tiles)
         is_scores = when == ALWAYS
-        sizes = self.blocks.size_bytes(mask(G, M, K) if is_scores else _RESULT, SUM_BYTES)[tiles]
+        sizes = self.blocks.size_bytes(_SCORES if is_scores else _RESULT, SUM_BYTES)[tiles]
         movers = builder.actors(count)
         arrived = builder.semaphores(count)
         flow = self.draft.flow("scores" if is_scores else "results", Kind.OUTPUT, "pass")
         fields = {"signal": arrived, "flow": flow}
         vias = None
         if not self.chip.control.chaining:
-            placement = self.machine.last_level.nodes
-            vias = placement[np.arange(count) * len(placement) // count]
+            banks = self.machine.last_level.nodes
+            vias = banks[np.arange(count) * len(banks) // count]
         routes = self.placer.direct(ready.nodes, nodes, vias)
         if ready.head is None:
             builder.acquire(movers, ready.done, when=when)
@@ -301,34 +318,41 @@ class _Lowering:
         builder.release(movers, done, when=when)
         return _Signal(done, nodes, head)
 
-    def _costs(self, step: Step, is_chained: bool) -> tuple[Rows, Rows, Rows]:
-        """Cycles, useful work and bytes of SRAM traffic."""
+    def _costs(self, step: Step, is_chained: bool) -> _StepCosts:
         if step.unit is Unit.MATRIX:
             return self._matrix_costs(step)
         points = self.blocks.points(step.dims)
-        fed_bytes = np.ceil(points * (step.fed_bytes - SUM_BYTES * is_chained))
-        cycles = np.maximum(np.ceil(points * step_cycles(self.chip, step)), points > 0)
-        return cycles, np.ceil(points * (step.ops + step.nonlinear)), fed_bytes
+        # Chained sums come straight from the matrix unit, not through SRAM.
+        bytes_per_point = step.fed_bytes - SUM_BYTES if is_chained else step.fed_bytes
+        cycles = np.ceil(points * step_cycles(self.chip, step))
+        return _StepCosts(
+            cycles=np.maximum(cycles, points > 0),  # any work takes a cycle
+            work=np.ceil(points * (step.ops + step.nonlinear)),
+            fed_bytes=np.ceil(points * bytes_per_point),
+        )
 
-    def _matrix_costs(self, step: Step) -> tuple[Rows, Rows, Rows]:
+    def _matrix_costs(self, step: Step) -> _StepCosts:
         blocks = self.blocks
         kernel = self.kernel
         cycles, a_read, b_read, _ = blocks.matrix_costs(step)
         work = 2 * blocks.points(step.dims)
         if kernel.unmasked != 1:
             work = np.floor(work * float(kernel.unmasked)).astype(np.int64)
-            # What rounding down left over goes to the first tile's last turn.
-            work[0, -1] += kernel.flops // len(kernel.products) - sum((work @ blocks.repeats).tolist())
-        return cycles, work, np.ceil((a_read + b_read) * BITS[kernel.formats.arithmetic] / 8)
+            # What rounding down left over goes to the first tile's last iteration.
+            dealt_flops = sum((work @ blocks.repeats).tolist())
+            work[0, -1] += kernel.flops // len(kernel.products) - dealt_flops
+        fed_bytes = np.ceil((a_read + b_read) * BITS[kernel.formats.arithmetic] / 8)
+        return _StepCosts(cycles, work, fed_bytes)
 
     def _reduce(self, ready: _Signal) -> _Signal:
         """Sum over the tiles that split K: along the reduction network, or up a binary tree on the NoC."""
         builder = self.builder
         when = self.at_last_k
-        position = self.tiling.splits[K] - 1 - self.blocks.coordinates[K]
-        fan_in = 1 if self.chip.noc.reduction else 2
+        position = self.tiling.splits[K] - 1 - self.blocks.coordinates[K]  # in the tree, whose root is 0
+        fan_in = 1 if self.chip.noc.reduction else _TREE_FAN_IN
         senders = np.flatnonzero(position > 0)
-        parents = senders + position[senders] - (position[senders] - 1) // fan_in
+        parent_position = (position[senders] - 1) // fan_in
+        parents = senders + position[senders] - parent_position
         reducers = builder.actors(self.blocks.count)
         landing = builder.buffers(self.nodes[parents], self.full_result_bytes, self.result_flow)
         arrived = builder.semaphores(len(senders))
@@ -340,7 +364,7 @@ class _Lowering:
         builder.acquire(reducers[parents], arrived, when=when)
         units = self.units[Unit.VECTOR][parents]
         work = builder.amounts(points)
-        fed_bytes = builder.amounts(3 * SUM_BYTES * points)
+        fed_bytes = builder.amounts(_ACCESSES_PER_SUM * SUM_BYTES * points)
         builder.compute(reducers[parents], units, cycles, when, work=work, feed=fed_bytes, flow=self.result_flow)
         builder.release(reducers[parents], landing, self.result_bytes[parents], when)
 
@@ -359,14 +383,14 @@ class _Lowering:
         builder.release(reducers[roots], done, when=when)
         return _Signal(done, self.nodes[roots])
 
-    def _finish(self, epilogue: Step, ready: _Signal, buffers: list[_Buffer]) -> _Signal:
+    def _run_epilogue(self, epilogue: Step, ready: _Signal, buffers: list[_Buffer]) -> _Signal:
         builder = self.builder
         roots = self.blocks.roots
         last_k = self.blocks.loop(K)
         actors = builder.actors(len(roots))
         for buffer in buffers:
             builder.acquire(actors, buffer.filled, when=When(first=buffer.kept & ~last_k, last=last_k))
-        ready = self._work(actors, roots, epilogue, ready, self.at_last_k, self.at_last_k)
+        ready = self._run_step(actors, roots, epilogue, ready, self.at_last_k, self.at_last_k)
         for buffer in buffers:
             builder.release(actors, buffer.space, buffer.size_bytes, When(last=buffer.kept))
         return ready
@@ -376,19 +400,12 @@ class _Lowering:
         roots = self.blocks.roots
         writers = builder.actors(len(roots))
         builder.acquire(writers, ready.done, when=self.at_last_k)
-        for number, (access, share) in enumerate(
-            zip(self.kernel.outputs, self.placement.outputs, strict=True), start=1
-        ):
-            table = self.blocks.size_bytes(access.dims, self.kernel.bytes_per_point(access))[roots]
-            # Moves signal in order, so the last one frees the block.
-            frees = {"signal": self.results[roots], "signal_amount": self.result_bytes[roots]}
-            fields = frees if number == len(self.kernel.outputs) else {}
-            routes = self.placer.write(ready.nodes, int(table.max()), share)
-            builder.move(
-                writers,
-                routes,
-                builder.amounts(table),
-                self.at_last_k,
-                flow=self.draft.output_flow(access.tensor),
-                **fields,
-            )
+        outputs = self.kernel.outputs
+        for number, (access, share) in enumerate(zip(outputs, self.placement.outputs, strict=True)):
+            sizes = self.blocks.size_bytes(access.dims, self.kernel.bytes_per_point(access))[roots]
+            routes = self.placer.write(ready.nodes, int(sizes.max()), share)
+            frees = {}
+            if number == len(outputs) - 1:  # moves signal in order, so the last one frees the block
+                frees = {"signal": self.results[roots], "signal_amount": self.result_bytes[roots]}
+            flow = self.draft.output_flow(access.tensor)
+            builder.move(writers, routes, builder.amounts(sizes), self.at_last_k, flow=flow, **frees)

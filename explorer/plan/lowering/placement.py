@@ -15,23 +15,29 @@ import numpy as np
 
 from explorer.engine.engine import Engine
 from explorer.engine.program import ProgramBuilder, Routes, join_rows
-from explorer.engine.records import Rows
+from explorer.engine.records import Floats, Hops, Ints
 from explorer.hardware.dram_split import Operand
 from explorer.hardware.machine import Memory, Unit
+from explorer.plan.collectives.algorithms import GOLDEN_FRACTION
 from explorer.plan.collectives.network import Crossing
+from explorer.plan.lowering.legs import Leg, RoutedParts, route_legs
 
-_SMALLEST_PIECE_BYTES = 128
-_FEWEST_PLACES = 64
-_MOST_KNOWN = 96
+_SMALLEST_PIECE_BYTES = 128  # a block is not cut finer, since every piece costs its own events
+# Where hundreds of tiles hold a tensor that leaves the chip, some stand for all. More are truer, and slower.
+_FEWEST_SENDERS = 64
+_SENDER_HEADROOM = 2  # together they are this many times as fast as the links, so that they never set the pace
+_FEWEST_TILES_ORDERED = 32  # fewer are used in the order given, whichever port they face
+_EDGE_DIGITS = 12  # addresses that agree to so many decimals differ only by rounding
+_MOST_KNOWN = 96  # sets of routes that are kept for each engine; it trades memory against routing again
 
 
 class _Pieces(NamedTuple):
-    stream: Rows
-    address: Rows  # of its middle, from 0 to 1
-    share: Rows  # of the stream's block
+    stream: Ints
+    address: Floats  # of its middle, from 0 to 1
+    share: Floats  # of the stream's block
 
 
-def _distinct(values: Rows) -> Rows:
+def _distinct(values: Floats) -> Floats:
     """As `np.unique`, whose first call spends 15 ms on importing masked arrays."""
     values = np.sort(values)
     return values[np.concatenate([[True], values[1:] != values[:-1]])]
@@ -40,36 +46,24 @@ def _distinct(values: Rows) -> Rows:
 @lru_cache(maxsize=512)
 def _cut(streams: int, stripes: int, counts: tuple[int, ...]) -> _Pieces:
     """Cut the address space wherever a stream or a node of any of the `counts` ends."""
-    ends = _distinct(np.concatenate([np.arange(count + 1) / count for count in (streams * stripes, *counts)]))
+    boundaries = [np.arange(count + 1) / count for count in (streams * stripes, *counts)]
+    ends = _distinct(np.concatenate(boundaries))
     middles = (ends[:-1] + ends[1:]) / 2
     stream = (middles * streams * stripes).astype(np.int64) % streams
     order = np.argsort(stream, kind="stable")
     return _Pieces(stream[order], middles[order], np.diff(ends)[order] * streams)
 
 
-def _at(nodes: Rows, address: Rows) -> Rows:
+def _middles(count: int) -> Floats:
+    """The addresses of the middles of so many equal intervals."""
+    return (np.arange(count) + 0.5) / count
+
+
+def _at(nodes: Ints, address: Floats) -> Ints:
     return nodes[(address * len(nodes)).astype(np.int64)]
 
 
-class _Leg(NamedTuple):
-    """Pieces of blocks between two or three places."""
-
-    stream: Rows
-    share: Rows
-    origins: Rows
-    vias: Rows
-    ends: Rows
-    takes_turns: bool = False  # each turn's whole block comes from one of the stream's pieces
-
-
-class _Routed(NamedTuple):
-    hops: Rows
-    first_hops: Rows
-    stream: Rows
-    fields: dict[str, Rows]  # of each part
-
-
-_KNOWN: WeakKeyDictionary[Engine, dict[object, _Routed]] = WeakKeyDictionary()
+_KNOWN: WeakKeyDictionary[Engine, dict[object, RoutedParts]] = WeakKeyDictionary()
 
 
 class Placer:
@@ -78,92 +72,96 @@ class Placer:
         self.machine = engine.machine
         self.builder = builder
 
-    def _placement(self, last_level_share: float, operand: Operand) -> list[tuple[Memory, float]]:
+    def _levels(self, last_level_share: float, operand: Operand) -> list[tuple[Memory, float]]:
         levels = [(self.machine.last_level, last_level_share), (self.machine.dram_for(operand), 1 - last_level_share)]
         return [(memory, share) for memory, share in levels if memory and share > 0]
 
-    def _home_legs(
-        self, nodes: Rows, block_bytes: int, last_level_share: float, through_last_level: bool, operand: Operand
-    ) -> list[_Leg]:
+    def _memory_legs(
+        self, nodes: Ints, block_bytes: int, last_level_share: float, through_last_level: bool, operand: Operand
+    ) -> list[Leg]:
         last_level = self.machine.last_level
         legs = []
         reads = operand is not Operand.RESULTS
         through_last_level = through_last_level or self.machine.last_level_mode != "scratchpad"
-        for memory, share in self._placement(last_level_share, operand):
+        for memory, share in self._levels(last_level_share, operand):
             passes = through_last_level and memory is not last_level
             counts = (len(memory.nodes), len(last_level.nodes)) if passes else (len(memory.nodes),)
             pieces = _cut(len(nodes), memory.stripes, counts)
-            placement = _at(memory.nodes, pieces.address)
+            holders = _at(memory.nodes, pieces.address)
             users = nodes[pieces.stream]
-            vias = _at(last_level.nodes, pieces.address) if passes else np.full(len(placement), -1)
-            origins, ends = (placement, users) if reads else (users, placement[:, None])
-            # Tiles that hold a stream's blocks send them in turn, as in SUMMA. So do the homes of small blocks.
+            vias = _at(last_level.nodes, pieces.address) if passes else np.full(len(holders), -1)
+            origins = holders if reads else users
+            ends = users if reads else holders[:, None]
+            # Tiles that hold a stream's blocks send them in rotation, as in SUMMA. So do the holders of small blocks.
             is_summa = reads and memory is self.machine.tile_sram and nodes.shape[1] > 1
-            takes_turns = is_summa or block_bytes * len(nodes) < _SMALLEST_PIECE_BYTES * len(placement)
-            shares = np.full(len(placement), share) if takes_turns else pieces.share * share
-            legs.append(_Leg(pieces.stream, shares, origins, vias, ends, takes_turns))
+            is_small = block_bytes * len(nodes) < _SMALLEST_PIECE_BYTES * len(holders)
+            rotates = is_summa or is_small
+            shares = np.full(len(holders), share) if rotates else pieces.share * share
+            legs.append(Leg(pieces.stream, shares, origins, vias, ends, rotates))
         return legs
 
     def read(
         self,
-        groups: Rows,
+        groups: Ints,
         block_bytes: int,
         last_level_share: float,
         through_last_level: bool,
         is_scattered: bool,
         operand: Operand,
     ) -> Routes:
-        """From a tensor's home to each row of `groups`, as one multicast."""
-        legs = self._home_legs(groups, block_bytes, last_level_share, through_last_level, operand)
+        """From where a tensor lies to each row of `groups`, as one multicast."""
+        legs = self._memory_legs(groups, block_bytes, last_level_share, through_last_level, operand)
         # Thread blocks that share a block each fetch a part of it; elsewhere one tile asks for all.
         readers = groups.shape[1] if self.machine.chip.control.schedule == "waves" else 1
         is_from_dram = self.machine.dram and last_level_share < 1
         return self._add(legs, partial(self._slow_dram_reads, readers, is_scattered) if is_from_dram else None)
 
-    def _slow_dram_reads(self, readers: int, is_scattered: bool, hops: Rows) -> None:
+    def _slow_dram_reads(self, readers: int, is_scattered: bool, hops: Hops) -> None:
         """By Little's law, a tile with so many bytes outstanding takes them in at that many for each latency."""
         chip = self.machine.chip
         resources = self.machine.resources
         is_dram = resources["unit"][hops["resource"]] == Unit.DRAM
-        roots = np.maximum.accumulate(np.where(hops["parent"] < 0, np.arange(len(hops)), 0))
+        is_root = hops["parent"] < 0
+        roots = np.maximum.accumulate(np.where(is_root, np.arange(len(hops)), 0))  # of each hop's tree
         is_arriving = is_dram[roots] & (hops["child"] < 0)
         rates = resources["rate"][hops["resource"][is_arriving]]
-        hops["others"][is_arriving] = np.maximum(
-            rates * chip.dram.latency_s / (chip.dram.in_flight_bytes * readers) - 1, 0
-        )
+        slowdown = rates * chip.dram.latency_s / (chip.dram.in_flight_bytes * readers)
+        hops["others"][is_arriving] = np.maximum(slowdown - 1, 0)
         if is_scattered:
             hops["others"][is_dram] = 1 / chip.dram.scattered_efficiency - 1
 
-    def write(self, nodes: Rows, block_bytes: int, last_level_share: float) -> Routes:
-        return self._add(self._home_legs(nodes, block_bytes, last_level_share, False, Operand.RESULTS))
+    def write(self, nodes: Ints, block_bytes: int, last_level_share: float) -> Routes:
+        return self._add(self._memory_legs(nodes, block_bytes, last_level_share, False, Operand.RESULTS))
 
-    def direct(self, origins: Rows, ends: Rows, vias: Rows | None = None) -> Routes:
+    def direct(self, origins: Ints, ends: Ints, vias: Ints | None = None) -> Routes:
         count = len(origins)
         vias = np.full(count, -1) if vias is None else vias
-        return self._add([_Leg(np.arange(count), np.ones(count), origins, vias, ends[:, None])])
+        return self._add([Leg(np.arange(count), np.ones(count), origins, vias, ends[:, None])])
 
     def spread(
         self,
-        origins: float | Rows,
-        ends: float | Rows,
-        ports: Rows | None = None,
+        origins: float | Ints,
+        ends: float | Ints,
+        ports: Ints | None = None,
         crossing: Crossing | None = None,
         reads: Operand = Operand.INPUTS,
     ) -> Routes:
-        """One move, evenly from all origins to all ends, by the crossing's ports. A number is a home's store share."""
+        """One move, evenly from all origins to all ends, by the crossing's ports.
+
+        A number in place of nodes is a tensor's share in the last-level SRAM.
+        """
         places = (nodes.tobytes() if isinstance(nodes, np.ndarray) else nodes for nodes in (origins, ends, ports))
-        key = (
-            *places,
-            origins is self.machine.engines or ends is self.machine.engines,
-            crossing and crossing[:2],
-            reads,
-        )
+        exits = (crossing.ports, crossing.shares) if crossing else None
+        key = (*places, self._joins_engines(origins, ends), exits, reads)
         routed = self._remember(key, lambda: self._spread_legs(origins, ends, ports, crossing, reads))
         return self._enter(routed, partial(self._cross, crossing) if crossing else None)
 
+    def _joins_engines(self, origins: float | Ints, ends: float | Ints) -> bool:
+        return origins is self.machine.engines or ends is self.machine.engines
+
     def _spread_legs(
-        self, origins: float | Rows, ends: float | Rows, ports: Rows | None, crossing: Crossing | None, reads: Operand
-    ) -> list[_Leg]:
+        self, origins: float | Ints, ends: float | Ints, ports: Ints | None, crossing: Crossing | None, reads: Operand
+    ) -> list[Leg]:
         vias = np.array([-1])
         cuts = np.ones(1)
         if ports is not None and crossing:
@@ -172,21 +170,23 @@ class Placer:
         legs = []
         for sources, source_share in self._places(origins, crossing, reads):
             for targets, target_share in self._places(ends, crossing, Operand.RESULTS):
-                sources, targets = (self._facing(nodes, vias, cuts) for nodes in (sources, targets))
-                if origins is self.machine.engines or ends is self.machine.engines:
+                sources = self._facing(sources, vias, cuts)
+                targets = self._facing(targets, vias, cuts)
+                if self._joins_engines(origins, ends):
                     sources = self._by_edge(sources)
                     targets = self._by_edge(targets)
-                edges = np.concatenate([cuts, *(np.arange(len(nodes)) / len(nodes) for nodes in (sources, targets))])
-                edges = _distinct(edges.round(12))
+                source_edges = np.arange(len(sources)) / len(sources)
+                target_edges = np.arange(len(targets)) / len(targets)
+                edges = _distinct(np.concatenate([cuts, source_edges, target_edges]).round(_EDGE_DIGITS))
                 address = (edges[:-1] + edges[1:]) / 2
                 shares = np.diff(edges) * source_share * target_share
                 starts = _at(sources, address)
                 between = vias[np.searchsorted(cuts, address)]
                 stops = _at(targets, address)
-                legs.append(_Leg(np.zeros(len(address), np.int64), shares, starts, between, stops[:, None]))
+                legs.append(Leg(np.zeros(len(address), np.int64), shares, starts, between, stops[:, None]))
         return legs
 
-    def _cross(self, crossing: Crossing, hops: Rows) -> None:
+    def _cross(self, crossing: Crossing, hops: Hops) -> None:
         is_leaving = self.machine.of_unit(Unit.LINK_OUT, Unit.HOST)[hops["resource"]]
         is_arriving = self.machine.of_unit(Unit.LINK_IN)[hops["resource"]]
         hops["others"][is_leaving] = crossing.load - 1
@@ -196,85 +196,74 @@ class Placer:
             # The ports stay free for other levels while a switch's link holds this traffic up.
             hops["resource"][is_leaving] = self.machine.uplinks[crossing.level]
             hops["others"][is_leaving] = crossing.load * max(crossing.shares) * len(self.machine.ports) - 1
+        # A hop with a delay has a queue, and both ends need one. So the arriving hop takes a nanosecond of the latency.
         hops["delay_ns"][is_leaving] = max(round(crossing.latency_s * 1e9) - 1, 1)
-        hops["delay_ns"][is_arriving] = 1  # both ends have a queue
+        hops["delay_ns"][is_arriving] = 1
 
-    def _by_edge(self, nodes: Rows) -> Rows:
+    def _by_edge(self, nodes: Ints) -> Ints:
         """An order in which each message engine meets the memory next to it."""
         plan = self.machine.floorplan
-        x, y = (np.array([plan.centre(node) for node in nodes.tolist()]) - plan.die.centre).T
+        centres = np.array([plan.centre(node) for node in nodes.tolist()])
+        x, y = (centres - plan.die.centre).T
         is_upright = plan.nodes[self.machine.engines[0]].side in ("east", "west")
-        return nodes[np.lexsort((y, x > 0) if is_upright else (x, y > 0))]
+        along_edge = y if is_upright else x
+        side = x > 0 if is_upright else y > 0
+        return nodes[np.lexsort((along_edge, side))]
 
-    def _facing(self, nodes: Rows, ports: Rows, cuts: Rows) -> Rows:
+    def _facing(self, nodes: Ints, ports: Ints, cuts: Floats) -> Ints:
         """Order many tiles so that each lies in line with the port that it uses."""
         plan = self.machine.floorplan
-        if len(ports) < 2 or len(nodes) < _FEWEST_PLACES / 2 or nodes[0] not in self.machine.tiles:
+        if len(ports) < 2 or len(nodes) < _FEWEST_TILES_ORDERED or nodes[0] not in self.machine.tiles:
             return nodes
-        own = ports[np.searchsorted(cuts, (np.arange(len(nodes)) + 0.5) / len(nodes))].tolist()
-        nodes = np.sort(nodes)[np.argsort(np.arange(len(nodes)) * 0.618034 % 1)]  # each side gets tiles from all over
+        own = ports[np.searchsorted(cuts, _middles(len(nodes)))].tolist()
+        scattered = np.argsort(np.arange(len(nodes)) * GOLDEN_FRACTION % 1)  # so each side gets tiles from all over
+        nodes = np.sort(nodes)[scattered]
         sides = np.array([plan.nodes[port].side for port in own])
         for side in set(sides):
             here = np.flatnonzero(sides == side)
-            axis = int(side in ("east", "west"))
+            axis = 1 if side in ("east", "west") else 0
             order = np.argsort([plan.centre(own[at])[axis] for at in here], kind="stable")
             nodes[here[order]] = sorted(nodes[here].tolist(), key=lambda node: plan.centre(node)[axis])
         return nodes
 
-    def _places(self, given: float | Rows, crossing: Crossing | None, operand: Operand) -> list[tuple[Rows, float]]:
+    def _places(self, given: float | Ints, crossing: Crossing | None, operand: Operand) -> list[tuple[Ints, float]]:
         if isinstance(given, np.ndarray):
             return [(given, 1.0)]
         places = []
-        for memory, share in self._placement(given, operand):
-            # Where hundreds of tiles hold a tensor that leaves the chip, enough to fill the links stand for them all.
-            wanted = 2 * self.machine.chip.link_bytes_per_s / memory.bytes_per_s * len(memory.nodes)
-            count = min(max(math.ceil(wanted), _FEWEST_PLACES), len(memory.nodes)) if crossing else len(memory.nodes)
-            places.append((_at(memory.nodes, (np.arange(count) + 0.5) / count), share))
+        for memory, share in self._levels(given, operand):
+            count = len(memory.nodes)
+            if crossing:
+                wanted = _SENDER_HEADROOM * self.machine.chip.link_bytes_per_s / memory.bytes_per_s * count
+                count = min(max(math.ceil(wanted), _FEWEST_SENDERS), count)
+            places.append((_at(memory.nodes, _middles(count)), share))
         return places
 
-    def _add(self, legs: list[_Leg], mark: Callable[[Rows], None] | None = None) -> Routes:
-        key = tuple((leg.takes_turns, *(np.asarray(column).tobytes() for column in leg[:-1])) for leg in legs)
-        return self._enter(self._remember(key, lambda: legs), mark)
+    def _add(self, legs: list[Leg], adjust: Callable[[Hops], None] | None = None) -> Routes:
+        key = tuple(leg.key for leg in legs)
+        return self._enter(self._remember(key, lambda: legs), adjust)
 
-    def _remember(self, key: object, list_legs: Callable[[], list[_Leg]]) -> _Routed:
-        """The stages of a run have many routes in common."""
+    def _remember(self, key: object, list_legs: Callable[[], list[Leg]]) -> RoutedParts:
+        """The kernels of a run have many routes in common."""
         known = _KNOWN.setdefault(self.engine, {})
-        if (routed := known.get(key)) is None:
+        routed = known.get(key)
+        if routed is None:
             if len(known) >= _MOST_KNOWN:
                 known.clear()
-            routed = known[key] = self._route(list_legs())
+            routed = route_legs(self.engine, list_legs())
+            known[key] = routed
         return routed
 
-    def _enter(self, routed: _Routed, mark: Callable[[Rows], None] | None) -> Routes:
+    def _enter(self, routed: RoutedParts, adjust: Callable[[Hops], None] | None) -> Routes:
         hops = routed.hops
-        if mark:
-            mark(hops := join_rows([hops]))
-        return self.builder.routes(hops, routed.first_hops, routed.stream, **routed.fields)
-
-    def _route(self, legs: list[_Leg]) -> _Routed:
-        given = np.zeros(legs[0].stream[-1] + 1)
-        columns = []
-        for leg in legs:
-            first = np.searchsorted(leg.stream, leg.stream)
-            phase = np.zeros_like(first)
-            period = np.ones_like(first)
-            if leg.takes_turns:
-                period = np.bincount(leg.stream)[leg.stream]
-                phase = (np.arange(len(first)) - first + leg.stream) % period
-                start = given[leg.stream]
-                end = given[leg.stream] + leg.share
-            else:
-                total = np.cumsum(leg.share)
-                end = given[leg.stream] + total - (total - leg.share)[first]
-                start = np.where(
-                    np.arange(len(first)) == first, given[leg.stream], np.concatenate([end[-1:], end[:-1]])
-                )
-            given = end[np.searchsorted(leg.stream, np.arange(len(given)), side="right") - 1]
-            columns.append((leg.stream, leg.origins, leg.vias, leg.ends, start, end, phase, period))
-        joined = [np.concatenate(column) for column in zip(*columns, strict=True)]
-        order = np.argsort(joined[0], kind="stable")
-        stream, origins, vias, ends, start, end, phase, period = (column[order] for column in joined)
-        # Rounding must not lose or add a byte at the end of a block.
-        start, end = (np.where(shares > 1 - 1e-9, 1.0, shares) for shares in (start, end))
-        fields = {"share_from": start, "share_to": end, "phase": phase, "period": period}
-        return _Routed(*self.engine.routes(origins, vias, ends), stream, fields)
+        if adjust:
+            hops = join_rows([hops])  # a copy
+            adjust(hops)
+        return self.builder.routes(
+            hops,
+            routed.first_hops,
+            routed.stream,
+            share_from=routed.share_from,
+            share_to=routed.share_to,
+            phase=routed.phase,
+            period=routed.period,
+        )

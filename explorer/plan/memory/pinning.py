@@ -1,8 +1,9 @@
-"""Decide what stays in the store for the whole run."""
+"""Decide what stays in the last-level SRAM for the whole run."""
 
 from explorer.errors import InputError
 from explorer.hardware.machine import Machine
-from explorer.plan.memory.residency import Holding, Lifetimes, Residency, last_level_room_bytes
+from explorer.plan.memory.lifetimes import Lifetimes
+from explorer.plan.memory.residency import Holding, Residency, last_level_room_bytes
 from explorer.plan.options import RESIDENT, Formats, Options
 from explorer.plan.parallel.partition import Partition
 from explorer.units.display import format_bytes
@@ -10,8 +11,10 @@ from explorer.workload.graph import Kind, weight
 from explorer.workload.protocol import Model
 
 _UNEVENNESS = 0.5  # from the first set that overflows to the last, as a share of the usable capacity
-_TABLE_SHARE = 3 / 4  # of the store, for activations and table rows; dense weights pass through the rest
+_TABLE_SHARE = 3 / 4  # of the SRAM, for activations and table rows; dense weights pass through the rest
 _LEAST_TABLE_SHARE = 1 / 4  # large activations spill rather than drive out the hottest rows
+_MOST_FILLED = 0.99  # of a cache, by what it keeps of rotating copies
+_SHARE_DIGITS = 6
 
 
 def choose_residency(
@@ -26,24 +29,26 @@ def choose_residency(
     if options.resident not in (None, *RESIDENT) or (options.copies is not None and options.copies < 1):
         raise InputError("--resident or --copies is out of range", f"Use {', '.join(RESIDENT)}, and 1 copy or more.")
     if not machine.dram or options.resident == "all":
-        ends_share = 1.0
         stored_share = 1.0
     elif options.resident == "activations":
-        ends_share = 1.0
         stored_share = 0.0
     elif options.copies and not options.resident:
         result_bytes = sum(access.size_bytes for access in lifetimes.work[-1].outputs)
         rotating_bytes = options.copies * max(partition.needed_bytes - result_bytes, 0) + result_bytes
-        ends_share = stored_share = _kept_share(machine, max(rotating_bytes, partition.needed_bytes))
+        stored_share = _kept_share(machine, max(rotating_bytes, partition.needed_bytes))
+    elif not is_single and partition.needed_bytes <= room_bytes:
+        stored_share = 1.0
     else:
-        ends_share = stored_share = float(not is_single and partition.needed_bytes <= room_bytes)
+        stored_share = 0.0
+    ends_share = 1.0 if options.resident == "activations" else stored_share  # of the run's inputs and results
 
     passing_bytes = lifetimes.peak_bytes()
     footprint = partition.footprint
+    saved_bytes = max(footprint.activation_bytes - passing_bytes, 0)  # for the backward pass
     stored = (
         ("all weights", Kind.WEIGHT, footprint.weight_bytes),
         ("whole KV cache", Kind.CACHE, footprint.cache_bytes),
-        ("training state", Kind.OUTPUT, footprint.training_bytes + max(footprint.activation_bytes - passing_bytes, 0)),
+        ("training state", Kind.OUTPUT, footprint.training_bytes + saved_bytes),
     )
     pinned = tuple(_pin(name, kind, size * stored_share) for name, kind, size in stored if size * stored_share)
     wanted_bytes = sum(holding.start_bytes for holding in pinned) + int(passing_bytes * ends_share)
@@ -57,12 +62,10 @@ def choose_residency(
     tables = partition.tables
     if tables and not stored_share:
         row_bytes = formats.size_bytes(weight("", tables.width)._replace(is_gathered=True))
-        rows = min(
-            int(max(room_bytes * _TABLE_SHARE - passing_bytes, room_bytes * _LEAST_TABLE_SHARE)) // row_bytes,
-            sum(tables.rows) // partition.plan.tp,
-        )
+        table_bytes = max(room_bytes * _TABLE_SHARE - passing_bytes, room_bytes * _LEAST_TABLE_SHARE)
+        rows = min(int(table_bytes) // row_bytes, sum(tables.rows) // partition.plan.tp)
         hit_rate = tables.hit_rate(rows * partition.plan.tp)
-        pinned = (_pin("most used table rows", Kind.WEIGHT, rows * row_bytes),) * bool(rows)
+        pinned = (_pin("most used table rows", Kind.WEIGHT, rows * row_bytes),) if rows else ()
     return Residency(machine, lifetimes, pinned, ends_share, stored_share, hit_rate)
 
 
@@ -72,7 +75,9 @@ def _kept_share(machine: Machine, rotating_bytes: int) -> float:
     if machine.last_level_mode == "scratchpad":
         return min(fitting, 1.0)
     fullness = 1 / (fitting * machine.chip.shared_sram.usable)
-    return round(max(min(0.5 + (1 - fullness) / _UNEVENNESS, 0.99 * fitting, 1.0), 0.0), 6)
+    surviving = 0.5 + (1 - fullness) / _UNEVENNESS  # half of the sets overflow when the cache is just full
+    kept = min(surviving, _MOST_FILLED * fitting, 1.0)
+    return round(max(kept, 0.0), _SHARE_DIGITS)
 
 
 def _pin(name: str, kind: Kind, size_bytes: float) -> Holding:

@@ -1,33 +1,34 @@
-"""Decide, operator by operator, which activations stay in the store and which go to DRAM.
+"""Decide, operator by operator, which activations stay in the last-level SRAM and which go to DRAM.
 
 A tensor may be resident in part. In a scratchpad, a new result displaces what is needed much later.
 In a cache, a result stays as far as it survives the traffic between now and its next use.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from explorer.hardware.machine import Machine
 from explorer.plan.kernels import Access, Exchange, Work
-from explorer.plan.lowering.draft import Placement
+from explorer.plan.lowering.draft import IN_DRAM, IN_LAST_LEVEL, Placement
+from explorer.plan.memory.lifetimes import Lifetimes
 from explorer.workload.graph import Kind, Tensor, divide_up
 
 # Where tiles have the only SRAM, this much of it may hold tensors; the rest is for buffers.
-_TILE_SHARE_WITH_DRAM = 1 / 2
-_TILE_SHARE_ALONE = 15 / 16
-_SETTLING_VISITS = 4
+_TILE_SHARE_WITH_DRAM = 1 / 2  # large blocks save DRAM traffic
+_TILE_SHARE_ALONE = 15 / 16  # without DRAM, every tensor has to fit
+_SETTLING_VISITS = 4  # of a spilling result, before its share stops growing; more would leave more layers unalike
 _STAGING_SHARE = 1 / 8  # of a scratchpad, kept for reread operands when activations overflow anyway
 
 
 class Holding(NamedTuple):
-    """A tensor's bytes in the store when an operator starts and when it ends."""
+    """A tensor's bytes in the last-level SRAM when an operator starts and when it ends."""
 
     name: str
     kind: Kind
     start_bytes: int
     end_bytes: int
     note: str = "stays"
-    is_pinned: bool = False  # for good, so that it has no home in DRAM
+    is_pinned: bool = False  # for good, so that it has no copy in DRAM
 
 
 def most_held_bytes(holdings: Sequence[Holding]) -> int:
@@ -52,41 +53,16 @@ def last_level_room_bytes(machine: Machine) -> int:
     return int(machine.last_level.bytes_each * share) * len(machine.tiles)
 
 
-def _passing(accesses: Sequence[Access]) -> list[Access]:
-    return [access for access in accesses if not access.tensor.is_stored]
-
-
-class Lifetimes:
-    def __init__(self, work: Sequence[Work]) -> None:
-        self.work = work
-        self.sources: dict[str, tuple[Tensor, int]] = {}  # read before anything writes them
-        self.next_use: list[dict[str, int]] = []  # of each tensor that is alive after each step
-        uses: dict[str, int] = {}
-        for at in reversed(range(len(work))):
-            self.next_use.append(dict(uses))
-            for access in work[at].outputs:
-                uses.pop(access.tensor.name, None)
-                self.sources.pop(access.tensor.name, None)
-            for access in _passing(work[at].inputs):
-                uses[access.tensor.name] = at
-                self.sources[access.tensor.name] = (access.tensor, work[at].formats.size_bytes(access.tensor))
-        self.next_use.reverse()
-
-    def peak_bytes(self) -> int:
-        """Of all activations alive at once."""
-        alive = {name: size for name, (_, size) in self.sources.items()}
-        peak = 0
-        for work, uses in zip(self.work, self.next_use, strict=True):
-            made = {access.tensor.name: access.size_bytes for access in _passing(work.outputs)}
-            peak = max(peak, sum(alive.values()) + sum(made.values()))
-            alive = {name: size for name, size in (alive | made).items() if name in uses}
-        return peak
-
-
 class _Resident(NamedTuple):
     tensor: Tensor
     size_bytes: int
     held_bytes: int
+
+
+def _written(name: str, new: _Resident) -> Holding:
+    kind = Kind.CACHE if new.tensor.kind is Kind.CACHE else Kind.OUTPUT
+    note = "written" if new.held_bytes == new.size_bytes else "written; the rest spills to DRAM"
+    return Holding(name, kind, 0, new.held_bytes, note)
 
 
 class Residency:
@@ -99,7 +75,7 @@ class Residency:
         stored_share: float,
         hit_rate: float,
     ) -> None:
-        """`ends_share` of the run's inputs and results, and `stored_share` of weights and cache, are in the store.
+        """`ends_share` of the run's inputs and results, and `stored_share` of weights and cache, are in SRAM.
 
         So is `hit_rate` of what is read from embedding tables.
         """
@@ -112,11 +88,12 @@ class Residency:
         self.room_bytes = last_level_room_bytes(machine)
         free = self.room_bytes - sum(holding.start_bytes for holding in pinned)
         wanted = lifetimes.peak_bytes()
-        self.scratch_bytes = 0  # what a split store sets aside
+        self.scratch_bytes = 0  # what a split SRAM sets aside
         if machine.last_level_mode == "split" and not pinned:
             step = machine.chip.shared_sram.split_step_bytes
             must_fit = ends_share == 1 and wanted <= free
-            free = min(divide_up(wanted, step) * step, free if must_fit else max(free - step, 0))
+            most = free if must_fit else max(free - step, 0)  # a step is left for the cache
+            free = min(divide_up(wanted, step) * step, most)
             self.scratch_bytes = free
         elif machine.last_level_mode == "scratchpad" and machine.last_level is not machine.tile_sram and wanted > free:
             free -= int(free * _STAGING_SHARE * (1 - ends_share))
@@ -140,46 +117,39 @@ class Residency:
                     made[access.tensor.name] = _Resident(access.tensor, access.size_bytes, held_bytes)
                     free -= held_bytes
             placement = Placement(self._shares(work.inputs, self._alive), self._shares(work.outputs, made))
-            holdings = self._holdings(
-                {name: "stays" if name in uses and name not in made else "last use" for name in self._alive}
-            )
-            holdings += tuple(
-                Holding(
-                    name,
-                    Kind.CACHE if new.tensor.kind is Kind.CACHE else Kind.OUTPUT,
-                    0,
-                    new.held_bytes,
-                    "written" if new.held_bytes == new.size_bytes else "written; the rest spills to DRAM",
-                )
-                for name, new in made.items()
-                if new.held_bytes
-            )
+            ending = {name for name in self._alive if name in made or name not in uses}
+            written = [_written(name, new) for name, new in made.items() if new.held_bytes]
+            holdings = (*self._holdings(ending), *written)
             yield Placed(at, work, placement, holdings)
             self._alive = {name: resident for name, resident in (self._alive | made).items() if name in uses}
 
     def _leftover_bytes(self, work: Work, output: Access, free_bytes: int) -> int:
         """What is left over can creep from layer to layer, so that no two are alike. Alternating is still allowed."""
         earlier = self._leftovers.setdefault((work, output.tensor.name, *self._alive), [])
-        earlier.append(min(free_bytes, earlier[-2]) if len(earlier) >= _SETTLING_VISITS else free_bytes)
-        return earlier[-1]
+        if len(earlier) >= _SETTLING_VISITS:
+            free_bytes = min(free_bytes, earlier[-2])
+        earlier.append(free_bytes)
+        return free_bytes
 
     def _free_bytes(self) -> int:
         return max(self.activation_bytes - sum(resident.held_bytes for resident in self._alive.values()), 0)
 
     def _shares(self, accesses: Sequence[Access], residents: dict[str, _Resident]) -> tuple[float, ...]:
-        return tuple(
-            (self.hit_rate if access.tensor.is_gathered else self.stored_share)
-            if access.tensor.is_stored
-            else residents[access.tensor.name].held_bytes / residents[access.tensor.name].size_bytes
-            for access in accesses
-        )
+        return tuple(self._share(access.tensor, residents) for access in accesses)
 
-    def _holdings(self, notes: dict[str, str]) -> tuple[Holding, ...]:
-        return self.pinned + tuple(
-            Holding(name, resident.tensor.kind, resident.held_bytes, resident.held_bytes, notes.get(name, "stays"))
-            for name, resident in self._alive.items()
-            if resident.held_bytes
-        )
+    def _share(self, tensor: Tensor, residents: dict[str, _Resident]) -> float:
+        if tensor.is_stored:
+            return self.hit_rate if tensor.is_gathered else self.stored_share
+        resident = residents[tensor.name]
+        return resident.held_bytes / resident.size_bytes
+
+    def _holdings(self, ending: Container[str] = ()) -> list[Holding]:
+        holdings = list(self.pinned)
+        for name, resident in self._alive.items():
+            if resident.held_bytes:
+                note = "last use" if name in ending else "stays"
+                holdings.append(Holding(name, resident.tensor.kind, resident.held_bytes, resident.held_bytes, note))
+        return holdings
 
     def _wanted_bytes(self, at: int, output: Access, uses: dict[str, int]) -> int:
         if output.tensor.is_stored:
@@ -195,25 +165,27 @@ class Residency:
     def _make_room(self, at: int, work: Work, wanted_bytes: int, uses: dict[str, int]) -> Iterator[Placed]:
         """Evicting costs as much as spilling the result would, so it pays only if the room serves again."""
         read = {access.tensor.name for access in work.inputs}
-        needed_at = min(
-            (uses[access.tensor.name] for access in work.outputs if access.tensor.name in uses), default=None
-        )
-        for name in sorted(self._alive.keys() - read, key=lambda name: (-uses.get(name, 0), name)):
+        result_uses = [uses[access.tensor.name] for access in work.outputs if access.tensor.name in uses]
+        if not result_uses:
+            return
+        needed_at = min(result_uses)
+        latest_first = sorted(self._alive.keys() - read, key=lambda name: (-uses.get(name, 0), name))
+        for name in latest_first:
             resident = self._alive[name]
             shortfall = wanted_bytes - self._free_bytes()
-            if shortfall <= 0 or needed_at is None or uses.get(name, 0) <= needed_at or not resident.held_bytes:
+            if shortfall <= 0 or uses.get(name, 0) <= needed_at or not resident.held_bytes:
                 continue
             evicted = min(shortfall, resident.held_bytes)
             left = resident.held_bytes - evicted
             holdings = tuple(
                 holding._replace(end_bytes=left, note="evicted") if holding.name == name else holding
-                for holding in self._holdings({})
+                for holding in self._holdings()
             )
             moved = (Access(resident.tensor, evicted, 0),)
             yield Placed(
                 at,
                 Exchange(f"Evict {name}", "evict", 1, moved, moved, work.formats),
-                Placement((1.0,), (0.0,)),
+                Placement((IN_LAST_LEVEL,), (IN_DRAM,)),
                 holdings,
             )
             self._alive[name] = resident._replace(held_bytes=left)

@@ -9,10 +9,10 @@ import numpy as np
 from explorer.engine.records import Floats, Ints, Mask
 from explorer.hardware.machine import Machine
 from explorer.plan.collectives.algorithms import CollectivePhase
-from explorer.plan.collectives.network import Network
+from explorer.plan.collectives.network import CollectivePlanner
 from explorer.plan.fusion import build_work
 from explorer.plan.kernels import Exchange, Kernel, Work, accesses
-from explorer.plan.memory.residency import Lifetimes
+from explorer.plan.memory.lifetimes import Lifetimes
 from explorer.plan.options import Formats
 from explorer.plan.parallel.footprint import Footprint, LayerMemory
 from explorer.plan.parallel.parallel_plan import ParallelPlan
@@ -98,11 +98,11 @@ class Partition:
         return next((layer.tables for layer in self.layers if layer.tables), None)
 
 
-def route_collectives(work: list[Work], network: Network, machine: Machine) -> list[Work]:
+def route_collectives(work: list[Work], network: CollectivePlanner, machine: Machine) -> list[Work]:
     return [piece if isinstance(piece, Kernel) else _routed(piece, network, machine) for piece in work]
 
 
-def _routed(exchange: Exchange, network: Network, machine: Machine) -> Exchange:
+def _routed(exchange: Exchange, network: CollectivePlanner, machine: Machine) -> Exchange:
     source = exchange.inputs[0]
     result = exchange.outputs[0]
     size_bytes = max(source.size_bytes, result.size_bytes)
@@ -117,10 +117,12 @@ def _routed(exchange: Exchange, network: Network, machine: Machine) -> Exchange:
     if exchange.pattern == "all_to_all":
         skew = max(round(result.size_bytes / source.size_bytes, _SKEW_DIGITS), _LEAST_SKEW)
     whole = CollectivePhase("", exchange.chips, exchange.stride, size_bytes, 0, skew)
-    return replace(exchange, algorithms=network.ways(exchange.pattern, whole))
+    return replace(exchange, algorithms=network.algorithms(exchange.pattern, whole))
 
 
-def send_on(work: list[Work], plan: ParallelPlan, network: Network, stage: int, next_stage: int) -> list[Work]:
+def send_on(
+    work: list[Work], plan: ParallelPlan, network: CollectivePlanner, stage: int, next_stage: int
+) -> list[Work]:
     """What hands a layer's last activation to another pipeline stage."""
     passing = [access.tensor for piece in work for access in piece.outputs if not access.tensor.is_stored]
     if not passing:
@@ -133,7 +135,7 @@ def send_on(work: list[Work], plan: ParallelPlan, network: Network, stage: int, 
     return [Exchange("Send", "send", 2, moved, moved, work[0].formats, algorithms=algorithms)]
 
 
-def list_work(partition: Partition, network: Network) -> list[list[Work]]:
+def list_work(partition: Partition, network: CollectivePlanner) -> list[list[Work]]:
     """By layer, with its collectives routed, and a send wherever the micro-batch leaves a stage."""
     shard = partition.shard
     routed = {id(work): route_collectives(work, network, partition.machine) for work in distinct_work(shard.work)}

@@ -11,7 +11,7 @@ import numpy as np
 from explorer.engine.records import Floats
 from explorer.hardware.machine import Machine
 from explorer.hardware.system.system import card_share, with_card_memory
-from explorer.plan.collectives.network import Network
+from explorer.plan.collectives.network import CollectivePlanner
 from explorer.plan.kernels import Kernel, Work
 from explorer.plan.memory.residency import last_level_room_bytes
 from explorer.plan.options import Formats, Options
@@ -84,7 +84,9 @@ class Planner:
         self.options = options
         self._cancellation = cancellation or Cancellation()
         self._shards: dict[tuple[int, Sizes], Shard] = {}
-        self.network = cache(lambda chips: Network(machine.chip, chips, options.collective, model.needs_group))
+        self.network = cache(
+            lambda chips: CollectivePlanner(machine.chip, chips, options.collective, model.needs_group)
+        )
         self._with_cards = cache(lambda chips: Machine(with_card_memory(machine.chip, chips)))
         self._estimator = cache(Estimator)
         self._layer_s = cached_method(self._time_layers)

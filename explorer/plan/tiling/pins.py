@@ -5,13 +5,15 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from explorer.engine.tiling import DATAFLOWS, G, Tiling
+from explorer.engine.tiling import DATAFLOWS, G, M, Tiling
 from explorer.errors import InputError, suggestion
 from explorer.plan.kernels import Kernel, Work
 
 ORDERS = ("MNK", "NMK")
 FREE = (0, 0, 0, 0)
 _PARTS = ("blocks", "order", "splits", "dataflow")
+_COUNT = r"\*|[1-9][0-9]{0,8}"  # at most nine digits, so that the compiled search cannot overflow
+_MOST_NAMED = 8  # operators in a message
 _EXAMPLE = 'Write it as in "QKV projection: blocks=128x256x64, order=NMK, splits=8x8x1, dataflow=output-stationary".'
 
 
@@ -35,14 +37,16 @@ class Pin(NamedTuple):
 
     @property
     def text(self) -> str:
-        blocks, splits = (
-            "x".join(str(count or "*") for count in counts[not counts[G] :]) * any(counts)
-            for counts in (self.blocks, self.splits)
-        )
-        values = zip(_PARTS, (blocks, self.order, splits, self.dataflow), strict=True)
-        return f"{self.operator}: " * bool(self.operator) + ", ".join(
-            f"{key}={value}" for key, value in values if value
-        )
+        values = (_counts_text(self.blocks), self.order, _counts_text(self.splits), self.dataflow)
+        parts = ", ".join(f"{key}={value}" for key, value in zip(_PARTS, values, strict=True) if value)
+        return f"{self.operator}: {parts}" if self.operator else parts
+
+
+def _counts_text(counts: tuple[int, ...]) -> str:
+    if not any(counts):
+        return ""
+    shown = counts if counts[G] else counts[M:]
+    return "x".join(str(count or "*") for count in shown)
 
 
 def refuse(cause: str, remedy: str = "") -> InputError:
@@ -75,10 +79,11 @@ def _counts(values: dict[str, str], key: str) -> tuple[int, ...]:
         return FREE
     words = [word.strip() for word in re.split("[x×]", values[key])]
     lengths = (3, 4) if key == "splits" else (3,)
-    if len(words) not in lengths or not all(re.fullmatch(r"\*|[1-9][0-9]{0,8}", word) for word in words):
+    if len(words) not in lengths or not all(re.fullmatch(_COUNT, word) for word in words):
         remedy = "Give M, N and K, as in 128x256x64, with * for one that the search may choose."
         raise refuse(f'"{values[key]}" is not three whole numbers for the {key}', remedy)
-    return (0,) * (4 - len(words)) + tuple(0 if word == "*" else int(word) for word in words)
+    counts = tuple(0 if word == "*" else int(word) for word in words)
+    return counts if len(counts) == len(FREE) else (0, *counts)
 
 
 def match_pins(texts: Sequence[str], work: Iterable[Work]) -> dict[str, Pin]:
@@ -86,21 +91,34 @@ def match_pins(texts: Sequence[str], work: Iterable[Work]) -> dict[str, Pin]:
     if not texts:
         return {}
     names = {piece.name.lower(): piece.name for piece in work if isinstance(piece, Kernel) and piece.products}
-    listed = f"This run has {', '.join(list(names.values())[:8])}{', …' * (len(names) > 8)}." * bool(names)
     pins = {}
     for pin in map(parse_pin, texts):
-        if not pin.operator and len(names) != 1:
-            raise refuse(f'"{pin.text}" does not name the matrix product that it is for', listed)
-        name = names.get(pin.operator.lower()) if pin.operator else next(iter(names.values()))
-        if name is None:
-            near = [
-                known for lower, known in names.items() if suggestion(pin.operator, names) == f"Did you mean {lower}?"
-            ]
-            raise refuse(
-                f'no matrix product is called "{pin.operator}"', f"Did you mean {near[0]}?" if near else listed
-            )
+        name = _operator_of(pin, names)
         pins[name] = pin._replace(operator=name)
     return pins
+
+
+def _operator_of(pin: Pin, names: dict[str, str]) -> str:
+    """`names` are the run's matrix products, by their names in lower case."""
+    if not pin.operator:
+        if len(names) != 1:
+            raise refuse(f'"{pin.text}" does not name the matrix product that it is for', _list_operators(names))
+        return next(iter(names.values()))
+    if pin.operator.lower() in names:
+        return names[pin.operator.lower()]
+    suggested = suggestion(pin.operator, names)
+    near = [name for lower, name in names.items() if suggested == f"Did you mean {lower}?"]
+    remedy = f"Did you mean {near[0]}?" if near else _list_operators(names)
+    raise refuse(f'no matrix product is called "{pin.operator}"', remedy)
+
+
+def _list_operators(names: dict[str, str]) -> str:
+    if not names:
+        return ""
+    shown = list(names.values())[:_MOST_NAMED]
+    if len(names) > _MOST_NAMED:
+        shown.append("…")
+    return f"This run has {', '.join(shown)}."
 
 
 def with_pin(texts: Sequence[str], operator: str, pin: Pin | None) -> tuple[str, ...]:

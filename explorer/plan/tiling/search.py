@@ -2,18 +2,21 @@
 
 import math
 
-from explorer.engine.tiling import G, K, M, N, Problem, Product, Target, TiledInput, Tiling, mask, rank_tilings
+from explorer.engine.tiling import G, K, M, N, Problem, Product, Target, TiledInput, Tiling, has_dim, mask, rank_tilings
 from explorer.hardware.floorplan.graph import FORWARDING
 from explorer.hardware.machine import Machine, Unit
 from explorer.plan.kernels import SUM_BYTES, Kernel
 from explorer.plan.lowering.blocks import block_start_s, granules, matrix_unit, result_bytes
 from explorer.plan.lowering.draft import Placement, step_cycles, vector_cycles
 from explorer.plan.lowering.kernel import worker_nodes
-from explorer.plan.tiling.pins import ORDERS, Pin, refuse
+from explorer.plan.tiling.pins import FREE, ORDERS, Pin, refuse
 from explorer.units.display import format_bytes
 from explorer.units.formats import BITS
 
-CANDIDATES = 6
+CANDIDATES = 6  # the formula's best, of which the engine may try several; more take longer to search
+_FABRIC_SHARE = 1 / 4  # of all links between routers, taken to carry a kernel's traffic; the engine finds the real load
+_END_HOPS = 2  # into the NoC and out of it
+_LEAST_LATENCY_CYCLES = 1e-9  # keeps a DRAM without latency from dividing by zero
 _UNPINNED = Pin()
 
 
@@ -27,8 +30,7 @@ class TilingSearch:
             for wire in machine.floorplan.wires
             if nodes[wire.source].role in FORWARDING and nodes[wire.target].role in FORWARDING
         ]
-        # Only a rough figure: the engine finds the real contention.
-        self._fabric_bytes_per_s = sum(trunks) / 4 if trunks else math.inf
+        self._fabric_bytes_per_s = sum(trunks) * _FABRIC_SHARE if trunks else math.inf
         self._mean_hops = max(1.0, math.sqrt(math.prod(self.chip.cluster_grid)) / 2)
 
     def rank(
@@ -46,11 +48,11 @@ class TilingSearch:
         value_bytes = BITS[kernel.formats.arithmetic] / 8
         operands = [
             TiledInput(
-                access.dims,
-                access.in_epilogue,
-                kernel.bytes_per_point(access),
-                1 - share,
-                vector_cycles(chip, access.converted_elements / kernel.points(access.dims), 0),
+                dims=access.dims,
+                in_epilogue=access.in_epilogue,
+                bytes_per_point=kernel.bytes_per_point(access),
+                dram_share=1 - share,
+                conversion_cycles=vector_cycles(chip, access.converted_elements / kernel.points(access.dims), 0),
             )
             for access, share in zip(kernel.inputs, placement.inputs, strict=True)
         ]
@@ -66,10 +68,11 @@ class TilingSearch:
         unit = unit._replace(macs_per_cycle=unit.macs_per_cycle * chip.matrix.efficiency)
         _check_pin(pin, problem, target)
         ranked: list[Tiling] = []
-        if kernel.is_scaled and pin == _UNPINNED and (side := chip.matrix.scaled_block):
-            blocks = (0, side, side, 0) if kernel.sizes[M] > side else (0, 0, 0, 0)
+        side = chip.matrix.scaled_block
+        if side and kernel.is_scaled and pin == _UNPINNED:
+            blocks = (0, side, side, 0) if kernel.sizes[M] > side else FREE
             coarse = problem._replace(pinned_blocks=blocks, splittable=mask(G, M, N))
-            ranked, _ = rank_tilings(coarse, operands, products, unit, target, CANDIDATES)
+            ranked = rank_tilings(coarse, operands, products, unit, target, CANDIDATES).tilings
         if not ranked:
             ranked, least_bytes = rank_tilings(problem, operands, products, unit, target, CANDIDATES)
         if not ranked and pin != _UNPINNED:
@@ -78,7 +81,7 @@ class TilingSearch:
                 f"{format_bytes(least_bytes - buffer_bytes)} more than the {format_bytes(buffer_bytes)} free",
                 "Pin smaller blocks, or give the tiles more SRAM.",
             )
-        dataflow = pin.dataflow * (pin.dataflow != chip.matrix.dataflow)
+        dataflow = "" if pin.dataflow == chip.matrix.dataflow else pin.dataflow
         return [tiling._replace(dataflow=dataflow) for tiling in ranked]
 
     def _problem(self, kernel: Kernel, placement: Placement, pin: Pin) -> Problem:
@@ -86,38 +89,43 @@ class TilingSearch:
         in_last_level = sum(
             access.size_bytes * share for access, share in zip(kernel.outputs, placement.outputs, strict=True)
         )
-        other = next((step for step in reversed(kernel.steps) if step.unit is not Unit.MATRIX), None)
+        vector_step = next((step for step in reversed(kernel.steps) if step.unit is not Unit.MATRIX), None)
         # One name can stand for products of several sizes, so a block is cut down to the matrix that it meets.
-        rounds_up = self.chip.control.schedule == "waves"
-        largest = [
-            1 << (size - 1).bit_length() if rounds_up and kernel.blockable >> dim & 1 else size
-            for dim, size in enumerate(kernel.sizes)
-        ]
+        largest = list(kernel.sizes)
+        if self.chip.control.schedule == "waves":  # a thread block's sides are powers of two
+            for dim, size in enumerate(kernel.sizes):
+                if has_dim(kernel.blockable, dim):
+                    largest[dim] = 1 << (size - 1).bit_length()
         return Problem(
-            kernel.sizes,
-            granules(self.chip, kernel, pin.dataflow),
-            kernel.splittable,
-            kernel.blockable,
-            result_bytes(self.chip, kernel),
-            written / kernel.points(mask(G, M, N)),
-            1 - in_last_level / written,
-            kernel.scratch_bytes,
-            step_cycles(self.chip, other) / self.chip.vector.efficiency if other else 0.0,
-            step_cycles(self.chip, kernel.epilogue) if kernel.epilogue else 0.0,
-            other.dims if other else mask(M, N, K),
-            tuple(map(min, pin.blocks, largest)),
-            tuple(map(min, pin.splits, kernel.sizes)),
-            ORDERS.index(pin.order) if pin.order else -1,
+            sizes=kernel.sizes,
+            granules=granules(self.chip, kernel, pin.dataflow),
+            splittable=kernel.splittable,
+            blockable=kernel.blockable,
+            result_bytes=result_bytes(self.chip, kernel),
+            output_bytes=written / kernel.points(mask(G, M, N)),
+            output_dram_share=1 - in_last_level / written,
+            scratch_bytes=kernel.scratch_bytes,
+            step_vector_cycles=step_cycles(self.chip, vector_step) / self.chip.vector.efficiency
+            if vector_step
+            else 0.0,
+            block_vector_cycles=step_cycles(self.chip, kernel.epilogue) if kernel.epilogue else 0.0,
+            step_dims=vector_step.dims if vector_step else mask(M, N, K),
+            pinned_blocks=tuple(map(min, pin.blocks, largest)),
+            pinned_splits=tuple(map(min, pin.splits, kernel.sizes)),
+            pinned_n_outer=ORDERS.index(pin.order) if pin.order else -1,
         )
 
     def _target(self, kernel: Kernel, buffer_bytes: int, staging_bytes: int) -> Target:
         machine = self.machine
         chip = self.chip
-        clock_hz = self.chip.clock_hz
+        clock_hz = chip.clock_hz
         workers = worker_nodes(machine, kernel)
-        hops_s = chip.noc.hop_latency_s * (2 + self._mean_hops)
+        hops_s = chip.noc.hop_latency_s * (_END_HOPS + self._mean_hops)
         commands = 0 if chip.is_static else len(kernel.inputs) + len(kernel.steps)
         port_bytes_per_s = chip.noc.port_bytes_per_s if workers is machine.tiles else chip.noc.link_bytes_per_s
+        most_sums = math.inf
+        if kernel.products and chip.matrix.accumulators_bytes:
+            most_sums = chip.matrix.accumulators_bytes / SUM_BYTES / len(kernel.products)
         return Target(
             tiles=len(workers),
             multicasts=chip.noc.multicast,
@@ -128,9 +136,7 @@ class TilingSearch:
             shares_vector_unit=machine.vector_nodes is not machine.tiles,
             buffer_bytes=buffer_bytes,
             staging_bytes=staging_bytes,
-            most_sums=(chip.matrix.accumulators_bytes or math.inf) / SUM_BYTES / len(kernel.products)
-            if kernel.products
-            else math.inf,
+            most_sums=most_sums,
             dram_rate=machine.dram.bytes_per_s / clock_hz if machine.dram else 1.0,
             last_level_rate=machine.last_level.bytes_per_s / clock_hz,
             port_rate=port_bytes_per_s / clock_hz,
@@ -142,7 +148,7 @@ class TilingSearch:
             issue_cycles=commands * chip.control.issue_s * clock_hz,
             block_cycles=block_start_s(chip, kernel) * clock_hz,
             split_cycles=(chip.control.split_sum_s or 0) * clock_hz,
-            reading_rate=(chip.dram.in_flight_bytes or 1) / max(chip.dram.latency_s * clock_hz, 1e-9),
+            reading_rate=(chip.dram.in_flight_bytes or 1) / max(chip.dram.latency_s * clock_hz, _LEAST_LATENCY_CYCLES),
             mean_hops=self._mean_hops,
             hops_per_reader=1 / math.sqrt(math.prod(chip.clusters.shape)),
         )
@@ -155,8 +161,9 @@ def _check_pin(pin: Pin, problem: Problem, target: Target) -> None:
         cause = f"{subject} needs {pin.tiles:,} tiles, which is {pin.tiles - target.tiles:,} more than the chip has"
         raise refuse(cause, f"Keep the product of the splits to {target.tiles:,}.")
     for dim, size in enumerate(problem.sizes):
-        is_split = pin.splits[dim] > 1 and not problem.splittable >> dim & 1
-        if is_split or (0 < blocks[dim] < size and not problem.blockable >> dim & 1):
+        is_split = pin.splits[dim] > 1 and not has_dim(problem.splittable, dim)
+        is_cut = 0 < blocks[dim] < size and not has_dim(problem.blockable, dim)
+        if is_split or is_cut:
             cause = f"{pin.operator} needs all {size:,} of {'GMNK'[dim]} in one block"
             raise refuse(cause, "Leave that dimension to the search, with *.")
     sums = (blocks[M] or 1) * (blocks[N] or 1)
