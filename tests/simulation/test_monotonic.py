@@ -36,7 +36,7 @@ def slowdown(options, key, factor):
     ]
     options = replace(options, settings=("power_cap=90 kW", *held))
     before = simulate_if_it_fits(options)
-    assume(all(slot.kernel_run.clock_share == 1 for slot in before.operator_ids))
+    assume(all(scheduled.kernel_run.clock_share == 1 for scheduled in before.timeline))
     raised = f"{key}={chip.figures[key].value * factor:.0f} {UNITS[key]}"
     after = simulate(replace(options, chips=before.plan.chips, settings=(*options.settings, raised)))
     return after.latency_s / before.latency_s
