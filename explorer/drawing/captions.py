@@ -19,7 +19,9 @@ def bound_names(chip: Chip) -> dict[str, str]:
 def power_names(chip: Chip) -> dict[str, str]:
     """For those of `POWER_ROWS` that the chip has."""
     names = resource_names(chip)
-    names |= {"static": "Static", "links": "Links" * ("link" in names or "host" in names)}
+    names["static"] = "Static"
+    if "link" in names or "host" in names:
+        names["links"] = "Links"
     return {row: names[row] for row in POWER_ROWS if names.get(row)}
 
 

@@ -10,7 +10,7 @@ from explorer.drawing import theme
 from explorer.drawing.chip.geometry import Camera
 from explorer.drawing.chip.legend import MARGIN_PX, STRIP_PX, paint_legend
 from explorer.drawing.chip.levels import LEVELS, level_camera
-from explorer.drawing.chip.painter import ChipPainter, Look
+from explorer.drawing.chip.painter import ChipPainter, PictureLook
 from explorer.drawing.shapes import draw_text
 from explorer.drawing.system.painter import SystemPainter, system_entries
 from explorer.errors import InputError
@@ -49,16 +49,18 @@ def paint_picture(
         system_painter = SystemPainter(chip_painter, area.width / area.height)
         camera = Camera.framing(system_painter.layout.bounds, area)
         now = look_up_system(result, time_ps, micro_batch)
-        system_painter.paint(painter, view, camera, now, Look(colouring=colouring))
+        system_painter.paint(painter, view, camera, now, PictureLook(colouring=colouring))
         paint_legend(painter, bottom, system_entries(result), "Chips limited by")
         subject = f"{run.plan.chips:,} × {run.chip.name}"
     else:
         instant = look_up(result, time_ps)
         tile = instant.telling_tile()
-        look = Look(colouring=colouring, unit_area=QRectF(*area) if zoom == "unit" else None)
+        look = PictureLook(colouring=colouring, unit_area=QRectF(*area) if zoom == "unit" else None)
         chip_painter.paint(painter, view, level_camera(chip_painter.geometry, zoom, tile, area), instant, look)
         chip_painter.paint_legend(painter, bottom, instant, look)
-        subject = run.chip.name + f", {run.machine.floorplan.nodes[tile].name}" * (zoom in ("tile", "unit"))
+        subject = run.chip.name
+        if zoom in ("tile", "unit"):
+            subject += f", {run.machine.floorplan.nodes[tile].name}"
     painter.fillRect(top, theme.CANVAS)
     title = f"{subject} · {result.operator_name(run.operator_at(time_ps))} · at {format_time(time_ps)}"
     draw_text(painter, top.adjusted(MARGIN_PX, 2, -MARGIN_PX, 0), title, theme.TEXT, 13, bold=True)

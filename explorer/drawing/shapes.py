@@ -10,14 +10,10 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QGuiApplication, QPaintEngine, QPainter, QPen, QPixmap
 
 from explorer.drawing import theme
+from explorer.drawing.arrays import Indices, Mask, Positions, Rectangles, Segments, Values
 
 if TYPE_CHECKING:
     from explorer.drawing.graphing import PrimitiveArray
-
-# All in pixels, whole or not, with a row for each shape.
-Rectangles = NDArray[Any]  # x, y, width and height
-Segments = NDArray[Any]  # x1, y1, x2 and y2
-Positions = NDArray[Any]  # x and y
 
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
@@ -158,7 +154,7 @@ def fill_rectangle(painter: QPainter, x: float, y: float, width: float, height: 
     painter.fillRect(QRectF(left, top, max(round(x + width) - left, 1), max(round(y + height) - top, 1)), colour)
 
 
-def segment_rectangles(segments: Segments, widths_px: NDArray[Any]) -> tuple[Rectangles, NDArray[np.bool_]]:
+def segment_rectangles(segments: Segments, widths_px: Values) -> tuple[Rectangles, Mask]:
     """The rectangle that each segment covers, and whether it is slanted and so has none."""
     low = np.minimum(segments[:, :2], segments[:, 2:])
     sides = abs(segments[:, 2:] - segments[:, :2])
@@ -167,7 +163,7 @@ def segment_rectangles(segments: Segments, widths_px: NDArray[Any]) -> tuple[Rec
     return rectangles, (sides[:, 0] > 0.5) & (sides[:, 1] > 0.5)
 
 
-def fill_segments(painter: QPainter, segments: Segments, colour: QColor, widths_px: NDArray[Any]) -> None:
+def fill_segments(painter: QPainter, segments: Segments, colour: QColor, widths_px: Values) -> None:
     """Level and upright ones, which most wires are, are drawn as rectangles."""
     rectangles, is_slanted = segment_rectangles(segments, widths_px)
     fill_rectangles(painter, rectangles[~is_slanted], colour)
@@ -255,7 +251,7 @@ def _dot(rgb: int, radius_px: float, pixel_ratio: float) -> QPixmap:
     return pixmap
 
 
-def _first_in_each_cell(cells: Positions) -> NDArray[np.intp]:
+def _first_in_each_cell(cells: Positions) -> Indices:
     """Each pair of whole numbers is read as one, which NumPy sorts far more quickly than rows."""
     pairs = cells.astype(np.int32, order="C")
     return np.unique(pairs.view(np.int64), return_index=True)[1]

@@ -12,7 +12,8 @@ _SHADES: list[tuple[QColor, dict[str, str]]] = []
 
 
 def _colour(dark: str, light: str) -> QColor:
-    _SHADES.append((colour := QColor(dark), {"dark": dark, "light": light}))
+    colour = QColor(dark)
+    _SHADES.append((colour, {"dark": dark, "light": light}))
     return colour
 
 
@@ -84,10 +85,9 @@ STATUS = {
 
 
 def mix(under: QColor, over: QColor, share: float) -> QColor:
-    red, green, blue = (
-        round(a + (b - a) * share)
-        for a, b in ((under.red(), over.red()), (under.green(), over.green()), (under.blue(), over.blue()))
-    )
+    red = round(under.red() + (over.red() - under.red()) * share)
+    green = round(under.green() + (over.green() - under.green()) * share)
+    blue = round(under.blue() + (over.blue() - under.blue()) * share)
     return QColor(red, green, blue)
 
 

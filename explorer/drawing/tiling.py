@@ -8,15 +8,15 @@ from PySide6.QtGui import QColor, QPainter
 
 from explorer.analysis.trace.tiling_blocks import DONE, IN_FLIGHT, NEEDED_AGAIN, STATE_NAMES, TO_DO, BlockMap, Cell
 from explorer.drawing import theme
+from explorer.drawing.arrays import Indices, Mask, Rectangles
 from explorer.drawing.shapes import CENTRE, draw_box, draw_legend, draw_text, fill_rectangles, text_width
-from explorer.engine.records import Rows
 
 _CAPTION_PX = 17
 _GAP_PX = 10
 _STRENGTHS = {TO_DO: 0.13, NEEDED_AGAIN: 0.32, DONE: 0.56, IN_FLIGHT: 1.0}
-_SMALLEST_CELL_PX = 3.7
-_MOST_CELLS = 64
-_DIMMED = 0.45
+_SMALLEST_CELL_PX = 3.7  # with its gap; where blocks would be smaller, a cell stands for several
+_MOST_CELLS = 64  # along a side; more would show finer detail, and slow each frame
+_DIMMED = 0.45  # the strength left to cells that are not lit
 
 
 def matrix_boxes(box: QRectF) -> dict[str, QRectF]:
@@ -58,14 +58,14 @@ def shade(colour: QColor, state: int, is_dimmed: bool = False) -> QColor:
     return theme.mix(theme.PANEL, colour, _STRENGTHS[state] * (_DIMMED if is_dimmed else 1))
 
 
-def _paint_matrix(painter: QPainter, box: QRectF, states: Rows, colour: QColor, lit: Rows | None) -> None:
+def _paint_matrix(painter: QPainter, box: QRectF, states: Indices, colour: QColor, lit: Mask | None) -> None:
     """Neighbours in one state are one rectangle, and the gaps are ruled over them."""
     rows, columns = states.shape
     xs = np.linspace(box.left(), box.right(), columns + 1).round()
     ys = np.linspace(box.top(), box.bottom(), rows + 1).round()
     gap = 2 if min(box.width() / columns, box.height() / rows) > 9 else 1
 
-    def spans(down: Rows, first: Rows, end: Rows) -> Rows:
+    def spans(down: Indices, first: Indices, end: Indices) -> Rectangles:
         return np.column_stack([xs[first], ys[down], xs[end] - xs[first] - gap, ys[down + 1] - ys[down] - gap])
 
     down, first = np.nonzero(np.diff(states, axis=1, prepend=-1))
@@ -97,8 +97,8 @@ def paint_tiling(
     painter: QPainter,
     box: QRectF,
     blocks: BlockMap,
-    states: Mapping[str, Rows],
-    lit: Mapping[str, Rows] | None = None,
+    states: Mapping[str, Indices],
+    lit: Mapping[str, Mask] | None = None,
     marked: Cell | None = None,
 ) -> None:
     """Cells that are not `lit` fade."""

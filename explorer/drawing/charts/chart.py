@@ -22,7 +22,7 @@ from explorer.drawing.shapes import font, text_width
 _NARROW_PX = 440  # a narrower chart, as in a side panel, has smaller text and no margins
 _MARGIN_PX = 12
 _REACH_PX = 5  # how far beside a dot the pointer still finds it
-_ALONG_AXIS = 1.6  # the density of ticks, where pyqtgraph's own is 1
+_TICK_DENSITY = 1.6  # pyqtgraph's own, 1, leaves as few as two ticks on a short axis
 
 
 class Plot(Protocol):
@@ -128,8 +128,12 @@ class Chart(pg.GraphicsView):
     # For a plot to draw with
 
     @property
+    def is_narrow(self) -> bool:
+        return self.width() < _NARROW_PX
+
+    @property
     def text_px(self) -> int:
-        return 10 if self.width() < _NARROW_PX else 11
+        return 10 if self.is_narrow else 11
 
     @property
     def area(self) -> QRectF:
@@ -138,7 +142,7 @@ class Chart(pg.GraphicsView):
 
     @property
     def _room(self) -> QRectF:
-        margin = 0 if self.width() < _NARROW_PX else _MARGIN_PX
+        margin = 0 if self.is_narrow else _MARGIN_PX
         return QRectF(self.rect()).adjusted(margin, margin / 2, -margin, -margin / 2)
 
     def add_entry(self, series: str, colour: QColor) -> None:
@@ -162,7 +166,7 @@ class Chart(pg.GraphicsView):
             axis.measure = scale
             axis.text_px = self.text_px
             axis.widest_name_px = self.width() / 3
-            axis.setTickDensity(_ALONG_AXIS if axis is self.up or self.width() >= _NARROW_PX else 1)
+            axis.setTickDensity(_TICK_DENSITY if axis is self.up or not self.is_narrow else 1)
             axis.setStyle(tickFont=font(self.text_px))
             axis.setTextPen(theme.MUTED)
             axis.setTickPen(self.pen(theme.RAISED))
@@ -179,8 +183,8 @@ class Chart(pg.GraphicsView):
 
     def _lay_out(self, across: Scale, up: Scale) -> None:
         room = self._room
-        title_px = self.text_px if self.width() < _NARROW_PX else 12
-        title_colour = theme.MUTED if self.width() < _NARROW_PX else theme.TEXT
+        title_px = self.text_px if self.is_narrow else 12
+        title_colour = theme.MUTED if self.is_narrow else theme.TEXT
         top = room.top() + 5 + (LINE_PX if up.title else 0)
         bottom = flow(self.legend, room) - LINE_PX - (LINE_PX + 1 if across.title else 0)
         height = max(bottom - top, 1)

@@ -61,6 +61,8 @@ class RooflinePlot:
         for point in points:
             radius_px = largest_px * math.sqrt(point.time_ps / total_ps)
             self._radii_px[point.kernel_run] = max(radius_px, _SMALLEST_RADIUS_PX)
+        if not chart.is_narrow:
+            chart.add_note("Operators limited by")
         bounds = {point.bound for point in points}
         for bound, name in self._names.items():
             if bound in bounds:

@@ -9,6 +9,7 @@ from PySide6.QtCore import QRectF, QSizeF
 from PySide6.QtGui import QColor, QPainter, QPixmap
 
 from explorer.drawing import theme
+from explorer.drawing.arrays import Indices, Mask, Rectangles, Segments, Values
 from explorer.drawing.chip.geometry import Camera, ChipGeometry, TilePart, portions
 from explorer.drawing.shapes import (
     draw_box,
@@ -23,13 +24,19 @@ from explorer.drawing.shapes import (
     stamp_boxes,
     text_width,
 )
-from explorer.engine.records import Rows
 from explorer.hardware.floorplan.graph import Box, Role
 from explorer.hardware.machine import Memory, Unit
 from explorer.units.display import format_capacity
 
 _ROUNDED_FROM_PX = 18  # smaller tiles are plain rectangles, drawn all at once
 _CAPTION_PX = 13
+_ROUNDED_PART_FROM_PX = 9
+_CELLS_FROM_PX = 44  # a matrix unit's shorter side, from which its rows and columns are ruled
+_CELL_PITCH_PX = 7  # closer rules would run together
+_FEW_COPIES = 4  # for fewer, making a stamp costs more than it saves
+_LARGEST_STAMP_PX2 = 40_000  # a larger part is painted as quickly as it is copied
+_MOST_NAMED_BOXES = 4  # on one side of the chip; more share one caption
+_WIDEST_WIRE_SCALE = 1.8  # wires grow with the zoom only so far, or they would hide the tiles
 _UPRIGHT_SLICES = (Role.VECTOR, Role.LAYOUT)
 
 
@@ -37,7 +44,7 @@ def _backing() -> QColor:
     return theme.faded(theme.DIE, 0.8)
 
 
-def visible(boxes: Rows, view: QRectF) -> Rows:
+def visible(boxes: Rectangles, view: QRectF) -> Mask:
     left, top, width, height = boxes.T
     return (left < view.right()) & (left + width > view.left()) & (top < view.bottom()) & (top + height > view.top())
 
@@ -47,7 +54,8 @@ class Backdrop:
         self.geometry = geometry
         self.camera = camera
         self.view = view
-        self.machine, self.chip = geometry.machine, geometry.machine.chip
+        self.machine = geometry.machine
+        self.chip = geometry.machine.chip
         self.floorplan = geometry.machine.floorplan
         self.boxes = camera.boxes(geometry.boxes)
         self.is_shown = visible(self.boxes, view.adjusted(-_CAPTION_PX, -_CAPTION_PX, _CAPTION_PX, _CAPTION_PX))
@@ -66,7 +74,8 @@ class Backdrop:
         for die in (self.floorplan.die, *self.floorplan.chiplets):
             draw_box(painter, self._rectangle(die), theme.DIE, min(9, 12 * scale), theme.BORDER)
         for cluster in self.floorplan.clusters:
-            if (box := self._rectangle(cluster)).intersects(self.view):
+            box = self._rectangle(cluster)
+            if box.intersects(self.view):
                 draw_box(painter, box, theme.CLUSTER, min(7, 8 * scale), theme.BORDER)
         for node in self._shown(Role.CROSSBAR):
             draw_box(painter, QRectF(*self.boxes[node]), theme.mix(theme.DIE, theme.BOUND["noc"], 0.2), 4, theme.WIRE)
@@ -74,19 +83,19 @@ class Backdrop:
         fill_segments(painter, self.segments[shown], theme.WIRE, self.wire_widths_px()[shown])
 
     @cached_property
-    def segments(self) -> Rows:
+    def segments(self) -> Segments:
         return self.camera.points(self.geometry.segments)
 
     @cached_property
-    def shown_segments(self) -> Rows:
+    def shown_segments(self) -> Mask:
         return visible(segment_rectangles(self.segments, self.wire_widths_px() * 2)[0], self.view)
 
     @cached_property
-    def shown_tiles(self) -> Rows:
+    def shown_tiles(self) -> Indices:
         return self.machine.tiles[visible(self.boxes[self.machine.tiles], self.view)]
 
-    def wire_widths_px(self) -> Rows:
-        return self.geometry.segment_widths * min(self.camera.scale, 1.8)
+    def wire_widths_px(self) -> Values:
+        return self.geometry.segment_widths * min(self.camera.scale, _WIDEST_WIRE_SCALE)
 
     def paint_over_wires(self, painter: QPainter) -> None:
         self._paint_tiles(painter)
@@ -98,8 +107,7 @@ class Backdrop:
 
     def title_box(self, box: QRectF) -> QRectF:
         """Where a unit's name goes: at its top, if streams cross it."""
-        is_crossed = len(self.lane_offsets_px) > 1
-        return QRectF(box.x(), box.y(), box.width(), min(box.height(), 24)) if is_crossed else box
+        return QRectF(box.x(), box.y(), box.width(), min(box.height(), 24)) if self.has_lanes else box
 
     def paint_over_all(self, painter: QPainter) -> None:
         self._paint_routers(painter)
@@ -118,17 +126,23 @@ class Backdrop:
                 draw_label(painter, box, self.floorplan.nodes[node].name.split()[0], theme.TEXT, 14, True)
 
     def fill_parts(
-        self, painter: QPainter, part: TilePart, boxes: Rows, colour: QColor, label: str, ink: QColor = theme.MUTED
+        self,
+        painter: QPainter,
+        part: TilePart,
+        boxes: Rectangles,
+        colour: QColor,
+        label: str,
+        ink: QColor = theme.MUTED,
     ) -> None:
         """One part of several tiles, rounded and labelled as far as there is room."""
         if not len(boxes):
             return
         width, height = boxes[0, 2:].tolist()
-        if min(width, height) < 9:
+        if min(width, height) < _ROUNDED_PART_FROM_PX:
             fill_rectangles(painter, boxes, colour)
             return
         size_px = fitting_size(label, 0.88 * width, 0.85 * height, 15, True)
-        shows_cells = part.unit is Unit.MATRIX and min(width, height) > 44 and len(self.lane_offsets_px) == 1
+        shows_cells = part.unit is Unit.MATRIX and min(width, height) > _CELLS_FROM_PX and not self.has_lanes
 
         def paint(on: QPainter, box: list[float]) -> None:
             draw_box(on, QRectF(*box), colour, min(4, height / 6))
@@ -137,13 +151,14 @@ class Backdrop:
             if size_px:
                 draw_label(on, self.title_box(QRectF(*box)), label, ink, size_px, ink is not theme.MUTED)
 
-        if len(boxes) < 4 or is_vector(painter) or width * height > 40_000:
+        if len(boxes) < _FEW_COPIES or is_vector(painter) or width * height > _LARGEST_STAMP_PX2:
             for box in boxes.tolist():
                 paint(painter, box)
             return
         size = QSizeF(round(width), round(height))
         ratio = painter.device().devicePixelRatioF()
-        if (key := (part.portion, colour.rgba(), label, ratio)) not in self._stamps:
+        key = part.portion, colour.rgba(), label, ratio
+        if key not in self._stamps:
             self._stamps[key] = paint_layer(size, ratio, lambda on: paint(on, [0, 0, size.width(), size.height()]))
         draw_copies(painter, boxes[:, :2], self._stamps[key])
 
@@ -151,7 +166,7 @@ class Backdrop:
         """The array's rows and columns; where they are too many to see, groups of them."""
         x, y, width, height = box
         rows, columns = self.chip.matrix.array
-        group = 2 ** max(0, math.ceil(math.log2(7 * max(rows / height, columns / width))))
+        group = 2 ** max(0, math.ceil(math.log2(_CELL_PITCH_PX * max(rows / height, columns / width))))
         rules: list[tuple[float, ...]] = [(x, y + height * row / rows, width, 1) for row in range(group, rows, group)]
         rules += [(x + width * column / columns, y, 1, height) for column in range(group, columns, group)]
         fill_rectangles(painter, np.array(rules), theme.faded(theme.ON_COLOUR, 0.16))
@@ -193,7 +208,7 @@ class Backdrop:
 
     def _paint_names(self, painter: QPainter) -> None:
         """Those that lie over fill levels, lit units and blocks."""
-        self._captions: list[Rows] = []
+        self._captions: list[Rectangles] = []
         for memory in (self.machine.last_level, self.machine.dram):
             if memory and memory is not self.machine.tile_sram and not self._is_in_cluster(memory):
                 nodes = memory.nodes[~self.geometry.has_title(memory.nodes)].tolist()
@@ -209,13 +224,8 @@ class Backdrop:
         for node in self._shown(Role.ENGINE, Role.HOST):
             is_host = self.floorplan.nodes[node].role is Role.HOST
             ink = theme.TEXT if is_host or len(self.machine.engines) else theme.FAINT
-            draw_label(
-                painter,
-                QRectF(*self.boxes[node]),
-                self.chip.host.label if is_host else self.chip.collectives.label,
-                ink,
-                12,
-            )
+            label = self.chip.host.label if is_host else self.chip.collectives.label
+            draw_label(painter, QRectF(*self.boxes[node]), label, ink, 12)
         if self.chip.has_links:
             rate = self.chip.figures["links.bandwidth"].text
             chiplet = self.chip.links.chiplet
@@ -223,29 +233,42 @@ class Backdrop:
                 painter, self.geometry.nodes_of[Role.PORT].tolist(), self.chip.links.label, rate, chiplet
             )
 
+    def _by_side(self, nodes: list[int]) -> list[list[int]]:
+        """Those in the centre are grouped by row, or where lanes cross the die, by its halves."""
+        sides: dict[object, list[int]] = {}
+        for node in nodes:
+            side: object = self.floorplan.nodes[node].side
+            if side == "centre":
+                x, y = self.floorplan.centre(node)
+                side = x < self.floorplan.die.centre[0] if self.has_lanes else round(y)
+            sides.setdefault(side, []).append(node)
+        return list(sides.values())
+
     def _name_by_side(self, painter: QPainter, nodes: list[int], label: str, each: str, heading: str = "") -> None:
         """In each box where a side has few; otherwise once, beside them, where it hides nothing."""
         if not self.is_shown[nodes].any():
             return
-        sides: dict[object, list[int]] = {}
-        for node in nodes:
-            place = self.floorplan.nodes[node]
-            x, y = self.floorplan.centre(node)
-            half = x < self.floorplan.die.centre[0] if len(self.lane_offsets_px) > 1 else round(y)
-            sides.setdefault(half if place.side == "centre" else place.side, []).append(node)
-        for here in sides.values():
+        for here in self._by_side(nodes):
             boxes = [QRectF(*self.boxes[node]).adjusted(1, 1, -1, -1) for node in here]
-            if len(here) < 5 and not heading and all(draw_label(painter, box, label, theme.TEXT, 12) for box in boxes):
+            are_few = len(here) <= _MOST_NAMED_BOXES and not heading
+            if are_few and all(draw_label(painter, box, label, theme.TEXT, 12) for box in boxes):
                 continue
             strip = self._rectangle(Box.around([self.floorplan.nodes[node].box for node in here]))
-            texts = (f"{heading}{': ' * bool(heading)}{len(here)} × {each} {label}", f"{len(here)} × {label}")
-            places = ((text, place) for text in texts for place in self._clear_places(strip, text))
-            if found := next(places, None):
-                self._captions.append(np.array(found[1].getRect()))
-                draw_label(painter, found[1], found[0], theme.TEXT, 11, backing=_backing())
-            else:
+            wordy = f"{len(here)} × {each} {label}"
+            if heading:
+                wordy = f"{heading}: {wordy}"
+            if not self._caption(painter, strip, [wordy, f"{len(here)} × {label}"]):
                 for box in boxes:
                     draw_label(painter, self.title_box(box), label, theme.TEXT, 12)
+
+    def _caption(self, painter: QPainter, strip: QRectF, texts: list[str]) -> bool:
+        """Write the first text that has a clear place beside the strip. Return whether one had."""
+        for text in texts:
+            for place in self._clear_places(strip, text):
+                self._captions.append(np.array(place.getRect()))
+                draw_label(painter, place, text, theme.TEXT, 11, backing=_backing())
+                return True
+        return False
 
     def _clear_places(self, strip: QRectF, text: str) -> Iterator[QRectF]:
         """Along a strip's long sides, the outer one first, clear of every node and caption."""
@@ -253,7 +276,7 @@ class Backdrop:
         middle = strip.center()
         package = self._rectangle(self.floorplan.package)
         taken = np.vstack([self.boxes[self.boxes[:, 2:].min(axis=1) > 0], *self._captions])
-        is_level = strip.width() >= strip.height() or len(self.lane_offsets_px) > 1
+        is_level = strip.width() >= strip.height() or self.has_lanes
         is_first_outer = middle.y() < package.center().y() if is_level else middle.x() < package.center().x()
         for is_first in (is_first_outer, not is_first_outer):
             for gap in (1, 6, 12):
@@ -290,18 +313,21 @@ class Backdrop:
             draw_box(painter, QRectF(*self.boxes[node]), theme.mix(theme.DIE, theme.BOUND["link"], 0.22), 4)
 
     @cached_property
-    def lane_offsets_px(self) -> Rows:
+    def lane_offsets_px(self) -> Values:
         """Streams carry each vector across all their lanes at once; other fabrics have the one wire."""
         if self.chip.noc.topology != "streams":
             return np.zeros(1)
         height = Box.around([self.floorplan.nodes[tile].box for tile in self.floorplan.tiles]).height
         return np.linspace(-0.42, 0.385, self.chip.noc.lanes) * height * self.camera.scale
 
+    @property
+    def has_lanes(self) -> bool:
+        return len(self.lane_offsets_px) > 1
+
     def _paint_lanes(self, painter: QPainter) -> None:
-        offsets = self.lane_offsets_px
-        if len(offsets) > 1:
-            (left, y), (right, _) = self.camera.points(
-                np.array([self.floorplan.centre(self.floorplan.gates[at]) for at in (0, -1)])
-            )
-            lines = np.array([(left, y + offset, right - left, 1) for offset in offsets])
+        if self.has_lanes:
+            gates = self.floorplan.gates
+            ends = np.array([self.floorplan.centre(gates[0]), self.floorplan.centre(gates[-1])])
+            (left, y), (right, _) = self.camera.points(ends)
+            lines = np.array([(left, y + offset, right - left, 1) for offset in self.lane_offsets_px])
             fill_rectangles(painter, lines, theme.faded(theme.BOUND["noc"], 0.22))

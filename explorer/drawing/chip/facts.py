@@ -59,7 +59,8 @@ _FIGURES: dict[object, str] = {  # the keys of the chip file that describe each 
 
 def unit_state(instant: Instant, resource: int) -> str:
     unit, node = instant.recording.machine.resources[["unit", "node"]][resource].tolist()
-    if (task := instant.task[resource]) >= 0:
+    task = instant.task[resource]
+    if task >= 0:
         return f"on a block of {instant.recording.trace.tasks['amount'][task]:,} cycles"
     is_main = (unit == Unit.MATRIX) == bool(instant.scheduled.kernel_run.work.flops)
     return WAITS.get(Wait(instant.wait[node]), "idle") if is_main else "idle"
@@ -74,19 +75,21 @@ def _carrying(instant: Instant, resource: int) -> str:
     return f"a block of {flow.name}, {format_bytes(trace.tasks['amount'][task])}"
 
 
+def _link_state(instant: Instant, resource: int) -> str:
+    return f"{format_share(instant.load[resource])} of this iteration; now {_carrying(instant, resource)}"
+
+
 def wire_facts(run: Run, instant: Instant, number: int) -> tuple[str, Facts]:
     machine = run.machine
     wires = run.machine.floorplan.wires
     wire = wires[number]
     nodes = machine.floorplan.nodes
     facts = [("Bandwidth", f"{format_si(wire.bytes_per_s, 'B/s')} each way")]
+    # The wire of the opposite direction is listed next to this one.
     for other in range(max(number - 1, 0), min(number + 2, len(wires))):
         if {wires[other].source, wires[other].target} == {wire.source, wire.target}:
-            resource = machine.wire_resources[other]
-            load = format_share(instant.load[resource])
-            facts.append(
-                (f"To {nodes[wires[other].target].name}", f"{load} of this turn; now {_carrying(instant, resource)}")
-            )
+            target = nodes[wires[other].target].name
+            facts.append((f"To {target}", _link_state(instant, machine.wire_resources[other])))
     return f"{nodes[wire.source].name} ↔ {nodes[wire.target].name}", facts
 
 
@@ -95,14 +98,10 @@ def _unit_facts(run: Run, instant: Instant, node: int) -> Facts:
     chip = run.machine.chip
     facts = []
     dtype = instant.scheduled.kernel_run.work.formats.arithmetic
-    for unit, label, rate in (
-        (
-            Unit.MATRIX,
-            chip.matrix.label,
-            f"{format_si(chip.peak_flops_per_s[dtype] / chip.tiles.count, 'FLOP/s')} {dtype.upper()}",
-        ),
-        (Unit.VECTOR, chip.vector.label, f"{format_number(chip.vector.ops_per_cycle)} operations a cycle"),
-    ):
+    matrix_rate = f"{format_si(chip.peak_flops_per_s[dtype] / chip.tiles.count, 'FLOP/s')} {dtype.upper()}"
+    vector_rate = f"{format_number(chip.vector.ops_per_cycle)} operations a cycle"
+    units = (Unit.MATRIX, chip.matrix.label, matrix_rate), (Unit.VECTOR, chip.vector.label, vector_rate)
+    for unit, label, rate in units:
         for resource in np.flatnonzero(machine.of_unit(unit) & (machine.resources["node"] == node)):
             facts.append((label, f"{rate}; {unit_state(instant, int(resource))}"))
     return facts
@@ -111,18 +110,16 @@ def _unit_facts(run: Run, instant: Instant, node: int) -> Facts:
 def node_facts(run: Run, instant: Instant, number: int) -> tuple[str, Facts]:
     machine = run.machine
     node = run.machine.floorplan.nodes[number]
-    facts = [("", about)] if (about := node.about or _ROLES.get(node.role)) else []
+    about = node.about or _ROLES.get(node.role)
+    facts = [("", about)] if about else []
     facts += _unit_facts(run, instant, number)
     if node.role is Role.ENGINE:
         reducers = machine.reducers[machine.engines == number]
         rate = machine.chip.collectives.reduce_bytes_per_s
-        state = (
-            "off: the tiles run the collectives"
-            if not len(reducers)
-            else "adding"
-            if instant.task[reducers[0]] >= 0
-            else "idle"
-        )
+        if len(reducers):
+            state = "adding" if instant.task[reducers[0]] >= 0 else "idle"
+        else:
+            state = "off: the tiles run the collectives"
         facts.append(("Reducer", f"{format_si(rate, 'B/s')}; {state}"))
     for memory, held_bytes in fill_levels(run, instant):
         for row in held_bytes[memory.nodes == number]:
@@ -135,8 +132,7 @@ def node_facts(run: Run, instant: Instant, number: int) -> tuple[str, Facts]:
         resources = machine.wire_resources[joined]
         busiest = int(resources[instant.load[resources].argmax()])
         speed = format_si(machine.resources["rate"][busiest], "B/s")
-        load = format_share(instant.load[busiest])
-        facts.append(("Busiest link", f"{speed}, {load} of this turn; now {_carrying(instant, busiest)}"))
+        facts.append(("Busiest link", f"{speed}, {_link_state(instant, busiest)}"))
     return node.name, facts
 
 
@@ -149,7 +145,9 @@ def part_at(run: Run, number: int, x: float, y: float) -> TilePart | None:
 
 def file_facts(run: Run, instant: Instant, number: int, part: TilePart | None) -> Facts:
     """What the chip file says of a node, or of a unit in it, with each figure's status."""
-    facts = [("Here", f"{part.label} · {part.about}" if part.about else part.label)] if part else []
+    facts = []
+    if part:
+        facts.append(("Here", f"{part.label} · {part.about}" if part.about else part.label))
     if part and part.unit is Unit.SRAM:
         for buffer in tile_record(instant.recording, number).buffers(instant.simulated_ps):
             facts.append((buffer.flow.name, f"{format_bytes(buffer.held_bytes)} of {format_bytes(buffer.size_bytes)}"))

@@ -10,27 +10,28 @@ from explorer.analysis.trace.carriers import carrying_hops, ends_of, flows_named
 from explorer.analysis.trace.colouring import Shades
 from explorer.analysis.trace.instant import Instant
 from explorer.drawing import theme
+from explorer.drawing.arrays import Indices, Mask
 from explorer.drawing.chip.backdrop import Backdrop, visible
 from explorer.drawing.chip.geometry import portions
 from explorer.drawing.chip.legend import ink_on, ramp, ramp_steps
 from explorer.drawing.shapes import draw_label, fill_rectangles, stamp_boxes
-from explorer.engine.records import Rows
 from explorer.hardware.floorplan.graph import FORWARDING
 from explorer.hardware.machine import Unit
 
-_DIMMING = 0.68
+_DIMMING = 0.68  # the opacity of the veil over what is not in focus, through which the chip still shows
+_NUMBERED_FROM_PX = 40  # a tile's width, from which its figure is written on it
 
 
 class Focus(NamedTuple):
     nodes: tuple[int, ...] = ()
-    tensor: str = ""  # alone, it stands for its blocks and its homes
+    tensor: str = ""  # alone, it stands for its blocks and the SRAM that holds it
     task: int | None = None
 
 
 class Lit(NamedTuple):
-    hops: Rows
-    flights: Rows  # whether each is
-    nodes: Rows | None = None  # if the rest are dimmed
+    hops: Indices
+    flights: Mask  # whether each block in flight is lit
+    nodes: Indices | None = None  # if the rest are dimmed
     unit: Unit | None = None  # in those nodes
 
 
@@ -97,7 +98,7 @@ def paint_shades(painter: QPainter, backdrop: Backdrop, shades: Shades, is_detai
         if is_detailed:
             for part in geometry.parts[:-1]:
                 backdrop.fill_parts(painter, part, portions(boxes[tiles], part.portion), theme.IDLE_UNIT, part.label)
-        elif len(tiles) and boxes[tiles[0], 2] >= 40:
+        elif len(tiles) and boxes[tiles[0], 2] >= _NUMBERED_FROM_PX:
             for node, (x, y, width, height) in zip(tiles.tolist(), boxes[tiles].tolist(), strict=True):
                 box = QRectF(x, y, width, min(height * (0.7 if height > 80 else 1), width))
                 draw_label(painter, box, shades.text(shades.values[node]), ink_on(colour), 14)

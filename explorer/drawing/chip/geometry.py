@@ -3,15 +3,18 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from explorer.analysis.trace.instant import Instant
+from explorer.drawing.arrays import Indices, Mask, Positions, Rectangles, Values
 from explorer.engine.program import Program
-from explorer.engine.records import Rows
 from explorer.hardware.floorplan.graph import Box, Role
 from explorer.hardware.machine import Machine, Memory, Unit
 from explorer.runtime.caching import cached_method
 
-_DOTS_A_BLOCK, _TRAIN_SHARE = 3, 0.3  # a block is a short train of dots, over this share of its route
+# A block is a short train of dots, so that its direction shows in a still picture.
+_DOTS_A_BLOCK = 3
+_TRAIN_SHARE = 0.3  # of its route
 _DELAYS = np.linspace(0, _TRAIN_SHARE, _DOTS_A_BLOCK)
 
 
@@ -28,14 +31,14 @@ class Camera(NamedTuple):
     def zoomed(self, factor: float, x_px: float, y_px: float) -> "Camera":
         return Camera(self.scale * factor, x_px + (self.x_px - x_px) * factor, y_px + (self.y_px - y_px) * factor)
 
-    def boxes(self, boxes: Rows) -> Rows:
+    def boxes(self, boxes: Rectangles) -> Rectangles:
         return boxes * self.scale + (self.x_px, self.y_px, 0, 0)
 
     def box(self, box: Box) -> Box:
         x, y, width, height = (side * self.scale for side in box)
         return Box(x + self.x_px, y + self.y_px, width, height)
 
-    def points(self, points: Rows) -> Rows:
+    def points(self, points: Positions) -> Positions:
         """Rows of one or more points."""
         return points * self.scale + (self.x_px, self.y_px) * (points.shape[1] // 2)
 
@@ -55,16 +58,22 @@ def tile_parts(machine: Machine) -> list[TilePart]:
     chip = machine.chip
     has_vector = machine.vector_nodes is machine.tiles
     is_sliced = chip.noc.topology == "streams"
-    small = [
-        (chip.control.label, "Control: issues the tile's commands", Unit.CONTROL),
-        (chip.control.dma_label, "Data mover: brings blocks in and sends results out", Unit.NOC),
-        (chip.layout.label, "Layout unit: transposes", Unit.LAYOUT),
-    ]
-    # Beside a central vector unit, a tile is a bare matrix unit; and a layout unit is drawn only where one is known.
-    has_layout = chip.figures["layout.label"].status != "estimated"
-    others: list[tuple[str, str, Unit | None]] = [*small[chip.is_static : 2 + has_layout]] if has_vector else []
+    others: list[tuple[str, str, Unit | None]] = []
+    if has_vector:  # beside a central vector unit, a tile is a bare matrix unit
+        if not chip.is_static:
+            others.append((chip.control.label, "Control: issues the tile's commands", Unit.CONTROL))
+        others.append((chip.control.dma_label, "Data mover: brings blocks in and sends results out", Unit.NOC))
+        if chip.figures["layout.label"].status != "estimated":  # drawn only where one is known
+            others.append((chip.layout.label, "Layout unit: transposes", Unit.LAYOUT))
     others += [(unit.name, unit.about, None) for unit in chip.tiles.other_units]
-    y, height = (0.008, 0.9) if is_sliced and not others else (0.06, 0.47 if others else 0.63)
+    # From the top: the matrix and vector units, a row of the others, and the SRAM.
+    y = 0.06
+    height = 0.47 if others else 0.63
+    meter = Box(0.05, 0.74, 0.9, 0.21)
+    if is_sliced and not others:  # a slice is tall and narrow
+        y = 0.008
+        height = 0.9
+        meter = Box(0.05, 0.92, 0.9, 0.07)
     matrix = Box(0.05, y, 0.56 if has_vector else 0.9, height)
     parts = [TilePart(chip.matrix.label, "Matrix unit", matrix, Unit.MATRIX)]
     if has_vector:
@@ -72,11 +81,10 @@ def tile_parts(machine: Machine) -> list[TilePart]:
     pitch = 0.93 / max(len(others), 1)
     for at, (label, about, unit) in enumerate(others):
         parts.append(TilePart(label, about, Box(0.05 + at * pitch, 0.57, pitch - 0.03, 0.13), unit))
-    meter = Box(0.05, 0.92, 0.9, 0.07) if is_sliced and not others else Box(0.05, 0.74, 0.9, 0.21)
     return [*parts, TilePart(chip.tiles.sram_label, "The tile's own SRAM", meter, Unit.SRAM)]
 
 
-def portions(boxes: Rows, portion: Box) -> Rows:
+def portions(boxes: Rectangles, portion: Box) -> Rectangles:
     return np.concatenate([boxes[:, :2] + boxes[:, 2:] * portion[:2], boxes[:, 2:] * portion[2:]], axis=1)
 
 
@@ -84,7 +92,7 @@ class ChipGeometry:
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
         floorplan = machine.floorplan
-        self.boxes: Rows = np.array([node.box for node in floorplan.nodes])
+        self.boxes: Rectangles = np.array([node.box for node in floorplan.nodes])
         self.parts = tile_parts(machine)
         self.nodes_of = {role: np.array(floorplan.with_role(role), np.int64) for role in Role}
         self.memory_meters = cached_method(self._find_memory_meters)
@@ -113,11 +121,12 @@ class ChipGeometry:
         self.segments = table[:, :4]
         self.segment_wires = table[:, 4].astype(np.int64)
         rates = np.array([wire.bytes_per_s for wire in floorplan.wires])[self.segment_wires]
+        # Thickness shows bandwidth, a little compressed so that slow wires stay visible.
         self.segment_widths = 1.2 + 3.4 * (rates / rates.max(initial=1)) ** 0.8
         self.segment_resources = machine.wire_resources[self.segment_wires]
         self.segment_units = machine.resources["unit"][self.segment_resources]
 
-    def meters(self, nodes: Rows) -> Rows:
+    def meters(self, nodes: Indices) -> Rectangles:
         """The part of each memory's box that shows how full it is."""
         boxes = self.boxes[nodes]
         role = self.machine.floorplan.nodes[nodes[0]].role
@@ -129,7 +138,7 @@ class ChipGeometry:
         inner = boxes + margin * (1, 1, -2, -2)
         return np.where(self.has_title(nodes)[:, None], portions(inner, Box(0, 0.36, 1, 0.64)), inner)
 
-    def has_title(self, nodes: Rows) -> Rows:
+    def has_title(self, nodes: Indices) -> Mask:
         """Whether a memory's box is large enough for its name above its meter."""
         return self.boxes[nodes, 2:].min(axis=1) > 0.075 * self.machine.floorplan.package.height
 
@@ -146,20 +155,20 @@ class ChipGeometry:
         hits = np.flatnonzero(((low <= (x, y)) & (high >= (x, y))).all(axis=1))
         return int(self.segment_wires[hits[0]]) if len(hits) else None
 
-    def _find_memory_meters(self, memory: Memory) -> Rows:
+    def _find_memory_meters(self, memory: Memory) -> Rectangles:
         return self.meters(memory.nodes)
 
-    def _find_used_segments(self, program: Program) -> Rows:
+    def _find_used_segments(self, program: Program) -> Mask:
         """Several wires may share one port, and only those that a program's routes take are lit with it."""
         return np.bincount(program.hops["link"], minlength=len(self._paths))[self.segment_wires] > 0
 
-    def _entries(self, hops: Rows, chosen: Rows | slice) -> Rows:
+    def _entries(self, hops: NDArray[np.void], chosen: Indices | slice) -> Positions:
         """Within a crossbar or along a lane, a block travels from where one wire ends to where the next starts."""
         links = hops["link"]
         parents = hops["parent"][chosen]
         return np.where(parents[:, None] < 0, self._paths[links[chosen], 0], self._paths[links[parents], -1])
 
-    def _measure_hops(self, program: Program) -> tuple[Rows, Rows, Rows]:
+    def _measure_hops(self, program: Program) -> tuple[Values, Values, Values]:
         """How far from its route's source each hop starts and ends, and the length of its whole route."""
         hops = program.hops
         gaps = abs(self._entries(hops, slice(None)) - self._paths[hops["link"], 0])
@@ -178,7 +187,7 @@ class ChipGeometry:
         np.maximum.at(lengths, roots, reach)
         return reach - own, reach, lengths[roots]
 
-    def dots(self, instant: Instant) -> tuple[Rows, Rows]:
+    def dots(self, instant: Instant) -> tuple[Positions, Indices]:
         """Points on the routes of the blocks in flight, and the flight that each belongs to."""
         program = instant.recording.trace.program
         hop = instant.flights.hop

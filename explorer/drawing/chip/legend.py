@@ -6,26 +6,27 @@ from PySide6.QtGui import QColor, QPainter
 
 from explorer.analysis.trace.colouring import Shades
 from explorer.drawing import theme
+from explorer.drawing.arrays import Indices, Values
 from explorer.drawing.shapes import CENTRE, RIGHT, draw_legend, draw_text, fill_rectangles, text_width
-from explorer.engine.records import Rows
 
 Entries = list[tuple[str, QColor]]
 STRIP_PX = 25
 MARGIN_PX = 14
 RAMP_STEPS = 16
 _RAMP_PX = 128
+_ACCENT_SHARE = 0.6  # where the ramp reaches the accent colour; beyond, it runs on towards that of text
 
 
-def ramp_steps(shares: Rows) -> Rows:
+def ramp_steps(shares: Values) -> Indices:
     return np.rint(shares.clip(0, 1) * RAMP_STEPS).astype(np.int64)
 
 
 def ramp(step: int) -> QColor:
     """One hue, whose contrast with the die rises all the way, so that it needs no colour vision."""
     share = step / RAMP_STEPS
-    if share <= 0.6:
-        return theme.mix(theme.IDLE_UNIT, theme.ACCENT, share / 0.6)
-    return theme.mix(theme.ACCENT, theme.TEXT, 2 * (share - 0.6))
+    if share <= _ACCENT_SHARE:
+        return theme.mix(theme.IDLE_UNIT, theme.ACCENT, share / _ACCENT_SHARE)
+    return theme.mix(theme.ACCENT, theme.TEXT, 2 * (share - _ACCENT_SHARE))
 
 
 def ink_on(colour: QColor) -> QColor:
@@ -65,7 +66,9 @@ def paint_ramp(painter: QPainter, strip: QRectF, shades: Shades, marks: Entries)
     box = strip.adjusted(MARGIN_PX, 0, -MARGIN_PX, -2)
     pitch = _RAMP_PX / (RAMP_STEPS + 1)
     low = f"{shades.title}    0 {shades.unit or '%'}"
-    high = shades.text(shades.top) + " or more" * bool(shades.unit)
+    high = shades.text(shades.top)
+    if shades.unit:
+        high += " or more"
     left = box.left() + min(text_width(low, 12) + 1, box.width() - _RAMP_PX - text_width(high, 12) - 16)
     draw_text(painter, QRectF(box.left(), box.top(), left - box.left(), box.height()), low, theme.MUTED)
     for step in range(RAMP_STEPS + 1):

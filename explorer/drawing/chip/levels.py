@@ -27,7 +27,9 @@ def cluster_of(geometry: ChipGeometry, tile: int) -> int | None:
 def nearest_tile(geometry: ChipGeometry, x: float, y: float) -> int:
     tiles = geometry.machine.tiles
     low = geometry.boxes[tiles, :2]
-    return int(tiles[abs(np.clip((x, y), low, low + geometry.boxes[tiles, 2:]) - (x, y)).sum(axis=1).argmin()])
+    closest = np.clip((x, y), low, low + geometry.boxes[tiles, 2:])
+    distances = abs(closest - (x, y)).sum(axis=1)
+    return int(tiles[distances.argmin()])
 
 
 @lru_cache(maxsize=8)
@@ -40,9 +42,10 @@ def level_camera(geometry: ChipGeometry, level: str, tile: int, area: Box) -> Ca
         return Camera.framing(_foot(box, _TALLEST).grown(3), area)
     if level == "cluster":
         cluster = cluster_of(geometry, tile)
-        around = (
-            _foot(box, _TALLEST).grown(1.1 * box.width) if cluster is None else floorplan.clusters[cluster].grown(14)
-        )
+        if cluster is None:  # the tile and its neighbours
+            around = _foot(box, _TALLEST).grown(1.1 * box.width)
+        else:
+            around = floorplan.clusters[cluster].grown(14)
         return max(Camera.framing(around, area), Camera.framing(floorplan.package, area.grown(-_CAPTION_ROOM_PX)))
     # The unit covers the area, and its picture takes whatever part of it is in view.
     unit = _foot(box.portion(*geometry.parts[0].portion), area.height / max(area.width, 1))

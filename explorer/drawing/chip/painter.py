@@ -10,13 +10,14 @@ from explorer.analysis.result import Result
 from explorer.analysis.trace.colouring import Shader, Shades
 from explorer.analysis.trace.instant import Instant, fill_levels
 from explorer.drawing import theme
+from explorer.drawing.arrays import Indices, Mask
 from explorer.drawing.chip.backdrop import Backdrop, visible
 from explorer.drawing.chip.focus import Focus, light_up, paint_focus, paint_shades
 from explorer.drawing.chip.geometry import Camera, ChipGeometry, portions
 from explorer.drawing.chip.layers import Layers
 from explorer.drawing.chip.legend import chip_entries, paint_legend, paint_ramp, ramp, ramp_steps
 from explorer.drawing.chip.tile import DETAILED_FROM_PX, paint_tile
-from explorer.drawing.chip.unit import SMALLEST_UNIT_PX, paint_unit, stage_dataflow, unit_entries
+from explorer.drawing.chip.unit import SMALLEST_UNIT_PX, kernel_dataflow, paint_unit, unit_entries
 from explorer.drawing.chip.unit_array import ArrayPicture
 from explorer.drawing.shapes import (
     draw_box,
@@ -26,14 +27,14 @@ from explorer.drawing.shapes import (
     segment_rectangles,
     stroke_segments,
 )
-from explorer.engine.records import Rows, Wait
+from explorer.engine.records import Wait
 from explorer.hardware.floorplan.graph import Box, Role
 from explorer.hardware.machine import Unit
 from explorer.workload.graph import Kind
 
 _FEW_NODES = 14  # these are painted afresh while the camera moves
 _FEW_TILES = 2  # and these keep their detail
-_LOAD_STEPS = 6
+_LOAD_STEPS = 6  # shades of a loaded link; each costs one more call to Qt in a frame
 _HOT_SHARE = 0.9  # of the busiest link's load, above which a link is outlined
 _UNIT_COLOURS = {
     Unit.MATRIX: theme.BOUND["matrix"],
@@ -50,7 +51,7 @@ _UNIT_COLOURS = {
 }
 
 
-class Look(NamedTuple):
+class PictureLook(NamedTuple):
     """How an instant is to be shown."""
 
     selected: int | None = None
@@ -63,20 +64,24 @@ class Look(NamedTuple):
 
 class ChipPainter:
     def __init__(self, result: Result) -> None:
-        self.result, self.run, self.machine = result, result.run, result.run.machine
+        self.result = result
+        self.run = result.run
+        self.machine = result.run.machine
         self.geometry = ChipGeometry(self.machine)
+        self._is_sliced = self.machine.chip.noc.topology == "streams"
         self.shader = Shader(result)
         self.array: ArrayPicture | None = None  # the matrix unit last painted
         self._layers = Layers(self.machine.floorplan.package)
         self._backdrop: Backdrop | None = None
         self._shades: tuple[object, Shades | None] = (None, None)
 
-    def shades(self, instant: Instant, look: Look) -> Shades | None:
-        if (key := (instant, look.colouring, look.range_ps)) != self._shades[0]:
+    def shades(self, instant: Instant, look: PictureLook) -> Shades | None:
+        key = instant, look.colouring, look.range_ps
+        if key != self._shades[0]:
             self._shades = key, self.shader.shades(look.colouring, instant, look.range_ps)
         return self._shades[1]
 
-    def paint(self, painter: QPainter, view: QRectF, camera: Camera, instant: Instant, look: Look) -> None:
+    def paint(self, painter: QPainter, view: QRectF, camera: Camera, instant: Instant, look: PictureLook) -> None:
         if not self._backdrop or (self._backdrop.camera, self._backdrop.view) != (camera, view):
             self._backdrop = Backdrop(self.geometry, camera, QRectF(view))
         backdrop = self._backdrop
@@ -89,12 +94,15 @@ class ChipPainter:
         for node, box in units.items():
             self.array = paint_unit(painter, box, self.run, instant, node)
 
-    def paint_legend(self, painter: QPainter, strip: QRectF, instant: Instant, look: Look) -> None:
+    def paint_legend(self, painter: QPainter, strip: QRectF, instant: Instant, look: PictureLook) -> None:
+        shades = None if look.unit_area else self.shades(instant, look)
         if look.unit_area:
-            paint_legend(painter, strip, unit_entries(self.run, stage_dataflow(self.run, instant.scheduled.kernel_run)))
-        elif shades := self.shades(instant, look):
+            dataflow = kernel_dataflow(self.run, instant.scheduled.kernel_run)
+            paint_legend(painter, strip, unit_entries(self.run, dataflow))
+        elif shades:
             busiest = shades.values[self.geometry.segment_resources].max(initial=0) if shades.is_of_links else 0
-            paint_ramp(painter, strip, shades, [(f"busiest, {shades.text(busiest)}", theme.WARNING)] * bool(busiest))
+            marks = [(f"busiest, {shades.text(busiest)}", theme.WARNING)] if busiest else []
+            paint_ramp(painter, strip, shades, marks)
         else:
             paint_legend(painter, strip, chip_entries(), note="Link brightness shows load")
 
@@ -107,7 +115,7 @@ class ChipPainter:
         return {node: box for node, box in seen.items() if box.width() >= width and box.height() >= height}
 
     def _paint_floorplan(
-        self, painter: QPainter, backdrop: Backdrop, instant: Instant, look: Look, tiles: Rows
+        self, painter: QPainter, backdrop: Backdrop, instant: Instant, look: PictureLook, tiles: Indices
     ) -> None:
         layers = self._layers
         view = backdrop.view
@@ -132,8 +140,9 @@ class ChipPainter:
             self._paint_fills(painter, backdrop, instant)
             self._paint_blocks(painter, backdrop, instant, lit.flights)
         layers.draw(painter, 2)
-        for node in tiles.tolist() if is_detailed and (len(tiles) <= _FEW_TILES or not look.is_moving) else ():
-            paint_tile(painter, self.geometry, Box(*backdrop.boxes[node]), instant, node, view)
+        if is_detailed and (len(tiles) <= _FEW_TILES or not look.is_moving):
+            for node in tiles.tolist():
+                paint_tile(painter, self.geometry, Box(*backdrop.boxes[node]), instant, node, view)
         paint_focus(painter, backdrop, lit)
         if look.selected is not None:
             painter.setPen(QPen(theme.ACCENT, 2))
@@ -169,21 +178,25 @@ class ChipPainter:
             if group in slanted_groups:
                 stroke_segments(painter, segments[(groups == group) & is_slanted], colour)
 
-    def _paint_routes(self, painter: QPainter, backdrop: Backdrop, hops: Rows, instant: Instant) -> None:
+    def _paint_routes(self, painter: QPainter, backdrop: Backdrop, hops: Indices, instant: Instant) -> None:
         if not len(hops):
             return
         on_route = np.isin(self.geometry.segment_wires, instant.recording.trace.program.hops["link"][hops])
         segments = backdrop.camera.points(self.geometry.segments[on_route])
         fill_segments(painter, segments, theme.ROUTE, backdrop.wire_widths_px()[on_route] + 2)
 
-    def busy_nodes(self, instant: Instant, *units: Unit) -> Rows:
-        return (
-            instant.busy_units[units[0]] if len(units) == 1 else np.logical_or.reduce(instant.busy_units[list(units)])
-        )
+    def busy_nodes(self, instant: Instant, *units: Unit) -> Mask:
+        if len(units) == 1:
+            return instant.busy_units[units[0]]
+        return np.logical_or.reduce(instant.busy_units[list(units)])
 
     def _paint_units(self, painter: QPainter, backdrop: Backdrop, instant: Instant) -> None:
+        self._light_tiles(painter, backdrop, instant)
+        self._light_slices(painter, backdrop, instant)
+        self._light_edge(painter, backdrop, instant)
+
+    def _light_tiles(self, painter: QPainter, backdrop: Backdrop, instant: Instant) -> None:
         tiles = backdrop.shown_tiles
-        is_sliced = self.machine.chip.noc.topology == "streams"
         main_unit = Unit.MATRIX if instant.scheduled.kernel_run.work.flops else Unit.VECTOR
         for part in self.geometry.parts[:-1]:
             if part.unit is None or not (part.unit is main_unit or self.busy_nodes(instant, part.unit).any()):
@@ -194,25 +207,26 @@ class ChipPainter:
             if part.unit is main_unit:
                 is_waiting = ~is_busy & (instant.wait[tiles] != Wait.NOTHING)
                 backdrop.fill_parts(painter, part, boxes[is_waiting], theme.WAITING, "wait", theme.TEXT)
-        if (
-            not is_sliced
-            and self.busy_nodes(instant, Unit.LAYOUT).any()
-            and all(part.unit is not Unit.LAYOUT for part in self.geometry.parts)
-        ):
+        is_transposing = self.busy_nodes(instant, Unit.LAYOUT)
+        if self._is_sliced or not is_transposing.any():
+            return
+        if all(part.unit is not Unit.LAYOUT for part in self.geometry.parts):
             # With no layout unit to light, the tile's last computing unit stands in.
-            part = self.geometry.parts[self.machine.vector_nodes is self.machine.tiles]
-            boxes = portions(backdrop.boxes[tiles[self.busy_nodes(instant, Unit.LAYOUT)[tiles]]], part.portion)
+            has_vector = self.machine.vector_nodes is self.machine.tiles
+            part = self.geometry.parts[1 if has_vector else 0]
+            boxes = portions(backdrop.boxes[tiles[is_transposing[tiles]]], part.portion)
             backdrop.fill_parts(painter, part, boxes, _UNIT_COLOURS[Unit.LAYOUT], "transpose", theme.ON_COLOUR)
 
-        lit = [
-            (node, Unit.VECTOR)
-            for node in self.geometry.nodes_of[Role.VECTOR]
-            if self.busy_nodes(instant, Unit.VECTOR)[node]
-        ]
-        if is_sliced and self.busy_nodes(instant, Unit.LAYOUT).any():
+    def _light_slices(self, painter: QPainter, backdrop: Backdrop, instant: Instant) -> None:
+        """The vector and layout units that stand outside the tiles."""
+        is_busy = self.busy_nodes(instant, Unit.VECTOR)
+        lit = [(node, Unit.VECTOR) for node in self.geometry.nodes_of[Role.VECTOR] if is_busy[node]]
+        if self._is_sliced and self.busy_nodes(instant, Unit.LAYOUT).any():
             lit += [(node, Unit.LAYOUT) for node in self.geometry.nodes_of[Role.LAYOUT]]
         for node, unit in lit:
             draw_box(painter, QRectF(*backdrop.boxes[node]), theme.faded(_UNIT_COLOURS[unit], 0.85), 4)
+
+    def _light_edge(self, painter: QPainter, backdrop: Backdrop, instant: Instant) -> None:
         for units in ((Unit.LINK_OUT, Unit.LINK_IN), (Unit.HOST,), (Unit.REDUCE,)):
             for box in backdrop.boxes[self.busy_nodes(instant, *units) & backdrop.is_shown].tolist():
                 draw_box(painter, QRectF(*box), theme.mix(theme.DIE, _UNIT_COLOURS[units[0]], 0.65), 4)
@@ -221,7 +235,8 @@ class ChipPainter:
 
     def _paint_fills(self, painter: QPainter, backdrop: Backdrop, instant: Instant) -> None:
         for memory, held_bytes in fill_levels(self.run, instant):
-            if not (is_shown := backdrop.is_shown[memory.nodes]).any():
+            is_shown = backdrop.is_shown[memory.nodes]
+            if not is_shown.any():
                 continue
             held_bytes = held_bytes[is_shown]
             kinds = np.flatnonzero(held_bytes.any(axis=0))
@@ -230,7 +245,7 @@ class ChipPainter:
             meters = backdrop.camera.boxes(self.geometry.memory_meters(memory)[is_shown])
             bars = np.repeat(meters[None], len(kinds), axis=0)
             width, height = meters.T[2:]
-            rises = height > 0.6 * width
+            rises = height > 0.6 * width  # a meter fills upwards, unless it is flat
             bars[..., 0] += width * ~rises * (ends - shares)
             bars[..., 1] += height * rises * (1 - ends)
             bars[..., 2] *= np.where(rises, 1, shares)
@@ -243,7 +258,7 @@ class ChipPainter:
                     painter, own[is_own_seen], theme.mix(theme.EMPTY_MEMORY, theme.TENSOR[Kind(kind)], strength)
                 )
 
-    def _paint_blocks(self, painter: QPainter, backdrop: Backdrop, instant: Instant, is_related: Rows) -> None:
+    def _paint_blocks(self, painter: QPainter, backdrop: Backdrop, instant: Instant, is_related: Mask) -> None:
         if not len(instant.progress):
             return
         points, flight = self.geometry.dots(instant)
@@ -251,17 +266,18 @@ class ChipPainter:
         offsets = backdrop.lane_offsets_px
         kinds = instant.flights.kind[flight]
         is_related = is_related[flight]
-        if len(offsets) > 1:
+        if backdrop.has_lanes:
             # Blocks on the streams show in every lane; those on their way to a port do not.
             links = instant.recording.trace.program.hops["link"][instant.flights.hop[flight]]
-            counts = np.where(
-                self.machine.resources["unit"][self.machine.wire_resources[links]] == Unit.NOC, len(offsets), 1
-            )
+            is_on_stream = self.machine.resources["unit"][self.machine.wire_resources[links]] == Unit.NOC
+            counts = np.where(is_on_stream, len(offsets), 1)
             lane = np.concatenate([offsets if count > 1 else [0] for count in counts.tolist()] + [[]])
-            points, kinds, is_related = (np.repeat(column, counts, axis=0) for column in (points, kinds, is_related))
+            points = np.repeat(points, counts, axis=0)
+            kinds = np.repeat(kinds, counts)
+            is_related = np.repeat(is_related, counts)
             points[:, 1] += lane
         is_seen = ((points > -10) & (points < (backdrop.view.width() + 10, backdrop.view.height() + 10))).all(axis=1)
-        radius_px = min(3.6 * backdrop.camera.scale, 6) * (0.7 if len(offsets) > 1 else 1)
+        radius_px = min(3.6 * backdrop.camera.scale, 6) * (0.7 if backdrop.has_lanes else 1)
         for opacity, chosen in ((0.2, is_seen & ~is_related), (1.0, is_seen & is_related)):
             painter.setOpacity(opacity)
             for kind in np.flatnonzero(np.bincount(kinds[chosen]))[::-1].tolist():

@@ -1,5 +1,7 @@
 """A tile from near by: what each unit is doing, the command queue, and each circular buffer with its fill."""
 
+import math
+
 import numpy as np
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QPainter
@@ -25,14 +27,17 @@ from explorer.hardware.machine import Unit
 from explorer.units.display import format_bytes, format_capacity
 
 DETAILED_FROM_PX = 230  # a tile's width
+# Room for a buffer's name, its bar and its two sizes.
 _NARROWEST_BUFFER_PX = 120
+_LOWEST_BUFFER_PX = 44
 
 
 def buffer_boxes(meter: QRectF, count: int) -> list[QRectF]:
     """Side by side beneath the SRAM's title, in several rows where there is height for them."""
     inner = meter.adjusted(5, min(0.27 * meter.height(), 26), -1, -1)
-    rows = max(min(-(-count * _NARROWEST_BUFFER_PX // int(inner.width())), int(inner.height() // 44)), 1)
-    columns = max(-(-count // rows), 1)
+    wanted_rows = math.ceil(count * _NARROWEST_BUFFER_PX / int(inner.width()))
+    rows = max(min(wanted_rows, int(inner.height() // _LOWEST_BUFFER_PX)), 1)
+    columns = max(math.ceil(count / rows), 1)
     width = inner.width() / columns
     height = inner.height() / rows
     return [
@@ -88,7 +93,8 @@ def _paint_queue(painter: QPainter, box: QRectF, label: str, instant: Instant, n
     draw_box(painter, box, theme.CONTROL if is_busy else theme.IDLE_UNIT, 4)
     line = QRectF(box.x() + 3, box.y(), box.width() - 6, 0.58 * box.height())
     for text in (f"{label} · queue {queued} of {depth}", f"{label} queue", label):
-        if (size_px := fitting_size(text, line.width(), line.height(), 14)) >= 10 or (size_px and text is label):
+        size_px = fitting_size(text, line.width(), line.height(), 14)
+        if size_px >= 10 or (size_px and text is label):
             draw_text(painter, line, text, ink_on(theme.CONTROL) if is_busy else theme.TEXT, size_px, CENTRE)
             break
     pitch = (box.width() - 10) / depth

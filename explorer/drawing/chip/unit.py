@@ -10,11 +10,11 @@ from explorer.analysis.trace.instant import Instant
 from explorer.analysis.trace.matrix_cycles import OUTPUT_STATIONARY, BlockCycles
 from explorer.analysis.trace.tile_state import UnitTask, tile_record
 from explorer.drawing import theme
+from explorer.drawing.arrays import Values
 from explorer.drawing.chip.facts import Facts, unit_state
 from explorer.drawing.chip.legend import Entries, ink_on
 from explorer.drawing.chip.unit_array import ArrayPicture, held_colour, operand_colour, padding_colour, tree_leaves
 from explorer.drawing.shapes import CENTRE, RIGHT, draw_box, draw_text, fill_rectangles, fitting_size, text_width
-from explorer.engine.records import Rows
 from explorer.engine.tiling import DATAFLOWS, MatrixArray
 from explorer.hardware.machine import Unit
 from explorer.simulation.kernel_runs import KernelRun
@@ -23,10 +23,11 @@ from explorer.units.display import format_number, format_share
 
 SMALLEST_UNIT_PX = (330, 170)
 _BAR_PX = 18
-_BAR_SAMPLES = 300
+_BAR_SAMPLES = 300  # cycles whose phase is looked up: about one for every few pixels of the bar
+_NOTICEABLE_STRETCH = 1.02  # below it, rounding of the block's times would be shown as a slowing
 
 
-def stage_dataflow(run: Run, kernel_run: KernelRun) -> str:
+def kernel_dataflow(run: Run, kernel_run: KernelRun) -> str:
     return (kernel_run.tiling and kernel_run.tiling.dataflow) or run.chip.matrix.dataflow
 
 
@@ -51,9 +52,10 @@ def _title(block: BlockCycles, label: str) -> str:
     unit = block.unit
     leaves = tree_leaves(block)
     is_deep = unit.dataflow == OUTPUT_STATIONARY and leaves > 1
-    shape = " × ".join(map(str, (unit.rows, *[leaves] * is_deep, unit.columns)))
+    shape = f"{unit.rows} × {leaves} × {unit.columns}" if is_deep else f"{unit.rows} × {unit.columns}"
     structure = "systolic array" if block.is_systolic else "dot-product engine"
-    return f"{label}: " * (label != shape) + f"{shape} {structure}, {DATAFLOWS[unit.dataflow]}"
+    title = f"{shape} {structure}, {DATAFLOWS[unit.dataflow]}"
+    return title if label == shape else f"{label}: {title}"
 
 
 def _sum_in_words(block: BlockCycles) -> Facts:
@@ -64,13 +66,14 @@ def _sum_in_words(block: BlockCycles) -> Facts:
     if not unit.overlaps:
         parts = [("Load", f"{unit.load_cycles:,}"), ("+ Stream", stream), (f"+ {skew}", f"{unit.skew_cycles:,}")]
         return [*parts, ("× Folds", f"{block.folds:,}"), ("= Cycles", f"{block.cycles:,}")]
-    each = (
-        ("Stream", stream)
-        if block.stream_cycles >= unit.load_cycles
-        else ("Load, hiding the stream", f"{unit.load_cycles:,}")
-    )
-    once = [("+ First load", f"{unit.load_cycles:,}"), (f"+ {skew}", f"{unit.skew_cycles:,}")]
-    once = once if block.drains else [(f"+ {skew}", "hidden")]
+    if block.stream_cycles >= unit.load_cycles:
+        each = "Stream", stream
+    else:
+        each = "Load, hiding the stream", f"{unit.load_cycles:,}"
+    if block.drains:
+        once = [("+ First load", f"{unit.load_cycles:,}"), (f"+ {skew}", f"{unit.skew_cycles:,}")]
+    else:
+        once = [(f"+ {skew}", "hidden")]
     return [each, ("× Folds", f"{block.folds:,}"), *once, ("= Cycles", f"{block.cycles:,}")]
 
 
@@ -95,7 +98,8 @@ def count_facts(task: UnitTask, cycle: int | None, clock_hz: float, efficiency: 
     ]
     if efficiency < 1:
         whole.append(("Runs at", f"{format_share(efficiency)} of the clock"))
-    if (stretch := (task.end_ps - task.start_ps) * clock_hz * efficiency / 1e12 / block.cycles) > 1.02:
+    stretch = (task.end_ps - task.start_ps) * clock_hz * efficiency / 1e12 / block.cycles
+    if stretch > _NOTICEABLE_STRETCH:
         whole.append(("Slowed by SRAM", f"{stretch:.2f} ×"))
     return [group for group in (now, whole, _sum_in_words(block)) if group]
 
@@ -121,7 +125,7 @@ def _paint_counts(painter: QPainter, box: QRectF, groups: list[Facts], size_px: 
 
 
 @lru_cache(maxsize=16)
-def _phases(block: BlockCycles) -> list[tuple[str, Rows]]:
+def _phases(block: BlockCycles) -> list[tuple[str, Values]]:
     """Each phase's stretches, as starts and lengths in shares of the block."""
     count = min(block.cycles, _BAR_SAMPLES)
     phases = np.array([block.phase_at(at * block.cycles // count) for at in range(count)])
@@ -135,11 +139,13 @@ def _paint_phases(painter: QPainter, bar: QRectF, block: BlockCycles, cycle: int
         boxes = np.tile(np.array(bar.getRect()), (len(stretches), 1))
         boxes[:, 0] = bar.x() + stretches[:, 0] * bar.width()
         boxes[:, 2] = stretches[:, 1] * bar.width()
-        fill_rectangles(painter, boxes, colour := _phase_colour(phase))
+        colour = _phase_colour(phase)
+        fill_rectangles(painter, boxes, colour)
         for box in boxes[boxes[:, 2] > text_width(phase, 11) + 4].tolist():
             draw_text(painter, QRectF(*box), phase, ink_on(colour), 11, CENTRE)
     if 1 < block.folds < bar.width() / 6:
-        starts = np.arange(1, block.folds) * block.fold_cycles + block.lead_cycles * block.unit.overlaps
+        lead_cycles = block.lead_cycles if block.unit.overlaps else 0
+        starts = np.arange(1, block.folds) * block.fold_cycles + lead_cycles
         ticks = [(bar.x() + bar.width() * start / block.cycles, bar.bottom(), 1, 4) for start in starts]
         fill_rectangles(painter, np.array(ticks), theme.MUTED)
     if cycle is not None:
@@ -151,38 +157,35 @@ def paint_unit(painter: QPainter, box: QRectF, run: Run, instant: Instant, node:
     chip = run.chip
     task = tile_record(instant.recording, node).unit_task(instant.simulated_ps)
     is_systolic = chip.matrix.structure == "systolic"
-    name = instant.scheduled.kernel_run.work.name
-    idle_unit = MatrixArray.of(
-        chip, instant.scheduled.kernel_run.work.formats.arithmetic, stage_dataflow(run, instant.scheduled.kernel_run)
-    )
-    block = task.block if task else BlockCycles(idle_unit, is_systolic, (1,) * 3, (1,) * 3)
-    cycle = (
-        task.cycle_at(instant.simulated_ps) if task and task.start_ps <= instant.simulated_ps < task.end_ps else None
-    )
+    kernel_run = instant.scheduled.kernel_run
+    name = kernel_run.work.name
+    now_ps = instant.simulated_ps
+    cycle = None
     if not task:
+        idle_unit = MatrixArray.of(chip, kernel_run.work.formats.arithmetic, kernel_dataflow(run, kernel_run))
+        block = BlockCycles(idle_unit, is_systolic, (1, 1, 1), (1, 1, 1))
         about = f"{name} gives this unit nothing to do"
-    elif cycle is None:
-        state = unit_state(instant, run.machine.units[Unit.MATRIX][run.machine.tiles == node][0])
-        about = (
-            f"{name}: {state}; the counts are of its {'next' if task.start_ps > instant.simulated_ps else 'last'} block"
-        )
-    else:
+    elif task.start_ps <= now_ps < task.end_ps:
+        block = task.block
+        cycle = task.cycle_at(now_ps)
         about = f"{name}: one block of C[m, n] += A[m, k] × B[k, n]"
+    else:
+        block = task.block
+        state = unit_state(instant, run.machine.units[Unit.MATRIX][run.machine.tiles == node][0])
+        which = "next" if task.start_ps > now_ps else "last"
+        about = f"{name}: {state}; the counts are of its {which} block"
     draw_box(painter, box, theme.PANEL, 6, theme.BORDER)
     size_px = int(min(max(min(box.width() / 62, box.height() / 36), 11), 20))
     inner = box.adjusted(12, 6, -12, -10)
     title = _title(block, chip.matrix.label)
     line = QRectF(inner.x(), inner.y(), inner.width(), 1.7 * size_px)
-    draw_text(
-        painter, line, title, theme.TEXT, fitting_size(title, line.width(), 99, size_px + 3, True) or 8, bold=True
-    )
+    title_px = fitting_size(title, line.width(), 99, size_px + 3, True) or 8
+    draw_text(painter, line, title, theme.TEXT, title_px, bold=True)
     draw_text(painter, line.translated(0, 1.5 * size_px), about, theme.MUTED, size_px - 1)
     body = inner.adjusted(0, 3.4 * size_px, 0, -_BAR_PX - 8)
     if task:
         width = min(15.5 * size_px, 0.42 * body.width())
-        counts = count_facts(
-            task, cycle, chip.clock_hz * instant.scheduled.kernel_run.clock_share, chip.matrix.efficiency
-        )
+        counts = count_facts(task, cycle, chip.clock_hz * kernel_run.clock_share, chip.matrix.efficiency)
         _paint_counts(painter, QRectF(body.right() - width, body.y(), width, body.height()), counts, size_px)
         _paint_phases(painter, QRectF(inner.x(), inner.bottom() - _BAR_PX, inner.width(), _BAR_PX), block, cycle)
         body.setRight(body.right() - width - 10)

@@ -9,6 +9,7 @@ from PySide6.QtGui import QColor, QPainter
 
 from explorer.analysis.trace.matrix_cycles import OUTPUT_STATIONARY, BlockCycles, Passing
 from explorer.drawing import theme
+from explorer.drawing.arrays import Indices, Mask
 from explorer.drawing.chip.legend import ink_on
 from explorer.drawing.shapes import (
     CENTRE,
@@ -19,7 +20,6 @@ from explorer.drawing.shapes import (
     fitting_size,
     stroke_segments,
 )
-from explorer.engine.records import Rows
 from explorer.workload.graph import Kind
 
 OPERANDS = {"A": "mk", "B": "kn", "C": "mn"}
@@ -28,8 +28,9 @@ ROLES = (("A", "B", "C"), ("B", "A", "C"), ("A", "B", "C"))
 _KINDS = {"A": Kind.ACTIVATION, "B": Kind.WEIGHT, "C": Kind.OUTPUT}
 _CAPTION_PX = 18
 _GAP_PX = 6
-_LARGEST_CELL_PX = 84
-_SPACED_FROM_PX = 4
+_LARGEST_CELL_PX = 84  # room for two operands' names; larger would only be emptier
+_SPACED_FROM_PX = 4  # smaller cells have no room for a gap between them
+_MOST_PLANES = 16  # drawn behind a deep array, however deep it is
 
 
 def operand_colour(name: str) -> QColor:
@@ -63,37 +64,50 @@ class ArrayPicture:
         unit = block.unit
         self.keeps_sums = unit.dataflow == OUTPUT_STATIONARY
         self.leaves = tree_leaves(block)
+        has_tree = self.leaves > 1
+        # How many cells of each queue are drawn: to the left, above and below.
         self.queue = max(min(unit.rows, unit.columns) // 4, 2 if block.is_systolic else 1)
-        self.queue_above = self.queue if self.keeps_sums else -(-self.queue // 3)
-        self.queue_below = 0 if self.keeps_sums else -(-self.queue // 2) if block.is_systolic else 1
-        self.tree_px = min(0.2 * box.height(), 130) * (self.leaves > 1)
-        self.depth_px = min(0.06 * box.height(), 40) * (self.keeps_sums and self.leaves > 1)
+        if self.keeps_sums:
+            self.queue_above = self.queue
+            self.queue_below = 0
+        else:
+            self.queue_above = math.ceil(self.queue / 3)
+            self.queue_below = math.ceil(self.queue / 2) if block.is_systolic else 1
+        self.tree_px = min(0.2 * box.height(), 130) if has_tree else 0
+        self.depth_px = min(0.06 * box.height(), 40) if has_tree and self.keeps_sums else 0
         across = unit.columns + self.queue
         down = unit.rows + self.queue_above + self.queue_below
         extra_x = _CAPTION_PX + _GAP_PX + self.depth_px
-        extra_y = 2 * (_CAPTION_PX + _GAP_PX) + self.depth_px + self.tree_px + _CAPTION_PX * (self.leaves > 1)
+        extra_y = 2 * (_CAPTION_PX + _GAP_PX) + self.depth_px + self.tree_px
+        if has_tree:
+            extra_y += _CAPTION_PX
         cell = max(min((box.width() - extra_x) / across, (box.height() - extra_y) / down, _LARGEST_CELL_PX), 0.05)
-        self.cell = cell = math.floor(cell) if cell >= _SPACED_FROM_PX else cell
+        if cell >= _SPACED_FROM_PX:
+            cell = math.floor(cell)
+        self.cell = cell
         x = box.center().x() - (across * cell + extra_x) / 2 + _CAPTION_PX + _GAP_PX + self.queue * cell
         y = box.center().y() - (down * cell + extra_y) / 2 + _CAPTION_PX + _GAP_PX + self.queue_above * cell
         self.array = QRectF(round(x), round(y + self.depth_px), unit.columns * cell, unit.rows * cell)
         self.box = box
 
-    def _fill(self, painter: QPainter, x: float, y: float, chosen: Rows, colour: QColor, inset: float = 0) -> None:
+    def _fill(self, painter: QPainter, x: float, y: float, chosen: Mask, colour: QColor, inset: float = 0) -> None:
         if not chosen.any():
             return
         cell = self.cell
         if cell >= _SPACED_FROM_PX:
             rows, columns = np.nonzero(chosen)
             margin = round(inset * cell)
-            sides = np.full(len(rows), cell - 1 - (cell > 24) - 2 * round(inset * cell))
+            gap = 2 if cell > 24 else 1
+            sides = np.full(len(rows), cell - gap - 2 * margin)
             boxes = np.column_stack([x + columns * cell + margin, y + rows * cell + margin, sides, sides])
         else:  # runs of cells
             rows, edges = np.nonzero(np.diff(chosen, axis=1, prepend=False, append=False))
             rows = rows[::2]
             starts = edges[::2]
             ends = edges[1::2]
-            boxes = np.column_stack([x + starts * cell, y + rows * cell, (ends - starts) * cell, 0 * rows + cell])
+            boxes = np.column_stack(
+                [x + starts * cell, y + rows * cell, (ends - starts) * cell, np.full(len(rows), cell)]
+            )
         fill_rectangles(painter, boxes, colour)
 
     def _fill_waves(
@@ -109,11 +123,16 @@ class ArrayPicture:
         """Write each element's row and column in its cell, a line for each operand."""
         cell = self.cell
         places = dict(zip(self.block.axes, now[2:], strict=True))
-        longest = "×" * (len(names) > 1) + f"B{max(self.block.real) - 1},{sorted(self.block.real)[1] - 1}"
+        longest = f"B{max(self.block.real) - 1},{sorted(self.block.real)[1] - 1}"
+        if len(names) > 1:
+            longest = f"×{longest}"
         size_px = fitting_size(longest, cell - 3, (cell - 3) / len(names), 15)
-        for at in zip(*np.nonzero(now.is_real), strict=True) if size_px else ():
+        if not size_px:
+            return
+        for at in zip(*np.nonzero(now.is_real), strict=True):
             for line, name in enumerate(names):
-                text = "×" * line + name + ",".join(str(places[axis][at]) for axis in OPERANDS[name])
+                element = name + ",".join(str(places[axis][at]) for axis in OPERANDS[name])
+                text = f"×{element}" if line else element
                 shift = (line - (len(names) - 1) / 2) * 1.2 * size_px
                 box = QRectF(x + at[1] * cell - 1, y + at[0] * cell + shift - 1, cell, cell)
                 draw_text(painter, box, text, ink_on(colour), size_px, CENTRE)
@@ -124,7 +143,7 @@ class ArrayPicture:
         self._fill_waves(painter, x, y, now, operand_colour(name))
         self._name(painter, x, y, now, name, operand_colour(name))
 
-    def _held(self, fold: int, row: Rows) -> Passing:
+    def _held(self, fold: int, row: Indices) -> Passing:
         """The stationary operand's elements in some rows of a fold."""
         block = self.block
         across, down = divmod(fold, self.block.padded[0])
@@ -139,7 +158,8 @@ class ArrayPicture:
         x = self.array.x()
         y = self.array.y()
         block = self.block
-        for plane in reversed(range(1, planes := min(self.leaves, 16) if self.depth_px else 0)):
+        planes = min(self.leaves, _MOST_PLANES) if self.depth_px else 0
+        for plane in reversed(range(1, planes)):
             shift = plane * self.depth_px / planes
             colour = theme.mix(theme.PANEL, theme.FAINT, 0.2 + plane % 2 / 3)
             fill_rectangle(painter, x + shift, y - shift, self.array.width(), self.array.height(), colour)
@@ -181,7 +201,9 @@ class ArrayPicture:
         if self.keeps_sums:
             now = block.passing(cycle, 0 * ahead, column, column * skews + ahead)
         else:
-            fold = block.fold_at(cycle) + (not missing_rows)
+            fold = block.fold_at(cycle)
+            if not missing_rows:  # this fold is loaded, and the next one queues
+                fold += 1
             now = self._held(fold, (missing_rows or block.unit.rows) + ahead)
         self._paint_queue(painter, array.x(), array.y() - self.depth_px - _GAP_PX - len(ahead) * cell, now, above)
         if self.queue_below:
@@ -204,17 +226,12 @@ class ArrayPicture:
         draw_label(painter, side, text if is_roomy else f"{left} streams in", theme.MUTED, 12)
         verb = "streams in" if self.keeps_sums else "is loaded"
         below = "Each cell keeps one sum of C" if self.keeps_sums else "Sums of C leave"
-        for y, text in (
-            (
-                array.y() - self.depth_px - _GAP_PX - self.queue_above * cell - _CAPTION_PX,
-                f"{above} {verb}, a column for each {across}",
-            ),
-            (
-                array.bottom() + _GAP_PX + self.queue_below * cell,
-                below + f", {self.leaves} multipliers deep" * bool(self.depth_px),
-            ),
-        ):
-            draw_label(painter, self._line(y), text, theme.MUTED, 12)
+        if self.depth_px:
+            below += f", {self.leaves} multipliers deep"
+        top = array.y() - self.depth_px - _GAP_PX - self.queue_above * cell - _CAPTION_PX
+        draw_label(painter, self._line(top), f"{above} {verb}, a column for each {across}", theme.MUTED, 12)
+        bottom = array.bottom() + _GAP_PX + self.queue_below * cell
+        draw_label(painter, self._line(bottom), below, theme.MUTED, 12)
 
     def _line(self, y: float) -> QRectF:
         half = self.box.right() - self.array.center().x()
@@ -238,7 +255,8 @@ class ArrayPicture:
                 break
             pairs = np.arange(len(xs)) // 2
             joined = np.bincount(pairs, xs) / np.bincount(pairs)
-            stroke_segments(painter, np.column_stack([xs, 0 * xs + y, joined[pairs], 0 * xs + y + pitch]), colour)
+            ys = np.full(len(xs), y)
+            stroke_segments(painter, np.column_stack([xs, ys, joined[pairs], ys + pitch]), colour)
             xs = joined
         text = f"Adder tree of the first {'cell' if self.keeps_sums else 'column'}: {self.leaves} products, one sum"
         draw_label(painter, self._line(top + self.tree_px - 7), text, theme.MUTED, 12)

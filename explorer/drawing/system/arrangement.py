@@ -5,32 +5,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.engine.records import Rows
+from explorer.drawing.arrays import Positions, Size
 from explorer.hardware.floorplan.graph import Box
 from explorer.hardware.spec.levels import GRIDS, Level
 
+# A circle keeps cables clear of the members, and a grid draws many members larger.
 _MOST_CHIPS_ON_A_CIRCLE = 32
 _MOST_MEMBERS_ON_A_CIRCLE = 10
 
 
 class Arrangement(NamedTuple):
-    corners: Rows  # of each member
-    size: Rows
+    corners: Positions  # of each member
+    size: Size
     gap: float  # between members
     switch: Box | None = None
     is_circle: bool = False
 
 
-def arrange(level: Level, count: int, member: Rows, aspect: float, is_outermost: bool) -> Arrangement:
+def arrange(level: Level, count: int, member: Size, aspect: float, is_outermost: bool) -> Arrangement:
     """Where the topology leaves a choice, the shape is the one that best fills a box of this aspect."""
     is_of_chips = level.member_chips == 1
     gap = 0.5 if is_of_chips else 0.35 + 0.05 * float(member.min())
     if level.topology in GRIDS:
-        return _grid(count, level.shape[0], member, gap + 0.2 * (level.topology == "torus"))
+        if level.topology == "torus":
+            gap += 0.2  # for the cables that wrap round
+        return _grid(count, level.shape[0], member, gap)
     if level.topology == "switch":
         return _about_a_switch(count, member, gap, aspect)
-    if count <= _MOST_CHIPS_ON_A_CIRCLE if is_of_chips else is_outermost and count <= _MOST_MEMBERS_ON_A_CIRCLE:
-        return _circle(count, member, gap, 1 if is_of_chips else aspect)
+    if is_of_chips and count <= _MOST_CHIPS_ON_A_CIRCLE:
+        return _circle(count, member, gap, 1)
+    if is_outermost and count <= _MOST_MEMBERS_ON_A_CIRCLE:
+        return _circle(count, member, gap, aspect)
     choices = [_grid(count, columns, member, gap) for columns in _likely_columns(count, member, aspect)]
     return min(choices, key=lambda choice: _cost(choice, aspect))
 
@@ -42,45 +47,50 @@ def _cost(arrangement: Arrangement, aspect: float) -> float:
     return max(arrangement.size[0] / aspect, arrangement.size[1]) * raggedness
 
 
-def _likely_columns(count: int, member: Rows, aspect: float) -> range:
+def _likely_columns(count: int, member: Size, aspect: float) -> range:
     ideal = math.sqrt(count * aspect * member[1] / member[0])
     return range(min(max(int(ideal / 1.6), 1), count), min(math.ceil(ideal * 1.6), count) + 1)
 
 
-def _grid(count: int, columns: int, member: Rows, gap: float) -> Arrangement:
-    corners = np.column_stack(np.divmod(np.arange(count), columns)[::-1]) * (member + gap)
+def _grid(count: int, columns: int, member: Size, gap: float) -> Arrangement:
+    row, column = np.divmod(np.arange(count), columns)
+    corners = np.column_stack([column, row]) * (member + gap)
     return Arrangement(corners, corners.max(axis=0) + member, gap)
 
 
-def _circle(count: int, member: Rows, gap: float, aspect: float) -> Arrangement:
+def _circle(count: int, member: Size, gap: float, aspect: float) -> Arrangement:
     """Clockwise from the top, on the smallest ellipse that keeps the members apart."""
     angles = np.linspace(0, 2 * np.pi, 721)
     curve = np.column_stack([np.sin(angles) * (aspect if count > 4 else 1), -np.cos(angles)])
     along = np.append(0, np.cumsum(np.hypot(*np.diff(curve, axis=0).T)))
-    stops = (np.arange(count) - (count % 2 == 0) / 2) % count / count * along[-1]
+    shift = 0 if count % 2 else 0.5  # an even number lie in pairs on either side of the top
+    stops = (np.arange(count) - shift) % count / count * along[-1]
     points = np.column_stack([np.interp(stops, along, curve[:, axis]) for axis in range(2)]).round(4)
     apart = (abs(points[:, None] - points) / (member + gap * (1.5 if count < 5 else 1))).max(axis=2)
     corners = (points - points.min(axis=0)) / apart[~np.eye(count, dtype=bool)].min()
     return Arrangement(corners, corners.max(axis=0) + member, gap, is_circle=True)
 
 
-def _about_a_switch(count: int, member: Rows, gap: float, aspect: float) -> Arrangement:
+def _about_a_switch(count: int, member: Size, gap: float, aspect: float) -> Arrangement:
     """Rows of members above and below a bar."""
     choices = []
-    for columns in (
-        {*_likely_columns(count, member, aspect), (count + 1) // 2} if count > 2 or member[1] > 1 else {count}
-    ):
+    is_tall = member[1] > 1
+    candidates = {count}
+    if count > 2 or is_tall:
+        candidates = {*_likely_columns(count, member, aspect), (count + 1) // 2}
+    for columns in candidates:
         corners, size, *_ = _grid(count, columns, member, gap)
-        rows = -(-count // columns)
+        rows = math.ceil(count / columns)
         thickness = 0.28 + 0.028 * float(size.max())
         top = (rows + 1) // 2 * (member[1] + gap)
-        corners[:, 1] += (corners[:, 1] > top - gap) * (thickness + gap)
-        width = size[0] + gap / 2 * (rows > 2 or member[1] > 1)
-        arrangement = Arrangement(
-            corners, np.array([width, size[1] + thickness + gap]), gap, Box(0, top, width, thickness)
-        )
-        # Two rows reach the bar by straight wires, which is worth a smaller picture.
-        choices.append(
-            (_cost(arrangement, aspect) * (0.7 if rows == 2 and member[1] == 1 else 1), columns, arrangement)
-        )
+        corners[corners[:, 1] > top - gap, 1] += thickness + gap
+        width = size[0]
+        if rows > 2 or is_tall:
+            width += gap / 2  # for the cables of the last column, which pass beside it
+        whole = np.array([width, size[1] + thickness + gap])
+        arrangement = Arrangement(corners, whole, gap, Box(0, top, width, thickness))
+        cost = _cost(arrangement, aspect)
+        if rows == 2 and not is_tall:
+            cost *= 0.7  # two rows reach the bar by straight wires, which is worth a smaller picture
+        choices.append((cost, columns, arrangement))
     return min(choices)[2]

@@ -7,6 +7,7 @@ from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QPainter
 
 from explorer.drawing import theme
+from explorer.drawing.arrays import Indices, Mask
 from explorer.drawing.chip.backdrop import visible
 from explorer.drawing.chip.geometry import Camera, portions
 from explorer.drawing.shapes import (
@@ -23,7 +24,6 @@ from explorer.drawing.shapes import (
 )
 from explorer.drawing.system.cables import Cables
 from explorer.drawing.system.facts import describe_level, node_name
-from explorer.engine.records import Rows
 from explorer.hardware.floorplan.graph import Box
 from explorer.hardware.system.network import CARD_NETWORK, NodeKind
 
@@ -31,7 +31,8 @@ _NUMBERED_FROM_PX = 27  # smaller chips are one patch of colour
 _DIE = Box(0.1, 0.1, 0.8, 0.56)
 CAPTION = Box(0.04, 0.81, 0.92, 0.15)  # beneath a floorplan
 _NUMBER = Box(0.04, 0.66, 0.92, 0.34)
-_SMOOTH_SEGMENTS = 2500
+_SMOOTH_SEGMENTS = 2500  # more are drawn without antialiasing, which would slow the frame
+_THICK_SEGMENTS = 150  # more are one pixel wide, which Qt draws far more quickly
 
 
 def _switch_colour() -> QColor:
@@ -50,33 +51,35 @@ class SystemBackdrop:
         self.chips = self.shown(NodeKind.CHIP)
         self.is_numbered = camera.scale >= _NUMBERED_FROM_PX
         self.shows_floorplans = have_room(camera.scale, len(self.chips))
-        patch = CAPTION if self.shows_floorplans else _DIE if self.is_numbered else Box(0, 0, 1, 1)
+        patch = _DIE if self.is_numbered else Box(0, 0, 1, 1)
+        if self.shows_floorplans:
+            patch = CAPTION
         self.patches = portions(self.boxes[self.chips], patch)  # in the colour of what limits each chip
         self.segments = camera.points(cables.segments)
         self.host_segments = camera.points(cables.host_segments)
         self.widths_px = np.clip(cables.widths * camera.scale, 1, 5)
         self.host_width_px = min(max(0.025 * camera.scale, 1), 2)
-        low, high = (pick(self.segments[:, :2], self.segments[:, 2:]) for pick in (np.minimum, np.maximum))
+        low = np.minimum(self.segments[:, :2], self.segments[:, 2:])
+        high = np.maximum(self.segments[:, :2], self.segments[:, 2:])
         self.is_in_view = visible(np.hstack([low - 3, high - low + 6]), view)
         self.is_slanted = (high - low > 0.5).all(axis=1)
         # Cables between members cross everything, so the more there are, the fainter each is.
-        self.crosses = (cables.depths > 0) & np.isin(
-            cables.depths,
-            [at for at, level in enumerate(self.system.levels) if level.topology in ("full", "dragonfly")],
-        )
+        meshed = [at for at, level in enumerate(self.system.levels) if level.topology in ("full", "dragonfly")]
+        self.crosses = (cables.depths > 0) & np.isin(cables.depths, meshed)
 
-    def shown(self, kind: NodeKind) -> Rows:
+    def shown(self, kind: NodeKind) -> Indices:
         return np.flatnonzero(self.is_shown & (self.layout.kinds == kind))
 
-    def draw_cables(self, painter: QPainter, chosen: Rows, colour: QColor, swell: float = 1) -> None:
+    def draw_cables(self, painter: QPainter, chosen: Mask, colour: QColor, swell: float = 1) -> None:
         chosen = chosen & self.is_in_view
         straight = chosen & ~self.is_slanted & ~self.crosses
         fill_segments(painter, self.segments[straight], colour, self.widths_px[straight] * swell)
         for crosses in (True, False):
-            if (here := chosen & ~straight & (self.crosses == crosses)).any():
+            here = chosen & ~straight & (self.crosses == crosses)
+            if here.any():
                 count = int(here.sum())
                 opacity = min(max(6 / count**0.5, 0.07), 0.9) if crosses else 1
-                width_px = float(self.widths_px[here].max()) * swell if count < 150 else 1
+                width_px = float(self.widths_px[here].max()) * swell if count < _THICK_SEGMENTS else 1
                 is_smooth = count < (_SMOOTH_SEGMENTS / 8 if crosses else _SMOOTH_SEGMENTS)
                 stroke_segments(painter, self.segments[here], theme.faded(colour, opacity), width_px, is_smooth)
 
@@ -116,7 +119,7 @@ class SystemBackdrop:
         stamp_boxes(painter, self.boxes[self.shown(NodeKind.NIC)], _switch_colour(), theme.CABLE, 3)
         self._name_nodes(painter, self.shown(NodeKind.NIC))
 
-    def _name_nodes(self, painter: QPainter, nodes: Rows) -> None:
+    def _name_nodes(self, painter: QPainter, nodes: Indices) -> None:
         """With their numbers if the longest has room."""
         nodes = nodes[self.boxes[nodes, 2:].min(axis=1) >= 10]
         if len(nodes):
@@ -127,10 +130,11 @@ class SystemBackdrop:
                 text = name if size_px else name.rpartition(" ")[0]
                 draw_label(painter, QRectF(*self.boxes[node]), text, theme.TEXT, size_px or 13)
 
-    def _paint_switches(self, painter: QPainter, depth: int, nodes: Rows) -> None:
+    def _paint_switches(self, painter: QPainter, depth: int, nodes: Indices) -> None:
         bars = self.boxes[nodes]
         level = None if depth == CARD_NETWORK else self.system.levels[depth]
-        count, label = (level.switches, level.label) if level else (1, node_name(self.system, nodes[0]))
+        count = level.switches if level else 1
+        label = level.label if level else node_name(self.system, nodes[0])
         height = bars[0, 3]
         if height < 3:
             fill_rectangles(painter, bars, theme.CABLE)
@@ -141,7 +145,9 @@ class SystemBackdrop:
         for behind in reversed(range(layers)):
             inset = np.array([2 * behind, layers - 1 - behind, -4 * behind, 1 - layers]) * step
             stamp_boxes(painter, bars + inset, _switch_colour(), theme.mix(theme.DIE, theme.BOUND["link"], 0.45), 6)
-        for bar in (bars + inset).tolist() if height >= 10 else ():
+        if height < 10:
+            return
+        for bar in (bars + inset).tolist():
             shown = QRectF(*bar).intersected(self.view) if bar[2] > self.view.width() else QRectF(*bar)
             draw_label(painter, shown, f"{count} × {label}" if count > 1 else label, theme.TEXT, 13)
 
@@ -158,7 +164,8 @@ class SystemBackdrop:
             x, y, width, _ = frames[number].tolist()
             box = QRectF(x + min(height / 2, 12), y + 1, width - min(height, 24), min(height, 34))
             title = f"{name} {number}" if len(frames) > 1 else name
-            if (used := text_width(title, size_px, True)) <= box.width():
+            used = text_width(title, size_px, True)
+            if used <= box.width():
                 draw_text(painter, box, title, theme.MUTED, size_px, bold=True)
                 note_px = min(size_px, 12)
                 if not number and used + 10 + text_width(about, note_px) <= box.width():

@@ -1,29 +1,36 @@
-"""The way that each link of a system takes through the picture. No painting here."""
+"""The path that each link of a system takes through the picture. No painting here."""
 
 import numpy as np
 
+from explorer.drawing.arrays import Indices, Positions, Segments, Values
 from explorer.drawing.system.layout import SystemLayout, share_out
-from explorer.engine.records import Rows
 from explorer.hardware.system.network import CARD_NETWORK, TO_CARD, TO_NIC, NodeKind
 
-_POINTS = 6
+_POINTS = 6  # of the longest path, which wraps round a torus
 _KEEP_RIGHT = 0.035  # so that the two directions of a cable are told apart
-_NETWORK_LANE, _HOST_LANE = 0.14, 0.27  # how far outside a row of chips each kind of cable runs
+# How far outside a row of chips each kind of cable runs, in a chip's widths.
+_NETWORK_LANE = 0.14
+_HOST_LANE = 0.27
+_WRAP_LANE = 0.68  # from a chip's centre, of the cables that wrap round a torus
 
 
-def _path(*points: tuple[Rows, Rows]) -> Rows:
+def _path(*points: tuple[Values, Values]) -> Positions:
     """By cable, point and axis. The last point is repeated to fill the row."""
-    return np.array([*points, *points[-1:] * (_POINTS - len(points))]).transpose(2, 0, 1)
+    filling = [points[-1]] * (_POINTS - len(points))
+    return np.array([*points, *filling]).transpose(2, 0, 1)
 
 
-def _segments(paths: Rows) -> tuple[Rows, Rows, Rows]:
+def _segments(paths: Positions) -> tuple[Segments, Indices, Indices]:
     """Distinct segments; and for each use of one, its number and the path."""
     starts = paths[:, :-1].round(3)
     ends = paths[:, 1:].round(3)
     path, leg = np.nonzero((starts != ends).any(axis=2))
+    # As complex numbers, the two ends can be sorted, so that both directions of a segment are alike.
     ends_in_order = np.sort(np.stack([starts[path, leg], ends[path, leg]], axis=1) @ (1, 1j), axis=1)
     rows = ends_in_order.view(np.float64).reshape(-1, 4)
-    _, first, segment = np.unique(rows @ np.sqrt([2, 3e3, 5e6, 7e9]), return_index=True, return_inverse=True)
+    # One number for each row is far quicker to sort. Irrational weights keep different rows apart.
+    keys = rows @ np.sqrt([2, 3e3, 5e6, 7e9])
+    _, first, segment = np.unique(keys, return_index=True, return_inverse=True)
     return rows[first], segment, path
 
 
@@ -38,9 +45,8 @@ class Cables:
         nodes = self.system.nodes
         # A NIC is drawn on its chip's corner, and its cables leave from that chip.
         ends = np.stack([links["source"], links["target"]])
-        ends = np.where(
-            (layout.kinds[ends] == NodeKind.NIC) & (links["level"] != TO_NIC), nodes["first_chip"][ends], ends
-        )
+        is_drawn_on_chip = (layout.kinds[ends] == NodeKind.NIC) & (links["level"] != TO_NIC)
+        ends = np.where(is_drawn_on_chip, nodes["first_chip"][ends], ends)
         is_back = ends[0] > ends[1]
         near = ends.min(axis=0)
         far = ends.max(axis=0)
@@ -49,7 +55,8 @@ class Cables:
             here = links["level"] == depth
             self.paths[here] = self._lay(depth, near[here], far[here])
         self.paths[is_back] = self.paths[is_back, ::-1]
-        self._along = np.pad(np.cumsum(np.linalg.norm(np.diff(self.paths, axis=1), axis=2), axis=1), ((0, 0), (1, 0)))
+        leg_lengths = np.linalg.norm(np.diff(self.paths, axis=1), axis=2)
+        self._along = np.pad(np.cumsum(leg_lengths, axis=1), ((0, 0), (1, 0)))  # how far along its path each point is
         # Transfers are seen from the edge of one box to the edge of the next.
         self._hidden = layout.boxes[ends, 2:].min(axis=2) / 2
         self.segments, self._segment_of_use, self._link_of_use = _segments(self.paths)
@@ -60,7 +67,7 @@ class Cables:
         self.widths = 0.025 + 0.06 * (rates / rates.max(initial=1)) ** 0.8
         self.host_segments = _segments(self._to_hosts())[0] if self.system.hosts else np.zeros((0, 4))
 
-    def _lay(self, depth: int, near: Rows, far: Rows) -> Rows:
+    def _lay(self, depth: int, near: Indices, far: Indices) -> Positions:
         x, y = self.centres[near].T
         far_x, far_y = self.centres[far].T
         if depth == CARD_NETWORK:
@@ -78,10 +85,10 @@ class Cables:
         is_level = abs(far_x - x) > abs(far_y - y)
         pitch = self.layout.members[depth] + cell.arrangement.gap
         wraps = np.where(is_level, abs(far_x - x) > 1.5 * pitch[0], abs(far_y - y) > 1.5 * pitch[1])
-        out_x = 0.68 * is_level
-        out_y = 0.68 * ~is_level
-        aside_x = 0.68 * ~is_level
-        aside_y = 0.68 * is_level
+        out_x = np.where(is_level, _WRAP_LANE, 0)
+        out_y = np.where(is_level, 0, _WRAP_LANE)
+        aside_x = out_y
+        aside_y = out_x
         round_the_back = _path(
             (x, y),
             (x - out_x, y - out_y),
@@ -92,7 +99,7 @@ class Cables:
         )
         return np.where(wraps[:, None, None], round_the_back, straight)
 
-    def _lanes(self, chips: Rows, distance: float | Rows) -> Rows:
+    def _lanes(self, chips: Indices, distance: float | Values) -> Values:
         """The height at which a cable leaves its row: on the side away from the innermost level's own links."""
         layout = self.layout
         y = self.centres[chips, 1]
@@ -106,7 +113,7 @@ class Cables:
             return np.where(is_upper, top - distance, top + height + distance)
         return y + np.where(is_upper, -1, 1) * (0.5 + distance)
 
-    def _to_switch(self, depth: int, near: Rows, bar_y: Rows) -> Rows:
+    def _to_switch(self, depth: int, near: Indices, bar_y: Values) -> Positions:
         layout = self.layout
         x, y = self.centres[near].T
         chips = self.system.nodes["first_chip"][near]
@@ -121,7 +128,7 @@ class Cables:
         lane = self._lanes(chips, _NETWORK_LANE)
         return _path((x + 0.22, y), (x + 0.22, lane), (gutter, lane), (gutter, bar_y))
 
-    def _to_card_switch(self, cards: Rows, bar_y: Rows) -> Rows:
+    def _to_card_switch(self, cards: Indices, bar_y: Values) -> Positions:
         layout = self.layout
         places = self.system.card_places
         assert places
@@ -134,7 +141,7 @@ class Cables:
         x = x + layout.boxes[cards, 2] / 4
         return _path((x, y), (x, lane), (gutter, lane), (gutter, bar_y))
 
-    def _to_hosts(self) -> Rows:
+    def _to_hosts(self) -> Positions:
         layout = self.layout
         system = self.system
         served = np.arange(len(system.hosted))
@@ -150,29 +157,27 @@ class Cables:
         if system.card_places:
             x = x - layout.boxes[ends, 2] / 4
             lane = y + np.where(system.card_places.is_south[served], 0.75, -0.75)
-            iteration = np.where(abs(host_y - y) < 2, x.clip(left + width / 20, left + width * 0.95), left - 0.3)
-            landing = np.where(abs(host_y - y) < 2, iteration, host_x)
-            return _path((x, y), (x, lane), (iteration, lane), (iteration, host_y), (landing, host_y))
+            bend_x = np.where(abs(host_y - y) < 2, x.clip(left + width / 20, left + width * 0.95), left - 0.3)
+            landing = np.where(abs(host_y - y) < 2, bend_x, host_x)
+            return _path((x, y), (x, lane), (bend_x, lane), (bend_x, host_y), (landing, host_y))
         if layout.host_depth == -1:
             return _path((x, y), (x, host_y), (host_x, host_y))
         # Hosts of one row each get a lane of their own.
-        rank, count = (
-            column[number]
-            for column in share_out(
-                self._lanes(system.first_hosted, 0).round(3) + 1j * layout.boxes[layout.hosts, 0].round(3)
-            )
-        )
+        row_of_host = self._lanes(system.first_hosted, 0).round(3) + 1j * layout.boxes[layout.hosts, 0].round(3)
+        ranks, counts = share_out(row_of_host)
+        rank = ranks[number]
+        count = counts[number]
         shift = (rank - (count - 1) / 2) * np.minimum(0.08, 0.2 / count)
         lane = self._lanes(ends, _HOST_LANE + shift)
         gutter = left + width + 0.18 + shift
         return _path((x - 0.22, y), (x - 0.22, lane), (gutter, lane), (gutter, host_y), (host_x, host_y))
 
-    def segment_loads(self, link_load: Rows) -> Rows:
+    def segment_loads(self, link_load: Values) -> Values:
         loads = np.zeros(len(self.segments))
         np.maximum.at(loads, self._segment_of_use, link_load[self._link_of_use].astype(np.float64))
         return loads
 
-    def points(self, links: Rows, progress: Rows) -> Rows:
+    def points(self, links: Indices, progress: Values) -> Positions:
         along = self._along[links]
         first, last = self._hidden[:, links]
         travelled = first + progress * (along[:, -1] - first - last)
@@ -188,7 +193,7 @@ class Cables:
         return None if segment is None else int(self.links[segment])
 
 
-def nearest_segment(segments: Rows, x: float, y: float, slack: float) -> int | None:
+def nearest_segment(segments: Segments, x: float, y: float, slack: float) -> int | None:
     run = segments[:, 2:] - segments[:, :2]
     offset = (x, y) - segments[:, :2]
     share = ((offset * run).sum(axis=1) / (run * run).sum(axis=1)).clip(0, 1)

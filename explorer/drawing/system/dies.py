@@ -7,16 +7,17 @@ from PySide6.QtGui import QPainter
 from explorer.analysis.trace.instant import busy_resources, look_up
 from explorer.analysis.trace.system_state import SystemInstant
 from explorer.drawing import theme
+from explorer.drawing.arrays import Indices, Rectangles
 from explorer.drawing.chip.geometry import Camera
-from explorer.drawing.chip.painter import ChipPainter, Look
+from explorer.drawing.chip.painter import ChipPainter, PictureLook
 from explorer.drawing.shapes import fill_rectangles, is_vector, paint_layer
-from explorer.engine.records import Rows
 from explorer.hardware.floorplan.graph import Box, Role
 from explorer.hardware.machine import Unit
 
 FLOORPLAN = Box(0.03, 0.03, 0.94, 0.75)  # of a chip's box
-_SHOWN_FROM_PX, _WHOLE_FROM_PX = 34, 340  # a chip's box; a package's width
-_MOST_TILES = 16_000
+_SHOWN_FROM_PX = 34  # a chip's box, from which its tiles are sketched
+_WHOLE_FROM_PX = 340  # a package's width, from which it is painted as in the chip's own view
+_MOST_TILES = 16_000  # in view; more would slow the frame, and each is then about a pixel
 IDLE = -1  # in place of the stage of a chip that does nothing
 
 
@@ -34,7 +35,7 @@ class Dies:
         self._workers = np.union1d(self.machine.tiles, self.machine.vector_nodes)
         self._is_unit = {unit: self.machine.of_unit(unit) for unit in (Unit.MATRIX, Unit.VECTOR, Unit.DRAM)}
 
-    def camera(self, chip_box: Rows) -> Camera:
+    def camera(self, chip_box: Rectangles) -> Camera:
         """That which shows the floorplan in a chip's box."""
         return Camera.framing(self.package, Box(*chip_box).portion(*FLOORPLAN))
 
@@ -42,16 +43,18 @@ class Dies:
         tile_px = self.camera(np.array([0, 0, chip_px, chip_px])).scale * self.boxes[self.machine.tiles[0], 2:].min()
         return chip_px >= _SHOWN_FROM_PX and tile_px >= 0.9 and 0 < count * len(self._workers) <= _MOST_TILES
 
-    def lit_nodes(self, time_ps: int) -> dict[Unit, Rows]:
+    def lit_nodes(self, time_ps: int) -> dict[Unit, Indices]:
         busy = busy_resources(self.result, time_ps)
         return {unit: self.machine.resources["node"][busy[is_unit[busy]]] for unit, is_unit in self._is_unit.items()}
 
-    def placed(self, chip_boxes: Rows, boxes: Rows) -> Rows:
+    def placed(self, chip_boxes: Rectangles, boxes: Rectangles) -> Rectangles:
         """Some boxes of the floorplan, in each of some chips. All chips fall on the pixels alike."""
         own = self.camera(chip_boxes[0] * (0, 0, 1, 1)).boxes(boxes)
         return ((chip_boxes.round() * (1, 1, 0, 0))[:, None] + own).reshape(-1, 4)
 
-    def paint(self, painter: QPainter, view: QRectF, boxes: Rows, stages: Rows, now: SystemInstant, look: Look) -> None:
+    def paint(
+        self, painter: QPainter, view: QRectF, boxes: Rectangles, stages: Indices, now: SystemInstant, look: PictureLook
+    ) -> None:
         is_sketched = np.ones(len(boxes), bool)
         if self.camera(boxes[0]).scale * self.package.width >= _WHOLE_FROM_PX:
             middles = boxes[:, :2] + boxes[:, 2:] / 2
@@ -62,7 +65,7 @@ class Dies:
         if is_sketched.any():
             self._sketch(painter, boxes[is_sketched], stages[is_sketched], now)
 
-    def _sketch(self, painter: QPainter, boxes: Rows, stages: Rows, now: SystemInstant) -> None:
+    def _sketch(self, painter: QPainter, boxes: Rectangles, stages: Indices, now: SystemInstant) -> None:
         fill_rectangles(painter, self.placed(boxes, np.array([self.machine.floorplan.die])), theme.DIE)
         fill_rectangles(painter, self.placed(boxes, self.boxes[self._memories]), theme.IDLE_UNIT)
         colours = (theme.IDLE_CHIP, theme.BOUND["dram"], theme.BOUND["vector"], theme.BOUND["matrix"])
@@ -79,7 +82,7 @@ class Dies:
                     painter, self.placed(boxes[stages == stage], self.boxes[states == state]), colours[state]
                 )
 
-    def _paint_whole(self, painter: QPainter, boxes: Rows, time_ps: int, look: Look) -> None:
+    def _paint_whole(self, painter: QPainter, boxes: Rectangles, time_ps: int, look: PictureLook) -> None:
         """The chips of one stage look alike, so one is painted and the others are copies."""
         scale = self.camera(boxes[0]).scale
         instant = look_up(self.result, time_ps)

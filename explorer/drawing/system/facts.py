@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from explorer.drawing.arrays import Values
 from explorer.drawing.chip.facts import Facts
-from explorer.engine.records import Rows
 from explorer.hardware.system.network import CARD_NETWORK, TO_CARD, TO_NIC, NodeKind
 from explorer.hardware.system.system import System
 from explorer.units.display import format_capacity, format_share, format_si
@@ -18,7 +18,9 @@ def _rate(bytes_per_s: float) -> str:
 def describe_level(system: System, depth: int) -> str:
     level = system.levels[depth]
     rates = system.links["bytes_per_s"][system.links["level"] == depth]
-    each = "uplink" if level.uplink_bytes_per_s else "chip" if level.topology == "switch" else "link"
+    each = "chip" if level.topology == "switch" else "link"
+    if level.uplink_bytes_per_s:
+        each = "uplink"
     return f"{_TOPOLOGIES.get(level.topology, level.topology)}, {_rate(float(np.median(rates)))} each {each}"
 
 
@@ -46,7 +48,7 @@ def host_link_facts(system: System, is_loading: bool) -> Facts:
     ]
 
 
-def device_facts(system: System, node: int, link_load: Rows, is_loading: bool) -> Facts:
+def device_facts(system: System, node: int, link_load: Values, is_loading: bool) -> Facts:
     chip = system.chip
     kind, depth, _ = system.nodes[node].tolist()
     if kind == NodeKind.HOST:
@@ -56,15 +58,17 @@ def device_facts(system: System, node: int, link_load: Rows, is_loading: bool) -
     if kind == NodeKind.CARD:
         memory = f"{format_capacity(chip.cards.capacity_bytes)} at {_rate(chip.cards.bytes_per_s)}"
         facts.append((chip.cards.memory_label, memory))
-    if kind == NodeKind.SWITCH and depth >= 0 and (count := system.levels[depth].switches) > 1:
-        facts.append(("Switches", f"{count}, which share every chip's traffic evenly"))
-    if len(own := np.flatnonzero(system.links["source"] == node)):
+    switches = system.levels[depth].switches if kind == NodeKind.SWITCH and depth >= 0 else 0
+    if switches > 1:
+        facts.append(("Switches", f"{switches}, which share every chip's traffic evenly"))
+    own = np.flatnonzero(system.links["source"] == node)
+    if len(own):
         facts.append(("Links", f"{len(own):,}, with {_rate(system.links['bytes_per_s'][own].sum())} together"))
         facts.append(("Busiest", f"{format_share(float(link_load[own].max()))} loaded"))
     return facts
 
 
-def link_facts(system: System, number: int, link_load: Rows) -> tuple[str, Facts]:
+def link_facts(system: System, number: int, link_load: Values) -> tuple[str, Facts]:
     links = system.links
     link = system.links[number]
     source = int(link["source"])

@@ -1,34 +1,37 @@
 """Where the chips, frames, switches, cards and hosts of a system lie. No painting here."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from explorer.drawing.arrays import Indices, Positions, Rectangles, Size, Values
 from explorer.drawing.system.arrangement import Arrangement, arrange
-from explorer.engine.records import Rows
 from explorer.hardware.floorplan.graph import Box
 from explorer.hardware.spec.levels import Level
 from explorer.hardware.system.network import CARD_NETWORK, NodeKind
 from explorer.hardware.system.system import System
 
+# All in a chip's widths.
 _HOST_WIDTH = 0.42
 _HOST_GAP = 0.36
 _CARD_HEIGHT = 0.75
-_CARD_STRIP = 2.6
+_OWN_HOST_GAP = 0.16  # where each chip has hosts of its own
+_CARD_STRIP = 2.6  # above and below the chips, for the cards and their hosts
 _INNER_ASPECTS = (1.4, 0.7, 3.0)  # tried for the members of the outermost level
 
 
-class Cell(NamedTuple):
+class LevelCell(NamedTuple):
     """One member of the next level out: a frame round an arrangement."""
 
     level: Level
     arrangement: Arrangement
-    inset: Rows  # of the arrangement
-    size: Rows
+    inset: Positions  # of the arrangement
+    size: Size
     title_height: float
 
 
-def share_out(keys: Rows) -> tuple[Rows, Rows]:
+def share_out(keys: Values) -> tuple[Indices, Indices]:
     """Each item's rank among those of the same key, and their number."""
     order = keys.argsort(kind="stable")
     _, firsts, groups, counts = np.unique(keys[order], return_index=True, return_inverse=True, return_counts=True)
@@ -46,9 +49,13 @@ class SystemLayout:
         self.card_depth = min(int(system.nodes["level"][system.hosted[0]]), top) if system.cards else None
         self.host_depth = None
         if system.hosts and not system.cards:
-            served = -(-system.chips // system.hosts)
-            self.host_depth = min(sum(size < served for size in (1, *(lv.chips for lv in system.levels))) - 1, top)
-        chip_size = np.array([1 + (self.host_depth == -1) * (_HOST_WIDTH + 0.16), 1.0])
+            served = math.ceil(system.chips / system.hosts)
+            member_chips = [1, *(level.chips for level in system.levels)]
+            too_small = sum(chips < served for chips in member_chips)
+            self.host_depth = min(too_small - 1, top)
+        chip_size = np.ones(2)
+        if self.host_depth == -1:
+            chip_size[0] += _HOST_WIDTH + _OWN_HOST_GAP
         self.cells = self._lay_cells(chip_size, _INNER_ASPECTS[0], aspect)
         for inner_aspect in _INNER_ASPECTS[1:] if top > 0 else ():
             other = self._lay_cells(chip_size, inner_aspect, aspect)
@@ -72,42 +79,44 @@ class SystemLayout:
         self.boxes[nics] = self.boxes[system.nodes["first_chip"][nics]] * (1, 1, 0, 0) + (0.72, -0.1, 0.38, 0.2)
         low = np.minimum(self.boxes[:, :2].min(axis=0), 0)
         high = np.maximum((self.boxes[:, :2] + self.boxes[:, 2:]).max(axis=0), self.members[-1])
-        self.bounds = Box.between(*low, *high).grown(0.1 + 0.6 * (top < 0))
+        self.bounds = Box.between(*low, *high).grown(0.1 if system.levels else 0.7)
 
-    def _lay_cells(self, chip_size: Rows, inner_aspect: float, aspect: float) -> list[Cell]:
+    def _lay_cells(self, chip_size: Size, inner_aspect: float, aspect: float) -> list[LevelCell]:
         levels = self.system.levels
-        cells = list[Cell]()
-        aspects = [*_INNER_ASPECTS[:1] * len(levels), inner_aspect, aspect]
+        cells = list[LevelCell]()
+        # The last is the outermost level's, and the one before it that of its members.
+        aspects = [_INNER_ASPECTS[0]] * len(levels) + [inner_aspect, aspect]
         for depth, level in enumerate(levels):
-            count = min(level.count, -(-self.system.chips // level.member_chips))
+            count = min(level.count, math.ceil(self.system.chips / level.member_chips))
             member = cells[-1].size if cells else chip_size
             is_outermost = level is levels[-1]
             arrangement = arrange(level, count, member, aspects[depth - len(levels)], is_outermost)
             cells.append(self._frame(depth, level, arrangement))
         return cells
 
-    def _frame(self, depth: int, level: Level, arrangement: Arrangement) -> Cell:
+    def _frame(self, depth: int, level: Level, arrangement: Arrangement) -> LevelCell:
         width, height = arrangement.size.tolist()
         has_lanes = not depth and not self.system.cards
         margin = 0.42 if has_lanes else 0.2 + 0.012 * min(width, height)
         is_outermost = level is self.system.levels[-1]
-        title = (
-            0.2 + 0.018 * max(width, height) if is_outermost else 0.3 + 0.045 * min(max(width, height), 1.5 * height)
-        )
+        if is_outermost:
+            title = 0.2 + 0.018 * max(width, height)
+        else:
+            title = 0.3 + 0.045 * min(max(width, height), 1.5 * height)
         west = self._host_width(arrangement) + _HOST_GAP if depth == self.host_depth else 0
-        strip = _CARD_STRIP * (depth == self.card_depth)
+        strip = _CARD_STRIP if depth == self.card_depth else 0
         inset = np.array([margin + west * 0.9, margin + title + strip])
-        return Cell(level, arrangement, inset, inset + arrangement.size + (margin, margin + strip), title)
+        return LevelCell(level, arrangement, inset, inset + arrangement.size + (margin, margin + strip), title)
 
     @staticmethod
     def _host_width(arrangement: Arrangement) -> float:
         return _HOST_WIDTH + 0.035 * float(arrangement.size.max())
 
-    def frames(self, depth: int) -> Rows:
+    def frames(self, depth: int) -> Rectangles:
         corners = self.corners[depth + 1, :: self.cells[depth].level.chips]
         return np.hstack([corners, np.broadcast_to(self.cells[depth].size, corners.shape)])
 
-    def contents(self, depth: int, chips: Rows) -> Rows:
+    def contents(self, depth: int, chips: Indices) -> Rectangles:
         """The box of the arrangement that holds each chip, or at depth −1 of the chip."""
         if depth < 0:
             return self.boxes[chips]
@@ -135,8 +144,10 @@ class SystemLayout:
         rank, count = share_out(chips // (self.cells[depth].level.chips if depth >= 0 else 1))
         pitch = height / count
         length = np.minimum(pitch * np.where(count > 1, 0.86, 1), 4 * width)
-        left = x - width - (_HOST_GAP if depth >= 0 else 0.16)
-        self.boxes[self.hosts] = np.column_stack([left, y + (rank + 0.5) * pitch - length / 2, 0 * x + width, length])
+        left = x - width - (_HOST_GAP if depth >= 0 else _OWN_HOST_GAP)
+        self.boxes[self.hosts] = np.column_stack(
+            [left, y + (rank + 0.5) * pitch - length / 2, np.full(len(x), width), length]
+        )
 
     def _place_cards(self) -> None:
         system = self.system
@@ -149,17 +160,19 @@ class SystemLayout:
         rank, count = share_out(cards.chips * 2 + cards.is_south)
         left = self.boxes[cards.chips, 0] - 0.2 + 1.4 * (rank + 0.05) / count
         top = edge + outward * 0.85 - _CARD_HEIGHT / 2
-        self.boxes[cards.nodes] = np.column_stack([left, top, 1.26 / count, 0 * top + _CARD_HEIGHT])
+        self.boxes[cards.nodes] = np.column_stack([left, top, 1.26 / count, np.full(len(top), _CARD_HEIGHT)])
         first = system.first_hosted
         rank, count = share_out(cards.chips[first] // cards.group_chips * 2 + cards.is_south[first])
         pitch = width[first] / count
         top = (edge + outward * 2.15)[first] - _CARD_HEIGHT / 2
         self.boxes[self.hosts] = np.column_stack(
-            [x[first] + (rank + 0.03) * pitch, top, 0.94 * pitch, 0 * top + _CARD_HEIGHT]
+            [x[first] + (rank + 0.03) * pitch, top, 0.94 * pitch, np.full(len(top), _CARD_HEIGHT)]
         )
 
     def node_at(self, x: float, y: float, slack: float) -> int | None:
         """The nearest node within `slack`; of those under the point, the last drawn."""
-        outside = (abs((x, y) - self.boxes[:, :2] - self.boxes[:, 2:] / 2) - self.boxes[:, 2:] / 2).clip(0).max(axis=1)
+        halves = self.boxes[:, 2:] / 2
+        from_centre = abs((x, y) - self.boxes[:, :2] - halves)
+        outside = (from_centre - halves).clip(0).max(axis=1)
         node = len(outside) - 1 - int(outside[::-1].argmin())
         return node if outside[node] <= slack else None

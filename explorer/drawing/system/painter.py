@@ -7,11 +7,12 @@ from PySide6.QtGui import QColor, QPainter, QPen
 from explorer.analysis.result import Result
 from explorer.analysis.trace.system_state import SystemInstant, message_route
 from explorer.drawing import theme
+from explorer.drawing.arrays import Indices
 from explorer.drawing.captions import bound_names
 from explorer.drawing.chip.geometry import Camera
 from explorer.drawing.chip.layers import Layers
 from explorer.drawing.chip.legend import Entries
-from explorer.drawing.chip.painter import ChipPainter, Look
+from explorer.drawing.chip.painter import ChipPainter, PictureLook
 from explorer.drawing.shapes import (
     CENTRE,
     SMALLEST_TEXT_PX,
@@ -26,13 +27,12 @@ from explorer.drawing.system.backdrop import SystemBackdrop
 from explorer.drawing.system.cables import Cables
 from explorer.drawing.system.dies import IDLE, Dies
 from explorer.drawing.system.layout import SystemLayout
-from explorer.engine.records import Rows
 from explorer.hardware.system.network import NodeKind
 
 _FEW_CHIPS = 4  # these are painted afresh while the camera moves
-_LOAD_STEPS = 4
-_CAPTIONED_FROM_PX = 54
-_MOST_DOTS = 1500
+_LOAD_STEPS = 4  # shades of a loaded cable; each costs more calls to Qt in a frame
+_CAPTIONED_FROM_PX = 54  # a chip's width, from which its operator's name has room
+_MOST_DOTS = 1500  # more would hide the cables, so they become specks
 
 
 def bound_colour(bound: str) -> QColor:
@@ -55,7 +55,7 @@ class SystemPainter:
         self._backdrop: SystemBackdrop | None = None
         self._layers = Layers(self.layout.bounds)
 
-    def paint(self, painter: QPainter, view: QRectF, camera: Camera, now: SystemInstant, look: Look) -> None:
+    def paint(self, painter: QPainter, view: QRectF, camera: Camera, now: SystemInstant, look: PictureLook) -> None:
         if not self._backdrop or (self._backdrop.camera, self._backdrop.view) != (camera, view):
             self._backdrop = SystemBackdrop(self.cables, camera, QRectF(view), self.dies.have_room)
         backdrop = self._backdrop
@@ -124,7 +124,7 @@ class SystemPainter:
             radius_px = min(0.045 * camera.scale + 0.7, 4) if len(points) < _MOST_DOTS else 0
             draw_dots(painter, points, theme.TRANSFER, radius_px)
 
-    def _paint_chips(self, painter: QPainter, backdrop: SystemBackdrop, now: SystemInstant, stages: Rows) -> None:
+    def _paint_chips(self, painter: QPainter, backdrop: SystemBackdrop, now: SystemInstant, stages: Indices) -> None:
         bounds, bound_of_stage = np.unique([*(stage.bound for stage in now.stages), ""], return_inverse=True)
         for number, bound in enumerate(bounds.tolist()):
             stamp_boxes(painter, backdrop.patches[bound_of_stage[stages] == number], bound_colour(bound), None, 5)

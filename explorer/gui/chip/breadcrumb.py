@@ -14,7 +14,7 @@ from explorer.drawing.shapes import CENTRE, draw_text, text_width
 from explorer.drawing.system.facts import place_of
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.study.words import ZOOMS
-from explorer.units.display import format_si
+from explorer.units.display import counted, format_si
 
 COLOURING = "colouring"
 _SEPARATOR_PX = 16
@@ -64,18 +64,25 @@ def notes(state: ExplorerState) -> list[str]:
     assert state.result
     run = state.result.run
     chip = state.cursor.shown_chip
-    found = [f"with {', '.join(run.options.settings)}"] * bool(run.options.settings)
+    settings = [f"with {', '.join(run.options.settings)}"] if run.options.settings else []
     if state.look.shows_system:
-        system = run.system
-        devices = [f"{system.cards:,} × {run.chip.cards.label}"] if system.cards else []
-        devices += [f"{system.hosts:,} host{'s' * (system.hosts > 1)}"] * bool(system.hosts)
-        return [run.plan.describe(), *devices, *found]
+        found = [run.plan.describe()]
+        if run.system.cards:
+            found.append(f"{run.system.cards:,} × {run.chip.cards.label}")
+        if run.system.hosts:
+            found.append(counted(run.system.hosts, "host"))
+        return found + settings
+    found = []
+    clock_share = state.cursor.instant.scheduled.kernel_run.clock_share
+    if clock_share < 1:
+        found.append(f"held to {format_si(run.chip.clock_hz * clock_share, 'Hz')} by the power cap")
     piece, count = name_pieces(run.plan)
     if count > 1:
-        found.insert(0, f"{piece} {state.cursor.micro_batch + 1:,}")
-    if (share := state.cursor.instant.scheduled.kernel_run.clock_share) < 1:
-        found.insert(0, f"held to {format_si(run.chip.clock_hz * share, 'Hz')} by the power cap")
-    return [*found, *[run.plan.describe_chip(chip)] * (run.plan.chips > 1), *place_of(run.system, chip)]
+        found.append(f"{piece} {state.cursor.micro_batch + 1:,}")
+    found += settings
+    if run.plan.chips > 1:
+        found.append(run.plan.describe_chip(chip))
+    return found + place_of(run.system, chip)
 
 
 def paint_breadcrumb(painter: QPainter, strip: QRectF, state: ExplorerState, crumbs: list[Crumb]) -> None:
@@ -83,7 +90,8 @@ def paint_breadcrumb(painter: QPainter, strip: QRectF, state: ExplorerState, cru
     *levels, choice = crumbs
     for crumb in levels:
         depth = ZOOMS.index(crumb.target) - ZOOMS.index(state.look.zoom)
-        draw_text(painter, crumb.box, crumb.text, theme.ACCENT if depth < 0 else theme.MUTED if depth else theme.TEXT)
+        colour = theme.ACCENT if depth < 0 else theme.MUTED
+        draw_text(painter, crumb.box, crumb.text, colour if depth else theme.TEXT)
         if crumb is not levels[-1]:
             gap = QRectF(crumb.box.right(), 2, _SEPARATOR_PX - 1, STRIP_PX - 2)
             draw_text(painter, gap, "›", theme.FAINT, 12, CENTRE)
@@ -91,6 +99,7 @@ def paint_breadcrumb(painter: QPainter, strip: QRectF, state: ExplorerState, cru
     room = QRectF(levels[-1].box.topRight(), choice.box.bottomLeft()).adjusted(6, 0, -12, 0)
     text = ""
     for note in notes(state):
-        if text_width(longer := f"{text}  ·  {note}", 11) <= room.width():
+        longer = f"{text}  ·  {note}"
+        if text_width(longer, 11) <= room.width():
             text = longer
     draw_text(painter, room, text, theme.MUTED, 11)

@@ -52,9 +52,8 @@ class ChipCanvas(Canvas):
             for cached in (tile_records, level_camera):  # they would keep the last run alive
                 cached.cache_clear()
             if self._scenes and self._scenes[0].own_pointed != Pointed():
-                self.state.selection.point_at(
-                    Pointed()
-                )  # the new scene would take it for another view's, and dim the chip
+                # The new scene would take it for another view's, and dim the chip.
+                self.state.selection.point_at(Pointed())
             run = result.run
             level = self.state.look.shows_system
             subjects = (run.machine.floorplan.package, (run.chip.levels, run.system.nodes.tobytes()))
@@ -124,7 +123,8 @@ class ChipCanvas(Canvas):
         geometry = self.chip_painter.geometry
         if not self.state.look.shows_system:
             self.state.look.tile = nearest_tile(geometry, *camera.plan_point(towards.x(), towards.y()))
-            if (level := level_at(geometry, camera.scale, self.state.look.tile, self._area)) != self.state.look.zoom:
+            level = level_at(geometry, camera.scale, self.state.look.tile, self._area)
+            if level != self.state.look.zoom:
                 self.state.look.zoom = level
                 self.state.look.level_changed.emit()
         self._settling.start()
@@ -145,7 +145,8 @@ class ChipCanvas(Canvas):
 
     def _update_picture(self) -> None:
         is_alone = self._place == self._strips_for and not self.chart_box.height()
-        self.update(self.rect().adjusted(0, STRIP_PX * is_alone, 0, -STRIP_PX * is_alone))
+        spared_px = STRIP_PX if is_alone else 0
+        self.update(self.rect().adjusted(0, spared_px, 0, -spared_px))
 
     def zoom(self, factor: float, at: QPointF) -> None:
         """Rests once at the whole chip on the way out, and passes between chip and system with the chip in place."""
@@ -175,7 +176,8 @@ class ChipCanvas(Canvas):
     def _inner_camera(self, chip: int) -> Camera:
         """From a chip's floorplan to the system's plan."""
         assert self._scenes
-        painter, magnified = self._scenes[1].painter, 1e3  # a camera has a least scale
+        painter = self._scenes[1].painter
+        magnified = 1e3  # a camera has a least scale
         return Camera(*np.array(painter.dies.camera(painter.layout.boxes[chip] * magnified)) / magnified)
 
     def _zoom_system(self, camera: Camera, at: QPointF, may_enter: bool) -> None:

@@ -9,7 +9,7 @@ from explorer.drawing.chip.facts import Facts, file_facts, node_facts, part_at, 
 from explorer.drawing.chip.focus import Focus
 from explorer.drawing.chip.geometry import Camera
 from explorer.drawing.chip.legend import paint_legend
-from explorer.drawing.chip.painter import ChipPainter, Look
+from explorer.drawing.chip.painter import ChipPainter, PictureLook
 from explorer.drawing.system.cables import nearest_segment
 from explorer.drawing.system.facts import device_facts, host_link_facts, link_facts, node_name, place_of
 from explorer.drawing.system.painter import SystemPainter, system_entries
@@ -19,6 +19,7 @@ from explorer.gui.widgets.style import facts_html
 from explorer.hardware.floorplan.graph import Box, Role
 from explorer.wording.limits import limit_name
 
+# How far beside a wire, and beside a moving block, the pointer still finds it.
 _SLACK_PX = 3
 _BLOCK_SLACK_PX = 6
 
@@ -29,7 +30,7 @@ class ChipScene:
         self.painter = painter
         self.own_pointed = Pointed()  # what the pointer is over here dims nothing here
 
-    def look(self) -> Look:
+    def look(self) -> PictureLook:
         state = self.state
         focus = Focus()
         if state.selection.pointed not in (Pointed(), self.own_pointed):
@@ -38,7 +39,7 @@ class ChipScene:
             focus = Focus(task=state.selection.task[1])
         elif state.selection.tensor:
             focus = Focus(tensor=state.selection.tensor[1])
-        return Look(state.selection.node, focus, state.look.colouring, state.selection.range_ps)
+        return PictureLook(state.selection.node, focus, state.look.colouring, state.selection.range_ps)
 
     def _shows(self, operator_id: int) -> bool:
         return self.painter.run.timeline[operator_id].kernel_run is self.state.cursor.instant.scheduled.kernel_run
@@ -46,7 +47,7 @@ class ChipScene:
     def bounds(self, area: Box) -> Box:
         return self.painter.machine.floorplan.package
 
-    def paint(self, painter: QPainter, view: QRectF, strip: QRectF, camera: Camera, look: Look) -> None:
+    def paint(self, painter: QPainter, view: QRectF, strip: QRectF, camera: Camera, look: PictureLook) -> None:
         self.painter.paint(painter, view, camera, self.state.cursor.instant, look)
         self.painter.paint_legend(painter, strip, self.state.cursor.instant, look)
 
@@ -78,18 +79,22 @@ class ChipScene:
         instant = self.state.cursor.instant
         x, y = camera.plan_point(at.x(), at.y())
         shades = self.painter.shades(instant, self.look())
-        if (node := self.node_at(camera, at)) is not None:
+        node = self.node_at(camera, at)
+        wire = self.painter.geometry.wire_at(x, y, _SLACK_PX / camera.scale)
+        if node is not None:
             title, facts = node_facts(run, instant, node)
             facts += file_facts(run, instant, node, part_at(run, node, x, y))
             value = shades.values[node] if shades and not shades.is_of_links else np.nan
-        elif (wire := self.painter.geometry.wire_at(x, y, _SLACK_PX / camera.scale)) is not None:
+        elif wire is not None:
             title, facts = wire_facts(run, instant, wire)
             wires = run.machine.floorplan.wires
             both = [at for at, other in enumerate(wires) if {*other[:2]} == {*wires[wire][:2]}]
             value = shades.values[run.machine.wire_resources[both]].max() if shades and shades.is_of_links else np.nan
         else:
             return ""
-        return facts_html(title, [(shades.title, shades.text(value)), *facts] if shades and value >= 0 else facts)
+        if shades and value >= 0:
+            facts.insert(0, (shades.title, shades.text(value)))
+        return facts_html(title, facts)
 
 
 class SystemScene:
@@ -97,7 +102,9 @@ class SystemScene:
         assert state.result
         self._chip_painter = chip_painter
         self._legend = system_entries(state.result)
-        self.state, self.result, self.system = state, state.result, state.result.run.system
+        self.state = state
+        self.result = state.result
+        self.system = state.result.run.system
         self._painter: SystemPainter | None = None
 
     @property
@@ -105,8 +112,8 @@ class SystemScene:
         assert self._painter, "bounds() lays it out"
         return self._painter
 
-    def look(self) -> Look:
-        return Look(
+    def look(self) -> PictureLook:
+        return PictureLook(
             self.state.cursor.shown_chip, colouring=self.state.look.colouring, range_ps=self.state.selection.range_ps
         )
 
@@ -117,7 +124,7 @@ class SystemScene:
             self._painter = SystemPainter(self._chip_painter, aspect)
         return self._painter.layout.bounds
 
-    def paint(self, painter: QPainter, view: QRectF, strip: QRectF, camera: Camera, look: Look) -> None:
+    def paint(self, painter: QPainter, view: QRectF, strip: QRectF, camera: Camera, look: PictureLook) -> None:
         self.painter.paint(painter, view, camera, self.state.cursor.system_instant, look)
         paint_legend(painter, strip, self._legend, "Chips limited by", "Link brightness shows load")
 
@@ -132,13 +139,15 @@ class SystemScene:
         system = self.system
         now = self.state.cursor.system_instant
         cables = self.painter.cables
-        if (node := self.node_at(camera, at)) is not None:
+        node = self.node_at(camera, at)
+        if node is not None:
             facts = self._chip_facts(node) if node < system.chips else []
             return facts_html(
                 node_name(system, node), facts + device_facts(system, node, now.link_load, now.is_loading)
             )
         place = (*camera.plan_point(at.x(), at.y()), _SLACK_PX / camera.scale)
-        if (link := cables.link_at(*place)) is not None:
+        link = cables.link_at(*place)
+        if link is not None:
             return facts_html(*link_facts(system, link, now.link_load))
         is_on_host_link = nearest_segment(cables.host_segments, *place) is not None
         return facts_html("To the host", host_link_facts(system, now.is_loading)) if is_on_host_link else ""
@@ -147,7 +156,8 @@ class SystemScene:
         now = self.state.cursor.system_instant
         plan = self.result.run.plan
         stage = now.stages[now.stage_of_chip[chip]]
-        facts = [("In", ", ".join(place))] if (place := place_of(self.system, chip)) else []
+        place = place_of(self.system, chip)
+        facts = [("In", ", ".join(place))] if place else []
         facts.append(("Role", plan.describe_chip(chip)))
         if stage.operator_id < 0:
             return [*facts, ("Now", "idle: no micro-batch is ready for its stage")]
@@ -155,9 +165,8 @@ class SystemScene:
             return [*facts, ("Now", "idle: it neither sends nor receives the message")]
         piece, count = name_pieces(plan)
         facts.append(("Now", self.result.operator_name(stage.operator_id)))
-        facts += [(piece.capitalize(), f"{stage.micro_batch + 1:,} of {count:,}")] * (count > 1)
+        if count > 1:
+            facts.append((piece.capitalize(), f"{stage.micro_batch + 1:,} of {count:,}"))
         run = self.result.run
-        return [
-            *facts,
-            ("Limited by", limit_name(run.chip, self.result.totals[run.timeline[stage.operator_id].kernel_run].cause)),
-        ]
+        cause = self.result.totals[run.timeline[stage.operator_id].kernel_run].cause
+        return [*facts, ("Limited by", limit_name(run.chip, cause))]

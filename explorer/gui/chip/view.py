@@ -14,14 +14,17 @@ from explorer.gui.state.selection import Pointed
 from explorer.gui.widgets.style import facts_html
 from explorer.study.words import COLOURINGS
 
-_DRAG_FROM_PX = 4
+_DRAG_FROM_PX = 4  # a shorter move is an unsteady click
+_ZOOM_A_NOTCH = 1.25
+_NOTCH = 120  # of the wheel, in Qt's eighths of a degree
 
 
 class ChipView(ChipCanvas):
     def __init__(self, state: ExplorerState) -> None:
         super().__init__(state)
         self._press: tuple[QPointF, Camera] | None = None
-        self._has_dragged = self._is_scrubbing = False
+        self._has_dragged = False
+        self._is_scrubbing = False
         self.setMouseTracking(True)
 
     def _crumb_at(self, at: QPointF) -> str:
@@ -69,7 +72,8 @@ class ChipView(ChipCanvas):
             return
         machine = self.chip_painter.machine
         node = self._node_at(QPointF(event.pos()))
-        if node is not None and (site := machine.floorplan.sites.get(node)):
+        site = None if node is None else machine.floorplan.sites.get(node)
+        if site:
             faulty = set(machine.chip.tiles.faulty)
             menu = QMenu(self)
             action = menu.addAction("Mark as working" if site in faulty else "Mark as faulty")
@@ -84,7 +88,7 @@ class ChipView(ChipCanvas):
         if abs(turned.x()) > abs(turned.y()):
             self.pan(turned.x() / 2, 0)
         elif turned.y():
-            self.zoom(1.25 ** (turned.y() / 120), event.position())
+            self.zoom(_ZOOM_A_NOTCH ** (turned.y() / _NOTCH), event.position())
 
     def _scrub(self, at: QPointF) -> None:
         assert self.chart
@@ -94,7 +98,8 @@ class ChipView(ChipCanvas):
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if not self.chip_painter or event.button() != Qt.MouseButton.LeftButton:
             return
-        if (target := self._crumb_at(event.position())) == COLOURING:
+        target = self._crumb_at(event.position())
+        if target == COLOURING:
             self._offer_colourings(self.crumbs[-1].box.bottomLeft().toPoint())
         elif target:
             self.state.look.zoom_to(target)
@@ -127,7 +132,8 @@ class ChipView(ChipCanvas):
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         state = self.state
         self._press = None
-        if not self.chip_painter or not self._is_on_picture(at := event.position()):
+        at = event.position()
+        if not self.chip_painter or not self._is_on_picture(at):
             return
         node = self._node_at(at)
         levels = [crumb.target for crumb in self.crumbs[:-1]]

@@ -17,7 +17,7 @@ from explorer.decisions.cost.prices import terms_of
 from explorer.drawing import theme
 from explorer.drawing.chip.geometry import Camera
 from explorer.drawing.chip.levels import level_camera
-from explorer.drawing.chip.painter import ChipPainter, Look
+from explorer.drawing.chip.painter import ChipPainter, PictureLook
 from explorer.drawing.shapes import RIGHT, draw_text, font, text_width
 from explorer.drawing.system.painter import SystemPainter
 from explorer.gui.state.choices import with_chip, with_chips
@@ -119,10 +119,10 @@ class SidePicture(Canvas):
             if not self._system or self._system.aspect != area.width / area.height:
                 self._system = SystemPainter(self._chip, area.width / area.height)
             camera = Camera.framing(self._system.layout.bounds, area)
-            self._system.paint(painter, view, camera, look_up_system(result, self.cursor_ps, 0), Look())
+            self._system.paint(painter, view, camera, look_up_system(result, self.cursor_ps, 0), PictureLook())
         else:
             camera = level_camera(self._chip.geometry, "chip", int(result.run.machine.tiles[0]), area)
-            self._chip.paint(painter, view, camera, look_up(result, self.cursor_ps), Look())
+            self._chip.paint(painter, view, camera, look_up(result, self.cursor_ps), PictureLook())
         painter.restore()
 
     def tooltip_at(self, at: QPointF) -> str:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from explorer.analysis.derivations.run import Derivation, derive
+from explorer.analysis.metrics.summary_types import Summary
 from explorer.analysis.trace import curves
 from explorer.decisions.what_if.variant import edited
 from explorer.drawing import theme
@@ -64,8 +64,8 @@ class Readout(QWidget):
             self._toggle(self.rows[at].name)
 
 
-def _figure_keys(summary: dict[str, Any]) -> list[str]:
-    unit = "token" if "energy_per_token_j" in summary else "sample"
+def _figure_keys(summary: Summary) -> list[str]:
+    unit = "token" if summary.energy_per_token_j is not None else "sample"
     return [f"energy_per_{unit}_j", f"{unit}s_per_s_per_w", "clock_hz"]
 
 
@@ -89,7 +89,8 @@ class PowerPanel(ScrollingPanel):
         row(figures, cells[0], None, cells[1], None, cells[2], spacing=6)
         one_chip = label("Power of one chip", "heading")
         by_part = label("Energy of the run, all chips", "heading")
-        row(capping := QWidget(), self.cap, self.note, spacing=8).setStretchFactor(self.note, 1)
+        capping = QWidget()
+        row(capping, self.cap, self.note, spacing=8).setStretchFactor(self.note, 1)
         parts = (figures, capping, one_chip, self.plot, self.readout, by_part, self.energies)
         column(self.body, *parts, margins=(12, 8), spacing=4).setStretchFactor(self.plot, 1)
         self.plot.measured.connect(self._read_cursor)
@@ -134,11 +135,11 @@ class PowerPanel(ScrollingPanel):
         effect = f"lowers the clock for {slowed.text} of the time" if slowed.value else "never lowers the clock"
         self.note.setText(unbroken(f"The {cap} cap {effect}. Energies are {chip.figures['energy.mac'].status}."))
         names = power_names(chip)
-        joules = summary["energy_by_component_j"]
+        joules = summary.energy_by_component_j
         self._rows = [name for name in reversed(curves.POWER_ROWS) if names.get(name) and joules[name]]
         self.energies.show_bars(
             [
-                Bar(names[name], joules[name] / summary["energy_j"], theme.POWER[name], format_si(joules[name], "J"))
+                Bar(names[name], joules[name] / summary.energy_j, theme.POWER[name], format_si(joules[name], "J"))
                 for name in self._rows
             ]
         )

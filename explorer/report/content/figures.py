@@ -1,5 +1,7 @@
 """The window's views as figures, each painted by the window's own code with a key to its colours."""
 
+import numpy as np
+from numpy.typing import NDArray
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QPainter
 
@@ -22,7 +24,6 @@ from explorer.drawing.timeline.painter import Timeline, TrackLayout
 from explorer.drawing.timeline.pipeline_chart import PipelineChart
 from explorer.drawing.timeline.sram_map import SramMap
 from explorer.drawing.timeline.time_axis import AXIS_LEFT_PX
-from explorer.engine.records import Rows
 from explorer.errors import InputError
 from explorer.report.framing import Subject
 from explorer.report.writers.devices import paint_image
@@ -37,7 +38,8 @@ def paint_parts(explanation: Explanation, painter: QPainter, box: QRectF) -> Non
     for part in explanation.largest_parts:
         share = part.time_ps / explanation.total_ps
         # Several kinds of waiting share a hue, so each is paler than the one before.
-        colour = theme.mix(theme.PANEL, hue := cause_colour(part.cause), 0.6 ** earlier.count(hue))
+        hue = cause_colour(part.cause)
+        colour = theme.mix(theme.PANEL, hue, 0.6 ** earlier.count(hue))
         earlier.append(hue)
         draw_box(painter, QRectF(left, bar.top(), max(share * bar.width() - 2, 0.5), 16), colour, 2)
         entries.append((f"{part.name} {format_share(share)}", colour))
@@ -45,11 +47,13 @@ def paint_parts(explanation: Explanation, painter: QPainter, box: QRectF) -> Non
     draw_legend(painter, QRectF(bar.left(), bar.top() + 22, bar.width(), 16), entries, 12)
 
 
-class Figures:
+class RunFigures:
     def __init__(self, subject: Subject) -> None:
-        self.subject, self.result, self.run = subject, subject.result, subject.result.run
+        self.subject = subject
+        self.result = subject.result
+        self.run = subject.result.run
 
-    def _edges_ps(self, box: QRectF) -> Rows:
+    def _edges_ps(self, box: QRectF) -> NDArray[np.int64]:
         from_ps, to_ps = self.subject.span_ps
         return curves.bin_edges(from_ps, to_ps, min(int(box.width()) - AXIS_LEFT_PX, to_ps - from_ps))
 
@@ -96,7 +100,8 @@ class Figures:
         area = box.adjusted(MARGIN_PX, 10, -MARGIN_PX, -6)
         kernel_run = self.run.timeline[self.run.operator_at(time_ps)].kernel_run
         if not kernel_run.work.flops:
-            cause = f"{kernel_run.work.name}, at {format_time(time_ps)}, is not a matrix product, so it has no tiling to show"
+            operator = f"{kernel_run.work.name}, at {format_time(time_ps)},"
+            cause = f"{operator} is not a matrix product, so it has no tiling to show"
             raise InputError(cause, "Move the cursor to one.")
         blocks = BlockMap(self.run.machine, kernel_run, most_cells(area))
         progress = blocks.progress(look_up(self.result, time_ps))

@@ -14,7 +14,7 @@ from explorer.drawing.captions import cause_colour, power_names
 from explorer.drawing.timeline.pipeline_chart import PipelineChart
 from explorer.report.content import run_tables
 from explorer.report.content.document import SIMULATED, Block, Document, Figure, Section, Text, Verdict
-from explorer.report.content.figures import Figures, paint_parts
+from explorer.report.content.figures import RunFigures, paint_parts
 from explorer.report.content.timeline_data import timeline_data
 from explorer.report.framing import Subject, share_of
 from explorer.report.provenance import reproducing_command, version
@@ -56,7 +56,7 @@ def _overview(subject: Subject, summary: Summary, explanation: Explanation) -> l
     return blocks
 
 
-def _hardware(subject: Subject, figures: Figures) -> list[Block]:
+def _hardware(subject: Subject, figures: RunFigures) -> list[Block]:
     run = subject.result.run
     zoom = subject.study.view.zoom.replace("system", "chip")
     time_ps = subject.cursor_ps
@@ -68,7 +68,7 @@ def _hardware(subject: Subject, figures: Figures) -> list[Block]:
     ]
 
 
-def _timeline(subject: Subject, figures: Figures, zoomable: dict[str, Any] | None) -> list[Block]:
+def _timeline(subject: Subject, figures: RunFigures, zoomable: dict[str, Any] | None) -> list[Block]:
     result = subject.result
     run = subject.result.run
     caption = "One chip's operators and the load on its parts."
@@ -88,7 +88,7 @@ def _timeline(subject: Subject, figures: Figures, zoomable: dict[str, Any] | Non
     return blocks
 
 
-def _power(subject: Subject, summary: Summary, figures: Figures) -> list[Block]:
+def _power(subject: Subject, summary: Summary, figures: RunFigures) -> list[Block]:
     chip = subject.result.run.chip
     caption = f"One chip's power, by component. Energies are {chip.figures['energy.mac'].status}."
     names = power_names(chip)
@@ -98,7 +98,7 @@ def _power(subject: Subject, summary: Summary, figures: Figures) -> list[Block]:
     return [Figure(caption, 250, figures.power), heading, run_tables.facts_table(facts)]
 
 
-def _plan(subject: Subject, summary: Summary, figures: Figures) -> list[Block]:
+def _plan(subject: Subject, summary: Summary, figures: RunFigures) -> list[Block]:
     run = subject.result.run
     if run.plan.chips == 1 and not PipelineChart(run).is_wanted:
         return [Text("One chip runs every operator in turn, so nothing is split between chips.")]
@@ -135,7 +135,7 @@ def _recorded(subject: Subject) -> Iterator[int]:
 def run_document(subject: Subject, zoomable: dict[str, Any] | None = None) -> Document:
     summary = summarise(subject.result)
     explanation = explain(subject.result)
-    figures = Figures(subject)
+    figures = RunFigures(subject)
     counted = "A row counts all chips, micro-batches and repeats"
     counted += "; its time is that on the path of one token or step." if summary.plan.pp > 1 else "."
     roofline = "Each disc is a distinct operator, and its area is its share of the time. A roof is a bound."

@@ -10,7 +10,7 @@ from PySide6.QtGui import QPainter
 
 from explorer.analysis.trace.pacing import pace
 from explorer.drawing import theme
-from explorer.report.content.figures import Figures
+from explorer.report.content.figures import RunFigures
 from explorer.report.content.picture_heading import PictureHeading
 from explorer.report.framing import Subject
 from explorer.report.writers.devices import paint_image
@@ -35,7 +35,7 @@ def _times_ps(subject: Subject) -> tuple[tuple[int, int], list[int]]:
 
 
 def gif_animation(subject: Subject) -> bytes:
-    figures = Figures(subject)
+    figures = RunFigures(subject)
     frames = []
     ((from_ps, to_ps), times_ps) = _times_ps(subject)
     heading = PictureHeading(subject.result.run, _WIDTH_PX)

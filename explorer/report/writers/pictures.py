@@ -7,7 +7,7 @@ from explorer.drawing import theme
 from explorer.drawing.chip.legend import MARGIN_PX, STRIP_PX
 from explorer.drawing.shapes import draw_text
 from explorer.report.content.document import Paint
-from explorer.report.content.figures import Figures
+from explorer.report.content.figures import RunFigures
 from explorer.report.content.picture_heading import PictureHeading
 from explorer.report.framing import Subject, share_of
 from explorer.report.writers.devices import png_bytes, svg_bytes
@@ -17,7 +17,7 @@ _HARDWARE_PX = 1280, 720
 
 
 def _picture(subject: Subject) -> tuple[Paint, int, int]:
-    figures = Figures(subject)
+    figures = RunFigures(subject)
     result = subject.result
     panel = subject.framing.panel
     if panel is None:
