@@ -1,7 +1,15 @@
-"""Remake the manual's pictures and its gallery from the product: `.venv/bin/python docs/make_pictures.py`."""
+"""Remake the manual's pictures and its gallery from the product: `.venv/bin/python docs/make_pictures.py [NAME…]`.
 
+With names, such as `window` or `h100`, only those pictures are drawn, and the gallery's page is left as it is.
+"""
+
+import argparse
 import os
+import re
+import subprocess
+import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from textwrap import fill
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
@@ -68,11 +76,44 @@ def animate() -> None:
         raise SystemExit(f"{path.name} has grown to {path.stat().st_size:,} bytes")
 
 
-def main() -> None:
-    animate()
+def picture_window() -> None:
     save_screenshot(window_at(Options("maia-100", "llama-3.1-8b", chips=4), "Gate + up"), PICTURES / "window.png")
-    names = [*FIRST, *(name for name in shipped_chips() if name not in FIRST)]
-    (PICTURES.parent / "gallery.md").write_text("\n".join([INTRODUCTION, *map(picture_chip, names)]), "utf-8")
+
+
+def picture_one_gemm() -> None:
+    """Run the page's own `open` command on the page's own chip file."""
+    page = (PICTURES.parent / "one-gemm.md").read_text("utf-8")
+    chip_text = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)[0]
+    chip_name, *words = re.findall(r"^chip-explorer open (.*)$", page, re.MULTILINE)[0].split()
+    with TemporaryDirectory() as folder:
+        chip = Path(folder) / chip_name
+        chip.write_text(chip_text, "utf-8")
+        screenshot = ["--size", "1400x900", "--screenshot", str(PICTURES / "one-gemm.png")]
+        subprocess.run([sys.executable, "-m", "explorer", "open", str(chip), *words, *screenshot], check=True)
+
+
+def write_gallery() -> None:
+    others = [name for name in shipped_chips() if name not in FIRST]
+    sections = [picture_chip(name) for name in (*FIRST, *others)]
+    (PICTURES.parent / "gallery.md").write_text("\n".join([INTRODUCTION, *sections]), "utf-8")
+
+
+def main() -> None:
+    painters = {"dataflow": animate, "window": picture_window, "one-gemm": picture_one_gemm}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(painters)}, or a shipped chip")
+    names = parser.parse_args().names
+    for name in names:
+        if name not in painters and name not in shipped_chips():
+            parser.error(f"there is no picture called {name}")
+
+    for name in names or painters:
+        if name in painters:
+            painters[name]()
+        else:
+            picture_chip(name)
+    if not names:
+        write_gallery()
 
 
 if __name__ == "__main__":

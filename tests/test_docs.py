@@ -43,6 +43,7 @@ READERS_FILES = {
     "my-model/config.json": TINY_MODEL | {"model_type": "mine"},
     "optimised.onnx": one_node("MatMul", ["batch", 8], [8, 8]),
     "shop.toml": SHOP,
+    "small.toml": re.search(r"```toml\n(.*?)```", PAGES[ROOT / "docs/one-gemm.md"], re.DOTALL)[1],
     "alexnet.csv": CONVOLUTIONS + "c,9,9,3,3,4,8,2\n",
     "encoder.onnx": one_node("MatMul", ["batch", "tokens", 8], [8, 8]),
     "detector.onnx": one_node("Conv", [1, 3, "height", "width"], [8, 3, 3, 3]),
