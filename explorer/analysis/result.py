@@ -61,9 +61,6 @@ class Result:
     def has_been_recorded(self, kernel_run: KernelRun) -> bool:
         return kernel_run in self._buffer_means
 
-    def operators_in(self, from_ps: int, to_ps: int) -> range:  # ADAPTER
-        return range(self.run.operator_at(from_ps), self.run.operator_at(max(to_ps - 1, from_ps)) + 1)
-
     @cached_property
     def totals(self) -> dict[KernelRun, Totals]:
         """Of each distinct kernel run, in order of first use."""

@@ -62,6 +62,6 @@ def paint_picture(
         if zoom in ("tile", "unit"):
             subject += f", {run.machine.floorplan.nodes[tile].name}"
     painter.fillRect(top, theme.CANVAS)
-    title = f"{subject} · {result.operator_name(run.operator_at(time_ps))} · at {format_time(time_ps)}"
+    title = f"{subject} · {result.operator_name(run.timeline.current(time_ps).id)} · at {format_time(time_ps)}"
     draw_text(painter, top.adjusted(MARGIN_PX, 2, -MARGIN_PX, 0), title, theme.TEXT, 13, bold=True)
     painter.restore()

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.engine.engine import Engine
-from explorer.engine.records import Rows
 from explorer.engine.trace import Trace
 from explorer.errors import InputError
 from explorer.hardware.chip import Chip
@@ -91,10 +90,6 @@ class Run:
     @property
     def input_files(self) -> list[Path]:
         return [*self.chip.files, *model_files(self.options.model)]
-
-    @property
-    def starts_ps(self) -> Rows:  # ADAPTER
-        return self.timeline.starts_ps
 
     @cached_property
     def layer_operator_ids(self) -> list[range]:

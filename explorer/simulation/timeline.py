@@ -63,7 +63,7 @@ class Timeline:
         return iter(self._operators)
 
     def __getitem__(self, operator_id: int) -> ScheduledOperator:
-        return self._operators[operator_id]  # ADAPTER: slices still pass through
+        return self._operators[operator_id]
 
     @cached_property
     def starts_ps(self) -> Ints:

@@ -15,7 +15,7 @@ from explorer.analysis.result import Result
 from explorer.decisions.cost.estimate import cost_of
 from explorer.decisions.cost.prices import format_dollars
 from explorer.plan.kernels import Kernel
-from explorer.simulation.run import ScheduledOperator
+from explorer.simulation.timeline import ScheduledOperator
 from explorer.units.display import format_bytes, format_number, format_seconds, format_share, format_si
 from explorer.wording.summary import summarise
 

@@ -176,7 +176,9 @@ def test_in_a_race_a_served_prefill_ends_with_the_first_token(chip, tiny_model):
     leg, totals = race([result]).legs[0], summarise_totals(result)
     assert leg.length_ps == pytest.approx(totals.latency_s * 1e12)
     first_ps = totals.time_to_first_token_s * 1e12
-    names = [result.operator_name(result.run.operator_at(leg.cursor_ps(first_ps * share))) for share in (0.99, 1.01)]
+    names = [
+        result.operator_name(result.run.timeline.current(leg.cursor_ps(first_ps * share)).id) for share in (0.99, 1.01)
+    ]
     assert [name.split()[0] for name in names] == ["Prefill", "Decode"]
 
 

@@ -18,7 +18,8 @@ from explorer.analysis.trace.occupancy import occupy
 from explorer.analysis.trace.ranges import total_range
 from explorer.analysis.trace.tensor_life import life_of, moves_of
 from explorer.drawing import theme
-from explorer.drawing.timeline.painter import Timeline, TrackLayout
+from explorer.drawing.timeline.layout import TrackLayout
+from explorer.drawing.timeline.painter import TimelinePainter
 from explorer.drawing.timeline.sram_map import SramMap
 from explorer.gui.jobs.deferred import finish_painting
 from explorer.gui.panels.power import PowerPanel
@@ -240,7 +241,7 @@ def test_a_layer_that_repeats_the_last_one_shows_its_own_values(show, tiny):
     for layer in (2, 3, 4, 2):
         state.cursor.go_to_layer(layer)
         finish_painting(view)
-        fresh = Timeline(TrackLayout(state.result, view.timeline.layout.box), *state.cursor.view_ps)
+        fresh = TimelinePainter(TrackLayout(state.result, view.timeline.layout.box), *state.cursor.view_ps)
         assert all(np.array_equal(view.measured.values[name], values) for name, values in fresh.values.items())
 
 
@@ -328,7 +329,7 @@ def test_every_plot_paints_without_a_widget(qapp, tiny):
     span_ps = result.layer_span_ps(1)
     edges_ps = curves.bin_edges(*span_ps, 600)
     for paint, text in (
-        (Timeline(TrackLayout(result, box), *span_ps).paint, "Attention"),
+        (TimelinePainter(TrackLayout(result, box), *span_ps).paint, "Attention"),
         (SramMap(occupy(result, edges_ps), box).paint, "Tensors in"),
     ):
         generator, written = QSvgGenerator(), QBuffer()

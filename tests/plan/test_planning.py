@@ -27,7 +27,8 @@ def test_the_invariants_hold_for_llama(chip, phase, chips):
 def test_llamas_folded_loops_agree_with_the_unfolded_ones(chip, phase):
     run = simulate(Options(chip, LLAMA, phase=phase))
     narrowest = {
-        scheduled.kernel_run: run.engine.run(scheduled.kernel_run.totals.program, 4) for scheduled in run.timeline[:9]
+        scheduled.kernel_run: run.engine.run(scheduled.kernel_run.totals.program, 4)
+        for scheduled in list(run.timeline)[:9]
     }
     assert sum(trace.unfolding.is_folded for trace in narrowest.values()) >= 3
     for kernel_run in narrowest:
@@ -93,7 +94,7 @@ def test_activations_that_do_not_fit_are_evicted_or_spill(command):
 def test_weights_are_prefetched_while_dram_would_be_idle():
     run = simulate(Options("mtia-v2", LLAMA))
     fetching, using = next(
-        pair for pair in zip(run.timeline, run.timeline[1:], strict=False) if pair[0].kernel_run.request.prefetch
+        pair for pair in zip(run.timeline, list(run.timeline)[1:], strict=False) if pair[0].kernel_run.request.prefetch
     )
     prefetch = fetching.kernel_run.request.prefetch
     assert prefetch.tensor == using.kernel_run.work.inputs[1].tensor

@@ -190,7 +190,7 @@ def test_the_page_zooms_pans_explains_and_sorts(exported, visit):
     box, whole, picture = canvas.bounding_box(), readout.inner_text(), canvas.evaluate("one => one.toDataURL()")
     page.mouse.move(x := box["x"] + 140 + (box["width"] - 154) / 2, y := box["y"] + 60)
     assert page.locator(".tip b").inner_text() == result.operator_name(
-        result.run.operator_at(result.run.duration_ps // 2)
+        result.run.timeline.current(result.run.duration_ps // 2).id
     )
     page.keyboard.down("Control")
     page.mouse.wheel(0, -400)

@@ -11,7 +11,8 @@ from explorer.analysis.metrics.summary_types import OperatorRow
 from explorer.analysis.result import Result
 from explorer.plan.lowering.energy import Component
 from explorer.plan.parallel.hosts import training_input_bytes
-from explorer.simulation.run import Run, ScheduledOperator
+from explorer.simulation.run import Run
+from explorer.simulation.timeline import ScheduledOperator
 from explorer.workload.graph import Layer, MatMul
 
 MOST_OPERATORS_LISTED = 50_000  # rows; beyond it, one row stands for all micro-batches, to keep the JSON small

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from explorer.analysis.metrics.summary_types import PathTimes
 from explorer.plan.kernels import Exchange
 from explorer.simulation.pipeline import HOSTS, Segment
-from explorer.simulation.run import Run, ScheduledOperator
+from explorer.simulation.run import Run
+from explorer.simulation.timeline import ScheduledOperator
 
 PATH_PARTS = {
     "compute": "Computing",

@@ -190,7 +190,3 @@ def peak_dynamic_power_w(result: Result) -> float:
         mean_w = float(kernel_run.energy_j.sum()) / max(kernel_run.duration_ps, 1) * 1e12
         peaks_w.append(max(kernel_run.totals.peak_w, mean_w))
     return max(peaks_w)
-
-
-def operators_at(result: Result, times_ps: Ints) -> Ints:  # ADAPTER
-    return np.maximum(result.run.timeline.foremost_ids(times_ps), 0)

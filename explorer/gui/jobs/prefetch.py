@@ -28,7 +28,12 @@ def _prepare(playback: Playback, result: Result, operator_id: int, job: Job) -> 
     """Where the cursor is likely to go: the next operator, the start of the next layer, and the next but one."""
     timeline = result.run.timeline
     next_layer_start = result.run.layer_operator_ids[timeline[operator_id].layer].stop
-    likely_ids = [at % len(timeline) for at in (operator_id + 1, next_layer_start, operator_id + 2)]
+    likely = [
+        timeline.neighbour(operator_id, 1),
+        timeline[next_layer_start % len(timeline)],  # after the last layer, playback starts again
+        timeline.neighbour(operator_id, 2),
+    ]
+    likely_ids = [scheduled.id for scheduled in likely if scheduled]
     held_bytes = 0
     for ahead in dict.fromkeys(likely_ids):
         job.stop_if_cancelled()

@@ -20,7 +20,8 @@ from explorer.drawing.chip.legend import MARGIN_PX, STRIP_PX, Entries, paint_leg
 from explorer.drawing.picture import paint_picture
 from explorer.drawing.shapes import draw_box, draw_legend
 from explorer.drawing.tiling import most_cells, paint_tiling
-from explorer.drawing.timeline.painter import Timeline, TrackLayout
+from explorer.drawing.timeline.layout import TrackLayout
+from explorer.drawing.timeline.painter import TimelinePainter
 from explorer.drawing.timeline.pipeline_chart import PipelineChart
 from explorer.drawing.timeline.sram_map import SramMap
 from explorer.drawing.timeline.time_axis import AXIS_LEFT_PX
@@ -74,7 +75,7 @@ class RunFigures:
 
     def timeline(self, painter: QPainter, box: QRectF, span_ps: tuple[int, int] | None = None) -> None:
         layout = TrackLayout(self.result, self._above_bounds(painter, box).adjusted(-MARGIN_PX, 0, MARGIN_PX, 0))
-        Timeline(layout, *(span_ps or self.subject.span_ps)).paint(painter)
+        TimelinePainter(layout, *(span_ps or self.subject.span_ps)).paint(painter)
 
     def power(self, painter: QPainter, box: QRectF) -> None:
         edges_ps = self._edges_ps(box.adjusted(MARGIN_PX, 0, -MARGIN_PX, 0))
@@ -98,7 +99,7 @@ class RunFigures:
     def tiling(self, painter: QPainter, box: QRectF) -> None:
         time_ps = self.subject.cursor_ps
         area = box.adjusted(MARGIN_PX, 10, -MARGIN_PX, -6)
-        kernel_run = self.run.timeline[self.run.operator_at(time_ps)].kernel_run
+        kernel_run = self.run.timeline.current(time_ps).kernel_run
         if not kernel_run.work.flops:
             operator = f"{kernel_run.work.name}, at {format_time(time_ps)},"
             cause = f"{operator} is not a matrix product, so it has no tiling to show"

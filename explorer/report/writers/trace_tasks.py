@@ -21,7 +21,7 @@ from explorer.report.writers.trace_events import (
     name_event,
     slice_event,
 )
-from explorer.simulation.run import ScheduledOperator
+from explorer.simulation.timeline import ScheduledOperator
 
 _TILE_UNITS = (Unit.MATRIX, Unit.VECTOR, Unit.LAYOUT, Unit.CONTROL)
 _PROCESSES = dict.fromkeys(_TILE_UNITS, TILES) | {Unit.NOC: NOC, Unit.DRAM: DRAM, Unit.LINK_OUT: LINKS}
