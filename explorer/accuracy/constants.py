@@ -5,6 +5,7 @@ from typing import NamedTuple
 from explorer.hardware.chip import Chip
 from explorer.hardware.spec.keys import KEYS
 from explorer.plan.lowering.energy import flop_joules
+from explorer.units.formats import Format
 
 
 class Constant(NamedTuple):
@@ -20,7 +21,7 @@ class Constant(NamedTuple):
 
     def value(self, chip: Chip) -> float:
         if self.key.startswith("energy.macs."):
-            return 2 * flop_joules(chip, self.key.rpartition(".")[2], False)
+            return 2 * flop_joules(chip, Format(self.key.rpartition(".")[2]), False)
         return chip.figures[self.key].value
 
     def bounds(self, chip: Chip) -> tuple[float, float]:

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from explorer.engine import _tiling
 from explorer.engine.records import Floats
 from explorer.hardware.chip import Chip
+from explorer.units.formats import Format
 
 G, M, N, K = range(4)
 DATAFLOWS = ("weight-stationary", "input-stationary", "output-stationary")
@@ -52,7 +53,7 @@ class MatrixArray(NamedTuple):
     macs_per_cycle: float
 
     @classmethod
-    def of(cls, chip: Chip, dtype: str, dataflow: str = "") -> "MatrixArray":
+    def of(cls, chip: Chip, dtype: Format, dataflow: str = "") -> "MatrixArray":
         """In the chip's own dataflow, or in another on the same array."""
         rows, columns = chip.matrix.arrays.get(dtype, chip.matrix.array)
         own = chip.matrix.dataflow

@@ -5,7 +5,7 @@ from collections import Counter
 from explorer.errors import InputError
 from explorer.hardware.chip import Chip
 from explorer.plan.options import Formats, Options
-from explorer.units.formats import BITS, STORED_BITS, Scheme
+from explorer.units.formats import BITS, STORED_BITS, Format, Scheme
 from explorer.workload.graph import Layer, MatMul
 from explorer.workload.protocol import Model
 from explorer.workload.sizes import Phase, Sizes
@@ -54,7 +54,7 @@ def _as_asked(chip: Chip, options: Options) -> Formats:
         remedy = "Leave it out, or add --set matrix.sparsity=2:4."
         raise InputError(f"{chip.name} has no {options.sparsity} sparsity", remedy, key="--sparsity")
     is_sparse = options.sparsity == "2:4"
-    return Formats(dtype, weight, activation, cache, is_sparse, follows_model=not options.weight_dtype)
+    return Formats(Format(dtype), weight, activation, cache, is_sparse, follows_model=not options.weight_dtype)
 
 
 def _refuse_the_unknown(quantisation: Quantisation, options: Options) -> None:
@@ -93,5 +93,5 @@ def _with_narrow_products(formats: Formats, layers: list[Layer], chip: Chip) -> 
                 flops[scheme.inputs] += operator.flops
     if not flops:
         return formats
-    narrow = tuple(name for name, _ in flops.most_common())
+    narrow = tuple(Format(name) for name, _ in flops.most_common())
     return formats._replace(arithmetic=narrow[0], narrow=narrow, wide=formats.arithmetic)

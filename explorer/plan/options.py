@@ -49,14 +49,14 @@ class Options:
 
 
 class Formats(NamedTuple):
-    arithmetic: str  # of most matrix products
+    arithmetic: Format  # of most matrix products
     weight: str  # of those that the model's file does not quantise
     activation: str
     cache: str
     is_sparse: bool
     follows_model: bool = False  # weights that the model's file quantises are stored as it says
-    narrow: tuple[str, ...] = ()  # the checkpoint's own arithmetic, in which its quantised matrices are multiplied
-    wide: str | None = None  # and then that of all other products
+    narrow: tuple[Format, ...] = ()  # the checkpoint's own arithmetic, in which its quantised matrices are multiplied
+    wide: Format | None = None  # and then that of all other products
     state: str | None = None  # of recurrences, where it differs from the cache's
 
     def of_operator(self, operator: Operator) -> "Formats":
@@ -66,7 +66,7 @@ class Formats(NamedTuple):
         scheme = operator.inputs[1].quantised_as if isinstance(operator, MatMul) else None
         arithmetic = self.wide
         if isinstance(scheme, Scheme) and scheme.inputs and scheme.inputs in self.narrow:
-            arithmetic = scheme.inputs
+            arithmetic = Format(scheme.inputs)
         return self._replace(arithmetic=arithmetic, narrow=(), wide=None)
 
     def scheme(self, tensor: Tensor) -> Scheme:
@@ -85,7 +85,7 @@ class Formats(NamedTuple):
         return _PLAIN[self.activation]
 
     def peak_flops_per_s(self, chip: Chip) -> float:
-        dense = chip.peak_flops_per_s[Format(self.arithmetic)]
+        dense = chip.peak_flops_per_s[self.arithmetic]
         return 2 * dense if self.is_sparse else dense
 
     def size_bytes(self, tensor: Tensor) -> int:

@@ -175,7 +175,7 @@ def test_quantisation_is_read_in_any_letter_case(write):
 
 def test_a_later_setting_takes_an_earlier_one_away(short_chip):
     assert load_chip(short_chip, ["peak.fp8=1POPS", "peak.fp8=none"]).dtypes == ("bf16",)
-    assert not load_chip.has_dram(short_chip, ["dram.bandwidth=1TB/s", "dram=none"])
+    assert not load_chip(short_chip, ["dram.bandwidth=1TB/s", "dram=none"]).dram.bytes_per_s
 
 
 def test_a_study_keeps_a_chip_whose_text_looks_like_a_table(command, write, tmp_path):

@@ -116,7 +116,7 @@ def test_set_and_extends_take_every_key(name, write):
     chip, entries = load_chip(name), read_layers(locate_chip(name))[-1].entries
     lines = [f"{key}={as_toml(entry.raw)}" for key, entry in entries.items()]
     for changed in (load_chip(name, lines), load_chip(write("again.toml", "\n".join([f'extends = "{name}"', *lines])))):
-        assert all(changed[key] == chip.figures[key].value for key in entries)
+        assert all(changed.figures[key].value == chip.figures[key].value for key in entries)
         assert all(
             changed.figures[key].status == "estimated"
             for key in entries

@@ -5,7 +5,7 @@ from collections import Counter
 from explorer.analysis.metrics.operators import times_run
 from explorer.analysis.metrics.summary_types import FormatsUsed
 from explorer.simulation.run import Run
-from explorer.units.formats import Scheme
+from explorer.units.formats import Format, Scheme
 from explorer.workload.graph import weight
 
 
@@ -22,7 +22,7 @@ def weight_schemes(run: Run) -> list[Scheme]:
     return sorted(used, key=lambda scheme: scheme == usual) or [usual]
 
 
-def arithmetic_shares(run: Run) -> dict[str, float]:
+def arithmetic_shares(run: Run) -> dict[Format, float]:
     """Of the matrix work, by format, with the run's own first."""
     flops = {run.formats.arithmetic: 0.0}
     if run.formats.wide:

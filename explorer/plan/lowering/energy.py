@@ -9,6 +9,7 @@ from explorer.engine.records import Floats, Ints, Mask
 from explorer.engine.trace import Trace
 from explorer.hardware.chip import Chip
 from explorer.hardware.machine import Machine, Unit
+from explorer.units.formats import Format
 
 
 class Component(IntEnum):
@@ -33,7 +34,7 @@ _OWNERS = {
 }
 
 
-def flop_joules(chip: Chip, dtype: str, is_sparse: bool) -> float:
+def flop_joules(chip: Chip, dtype: Format, is_sparse: bool) -> float:
     """A format that runs twice as fast switches about half as much for each MAC."""
     sparse_speedup = 2 if is_sparse else 1
     if dtype in chip.energy.macs_j:
@@ -52,7 +53,7 @@ class EnergyCosts(NamedTuple):
     carries: Mask  # it moves bytes, and does no arithmetic
 
     @classmethod
-    def of(cls, machine: Machine, dtype: str, is_sparse: bool) -> "EnergyCosts":
+    def of(cls, machine: Machine, dtype: Format, is_sparse: bool) -> "EnergyCosts":
         chip = machine.chip
         resources = machine.resources
         flop_j = flop_joules(chip, dtype, is_sparse)
