@@ -5,13 +5,13 @@ from functools import cache
 
 import pytest
 
-from explorer.analysis.metrics.summary import summarise
 from explorer.analysis.result import Result
 from explorer.decisions.compare.comparison import compare
 from explorer.decisions.compare.sides import Comparison, Runs, Side
 from explorer.gui.state.compare_state import CompareState
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.plan.options import Options
+from explorer.wording.summary import summarise
 from tests.support.shared_runs import simulated
 
 GEMM = Options("tpu-v5e", "gemm:64x64x64")

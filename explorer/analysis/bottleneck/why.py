@@ -156,9 +156,3 @@ def _busy_under(cause: str, uses: list[Use], totals: Mapping[KernelRun, Totals])
         for other, share in totals[use.kernel_run].own_busy.items():
             busy[other] += share * use.time_ps / total_ps
     return busy
-
-
-def __getattr__(name):  # type: ignore[no-untyped-def]  # TEMPORARY: these have moved to explorer.wording.explanation
-    if name not in ("explain", "Explanation", "Part"):
-        raise AttributeError(name)
-    return getattr(__import__("explorer.wording.explanation", fromlist=[name]), name)

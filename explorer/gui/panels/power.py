@@ -7,7 +7,6 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from explorer.analysis.derivations.run import Derivation, derive
 from explorer.analysis.metrics.summary_types import Summary
 from explorer.analysis.trace import curves
 from explorer.decisions.what_if.variant import edited
@@ -21,6 +20,8 @@ from explorer.gui.widgets.derivation_popup import make_explainable, show_derivat
 from explorer.gui.widgets.fields import Field
 from explorer.gui.widgets.style import ScrollingPanel, column, label, row
 from explorer.units.display import format_si, unbroken
+from explorer.wording.derivations.run import derive
+from explorer.wording.derivations.terms import Derivation
 
 _ROW_PX = 18
 

@@ -6,7 +6,7 @@ from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QKeyEvent, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from explorer.analysis.metrics.roofline import Point, Roofline, build_roofline
+from explorer.analysis.metrics.roofline import Roofline, RooflinePoint, build_roofline
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.chart_canvas import ChartCanvas
 from explorer.gui.widgets.style import column, facts_html, label
@@ -56,14 +56,14 @@ class RooflineView(ChartCanvas):
             self.chart.viewport().update()
 
     @property
-    def selected(self) -> Point:
+    def selected(self) -> RooflinePoint:
         assert self.state.result and self.roofline
         kernel_run = self.state.result.run.timeline[self.state.cursor.operator_id].kernel_run
         return next(point for point in self.roofline.points if point.kernel_run is kernel_run)
 
     def describe(self, at: QPointF) -> str:
         result = self.state.result
-        point: Point | None = self.chart.subject_at(at)
+        point: RooflinePoint | None = self.chart.subject_at(at)
         if not (self.roofline and result and point):
             return ""
         share = format_share(point.time_ps / result.run.duration_ps)
@@ -79,7 +79,7 @@ class RooflineView(ChartCanvas):
         facts.append(("Limited by", limit_name(result.run.chip, result.totals[point.kernel_run].cause)))
         return facts_html(point.kernel_run.work.name, facts)
 
-    def _select(self, point: Point) -> None:
+    def _select(self, point: RooflinePoint) -> None:
         cursor = self.state.cursor
         cursor.go_to_operator(min(point.operator_ids, key=lambda index: abs(index - cursor.operator_id)))
 

@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QPainter
 
-from explorer.analysis.bottleneck.why import Explanation
 from explorer.analysis.metrics.roofline import build_roofline
 from explorer.analysis.trace import curves
 from explorer.analysis.trace.instant import look_up
@@ -29,6 +28,7 @@ from explorer.errors import InputError
 from explorer.report.framing import Subject
 from explorer.report.writers.devices import paint_image
 from explorer.units.display import format_share, format_time
+from explorer.wording.explanation import Explanation
 
 
 def paint_parts(explanation: Explanation, painter: QPainter, box: QRectF) -> None:

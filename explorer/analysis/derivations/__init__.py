@@ -1,1 +1,0 @@
-"""How each figure was reached, term by term."""
