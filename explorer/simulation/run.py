@@ -36,8 +36,7 @@ from explorer.simulation.kernel_runs import KernelRun
 from explorer.simulation.overlap import hide_collectives
 from explorer.simulation.pipeline import Pipeline, Segment, run_pipeline
 from explorer.simulation.schedule import SequencedWork, schedule
-from explorer.simulation.timeline import ScheduledOperator as ScheduledOperator  # ADAPTER
-from explorer.simulation.timeline import Timeline
+from explorer.simulation.timeline import ScheduledOperator, Timeline
 from explorer.workload.models import load_model, model_files
 from explorer.workload.phases import choose_sizes, list_warnings
 from explorer.workload.protocol import Model
@@ -96,9 +95,6 @@ class Run:
         layers = [scheduled.layer for scheduled in self.timeline]
         firsts = np.searchsorted(layers, np.arange(len(self.partition.layers) + 1)).tolist()
         return [range(first, end) for first, end in pairwise(firsts)]
-
-    def operator_at(self, time_ps: int) -> int:  # ADAPTER
-        return self.timeline.current(time_ps).id
 
     def record(self, kernel_run: KernelRun) -> Trace:
         """Repeat a kernel run, keeping its tasks. The engine is deterministic, so this is the same run."""

@@ -157,6 +157,3 @@ class TimelinePainter:
             if box.height() > 9:
                 for bar in rectangles[widths > _WORD_PX].tolist():
                     draw_text(painter, QRectF(*bar).adjusted(5, -2, 0, 2), word, ink, 10)
-
-
-Timeline = TimelinePainter  # ADAPTER
