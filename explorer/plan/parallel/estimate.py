@@ -1,4 +1,9 @@
-"""A formula for the time of a parallel plan. It only ranks the plans that the engine then runs."""
+"""A formula for the time of a parallel plan. It only ranks the plans that the engine then runs.
+
+A kernel's time is a roofline, from the tiling search's own costs of the matrix and vector units. The search's formula
+(ext/formula.pxd) rates one tiling, so using it here would take a search for every kernel of every candidate plan,
+which makes ranking them several times as slow.
+"""
 
 import numpy as np
 
