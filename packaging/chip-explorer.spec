@@ -15,10 +15,12 @@ ICON = Path(str(files("explorer") / "icon.svg"))
 # Those that a desktop may lack, or have in another version. The others must match its drivers, fonts and themes.
 SYSTEM_LIBRARIES = "xcb- xkbcommon ssl crypto ffi bz2 lzma sqlite3 uuid expat".split()
 UNUSED_QT = ("qgtk3", "eglfs", "egldeviceintegrations", "qvnc", "qlinuxfb", "/translations/")
+# pyqtgraph imports these by computed names, which PyInstaller cannot follow.
+PYQTGRAPH_QT = ("PySide6.QtOpenGL", "PySide6.QtOpenGLWidgets")
 
 analysis = Analysis(
     [str(HERE / "bundle_entry.py")],
-    hiddenimports=collect_submodules("explorer", on_error="raise"),
+    hiddenimports=[*collect_submodules("explorer", on_error="raise"), *PYQTGRAPH_QT],
     datas=[*collect_data_files("explorer"), *copy_metadata("chip-explorer")],
     # readline is under the GPL.
     excludes=["readline", "tkinter", "setuptools", "pkg_resources", "pip", "PySide6.QtNetwork"],

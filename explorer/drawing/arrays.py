@@ -10,5 +10,5 @@ Segments = NDArray[Any]  # a row for each: x1, y1, x2 and y2
 Positions = NDArray[Any]  # the last axis is x and y
 Size = NDArray[Any]  # one width and height
 Values = NDArray[Any]  # one number for each of some things
-Indices = NDArray[np.integer[Any]]
+Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]

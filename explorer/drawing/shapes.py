@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -119,11 +120,17 @@ def is_vector(painter: QPainter) -> bool:
     return painter.paintEngine().type() != QPaintEngine.Type.Raster
 
 
-def _primitives(kind: type, rows: NDArray[Any]) -> "PrimitiveArray":
-    """Rows as Qt's own structs, so that one call draws thousands. Keep the array until that call has returned."""
+@lru_cache(maxsize=16)
+def _scratch_array(kind: type, fields: int, thread_id: int) -> "PrimitiveArray":
+    """Kept for each thread that paints, since a frame would otherwise make dozens."""
     from explorer.drawing.graphing import PrimitiveArray
 
-    primitives = PrimitiveArray(kind, rows.shape[1])
+    return PrimitiveArray(kind, fields)
+
+
+def _primitives(kind: type, rows: NDArray[Any]) -> "PrimitiveArray":
+    """Rows as Qt's own structs, so that one call draws thousands. Hold the array until that call has returned."""
+    primitives = _scratch_array(kind, rows.shape[1], get_ident())
     primitives.resize(len(rows))
     primitives.ndarray()[:] = rows
     return primitives
@@ -208,7 +215,8 @@ def draw_copies(painter: QPainter, corners: Positions, pixmap: QPixmap) -> None:
     rows[:] = (width * scale / 2, height * scale / 2, 0, 0, width, height, scale, scale, 0, 1)
     rows[:, :2] += np.rint(corners)
     primitives = _primitives(QPainter.PixmapFragment, rows)
-    painter.drawPixmapFragments(*primitives.drawargs(), pixmap)
+    fragments, count = primitives.drawargs()
+    painter.drawPixmapFragments(fragments, count, pixmap)
 
 
 def stamp_boxes(

@@ -43,7 +43,7 @@ def carrying_hops(recording: Recording, nodes: tuple[int, ...], tensor: str) -> 
     return carries & serves
 
 
-def ends_of(recording: Recording, hops: Mask) -> Ints:
+def ends_of(recording: Recording, hops: Ints) -> Ints:
     """The nodes that some hops join."""
     ends, _ = _hops(recording)
     return np.unique(ends[hops])
