@@ -16,10 +16,6 @@ WEIGHTS_REMEDY = "Choose the weights' format with --weight-dtype."
 CACHE_REMEDY = "Choose the cache's format with --kv-dtype."
 
 
-def quantisation_of(model: Model) -> Quantisation | None:
-    return model.quantisation
-
-
 def choose_formats(chip: Chip, model: Model, phase: Phase, options: Options) -> Formats:
     formats = _as_asked(chip, options)
     quantisation = model.quantisation

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 from explorer.units.formats import Scheme
 from explorer.workload.recommender.tables import Tables
-from explorer.workload.sizes import Sharing as Sharing  # until its importers have moved
-from explorer.workload.sizes import Sizes as Sizes
 
 # Limits on what a file may describe, so that a slip in it is refused at once.
 MOST_LAYERS = 10_000

@@ -29,10 +29,6 @@ def phases_of(model: Model) -> tuple[Phase, ...]:
     return tuple(phases)
 
 
-def forms_of(model: Model, phase: Phase) -> tuple[Sharding, ...]:
-    return model.shardings(phase)
-
-
 def most_chunks(model: Model, sizes: Sizes) -> int:
     """That a prompt may be cut into."""
     if model.can_chunk_prompt and sizes.phase in (Phase.PREFILL, Phase.SERVE):

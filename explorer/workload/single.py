@@ -118,10 +118,6 @@ class SingleAttention(SingleOperator):
         return [Layer("Attention", (attention,), cache_elements=memory.elements)]
 
 
-def needs_group(model: Model) -> bool:
-    return model.needs_group
-
-
 def is_collective(reference: str) -> bool:
     """As `Model.needs_group`, of a model that is not yet read."""
     form, rest = _form_and_rest(reference)

@@ -23,10 +23,6 @@ class ParallelPlan(NamedTuple):
     chunks: int = 1  # of a prompt, in a pipeline
 
     @property
-    def form(self) -> str:
-        return self.sharding
-
-    @property
     def chips(self) -> int:
         return self.tp * self.pp * self.dp
 

@@ -12,10 +12,6 @@ ROTARY_OPS = 3
 HEAD_NORM_OPS = 4
 
 
-def new_tokens(sizes: Sizes) -> int:
-    return sizes.new_tokens
-
-
 def _triangle(tokens: int) -> int:
     """The positions that a causal mask leaves."""
     return tokens * (tokens + 1) // 2
