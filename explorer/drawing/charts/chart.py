@@ -192,11 +192,12 @@ class Chart(pg.GraphicsView):
         widest_px = max((text_width(text, self.text_px) for text in names), default=0)
         # Room for two more digits, which a zoom brings.
         left = round(room.left() + widest_px + 7 + (0 if up.named else self.text_px))
-        last_px = text_width(across.named[-1][1], self.text_px) if across.named else 0
         width = max(room.right() - left - 2, 1)
         if across.named:  # the last name is centred on its tick, and must not run off the chart
-            beyond_px = (across.ends[1] - across.named[-1][0]) / (across.ends[1] - across.ends[0]) * width
-            width -= max(min(last_px, self.across.widest_name_px) / 2 - beyond_px, 0)
+            at, name = across.named[-1]
+            half_px = min(text_width(name, self.text_px), self.across.widest_name_px) / 2
+            share = (at - across.ends[0]) / (across.ends[1] - across.ends[0])
+            width = max(min(width, (width - half_px) / share), 1)
         area = QRectF(left, round(top), round(width), round(height))
         self.box.setGeometry(area)
         self.up.setWidth(left)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF
@@ -70,6 +71,10 @@ class HeatMap(SweepPlot):
             chart.add_data(pg.BarGraphItem(x=xs, y=ys, width=width, height=height, brushes=fills, pen=pg.mkPen(None)))
         chart.add_labels(lambda lettering: self._write(chart, lettering))
 
+    def _in_view(self, chart: Chart) -> list[Point]:
+        columns, rows = (range(math.floor(low), math.ceil(high)) for low, high in chart.box.viewRange())
+        return [self._cells[cell] for cell in product(columns, rows) if cell in self._cells]
+
     def _write(self, chart: Chart, lettering: Lettering) -> None:
         painter = lettering.painter
 
@@ -80,7 +85,7 @@ class HeatMap(SweepPlot):
 
         size = chart.position(1, 0) - chart.position(0, 1)
         has_room = min(size.x(), size.y()) >= SMALLEST_TEXT_PX
-        for point in self.points if has_room else ():
+        for point in self._in_view(chart) if has_room else ():
             box = cell_box(point)
             value = point.figures.get(self.look.figure)
             if value is not None:

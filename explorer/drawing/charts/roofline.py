@@ -21,6 +21,7 @@ _GUTTER_PX = 20
 _WHOLE_RUN_RADIUS = 1 / 17  # of the chart's shorter side: the disc of an operator that took all the time
 _SMALLEST_RADIUS_PX = 2.5
 _MOST_DECADES = 8  # below the peak; slower operators lie on the floor
+_FLOOR_DECADES = 0.3  # at least, under the slowest operator
 _MOST_NAMES = 8  # more would crowd a side panel
 
 
@@ -52,7 +53,8 @@ class RooflinePlot:
         # In decades: enough on each side of the ridge to name both regimes, and a margin for the discs.
         self._left = min([self._ridges[roof] - 1.6, min(self._ridges) - 1, *intensities]) - 0.4
         self._right = max([self._ridges[roof] + 1.3, *intensities]) + 0.4
-        self._floor = max(min([self._peak - 2, *rates]), self._peak - _MOST_DECADES) - 0.3
+        self._slowest = max(min([self._peak - 2, *rates]), self._peak - _MOST_DECADES)
+        self._floor = self._slowest - _FLOOR_DECADES
 
     def draw(self, chart: Chart) -> None:
         points = self.roofline.points
@@ -77,12 +79,23 @@ class RooflinePlot:
     def _gutter_px(self, points: list[Point]) -> float:
         return max((max(2 * self._radii_px[point.kernel_run] + 4, _GUTTER_PX) for point in points), default=0)
 
+    def _floor_under_discs(self, height_px: float) -> float:
+        """Low enough that none is cut off."""
+        floor = self._slowest - _FLOOR_DECADES
+        for point in self.roofline.points:
+            if point.flops:
+                below_peak = self._peak - max(math.log10(point.flops_per_s), self._slowest)
+                share = min((self._radii_px[point.kernel_run] + 2) / height_px, 0.5)
+                floor = min(floor, self._peak - below_peak / (1 - share))
+        return floor
+
     def _scales(self, chart: Chart) -> tuple[Scale, Scale]:
         right_px = self._gutter_px(self._unfed)
         below_px = self._gutter_px(self._idle)
         width_px = max(chart.width() - _AROUND_PLOT_PX - right_px, 1)
         height_px = max(chart.height() - _AROUND_PLOT_PX - below_px - _ABOVE_PEAK_PX, 1)
         right = self._right + right_px * (self._right - self._left) / width_px
+        self._floor = self._floor_under_discs(height_px)
         decades_per_px = (self._peak - self._floor) / height_px
         ends = self._floor - below_px * decades_per_px, self._peak + _ABOVE_PEAK_PX * decades_per_px
         title = f"FLOP per byte of {self.roofline.roofs[self.roof].name} traffic"
@@ -128,7 +141,7 @@ class RooflinePlot:
             if point.flops:
                 is_fed = point.moved_bytes[self.roof] > 0
                 x = math.log10(point.intensity(self.roof)) if is_fed else (self._right + across.ends[1]) / 2
-                spots[point.kernel_run] = x, max(math.log10(point.flops_per_s), self._floor)
+                spots[point.kernel_run] = x, max(math.log10(point.flops_per_s), self._slowest - _FLOOR_DECADES)
 
         shown = [point for point in self.roofline.points if self._names.get(point.bound) not in chart.hidden]
         self.spots = {point.kernel_run: spots[point.kernel_run] for point in shown}

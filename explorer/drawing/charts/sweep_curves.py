@@ -41,7 +41,7 @@ class CurvePlot(SweepPlot):
         # Even steps stay even; doublings, whose middle lies far below the mean of their ends, become so.
         is_logarithmic = is_wide(numbers, 4) and ordered[len(ordered) // 2] < 0.42 * (ordered[0] + ordered[-1])
         scale = Scale.spanning(numbers, titled(self.axis.key, is_logarithmic), str, is_logarithmic)
-        named = sorted(zip(scale.place(numbers).tolist(), self.axis.values, strict=True))
+        named = sorted((at, self.axis.label(index)) for index, at in enumerate(scale.place(numbers).tolist()))
         xs = {point.place: numbers[point.place[self.sweep.along]] for point in self.points}
         return replace(scale, named=named), xs
 
