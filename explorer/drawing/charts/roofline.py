@@ -18,6 +18,7 @@ from explorer.units.display import format_number, format_si
 _AROUND_PLOT_PX = 66  # about what the axes, the titles and the legend take of the chart's width and of its height
 _ABOVE_PEAK_PX = 34  # two lines, for the names of the peak and the ridge
 _GUTTER_PX = 20
+_SMALLEST_PLOT_PX = 40  # margins are reckoned as for this size at least, or they would span hundreds of decades
 _WHOLE_RUN_RADIUS = 1 / 17  # of the chart's shorter side: the disc of an operator that took all the time
 _SMALLEST_RADIUS_PX = 2.5
 _MOST_DECADES = 8  # below the peak; slower operators lie on the floor
@@ -92,8 +93,8 @@ class RooflinePlot:
     def _scales(self, chart: Chart) -> tuple[Scale, Scale]:
         right_px = self._gutter_px(self._unfed)
         below_px = self._gutter_px(self._idle)
-        width_px = max(chart.width() - _AROUND_PLOT_PX - right_px, 1)
-        height_px = max(chart.height() - _AROUND_PLOT_PX - below_px - _ABOVE_PEAK_PX, 1)
+        width_px = max(chart.width() - _AROUND_PLOT_PX - right_px, _SMALLEST_PLOT_PX)
+        height_px = max(chart.height() - _AROUND_PLOT_PX - below_px - _ABOVE_PEAK_PX, _SMALLEST_PLOT_PX)
         right = self._right + right_px * (self._right - self._left) / width_px
         self._floor = self._floor_under_discs(height_px)
         decades_per_px = (self._peak - self._floor) / height_px
