@@ -49,7 +49,7 @@ def time_what_ifs() -> bool:
         window.specs.edit(key, text)
         wait(0)
         walls_s.append(time.perf_counter() - wall_s)
-        assert f"{key}={text}" in window.state.summary["settings"], window.state.messages.text
+        assert f"{key}={text}" in window.state.summary.settings, window.state.messages.text
         print(f"What-if {key}={text}: {walls_s[-1]:.2f} s, CPU {time.process_time() - cpu_s:.2f} s")
     window.close()
     print(f"Median {statistics.median(walls_s):.2f} s, slowest {max(walls_s):.2f} s; target {WHAT_IF_TARGET_S} s")

@@ -45,7 +45,7 @@ def simulation(**options: Any) -> Reading:
         summary = summarise(Result(simulate(Options(**options))))
     except InputError as error:
         return watch.read(refusal=str(error))
-    return watch.read(matrix_cycles=summary["matrix_cycles"])
+    return watch.read(matrix_cycles=summary.matrix_cycles)
 
 
 def mesh(side: int, transfers: int) -> Reading:

@@ -215,5 +215,5 @@ def test_the_window_plays_a_worst_case_at_one_click(qtbot, write):
     at = view.worst.visualItemRect(view.worst.topLevelItem(0)).center()
     qtbot.mouseClick(view.worst.viewport(), Qt.MouseButton.LeftButton, pos=at)
     qtbot.waitUntil(lambda: state.result is not None, timeout=30_000)
-    assert state.summary["latency_s"] == view.plot.rows[0].predicted
+    assert state.summary.latency_s == view.plot.rows[0].predicted
     assert state.clock.is_playing

@@ -206,7 +206,7 @@ def test_the_serving_curve_in_the_window(qtbot, command, chip, tiny_model, tmp_p
         at = view.plot.chart.position(*view.plot.plot.spots[(chart % 2 + 1,)])
         qtbot.mouseClick(view.plot.chart.viewport(), LEFT, pos=at.toPoint())
         user.wait()
-        assert user.state.summary["latency_s"] == view.points[chart % 2 + 1].figures["latency_s"]
+        assert user.state.summary.latency_s == view.points[chart % 2 + 1].figures["latency_s"]
 
     view.export_to(study := tmp_path / "serving.study")
     qtbot.waitUntil(lambda: "Saved" in view.problem.text(), timeout=60_000)

@@ -52,7 +52,7 @@ def test_a_pin_is_kept_and_the_work_is_the_same(short_chip):
     free, pinned = run(short_chip), run(short_chip, GEMM, f"{PINNED}, dataflow=output-stationary")
     kernel_run = product(pinned).kernel_run
     assert Pin.of("", kernel_run.tiling) == Pin("", (0, 32, 64, 64), (1, 4, 4, 1), "NMK", "output-stationary")
-    assert summarise(pinned)["matmul_flops"] == 2 * 512 * 1024 * 2048
+    assert summarise(pinned).matmul_flops == 2 * 512 * 1024 * 2048
     assert np.count_nonzero(kernel_run.totals.usage["work"][pinned.run.machine.of_unit(Unit.MATRIX)]) == 16
     assert [candidate for candidate in kernel_run.candidates if not candidate.is_pinned] == list(
         product(free).kernel_run.candidates

@@ -211,7 +211,7 @@ def test_the_page_zooms_pans_explains_and_sorts(exported, visit):
         f"() => {{ const data = JSON.parse(document.querySelector('.timeline script').textContent), power = {power};"
         "return power.limit * power.series.reduce((sum, one) => sum + one.mean(...data.span_ps), 0) }"
     )
-    assert mean_w == pytest.approx(summarise(result)["avg_power_w"], rel=0.005)
+    assert mean_w == pytest.approx(summarise(result).avg_power_w, rel=0.005)
 
     layers = page.get_by_role("region", name="Layers")
     for is_descending in (True, False):

@@ -65,4 +65,4 @@ def test_folding_repeated_layers_changes_nothing(options):
     folded = summarise(Result(simulate_if_it_fits(options)))
     unfolded = simulate(options, folds_kernel_runs=False)
     assert len({scheduled.kernel_run for scheduled in unfolded.timeline}) == len(unfolded.timeline)
-    assert summarise(Result(unfolded))["operators"] == folded["operators"]
+    assert summarise(Result(unfolded)).operators == folded.operators

@@ -21,10 +21,10 @@ def check_run(run):
     assert sum(result.totals[slot.kernel_run].flops for slot in run.timeline) == sum(
         layer.flops for layer in run.partition.layers
     )
-    assert summary["matmul_flops"] == count_flops(build_layers(run.model, run.sizes))
-    for level in summary["sram"]:
-        assert level["peak_bytes"] <= level["capacity_bytes"]
-    assert summary["avg_power_w"] <= summary["peak_power_w"] * (1 + 1e-9)
+    assert summary.matmul_flops == count_flops(build_layers(run.model, run.sizes))
+    for level in summary.sram:
+        assert level.peak_bytes <= level.capacity_bytes
+    assert summary.avg_power_w <= summary.peak_power_w * (1 + 1e-9)
     edges_ps = curves.bin_edges(0, run.duration_ps, 37)
     one_chip_j = sum(result.totals[slot.kernel_run].energy_j for slot in run.timeline)
     assert curves.power_w(result, edges_ps).sum(axis=0) @ np.diff(edges_ps) * 1e-12 == pytest.approx(one_chip_j)

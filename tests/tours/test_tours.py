@@ -61,7 +61,7 @@ def test_the_first_start_offers_tours_and_one_leads_through_its_steps(qtbot, wri
     user.press(Key.Key_N)
     qtbot.waitUntil(lambda: bar.step == 1, timeout=60_000)
     assert window.controls.phase.box.currentText() == "Decode"
-    assert format_share(user.state.summary["matrix_utilisation"]) in bar.caption.text()
+    assert format_share(user.state.summary.matrix_utilisation) in bar.caption.text()
     user.state.requests.submit(Options("t4", "gemm:64x64x64"))
     user.wait()
     assert "not the run on screen" in bar.place.text()

@@ -111,7 +111,7 @@ def test_the_window_offers_the_remainder_for_one_model(qtbot, graph, write):
     assert NAMED in user.state.messages.text and user.run.options.model == "gemm:64x64x64"
     assert field.isVisible()
     user.choose(field, "Time the rest")
-    assert (user.run.model.name, user.state.summary["trust"]["is_remainder"]) == ("optimised", True)
+    assert (user.run.model.name, user.state.summary.trust.is_remainder) == ("optimised", True)
 
     user.drop(write("other.onnx", after_a_product(custom("Odd", "h", "x"))))
     assert user.state.requests.refused and not user.state.requests.refused.remainder

@@ -236,7 +236,7 @@ def test_only_quantised_matrices_are_multiplied_narrow(checkpoint):
         **dict.fromkeys(("Attention", "Output projection", "LM head"), "bf16"),
     }
     assert not any(access.converted_elements for work in products.values() for access in work.inputs)
-    assert describe_formats(run)["all_arithmetic"] == ["fp8", "bf16"]
+    assert describe_formats(run).all_arithmetic == ["fp8", "bf16"]
 
 
 @pytest.mark.parametrize(
