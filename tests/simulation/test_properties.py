@@ -49,7 +49,7 @@ def test_the_compiled_engine_agrees_with_the_obvious_one(options):
 def test_folding_loops_changes_the_time_by_under_two_percent(options):
     folded = simulate_if_it_fits(options)
     kernel_runs = {
-        scheduled.kernel_run for scheduled in folded.operator_ids if scheduled.kernel_run.totals.unfolding.is_folded
+        scheduled.kernel_run for scheduled in folded.timeline if scheduled.kernel_run.totals.unfolding.is_folded
     }
     assume(kernel_runs)
     for kernel_run in kernel_runs:
