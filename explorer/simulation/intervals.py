@@ -1,5 +1,7 @@
 """An index of stretches of time, which may overlap and leave gaps."""
 
+from functools import cached_property
+
 import numpy as np
 
 from explorer.engine.records import Ints
@@ -23,11 +25,23 @@ class Intervals:
 
     def latest(self, times_ps: Ints) -> Ints:
         """For each time, the open interval that started last; -1 where none is open."""
-        last_started = self._start_ps.searchsorted(times_ps, side="right") - 1
-        any_is_open = (last_started >= 0) & (self._latest_end_ps[last_started] > times_ps)
-        found = np.where(any_is_open, self.by_start[last_started], -1)
-        # Where the last to start is over, a longer one from before it is still open.
-        is_outlasted = any_is_open & (self._end_ps[last_started] <= times_ps)
-        for at in np.flatnonzero(is_outlasted).tolist():
-            found[at] = self.touching(times_ps[at], times_ps[at])[-1]
-        return found
+        places = self._start_ps.searchsorted(times_ps, side="right") - 1  # in order of start
+        any_is_open = (places >= 0) & (self._latest_end_ps[places] > times_ps)
+        # Where the last to start is over, a longer one from before it is still open: go back to that.
+        while True:
+            is_over = any_is_open & (self._end_ps[places] <= times_ps)
+            if not is_over.any():
+                return np.where(any_is_open, self.by_start[places], -1)
+            places[is_over] = self._outlasted_by[places[is_over]]
+
+    @cached_property
+    def _outlasted_by(self) -> Ints:
+        """In order of start: the place of the nearest earlier interval that ends later, or -1."""
+        ends_ps = self._end_ps.tolist()
+        outlasted_by: list[int] = []
+        for place, end_ps in enumerate(ends_ps):
+            earlier = place - 1
+            while earlier >= 0 and ends_ps[earlier] <= end_ps:
+                earlier = outlasted_by[earlier]
+            outlasted_by.append(earlier)
+        return np.array(outlasted_by)

@@ -9,6 +9,16 @@ function formatSi(value, unit, digits = 3) {
 }
 const formatTime = (ps, digits) => formatSi(ps / 1e12, "s", digits);
 
+// How many of some rising values are at most a limit.
+function countUpTo(values, limit) {
+  let low = 0, high = values.length;
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (values[middle] <= limit) low = middle + 1; else high = middle;
+  }
+  return low;
+}
+
 function readRun(data) {
   const running = data.curves.map((curve) => {
     let total = 0;
@@ -16,13 +26,14 @@ function readRun(data) {
   });
   const operators = data.operators.map(([start, kind, layer]) => (
     { start, end: start + data.kinds[kind].duration_ps, kind: data.kinds[kind], layer }));
-  const indexAt = (time) => {
-    let low = 0, high = operators.length;
-    while (high - low > 1) {
-      const middle = (low + high) >> 1;
-      if (operators[middle].start <= time) low = middle; else high = middle;
-    }
-    return low;
+  // Operators come in order of start, and may overlap or leave gaps.
+  let latestEnd = 0;
+  const starts = operators.map(({ start }) => start);
+  const latestEnds = operators.map(({ end }) => (latestEnd = Math.max(latestEnd, end)));
+  // The one that started last of those that run at a time; none in a gap.
+  const operatorAt = (time) => {
+    const started = operators.slice(countUpTo(latestEnds, time), countUpTo(starts, time));
+    return started.findLast(({ end }) => end > time);
   };
   const within = (kind, number, share) => {
     const totals = running[kind.curves[number]], place = Math.min(Math.max(share, 0), 1) * (totals.length - 1);
@@ -33,14 +44,18 @@ function readRun(data) {
     let total = 0;
     const before = [0, ...operators.map(({ kind }) => (total += within(kind, number, 1)))];
     const until = (time) => {
-      const at = indexAt(time), { start, kind } = operators[at];
-      return before[at] + within(kind, number, (time - start) / kind.duration_ps);
+      const ended = countUpTo(latestEnds, time);
+      let done = before[ended];
+      for (const { start, kind } of operators.slice(ended, countUpTo(starts, time))) {
+        done += within(kind, number, (time - start) / kind.duration_ps);
+      }
+      return done;
     };
     series.isUsed = total > 0;
     series.mean = (from, to) => Math.max(until(to) - until(from), 0) / (to - from);
   });
   const tracks = data.tracks.map((track) => ({ ...track, series: track.series.filter((series) => series.isUsed) }));
-  return { operatorAt: (time) => operators[indexAt(time)], tracks: tracks.filter((track) => track.series.length) };
+  return { operatorAt, tracks: tracks.filter((track) => track.series.length) };
 }
 
 function showTimeline(root) {
@@ -84,6 +99,7 @@ function showTimeline(root) {
     for (let x = LABELS_PX, end = LABELS_PX + width(); x < end;) {
       const operator = operatorAt(timeAt(x + 0.5)), left = x;
       while (++x < end && keyOf(operatorAt(timeAt(x + 0.5))) === keyOf(operator));
+      if (!operator) continue;
       const [name, shade, ink] = look(operator);
       fill(shade, left, top, x - left - (x - left > 3), BAND_PX);
       if (x - left > 44) write(name, left + 5, top + BAND_PX / 2, x - left - 9, ink);
@@ -114,7 +130,7 @@ function showTimeline(root) {
     pen.scale(devicePixelRatio, devicePixelRatio);
     Object.assign(pen, { font: "12px system-ui, sans-serif", textBaseline: "middle" });
     drawRuler();
-    drawBand("Layers", RULER_PX, (one) => one.layer, (one) => [data.layers[one.layer], colour("border"), colour("text")]);
+    drawBand("Layers", RULER_PX, (one) => one?.layer, (one) => [data.layers[one.layer], colour("border"), colour("text")]);
     drawBand("Operators", RULER_PX + BAND_PX + GAP_PX, (one) => one, (one) => [one.kind.name, one.kind.colour, colour("on-colour")]);
     tracks.forEach(drawTrack);
   }
@@ -129,8 +145,10 @@ function showTimeline(root) {
     factor ? frame(about - (about - from) / factor, (to - from) / factor) : frame(first, last - first));
 
   function explain({ offsetX: x, offsetY: y }) {
-    if ((tip.hidden = x < LABELS_PX || x >= LABELS_PX + width())) return;
-    const { kind, layer, start } = operatorAt(timeAt(x + 0.5)), title = document.createElement("b");
+    const operator = operatorAt(timeAt(x + 0.5));
+    tip.hidden = !operator || x < LABELS_PX || x >= LABELS_PX + width();
+    if (tip.hidden) return;
+    const { kind, layer, start } = operator, title = document.createElement("b");
     const lines = [kind.about, `${formatTime(kind.duration_ps)} from ${formatTime(start, 5)}`, `Limited by: ${kind.bound}`];
     const track = tracks.find(({ top, height }) => top <= y && y < top + height + GAP_PX);
     for (const { name, mean } of [...(track?.series ?? [])].reverse()) {
@@ -158,7 +176,9 @@ function showTimeline(root) {
   canvas.onpointermove = (event) => (
     grabbed === null ? explain(event) : frame(from + grabbed - timeAt(event.offsetX), to - from));
   canvas.ondblclick = (event) => {
-    const { start, end } = operatorAt(timeAt(event.offsetX));
+    const operator = operatorAt(timeAt(event.offsetX));
+    if (!operator) return;
+    const { start, end } = operator;
     frame(start - (end - start) / 20, (end - start) * 1.1);
   };
   canvas.onkeydown = (event) => {
