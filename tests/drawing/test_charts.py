@@ -13,7 +13,8 @@ from PySide6.QtSvg import QSvgRenderer
 from explorer.analysis.metrics.roofline import build_roofline
 from explorer.analysis.result import Result
 from explorer.analysis.trace import curves
-from explorer.decisions.sweep.definition import CHARTS, Look
+from explorer.decisions.sweep.axes import read_axis
+from explorer.decisions.sweep.definition import CHARTS, Look, Point, Sweep
 from explorer.drawing.charts.axes import Scale
 from explorer.drawing.charts.chart import Chart
 from explorer.drawing.charts.power import PowerPlot
@@ -76,6 +77,13 @@ def test_axes_are_written_with_their_units():
 @pytest.mark.parametrize("kind", CHARTS)
 def test_a_users_name_stays_text(kind):
     assert "chip <b>a&b.toml" in texts_of(sweep_plot(*made_sweep("h100,<b>a&b.toml"), Look(kind)))
+
+
+def test_a_long_name_at_the_end_of_an_axis_is_shortened_and_kept():
+    sweep = Sweep(Options("h100", "gpt-2"), (read_axis("chip=h100," + "a-long-name-" * 9 + "end.toml"),))
+    points = [Point(place, {"samples_per_s": 1.0, "latency_s": 1.0}, {}) for place in sweep.places()]
+    texts = texts_of(sweep_plot(sweep, points, Look("Lines")))
+    assert any(text.startswith("a-long") and "…" in text and text.endswith("end.toml") for text in texts)
 
 
 def test_a_script_may_draw_from_threads_with_no_event_loop():

@@ -14,7 +14,7 @@ from explorer.drawing.shapes import font, text_width
 
 _MARGIN = 0.06  # of an axis's length, left free beyond the outermost values
 _TICK_GAP_PX = 10  # between the texts of neighbouring ticks
-_OVERHANG_PX = 30  # how far the text of a tick at an axis's end may reach beyond it
+_OVERHANG_PX = 1000  # pyqtgraph drops a text that leaves its axis's bounds; `ticks` keeps them on the chart
 _WIDEST_NAME_PX = 260
 # Figures are written with three digits, so zooming stops before neighbouring ticks would read alike.
 _NARROWEST_SHARE = 0.05
