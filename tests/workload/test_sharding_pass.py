@@ -21,9 +21,8 @@ from explorer.workload.models import load_model
 from explorer.workload.passes.sharding import shard_layers
 from explorer.workload.phases import build_layers
 from explorer.workload.sizes import Phase, Sizes
-from tests.support.onnx_graphs import absent, make_model
-from tests.workload.test_models import BERT, model_of
-from tests.workload.test_onnx import transformer
+from tests.support.model_configs import BERT, model_of
+from tests.support.onnx_graphs import absent, make_model, transformer
 
 FORWARD = Sizes(Phase.FORWARD, 2, 8)
 ROWS = 6
