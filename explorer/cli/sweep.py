@@ -15,7 +15,7 @@ from explorer.decisions.sweep.definition import Look, Point, Sweep, read_latency
 from explorer.decisions.sweep.heading import sweep_conditions
 from explorer.decisions.sweep.picks import pick_best, tabulate
 from explorer.decisions.sweep.runner import Runner, check_inputs
-from explorer.decisions.sweep.task import Outcome
+from explorer.decisions.sweep.task import PointOutcome
 from explorer.decisions.sweep.verdict import conclude, curve_sentences
 from explorer.errors import InputError
 from explorer.report.sweep_export import check_target, export_sweep, sweep_title
@@ -33,7 +33,7 @@ class _Runs(list[dict[str, Any]]):
         self._count = 0
         self._with_operators = with_operators
 
-    def add(self, varied: dict[str, Any], outcome: Outcome) -> None:
+    def add(self, varied: dict[str, Any], outcome: PointOutcome) -> None:
         try:
             pickle.dump((varied, outcome if self._with_operators else outcome._replace(operators=b"")), self._file)
         except OSError as error:
@@ -87,7 +87,7 @@ def run_sweep(arguments: Namespace) -> dict[str, Any]:
         export_sweep(path, sweep, points, look, study, getattr(arguments, "theme", None))
     best = [
         {"varied": pick.best and sweep.varied_at(pick.best.place), "text": pick.sentence}
-        | ({"bound": pick.best.words["bound"], **pick.best.figures} if pick.best else {})
+        | ({"bound": pick.best.words.bound, **pick.best.figures} if pick.best else {})
         for pick in pick_best(sweep, points)
     ]
     conclusion = conclude(sweep, points)

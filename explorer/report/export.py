@@ -21,7 +21,7 @@ from explorer.workload.models import model_files
 Writer = Callable[[Subject], bytes]
 
 
-class Format(NamedTuple):
+class ExportFormat(NamedTuple):
     name: str
     write: Writer
     usual_theme: str | None = None  # of a format that is drawn, where no window or flag chooses one
@@ -63,14 +63,14 @@ def _study(subject: Subject) -> bytes:
 
 
 FORMATS = {
-    ".html": Format("Report for a browser", _html, "light"),
-    ".pdf": Format("Report in pages", _pdf, "light"),
-    ".json": Format("Perfetto trace", perfetto_trace),
-    ".csv": Format("Table of operators", operators_csv),
-    ".png": Format("Picture", _png, "dark"),
-    ".svg": Format("Vector picture", _svg, "dark"),
-    ".gif": Format("Animation", _gif, "dark"),
-    STUDY_ENDING: Format("Study", _study),
+    ".html": ExportFormat("Report for a browser", _html, "light"),
+    ".pdf": ExportFormat("Report in pages", _pdf, "light"),
+    ".json": ExportFormat("Perfetto trace", perfetto_trace),
+    ".csv": ExportFormat("Table of operators", operators_csv),
+    ".png": ExportFormat("Picture", _png, "dark"),
+    ".svg": ExportFormat("Vector picture", _svg, "dark"),
+    ".gif": ExportFormat("Animation", _gif, "dark"),
+    STUDY_ENDING: ExportFormat("Study", _study),
 }
 
 
@@ -88,7 +88,7 @@ def files_of(runs: Iterable[Options], study_path: Path | None = None) -> Iterato
             yield from (layer.path for layer in read_layers(locate_chip(chip)) if layer.path)
 
 
-def render(chosen: Format, subject: Subject) -> bytes:
+def render(chosen: ExportFormat, subject: Subject) -> bytes:
     if not chosen.usual_theme:
         return chosen.write(subject)
     from explorer.report.writers.devices import drawing

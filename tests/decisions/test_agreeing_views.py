@@ -7,6 +7,7 @@ import pytest
 
 import explorer
 from explorer.decisions.sweep.definition import Point
+from explorer.decisions.sweep.metrics import PointWords
 from explorer.decisions.sweep.picks import tabulate
 from explorer.wording.headline import brief_trust
 from tests.support.sweep_points import make_point, make_sweep, report
@@ -14,7 +15,7 @@ from tests.support.sweep_points import make_point, make_sweep, report
 
 def whole_pass(place, unit):
     figures = {"latency_s": 0.25, f"{unit}_per_s": 640, f"{unit}_per_s_per_chip": 640, "chips": 1}
-    return Point(place, figures | {"avg_power_w": 70, "held_bytes": 1e9}, {"plan": "a plan", "binds": "DRAM"})
+    return Point(place, figures | {"avg_power_w": 70, "held_bytes": 1e9}, PointWords(plan="a plan", binds="DRAM"))
 
 
 def test_each_row_of_a_sweep_shows_the_time_that_the_limit_applies_to(tmp_path):

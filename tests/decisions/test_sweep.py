@@ -14,6 +14,7 @@ from explorer.decisions.sweep import cache as sweep_cache
 from explorer.decisions.sweep import dask_pool
 from explorer.decisions.sweep.axes import read_axis
 from explorer.decisions.sweep.definition import Point, from_section
+from explorer.decisions.sweep.metrics import PointWords
 from explorer.decisions.sweep.picks import pareto_front
 from explorer.decisions.sweep.runner import Runner
 from explorer.plan.options import Options
@@ -172,8 +173,10 @@ def test_a_silent_scheduler_or_a_missing_extra_is_one_error(command, chip, monke
 
 def test_the_pareto_front_keeps_what_nothing_beats():
     pairs = [(100, 5), (200, 9), (250, 8), (100, 4), (300, 12)]
-    points = [Point((at,), {"avg_power_w": w, "tokens_per_s": rate}, {}) for at, (w, rate) in enumerate(pairs)]
-    front = pareto_front([*points, Point((9,), {}, {"error": "no"})], "avg_power_w", "tokens_per_s")
+    points = [
+        Point((at,), {"avg_power_w": w, "tokens_per_s": rate}, PointWords()) for at, (w, rate) in enumerate(pairs)
+    ]
+    front = pareto_front([*points, Point((9,), {}, PointWords(error="no"))], "avg_power_w", "tokens_per_s")
     assert [point.place for point in front] == [(0,), (1,), (4,)]
 
 

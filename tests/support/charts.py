@@ -2,6 +2,7 @@
 
 from explorer.decisions.sweep.axes import read_axis
 from explorer.decisions.sweep.definition import Point, Sweep
+from explorer.decisions.sweep.metrics import PointWords
 from explorer.plan.options import Options
 
 
@@ -17,5 +18,5 @@ def made_sweep(chips="h100,t4", unit_s=1e-3):
             "samples_per_s_per_chip": rate,
             "avg_power_w": 99 + batch,
         }
-        points.append(Point((batch, chip), figures, {"binds": "Matrix"}))
+        points.append(Point((batch, chip), figures, PointWords(binds="Matrix")))
     return sweep, points

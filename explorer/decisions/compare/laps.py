@@ -12,7 +12,7 @@ from explorer.decisions.compare.layer_times import layer_times
 from explorer.simulation.run import Run
 
 
-class Leg(NamedTuple):
+class SideLap(NamedTuple):
     """One side's part of a lap: times of its own cursor, and when each comes on the shared clock."""
 
     cursors_ps: tuple[int, ...]
@@ -40,14 +40,14 @@ class Leg(NamedTuple):
 
 class Lap(NamedTuple):
     name: str
-    legs: list[Leg | None]  # None for a side that does not run, or lacks the layer
+    legs: list[SideLap | None]  # None for a side that does not run, or lacks the layer
 
     @property
     def length_ps(self) -> float:
         return max((leg.length_ps for leg in self.legs if leg), default=0) or 1
 
 
-def _whole_run(run: Run) -> Leg:
+def _whole_run(run: Run) -> SideLap:
     """A sampled step of serving lasts as long as all those that it stands for."""
     cursors_ps = [0]
     clocks_ps = [0.0]
@@ -59,7 +59,7 @@ def _whole_run(run: Run) -> Leg:
         clocks_ps.append(clocks_ps[-1] + (to_ps - from_ps) * steps)
     whole_ps = clocks_ps[-1] or 1
     stretched_ps = [clock_ps / whole_ps * run.latency_s * 1e12 for clock_ps in clocks_ps]
-    return Leg(tuple(cursors_ps), tuple(stretched_ps))
+    return SideLap(tuple(cursors_ps), tuple(stretched_ps))
 
 
 def race(results: Sequence[Result | None]) -> Lap:
@@ -67,8 +67,8 @@ def race(results: Sequence[Result | None]) -> Lap:
     return Lap("Whole run", [_whole_run(result.run) if result else None for result in results])
 
 
-def _layer_leg(from_ps: int, to_ps: int) -> Leg:
-    return Leg((from_ps, to_ps), (0, to_ps - from_ps))
+def _layer_leg(from_ps: int, to_ps: int) -> SideLap:
+    return SideLap((from_ps, to_ps), (0, to_ps - from_ps))
 
 
 def laps_by_layer(results: Sequence[Result | None], names: Sequence[str]) -> list[Lap]:

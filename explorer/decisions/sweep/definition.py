@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from explorer.decisions.sweep.axes import MOST_POINTS, Axis, read_axis
-from explorer.decisions.sweep.metrics import METRICS
+from explorer.decisions.sweep.metrics import METRICS, PointWords
 from explorer.errors import InputError
 from explorer.plan.options import Options
 from explorer.units.quantities import Dimension, parse_quantity
@@ -21,11 +21,11 @@ class Point(NamedTuple):
 
     place: Place
     figures: dict[str, float]  # by the keys of METRICS
-    words: dict[str, str]  # plan, binds, parameters and conditions; or error
+    words: PointWords
 
     @property
     def error(self) -> str:
-        return self.words.get("error", "")
+        return self.words.error
 
 
 class Look(NamedTuple):

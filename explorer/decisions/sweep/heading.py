@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from explorer.decisions.sweep.axes import Axis
 from explorer.decisions.sweep.definition import Point, Sweep
-from explorer.decisions.sweep.metrics import CONDITION
 from explorer.units.display import counted
 from explorer.wording.conditions import changed_options
 
@@ -26,9 +25,8 @@ def sweep_conditions(sweep: Sweep, points: Sequence[Point]) -> list[str]:
     varied = [axis for axis in sweep.axes if len(axis.values) > 1]
     found: dict[str, dict[str, None]] = {}
     for point in ran:
-        for key, text in point.words.items():
-            if key.startswith(CONDITION):
-                found.setdefault(key.removeprefix(CONDITION), {})[text] = None
+        for option, text in point.words.conditions.items():
+            found.setdefault(option, {})[text] = None
     stated = {name: " or ".join(texts) for name, texts in found.items()}
     for axis in varied:
         stated.pop(axis.key, None)

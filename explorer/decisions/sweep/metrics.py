@@ -1,7 +1,7 @@
 """The figures of a run that a sweep can draw and tabulate."""
 
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from explorer.analysis.bottleneck.causes import bound_of
@@ -32,6 +32,23 @@ class Metric(NamedTuple):
     title: str
     show: Callable[[float], str]
     is_better_high: bool = False
+
+
+@dataclass(frozen=True)
+class PointWords:
+    """What is said of a point. One that cannot run has only its `error`."""
+
+    plan: str = ""
+    bound: str = ""
+    binds: str = ""  # the limit, by the chip's own name for it
+    parameters: str = ""
+    conditions: dict[str, str] = field(default_factory=dict)  # what it ran with, by option
+    error: str = ""
+
+
+class Measured(NamedTuple):
+    figures: dict[str, float]  # by the keys of METRICS
+    words: PointWords
 
 
 def _count(value: float) -> str:
@@ -66,8 +83,7 @@ METRICS = {
     "cache_bytes": Metric("KV cache, a chip", format_bytes),
     "capacity_bytes": Metric("Memory capacity, a chip", format_bytes, True),
 }
-CONDITION = "condition."  # starts the keys of those words of a point that say what it ran with
-_SUMMARY_KEYS = {field.name for field in fields(Summary)}
+_SUMMARY_KEYS = {one.name for one in fields(Summary)}
 
 
 def time_key(figures: dict[str, float]) -> str:
@@ -90,7 +106,7 @@ def figures_of(summary: Summary) -> dict[str, float]:
     return {key: value for key, value in figures.items() if value is not None}
 
 
-def measure(result: Result, summary: CostedSummary) -> tuple[dict[str, float], dict[str, str]]:
+def measure(result: Result, summary: CostedSummary) -> Measured:
     """The figures and the words of a sweep's point."""
     run = result.run
     counts = count_model(run.model, run.sizes)
@@ -106,12 +122,12 @@ def measure(result: Result, summary: CostedSummary) -> tuple[dict[str, float], d
         "capacity_bytes": summary.memory.capacity_bytes,
     }
     cause = run_cause(result)
-    words = {
-        "plan": summary.plan.text,
-        "bound": bound_of(cause),
-        "binds": limit_name(run.chip, cause),
-        "parameters": describe_parameters(counts),
-    }
-    words |= {CONDITION + name: text for name, text in main_conditions(run).items()}
+    words = PointWords(
+        plan=summary.plan.text,
+        bound=bound_of(cause),
+        binds=limit_name(run.chip, cause),
+        parameters=describe_parameters(counts),
+        conditions=main_conditions(run),
+    )
     figures = {key: known.get(key) for key in METRICS}
-    return {key: value for key, value in figures.items() if value is not None}, words
+    return Measured({key: value for key, value in figures.items() if value is not None}, words)

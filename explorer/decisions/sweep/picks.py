@@ -65,7 +65,7 @@ def describe_best(best: Point, candidates: Sequence[Point], name: Naming) -> str
     """Where it takes more chips than another point, this also gives the best on the fewest."""
     sentence = (
         f"{name(best.place)} is best, at {_show_time(best)} and {_show_work(best)}, on {_show_chips(best)}. "
-        f"Bound by {best.words['binds']}."
+        f"Bound by {best.words.binds}."
     )
     fewest = min(point.figures["chips"] for point in candidates)
     if fewest < best.figures["chips"]:
@@ -186,7 +186,7 @@ def tabulate(sweep: Sweep, points: Sequence[Point], first: int = 0) -> tuple[lis
         [
             *(sweep.axes[at].label(point.place[at]) for at in sweep.moving),
             *(_show(point, key) if key in point.figures else "" for key in figure_columns(sweep, point.figures)),
-            point.error or f"{point.words['plan']}; {point.words['binds']}",
+            point.error or f"{point.words.plan}; {point.words.binds}",
         ]
         for point in points[first:]
     ]

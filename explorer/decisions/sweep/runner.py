@@ -10,7 +10,7 @@ from explorer.decisions.cost.prices import Prices
 from explorer.decisions.sweep.cache import PointCache
 from explorer.decisions.sweep.dask_pool import DaskPool
 from explorer.decisions.sweep.definition import Sweep
-from explorer.decisions.sweep.task import Answer, Outcome, Task, run_task
+from explorer.decisions.sweep.task import Answer, PointOutcome, Task, run_task
 from explorer.errors import InputError
 from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
@@ -68,21 +68,21 @@ class Runner:
 
     def _ticket(self, options: Options) -> _PointTicket:
         if options.model in self._unfetched:
-            return self._settled(Outcome.failed(self._unfetched[options.model]))
+            return self._settled(PointOutcome.failed(self._unfetched[options.model]))
         try:
             task, digest = self._pack(options)
         except InputError as error:
             if hub_repository(options.model) and str(error).startswith("hf:"):
                 self._unfetched[options.model] = str(error)
-            return self._settled(Outcome.failed(str(error)))
+            return self._settled(PointOutcome.failed(str(error)))
         key = self.cache.key(task.options, task.hub_name, task.prices, digest)
         content = self.cache.read(key)
         if not content:
             return _PointTicket(task, cache_key=key)
         self.reused += 1
-        return self._settled(Outcome.from_bytes(content))
+        return self._settled(PointOutcome.from_bytes(content))
 
-    def _settled(self, outcome: Outcome) -> _PointTicket:
+    def _settled(self, outcome: PointOutcome) -> _PointTicket:
         return _PointTicket(None, Answer(outcome, self.cache.version), is_answered=True)
 
     def _keep(self, ticket: _PointTicket) -> None:
@@ -108,8 +108,8 @@ class Runner:
 
     def run(
         self, points: Iterable[Options], cancellation: Cancellation | None = None
-    ) -> Generator[Outcome, None, None]:
+    ) -> Generator[PointOutcome, None, None]:
         tickets = run_in_order(self._pool(), map(self._ticket, points), cancellation, self._keep)
         with closing(tickets):
             for ticket in tickets:
-                yield ticket.answer.outcome if ticket.answer else Outcome.failed(_DIED)
+                yield ticket.answer.outcome if ticket.answer else PointOutcome.failed(_DIED)

@@ -3,7 +3,7 @@
 import json
 import zlib
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from explorer.analysis.metrics.json_form import to_json
 from explorer.analysis.result import Result
 from explorer.decisions.cost.estimate import summarise_with_cost
 from explorer.decisions.sweep.cache import product_version
-from explorer.decisions.sweep.metrics import measure
+from explorer.decisions.sweep.metrics import Measured, PointWords, measure
 from explorer.errors import InputError, describe_fault
 from explorer.plan.options import Options
 from explorer.runtime.cancellation import Cancelled
@@ -33,32 +33,32 @@ class Task(NamedTuple):
     originals: Options  # naming the sender's files
 
 
-class Outcome(NamedTuple):
+class PointOutcome(NamedTuple):
     """A run, deflated. Its operators, which are most of it, are read only on demand."""
 
     head: bytes
     operators: bytes = b""
 
     @classmethod
-    def of(cls, run: dict[str, Any], figures: dict[str, float], words: dict[str, str]) -> "Outcome":
-        head = [run | {"operators": None} if "operators" in run else run, figures, words]
+    def of(cls, run: dict[str, Any], measured: Measured) -> "PointOutcome":
+        head = [run | {"operators": None} if "operators" in run else run, measured.figures, asdict(measured.words)]
         return cls(*(zlib.compress(json.dumps(part).encode(), 1) for part in (head, run.get("operators"))))
 
     @classmethod
-    def failed(cls, message: str) -> "Outcome":
-        return cls.of({"error": message}, {}, {"error": message})
+    def failed(cls, message: str) -> "PointOutcome":
+        return cls.of({"error": message}, Measured({}, PointWords(error=message)))
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> "Outcome":
+    def from_bytes(cls, content: bytes) -> "PointOutcome":
         end = 4 + int.from_bytes(content[:4])
         return cls(content[4:end], content[end:])
 
     def to_bytes(self) -> bytes:
         return len(self.head).to_bytes(4) + self.head + self.operators
 
-    def measured(self) -> tuple[dict[str, float], dict[str, str]]:
+    def measured(self) -> Measured:
         _, figures, words = json.loads(zlib.decompress(self.head))
-        return figures, words
+        return Measured(figures, PointWords(**words))
 
     def run(self, with_operators: bool = True) -> dict[str, Any]:
         """As `run --json` gives it, or its `error`."""
@@ -69,7 +69,7 @@ class Outcome(NamedTuple):
 
 
 class Answer(NamedTuple):
-    outcome: Outcome
+    outcome: PointOutcome
     version: str  # of the product that ran it
     is_repeatable: bool = False  # another try would end the same, so it may be kept
 
@@ -81,13 +81,13 @@ def _simulate(task: Task, options: Options) -> Answer:
         summary = summarise_with_cost(result, task.prices)
         if task.hub_name:
             summary = replace(summary, model=task.hub_name)
-        return Answer(Outcome.of(to_json(summary), *measure(result, summary)), version, is_repeatable=True)
+        return Answer(PointOutcome.of(to_json(summary), measure(result, summary)), version, is_repeatable=True)
     except InputError as error:
-        return Answer(Outcome.failed(str(error)), version, is_repeatable=True)
+        return Answer(PointOutcome.failed(str(error)), version, is_repeatable=True)
     except Cancelled:
         raise
     except Exception as error:
-        return Answer(Outcome.failed(describe_fault(error)), version)
+        return Answer(PointOutcome.failed(describe_fault(error)), version)
 
 
 def _run_without_cache(task: Task) -> Answer | None:
@@ -108,5 +108,5 @@ def run_task(task: Task) -> Answer:
     try:
         options = unpack(task.options, task.files, _SOURCE)
     except InputError as error:
-        return _run_without_cache(task) or Answer(Outcome.failed(str(error)), product_version())
+        return _run_without_cache(task) or Answer(PointOutcome.failed(str(error)), product_version())
     return _simulate(task, options)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from explorer.analysis.bottleneck.changed_chip import improved
 from explorer.analysis.bottleneck.levers import levers_for
 from explorer.decisions.spelling import spell
-from explorer.decisions.sweep.metrics import rate_key
+from explorer.decisions.sweep.metrics import Measured, rate_key
 from explorer.decisions.what_if.variant import edited
 from explorer.errors import InputError
 from explorer.hardware.silicon import estimate_silicon
@@ -75,17 +75,15 @@ def list_doublings(run: Run) -> list[Doubling]:
     return doublings
 
 
-def rank_purchases(
-    doublings: Sequence[Doubling], measured: Sequence[tuple[dict[str, float], dict[str, str]]], measure: int
-) -> list[Purchase]:
+def rank_purchases(doublings: Sequence[Doubling], measured: Sequence[Measured], measure: int) -> list[Purchase]:
     """Of those that have been simulated so far, the best first."""
-    base = measured[0][0] if measured else {}
+    base = measured[0].figures if measured else {}
     if not base:
         return []
     purchases = []
     for doubling, (figures, words) in zip(doublings[1:], measured[1:], strict=False):
         if not figures:
-            purchases.append(Purchase(doubling, (None, None, None), 0, words["error"]))
+            purchases.append(Purchase(doubling, (None, None, None), 0, words.error))
             continue
         speed = figures[rate_key(base)] / base[rate_key(base)]
         power = figures["avg_power_w"] / base["avg_power_w"]

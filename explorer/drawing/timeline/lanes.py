@@ -7,7 +7,7 @@ from PySide6.QtGui import QPainter
 
 from explorer.analysis.bottleneck.causes import Bound
 from explorer.analysis.result import Result
-from explorer.decisions.compare.laps import Lap, Leg
+from explorer.decisions.compare.laps import Lap, SideLap
 from explorer.drawing import theme
 from explorer.drawing.shapes import RIGHT, draw_box, draw_legend, draw_text, text_width
 from explorer.units.display import format_time
@@ -57,7 +57,7 @@ class Lanes:
         draw_text(painter, key, "Limited by", theme.MUTED, 11)
         draw_legend(painter, key.adjusted(max(self.track.left() - key.left(), 66), 0, 0, 0), entries)
 
-    def _paint_operators(self, painter: QPainter, line: QRectF, leg: Leg, result: Result) -> set[Bound]:
+    def _paint_operators(self, painter: QPainter, line: QRectF, leg: SideLap, result: Result) -> set[Bound]:
         """Return the bounds whose colours it used."""
         used = set()
         for scheduled in result.run.timeline.between(leg.from_ps, leg.to_ps):

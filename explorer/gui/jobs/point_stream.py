@@ -7,12 +7,11 @@ from functools import partial
 from PySide6.QtCore import QObject, QTimer
 
 from explorer.decisions.cost.prices import Prices
+from explorer.decisions.sweep.metrics import Measured
 from explorer.decisions.sweep.runner import Runner
 from explorer.gui.jobs.background import Background
 from explorer.gui.jobs.worker import Job, Worker, describe_failure
 from explorer.plan.options import Options
-
-Measured = tuple[dict[str, float], dict[str, str]]  # a point's figures, and its texts
 
 _GATHERING_MS = 120  # points from the cache come faster than a view can draw, so it hears of them in batches
 

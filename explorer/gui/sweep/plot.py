@@ -68,7 +68,7 @@ class SweepCanvas(ChartCanvas):
         if not (self.plot and point):
             return ""
         facts = _facts(point, self.plot.look.figure, self.plot.look.against)
-        facts.append(("", point.error) if point.error else ("Bound by", point.words["binds"]))
+        facts.append(("", point.error) if point.error else ("Bound by", point.words.binds))
         return facts_html(self.plot.sweep.describe(point.place), facts)
 
     def click_at(self, at: QPointF) -> None:
@@ -94,7 +94,7 @@ class PointCard(QWidget):
         words = point.words
         size = METRICS["held_bytes"].show
         facts = _facts(point, "path_communication_s", "hidden_communication_s")
-        facts += [("Bound by", words["binds"]), ("Plan", words["plan"]), ("Parameters", words["parameters"])]
+        facts += [("Bound by", words.binds), ("Plan", words.plan), ("Parameters", words.parameters)]
         self.facts.setText("\n".join(f"{name}: {text}" for name, text in facts))
         parts = [
             ("Weights", figures["weight_bytes"], theme.TENSOR[Kind.WEIGHT]),

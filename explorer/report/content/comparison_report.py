@@ -25,7 +25,17 @@ from explorer.decisions.cost.prices import PRICES, format_dollars
 from explorer.drawing import theme
 from explorer.drawing.picture import paint_picture
 from explorer.drawing.timeline.lanes import Lanes
-from explorer.report.content.document import SIMULATED, Block, Cell, Document, Figure, Section, Table, Text, Verdict
+from explorer.report.content.document import (
+    SIMULATED,
+    Block,
+    Document,
+    Illustration,
+    Paragraph,
+    Section,
+    Table,
+    TableCell,
+    Verdict,
+)
 from explorer.report.provenance import reproducing_command, version
 from explorer.report.writers.devices import drawing
 from explorer.report.writers.html_page import html_page
@@ -34,16 +44,16 @@ from explorer.units.display import format_number
 
 
 def _table(headers: Sequence[str], rows: TextRows) -> Table:
-    return Table(headers, [[Cell(text) for text in row] for row in rows])
+    return Table(headers, [[TableCell(text) for text in row] for row in rows])
 
 
-def _lanes(compared: Compared, lap: Lap, caption: str) -> Figure:
+def _lanes(compared: Compared, lap: Lap, caption: str) -> Illustration:
     labels = [run.label for run in compared.value.runs]
 
     def paint(painter: QPainter, box: QRectF) -> None:
         Lanes(lap, compared.results, labels, box.adjusted(12, 10, -12, -4)).paint(painter)
 
-    return Figure(caption, Lanes.height_px(len(labels)) + 16, paint)
+    return Illustration(caption, Lanes.height_px(len(labels)) + 16, paint)
 
 
 def _paint_side(result: Result, painter: QPainter, box: QRectF) -> None:
@@ -57,12 +67,14 @@ def _layers(compared: Compared, labels: list[str]) -> list[Block]:
     value = compared.value
     laps = laps_by_layer(compared.results, [layer.name for layer in value.layers])
     if not laps:
-        return [Text("No side runs.")]
+        return [Paragraph("No side runs.")]
     layers = fold_repeats(value.layers)
     lap = laps[min(1, len(laps) - 1)]
     rows = []
     for layer, (name, *times, cause) in zip(layers, layer_rows(value, layers), strict=True):
-        rows.append([Cell(name), *map(Cell, times, [*layer.durations_s, layer.difference_s]), Cell(cause)])
+        rows.append(
+            [TableCell(name), *map(TableCell, times, [*layer.durations_s, layer.difference_s]), TableCell(cause)]
+        )
     return [
         _lanes(compared, race(compared.results), "The whole run, on one clock."),
         _lanes(compared, lap, f"{lap.name}, started together."),
@@ -87,21 +99,29 @@ def comparison_document(compared: Compared) -> Document:
     pairs = zip(value.runs, compared.results, strict=True)
     sides = [(run, result) for run, result in pairs if result and isinstance(run, ComparedRun)]
     summary: list[Block] = [
-        *(Text(text, "warning") for text in (*failures(value), *value.warnings)),
+        *(Paragraph(text, "warning") for text in (*failures(value), *value.warnings)),
         _table(["", *labels], figure_rows(value)),
-        *(Text(f"{run.label}: {run.trust.text}", "note") for run, _ in sides),
+        *(Paragraph(f"{run.label}: {run.trust.text}", "note") for run, _ in sides),
     ]
-    pictures = [Figure(f"{run.label}, in its longest product.", 380, partial(_paint_side, one)) for run, one in sides]
-    commands = [Text(reproducing_command(result.run.options, width=90), "code") for _, result in sides]
+    pictures = [
+        Illustration(f"{run.label}, in its longest product.", 380, partial(_paint_side, one)) for run, one in sides
+    ]
+    commands = [Paragraph(reproducing_command(result.run.options, width=90), "code") for _, result in sides]
     sections = [
         Section("Figures", summary),
         Section("Layers", _layers(compared, labels)),
         Section(
             "Cost",
-            [Text("Every price is an estimate."), _table(["", *labels], cost_rows(costs_of(value))), _prices(compared)],
+            [
+                Paragraph("Every price is an estimate."),
+                _table(["", *labels], cost_rows(costs_of(value))),
+                _prices(compared),
+            ],
         ),
         Section("Chips", pictures),
-        Section("Reproduce", [Text(f"These are simulated figures, from {version()}. Each side alone:"), *commands]),
+        Section(
+            "Reproduce", [Paragraph(f"These are simulated figures, from {version()}. Each side alone:"), *commands]
+        ),
     ]
     headline = [
         (f"{run.label}, a million {run.cost.unit}s", format_dollars(run.cost.usd_per_million)) for run, _ in sides

@@ -13,19 +13,19 @@ _FIGURE = re.compile(r"[≈$−-]? ?\d")
 Paint = Callable[[QPainter, QRectF], None]
 
 
-class Text(NamedTuple):
+class Paragraph(NamedTuple):
     text: str
     role: str = "plain"  # or note, warning, or code, whose lines are kept
 
 
-class Figure(NamedTuple):
+class Illustration(NamedTuple):
     caption: str
     height_px: int
     paint: Paint
     timeline: Mapping[str, Any] | None = None  # what a browser draws in its place, to zoom and pan
 
 
-class Cell(NamedTuple):
+class TableCell(NamedTuple):
     text: str
     value: float | None = None  # to sort by; a column of these is aligned to the right
     colour: QColor | None = None  # of a dot before the text
@@ -33,8 +33,8 @@ class Cell(NamedTuple):
 
 class Table(NamedTuple):
     headers: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
-    total: Sequence[Cell] = ()
+    rows: Sequence[Sequence[TableCell]]
+    total: Sequence[TableCell] = ()
 
     @property
     def is_numeric(self) -> list[bool]:
@@ -49,7 +49,7 @@ class Table(NamedTuple):
         ]
 
 
-Block = Text | Figure | Table
+Block = Paragraph | Illustration | Table
 
 
 class Section(NamedTuple):

@@ -13,7 +13,7 @@ from explorer.drawing import theme
 from explorer.drawing.captions import cause_colour, power_names
 from explorer.drawing.timeline.pipeline_chart import PipelineChart
 from explorer.report.content import run_tables
-from explorer.report.content.document import SIMULATED, Block, Document, Figure, Section, Text, Verdict
+from explorer.report.content.document import SIMULATED, Block, Document, Illustration, Paragraph, Section, Verdict
 from explorer.report.content.figures import RunFigures, paint_parts
 from explorer.report.content.timeline_data import timeline_data
 from explorer.report.framing import Subject, share_of
@@ -37,22 +37,22 @@ def _conditions(summary: Summary) -> list[str]:
 
 def _overview(subject: Subject, summary: Summary, explanation: Explanation) -> list[Block]:
     blocks: list[Block] = [
-        Figure("How the time divides along the critical path.", 62, partial(paint_parts, explanation)),
+        Illustration("How the time divides along the critical path.", 62, partial(paint_parts, explanation)),
         run_tables.totals_table(summary),
-        *(Text(warning, "warning") for warning in summary.warnings),
-        *(Text(note) for note in summary.notes),
+        *(Paragraph(warning, "warning") for warning in summary.warnings),
+        *(Paragraph(note) for note in summary.notes),
     ]
     if explanation.estimates:
         estimates = ", ".join(f"{figure.key} ({figure.text})" for figure in explanation.estimates)
-        blocks.append(Text(f"The verdict rests on estimated figures: {estimates}."))
-    blocks.append(Text(summary.trust.text))
+        blocks.append(Paragraph(f"The verdict rests on estimated figures: {estimates}."))
+    blocks.append(Paragraph(summary.trust.text))
     if span_ps := subject.framing.range_ps:
         start, end = (format_time(time_ps, 4) for time_ps in span_ps)
         (_, length), (_, operators), *facts = range_facts(subject.result, total_range(subject.result, *span_ps))
         words = (
             f"The figures above are the whole run's. The plots and tables below show the range from {start} to {end}"
         )
-        blocks += [Text(f"{words}: {length} and {operators}. On one chip, it has:"), run_tables.facts_table(facts)]
+        blocks += [Paragraph(f"{words}: {length} and {operators}. On one chip, it has:"), run_tables.facts_table(facts)]
     return blocks
 
 
@@ -60,11 +60,11 @@ def _hardware(subject: Subject, figures: RunFigures) -> list[Block]:
     run = subject.result.run
     zoom = subject.study.view.zoom.replace("system", "chip")
     time_ps = subject.cursor_ps
-    about = [Text(run.chip.about)] if run.chip.about else []
+    about = [Paragraph(run.chip.about)] if run.chip.about else []
     return [
         *about,
         run_tables.facts_table((f"{total.name} ({total.status})", total.text) for total in chip_totals(run.chip)),
-        Figure("One moment of the run, read from the trace.", 450, partial(figures.hardware, zoom, time_ps)),
+        Illustration("One moment of the run, read from the trace.", 450, partial(figures.hardware, zoom, time_ps)),
     ]
 
 
@@ -76,7 +76,7 @@ def _timeline(subject: Subject, figures: RunFigures, zoomable: dict[str, Any] | 
         caption += " It follows one micro-batch through the stages, without its waits."
     if any(layer.repeats != 1 for layer in run.partition.layers):
         caption += " Only sampled steps are drawn; the totals count them as often as they repeat."
-    blocks: list[Block] = [Figure(caption, 350, figures.timeline, zoomable)]
+    blocks: list[Block] = [Illustration(caption, 350, figures.timeline, zoomable)]
     layer = run.timeline.current(subject.cursor_ps).layer
     from_ps, to_ps = result.layer_span_ps(layer)
     whole_ps = subject.span_ps[1] - subject.span_ps[0]
@@ -84,7 +84,7 @@ def _timeline(subject: Subject, figures: RunFigures, zoomable: dict[str, Any] | 
     events = sum(kernel_run.totals.events for kernel_run in kernel_runs)
     if not zoomable and 2 * (to_ps - from_ps) < whole_ps and events <= _MOST_EVENTS_CLOSE_UP:
         paint = partial(figures.timeline, span_ps=(from_ps, to_ps))
-        blocks.append(Figure(f"{run.partition.layers[layer].name}, close up.", 350, paint))
+        blocks.append(Illustration(f"{run.partition.layers[layer].name}, close up.", 350, paint))
     return blocks
 
 
@@ -94,23 +94,23 @@ def _power(subject: Subject, summary: Summary, figures: RunFigures) -> list[Bloc
     names = power_names(chip)
     energies_j = summary.energy_by_component_j
     facts = [(names.get(key, key.capitalize()), format_si(part_j, "J")) for key, part_j in energies_j.items() if part_j]
-    heading = Text("The energy of the whole run, on all chips:")
-    return [Figure(caption, 250, figures.power), heading, run_tables.facts_table(facts)]
+    heading = Paragraph("The energy of the whole run, on all chips:")
+    return [Illustration(caption, 250, figures.power), heading, run_tables.facts_table(facts)]
 
 
 def _plan(subject: Subject, summary: Summary, figures: RunFigures) -> list[Block]:
     run = subject.result.run
     if run.plan.chips == 1 and not PipelineChart(run).is_wanted:
-        return [Text("One chip runs every operator in turn, so nothing is split between chips.")]
-    blocks: list[Block] = [Text(f"{describe_plan(summary)}. The time of one token or step goes like this:")]
+        return [Paragraph("One chip runs every operator in turn, so nothing is split between chips.")]
+    blocks: list[Block] = [Paragraph(f"{describe_plan(summary)}. The time of one token or step goes like this:")]
     blocks.append(run_tables.facts_table((name, format_seconds(time_s)) for _, name, time_s in time_facts(summary)))
     if run.plan.chips > 1:
         paint = partial(figures.hardware, "system", subject.cursor_ps)
-        blocks.append(Figure("The system at the same moment as the chip above.", 420, paint))
+        blocks.append(Illustration("The system at the same moment as the chip above.", 420, paint))
     chart = PipelineChart(run)
     if chart.is_wanted:
         caption = "The schedule of all micro-batches; gaps are bubbles."
-        blocks.append(Figure(caption, chart.height_px(1200), figures.schedule))
+        blocks.append(Illustration(caption, chart.height_px(1200), figures.schedule))
     return [*blocks, run_tables.plan_table(summary)]
 
 
@@ -120,7 +120,7 @@ def _inputs(subject: Subject) -> list[Block]:
     tally = ", ".join(
         f"{counts[status]} {status}" for status in dict.fromkeys([*theme.STATUS, *counts]) if counts[status]
     )
-    return [Text(f"The chip's {len(table.rows)} figures: {tally}."), table]
+    return [Paragraph(f"The chip's {len(table.rows)} figures: {tally}."), table]
 
 
 def _recorded(subject: Subject) -> Iterator[int]:
@@ -144,16 +144,16 @@ def run_document(subject: Subject, zoomable: dict[str, Any] | None = None) -> Do
         Section("Chip", _hardware(subject, figures)),
         Section("Timeline", _timeline(subject, figures, zoomable)),
         Section("Power", _power(subject, summary, figures)),
-        Section("SRAM", [Figure("Tensors kept in SRAM, and blocks in the tiles' buffers.", 340, figures.sram)]),
-        Section("Roofline", [Figure(roofline, 380, figures.roofline)]),
-        Section("Operators", [Text(counted, "note"), run_tables.operator_table(subject)]),
+        Section("SRAM", [Illustration("Tensors kept in SRAM, and blocks in the tiles' buffers.", 340, figures.sram)]),
+        Section("Roofline", [Illustration(roofline, 380, figures.roofline)]),
+        Section("Operators", [Paragraph(counted, "note"), run_tables.operator_table(subject)]),
         Section("Layers", [run_tables.layer_table(subject)]),
         Section("Plan", _plan(subject, summary, figures)),
         Section(
             "Reproduce",
             [
-                Text(f"These are simulated figures, from {version()}. This command gives the same run:"),
-                Text(reproducing_command(subject.result.run.options, width=90), "code"),
+                Paragraph(f"These are simulated figures, from {version()}. This command gives the same run:"),
+                Paragraph(reproducing_command(subject.result.run.options, width=90), "code"),
             ],
         ),
         Section("Inputs", _inputs(subject)),

@@ -14,7 +14,7 @@ from explorer.analysis.result import Result
 from explorer.drawing import theme
 from explorer.drawing.captions import cause_colour
 from explorer.hardware.chip import Chip
-from explorer.report.content.document import Cell, Table
+from explorer.report.content.document import Table, TableCell
 from explorer.report.framing import Subject
 from explorer.simulation.timeline import ScheduledOperator
 from explorer.units.display import format_bytes, format_number, format_seconds, format_share, format_si, format_time
@@ -28,9 +28,9 @@ _LAST_NUMBER = re.compile(r"\d+(?=\D*$)")
 
 def facts_table(facts: Iterable[tuple[str, str]], columns: int = 2) -> Table:
     """Names and figures, in pairs of columns."""
-    cells = [[Cell(name), Cell(text, 0)] for name, text in facts]
+    cells = [[TableCell(name), TableCell(text, 0)] for name, text in facts]
     height = math.ceil(len(cells) / columns)
-    cells += [[Cell(""), Cell("")]] * (height * columns - len(cells))
+    cells += [[TableCell(""), TableCell("")]] * (height * columns - len(cells))
     return Table([""] * 2 * columns, [[cell for pair in cells[at::height] for cell in pair] for at in range(height)])
 
 
@@ -55,13 +55,13 @@ class _Sums:
     dram_bytes: float = 0.0
     energy_j: float = 0.0
 
-    def cells(self, whole_ps: float) -> list[Cell]:
+    def cells(self, whole_ps: float) -> list[TableCell]:
         return [
-            Cell(format_time(self.time_ps), self.time_ps),
-            Cell(format_share(self.time_ps / (whole_ps or 1)), self.time_ps),
-            Cell(format_si(self.flops, "FLOP", lowest=0), self.flops),
-            Cell(format_bytes(self.dram_bytes), self.dram_bytes),
-            Cell(format_si(self.energy_j, "J"), self.energy_j),
+            TableCell(format_time(self.time_ps), self.time_ps),
+            TableCell(format_share(self.time_ps / (whole_ps or 1)), self.time_ps),
+            TableCell(format_si(self.flops, "FLOP", lowest=0), self.flops),
+            TableCell(format_bytes(self.dram_bytes), self.dram_bytes),
+            TableCell(format_si(self.energy_j, "J"), self.energy_j),
         ]
 
 
@@ -110,12 +110,14 @@ def _time_table(subject: Subject, heading: str, groups: list[tuple[str, list[Sch
     whole = _Sums(*map(sum, zip(*(astuple(row.sums) for row in rows), strict=True)))
     names = cause_names(result.run.chip)
 
-    def cells(row: _TimeRow) -> list[Cell]:
-        limit = Cell(names.get(row.cause, "Other micro-batches"), None, cause_colour(row.cause))
-        return [Cell(row.name), limit, *row.sums.cells(whole.time_ps)]
+    def cells(row: _TimeRow) -> list[TableCell]:
+        limit = TableCell(names.get(row.cause, "Other micro-batches"), None, cause_colour(row.cause))
+        return [TableCell(row.name), limit, *row.sums.cells(whole.time_ps)]
 
     headers = [heading, "Limited by", "Time", "Share", "Matrix work", "DRAM traffic", "Energy"]
-    return Table(headers, [cells(row) for row in rows], [Cell("Total"), Cell(""), *whole.cells(whole.time_ps)])
+    return Table(
+        headers, [cells(row) for row in rows], [TableCell("Total"), TableCell(""), *whole.cells(whole.time_ps)]
+    )
 
 
 def layer_table(subject: Subject) -> Table:
@@ -156,15 +158,15 @@ def plan_table(summary: Summary) -> Table:
     rows = []
     for plan in leading_plans(summary):
         if plan.reason:
-            rows.append([Cell(plan.text), Cell(f"rejected. {plan.reason}"), Cell("", 0)])
+            rows.append([TableCell(plan.text), TableCell(f"rejected. {plan.reason}"), TableCell("", 0)])
         else:
-            rows.append([Cell(plan.text), Cell(plan.status), Cell(plan_outcome(plan), plan.latency_s)])
+            rows.append([TableCell(plan.text), TableCell(plan.status), TableCell(plan_outcome(plan), plan.latency_s)])
     return Table(["Plan", "Status", "Latency"], rows)
 
 
 def input_table(chip: Chip) -> Table:
     rows = []
     for figure in chip.listed_figures():
-        status = Cell(figure.status, None, theme.STATUS.get(figure.status))
-        rows.append([Cell(figure.key), Cell(figure.text), status, Cell(figure.source)])
+        status = TableCell(figure.status, None, theme.STATUS.get(figure.status))
+        rows.append([TableCell(figure.key), TableCell(figure.text), status, TableCell(figure.source)])
     return Table(["Figure", "Value", "Status", "Source"], rows)

@@ -11,7 +11,16 @@ from explorer.decisions.sweep.verdict import conclude, curve_sentences
 from explorer.drawing import theme
 from explorer.drawing.charts.rendering import paint_chart
 from explorer.drawing.charts.sweep import sweep_plot
-from explorer.report.content.document import SIMULATED, Cell, Document, Figure, Section, Table, Text, Verdict
+from explorer.report.content.document import (
+    SIMULATED,
+    Document,
+    Illustration,
+    Paragraph,
+    Section,
+    Table,
+    TableCell,
+    Verdict,
+)
 from explorer.report.provenance import reproducing_command, version
 from explorer.report.writers.devices import drawing
 from explorer.report.writers.html_page import html_page
@@ -25,13 +34,13 @@ def _verdict(sweep: Sweep, points: Sequence[Point]) -> Verdict:
     return Verdict(heading, sentence, theme.ERROR if all(point.error for point in points) else theme.WARNING)
 
 
-def _figures(sweep: Sweep, points: Sequence[Point], look: Look) -> list[Figure]:
+def _figures(sweep: Sweep, points: Sequence[Point], look: Look) -> list[Illustration]:
     """The chosen chart, and the others that these axes suit."""
     suits = (True, len(sweep.moving) > 1, True, sweep.axes[sweep.along].key == "batch")
     charts = [settle_look(sweep, points, look).chart, *(chart for chart, on in zip(CHARTS, suits, strict=True) if on)]
 
-    def figure(own: Look) -> Figure:
-        return Figure(f"{own.chart}.", 340, partial(paint_chart, sweep_plot(sweep, points, own)))
+    def figure(own: Look) -> Illustration:
+        return Illustration(f"{own.chart}.", 340, partial(paint_chart, sweep_plot(sweep, points, own)))
 
     return [figure(look._replace(chart=chart)) for chart in dict.fromkeys(charts)]
 
@@ -42,8 +51,8 @@ def _table(sweep: Sweep, points: Sequence[Point]) -> Table:
     for point, row in zip(points, rows, strict=True):
         keys = figure_columns(sweep, point.figures)
         values = [*(sweep.axes[at].size(point.place[at]) for at in sweep.moving), *map(point.figures.get, keys)]
-        last = Cell(why_not(point), None, theme.ERROR) if point.error else Cell(row[-1])
-        cells.append([*map(Cell, row, values), last])
+        last = TableCell(why_not(point), None, theme.ERROR) if point.error else TableCell(row[-1])
+        cells.append([*map(TableCell, row, values), last])
     return Table([*headers[:-1], "Plan and bound"], cells)
 
 
@@ -58,13 +67,13 @@ def sweep_report(
     ending: str, title: str, sweep: Sweep, points: Sequence[Point], look: Look, theme_name: str | None
 ) -> bytes:
     with drawing(theme_name, "light"):
-        failed = [Text(f"{sweep.describe(point.place)}: {point.error}") for point in points if point.error]
+        failed = [Paragraph(f"{sweep.describe(point.place)}: {point.error}") for point in points if point.error]
         sections = [
             Section("Charts", _figures(sweep, points, look)),
-            Section("Each curve", [Text(sentence) for sentence in curve_sentences(sweep, points)]),
+            Section("Each curve", [Paragraph(sentence) for sentence in curve_sentences(sweep, points)]),
             Section("Points", [_table(sweep, points)]),
             Section("Points that cannot run", failed),
-            Section("Reproducing it", [Text(_command(sweep), "code"), Text(version(), "note")]),
+            Section("Reproducing it", [Paragraph(_command(sweep), "code"), Paragraph(version(), "note")]),
         ]
         counts = [("Points", f"{len(points):,} of {sweep.count:,}"), ("Cannot run", f"{len(failed):,}")]
         conditions = [" · ".join(sweep_conditions(sweep, points)), SIMULATED]

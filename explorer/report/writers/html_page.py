@@ -5,7 +5,7 @@ from base64 import b64encode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from explorer.drawing import theme
-from explorer.report.content.document import WIDTH_PX, Document, Figure
+from explorer.report.content.document import WIDTH_PX, Document, Illustration
 from explorer.report.framing import Progress
 from explorer.report.provenance import version
 from explorer.report.writers.devices import svg_bytes
@@ -20,7 +20,7 @@ def _plain(value: object) -> object:
 
 
 def html_page(document: Document, report: Progress = lambda _: None) -> bytes:
-    figures = [block for section in document.sections for block in section.blocks if isinstance(block, Figure)]
+    figures = [block for section in document.sections for block in section.blocks if isinstance(block, Illustration)]
     sources = {}
     for at, figure in enumerate(figures):
         report(at / len(figures))

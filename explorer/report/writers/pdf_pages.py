@@ -7,7 +7,7 @@ from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPageSize, QPainter, QPd
 
 from explorer.drawing import theme
 from explorer.drawing.shapes import RIGHT, draw_box, draw_text, font, text_width
-from explorer.report.content.document import WIDTH_PX, Block, Cell, Document, Figure, Table, Text
+from explorer.report.content.document import WIDTH_PX, Block, Document, Illustration, Paragraph, Table, TableCell
 from explorer.report.framing import Progress
 from explorer.report.provenance import version
 from explorer.units.display import printable
@@ -120,7 +120,7 @@ def _opening(pages: _Pages, document: Document) -> None:
         draw_text(painter, box.adjusted(14, 27, -6, -9), printable(text), theme.TEXT, 22, bold=True)
 
 
-def _dot_px(cell: Cell) -> int:
+def _dot_px(cell: TableCell) -> int:
     return _DOT_PX if cell.colour else 0
 
 
@@ -157,9 +157,9 @@ def _table(pages: _Pages, table: Table) -> None:
     widths = _column_widths(table)
     is_numeric = table.is_numeric
     painter = pages.painter
-    headers = [Cell(header) for header in table.headers] if any(table.headers) else []
+    headers = [TableCell(header) for header in table.headers] if any(table.headers) else []
 
-    def add_row(cells: Sequence[Cell], is_bold: bool = False) -> None:
+    def add_row(cells: Sequence[TableCell], is_bold: bool = False) -> None:
         face = _face(_CELL_PX, is_bold)
         texts = [printable(cell.text) for cell in cells]
         rooms = [width - 2 * _PAD_PX - _dot_px(cell) for width, cell in zip(widths, cells, strict=True)]
@@ -183,7 +183,7 @@ def _table(pages: _Pages, table: Table) -> None:
     pages.y += _GAP_PX
 
 
-def _figure(pages: _Pages, figure: Figure) -> None:
+def _figure(pages: _Pages, figure: Illustration) -> None:
     height_px = int(min(figure.height_px, pages.bottom - pages.y - _CAPTION_PX))
     box = pages.take(height_px, 5)
     painter = pages.painter
@@ -198,7 +198,7 @@ def _figure(pages: _Pages, figure: Figure) -> None:
     pages.paragraph(figure.caption, _face(11), theme.MUTED)
 
 
-def _text(pages: _Pages, block: Text) -> None:
+def _text(pages: _Pages, block: Paragraph) -> None:
     if block.role != "code":
         colour = {"note": theme.MUTED, "warning": theme.WARNING}.get(block.role, theme.TEXT)
         pages.paragraph(block.text, _face(12), colour, 8)
@@ -216,13 +216,13 @@ def _lead_px(pages: _Pages, blocks: Sequence[Block]) -> float:
     if not blocks:
         return 0
     block = blocks[0]
-    if isinstance(block, Figure):
+    if isinstance(block, Illustration):
         return min(block.height_px, max(_SQUEEZED * block.height_px, _LOWEST_SQUEEZED_PX)) + _CAPTION_PX
     if isinstance(block, Table):
         rows = len(block.rows) + (1 if any(block.headers) else 0)
         return _ROW_PX * min(rows, _ROWS_KEPT_TOGETHER)
     text_px = pages.height_px(block.text, _face(12)) + 8
-    more_text_follows = len(blocks) > 1 and isinstance(blocks[1], Text)
+    more_text_follows = len(blocks) > 1 and isinstance(blocks[1], Paragraph)
     if more_text_follows and not block.text.endswith(":"):
         return text_px
     return text_px + _lead_px(pages, blocks[1:])
@@ -248,7 +248,7 @@ def pdf_pages(document: Document, report: Progress = lambda _: None) -> bytes:
             pages.write(pages.take(_HEADING_PX).adjusted(0, 14, 0, 0), printable(heading), _face(17, True), theme.TEXT)
             for number, block in enumerate(blocks):
                 pages.make_room(_lead_px(pages, blocks[number:]))
-                if isinstance(block, Figure):
+                if isinstance(block, Illustration):
                     _figure(pages, block)
                 elif isinstance(block, Table):
                     _table(pages, block)
