@@ -35,7 +35,8 @@ GEMM = "gemm:64x64x64"
 
 def hold(kind, found):
     listed, found = {line for line in LISTED if line.startswith(f"{kind} ")}, {f"{kind} {one}" for one in found}
-    assert not listed - found, "These were public, and must stay:\n" + "\n".join(sorted(listed - found))
+    gone = sorted(listed - found)
+    assert not gone, "These are public. Keep them, or give the upgrade step in CHANGELOG.md:\n" + "\n".join(gone)
     assert not found - listed, "Add to tests/data/public-surface.txt:\n" + "\n".join(sorted(found - listed))
 
 

@@ -1,12 +1,10 @@
 """The rows that pass between Python and the compiled core. ext/records.pxd has the same layouts."""
 
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-
-Rows = NDArray[Any]
 
 # Arrays of the records below, named for what they hold.
 Instructions = NDArray[np.void]

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import partial
 
-from explorer.analysis.metrics.key_access import KeyAccess
 from explorer.analysis.metrics.operators import times_run
 from explorer.analysis.metrics.run_path import host_wait_ps
 from explorer.analysis.metrics.summary_types import CandidatePlan, PlanCounts
@@ -16,7 +15,7 @@ MOST_LISTED = 12  # of the runners-up, and of the rejected
 
 
 @dataclass(frozen=True)
-class StageTimes(KeyAccess):
+class StageTimes:
     """Of the mean pipeline stage. All but the hidden communication add up to the latency."""
 
     compute_s: float

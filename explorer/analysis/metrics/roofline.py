@@ -89,6 +89,3 @@ def build_roofline(result: Result) -> Roofline:
     peak = max(kernel_run.work.formats.peak_flops_per_s(run.chip) for kernel_run in operator_ids)
     points.sort(key=lambda point: -point.time_ps)
     return Roofline(peak, [level.roof for level in levels], points)
-
-
-Point = RooflinePoint  # TEMPORARY

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from explorer.analysis.bottleneck.causes import Bound
-from explorer.analysis.metrics.key_access import KeyAccess, lend_key_access
 from explorer.workload.sizes import Phase
 
 
 @dataclass(frozen=True)
-class FormatsUsed(KeyAccess):
+class FormatsUsed:
     weight: str
     activation: str
     kv: str
@@ -21,7 +20,7 @@ class FormatsUsed(KeyAccess):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlanCounts(KeyAccess):
+class PlanCounts:
     """A parallel plan."""
 
     tp: int
@@ -43,7 +42,7 @@ class CandidatePlan(PlanCounts):
 
 
 @dataclass(frozen=True)
-class PathTimes(KeyAccess):
+class PathTimes:
     """The seconds of one token or step. They add up to the latency."""
 
     compute: float
@@ -53,7 +52,7 @@ class PathTimes(KeyAccess):
 
 
 @dataclass(frozen=True)
-class Trust(KeyAccess):
+class Trust:
     work: str
     is_checked: bool
     checked_on: str | None  # "such work" or "parts"
@@ -65,7 +64,7 @@ class Trust(KeyAccess):
 
 
 @dataclass(frozen=True)
-class MatrixTraffic(KeyAccess):
+class MatrixTraffic:
     """Elements between the matrix units and their SRAM, over all chips."""
 
     a_reads: int
@@ -74,7 +73,7 @@ class MatrixTraffic(KeyAccess):
 
 
 @dataclass(frozen=True)
-class SramPeak(KeyAccess):
+class SramPeak:
     level: str
     peak_bytes: int  # of the fullest instance
     capacity_bytes: int  # of each
@@ -82,7 +81,7 @@ class SramPeak(KeyAccess):
 
 
 @dataclass(frozen=True)
-class MemoryUse(KeyAccess):
+class MemoryUse:
     """Of the fullest chip."""
 
     weight_bytes: int
@@ -122,11 +121,8 @@ class OperatorRow(NamedTuple):
     fused: list[str]
 
 
-lend_key_access(OperatorRow)
-
-
 @dataclass(frozen=True, kw_only=True)
-class RunConditions(KeyAccess):
+class RunConditions:
     """What was run."""
 
     chip: str
@@ -144,7 +140,7 @@ class RunConditions(KeyAccess):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunTotals(KeyAccess):
+class RunTotals:
     """The figures that are quick to work out, for the whole system."""
 
     latency_s: float

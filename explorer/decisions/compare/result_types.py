@@ -3,19 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
-from explorer.analysis.metrics.key_access import KeyAccess
 from explorer.decisions.cost.estimate import CostedSummary
 
 
 @dataclass(frozen=True, kw_only=True)
-class SideName(KeyAccess):
+class SideName:
     chip: str
     label: str  # the chip's name, with a letter where sides share it
     varied: dict[str, Any]  # this side's value of each field of Options in which the sides differ
 
 
 @dataclass(frozen=True)
-class ModelNeeds(KeyAccess):
+class ModelNeeds:
     """One copy of the whole model, and the chips that each part of it would fill."""
 
     weight_bytes: int
@@ -45,7 +44,7 @@ class FailedRun(SideName):
 
 
 @dataclass(frozen=True)
-class Ranking(KeyAccess):
+class Ranking:
     ahead: int | None  # a place in `runs`, unless it cannot be told
     too_close: list[int]  # the places of those whose ranges reach into the leader's
     ratio: float | None  # of the best side's throughput to the next one's
@@ -54,7 +53,7 @@ class Ranking(KeyAccess):
 
 
 @dataclass(frozen=True)
-class LayerDifference(KeyAccess):
+class LayerDifference:
     name: str
     durations_s: list[float | None]  # by side; None for one that cannot run
     difference_s: float  # between the slowest side and the fastest
@@ -65,7 +64,7 @@ class LayerDifference(KeyAccess):
 
 
 @dataclass(frozen=True)
-class ComparisonSummary(KeyAccess):
+class ComparisonSummary:
     model: str
     basis: str
     basis_text: str

@@ -7,7 +7,6 @@ utilised share of the time and their static power for the rest. Buildings, staff
 import math
 from dataclasses import dataclass
 
-from explorer.analysis.metrics.key_access import KeyAccess
 from explorer.analysis.metrics.summary_types import RunTotals, Summary
 from explorer.analysis.result import Result
 from explorer.decisions.cost.prices import PRICES, Prices, format_dollars, quote
@@ -20,7 +19,7 @@ _HOURS_A_YEAR = 8766  # of 365.25 days
 
 
 @dataclass(frozen=True)
-class Item(KeyAccess):
+class Item:
     name: str
     number: float
     purchase_usd: float
@@ -28,14 +27,14 @@ class Item(KeyAccess):
 
 
 @dataclass(frozen=True)
-class PriceUsed(KeyAccess):
+class PriceUsed:
     value: float
     source: str
     unit: str
 
 
 @dataclass(frozen=True)
-class Cost(KeyAccess):
+class Cost:
     """The `cost` of `run --json`."""
 
     status: str

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from PySide6.QtCore import QLineF, QPointF, QRectF
 
-from explorer.analysis.metrics.roofline import Point, Roofline
+from explorer.analysis.metrics.roofline import Roofline, RooflinePoint
 from explorer.drawing import theme
 from explorer.drawing.captions import bound_names
 from explorer.drawing.charts.axes import Scale
@@ -77,7 +77,7 @@ class RooflinePlot:
         self._draw_discs(chart, across, up)
         chart.add_labels(lambda lettering: self._write(chart, lettering))
 
-    def _gutter_px(self, points: list[Point]) -> float:
+    def _gutter_px(self, points: list[RooflinePoint]) -> float:
         return max((max(2 * self._radii_px[point.kernel_run] + 4, _GUTTER_PX) for point in points), default=0)
 
     def _floor_under_discs(self, height_px: float) -> float:
