@@ -72,7 +72,7 @@ def mesh(side: int, transfers: int) -> Reading:
     owners = np.repeat(np.arange(len(tiles)), choices)
     ones = np.ones(len(tiles) * choices)
     others = (owners + np.random.default_rng(1).integers(1, len(tiles), len(owners))) % len(tiles)
-    hops, first_hops = engine.routes(tiles[owners], -ones, tiles[others, None])
+    hops, first_hops = engine.routes(tiles[owners], np.full(len(owners), -1), tiles[others, None])
     phases = np.tile(np.arange(choices), len(tiles))
     routes = builder.routes(
         hops, first_hops, owners, share_from=0 * ones, share_to=ones, phase=phases, period=choices * ones

@@ -30,12 +30,11 @@ def check_target(path: Path, sweep: Sweep, study_path: Path | None = None) -> No
 def _table(sweep: Sweep, points: Sequence[Point]) -> bytes:
     varied = [axis.key for axis in sweep.axes]
     keys = [key for key in METRICS if key not in varied and any(key in point.figures for point in points)]
-    words = ("plan", "bound", "error")
     rows = (
-        [*sweep.varied_at(place).values(), *map(figures.get, keys), *map(said.get, words)]
-        for place, figures, said in points
+        [*sweep.varied_at(place).values(), *map(figures.get, keys), words.plan, words.bound, words.error]
+        for place, figures, words in points
     )
-    return csv_bytes([*varied, *keys, *words], rows)
+    return csv_bytes([*varied, *keys, "plan", "bound", "error"], rows)
 
 
 def export_sweep(

@@ -97,6 +97,5 @@ class SensitivityPage(QWidget):
             status = f"Simulated {progress}…" if stream.is_running else f"Stopped at {progress}."
         failure = stream.failure
         if stream.arrived and not failure:
-            _, baseline_texts = stream.arrived[0]
-            failure = baseline_texts.get("error", "")
+            failure = stream.arrived[0].words.error
         self.status.setText(unbroken(failure or status))
