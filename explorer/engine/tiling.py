@@ -55,11 +55,10 @@ class MatrixArray(NamedTuple):
     @classmethod
     def of(cls, chip: Chip, dtype: Format, dataflow: str = "") -> "MatrixArray":
         """In the chip's own dataflow, or in another on the same array."""
-        arithmetic = Format(dtype)
-        rows, columns = chip.matrix.arrays.get(arithmetic, chip.matrix.array)
+        rows, columns = chip.matrix.arrays.get(dtype, chip.matrix.array)
         own = chip.matrix.dataflow
         dataflow = dataflow or own
-        macs_per_cycle = chip.matrix.macs_per_cycle[arithmetic]
+        macs_per_cycle = chip.matrix.macs_per_cycle[dtype]
         # As in a chip file's defaults: rows load as fast as they stream, and sums need no load.
         load_cycles = chip.matrix.load_cycles
         if dataflow != own and dataflow == "output-stationary":

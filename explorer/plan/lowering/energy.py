@@ -36,11 +36,10 @@ _OWNERS = {
 
 def flop_joules(chip: Chip, dtype: Format, is_sparse: bool) -> float:
     """A format that runs twice as fast switches about half as much for each MAC."""
-    arithmetic = Format(dtype)
     sparse_speedup = 2 if is_sparse else 1
-    if arithmetic in chip.energy.macs_j:
-        return chip.energy.macs_j[arithmetic] / _FLOPS_PER_MAC / sparse_speedup
-    speed = chip.peak_flops_per_s[arithmetic] / chip.peak_flops_per_s[chip.default_dtype] * sparse_speedup
+    if dtype in chip.energy.macs_j:
+        return chip.energy.macs_j[dtype] / _FLOPS_PER_MAC / sparse_speedup
+    speed = chip.peak_flops_per_s[dtype] / chip.peak_flops_per_s[chip.default_dtype] * sparse_speedup
     return chip.energy.mac_j / _FLOPS_PER_MAC / speed
 
 
