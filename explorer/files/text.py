@@ -10,7 +10,8 @@ from explorer.errors import InputError
 
 LARGEST_TEXT_BYTES = 16 * 2**20
 # Those that docs/limits.md names. Given a free choice, the library reads a short table with a µ as Chinese.
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# Latin-1 takes every byte, so a table in any other code page keeps its numbers. Of equal readings the first is taken.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 _NUL_WEIGHT = 5  # in letters. UTF-16 read as bytes has many NULs and must lose; a damaged file with a few must not
 _WRITE_BITS = 0o222
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods; .xls
@@ -55,8 +56,9 @@ def read_text(path: Path) -> str:
 
     matches = from_bytes(_read_bytes(path), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
     # Its `best()` is made for prose: it takes "21.5 μs" in UTF-8 for Windows-1252, and a short table for UTF-16.
-    readings = [str(reading) for match in matches for reading in (match, *match.submatch)]
-    text = max(readings, key=_plainness, default=None)
+    readings = [reading for match in matches for reading in (match, *match.submatch)]
+    readings.sort(key=lambda reading: _ENCODINGS.index(reading.encoding))
+    text = max(map(str, readings), key=_plainness, default=None)
     if text is None or "\0" in text:
         raise InputError("this is not a text file", "Choose another file, or save it as UTF-8.", source=path.name)
     text = text.lstrip("\ufeff")  # a file that was converted may have two marks

@@ -34,6 +34,18 @@ def test_text_comes_back_as_it_was_saved(tmp_path, encoding):
         assert read_text(path) == text
 
 
+@pytest.mark.parametrize("padding", ["", "\n"])
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("畳み込み層、第一", "shift_jis"), ("ポンプ、ニュー", "shift_jis"), ("亐卷积", "gbk"), ("Свёртка Ѓ", "cp1251")],
+)
+def test_a_layer_list_in_another_code_page_keeps_its_numbers(command, tmp_path, name, encoding, padding):
+    """Each name has a byte that Windows-1252 leaves undefined."""
+    path = tmp_path / "list.csv"
+    path.write_bytes(f"Layer,M,N,K\n{name}1,2,3,5\n{name}2,7,11,13\n{padding}".encode(encoding))
+    assert command.json("model", path)["matmul_flops"] == 2 * (2 * 3 * 5 + 7 * 11 * 13)
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -41,7 +53,6 @@ def test_text_comes_back_as_it_was_saved(tmp_path, encoding):
         (b"\xef\xbb\xbf", "empty"),
         (b"\xff\xfe", "empty"),
         (bytes(64), "not a"),
-        (b"a\x81b", "not a"),
         (b"Layer,M,N,K\nfc,1,2\0,3\n\n", "not a"),
     ],
 )
