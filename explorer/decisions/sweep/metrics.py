@@ -46,7 +46,7 @@ class PointWords:
     error: str = ""
 
 
-class Measured(NamedTuple):
+class PointMetrics(NamedTuple):
     figures: dict[str, float]  # by the keys of METRICS
     words: PointWords
 
@@ -106,7 +106,7 @@ def figures_of(summary: Summary) -> dict[str, float]:
     return {key: value for key, value in figures.items() if value is not None}
 
 
-def measure(result: Result, summary: CostedSummary) -> Measured:
+def measure(result: Result, summary: CostedSummary) -> PointMetrics:
     """The figures and the words of a sweep's point."""
     run = result.run
     counts = count_model(run.model, run.sizes)
@@ -130,4 +130,4 @@ def measure(result: Result, summary: CostedSummary) -> Measured:
         conditions=main_conditions(run),
     )
     figures = {key: known.get(key) for key in METRICS}
-    return Measured({key: value for key, value in figures.items() if value is not None}, words)
+    return PointMetrics({key: value for key, value in figures.items() if value is not None}, words)

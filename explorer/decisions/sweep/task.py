@@ -12,7 +12,7 @@ from explorer.analysis.metrics.json_form import to_json
 from explorer.analysis.result import Result
 from explorer.decisions.cost.estimate import summarise_with_cost
 from explorer.decisions.sweep.cache import product_version
-from explorer.decisions.sweep.metrics import Measured, PointWords, measure
+from explorer.decisions.sweep.metrics import PointMetrics, PointWords, measure
 from explorer.errors import InputError, describe_fault
 from explorer.plan.options import Options
 from explorer.runtime.cancellation import Cancelled
@@ -40,13 +40,13 @@ class PointOutcome(NamedTuple):
     operators: bytes = b""
 
     @classmethod
-    def of(cls, run: dict[str, Any], measured: Measured) -> "PointOutcome":
+    def of(cls, run: dict[str, Any], measured: PointMetrics) -> "PointOutcome":
         head = [run | {"operators": None} if "operators" in run else run, measured.figures, asdict(measured.words)]
         return cls(*(zlib.compress(json.dumps(part).encode(), 1) for part in (head, run.get("operators"))))
 
     @classmethod
     def failed(cls, message: str) -> "PointOutcome":
-        return cls.of({"error": message}, Measured({}, PointWords(error=message)))
+        return cls.of({"error": message}, PointMetrics({}, PointWords(error=message)))
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "PointOutcome":
@@ -56,9 +56,9 @@ class PointOutcome(NamedTuple):
     def to_bytes(self) -> bytes:
         return len(self.head).to_bytes(4) + self.head + self.operators
 
-    def measured(self) -> Measured:
+    def measured(self) -> PointMetrics:
         _, figures, words = json.loads(zlib.decompress(self.head))
-        return Measured(figures, PointWords(**words))
+        return PointMetrics(figures, PointWords(**words))
 
     def run(self, with_operators: bool = True) -> dict[str, Any]:
         """As `run --json` gives it, or its `error`."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from explorer.analysis.bottleneck.changed_chip import improved
 from explorer.analysis.bottleneck.levers import levers_for
 from explorer.decisions.spelling import spell
-from explorer.decisions.sweep.metrics import Measured, rate_key
+from explorer.decisions.sweep.metrics import PointMetrics, rate_key
 from explorer.decisions.what_if.variant import edited
 from explorer.errors import InputError
 from explorer.hardware.silicon import estimate_silicon
@@ -75,7 +75,7 @@ def list_doublings(run: Run) -> list[Doubling]:
     return doublings
 
 
-def rank_purchases(doublings: Sequence[Doubling], measured: Sequence[Measured], measure: int) -> list[Purchase]:
+def rank_purchases(doublings: Sequence[Doubling], measured: Sequence[PointMetrics], measure: int) -> list[Purchase]:
     """Of those that have been simulated so far, the best first."""
     base = measured[0].figures if measured else {}
     if not base:

@@ -7,7 +7,7 @@ from functools import partial
 from PySide6.QtCore import QObject, QTimer
 
 from explorer.decisions.cost.prices import Prices
-from explorer.decisions.sweep.metrics import Measured
+from explorer.decisions.sweep.metrics import PointMetrics
 from explorer.decisions.sweep.runner import Runner
 from explorer.gui.jobs.background import Background
 from explorer.gui.jobs.worker import Job, Worker, describe_failure
@@ -19,12 +19,12 @@ _GATHERING_MS = 120  # points from the cache come faster than a view can draw, s
 class PointStream(QObject):
     def __init__(self, background: Background, parent: QObject, changed: Callable[[], object]) -> None:
         super().__init__(parent)
-        self.arrived: list[Measured] = []
+        self.arrived: list[PointMetrics] = []
         self.count = 0
         self.failure = ""
         self._changed = changed
         self._job: Job | None = None
-        self._gathered: list[Measured] = []  # of which the view has not heard yet
+        self._gathered: list[PointMetrics] = []  # of which the view has not heard yet
         # A worker of its own, so that the window's other work need not wait for a sweep.
         self._worker = background.show_jobs_of(Worker(self, "points"))
         self._worker.jobs_changed.connect(self._notice_cancel)
@@ -57,7 +57,7 @@ class PointStream(QObject):
         self._gathering.stop()
         self._worker.cancel_all()
 
-    def _take(self, measured: Measured) -> None:
+    def _take(self, measured: PointMetrics) -> None:
         self._gathered.append(measured)
         if not self._gathering.isActive():
             self._gathering.start()
