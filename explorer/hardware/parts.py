@@ -8,7 +8,8 @@ from explorer.units.formats import Format
 
 Side = Literal["north", "east", "south", "west"]
 Corner = Literal["north-west", "north-east", "south-east", "south-west"]
-Topology = Literal["full", "switch", "ring", "mesh", "torus", "dragonfly"]
+Fabric = Literal["mesh", "torus", "crossbar", "edge-crossbars", "graph", "streams"]  # within a chip
+Topology = Literal["full", "switch", "ring", "mesh", "torus", "dragonfly"]  # between chips
 Algorithm = Literal["direct", "ring", "halving", "tree", "hierarchical"]
 Extremes = tuple[int, int]  # the least and the most
 
@@ -158,7 +159,7 @@ class NocWire:
 class Noc:
     """The network on the chip."""
 
-    topology: Literal["mesh", "torus", "crossbar", "edge-crossbars", "graph", "streams"]
+    topology: Fabric
     link_bytes_per_s: float
     port_bytes_per_s: float
     hop_latency_s: float

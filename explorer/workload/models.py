@@ -21,7 +21,7 @@ from explorer.workload.sizes import Phase, Sizes
 from explorer.workload.vision.convnets import CONVNETS
 
 MODEL_ENDINGS = (".json", ".onnx", ".csv", ".tsv", ".txt", ".toml")
-_NO_CONFIG_ENDINGS = (".onnx", ".csv", ".tsv", ".toml")
+_NO_CONFIG_ENDINGS = set(MODEL_ENDINGS) - {".json", ".txt"}
 
 
 def is_built_in(reference: str) -> bool:

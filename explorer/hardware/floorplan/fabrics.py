@@ -1,4 +1,7 @@
-"""Wire a grid of tiles with one of the fabrics that a chip file can name. Each returns the area it takes."""
+"""Wire a grid of tiles with one of the fabrics that a chip file can name.
+
+Each sets `floorplan.gates`, the routers that memories and links may join, and returns the area that it takes.
+"""
 
 from collections.abc import Callable
 from itertools import pairwise

@@ -8,6 +8,7 @@ from explorer.hardware.parts import (
     Algorithm,
     Corner,
     EdgeBlock,
+    Fabric,
     NocRouter,
     NocWire,
     OtherUnit,
@@ -223,7 +224,7 @@ KEYS: dict[str, Key] = {
     "dram.label": _label("the DRAM"),
     "noc.topology": Key(
         "Topology",
-        Choice(("mesh", "torus", "crossbar", "edge-crossbars", "graph", "streams")),
+        Choice(get_args(Fabric)),
         "The fabric. Edge crossbars feed a lane along each row and column; streams run east and west.",
     ),
     "noc.link_bandwidth": _rate("Link bandwidth", "Between two routers, or of a lane; per direction."),
