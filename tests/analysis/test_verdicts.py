@@ -97,7 +97,11 @@ def test_ports_that_wait_for_their_reads_outrank_less_busy_matrix_units():
 
 def test_a_collective_is_tried_with_faster_links_even_if_they_would_change_the_plan():
     result = run("l40s", "dlrm", phase="train", batch=1024)
-    at = next(at for at, slot in enumerate(result.run.timeline) if slot.kernel_run.work.name == "All-reduce gradients")
+    at = next(
+        at
+        for at, scheduled in enumerate(result.run.timeline)
+        if scheduled.kernel_run.work.name == "All-reduce gradients"
+    )
     gain = next(what_would_help(result, "operator", at))
     assert gain.options.settings[0].startswith("links.bandwidth") and gain.saved > 0.3
 

@@ -60,7 +60,7 @@ def times_ps(found):
 
 
 def first_operators(result):
-    return {slot.kernel_run: at for at, slot in reversed(list(enumerate(result.run.timeline)))}.values()
+    return {scheduled.kernel_run: at for at, scheduled in reversed(list(enumerate(result.run.timeline)))}.values()
 
 
 def test_a_square_product_is_limited_by_the_matrix_units(plain):
@@ -118,7 +118,11 @@ def test_a_starved_unit_is_limited_by_sram(plain):
 
 def test_slow_links_limit_a_collective_and_the_run_round_it(plain, tiny_model):
     result = run(plain, tiny_model, chips=2, tp=2, tokens=128)
-    at = next(at for at, slot in enumerate(result.run.timeline) if slot.layer == 1 and slot.kernel_run.algorithm)
+    at = next(
+        at
+        for at, scheduled in enumerate(result.run.timeline)
+        if scheduled.layer == 1 and scheduled.kernel_run.algorithm
+    )
     found = explain(result, "operator", at)
     # Between two chips, each sends half of the 128 × 512 × 2 bytes to be summed, and then half back, over 2 GB/s.
     assert found.limit == "link"
@@ -162,9 +166,9 @@ def test_hosts_that_load_slowly_limit_a_training_step(plain, write):
 def test_verdicts_agree_with_bounds_and_parts_add_up(chip, phase, tiny_model):
     result = run(chip, tiny_model, phase=phase)
     assert explain(result).total_ps == pytest.approx(result.run.latency_s * 1e12)
-    for at, slot in enumerate(result.run.timeline):
-        recording, totals = result.recording(slot.kernel_run), result.totals[slot.kernel_run]
-        assert sum(divide_path(recording).values()) == pytest.approx(slot.kernel_run.duration_ps)
+    for at, scheduled in enumerate(result.run.timeline):
+        recording, totals = result.recording(scheduled.kernel_run), result.totals[scheduled.kernel_run]
+        assert sum(divide_path(recording).values()) == pytest.approx(scheduled.kernel_run.duration_ps)
         found = [explain(result, scope, at) for scope in SCOPES[1:]]
         assert all(times_ps(one) for one in found)
         assert found[-1].limit == totals.bound

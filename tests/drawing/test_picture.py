@@ -44,15 +44,17 @@ def folded():
 
 
 def product_operator(result):
-    return next(slot for slot in result.run.timeline if slot.kernel_run.work.flops)
+    return next(scheduled for scheduled in result.run.timeline if scheduled.kernel_run.work.flops)
 
 
 def instants(result, count):
     """Real times through the product, each with its simulated time."""
-    slot = product_operator(result)
-    local_ps = np.linspace(0, slot.kernel_run.duration_ps - 1, count).astype(np.int64)
+    scheduled = product_operator(result)
+    local_ps = np.linspace(0, scheduled.kernel_run.duration_ps - 1, count).astype(np.int64)
     return zip(
-        (slot.start_ps + local_ps).tolist(), slot.kernel_run.totals.unfolding.simulated_ps(local_ps), strict=True
+        (scheduled.start_ps + local_ps).tolist(),
+        scheduled.kernel_run.totals.unfolding.simulated_ps(local_ps),
+        strict=True,
     )
 
 
@@ -256,8 +258,8 @@ def test_the_selector_colours_waiting_tiles_and_hover_gives_the_figure(qtbot, fo
 
 
 def test_a_ranges_colours_are_the_mean_of_its_instants(folded):
-    shader, slot, tiles = Shader(folded), product_operator(folded), folded.run.machine.tiles
-    span_ps = slot.start_ps + slot.kernel_run.duration_ps // 50, slot.end_ps - 1
+    shader, scheduled, tiles = Shader(folded), product_operator(folded), folded.run.machine.tiles
+    span_ps = scheduled.start_ps + scheduled.kernel_run.duration_ps // 50, scheduled.end_ps - 1
     looks = [look_up(folded, int(time_ps)) for time_ps in np.interp(np.arange(400) * 0.618034 % 1, (0, 1), span_ps)]
     for colouring in ("activity", "SRAM fill", "power", "waiting"):
         if colouring == "activity":

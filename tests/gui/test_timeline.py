@@ -90,7 +90,7 @@ def task_on(run, trace, resource, time_ps):
 
 @pytest.fixture
 def folded(qtbot, show):
-    """A few turns of a repeat that was never simulated, with the tiles unfolded."""
+    """A few iterations of a repeat that was never simulated, with the tiles unfolded."""
     view, state = show(TimelineView, FOLDED)
     run = state.result.run
     scheduled = next(

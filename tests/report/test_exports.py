@@ -332,7 +332,11 @@ def test_a_range_keeps_only_the_operators_that_it_touches(command, exported, tmp
     result, paths = exported("plain"), [tmp_path / f"a{ending}" for ending in (".csv", ".json", ".html")]
     run, flags = result.run, [f"--export={path}" for path in paths]
     assert command("run", run.options.chip, run.options.model, "--tokens", 64, "--range", "0.25:0.5", *flags) == 0
-    wanted = [at for at, slot in enumerate(run.timeline) if 4 * slot.end_ps > run.duration_ps > 2 * slot.start_ps]
+    wanted = [
+        at
+        for at, scheduled in enumerate(run.timeline)
+        if 4 * scheduled.end_ps > run.duration_ps > 2 * scheduled.start_ps
+    ]
     assert 0 < len(wanted) < len(run.timeline) / 2
     assert [row["name"] for row in csv_rows(paths[0])] == [result.operator_name(at) for at in wanted]
     assert len(track(json.loads(paths[1].read_text())["traceEvents"], "Operators")) == len(wanted)

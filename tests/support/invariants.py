@@ -18,7 +18,7 @@ from explorer.workload.phases import build_layers
 def check_run(run):
     result = Result(run)
     summary = summarise(result)
-    assert sum(result.totals[slot.kernel_run].flops for slot in run.timeline) == sum(
+    assert sum(result.totals[scheduled.kernel_run].flops for scheduled in run.timeline) == sum(
         layer.flops for layer in run.partition.layers
     )
     assert summary.matmul_flops == count_flops(build_layers(run.model, run.sizes))
@@ -26,7 +26,7 @@ def check_run(run):
         assert level.peak_bytes <= level.capacity_bytes
     assert summary.avg_power_w <= summary.peak_power_w * (1 + 1e-9)
     edges_ps = curves.bin_edges(0, run.duration_ps, 37)
-    one_chip_j = sum(result.totals[slot.kernel_run].energy_j for slot in run.timeline)
+    one_chip_j = sum(result.totals[scheduled.kernel_run].energy_j for scheduled in run.timeline)
     assert curves.power_w(result, edges_ps).sum(axis=0) @ np.diff(edges_ps) * 1e-12 == pytest.approx(one_chip_j)
     for kernel_run, totals in result.totals.items():
         trace = result.recording(kernel_run).trace
