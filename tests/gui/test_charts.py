@@ -218,6 +218,44 @@ def test_a_click_on_a_part_takes_it_out_of_the_power_chart(qtbot, show):
     assert chart.grab().toImage().pixelColor(floor) != static
 
 
+def test_the_parts_can_be_toggled_when_a_zoom_leaves_the_cursor_out(qtbot, show):
+    panel, state = show(PowerPanel, (345, 500))
+    parts = [row.name for row in panel.readout.rows[1:]]
+    state.cursor.seek(0)
+    half_ps = state.result.run.duration_ps // 2
+    state.cursor.set_view(half_ps, half_ps)
+    finish_painting(panel)
+    assert [(row.name, row.text) for row in panel.readout.rows[1:]] == [(name, "") for name in parts]
+    qtbot.mouseClick(panel.readout, LEFT, pos=QPoint(30, 18 * len(panel.readout.rows) - 9))
+    assert panel.plot.chart.hidden == {"Static"}
+
+
+def test_the_power_chart_shrinks_with_its_panel(qtbot, show):
+    panel = show(PowerPanel, (345, 700))[0]
+    tall_px = panel.plot.height()
+    panel.resize(345, 650)
+    panel.body.layout().invalidate()  # as any change of a text does
+    qtbot.wait(1)
+    assert panel.plot.height() == tall_px - 50
+    assert not panel.verticalScrollBar().isVisible()
+
+
+def test_the_values_on_the_axes_follow_a_zoom_under_a_still_pointer(qtbot, show):
+    chart = show(RooflinePanel)[0].view.chart
+    end = QPointF(400, 260)
+
+    def values_under_pointer():
+        point = chart.coordinates(end)
+        return [chart.across.measure.read(point.x()), chart.up.measure.read(point.y())]
+
+    whole = values_under_pointer()
+    drag(qtbot, chart, QPointF(200, 120), end)
+    assert [reading.text for reading in chart.readings] == values_under_pointer() != whole
+    chart.show_whole()
+    chart.grab()
+    assert [reading.text for reading in chart.readings] == whole
+
+
 @pytest.mark.parametrize("kind", CHARTS)
 def test_a_click_opens_a_point_of_a_sweep_and_keeps_the_zoom(show, kind):
     clicked = []

@@ -48,6 +48,7 @@ class Chart(pg.GraphicsView):
         self._parts: list[QGraphicsItem] = []  # all that the plot has added
         self._dots: list[tuple[pg.ScatterPlotItem, Sequence[Any]]] = []
         self._is_dragging = False
+        self._pointer: QPointF | None = None  # while it is over the chart
         self.is_zoomed = False
         self.box = PlotBox()
         self.across = ChartAxis("bottom", self.box)
@@ -96,6 +97,7 @@ class Chart(pg.GraphicsView):
         if self.plot:
             self.plot.draw(self)
         self.whole_button.setVisible(self.is_zoomed and self.box.isVisible())
+        self._read_axes()
 
     def _clear(self) -> None:
         for part in self._parts:
@@ -292,6 +294,7 @@ class Chart(pg.GraphicsView):
         whole = self.across.measure.ends, self.up.measure.ends
         self.is_zoomed = not np.allclose(self.box.viewRange(), whole)
         self.whole_button.setVisible(self.is_zoomed)
+        self._read_axes()
         self.viewport().update()  # the labels move too
 
     def _take_click(self, event: Any) -> None:
@@ -302,8 +305,9 @@ class Chart(pg.GraphicsView):
         else:
             self.clicked.emit(QPointF(event.scenePos()))
 
-    def _read_axes(self, at: QPointF | None) -> None:
-        """Write the pointer's two values on the axes."""
+    def _read_axes(self) -> None:
+        """Write the pointer's two values on the axes. They change when it moves, and when the data moves under it."""
+        at = self._pointer
         across, up = self.readings
         if at is None or not self.is_in_plot(at):
             across.hide()
@@ -347,10 +351,12 @@ class Chart(pg.GraphicsView):
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         super().mouseMoveEvent(event)
-        self._read_axes(event.position())
+        self._pointer = event.position()
+        self._read_axes()
         if self._is_dragging and event.buttons() & Qt.MouseButton.LeftButton:
             self.pressed.emit(event.position())
 
     def leaveEvent(self, event: QEvent) -> None:
         super().leaveEvent(event)
-        self._read_axes(None)
+        self._pointer = None
+        self._read_axes()

@@ -11,6 +11,7 @@ from explorer.drawing.shapes import draw_text, text_width
 
 LABEL_PX = 10
 _LINE_PX = 13
+_GAP_PX = 5  # beside a name; with less, two names on one line read as one
 
 
 def label_width(text: str) -> float:
@@ -43,7 +44,7 @@ class Lettering:
         if chosen is None and may_cross and free:
             chosen = free[0]
         if chosen is not None:
-            self._taken.append(chosen)
+            self._taken.append(chosen.adjusted(-_GAP_PX, 0, _GAP_PX, 0))
             draw_text(self.painter, chosen, text, colour, LABEL_PX)
 
     def write_along(self, text: str, line: QLineF, colour: QColor) -> bool:

@@ -151,4 +151,4 @@ class PowerPanel(ScrollingPanel):
 
     def _read_cursor(self) -> None:
         if self.isVisible():
-            self.readout.show_rows(self.plot.rows_at(self.state.cursor.time_ps), self.plot.chart.hidden)
+            self.readout.show_rows(self.plot.legend_rows(), self.plot.chart.hidden)

@@ -124,6 +124,16 @@ class PowerCanvas(ChartCanvas):
         ]
         return [PowerRow(None, f"At {format_time(time_ps, 4)}", f"{now.sum():,.1f} W"), *reversed(parts)]
 
+    def legend_rows(self) -> list[PowerRow]:
+        """Those at the cursor. When a zoom leaves the cursor out, the parts stay without values, to be toggled."""
+        cursor = self.state.cursor
+        from_ps, to_ps = cursor.view_ps
+        if from_ps <= cursor.time_ps <= to_ps or not self.state.result:
+            return self.rows_at(cursor.time_ps)
+        names = power_names(self.state.result.run.chip)
+        parts = [PowerRow(theme.POWER[row], names[row], "") for row in curves.POWER_ROWS if row in names]
+        return [PowerRow(None, "The cursor is out of view", ""), *reversed(parts)]
+
     def tooltip_at(self, at: QPointF) -> str:
         rows = self.rows_at(self.time_at(at)) if self.chart.is_in_plot(at) else []
         return facts_html("Power", [(row.name, row.text) for row in rows]) if rows else ""

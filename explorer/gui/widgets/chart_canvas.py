@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QEvent, QPointF, Qt
 from PySide6.QtGui import QKeyEvent, QShowEvent
+from PySide6.QtWidgets import QSizePolicy
 
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.widgets.canvas import Canvas
@@ -29,6 +30,8 @@ class ChartCanvas(Canvas):
 
         chart = Chart(self)
         chart.setAccessibleName(self.accessibleName())
+        # A graphics view asks for the size that it has, so a scrolling panel would let it grow but never shrink.
+        chart.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         chart.clicked.connect(self.click_at)
         chart.double_clicked.connect(self.show_whole)
         self.state.look.theme_changed.connect(chart.redraw)
