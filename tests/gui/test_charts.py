@@ -14,6 +14,7 @@ from explorer.analysis.result import Result
 from explorer.analysis.trace import curves
 from explorer.decisions.sweep.definition import CHARTS, Look
 from explorer.drawing import theme
+from explorer.drawing.charts import labels
 from explorer.drawing.charts.chart import Chart
 from explorer.drawing.charts.rendering import paint_chart
 from explorer.gui.jobs.deferred import finish_painting
@@ -21,6 +22,7 @@ from explorer.gui.jobs.worker import Worker
 from explorer.gui.panels.accuracy import AccuracyCanvas
 from explorer.gui.panels.power import PowerPanel
 from explorer.gui.panels.roofline import RooflinePanel
+from explorer.gui.shell.clipboard import _grab
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.sweep.plot import SweepCanvas
 from explorer.plan.options import Options
@@ -254,6 +256,52 @@ def test_the_values_on_the_axes_follow_a_zoom_under_a_still_pointer(qtbot, show)
     chart.show_whole()
     chart.grab()
     assert [reading.text for reading in chart.readings] == whole
+
+
+def test_the_name_under_the_pointer_lies_over_its_tick_and_goes_with_the_chart(show):
+    view = show(lambda state: SweepCanvas(state, print))[0]
+    view.show_points(*made_sweep(), Look("Heat map"))
+    chart = view.chart
+    mouse(chart, QEvent.Type.MouseMove, chart.position(1.1, 0.9), NO_BUTTON, NO_BUTTON)
+    across, up = chart.readings
+    cell = chart.position(1.5, 0.5)
+    assert across.isVisible() and up.isVisible()
+    assert (middle_of(across).x(), middle_of(up).y()) == pytest.approx((cell.x(), cell.y()))
+    view.hide()
+    view.show()
+    assert not across.isVisible() and not up.isVisible()
+
+
+@pytest.mark.parametrize("roof", range(3))
+def test_a_name_on_the_roofline_lies_nearest_to_its_own_disc_and_covers_none(show, monkeypatch, roof):
+    panel = show(RooflinePanel, (384, 400))[0]
+    panel.memories.setCurrentIndex(roof)
+    view = panel.view
+    view.plot.selected = None
+    boxes = []
+    monkeypatch.setattr(labels, "draw_text", lambda painter, box, text, *_: boxes.append((text, box)))
+    view.chart.grab()
+
+    def clearance_px(kernel_run, box):
+        centre = view.chart.position(*view.plot.spots[kernel_run])
+        across = max(box.left() - centre.x(), 0, centre.x() - box.right())
+        down = max(box.top() - centre.y(), 0, centre.y() - box.bottom())
+        return math.hypot(across, down) - view.plot._radii_px[kernel_run]
+
+    names = {kernel_run.work.name for kernel_run in view.plot.spots}
+    named = [(text, box) for text, box in boxes if text in names]
+    assert named
+    for text, box in named:
+        nearest = min(view.plot.spots, key=lambda kernel_run: clearance_px(kernel_run, box))
+        assert nearest.work.name == text and clearance_px(nearest, box) >= 0
+
+
+def test_a_copied_chart_has_no_values_of_the_pointer(show):
+    panel = show(RooflinePanel)[0]
+    plain = panel.grab().toImage()
+    mouse(panel.view.chart, QEvent.Type.MouseMove, QPointF(300, 200), NO_BUTTON, NO_BUTTON)
+    assert panel.grab().toImage() != plain
+    assert _grab(panel) == plain
 
 
 @pytest.mark.parametrize("kind", CHARTS)

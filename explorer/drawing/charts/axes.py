@@ -51,6 +51,10 @@ class Scale:
     def value(self, coordinate: float) -> float:
         return 10**coordinate if self.is_logarithmic else self.origin + coordinate * self.unit
 
+    def snap(self, coordinate: float) -> float:
+        """The nearest coordinate that has a reading: between names there is none."""
+        return min((at for at, _ in self.named), key=lambda at: abs(at - coordinate), default=coordinate)
+
     def read(self, coordinate: float) -> str:
         """The value there, or the nearest name."""
         if self.named:

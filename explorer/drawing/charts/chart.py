@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, QSize, Qt, Signal
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPicture, QWheelEvent
+from PySide6.QtGui import QColor, QHideEvent, QMouseEvent, QPainter, QPaintEvent, QPen, QPicture, QWheelEvent
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsPathItem, QWidget
 from shiboken6 import Shiboken
 
@@ -21,6 +21,7 @@ from explorer.drawing.shapes import font, text_width
 
 _NARROW_PX = 440  # a narrower chart, as in a side panel, has smaller text and no margins
 _MARGIN_PX = 12
+_LEGEND_GAP_PX = 6  # under the ticks, where no title keeps them from the legend
 _REACH_PX = 5  # how far beside a dot the pointer still finds it
 _TICK_DENSITY = 1.6  # pyqtgraph's own, 1, leaves as few as two ticks on a short axis
 
@@ -189,6 +190,8 @@ class Chart(pg.GraphicsView):
         title_colour = theme.MUTED if self.is_narrow else theme.TEXT
         top = room.top() + 5 + (LINE_PX if up.title else 0)
         bottom = flow(self.legend, room) - LINE_PX - (LINE_PX + 1 if across.title else 0)
+        if self.legend and not across.title:
+            bottom -= _LEGEND_GAP_PX
         height = max(bottom - top, 1)
         names = self.up.ticks(*up.ends, height).values()
         widest_px = max((text_width(text, self.text_px) for text in names), default=0)
@@ -316,9 +319,14 @@ class Chart(pg.GraphicsView):
         point = self.coordinates(at)
         across.set_text(self.across.measure.read(point.x()))
         up.set_text(self.up.measure.read(point.y()))
-        left = min(at.x() - across.width() / 2, self.width() - across.width())
-        across.setPos(max(left, 0), self.area.bottom() + 1)
-        up.setPos(max(self.area.left() - up.width(), 0), at.y() - LINE_PX / 2)
+        # A name lies over its own tick, or at the edge beyond which that is.
+        area = self.area
+        tick = self.position(self.across.measure.snap(point.x()), self.up.measure.snap(point.y()))
+        x = min(max(tick.x(), area.left()), area.right())
+        y = min(max(tick.y(), area.top()), area.bottom())
+        left = min(x - across.width() / 2, self.width() - across.width())
+        across.setPos(max(left, 0), area.bottom() + 1)
+        up.setPos(max(area.left() - up.width(), 0), y - LINE_PX / 2)
         for reading in self.readings:
             reading.setVisible(bool(reading.text))
 
@@ -358,5 +366,13 @@ class Chart(pg.GraphicsView):
 
     def leaveEvent(self, event: QEvent) -> None:
         super().leaveEvent(event)
+        self.forget_pointer()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        """A window that a key closes is never left by the pointer."""
+        super().hideEvent(event)
+        self.forget_pointer()
+
+    def forget_pointer(self) -> None:
         self._pointer = None
         self._read_axes()

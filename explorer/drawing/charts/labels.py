@@ -18,6 +18,13 @@ def label_width(text: str) -> float:
     return text_width(text, LABEL_PX) + 1
 
 
+def distance_to_label(point: QPointF, text: str, corner: QPointF) -> float:
+    """In pixels, to a label with that top left corner."""
+    x = min(max(point.x(), corner.x()), corner.x() + label_width(text))
+    y = min(max(point.y(), corner.y()), corner.y() + _LINE_PX)
+    return QLineF(point, QPointF(x, y)).length()
+
+
 class Lettering:
     """One pass of writing over a plot's `area`, in the chart's pixels."""
 

@@ -10,7 +10,8 @@ from explorer.drawing import theme
 from explorer.drawing.captions import bound_names
 from explorer.drawing.charts.axes import Scale
 from explorer.drawing.charts.chart import Chart
-from explorer.drawing.charts.labels import Lettering, label_width
+from explorer.drawing.charts.labels import Lettering, distance_to_label, label_width
+from explorer.drawing.charts.legend import LINE_PX
 from explorer.hardware.chip import Chip
 from explorer.simulation.kernel_runs import KernelRun
 from explorer.units.display import format_number, format_si
@@ -164,18 +165,25 @@ class RooflinePlot:
         in_view = [kernel_run for kernel_run, centre in centres.items() if chart.area.contains(centre)]
         in_view.sort(key=lambda kernel_run: kernel_run is not self.selected)
         for kernel_run in in_view[:_MOST_NAMES]:
-            self._name_disc(lettering, kernel_run, centres[kernel_run])
+            self._name_disc(lettering, kernel_run, centres)
 
-    def _name_disc(self, lettering: Lettering, kernel_run: KernelRun, centre: QPointF) -> None:
+    def _name_disc(self, lettering: Lettering, kernel_run: KernelRun, centres: dict[KernelRun, QPointF]) -> None:
+        centre = centres[kernel_run]
         name = kernel_run.work.name
         width = label_width(name)
         gap = self._radii_px[kernel_run] + 5
         offsets = [(gap, -6), (-width / 2, gap), (-width - gap, -6), (-width, gap), (0, gap), (-width / 2, gap + 12)]
-        colour = theme.MUTED
-        if kernel_run is self.selected:
-            offsets += [(-width, gap + 12), (-width / 2, gap + 24)]
-            colour = theme.TEXT
-        lettering.write(name, [centre + QPointF(*offset) for offset in offsets], colour)
+        corners = [centre + QPointF(*offset) for offset in offsets]
+
+        def nearest_disc(corner: QPointF) -> KernelRun:
+            return min(centres, key=lambda one: distance_to_label(centres[one], name, corner) - self._radii_px[one])
+
+        if kernel_run is self.selected:  # its ring shows whose name it is
+            corners += [centre + QPointF(-width, gap + 12), centre + QPointF(-width / 2, gap + 24)]
+            lettering.write(name, corners, theme.TEXT)
+        else:
+            # Nearer to another operator's disc, the name would be taken for that one's.
+            lettering.write(name, [at for at in corners if nearest_disc(at).work.name == name], theme.MUTED)
 
     def _name_gutters(self, chart: Chart, lettering: Lettering) -> None:
         area = lettering.area
@@ -184,10 +192,10 @@ class RooflinePlot:
             middle = (corner.y() + area.bottom()) / 2
             lettering.write("no arithmetic", [QPointF(area.left() + 5, max(middle - 6, corner.y()))], theme.MUTED)
         if self._unfed and corner.x() < area.right():
-            x = (corner.x() + area.right()) / 2 + 8
-            bottom = min(corner.y(), area.bottom())
-            upright = QLineF(x, bottom, x, bottom - label_width("no traffic") - 10)
-            lettering.write_along("no traffic", upright, theme.MUTED)
+            # Discs may lie anywhere along it, so its name goes above the plot, unless "Show all" is there.
+            top = area.top() if chart.is_zoomed else area.top() - LINE_PX
+            lettering.area = area.adjusted(0, -LINE_PX, 0, 0)
+            lettering.write("no traffic", [QPointF(area.right() - label_width("no traffic") - 1, top)], theme.MUTED)
             lettering.area = QRectF(area.topLeft(), QPointF(corner.x(), area.bottom()))  # no other name enters it
 
     def _name_roofs(self, chart: Chart, lettering: Lettering) -> None:

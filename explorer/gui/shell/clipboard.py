@@ -3,12 +3,14 @@
 import atexit
 
 from PySide6.QtCore import QMimeData
+from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QApplication, QDockWidget, QWidget
 
 from explorer.gui.jobs.background import Background
 from explorer.gui.jobs.worker import Job
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.state.views import current_framing, current_view
+from explorer.gui.widgets.chart_canvas import ChartCanvas
 from explorer.report.export import FORMATS, render
 from explorer.report.framing import Subject
 from explorer.report.panels import PICTURED
@@ -21,6 +23,14 @@ def _leave_plain_image(data: QMimeData) -> None:
         QApplication.clipboard().setImage(data.imageData())
 
 
+def _grab(view: QWidget) -> QImage:
+    """Without the values that a chart writes for the pointer, which is over the panel that is copied."""
+    for canvas in view.findChildren(ChartCanvas):
+        if canvas.isVisible():
+            canvas.chart.forget_pointer()
+    return view.grab().toImage()
+
+
 def copy_picture(state: ExplorerState, background: Background, centre: QWidget, is_comparison: bool) -> None:
     """Of the panel under the pointer, or else of `centre`."""
     result = state.result
@@ -30,7 +40,7 @@ def copy_picture(state: ExplorerState, background: Background, centre: QWidget, 
     dock = next((dock for dock in docks if dock.isVisible() and dock.underMouse()), None)
     panel = dock.objectName() if dock else None
     page = dock.widget() if dock else None
-    image = (page or centre).grab().toImage()
+    image = _grab(page or centre)
     study = Study(result.run.options, current_view(state))
     framing = current_framing(state, panel)
     lacks_tiling = panel == "Tiling" and not result.run.timeline[state.cursor.operator_id].kernel_run.work.flops
