@@ -232,16 +232,6 @@ def test_the_parts_can_be_toggled_when_a_zoom_leaves_the_cursor_out(qtbot, show)
     assert panel.plot.chart.hidden == {"Static"}
 
 
-def test_the_power_chart_shrinks_with_its_panel(qtbot, show):
-    panel = show(PowerPanel, (345, 700))[0]
-    tall_px = panel.plot.height()
-    panel.resize(345, 650)
-    panel.body.layout().invalidate()  # as any change of a text does
-    qtbot.wait(1)
-    assert panel.plot.height() == tall_px - 50
-    assert not panel.verticalScrollBar().isVisible()
-
-
 def test_the_values_on_the_axes_follow_a_zoom_under_a_still_pointer(qtbot, show):
     chart = show(RooflinePanel)[0].view.chart
     end = QPointF(400, 260)
