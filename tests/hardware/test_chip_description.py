@@ -6,6 +6,7 @@ import pytest
 
 from explorer.decisions.what_if.file import save_variant
 from explorer.decisions.what_if.variant import edited
+from explorer.hardware.spec.figures import Figures
 from explorer.hardware.spec.layers import locate_chip, read_layers, shipped_chips
 from explorer.hardware.spec.loading import load_chip
 from explorer.plan.options import Options
@@ -49,3 +50,9 @@ def test_a_description_stays_while_it_is_the_chips_own(write):
     assert load_chip(own, ["name=Renamed", "clock=1GHz"]).about == "Mine."
     for name in shipped_chips():
         assert load_chip(name).about.split() == read_layers(locate_chip(name))[-1].entries["about"].raw.split()
+
+
+def test_a_misspelt_key_in_our_own_rules_is_no_absent_figure():
+    assert Figures().get("dram.bandwidth", 0) == 0
+    with pytest.raises(KeyError):
+        Figures().get("dram.bandwith", 0)

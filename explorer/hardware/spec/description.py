@@ -11,8 +11,8 @@ def _list_changes(described: Figures, changed: Figures, layers: Sequence[ChipLay
     changes = {}
     for layer in layers:
         for name in sorted(layer.removed):
-            had_it = described.has_section(name) or name in described
-            if had_it and name not in changed and (name not in KEYS or KEYS[name].is_figure):
+            had_it = described.has_section(name) or name in described.by_key
+            if had_it and name not in changed.by_key and (name not in KEYS or KEYS[name].is_figure):
                 changes[name] = f"{name} removed"
         for key in layer.entries:
             if KEYS[key].is_figure and key in changed and changed[key] != described.get(key):

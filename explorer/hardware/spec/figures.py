@@ -49,6 +49,8 @@ class Figures:
         self._newest = ChipLayer("")
 
     def __contains__(self, key: str) -> bool:
+        if key not in KEYS:
+            raise KeyError(key)  # a misspelt key must not pass for a figure that the chip lacks
         return key in self.by_key
 
     def __getitem__(self, key: str) -> Any:
