@@ -65,6 +65,7 @@ class Chart(pg.GraphicsView):
         self.setRenderHint(QPainter.RenderHint.Antialiasing)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setAcceptDrops(False)  # files dropped here are the window's
+        self.viewport().setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.viewport().setAcceptDrops(False)
         self.box.sigRangeChangedManually.connect(self._note_zoom)
         self.scene().sigMouseClicked.connect(self._take_click)
