@@ -64,8 +64,8 @@ def test_a_prefill_passes_each_stage_once_and_the_slowest_for_every_micro_batch(
 
 def test_the_path_includes_the_wait_for_the_hosts(plain):
     summary = explorer.run(plain, "resnet-18", phase="train", batch=2, set={"host.bandwidth": "1MB/s"}).summary
-    assert summary.host_wait_s > summary.latency_s / 2
-    assert summary.critical_path_s.host == pytest.approx(summary.host_wait_s)
+    assert summary["host_wait_s"] > summary["latency_s"] / 2
+    assert summary["critical_path_s"]["host"] == pytest.approx(summary["host_wait_s"])
 
 
 @st.composite

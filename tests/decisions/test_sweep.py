@@ -112,10 +112,10 @@ def test_changed_files_code_or_prices_are_not_served_from_the_cache(command, chi
     Path(chip).write_text(SMALL_CHIP.replace("3 TB/s", "3 GB/s"))
     assert command.json(*words)["runs"][0]["latency_s"] > 2 * first["latency_s"]
     options = Options(chip, GEMM)
-    assert Runner()._entry(options).outcome
-    assert not Runner(prices={"chip": 1.0})._entry(options).outcome
+    assert Runner()._ticket(options).is_answered
+    assert not Runner(prices={"chip": 1.0})._ticket(options).is_answered
     monkeypatch.setattr(sweep_cache, "_source_digest", lambda: "other code")
-    assert not Runner()._entry(options).outcome
+    assert not Runner()._ticket(options).is_answered
 
 
 def test_finished_points_survive_a_dead_worker_and_an_interruption(chip):

@@ -49,7 +49,7 @@ def test_area_and_static_power_follow_the_stated_rules():
     # One more HBM2E stack at N5: 10.45 mm² of PHY, and 553 M transistors at 134 M a mm².
     silicon = estimate_silicon(maia, load_chip("maia-100", ["dram.bandwidth=2.21TB/s"]))
     assert silicon.added_m2 == {"DRAM interface": pytest.approx(14.577e-6, rel=1e-3)}
-    assert silicon.static_w == pytest.approx(maia["energy.static"] * 14.577 / 820, rel=1e-3)
+    assert silicon.static_w == pytest.approx(maia.figures["energy.static"].value * 14.577 / 820, rel=1e-3)
     assert not silicon.warning
     # The core is all but the interfaces and a fixed 15 %, so doubling the tiles adds that much again.
     doubled = estimate_silicon(maia, load_chip("maia-100", ["tiles.grid=16x8"]))
@@ -148,5 +148,5 @@ def test_sensitivity_ranks_real_runs_and_a_click_makes_the_change(user):
     specs.switch.setCurrentIndex(0)
     user.wait()
     after = user.state.summary
-    assert after["tokens_per_s"] / before["tokens_per_s"] - 1 == best.gains[0]
-    assert after["tokens_per_s_per_w"] / before["tokens_per_s_per_w"] - 1 == pytest.approx(best.gains[1])
+    assert after.tokens_per_s / before.tokens_per_s - 1 == best.gains[0]
+    assert after.tokens_per_s_per_w / before.tokens_per_s_per_w - 1 == pytest.approx(best.gains[1])

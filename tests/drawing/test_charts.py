@@ -15,6 +15,7 @@ from explorer.analysis.result import Result
 from explorer.analysis.trace import curves
 from explorer.decisions.sweep.axes import read_axis
 from explorer.decisions.sweep.definition import CHARTS, Look, Point, Sweep
+from explorer.decisions.sweep.metrics import PointWords
 from explorer.drawing.charts.axes import Scale
 from explorer.drawing.charts.chart import Chart
 from explorer.drawing.charts.power import PowerPlot
@@ -81,7 +82,7 @@ def test_a_users_name_stays_text(kind):
 
 def test_a_long_name_at_the_end_of_an_axis_is_shortened_and_kept():
     sweep = Sweep(Options("h100", "gpt-2"), (read_axis("chip=h100," + "a-long-name-" * 9 + "end.toml"),))
-    points = [Point(place, {"samples_per_s": 1.0, "latency_s": 1.0}, {}) for place in sweep.places()]
+    points = [Point(place, {"samples_per_s": 1.0, "latency_s": 1.0}, PointWords()) for place in sweep.places()]
     texts = texts_of(sweep_plot(sweep, points, Look("Lines")))
     assert any(text.startswith("a-long") and "…" in text and text.endswith("end.toml") for text in texts)
 

@@ -198,8 +198,8 @@ def test_an_analyst_sets_groq_against_h100(qtbot, tiny_model):
     wide = cells(view.tables.figures)
     user.choose(view.cards[1].plan, "Weights in int8")
     user.enter(view.cards[1].chips, str(groqs))
-    gpu, groq = view.sides.compared.value["runs"]
-    assert groq["chips"] == groqs and groq["tokens_per_s_per_user"] > gpu["tokens_per_s_per_user"]
+    gpu, groq = view.sides.compared.value.runs
+    assert groq.chips == groqs and groq.tokens_per_s_per_user > gpu.tokens_per_s_per_user
     assert f"{groqs} × Groq LPU gives" in user.read(view, "1-figures")
     rows = cells(view.tables.figures)
     assert {"Chips for cache", "Tokens/s a user", "Tokens/s", "First token", "System power"} <= set(rows)
@@ -213,9 +213,9 @@ def test_an_analyst_sets_groq_against_h100(qtbot, tiny_model):
     box.selectAll()
     qtbot.keyClicks(box, "2000\r")
     user.settle()
-    cheaper = view.sides.compared.value["runs"][1]["cost"]
-    assert groq["cost"]["purchase_usd"] - cheaper["purchase_usd"] == pytest.approx(18_000 * groqs)
-    assert cheaper["usd_per_million"] < groq["cost"]["usd_per_million"]
+    cheaper = view.sides.compared.value.runs[1].cost
+    assert groq.cost.purchase_usd - cheaper.purchase_usd == pytest.approx(18_000 * groqs)
+    assert cheaper.usd_per_million < groq.cost.usd_per_million
     assert "A million tokens" in user.read(view.tables, "1-cost")
     user.enter(view.cards[0].batch, "2")
     user.follow("What if")

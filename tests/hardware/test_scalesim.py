@@ -5,6 +5,7 @@ Its `cycles` is the index of the last cycle, so one less than those elapsed.
 """
 
 import csv
+from dataclasses import astuple
 from pathlib import Path
 
 import pytest
@@ -26,11 +27,11 @@ def test_cycles_and_sram_traffic_equal_scalesims(write, dataflow):
     for case in cases:
         rows, columns, m, n = (int(case[key]) for key in ("rows", "cols", "m", "n"))
         run = summarise(Result(simulate(Options(write("a.cfg", CONFIG.format(**case)), f"gemm:{m}x{n}x{case['k']}"))))
-        assert run["matrix_cycles"] == int(case["cycles"]) + 1, case
+        assert run.matrix_cycles == int(case["cycles"]) + 1, case
         # SCALE-Sim counts rows + columns more writes in each output-stationary fold than there are results.
         surplus = -(-m // rows) * -(-n // columns) * (rows + columns) * (dataflow == "os")
         expected = [int(case[key]) for key in ("ifmap_sram_reads", "filter_sram_reads", "ofmap_sram_writes")]
-        assert list(run["matrix_sram_elements"].values()) == [*expected[:2], expected[2] - surplus], case
+        assert list(astuple(run.matrix_sram_elements)) == [*expected[:2], expected[2] - surplus], case
 
 
 def test_bandwidth_counts_only_in_user_mode_and_assumptions_are_shown(command, write):

@@ -62,13 +62,13 @@ def test_the_chips_work_adds_up_to_the_models(tiny_model, given):
         * run.partition.layers[scheduled.layer].repeats
         for scheduled in run.timeline
     )
-    assert 1 <= done * run.plan.tp * run.plan.dp / summary["matmul_flops"] < 2.2  # uneven shards are padded
-    assert sum(summary[key] for key in TIMES) == pytest.approx(summary["latency_s"])
-    rows = summary["operators"]
-    assert [row["start_s"] for row in rows] == sorted(row["start_s"] for row in rows)
-    assert sum(row["energy_j"] * row["repeats"] for row in rows) == pytest.approx(summary["energy_j"])
+    assert 1 <= done * run.plan.tp * run.plan.dp / summary.matmul_flops < 2.2  # uneven shards are padded
+    assert sum(getattr(summary, key) for key in TIMES) == pytest.approx(summary.latency_s)
+    rows = summary.operators
+    assert [row.start_s for row in rows] == sorted(row.start_s for row in rows)
+    assert sum(row.energy_j * row.repeats for row in rows) == pytest.approx(summary.energy_j)
     if run.sizes.phase in ("prefill", "train"):
-        assert max(row["start_s"] + row["duration_s"] for row in rows) == pytest.approx(summary["latency_s"])
+        assert max(row.start_s + row.duration_s for row in rows) == pytest.approx(summary.latency_s)
 
 
 def test_experts_are_divided_and_their_tokens_exchanged(write):
@@ -170,7 +170,7 @@ def test_each_stage_shows_its_own_micro_batch(tiny_model):
 def test_a_prompt_too_large_for_sram_passes_in_chunks():
     run = simulate(Options("groq-lpu", "llama-2-70b", "prefill", dtype="fp16", weight_dtype="int8", chips=576, tp=8))
     assert run.plan.chunks > 1
-    assert check_run(run)["bubble_s"] < 0.9 * run.latency_s
+    assert check_run(run).bubble_s < 0.9 * run.latency_s
 
 
 def test_the_search_knows_that_weights_in_sram_are_fast(command):

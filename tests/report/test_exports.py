@@ -127,11 +127,13 @@ def track(events, name):
 def test_the_table_and_the_trace_add_up_to_the_totals(exported, name):
     summary, trace = summarise(exported(name)), json.loads(exported(name, ".json").read_text())
     slices = [one["args"] for one in track(trace["traceEvents"], "Operators")]
-    assert trace["metadata"]["totals"]["latency_s"] == summary["latency_s"]
+    assert trace["metadata"]["totals"]["latency_s"] == summary.latency_s
     for key in TOTALS:
-        assert trace["metadata"]["totals"][key] == summary[key]
+        assert trace["metadata"]["totals"][key] == getattr(summary, key)
         for rows in (csv_rows(exported(name, ".csv")), slices):
-            assert sum(float(row[key]) * float(row["repeats"]) for row in rows) == pytest.approx(summary[key], rel=1e-6)
+            assert sum(float(row[key]) * float(row["repeats"]) for row in rows) == pytest.approx(
+                getattr(summary, key), rel=1e-6
+            )
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -141,12 +143,12 @@ def test_a_report_has_the_windows_verdict_and_totals(exported, name, ending, rea
     assert text.index(why.heading) < text.index("Summary") < text.index("Roofline") < text.index("Reproduce")
     assert why.sentence in text
     assert all(figure in text[: text.index("Summary")] for _, figure in headline(summary))
-    assert f"Latency {format_time(summary['latency_s'] * 1e12)}" in text
-    work, energy = format_si(summary["matmul_flops"], "FLOP"), format_si(summary["energy_j"], "J")
-    latency, traffic = format_time(summary["latency_s"] * 1e12), format_bytes(summary["dram_traffic_bytes"])
+    assert f"Latency {format_time(summary.latency_s * 1e12)}" in text
+    work, energy = format_si(summary.matmul_flops, "FLOP"), format_si(summary.energy_j, "J")
+    latency, traffic = format_time(summary.latency_s * 1e12), format_bytes(summary.dram_traffic_bytes)
     assert text.count(f"Total {latency} 100 % {work} {traffic} {energy}") == 2  # of the operators, and of the layers
     assert re.search(r"energy\.mac \S+ \S+ estimated \w", text)
-    assert summary["trust"]["text"] in text
+    assert summary.trust.text in text
 
 
 def test_the_trace_has_chips_folds_and_flows(exported):

@@ -33,8 +33,8 @@ def test_negative_stalls(short_chip, tiny_model):
     slow = (*SMALL, "dram.bandwidth=5GB/s")
     run = simulate(Options(short_chip, tiny_model, batch=2, tokens=16, chips=4, tp=2, pp=2, settings=slow))
     summary = check_run(run)
-    assert min(summary[key] for key in TIMES) >= 0
-    assert sum(summary[key] for key in TIMES) == pytest.approx(summary["latency_s"])
+    assert min(getattr(summary, key) for key in TIMES) >= 0
+    assert sum(getattr(summary, key) for key in TIMES) == pytest.approx(summary.latency_s)
     for kernel_run in {scheduled.kernel_run for scheduled in run.timeline}:
         usage = kernel_run.totals.usage
         assert ((usage["starved_ps"] >= 0) & (usage["starved_ps"] <= usage["busy_ps"])).all()
@@ -75,7 +75,7 @@ def test_bundled_files_that_crash_the_parser(command, write):
 def test_an_assertion_under_one_dataflow(array, dataflow):
     """SCALE-Sim #59. Each dataflow runs with any array and any matrix."""
     for rows, columns, shape in ((1, 1, "3x2x5"), (7, 3, "1x1x1"), (3, 16, "37x5x101"), (32, 32, "1x300x33")):
-        assert check_run(simulate(Options(array(rows, columns, dataflow), f"gemm:{shape}")))["matrix_cycles"] > 0
+        assert check_run(simulate(Options(array(rows, columns, dataflow), f"gemm:{shape}"))).matrix_cycles > 0
 
 
 def test_wrong_depthwise_outputs():
@@ -92,7 +92,7 @@ def test_dimensions_dropped_under_impossible_constraints(write, short_chip):
     header = "Layer,IFMAP Height,IFMAP Width,Filter Height,Filter Width,Channels,Num Filter,Strides"
     layer = write("list.csv", f"{header}\nc,11,11,5,5,7,13,1")
     run = simulate(Options(short_chip, layer, settings=(*SMALL, "tiles.sram=256B")))
-    assert check_run(run)["matmul_flops"] == 2 * 7 * 7 * 5 * 5 * 7 * 13
+    assert check_run(run).matmul_flops == 2 * 7 * 7 * 5 * 5 * 7 * 13
 
 
 @pytest.mark.parametrize(
