@@ -73,6 +73,12 @@ class _StoppableExecutor(ProcessPoolExecutor):
         self._their_end.close()
 
 
+def _has_broken(error: Exception) -> bool:
+    """If one worker dies while the next is being started, the executor's pipes close, and Python says only that."""
+    has_closed_pipe = str(error) in ("handle is closed", "bad value(s) in fds_to_keep")
+    return has_closed_pipe or isinstance(error, BrokenProcessPool)
+
+
 class LocalPool(Generic[Task, Answer]):
     """Starts no process until there is work, and new ones after a worker has died."""
 
@@ -85,10 +91,12 @@ class LocalPool(Generic[Task, Answer]):
         try:
             self._executor = self._executor or _StoppableExecutor(self.width)
             return self._executor.submit(self._function, task)
-        except BrokenProcessPool:
-            self.close()
-            return self.submit(task)
-        except OSError as error:
+        except (BrokenProcessPool, OSError, ValueError) as error:
+            if _has_broken(error):
+                self.close()
+                return self.submit(task)
+            if not isinstance(error, OSError):
+                raise
             cause = f"worker processes cannot be started ({error.strerror})"
             raise InputError(cause, "Use fewer workers, or free some memory or room on the disk.") from None
 

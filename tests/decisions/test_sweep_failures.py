@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import tempfile
 import threading
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -108,6 +109,19 @@ def test_workers_that_always_die_end_the_sweep(chip):
     finally:
         is_over.set()
         killer.join()
+
+
+@pytest.mark.parametrize("error", [OSError("handle is closed"), ValueError("bad value(s) in fds_to_keep")])
+def test_a_pool_that_breaks_while_it_starts_a_worker_is_replaced(chip, monkeypatch, error):
+    submit = ProcessPoolExecutor.submit
+
+    def fail_once(*arguments):
+        monkeypatch.setattr(ProcessPoolExecutor, "submit", submit)
+        raise error
+
+    monkeypatch.setattr(ProcessPoolExecutor, "submit", fail_once)
+    (outcome,) = Runner(workers=1).run([Options(chip, GEMM)])
+    assert outcome.run()["latency_s"] > 0
 
 
 def test_a_cluster_without_workers_is_one_error(command, chip, cluster):
