@@ -98,6 +98,8 @@ def provide_environment(for_tests: bool) -> None:
     target = f"{ROOT}[dev]" if extras else ROOT
     if not succeeds(PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", target):
         raise SystemExit("The build failed; its messages are above. It needs a C compiler and a way to reach PyPI.")
+    # pip makes no bytecode for an editable install. Where Python may write none, each new process would compile anew.
+    succeeds(PYTHON, "-m", "compileall", "-q", ROOT / "explorer")
     STAMP.write_text(" ".join([fingerprint(), *extras]))
 
 
