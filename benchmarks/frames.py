@@ -17,7 +17,7 @@ from PySide6.QtWidgets import QApplication
 
 from explorer.analysis.result import Result
 from explorer.gui.shell.application import window_on
-from explorer.hardware.spec.layers import shipped_chips
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 

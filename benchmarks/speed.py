@@ -21,7 +21,7 @@ from typing import NamedTuple
 from speed_peers import LLAMA_GEMMS, SIDE, array_config, llama_list, peer_python, resnet_18_list
 from speed_probes import Reading
 
-from explorer.hardware.spec.layers import shipped_chips
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.workload.presets import presets
 
 REPEATS = 5

@@ -16,7 +16,7 @@ from explorer.analysis.bottleneck.what_if import joint_keys
 from explorer.analysis.bottleneck.why import list_uses
 from explorer.analysis.result import Result
 from explorer.errors import InputError
-from explorer.hardware.spec.layers import shipped_chips
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from explorer.wording.explanation import explain

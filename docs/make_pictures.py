@@ -22,7 +22,7 @@ from explorer.gui.jobs.deferred import finish_painting
 from explorer.gui.shell.application import save_screenshot, window_on
 from explorer.gui.shell.window import MainWindow
 from explorer.gui.state.explorer_state import DEMONSTRATION
-from explorer.hardware.spec.layers import shipped_chips
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.plan.options import Options
 from explorer.report.export import export
 from explorer.simulation.run import simulate

@@ -9,8 +9,9 @@ import jsonschema
 import pytest
 from onnx.helper import make_node
 
-from explorer.hardware.spec.layers import locate_chip, shipped_chips
+from explorer.hardware.spec.layers import locate_chip
 from explorer.hardware.spec.schema import chip_schema
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.workload.presets import presets
 from tests.conftest import SHOP, SHORT_CHIP, TINY_MODEL
 from tests.support.onnx_graphs import absent, make_model

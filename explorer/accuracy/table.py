@@ -21,7 +21,7 @@ from explorer.files.sheets import (
 from explorer.files.text import named_path, read_text
 from explorer.hardware.spec.keys import KEYS
 from explorer.hardware.spec.kinds import Choice
-from explorer.hardware.spec.layers import shipped_chips
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.plan.options import Options
 from explorer.study.option_words import OPTION_TYPES, option_name, read_option
 from explorer.study.words import REPEATED

@@ -38,7 +38,7 @@ def execute(arguments: Namespace) -> int:
 
 
 def _list(arguments: Namespace) -> dict[str, Any]:
-    from explorer.hardware.spec.layers import shipped_chips
+    from explorer.hardware.spec.shipped import shipped_chips
     from explorer.tours.shipped import tour_tables
     from explorer.workload.presets import presets
 

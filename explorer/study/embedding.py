@@ -7,8 +7,9 @@ from pathlib import Path
 
 from explorer.files.text import read_text
 from explorer.files.toml_files import key_lines, toml_text
-from explorer.hardware.spec.layers import locate_chip, read_layers, shipped_chips
+from explorer.hardware.spec.layers import locate_chip, read_layers
 from explorer.hardware.spec.loading import load_chip
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.plan.options import Options
 from explorer.study.unpacking import Files, portable_name, restore_files
 from explorer.workload.models import hub_repository, load_model, model_files, model_name

@@ -10,8 +10,8 @@ from explorer.accuracy.constants import CONSTANTS
 from explorer.accuracy.table import SHIPPED, read_table
 from explorer.accuracy.validation import predict, spread_evenly
 from explorer.errors import InputError
-from explorer.hardware.spec.layers import shipped_chips
 from explorer.hardware.spec.loading import load_chip
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from tests.conftest import SHORT_CHIP

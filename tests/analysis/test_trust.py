@@ -9,8 +9,9 @@ import pytest
 from explorer.accuracy.table import SHIPPED, read_table
 from explorer.accuracy.validation import spread_evenly
 from explorer.analysis.result import Result
-from explorer.hardware.spec.layers import locate_chip, shipped_chips
+from explorer.hardware.spec.layers import locate_chip
 from explorer.hardware.spec.loading import load_chip
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.simulation.run import simulate
 from explorer.units.formats import BITS
 from explorer.wording.trust import assess

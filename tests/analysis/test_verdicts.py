@@ -13,7 +13,7 @@ from explorer.analysis.trace.curves import bin_edges
 from explorer.analysis.trace.ranges import range_facts, total_range
 from explorer.analysis.trace.tracks import measure
 from explorer.gui.panels.operator import OperatorPanel
-from explorer.hardware.spec.layers import shipped_chips
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from explorer.wording.explanation import explain

@@ -12,8 +12,8 @@ from explorer.decisions.what_if.variant import edited, own_settings
 from explorer.errors import InputError
 from explorer.hardware.silicon import estimate_silicon
 from explorer.hardware.spec.keys import KEYS
-from explorer.hardware.spec.layers import shipped_chips
 from explorer.hardware.spec.loading import load_chip
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from tests.conftest import SHORT_CHIP

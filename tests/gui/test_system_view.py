@@ -10,8 +10,8 @@ from explorer.drawing.system.cables import Cables
 from explorer.drawing.system.layout import SystemLayout
 from explorer.drawing.system.painter import bound_colour
 from explorer.drawing.timeline import pipeline_chart
-from explorer.hardware.spec.layers import shipped_chips
 from explorer.hardware.spec.loading import load_chip
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.hardware.system.network import NodeKind
 from explorer.hardware.system.system import System
 from explorer.plan.options import Options

@@ -7,8 +7,9 @@ import pytest
 from explorer.decisions.what_if.file import save_variant
 from explorer.decisions.what_if.variant import edited
 from explorer.hardware.spec.figures import Figures
-from explorer.hardware.spec.layers import locate_chip, read_layers, shipped_chips
+from explorer.hardware.spec.layers import locate_chip, read_layers
 from explorer.hardware.spec.loading import load_chip
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.plan.options import Options
 
 

@@ -1,6 +1,7 @@
 import pytest
 
-from explorer.hardware.spec.layers import locate_chip, shipped_chips
+from explorer.hardware.spec.layers import locate_chip
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.units.quantities import Dimension, parse_quantity
 from tests.conftest import SHORT_CHIP
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from explorer import tours
-from explorer.hardware.spec.layers import shipped_chips
 from explorer.hardware.spec.loading import load_chip
+from explorer.hardware.spec.shipped import shipped_chips
 
 MIB, GIB = 2**20, 2**30
 DRIVER_MIB = {"h100": 81_559, "h200": 143_771, "a100": 81_920, "b200": 183_359, "l40s": 46_068, "t4": 15_360}

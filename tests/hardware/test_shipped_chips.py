@@ -8,8 +8,9 @@ from explorer.drawing.picture import paint_picture
 from explorer.hardware.floorplan.graph import Role
 from explorer.hardware.machine import Machine, Unit
 from explorer.hardware.spec.keys import KEYS
-from explorer.hardware.spec.layers import locate_chip, shipped_chips
+from explorer.hardware.spec.layers import locate_chip
 from explorer.hardware.spec.loading import load_chip
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from tests.support.invariants import check_run

@@ -6,8 +6,8 @@ import pytest
 from explorer.errors import InputError
 from explorer.hardware.floorplan.graph import Role
 from explorer.hardware.machine import Machine, Unit
-from explorer.hardware.spec.layers import shipped_chips
 from explorer.hardware.spec.loading import load_chip
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.hardware.system.network import NodeKind
 from explorer.hardware.system.system import System, card_share, with_card_memory
 

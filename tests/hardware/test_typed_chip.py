@@ -11,8 +11,8 @@ from explorer.hardware.chip import Chip
 from explorer.hardware.spec.assembly import field_name, place_of
 from explorer.hardware.spec.keys import KEYS
 from explorer.hardware.spec.kinds import Choice, Record, Several
-from explorer.hardware.spec.layers import shipped_chips
 from explorer.hardware.spec.loading import load_chip
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from explorer.units.formats import Format

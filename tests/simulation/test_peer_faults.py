@@ -4,8 +4,8 @@ from importlib.resources import files
 
 import pytest
 
-from explorer.hardware.spec.layers import shipped_chips
 from explorer.hardware.spec.loading import load_chip
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.plan.options import Options
 from explorer.simulation.run import simulate
 from explorer.tours.tour import shipped_tours

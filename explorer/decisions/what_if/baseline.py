@@ -8,7 +8,8 @@ from explorer.analysis.result import Result
 from explorer.decisions.compare.layer_times import layer_times, numbered_alike
 from explorer.decisions.sweep.metrics import METRICS, figures_of, rate_key, time_key
 from explorer.hardware.chip import Chip
-from explorer.hardware.spec.layers import locate_chip, shipped_chips
+from explorer.hardware.spec.layers import locate_chip
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.plan.options import Options
 from explorer.simulation.run import Run
 from explorer.units.display import format_change

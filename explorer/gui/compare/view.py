@@ -30,7 +30,7 @@ from explorer.gui.widgets.chip_list import ChipList
 from explorer.gui.widgets.fields import Field
 from explorer.gui.widgets.progress import JobProgress
 from explorer.gui.widgets.style import button, column, label, row
-from explorer.hardware.spec.layers import shipped_chips
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.units.display import format_seconds
 from explorer.wording.conditions import ChangedOption, changed_options
 from explorer.workload.phases import phases_of

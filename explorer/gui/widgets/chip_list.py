@@ -9,7 +9,8 @@ from PySide6.QtCore import QFileSystemWatcher, QObject, QTimer
 
 from explorer.gui.state.explorer_state import ExplorerState
 from explorer.gui.state.settings import Settings
-from explorer.hardware.spec.layers import locate_chip, shipped_chips
+from explorer.hardware.spec.layers import locate_chip
+from explorer.hardware.spec.shipped import shipped_chips
 from explorer.study.unpacking import unpacked_folder
 
 _NAME = re.compile(r"name *=")

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +14,14 @@ from explorer.hardware.spec.entries import ChipLayer, Entry
 from explorer.hardware.spec.keys import FORMAT_VERSION, KEYS, STATUSES
 from explorer.hardware.spec.kinds import Choice
 from explorer.hardware.spec.scalesim import read_scalesim
+from explorer.hardware.spec.shipped import SHIPPED_FOLDER, shipped_chips
 
 DEEPEST_EXTENDS = 16
-_SHIPPED_FOLDER = Path(str(files("explorer.chipdefs")))
 _DECIMAL_COMMA = re.compile(r"' *(?:0,\d+|\d+,\d{1,2}|\d+,\d{4,}) *[^\W\d][\w/²]* *'")
 _POINT_BEFORE_THREE = re.compile(r"' *([1-9]\d{0,2})\.(\d{3}) *[^\W\d][\w/²]* *'")
 _HEADINGS = ("format", "extends", "status", "sources")
 _OTHER_ENDINGS = (".json", ".onnx", ".csv", ".tsv", ".study")
 _TABLES = {key[: dot.start()] for key in KEYS for dot in re.finditer(r"\.", key)}
-
-
-def shipped_chips() -> list[str]:
-    return sorted(path.stem for path in _SHIPPED_FOLDER.glob("*.toml"))
 
 
 def is_shipped_chip(reference: str) -> bool:
@@ -35,7 +30,7 @@ def is_shipped_chip(reference: str) -> bool:
 
 def locate_chip(reference: str, folder: Path = Path()) -> Path:
     if is_shipped_chip(reference):
-        return _SHIPPED_FOLDER / f"{reference.strip().lower()}.toml"
+        return SHIPPED_FOLDER / f"{reference.strip().lower()}.toml"
     path = named_path(reference, folder)
     if path.suffix.lower() in _OTHER_ENDINGS:
         remedy = "Give a shipped chip, a .toml or a SCALE-Sim .cfg as the CHIP."
@@ -58,7 +53,7 @@ def name_as_parent(parent: Path, child: Path) -> str:
 
 def _text_of(path: Path) -> str:
     """A shipped chip's encoding is known, so `list` and the first picture need not load the library that finds one."""
-    if path.parent == _SHIPPED_FOLDER and is_shipped_chip(path.stem) and path.suffix == ".toml":
+    if path.parent == SHIPPED_FOLDER and is_shipped_chip(path.stem) and path.suffix == ".toml":
         return path.read_text("utf-8")
     return read_text(path)
 

@@ -1,0 +1,10 @@
+"""The names of the shipped chips. It imports no key and no part, so that `list` starts quickly."""
+
+from importlib.resources import files
+from pathlib import Path
+
+SHIPPED_FOLDER = Path(str(files("explorer.chipdefs")))
+
+
+def shipped_chips() -> list[str]:
+    return sorted(path.stem for path in SHIPPED_FOLDER.glob("*.toml"))
